@@ -1,0 +1,174 @@
+#include "compiler/Compiler.h"
+
+#include "compiler/Diagnostics.h"
+#include "compiler/Passes.h"
+#include "compiler/back/Emit.h"
+#include "compiler/dialects/Stablehlo.h"
+#include "sim/arch/TargetFile.h"
+
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <spdlog/spdlog.h>
+#include <spdlog/stopwatch.h>
+
+namespace tpuc {
+
+#define GEN_PASS_REGISTRATION
+#include "compiler/Passes.h.inc"
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<affine::AffineDialect, arith::ArithDialect, func::FuncDialect,
+                  linalg::LinalgDialect, math::MathDialect,
+                  memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect,
+                  stablehlo::StablehloDialect, chlo::ChloDialect,
+                  sdy::SdyDialect, kernel::KernelDialect, tpu::TpuDialect>();
+}
+
+void registerPasses() {
+  registerTpucPasses();
+  registerTransformsPasses();
+}
+
+namespace {
+
+using Passes = std::vector<std::unique_ptr<Pass>>;
+
+Passes passesTo(Stage stage, const Options &options) {
+  Passes passes;
+  auto add = [&](auto... more) { (passes.push_back(std::move(more)), ...); };
+  switch (stage) {
+  case Stage::Stablehlo:
+    break;
+  case Stage::Linalg:
+    add(createInlineCalls(), createCheckTypes(), createStablehloToLinalg());
+    break;
+  case Stage::Kernels:
+    add(createNormalize(), createExtractGathers(), createIsolateContractions(),
+        createCSEPass());
+    if (options.fusion)
+      add(createFuseElementwise());
+    add(createAssignLayouts());
+    if (options.fusion)
+      add(createFuseElementwise());
+    add(createFormGroups({options.fusion, options.blockwiseAttention}),
+        createChooseBlocks(), createTile());
+    break;
+  case Stage::Tpu:
+    add(createPlanMemory(), createDeduplicateKernels(), createPipeline(),
+        createLowerBodies({options.forceScalar}));
+    break;
+  }
+  return passes;
+}
+
+class Compilation {
+public:
+  Compilation(StringRef source, StringRef origin, const Options &options)
+      : options(options), context(MLIRContext::Threading::DISABLED),
+        diagnostics(context, origin, source) {
+    DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.loadAllAvailableDialects();
+    context.printOpOnDiagnostic(false);
+
+    source.consume_front("\xef\xbb\xbf");
+    llvm::SourceMgr sources;
+    sources.AddNewSourceBuffer(
+        llvm::MemoryBuffer::getMemBufferCopy(source, origin), {});
+    module = parseSourceFile<ModuleOp>(sources, &context);
+    check(success(static_cast<bool>(module)));
+  }
+
+  void runTo(Stage last) {
+    for (Stage stage : {Stage::Linalg, Stage::Kernels, Stage::Tpu}) {
+      if (stage > last)
+        return;
+      if (stage == Stage::Kernels)
+        attachOptions();
+      for (std::unique_ptr<Pass> &pass : passesTo(stage, options))
+        run(std::move(pass));
+      // What the input can get wrong shows by then.
+      if (stage == Stage::Linalg)
+        check(verify(*module));
+    }
+    // The entry is not tidied: none of its values may live across a call.
+    for (auto function : module->getOps<func::FuncOp>()) {
+      if (function.getName() == entryName)
+        continue;
+      PassManager manager = PassManager::on<func::FuncOp>(&context);
+      manager.enableVerifier(options.verifyEach);
+      manager.addPass(createCanonicalizerPass());
+      manager.addPass(createLoopInvariantCodeMotionPass());
+      manager.addPass(createCSEPass());
+      check(manager.run(function));
+    }
+    run(createSelectArithmetic());
+  }
+
+  std::string print() {
+    std::string text;
+    llvm::raw_string_ostream out(text);
+    module->print(out);
+    return text;
+  }
+
+  tpusim::Executable emit() {
+    FailureOr<tpusim::Executable> executable = emitExecutable(*module);
+    check(executable);
+    executable->target = options.target; // With its provenance.
+    tpusim::verify(*executable);
+    return std::move(*executable);
+  }
+
+private:
+  void check(LogicalResult result) const {
+    if (failed(result))
+      throw diagnostics.error();
+  }
+
+  void attachOptions() {
+    Builder builder(&context);
+    (*module)->setAttr(attr::target, builder.getStringAttr(
+                                         printTargetBriefly(options.target)));
+    (*module)->setAttr(attr::passes,
+                       builder.getI64IntegerAttr(options.matmulPasses));
+  }
+
+  void run(std::unique_ptr<Pass> pass) {
+    std::string name = pass->getArgument().str();
+    spdlog::stopwatch watch;
+    PassManager manager(&context);
+    manager.enableVerifier(options.verifyEach);
+    manager.addPass(std::move(pass));
+    check(manager.run(*module));
+    spdlog::debug("{:.3f} s in {}", watch.elapsed().count(), name);
+  }
+
+  const Options &options;
+  MLIRContext context;
+  Diagnostics diagnostics;
+  OwningOpRef<ModuleOp> module;
+};
+
+} // namespace
+
+tpusim::Executable compile(std::string_view source, std::string_view origin,
+                           const Options &options) {
+  Compilation compilation(source, origin, options);
+  compilation.runTo(Stage::Tpu);
+  return compilation.emit();
+}
+
+std::string compileToText(std::string_view source, std::string_view origin,
+                          const Options &options, Stage stage) {
+  Compilation compilation(source, origin, options);
+  compilation.runTo(stage);
+  return compilation.print();
+}
+
+} // namespace tpuc

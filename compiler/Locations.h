@@ -1,0 +1,24 @@
+#pragma once
+
+#include "compiler/Machine.h"
+
+namespace tpuc {
+
+/// What a location says about the model. Importers name an op "scope/op", as
+/// JAX does, around the file and line that made it.
+struct SourcePlace {
+  std::string scope; ///< The module path, without JAX's "jit(f)" parts.
+  std::string op;
+  std::string file;
+  unsigned line = 0;
+
+  static SourcePlace of(Location location);
+
+  /// "file:line", or "" if there is no file.
+  std::string fileAndLine() const;
+};
+
+/// The op's location, named after the op if it has no name yet.
+Location namedLocationOf(Operation *op);
+
+} // namespace tpuc

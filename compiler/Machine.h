@@ -1,0 +1,80 @@
+#pragma once
+
+/// How the machine of sim/arch appears in the IR.
+
+#include "compiler/Upstream.h"
+#include "sim/arch/Isa.h"
+#include "sim/arch/Target.h"
+
+namespace tpuc {
+
+using namespace mlir;
+using tpusim::AluOp;
+using tpusim::ceilDiv;
+using tpusim::ElementType;
+using tpusim::roundUp;
+using tpusim::Space;
+using tpusim::Target;
+
+using Shape = SmallVector<int64_t, 6>;
+
+/// Names of the attributes that passes leave for one another.
+namespace attr {
+/// On the module: a target file's text. Without it, the default preset.
+constexpr StringLiteral target = "tpu.target";
+/// On the module, for all contractions, or on one: its number of MXU passes.
+constexpr StringLiteral passes = "tpu.passes";
+/// On a contraction that belongs on the MXU. Products and sums that fusion
+/// brings together lack it, and so keep their precision.
+constexpr StringLiteral matrix = "tpu.matrix";
+/// On arguments and results of the entry: the buffer's name, whether its
+/// integers are unsigned, and whether the argument is an immutable weight.
+constexpr StringLiteral name = "tpu.name";
+constexpr StringLiteral isUnsigned = "tpu.unsigned";
+constexpr StringLiteral weight = "tpu.weight";
+/// On a linalg op: its group, and on the group's last op, the blocking.
+constexpr StringLiteral group = "kernel.group";
+constexpr StringLiteral blocks = "kernel.blocks";
+constexpr StringLiteral order = "kernel.order";
+/// On a lowered kernel.
+constexpr StringLiteral tier = "tpu.tier";
+constexpr StringLiteral reason = "tpu.reason";
+} // namespace attr
+
+constexpr StringLiteral entryName = "main";
+
+/// Reports a malformed target attribute on the module.
+std::optional<Target> targetOf(ModuleOp module);
+
+/// The passes that `--matmul-precision` and the op itself ask for: 1, 3 or 6.
+int64_t precisionPassesOf(Operation *op);
+
+/// Signless integers count as signed, and index as i64.
+std::optional<ElementType> findElementType(Type type, bool asUnsigned = false);
+/// For a scalar or shaped type that has passed `tpu-check-types`.
+ElementType elementTypeOf(Type type, bool asUnsigned = false);
+int64_t elementBytesOf(Type type);
+
+/// The byte strides of a block in VMEM, whose last two dimensions are padded to
+/// the register shape, and its size.
+struct VmemLayout {
+  Shape strides;
+  int64_t bytes = 0;
+
+  VmemLayout(const Target &target, ArrayRef<int64_t> shape,
+             int64_t elementBytes);
+};
+
+MemRefType vmemBlockType(const Target &target, ArrayRef<int64_t> shape,
+                         Type element);
+Space spaceOf(MemRefType type);
+
+inline ArrayRef<int64_t> shapeOf(Value value) {
+  return cast<ShapedType>(value.getType()).getShape();
+}
+inline int64_t productOf(ArrayRef<int64_t> extents) {
+  return std::reduce(extents.begin(), extents.end(), int64_t{1},
+                     std::multiplies());
+}
+
+} // namespace tpuc

@@ -1,0 +1,103 @@
+// In the order in which tpuc runs them. Each says what it takes and guarantees.
+
+include "mlir/Pass/PassBase.td"
+
+class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::func::FuncDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect",
+    "::tpuc::kernel::KernelDialect", "::tpuc::tpu::TpuDialect"];
+}
+
+def InlineCalls : ModulePass<"inline-calls"> {
+  let summary = "Leaves one function, @main, with named arguments and results";
+  let description = [{
+    The entry is @main, or the only public function. Calls and composites are
+    replaced by their bodies; recursion is an error.
+  }];
+}
+
+def CheckTypes : ModulePass<"check-types"> {
+  let summary = "Refuses dynamic shapes and types that the machine lacks";
+}
+
+def StablehloToLinalg : ModulePass<"stablehlo-to-linalg"> {
+  let summary = "Lowers StableHLO to linalg and tensor, on signless integers";
+}
+
+def Normalize : ModulePass<"normalize"> {
+  let summary = "Reduces linalg and tensor to generics, views and updates";
+  let description = [{
+    Afterwards @main holds only linalg.generic, kernel.view, update and scatter,
+    tensor.empty, dense constants, and tensor.pad with a constant whose users
+    all read it through windows. No tensor is empty of elements unless it is a
+    result. Bodies capture nothing but tensors that they index.
+  }];
+}
+
+def ExtractGathers : ModulePass<"extract-gathers"> {
+  let summary = "Turns indexing by data, or by a non-linear map, into gathers";
+}
+
+def IsolateContractions : ModulePass<"isolate-contractions"> {
+  let summary = "Gives sums 32-bit accumulators, and products plain factors";
+}
+
+def FuseElementwise : ModulePass<"fuse-elementwise"> {
+  let summary = "Moves elementwise producers into their consumers' bodies";
+}
+
+def AssignLayouts : ModulePass<"assign-layouts"> {
+  let summary = "Chooses the order of each result's dimensions in memory";
+  let description = [{
+    Afterwards every view's source is a whole tensor, the operands of matrix
+    work lie as the MXU needs them, each update's value is a generic's result
+    with no other use, and no destination is read after it is overwritten.
+    Copies are added where that takes one.
+  }];
+}
+
+def FormGroups : ModulePass<"form-groups"> {
+  let summary = "Marks the generics that share a kernel";
+  let options = [
+    Option<"fuse", "fuse", "bool", "true", "Let generics share a kernel">,
+    Option<"attention", "attention", "bool", "true",
+           "Let both products of attention share a kernel">];
+}
+
+def ChooseBlocks : ModulePass<"choose-blocks"> {
+  let summary = "Records each group's block sizes and grid order";
+  let description = "A group that already has them keeps them.";
+}
+
+def Tile : ModulePass<"tile"> {
+  let summary = "Turns groups, gathers and scatters into kernels and calls";
+}
+
+def PlanMemory : ModulePass<"plan-memory"> {
+  let summary = "Gives every tensor its place, and calls their addresses";
+}
+
+def DeduplicateKernels : ModulePass<"deduplicate-kernels"> {
+  let summary = "Keeps one of each set of equal kernels";
+}
+
+def Pipeline : ModulePass<"pipeline"> {
+  let summary = "Turns each kernel into a function that loops over its grid";
+  let description = [{
+    While the body works on one buffer of a block, DMA fills or drains the
+    other. A block whose position has not changed is not moved again.
+  }];
+}
+
+def LowerBodies : ModulePass<"lower-bodies"> {
+  let summary = "Turns linalg on blocks into matrix, vector or scalar code";
+  let options = [Option<"forceScalar", "force-scalar", "bool", "false",
+                        "Use the scalar tier throughout">];
+}
+
+def SelectArithmetic : ModulePass<"select-arithmetic"> {
+  let summary = "Turns the remaining arith and math ops into tpu.alu";
+}

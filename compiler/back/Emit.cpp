@@ -1,0 +1,119 @@
+#include "compiler/back/Emit.h"
+
+#include "compiler/Locations.h"
+#include "compiler/Passes.h"
+#include "compiler/back/FunctionEmitter.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/Support/Path.h"
+
+namespace tpuc {
+namespace {
+
+using tpusim::Tier;
+
+FailureOr<tpusim::SharedBytes> bytesOf(ElementsAttr values,
+                                       const tpusim::TensorType &type,
+                                       Location location) {
+  std::vector<std::byte> bytes(type.byteSize());
+  ArrayRef<char> raw;
+  auto dense = dyn_cast<DenseElementsAttr>(values);
+  if (dense && type.element == ElementType::Bool) {
+    llvm::transform(dense.getValues<bool>(), bytes.begin(),
+                    [](bool flag) { return std::byte{flag}; });
+    return tpusim::SharedBytes::adopt(std::move(bytes));
+  }
+  if (dense)
+    raw = dense.getRawData();
+  else if (auto resource = dyn_cast<DenseResourceElementsAttr>(values))
+    raw = resource.getData();
+  if (raw.size() != bytes.size())
+    return emitError(location, "the constant has no dense values, or too few");
+  std::ranges::copy(std::as_bytes(std::span(raw)), bytes.begin());
+  return tpusim::SharedBytes::adopt(std::move(bytes));
+}
+
+LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
+  std::vector<tpusim::Buffer> &buffers = emission.executable.buffers;
+  for (auto declaration : module.getOps<tpu::DeclareOp>()) {
+    emission.bufferNumbers[declaration.getName()] = std::ssize(buffers);
+    tpusim::Buffer &buffer = buffers.emplace_back();
+    buffer.name = declaration.getName();
+    buffer.role = declaration.getRole();
+    buffer.type = {declaration.getElement(), declaration.getShape().vec()};
+    if (ElementsAttr values = declaration.getValuesAttr()) {
+      FailureOr<tpusim::SharedBytes> bytes =
+          bytesOf(values, buffer.type, declaration.getLoc());
+      if (failed(bytes))
+        return failure();
+      buffer.data = *bytes;
+    }
+  }
+  return success();
+}
+
+/// Each call is a kernel of the counters. A module's own path names its matrix
+/// work, or else its first kernel; the others add their operation, and a
+/// number.
+void labelCalls(func::FuncOp entry, const SymbolTable &symbols,
+                Emission &emission) {
+  std::vector<tpusim::KernelLabel> &labels = emission.executable.kernels;
+  SmallVector<std::string> ops;
+  for (auto call : entry.getOps<func::CallOp>()) {
+    Operation *callee = symbols.lookup(call.getCallee());
+    auto textOf = [&](StringRef name) {
+      auto text = callee->getAttrOfType<StringAttr>(name);
+      return text ? text.str() : "";
+    };
+    SourcePlace place = SourcePlace::of(call.getLoc());
+    place.file = llvm::sys::path::filename(place.file).str();
+    size_t tier =
+        llvm::find(tpusim::tierNames, textOf(attr::tier)) - tpusim::tierNames;
+    emission.labelOfCall[call] = std::ssize(labels);
+    labels.push_back({"", place.fileAndLine(), place.scope,
+                      static_cast<Tier>(tier % std::size(tpusim::tierNames)),
+                      textOf(attr::reason)});
+    ops.push_back(place.op.empty() ? "kernel" : place.op);
+  }
+
+  llvm::StringMap<int64_t> uses;
+  for (bool matrix : {true, false}) {
+    for (auto [label, op] : llvm::zip(labels, ops)) {
+      if ((label.tier == Tier::Matrix) != matrix)
+        continue;
+      std::string stem = label.module;
+      if (stem.empty() || uses.contains(stem))
+        stem += (stem.empty() ? "" : "/") + op;
+      label.name = stem;
+      while (!uses.try_emplace(label.name, 1).second)
+        label.name = stem + "#" + std::to_string(++uses[stem]);
+    }
+  }
+}
+
+} // namespace
+
+FailureOr<tpusim::Executable> emitExecutable(ModuleOp module) {
+  func::FuncOp entry = entryOf(module);
+  std::optional<Target> target = targetOf(module);
+  Emission emission;
+  if (!entry || !target || failed(declareBuffers(module, emission)))
+    return failure();
+  emission.executable.target = *target;
+  labelCalls(entry, SymbolTable(module), emission);
+
+  std::vector<tpusim::Instruction> &code = emission.executable.code;
+  if (failed(FunctionEmitter(emission, entry).run()))
+    return failure();
+  llvm::StringMap<int64_t> starts;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    starts[function.getName()] = std::ssize(code);
+    if (function != entry && failed(FunctionEmitter(emission, function).run()))
+      return failure();
+  }
+  for (auto [index, callee] : emission.calls)
+    code[index].operand(0).value = starts.lookup(callee);
+  return std::move(emission.executable);
+}
+
+} // namespace tpuc

@@ -1,0 +1,91 @@
+#include "compiler/dialects/Kernel.h"
+
+#include "compiler/dialects/KernelDialect.cpp.inc"
+#include "compiler/dialects/KernelEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "compiler/dialects/KernelAttrs.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "compiler/dialects/KernelOps.cpp.inc"
+
+namespace tpuc::kernel {
+
+using namespace mlir;
+
+void KernelDialect::initialize() {
+  addAttributes<BlockAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "compiler/dialects/KernelOps.cpp.inc"
+      >();
+}
+
+static LogicalResult verifyView(Operation *op, ShapedType whole,
+                                ShapedType view, int64_t offset,
+                                ArrayRef<int64_t> strides) {
+  if (std::ssize(strides) != view.getRank() ||
+      whole.getElementType() != view.getElementType())
+    return op->emitOpError("needs one element type, and a stride for each "
+                           "dimension");
+  int64_t first = offset, last = offset;
+  for (auto [size, stride] : llvm::zip(view.getShape(), strides))
+    (stride < 0 ? first : last) += (size - 1) * stride;
+  if (view.getNumElements() > 0 &&
+      (first < 0 || last >= whole.getNumElements()))
+    return op->emitOpError("reaches outside its tensor");
+  return success();
+}
+
+LogicalResult ViewOp::verify() {
+  return verifyView(*this, getSource().getType(), getType(),
+                    getOffsetAttr().getInt(), getStrides());
+}
+
+LogicalResult UpdateOp::verify() {
+  return verifyView(*this, getType(), getValue().getType(),
+                    getOffsetAttr().getInt(), getStrides());
+}
+
+size_t FuncOp::getTensorCount() {
+  return llvm::count_if(getBlocks().getAsRange<BlockAttr>(), [](BlockAttr b) {
+    return b.getRole() != Role::Scratch;
+  });
+}
+
+LogicalResult FuncOp::verify() {
+  size_t gridRank = getGrid().size();
+  if (llvm::any_of(getGrid(), [](int64_t steps) { return steps < 1; }))
+    return emitOpError("has an empty grid");
+  if (getPositions().getNumArguments() != gridRank ||
+      getBody().getNumArguments() != gridRank + getBlocks().size())
+    return emitOpError("needs an argument for each grid dimension and block");
+
+  int64_t positionCount = 0;
+  Role previous = Role::Input;
+  for (size_t i = 0; i < getBlocks().size(); ++i) {
+    BlockAttr block = getBlock(i);
+    auto type = dyn_cast<MemRefType>(getBlockArgument(i).getType());
+    if (!type || !type.hasStaticShape())
+      return emitOpError("needs a static memref for block ") << i;
+    if (block.getRole() < std::exchange(previous, block.getRole()))
+      return emitOpError("must list inputs, then outputs, then scratch");
+    if (block.getBuffers() < 0 || block.getBuffers() > 2)
+      return emitOpError("needs 0, 1 or 2 buffers for block ") << i;
+    if (block.getBuffers() == 0)
+      continue;
+    positionCount += type.getRank();
+    if (block.getRole() != Role::Scratch &&
+        (!block.getSizes() || block.getSizes().size() != type.getRank() ||
+         !block.getStrides() || block.getStrides().size() != type.getRank()))
+      return emitOpError("needs a size and a stride for each dimension of "
+                         "block ")
+             << i;
+  }
+  Block &positions = getPositions().front();
+  if (positions.empty() || positions.back().getNumOperands() != positionCount)
+    return emitOpError("must yield ") << positionCount << " positions";
+  return success();
+}
+
+} // namespace tpuc::kernel

@@ -1,0 +1,182 @@
+// Strided views of tensors, and the one form that every kernel takes: a grid,
+// operands cut into blocks, and a body that works on blocks in VMEM.
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Kernel_Dialect : Dialect {
+  let name = "kernel";
+  let cppNamespace = "::tpuc::kernel";
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Kernel_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Kernel_Dialect, mnemonic, traits>;
+
+def Kernel_ViewOp : Kernel_Op<"view", [Pure]> {
+  let summary = "reshapes, slices, transposes, reverses or broadcasts for free";
+  let description = [{
+    `result[i]` is element `offset + sum(i * strides)` of the source, counted in
+    row-major order. Kernels fold views into their DMA.
+  }];
+  let arguments = (ins AnyStaticShapeTensor:$source, I64Attr:$offset,
+                       DenseI64ArrayAttr:$strides);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $source `offset` $offset `strides` $strides attr-dict
+    `:` type($source) `to` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_UpdateOp
+    : Kernel_Op<"update", [Pure, AllTypesMatch<["dest", "result"]>]> {
+  let summary = "`dest` with one view of it replaced by `value`";
+  let arguments = (ins AnyStaticShapeTensor:$value, AnyStaticShapeTensor:$dest,
+                       I64Attr:$offset, DenseI64ArrayAttr:$strides);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $value `into` $dest `offset` $offset `strides` $strides attr-dict
+    `:` type($value) `into` type($dest)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_GatherOp : Kernel_Op<"gather", [Pure]> {
+  let summary = "views of the source at offsets that are data";
+  let description = [{
+    `result[n, i]` is element `offsets[n] + sum(i * strides)` of the source. A
+    slice that does not lie within the source is zero.
+  }];
+  let arguments = (ins AnyStaticShapeTensor:$source,
+                       1DTensorOf<[I64]>:$offsets, DenseI64ArrayAttr:$strides);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $source `[` $offsets `]` `strides` $strides attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+def Kernel_ScatterOp
+    : Kernel_Op<"scatter", [Pure, AllTypesMatch<["dest", "result"]>]> {
+  let summary = "the inverse of gather: replaces slices of `dest`, in order";
+  let description = "A slice that does not lie within `dest` is dropped.";
+  let arguments = (ins AnyStaticShapeTensor:$slices, AnyStaticShapeTensor:$dest,
+                       1DTensorOf<[I64]>:$offsets, DenseI64ArrayAttr:$strides);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $slices `into` $dest `[` $offsets `]` `strides` $strides attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+def Kernel_Role : I32EnumAttr<"Role", "what a kernel does with an operand", [
+    I32EnumAttrCase<"Input", 0, "input">,
+    I32EnumAttrCase<"Output", 1, "output">,
+    I32EnumAttrCase<"Scratch", 2, "scratch">]> {
+  let cppNamespace = "::tpuc::kernel";
+  let genSpecializedAttr = 0;
+}
+
+def Kernel_BlockAttr : AttrDef<Kernel_Dialect, "Block"> {
+  let mnemonic = "block";
+  let summary = "how one argument of a kernel's body relates to its tensor";
+  let description = [{
+    The blocks are cut from the view `offset`, `sizes`, `strides` of the tensor.
+    Where a block reaches outside that view, an input holds `padding` (without
+    one, anything) and an output is not written. There are 1 or 2 `buffers`
+    in VMEM; with 2, they alternate whenever the block's position changes.
+
+    With no buffers, the body gets the whole tensor where it lives, and moves
+    what it needs itself.
+  }];
+  let parameters = (ins
+      EnumParameter<Kernel_Role>:$role,
+      "int64_t":$buffers,
+      DefaultValuedParameter<"int64_t", "0">:$offset,
+      OptionalParameter<"::mlir::DenseI64ArrayAttr">:$sizes,
+      OptionalParameter<"::mlir::DenseI64ArrayAttr">:$strides,
+      OptionalParameter<"::mlir::TypedAttr">:$padding);
+  let assemblyFormat =
+      "`<` $role `,` struct($buffers, $offset, $sizes, $strides, $padding) `>`";
+}
+
+def Kernel_FuncOp : Kernel_Op<"func", 
+    [AutomaticAllocationScope, IsolatedFromAbove, Symbol]> {
+  let summary = "a kernel";
+  let description = [{
+    The body runs once for each index of the grid, the last dimension fastest.
+    It takes that index, then a memref for each of `blocks`: inputs, outputs,
+    scratch. The `positions` region maps the index to the element at which each
+    buffered block starts, dimension by dimension. An output's position must not
+    recur once it has changed.
+
+    `homes` gives the memory space of each tensor; the default is HBM.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, DenseI64ArrayAttr:$grid,
+                       TypedArrayAttrBase<Kernel_BlockAttr, "blocks">:$blocks,
+                       OptionalAttr<DenseI64ArrayAttr>:$homes);
+  let regions = (region SizedRegion<1>:$positions, SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $sym_name `grid` $grid `blocks` $blocks (`homes` $homes^)?
+    attr-dict-with-keyword `positions` $positions `body` $body
+  }];
+  let extraClassDeclaration = [{
+    BlockAttr getBlock(size_t index) {
+      return ::llvm::cast<BlockAttr>(getBlocks()[index]);
+    }
+    ::mlir::BlockArgument getBlockArgument(size_t index) {
+      return getBody().getArgument(getGrid().size() + index);
+    }
+    /// The inputs and outputs, which a call passes.
+    size_t getTensorCount();
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator]> {
+  let arguments = (ins Variadic<Index>:$values);
+  let assemblyFormat = "$values attr-dict";
+}
+
+def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments,
+    RangedTypesMatchWith<"", "dests", "results", "$_self">]> {
+  let summary = "runs a kernel";
+  let description = [{
+    Each result is its destination, with what the kernel wrote. A fresh result
+    has a `tensor.empty` as its destination.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee,
+                       Variadic<AnyStaticShapeTensor>:$inputs,
+                       Variadic<AnyStaticShapeTensor>:$dests);
+  let results = (outs Variadic<AnyStaticShapeTensor>:$results);
+  let assemblyFormat = [{
+    $callee `(` ($inputs^ `:` type($inputs))? `)`
+    `into` `(` $dests `:` type($dests) `)` attr-dict
+  }];
+}
+
+def Kernel_LaunchOp : Kernel_Op<"launch"> {
+  let summary = "a call, once its tensors have addresses";
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<Index>:$addresses);
+  let assemblyFormat = "$callee `(` $addresses `)` attr-dict";
+}
+
+def Kernel_CopySlicesOp : Kernel_Op<"copy_slices"> {
+  let summary = "gathers into a block, or scatters from it, by indexed DMA";
+  let description = [{
+    `block[n, i]` pairs with element `offsets[n] + shift + sum(i * strides)` of
+    `tensor`, for offsets from 0 to `limit` - 1. The copy is done on return.
+  }];
+  let arguments = (ins AnyMemRef:$tensor, MemRefRankOf<[I64], [1]>:$offsets,
+                       Index:$shift, AnyMemRef:$block,
+                       DenseI64ArrayAttr:$strides, I64Attr:$limit,
+                       UnitAttr:$scatter);
+  let assemblyFormat = [{
+    $tensor `[` $offsets `+` $shift `]` `,` $block attr-dict
+    `:` type($tensor) `,` type($offsets) `,` type($block)
+  }];
+}

@@ -1,0 +1,212 @@
+#include "compiler/dialects/Stablehlo.h"
+
+#include "compiler/dialects/StablehloSyntax.h"
+
+#include "compiler/dialects/ChloDialect.cpp.inc"
+#include "compiler/dialects/SdyDialect.cpp.inc"
+#include "compiler/dialects/StablehloDialect.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "compiler/dialects/StablehloAttrs.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "compiler/dialects/StablehloOps.cpp.inc"
+
+namespace tpuc {
+
+/// One .td file defines three dialects; each takes the ops with its prefix.
+template <typename... Ops>
+static void addOwnOps(Dialect &dialect) {
+  ((Ops::getOperationName().split('.').first == dialect.getNamespace()
+        ? RegisteredOperationName::insert<Ops>(dialect)
+        : void()),
+   ...);
+}
+
+static void addOps(Dialect &dialect) {
+  addOwnOps<
+#define GET_OP_LIST
+#include "compiler/dialects/StablehloOps.cpp.inc"
+      >(dialect);
+}
+
+void chlo::ChloDialect::initialize() { addOps(*this); }
+
+void sdy::SdyDialect::initialize() { addOps(*this); }
+
+/// On one chip a sharding changes nothing, so it is kept only as text.
+Attribute sdy::SdyDialect::parseAttribute(DialectAsmParser &parser,
+                                          Type /*type*/) const {
+  StringRef kind;
+  Attribute text;
+  if (parser.parseKeyword(&kind) || parseVerbatim(parser, text))
+    return {};
+  return text;
+}
+
+namespace stablehlo {
+
+void StablehloDialect::initialize() {
+  addOps(*this);
+  addAttributes<ChoiceAttr, RecordAttr>();
+}
+
+Attribute StablehloDialect::parseAttribute(DialectAsmParser &parser,
+                                           Type /*type*/) const {
+  StringRef kind;
+  if (parser.parseKeyword(&kind))
+    return {};
+  RecordAttr record;
+  if (kind == "conv")
+    return parser.parseLess() || parseConvDimensions(parser, record) ||
+                   parser.parseGreater()
+               ? Attribute()
+               : record;
+  if (*parser.getCurrentLocation().getPointer() == '<')
+    return parseRecord(parser, record, kind) ? Attribute() : record;
+  ChoiceAttr choice;
+  return parseChoice(parser, choice, kind) ? Attribute() : choice;
+}
+
+void StablehloDialect::printAttribute(Attribute attribute,
+                                      DialectAsmPrinter &printer) const {
+  if (auto choice = dyn_cast<ChoiceAttr>(attribute)) {
+    printer << choice.getKind() << ' ' << choice.getValue();
+    return;
+  }
+  auto record = cast<RecordAttr>(attribute);
+  printer << record.getKind();
+  if (record.getKind() != "conv")
+    return printRecord(printer, record);
+  printer << '<';
+  printConvDimensions(printer, nullptr, record);
+  printer << '>';
+}
+
+ArrayRef<int64_t> RecordAttr::list(StringRef name) const {
+  auto field = getFields().getAs<DenseI64ArrayAttr>(name);
+  return field ? field.asArrayRef() : ArrayRef<int64_t>();
+}
+
+int64_t RecordAttr::number(StringRef name) const {
+  auto field = getFields().getAs<IntegerAttr>(name);
+  return field ? field.getValue().trySExtValue().value_or(-1) : 0;
+}
+
+ParseResult parseElementwise(OpAsmParser &parser, OperationState &state) {
+  SmallVector<OpAsmParser::UnresolvedOperand> operands;
+  SmallVector<Type> types;
+  SMLoc start = parser.getCurrentLocation();
+  if (parser.parseOperandList(operands) ||
+      parser.parseOptionalAttrDict(state.attributes) ||
+      parser.parseColonTypeList(types))
+    return failure();
+  if (auto function = dyn_cast<FunctionType>(types.back())) {
+    state.addTypes(function.getResults());
+    types.assign(function.getInputs().begin(), function.getInputs().end());
+  } else {
+    state.addTypes(types.back());
+    types.resize(operands.size(), state.types.back());
+  }
+  return parser.resolveOperands(operands, types, start, state.operands);
+}
+
+void printElementwise(OpAsmPrinter &printer, Operation *op) {
+  printer << ' ' << op->getOperands();
+  printer.printOptionalAttrDict(op->getAttrs());
+  printer << " : ";
+  Type result = op->getResult(0).getType();
+  if (llvm::all_of(op->getOperandTypes(), [&](Type t) { return t == result; }))
+    printer << result;
+  else
+    printer.printFunctionalType(op);
+}
+
+/// Builds the body that `applies stablehlo.add` stands for.
+static ParseResult buildShortBody(OpAsmParser &parser, OperationState &state,
+                                  StringRef opName, Location location) {
+  auto name = RegisteredOperationName::lookup(opName, state.getContext());
+  if (!name || state.operands.size() != 2)
+    return parser.emitError(parser.getNameLoc())
+           << "cannot reduce by '" << opName << "'";
+  Type scalar = state.operands.back().getType();
+  OpBuilder builder(state.getContext());
+  Block *block = builder.createBlock(state.regions[0].get(), {},
+                                     {scalar, scalar}, {location, location});
+  Operation *combine = builder.create(location, name->getIdentifier(),
+                                      block->getArguments(), scalar);
+  ReturnOp::create(builder, location, combine->getResults());
+  return success();
+}
+
+static ParseResult parseReducer(OpAsmParser &parser, Region &body) {
+  SmallVector<OpAsmParser::Argument> accumulated, next;
+  if (parser.parseKeyword("reducer"))
+    return failure();
+  while (succeeded(parser.parseOptionalLParen()))
+    if (parser.parseArgument(accumulated.emplace_back(), /*allowType=*/true) ||
+        parser.parseComma() ||
+        parser.parseArgument(next.emplace_back(), /*allowType=*/true) ||
+        parser.parseRParen())
+      return failure();
+  accumulated.append(next);
+  return parser.parseRegion(body, accumulated);
+}
+
+ParseResult ReduceOp::parse(OpAsmParser &parser, OperationState &state) {
+  SmallVector<OpAsmParser::UnresolvedOperand> operands, inits;
+  if (parser.parseCommaSeparatedList([&] {
+        return failure(parser.parseLParen() ||
+                       parser.parseOperand(operands.emplace_back()) ||
+                       parser.parseKeyword("init") || parser.parseColon() ||
+                       parser.parseOperand(inits.emplace_back()) ||
+                       parser.parseRParen());
+      }))
+    return failure();
+  operands.append(inits);
+
+  StringRef applied;
+  DenseI64ArrayAttr dimensions;
+  FunctionType type;
+  if ((succeeded(parser.parseOptionalKeyword("applies")) &&
+       parser.parseKeyword(&applied)) ||
+      parser.parseKeyword("across") || parser.parseKeyword("dimensions") ||
+      parser.parseEqual() ||
+      parser.parseCustomAttributeWithFallback(dimensions) ||
+      parser.parseOptionalAttrDict(state.attributes) ||
+      parser.parseColonType(type) ||
+      parser.resolveOperands(operands, type.getInputs(), parser.getNameLoc(),
+                             state.operands))
+    return failure();
+  state.addTypes(type.getResults());
+  state.getOrAddProperties<Properties>().dimensions = dimensions;
+  Region *body = state.addRegion();
+  return applied.empty()
+             ? parseReducer(parser, *body)
+             : buildShortBody(parser, state, applied, state.location);
+}
+
+void ReduceOp::print(OpAsmPrinter &printer) {
+  llvm::interleaveComma(llvm::zip(getInputs(), getInitValues()), printer,
+                        [&](auto pair) {
+                          printer << '(' << std::get<0>(pair)
+                                  << " init: " << std::get<1>(pair) << ')';
+                        });
+  printer << " across dimensions = ";
+  printer.printStrippedAttrOrType(getDimensionsAttr());
+  printer << " : ";
+  printer.printFunctionalType(*this);
+  printer << " reducer";
+  size_t count = getBody().getNumArguments() / 2;
+  for (size_t i = 0; i < count; ++i) {
+    printer << '(';
+    printer.printRegionArgument(getBody().getArgument(i));
+    printer << ", ";
+    printer.printRegionArgument(getBody().getArgument(count + i));
+    printer << ") ";
+  }
+  printer.printRegion(getBody(), /*printEntryBlockArgs=*/false);
+}
+
+} // namespace stablehlo
+} // namespace tpuc

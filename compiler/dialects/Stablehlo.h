@@ -1,0 +1,22 @@
+#pragma once
+
+#include "compiler/Upstream.h"
+
+namespace tpuc::stablehlo {
+
+/// `%a, %b : type`, `%p, %a, %b : predicate, type`, or with a function type.
+mlir::ParseResult parseElementwise(mlir::OpAsmParser &parser,
+                                   mlir::OperationState &state);
+void printElementwise(mlir::OpAsmPrinter &printer, mlir::Operation *op);
+
+} // namespace tpuc::stablehlo
+
+#include "compiler/dialects/ChloDialect.h.inc"
+#include "compiler/dialects/SdyDialect.h.inc"
+#include "compiler/dialects/StablehloDialect.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "compiler/dialects/StablehloAttrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "compiler/dialects/StablehloOps.h.inc"

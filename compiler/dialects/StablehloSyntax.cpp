@@ -1,0 +1,415 @@
+#include "compiler/dialects/StablehloSyntax.h"
+
+namespace tpuc {
+
+using Delimiter = AsmParser::Delimiter;
+
+static ParseResult parseIntegers(AsmParser &parser,
+                                 SmallVectorImpl<int64_t> &list) {
+  return parser.parseCommaSeparatedList(Delimiter::Square, [&] {
+    return parser.parseInteger(list.emplace_back());
+  });
+}
+
+static ParseResult parseList(AsmParser &parser, DenseI64ArrayAttr &list) {
+  SmallVector<int64_t> values;
+  if (parseIntegers(parser, values))
+    return failure();
+  list = parser.getBuilder().getDenseI64ArrayAttr(values);
+  return success();
+}
+
+template <typename Range>
+static void printList(AsmPrinter &printer, const Range &list) {
+  printer << '[';
+  llvm::interleaveComma(list, printer);
+  printer << ']';
+}
+
+ParseResult parseChoice(AsmParser &parser, ChoiceAttr &choice, StringRef kind) {
+  StringRef value;
+  if (parser.parseKeyword(&value))
+    return failure();
+  choice = ChoiceAttr::get(parser.getContext(), kind, value);
+  return success();
+}
+
+ParseResult parseDirection(AsmParser &parser, ChoiceAttr &choice) {
+  return parseChoice(parser, choice, "comparison_direction");
+}
+
+ParseResult parseOrdering(AsmParser &parser, ChoiceAttr &choice) {
+  return parseChoice(parser, choice, "comparison_type");
+}
+
+void printDirection(AsmPrinter &printer, Operation * /*op*/,
+                    ChoiceAttr choice) {
+  printer << choice.getValue();
+}
+
+void printOrdering(AsmPrinter &printer, Operation *op, ChoiceAttr choice) {
+  printDirection(printer, op, choice);
+}
+
+ParseResult parseRecord(AsmParser &parser, RecordAttr &record, StringRef kind) {
+  NamedAttrList fields;
+  auto parseField = [&]() -> ParseResult {
+    StringRef name;
+    Attribute value;
+    if (parser.parseKeyword(&name) || parser.parseEqual() ||
+        parser.parseAttribute(value))
+      return failure();
+    if (auto list = dyn_cast<ArrayAttr>(value)) {
+      SmallVector<int64_t> numbers;
+      for (Attribute entry : list) {
+        auto number = dyn_cast<IntegerAttr>(entry);
+        if (!number || !number.getType().isSignlessInteger(64))
+          return parser.emitError(parser.getCurrentLocation())
+                 << name << " must hold integers";
+        numbers.push_back(number.getInt());
+      }
+      value = parser.getBuilder().getDenseI64ArrayAttr(numbers);
+    }
+    fields.set(name, value);
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(Delimiter::LessGreater, parseField))
+    return failure();
+  MLIRContext *context = parser.getContext();
+  record = RecordAttr::get(context, kind, fields.getDictionary(context));
+  return success();
+}
+
+void printRecord(AsmPrinter &printer, RecordAttr record) {
+  printer << '<';
+  llvm::interleaveComma(record.getFields(), printer, [&](NamedAttribute field) {
+    printer << field.getName().strref() << " = ";
+    if (auto list = dyn_cast<DenseI64ArrayAttr>(field.getValue()))
+      printList(printer, list.asArrayRef());
+    else
+      printer.printAttributeWithoutType(field.getValue());
+  });
+  printer << '>';
+}
+
+/// `letters` names the two dimensions that are not spatial.
+static ParseResult parseConvLayout(AsmParser &parser, StringRef field,
+                                   StringRef letters, NamedAttrList &fields) {
+  SmallVector<int64_t> roles;
+  auto parseRole = [&]() -> ParseResult {
+    StringRef letter;
+    if (succeeded(parser.parseOptionalKeyword(
+            &letter, {letters.take_front(), letters.take_back()}))) {
+      roles.push_back(letter[0] == letters[0] ? 0 : 1);
+      return success();
+    }
+    int32_t spatial = 0;
+    if (parser.parseInteger(spatial))
+      return failure();
+    roles.push_back(spatial < 0 ? -1 : int64_t{spatial} + 2);
+    return success();
+  };
+  SMLoc start = parser.getCurrentLocation();
+  if (parser.parseCommaSeparatedList(Delimiter::Square, parseRole))
+    return failure();
+  if (roles.size() < 2 || !isPermutationVector(roles))
+    return parser.emitError(start, "each dimension must appear exactly once");
+  fields.set(field, parser.getBuilder().getDenseI64ArrayAttr(
+                        invertPermutationVector(roles)));
+  return success();
+}
+
+ParseResult parseConvDimensions(AsmParser &parser, RecordAttr &dimensions) {
+  NamedAttrList fields;
+  if (parseConvLayout(parser, "input", "bf", fields) ||
+      parser.parseKeyword("x") ||
+      parseConvLayout(parser, "kernel", "io", fields) || parser.parseArrow() ||
+      parseConvLayout(parser, "output", "bf", fields))
+    return failure();
+  MLIRContext *context = parser.getContext();
+  dimensions = RecordAttr::get(context, "conv", fields.getDictionary(context));
+  return success();
+}
+
+void printConvDimensions(AsmPrinter &printer, Operation * /*op*/,
+                         RecordAttr dimensions) {
+  auto printLayout = [&](StringRef field, StringRef letters) {
+    printList(printer, llvm::map_to_vector(
+                           invertPermutationVector(dimensions.list(field)),
+                           [&](int64_t role) {
+                             return role < 2 ? letters.substr(role, 1).str()
+                                             : std::to_string(role - 2);
+                           }));
+  };
+  printLayout("input", "bf");
+  printer << 'x';
+  printLayout("kernel", "io");
+  printer << "->";
+  printLayout("output", "bf");
+}
+
+static ParseResult parsePadding(AsmParser &parser,
+                                DenseIntElementsAttr &padding) {
+  SmallVector<int64_t> values;
+  int64_t pairs = 0;
+  if (parser.parseCommaSeparatedList(Delimiter::Square, [&]() -> ParseResult {
+        if (parseIntegers(parser, values))
+          return failure();
+        if (std::ssize(values) != 2 * ++pairs)
+          return parser.emitError(parser.getCurrentLocation(),
+                                  "expected a low and a high padding");
+        return success();
+      }))
+    return failure();
+  padding = DenseIntElementsAttr::get(
+      RankedTensorType::get({pairs, 2}, parser.getBuilder().getI64Type()),
+      values);
+  return success();
+}
+
+static ParseResult parseFlags(AsmParser &parser, DenseBoolArrayAttr &flags) {
+  SmallVector<bool> values;
+  if (parser.parseCommaSeparatedList(Delimiter::Square, [&]() -> ParseResult {
+        APInt flag; // `true` and `false` parse as integers too.
+        if (parser.parseInteger(flag))
+          return failure();
+        values.push_back(!flag.isZero());
+        return success();
+      }))
+    return failure();
+  flags = parser.getBuilder().getDenseBoolArrayAttr(values);
+  return success();
+}
+
+ParseResult parseWindow(OpAsmParser &parser, DenseI64ArrayAttr &strides,
+                        DenseIntElementsAttr &padding,
+                        DenseI64ArrayAttr &lhsDilation,
+                        DenseI64ArrayAttr &rhsDilation,
+                        DenseBoolArrayAttr &reversal) {
+  return parser.parseCommaSeparatedList(
+      Delimiter::Braces, [&]() -> ParseResult {
+        SMLoc start = parser.getCurrentLocation();
+        StringRef key;
+        if (parser.parseKeyword(&key) || parser.parseEqual())
+          return failure();
+        if (key == "stride")
+          return parseList(parser, strides);
+        if (key == "pad")
+          return parsePadding(parser, padding);
+        if (key == "lhs_dilate")
+          return parseList(parser, lhsDilation);
+        if (key == "rhs_dilate")
+          return parseList(parser, rhsDilation);
+        if (key == "reverse")
+          return parseFlags(parser, reversal);
+        return parser.emitError(start) << "unknown window attribute " << key;
+      });
+}
+
+void printWindow(OpAsmPrinter &printer, Operation * /*op*/,
+                 DenseI64ArrayAttr strides, DenseIntElementsAttr padding,
+                 DenseI64ArrayAttr lhsDilation, DenseI64ArrayAttr rhsDilation,
+                 DenseBoolArrayAttr reversal) {
+  llvm::ListSeparator comma;
+  auto printEntry = [&](StringRef key, auto list) {
+    if (!list)
+      return;
+    printer << StringRef(comma) << key << " = ";
+    printList(printer, list.asArrayRef());
+  };
+  printer << '{';
+  printEntry("stride", strides);
+  if (padding) {
+    auto values = llvm::to_vector(padding.getValues<int64_t>());
+    printer << StringRef(comma) << "pad = [";
+    for (size_t i = 0; i + 1 < values.size(); i += 2) {
+      printer << (i == 0 ? "" : ", ");
+      printList(printer, ArrayRef(values).slice(i, 2));
+    }
+    printer << ']';
+  }
+  printEntry("lhs_dilate", lhsDilation);
+  printEntry("rhs_dilate", rhsDilation);
+  printEntry("reverse", reversal);
+  printer << '}';
+}
+
+ParseResult parseDotOptions(OpAsmParser &parser, RecordAttr &dimensions,
+                            ArrayAttr &precision, RecordAttr &algorithm) {
+  NamedAttrList fields;
+  while (succeeded(parser.parseOptionalComma())) {
+    SMLoc start = parser.getCurrentLocation();
+    StringRef key;
+    if (parser.parseKeyword(&key) || parser.parseEqual())
+      return failure();
+    if (key == "batching_dims" || key == "contracting_dims") {
+      DenseI64ArrayAttr lhs, rhs;
+      if (parseList(parser, lhs) || parser.parseKeyword("x") ||
+          parseList(parser, rhs))
+        return failure();
+      std::string suffix = key.drop_back(4).str() + "dimensions";
+      fields.set("lhs_" + suffix, lhs);
+      fields.set("rhs_" + suffix, rhs);
+    } else if (key == "precision") {
+      SmallVector<Attribute> choices;
+      if (parser.parseCommaSeparatedList(Delimiter::Square, [&] {
+            ChoiceAttr choice;
+            ParseResult result = parseChoice(parser, choice, "precision");
+            choices.push_back(choice);
+            return result;
+          }))
+        return failure();
+      precision = parser.getBuilder().getArrayAttr(choices);
+    } else if (key != "algorithm") {
+      return parser.emitError(start) << "unknown dot attribute " << key;
+    } else if (parseRecord(parser, algorithm, "dot_algorithm")) {
+      return failure();
+    }
+  }
+  MLIRContext *context = parser.getContext();
+  dimensions = RecordAttr::get(context, "dot", fields.getDictionary(context));
+  return success();
+}
+
+void printDotOptions(OpAsmPrinter &printer, Operation * /*op*/,
+                     RecordAttr dimensions, ArrayAttr precision,
+                     RecordAttr algorithm) {
+  for (std::string kind : {"batching", "contracting"}) {
+    ArrayRef<int64_t> lhs = dimensions.list("lhs_" + kind + "_dimensions");
+    if (lhs.empty() && kind == "batching")
+      continue;
+    printer << ", " << kind << "_dims = ";
+    printList(printer, lhs);
+    printer << " x ";
+    printList(printer, dimensions.list("rhs_" + kind + "_dimensions"));
+  }
+  if (precision) {
+    printer << ", precision = ";
+    printList(printer, llvm::map_to_vector(precision, [](Attribute entry) {
+                auto choice = dyn_cast<ChoiceAttr>(entry);
+                return choice ? choice.getValue() : StringRef("DEFAULT");
+              }));
+  }
+  if (algorithm) {
+    printer << ", algorithm = ";
+    printRecord(printer, algorithm);
+  }
+}
+
+ParseResult parseRanges(OpAsmParser &parser, DenseI64ArrayAttr &starts,
+                        DenseI64ArrayAttr &limits, DenseI64ArrayAttr &strides) {
+  SmallVector<int64_t> first, last, step;
+  if (parser.parseCommaSeparatedList(Delimiter::Square, [&] {
+        step.push_back(1);
+        return failure(parser.parseInteger(first.emplace_back()) ||
+                       parser.parseColon() ||
+                       parser.parseInteger(last.emplace_back()) ||
+                       (succeeded(parser.parseOptionalColon()) &&
+                        parser.parseInteger(step.back())));
+      }))
+    return failure();
+  Builder &builder = parser.getBuilder();
+  starts = builder.getDenseI64ArrayAttr(first);
+  limits = builder.getDenseI64ArrayAttr(last);
+  strides = builder.getDenseI64ArrayAttr(step);
+  return success();
+}
+
+void printRanges(OpAsmPrinter &printer, Operation * /*op*/,
+                 DenseI64ArrayAttr starts, DenseI64ArrayAttr limits,
+                 DenseI64ArrayAttr strides) {
+  printer << '[';
+  llvm::interleaveComma(
+      llvm::zip(starts.asArrayRef(), limits.asArrayRef(), strides.asArrayRef()),
+      printer, [&](auto range) {
+        auto [start, limit, stride] = range;
+        printer << start << ':' << limit;
+        if (stride != 1)
+          printer << ':' << stride;
+      });
+  printer << ']';
+}
+
+ParseResult parseLeadingOperands(
+    OpAsmParser &parser,
+    SmallVectorImpl<OpAsmParser::UnresolvedOperand> &operands) {
+  while (true) {
+    OpAsmParser::UnresolvedOperand operand;
+    OptionalParseResult parsed = parser.parseOptionalOperand(operand);
+    if (!parsed.has_value()) // With no operands, the comma is still printed.
+      return operands.empty() ? parser.parseComma() : success();
+    if (failed(*parsed) || parser.parseComma())
+      return failure();
+    operands.push_back(operand);
+  }
+}
+
+void printLeadingOperands(OpAsmPrinter &printer, Operation * /*op*/,
+                          OperandRange operands) {
+  printer << operands << ',';
+}
+
+ParseResult parseShortSignature(OpAsmParser &parser, Type &operand,
+                                Type &result) {
+  if (parser.parseType(operand))
+    return failure();
+  result = operand;
+  auto function = dyn_cast<FunctionType>(operand);
+  if (function && function.getNumInputs() == 1 &&
+      function.getNumResults() == 1) {
+    operand = function.getInput(0);
+    result = function.getResult(0);
+  }
+  return success();
+}
+
+void printShortSignature(OpAsmPrinter &printer, Operation *op, Type operand,
+                         Type result) {
+  if (operand == result)
+    printer << result;
+  else
+    printer.printFunctionalType(op);
+}
+
+ParseResult parseSymbol(OpAsmParser &parser, StringAttr &name) {
+  return parser.parseSymbolName(name);
+}
+
+void printSymbol(OpAsmPrinter &printer, Operation * /*op*/, StringAttr name) {
+  printer.printSymbolName(name);
+}
+
+ParseResult parseVerbatim(AsmParser &parser, Attribute &text) {
+  const char *start = parser.getCurrentLocation().getPointer();
+  if (parser.parseLess())
+    return failure();
+  const char *end = start;
+  for (int depth = 1; depth > 0;) {
+    end = parser.getCurrentLocation().getPointer() + 1;
+    std::string word;
+    StringAttr symbol;
+    APInt number;
+    if (succeeded(parser.parseOptionalLess()))
+      ++depth;
+    else if (succeeded(parser.parseOptionalGreater()))
+      --depth;
+    else if (parser.parseOptionalComma() && parser.parseOptionalEqual() &&
+             parser.parseOptionalColon() && parser.parseOptionalQuestion() &&
+             parser.parseOptionalLSquare() && parser.parseOptionalRSquare() &&
+             parser.parseOptionalLBrace() && parser.parseOptionalRBrace() &&
+             parser.parseOptionalLParen() && parser.parseOptionalRParen() &&
+             parser.parseOptionalKeywordOrString(&word) &&
+             parser.parseOptionalSymbolName(symbol) &&
+             !parser.parseOptionalInteger(number).has_value())
+      return parser.emitError(parser.getCurrentLocation(), "expected '>'");
+  }
+  text = parser.getBuilder().getStringAttr(StringRef(start, end - start));
+  return success();
+}
+
+void printVerbatim(AsmPrinter &printer, Operation * /*op*/, Attribute text) {
+  auto string = dyn_cast<StringAttr>(text);
+  printer << (string ? string.strref() : "<>");
+}
+
+} // namespace tpuc

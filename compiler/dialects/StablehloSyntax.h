@@ -1,0 +1,76 @@
+#pragma once
+
+/// The custom directives of the ops' assembly formats.
+
+#include "compiler/dialects/Stablehlo.h"
+
+namespace tpuc {
+
+using namespace mlir;
+using stablehlo::ChoiceAttr;
+using stablehlo::RecordAttr;
+
+/// `LT`
+ParseResult parseChoice(AsmParser &parser, ChoiceAttr &choice, StringRef kind);
+ParseResult parseDirection(AsmParser &parser, ChoiceAttr &choice);
+ParseResult parseOrdering(AsmParser &parser, ChoiceAttr &choice);
+void printDirection(AsmPrinter &printer, Operation *op, ChoiceAttr choice);
+void printOrdering(AsmPrinter &printer, Operation *op, ChoiceAttr choice);
+
+/// `<name = [1, 2], name = 3>`
+ParseResult parseRecord(AsmParser &parser, RecordAttr &record, StringRef kind);
+void printRecord(AsmPrinter &printer, RecordAttr record);
+
+/// `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`. The record has the fields
+/// "input", "kernel" and "output": the positions of b (or i), of f (or o), and
+/// of each spatial dimension.
+ParseResult parseConvDimensions(AsmParser &parser, RecordAttr &dimensions);
+void printConvDimensions(AsmPrinter &printer, Operation *op,
+                         RecordAttr dimensions);
+
+/// `{stride = [2, 2], pad = [[0, 1], [0, 1]], ...}`
+ParseResult parseWindow(OpAsmParser &parser, DenseI64ArrayAttr &strides,
+                        DenseIntElementsAttr &padding,
+                        DenseI64ArrayAttr &lhsDilation,
+                        DenseI64ArrayAttr &rhsDilation,
+                        DenseBoolArrayAttr &reversal);
+void printWindow(OpAsmPrinter &printer, Operation *op,
+                 DenseI64ArrayAttr strides, DenseIntElementsAttr padding,
+                 DenseI64ArrayAttr lhsDilation, DenseI64ArrayAttr rhsDilation,
+                 DenseBoolArrayAttr reversal);
+
+/// `, batching_dims = [0] x [0], contracting_dims = [2] x [1], precision = ...`
+ParseResult parseDotOptions(OpAsmParser &parser, RecordAttr &dimensions,
+                            ArrayAttr &precision, RecordAttr &algorithm);
+void printDotOptions(OpAsmPrinter &printer, Operation *op,
+                     RecordAttr dimensions, ArrayAttr precision,
+                     RecordAttr algorithm);
+
+/// `[0:4, 1:8:2]`
+ParseResult parseRanges(OpAsmParser &parser, DenseI64ArrayAttr &starts,
+                        DenseI64ArrayAttr &limits, DenseI64ArrayAttr &strides);
+void printRanges(OpAsmPrinter &printer, Operation *op, DenseI64ArrayAttr starts,
+                 DenseI64ArrayAttr limits, DenseI64ArrayAttr strides);
+
+/// `%a, %b,`
+ParseResult
+parseLeadingOperands(OpAsmParser &parser,
+                     SmallVectorImpl<OpAsmParser::UnresolvedOperand> &operands);
+void printLeadingOperands(OpAsmPrinter &printer, Operation *op,
+                          OperandRange operands);
+
+/// One type for both, or a function type.
+ParseResult parseShortSignature(OpAsmParser &parser, Type &operand,
+                                Type &result);
+void printShortSignature(OpAsmPrinter &printer, Operation *op, Type operand,
+                         Type result);
+
+/// `@name`
+ParseResult parseSymbol(OpAsmParser &parser, StringAttr &name);
+void printSymbol(OpAsmPrinter &printer, Operation *op, StringAttr name);
+
+/// Anything in angle brackets, kept as text.
+ParseResult parseVerbatim(AsmParser &parser, Attribute &text);
+void printVerbatim(AsmPrinter &printer, Operation *op, Attribute text);
+
+} // namespace tpuc

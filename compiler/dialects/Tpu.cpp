@@ -1,0 +1,52 @@
+#include "compiler/dialects/Tpu.h"
+
+#include "compiler/dialects/TpuDialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "compiler/dialects/TpuOps.cpp.inc"
+
+namespace tpuc::tpu {
+
+using namespace mlir;
+
+void TpuDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "compiler/dialects/TpuOps.cpp.inc"
+      >();
+}
+
+ArrayRef<std::string_view> namesOf(tpusim::ElementType /*unused*/) {
+  static const auto names =
+      llvm::map_to_vector(llvm::seq(tpusim::elementTypeCount), [](int index) {
+        return nameOf(static_cast<tpusim::ElementType>(index));
+      });
+  return names;
+}
+
+ArrayRef<std::string_view> namesOf(tpusim::AluOp /*unused*/) {
+  static const auto names = llvm::map_to_vector(
+      tpusim::aluOps(), [](const tpusim::AluOpInfo &op) { return op.name; });
+  return names;
+}
+
+ArrayRef<std::string_view> namesOf(tpusim::Space /*unused*/) {
+  return tpusim::spaceNames;
+}
+
+ArrayRef<std::string_view> namesOf(tpusim::Part /*unused*/) {
+  return tpusim::partNames;
+}
+
+ArrayRef<std::string_view> namesOf(tpusim::Buffer::Role /*unused*/) {
+  return tpusim::roleNames;
+}
+
+int64_t registerBitsOf(TypedAttr constant) {
+  if (auto real = dyn_cast<FloatAttr>(constant))
+    return std::bit_cast<uint32_t>(real.getValue().convertToFloat());
+  APInt value = cast<IntegerAttr>(constant).getValue();
+  return value.getBitWidth() == 1 ? value.isOne() : value.getSExtValue();
+}
+
+} // namespace tpuc::tpu

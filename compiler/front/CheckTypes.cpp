@@ -1,0 +1,67 @@
+#include "compiler/Passes.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_CHECKTYPES
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+LogicalResult checkTensor(RankedTensorType type, Location location) {
+  if (!type.hasStaticShape())
+    return emitError(location, "unsupported dynamic shape in ")
+           << type << "; every dimension must be a number";
+  if (type.getEncoding())
+    return emitError(location, "unsupported encoding in ") << type;
+  int64_t elements = 1;
+  for (int64_t extent : type.getShape())
+    if (llvm::MulOverflow(elements, std::max<int64_t>(extent, 1), elements) ||
+        elements > (1LL << 46))
+      return emitError(location) << type << " has more than 2^46 elements";
+  return success();
+}
+
+/// Bodies may round through an f64 or i4 constant, which folding removes; what
+/// remains of those is refused when instructions are selected.
+LogicalResult checkType(Type type, Location location, bool insideBody) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor && insideBody)
+    return success();
+  if (tensor && failed(checkTensor(tensor, location)))
+    return failure();
+  Type element = tensor ? tensor.getElementType() : type;
+  if (findElementType(element))
+    return success();
+  return emitError(location, "unsupported type ")
+         << element
+         << "; there are tensors of f32, bf16, f16, 8- to 64-bit integers and "
+            "i1";
+}
+
+struct CheckTypes : impl::CheckTypesBase<CheckTypes> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    if (!entry)
+      return signalPassFailure();
+    auto checkBlock = [&](Block *block) {
+      bool insideBody = block->getParentOp() != entry;
+      auto isBad = [&](Value value) {
+        Location location = value.getLoc();
+        if (!location->findInstanceOf<FileLineColRange>())
+          location = block->getParentOp()->getLoc();
+        bool isScalarConstant = matchPattern(value, m_Constant());
+        return failed(checkType(value.getType(), location,
+                                insideBody || isScalarConstant));
+      };
+      bool bad = llvm::any_of(block->getArguments(), isBad) ||
+                 llvm::any_of(*block, [&](Operation &op) {
+                   return llvm::any_of(op.getResults(), isBad);
+                 });
+      return bad ? WalkResult::interrupt() : WalkResult::advance();
+    };
+    if (entry.walk<WalkOrder::PreOrder>(checkBlock).wasInterrupted())
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace tpuc

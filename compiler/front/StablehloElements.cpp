@@ -1,0 +1,279 @@
+#include "compiler/front/StablehloElements.h"
+
+#include "compiler/dialects/Stablehlo.h"
+
+namespace tpuc {
+namespace {
+
+/// The op that computes an element, for each class of type; "" if there is
+/// none.
+struct DirectLowering {
+  StringRef source, real, signedInteger, unsignedInteger, boolean;
+};
+
+// clang-format off
+constexpr DirectLowering directLowerings[] = {
+  {"add", "arith.addf", "arith.addi", "arith.addi", "arith.ori"},
+  {"subtract", "arith.subf", "arith.subi", "arith.subi", ""},
+  {"multiply", "arith.mulf", "arith.muli", "arith.muli", "arith.andi"},
+  {"divide", "arith.divf", "arith.divsi", "arith.divui", ""},
+  {"remainder", "arith.remf", "arith.remsi", "arith.remui", ""},
+  {"maximum", "arith.maximumf", "arith.maxsi", "arith.maxui", "arith.ori"},
+  {"minimum", "arith.minimumf", "arith.minsi", "arith.minui", "arith.andi"},
+  {"and", "", "arith.andi", "arith.andi", "arith.andi"},
+  {"or", "", "arith.ori", "arith.ori", "arith.ori"},
+  {"xor", "", "arith.xori", "arith.xori", "arith.xori"},
+  {"shift_left", "", "arith.shli", "arith.shli", ""},
+  {"shift_right_arithmetic", "", "arith.shrsi", "arith.shrsi", ""},
+  {"shift_right_logical", "", "arith.shrui", "arith.shrui", ""},
+  {"popcnt", "", "math.ctpop", "math.ctpop", ""},
+  {"count_leading_zeros", "", "math.ctlz", "math.ctlz", ""},
+  {"power", "math.powf", "math.ipowi", "", ""},
+  {"abs", "math.absf", "math.absi", "", ""},
+  {"negate", "arith.negf"},
+  {"atan", "math.atan"},
+  {"atan2", "math.atan2"},
+  {"cbrt", "math.cbrt"},
+  {"ceil", "math.ceil"},
+  {"cosine", "math.cos"},
+  {"erf", "math.erf"},
+  {"erfc", "math.erfc"},
+  {"exponential", "math.exp"},
+  {"exponential_minus_one", "math.expm1"},
+  {"floor", "math.floor"},
+  {"log", "math.log"},
+  {"log_plus_one", "math.log1p"},
+  {"round_nearest_afz", "math.round"},
+  {"round_nearest_even", "math.roundeven"},
+  {"rsqrt", "math.rsqrt"},
+  {"sine", "math.sin"},
+  {"sqrt", "math.sqrt"},
+  {"tan", "math.tan"},
+  {"tanh", "math.tanh"},
+};
+// clang-format on
+
+/// `type` is an element type that still has its sign.
+Value computeDirectly(const Scalars &s, StringRef name, Type type,
+                      ValueRange operands) {
+  const auto *row =
+      llvm::find_if(directLowerings,
+                    [&](const DirectLowering &r) { return r.source == name; });
+  if (row == std::end(directLowerings))
+    return {};
+  StringRef target =
+      type.isUnsignedInteger() ? row->unsignedInteger : row->signedInteger;
+  if (isa<FloatType>(type))
+    target = row->real;
+  else if (type.isInteger(1))
+    target = row->boolean;
+  if (target.empty())
+    return {};
+  return s.builder
+      .create(s.location, s.builder.getStringAttr(target), operands,
+              operands[0].getType())
+      ->getResult(0);
+}
+
+/// Maps floats to integers that order as IEEE's totalOrder does.
+Value orderedBits(const Scalars &s, Value real) {
+  unsigned width = real.getType().getIntOrFloatBitWidth();
+  Value bits = s.make<arith::BitcastOp>(s.builder.getIntegerType(width), real);
+  Value flipped =
+      s.make<arith::XOrIOp>(bits, s.integerLike(bits, llvm::maxIntN(width)));
+  return s.select(s.less(bits, s.like(bits, 0)), flipped, bits);
+}
+
+Value compare(const Scalars &s, stablehlo::CompareOp op, Type type, Value a,
+              Value b) {
+  using F = arith::CmpFPredicate;
+  using I = arith::CmpIPredicate;
+  struct Row {
+    StringRef direction;
+    F real;
+    I signedInteger, unsignedInteger;
+  };
+  constexpr Row rows[] = {
+      {"EQ", F::OEQ, I::eq, I::eq},   {"NE", F::UNE, I::ne, I::ne},
+      {"LT", F::OLT, I::slt, I::ult}, {"LE", F::OLE, I::sle, I::ule},
+      {"GT", F::OGT, I::sgt, I::ugt}, {"GE", F::OGE, I::sge, I::uge}};
+  const Row *row = llvm::find_if(rows, [&](const Row &r) {
+    return r.direction == op.getComparisonDirection().getValue();
+  });
+  if (row == std::end(rows))
+    return {};
+  if (!isa<FloatType>(type)) {
+    bool isUnsigned = type.isUnsignedInteger() || type.isInteger(1);
+    return s.make<arith::CmpIOp>(
+        isUnsigned ? row->unsignedInteger : row->signedInteger, a, b);
+  }
+  stablehlo::ChoiceAttr kind = op.getCompareTypeAttr();
+  if (kind && kind.getValue() == "TOTALORDER")
+    return s.make<arith::CmpIOp>(row->signedInteger, orderedBits(s, a),
+                                 orderedBits(s, b));
+  return s.make<arith::CmpFOp>(row->real, a, b);
+}
+
+Value sign(const Scalars &s, Type type, Value x) {
+  if (type.isUnsignedInteger())
+    return s.make<arith::MinUIOp>(x, s.like(x, 1));
+  if (!isa<FloatType>(type))
+    return s.min(s.max(x, -1), 1);
+  // Zeros keep their sign, and NaN stays.
+  Value isSigned =
+      s.make<arith::CmpFOp>(arith::CmpFPredicate::ONE, x, s.like(x, 0));
+  return s.select(isSigned, s.make<math::CopySignOp>(s.like(x, 1), x), x);
+}
+
+Value logistic(const Scalars &s, Value x) {
+  Type narrow = x.getType();
+  x = convertElement(s, x, narrow, s.builder.getF32Type());
+  Value one = s.like(x, 1);
+  Value result = s.make<arith::DivFOp>(
+      one, s.make<arith::AddFOp>(
+               one, s.make<math::ExpOp>(s.make<arith::NegFOp>(x))));
+  return convertElement(s, result, x.getType(), narrow);
+}
+
+} // namespace
+
+Type signlessOf(Type type) {
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return tensor.clone(signlessOf(tensor.getElementType()));
+  if (auto integer = dyn_cast<IntegerType>(type))
+    return IntegerType::get(type.getContext(), integer.getWidth());
+  return type;
+}
+
+bool hasUnsignedElements(Value value) {
+  return getElementTypeOrSelf(value).isUnsignedInteger();
+}
+
+Value convertElement(const Scalars &s, Value value, Type from, Type to) {
+  Type target = signlessOf(to);
+  if (value.getType() == target)
+    return value;
+  bool fromUnsigned = from.isUnsignedInteger() || from.isInteger(1);
+  unsigned fromWidth = from.getIntOrFloatBitWidth();
+  unsigned toWidth = to.getIntOrFloatBitWidth();
+  if (!isa<FloatType>(from)) {
+    if (to.isInteger(1))
+      return s.differs(value, s.like(value, 0));
+    if (isa<FloatType>(to))
+      return fromUnsigned ? s.make<arith::UIToFPOp>(target, value)
+                          : s.make<arith::SIToFPOp>(target, value);
+    if (toWidth < fromWidth)
+      return s.make<arith::TruncIOp>(target, value);
+    return fromUnsigned ? s.make<arith::ExtUIOp>(target, value)
+                        : s.make<arith::ExtSIOp>(target, value);
+  }
+  if (to.isInteger(1))
+    return s.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, value,
+                                 s.like(value, 0));
+  if (!isa<FloatType>(to))
+    return to.isUnsignedInteger() ? s.make<arith::FPToUIOp>(target, value)
+                                  : s.make<arith::FPToSIOp>(target, value);
+  if (!from.isF32())
+    value = s.make<arith::ExtFOp>(s.builder.getF32Type(), value);
+  return to.isF32() ? value : s.make<arith::TruncFOp>(target, value);
+}
+
+Value computeElement(const Scalars &s, Operation *op, ValueRange operands) {
+  using namespace stablehlo;
+  if (operands.empty() || op->getNumResults() != 1)
+    return {};
+  Type type = getElementTypeOrSelf(op->getOperands().back());
+  Type resultType = getElementTypeOrSelf(op->getResult(0));
+  Value x = operands.back();
+  for (Value operand : operands.drop_front(isa<SelectOp>(op) ? 1 : 0))
+    if (operand.getType() != x.getType())
+      return {};
+  bool real = isa<FloatType>(type);
+  auto direct = [&](StringRef name, ValueRange inputs) {
+    return computeDirectly(s, name, type, inputs);
+  };
+
+  if (isa<ConvertOp>(op))
+    return convertElement(s, x, type, resultType);
+  if (isa<BitcastConvertOp>(op))
+    return type.getIntOrFloatBitWidth() == resultType.getIntOrFloatBitWidth()
+               ? s.make<arith::BitcastOp>(signlessOf(resultType), x)
+               : Value();
+  if (auto comparison = dyn_cast<CompareOp>(op))
+    return compare(s, comparison, type, operands[0], x);
+  if (isa<SelectOp>(op))
+    return s.select(operands[0], operands[1], x);
+  if (isa<ClampOp>(op))
+    return direct("minimum", {direct("maximum", operands.take_front(2)), x});
+  if (isa<chlo::SquareOp>(op))
+    return direct("multiply", {x, x});
+  if (isa<SignOp>(op))
+    return sign(s, type, x);
+  if (isa<NegateOp>(op) && !real)
+    return s.sub(s.like(x, 0), x);
+  if (isa<NotOp>(op) && !real)
+    return s.make<arith::XOrIOp>(x, s.like(x, -1));
+  if (isa<LogisticOp>(op) && real)
+    return logistic(s, x);
+  if (isa<IsFiniteOp>(op) && real)
+    return s.make<math::IsFiniteOp>(x);
+  if (isa<StablehloDialect, chlo::ChloDialect>(op->getDialect()))
+    return direct(op->getName().stripDialect(), operands);
+  return {};
+}
+
+/// The one element of a splat constant, without its sign; or null.
+static Value constantElement(const Scalars &s, Operation *op) {
+  auto constant = dyn_cast_or_null<stablehlo::ConstantOp>(op);
+  auto splat = constant ? dyn_cast<SplatElementsAttr>(constant.getValue())
+                        : SplatElementsAttr();
+  if (!splat)
+    return {};
+  return s.constant(splat.bitcast(signlessOf(splat.getElementType()))
+                        .getSplatValue<TypedAttr>());
+}
+
+FailureOr<SmallVector<Value>> computeRegion(OpBuilder &builder, Region &region,
+                                            ValueRange arguments) {
+  Operation *owner = region.getParentOp();
+  auto signlessElements = [](TypeRange types) {
+    return llvm::map_to_vector(types, [](Type type) {
+      return signlessOf(getElementTypeOrSelf(type));
+    });
+  };
+  if (signlessElements(region.getArgumentTypes()) !=
+      signlessElements(arguments.getTypes()))
+    return owner->emitOpError("has a body whose arguments do not match");
+
+  IRMapping elements;
+  elements.map(region.getArguments(), arguments);
+  for (Operation &op : region.front()) {
+    Scalars scalars(builder, op.getLoc());
+    SmallVector<Value> operands;
+    for (Value operand : op.getOperands()) {
+      Value element = elements.lookupOrNull(operand);
+      operands.push_back(
+          element ? element
+                  : constantElement(scalars, operand.getDefiningOp()));
+      if (!operands.back())
+        return op.emitOpError("uses a value from outside the reduction, which "
+                              "is not supported");
+    }
+    if (isa<stablehlo::ReturnOp>(op)) {
+      if (ValueRange(operands).getTypes() !=
+          arguments.take_front(arguments.size() / 2).getTypes())
+        break;
+      return operands;
+    }
+    Value result = op.getNumOperands() == 0
+                       ? constantElement(scalars, &op)
+                       : computeElement(scalars, &op, operands);
+    if (!result)
+      return emitError(op.getLoc(), "unsupported operation '")
+             << op.getName() << "' in a reduction";
+    elements.map(op.getResult(0), result);
+  }
+  return owner->emitOpError("has a body whose results do not match");
+}
+
+} // namespace tpuc

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "compiler/Scalars.h"
+
+namespace tpuc {
+
+/// Integers lose their sign; other types stay.
+Type signlessOf(Type type);
+bool hasUnsignedElements(Value value);
+
+/// What `stablehlo.convert` does to one element. `from` and `to` are the types
+/// before `signlessOf`.
+Value convertElement(const Scalars &scalars, Value value, Type from, Type to);
+
+/// Computes one element of an elementwise StableHLO or CHLO op. Returns null if
+/// the op is not one, or not for its element types.
+Value computeElement(const Scalars &scalars, Operation *op,
+                     ValueRange operands);
+
+/// Computes a reduction's region, which works on rank-0 tensors, on elements.
+FailureOr<SmallVector<Value>> computeRegion(OpBuilder &builder, Region &region,
+                                            ValueRange arguments);
+
+} // namespace tpuc

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "compiler/dialects/Stablehlo.h"
+#include "compiler/front/StablehloElements.h"
+#include "compiler/graph/GenericBuilder.h"
+
+namespace tpuc {
+
+/// Lowers one StableHLO op to linalg and tensor ops placed before it. Each
+/// `lower` checks the op's attributes against its shapes, and returns its
+/// results on signless integers, or reports why not.
+class StablehloLowering {
+public:
+  using Results = FailureOr<SmallVector<Value>>;
+
+  /// `lowered` maps the op's operands to their signless replacements.
+  StablehloLowering(Operation *op, const IRMapping &lowered, Location location)
+      : op(op), lowered(lowered), builder(op), location(location) {}
+
+  Results lowerElementwise();
+  Results lower(stablehlo::ConstantOp constant);
+  Results lower(stablehlo::IotaOp iota);
+  Results lower(stablehlo::BroadcastInDimOp broadcast);
+  Results lower(stablehlo::ReshapeOp reshape);
+  Results lower(stablehlo::TransposeOp transpose);
+  Results lower(stablehlo::ReverseOp reverse);
+  Results lower(stablehlo::SliceOp slice);
+  Results lower(stablehlo::ConcatenateOp concatenate);
+  Results lower(stablehlo::PadOp pad);
+  Results lower(stablehlo::DynamicSliceOp slice);
+  Results lower(stablehlo::DynamicUpdateSliceOp update);
+  Results lower(stablehlo::GatherOp gather);
+  Results lower(stablehlo::CustomCallOp call);
+
+  Results lower(stablehlo::DotGeneralOp dot);
+  Results lower(stablehlo::ConvolutionOp convolution);
+  Results lower(stablehlo::ReduceOp reduce);
+  Results lower(stablehlo::ReduceWindowOp reduce);
+
+  /// Negative edges cut.
+  struct Padding {
+    Shape low, high, interior;
+  };
+
+private:
+  Value operand(Value original) const {
+    return lowered.lookupOrDefault(original);
+  }
+  ArrayRef<int64_t> resultShape() const { return shapeOf(op->getResult(0)); }
+  Type resultElement() const {
+    return signlessOf(getElementTypeOrSelf(op->getResult(0)));
+  }
+  static Results one(Value result) { return SmallVector<Value>{result}; }
+
+  /// Reports that `what` does not fit the op's shapes.
+  LogicalResult invalid(StringRef what) const {
+    return op->emitOpError("has an invalid ") << what;
+  }
+  /// Whether `dims` are different dimensions of a tensor of `rank`.
+  static bool areDimensions(ArrayRef<int64_t> dims, size_t rank);
+
+  Value copyThrough(Value tensor, ArrayRef<int64_t> shape,
+                    ArrayRef<AffineExpr> indices);
+  Value reshaped(Value tensor, ArrayRef<int64_t> shape);
+  Value reversed(Value tensor, ArrayRef<int64_t> dims);
+  Value sliced(Value tensor, ArrayRef<int64_t> starts, ArrayRef<int64_t> sizes,
+               ArrayRef<int64_t> strides);
+  /// Null if the padding is invalid. `value` is a rank-0 tensor.
+  Value padded(Value tensor, Value value, const Padding &padding);
+  Value clampedStart(const Scalars &scalars, Value element, Value original,
+                     int64_t most);
+  FailureOr<SmallVector<Value>> clampedStarts(Value tensor, ValueRange starts,
+                                              ArrayRef<int64_t> sizes);
+
+  Value contract(GenericBuilder &generic, AffineMap resultMap,
+                 ArrayRef<int64_t> shape, std::pair<size_t, size_t> factors);
+  Results reduceOver(GenericBuilder &generic, ArrayRef<size_t> inputs,
+                     ValueRange inits, AffineMap resultMap,
+                     ArrayRef<int64_t> shape);
+
+  Operation *op;
+  const IRMapping &lowered;
+  OpBuilder builder;
+  Location location;
+};
+
+} // namespace tpuc

@@ -1,0 +1,321 @@
+#include "compiler/Passes.h"
+#include "compiler/graph/GenericBuilder.h"
+#include "compiler/graph/MatrixRoles.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_ASSIGNLAYOUTS
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+/// Stores result `number` with its dimensions in `order`. Returns the view
+/// through which its users see it as before.
+Value permuteResult(linalg::GenericOp generic, unsigned number,
+                    ArrayRef<int64_t> order) {
+  OpResult result = generic->getResult(number);
+  if (isIdentityPermutation(order))
+    return result;
+  auto type = cast<RankedTensorType>(result.getType());
+  StridedLayout logical = StridedLayout::rowMajor(type.getShape());
+  Shape stored(applyPermutation(logical.shape, order));
+
+  OpBuilder builder(generic);
+  OpOperand *init = generic.getDpsInitOperand(number);
+  SmallVector<AffineMap> maps = generic.getIndexingMapsArray();
+  AffineMap &map = maps[init->getOperandNumber()];
+  map = AffineMap::get(map.getNumDims(), 0,
+                       applyPermutation(map.getResults(), order),
+                       map.getContext());
+  generic.setIndexingMapsAttr(builder.getAffineMapArrayAttr(maps));
+  View start = View::of(init->get());
+  start.layout = {start.layout.offset, stored,
+                  Shape(applyPermutation(start.layout.strides, order))};
+  init->set(
+      isUsed(generic, *init)
+          ? createView(builder, generic.getLoc(), start.base, start.layout)
+          : createEmpty(builder, generic.getLoc(), stored,
+                        type.getElementType()));
+  result.setType(type.clone(stored));
+
+  builder.setInsertionPointAfter(generic);
+  auto view = kernel::ViewOp::create(
+      builder, generic.getLoc(), type, result, 0,
+      applyPermutation(StridedLayout::rowMajor(stored).strides,
+                       invertPermutationVector(order)));
+  result.replaceAllUsesExcept(view, view);
+  return view;
+}
+
+/// The dimensions of `map`, with those that run along `loops` moved to the end,
+/// in that order.
+Shape orderWithLast(AffineMap map, ArrayRef<int64_t> loops) {
+  Shape order(llvm::to_vector(llvm::seq<int64_t>(map.getNumResults())));
+  for (int64_t loop : loops)
+    std::ranges::stable_partition(order, [&](int64_t dim) {
+      return loop < 0 || !map.getResult(dim).isFunctionOfDim(loop);
+    });
+  return order;
+}
+
+class LayoutAssigner {
+public:
+  LayoutAssigner(const Target &target, func::FuncOp entry)
+      : target(target), builder(entry.getContext()) {}
+
+  /// The op's operands are settled already: whole tensors, or views or paddings
+  /// of those.
+  void visit(Operation *op) {
+    builder.setInsertionPoint(op);
+    location = op->getLoc();
+    llvm::TypeSwitch<Operation *>(op)
+        .Case([&](kernel::ViewOp view) { settle(view); })
+        .Case([&](linalg::GenericOp generic) { arrange(generic); })
+        .Case([&](tensor::PadOp pad) { unpad(pad.getSourceMutable()); })
+        .Case([&](kernel::GatherOp gather) {
+          makeWhole(gather.getSourceMutable());
+          makeWhole(gather.getOffsetsMutable());
+        })
+        .Case([&](kernel::ScatterOp scatter) {
+          makeWhole(scatter.getSlicesMutable());
+          makeWhole(scatter.getOffsetsMutable());
+          makeOverwritable(scatter.getDestMutable());
+        })
+        .Case([&](kernel::UpdateOp update) {
+          makeOverwritable(update.getDestMutable());
+          copy(update.getValueMutable());
+        })
+        .Case([&](func::ReturnOp) { makeResults(op); });
+  }
+
+private:
+  void copy(OpOperand &use) {
+    use.set(createCopy(builder, *location, use.get()));
+  }
+
+  /// A copy that other ops, too, may read.
+  void copyShared(OpOperand &use) {
+    Value &copied = copies[use.get()];
+    if (!copied)
+      copied = createCopy(builder, *location, use.get());
+    use.set(copied);
+  }
+
+  void unpad(OpOperand &use) {
+    if (use.get().getDefiningOp<tensor::PadOp>())
+      copyShared(use);
+  }
+
+  static bool isWhole(Value tensor) {
+    View view = View::of(tensor);
+    return !tensor.getDefiningOp<tensor::PadOp>() &&
+           view.layout.isWhole(productOf(shapeOf(view.base)));
+  }
+
+  void makeWhole(OpOperand &use) {
+    if (!isWhole(use.get()))
+      copyShared(use);
+  }
+
+  static bool isReadOnly(Value base) {
+    return isa<BlockArgument>(base) || base.getDefiningOp<arith::ConstantOp>();
+  }
+
+  void makeOverwritable(OpOperand &use) {
+    Value base = View::of(use.get()).base;
+    if (base.getDefiningOp<tensor::EmptyOp>()) {
+      use.set(createEmpty(builder, *location, shapeOf(use.get()),
+                          getElementTypeOrSelf(base)));
+      return;
+    }
+    int64_t uses = 0;
+    forEachUse(base, [&](OpOperand &) { ++uses; });
+    bool isCopy = llvm::is_contained(llvm::make_second_range(copies), base);
+    if (uses > 1 || isCopy || isReadOnly(base) || !isWhole(use.get()))
+      copy(use);
+  }
+
+  /// Each result becomes a buffer of its own, which some kernel writes.
+  void makeResults(Operation *terminator) {
+    DenseSet<Value> taken;
+    for (OpOperand &result : terminator->getOpOperands()) {
+      Value base = View::of(result.get()).base;
+      location = result.get().getLoc();
+      if (productOf(shapeOf(result.get())) == 0 ||
+          base.getDefiningOp<tensor::EmptyOp>())
+        makeOverwritable(result);
+      else if (!isWhole(result.get()) || isReadOnly(base) ||
+               !taken.insert(base).second)
+        copy(result);
+    }
+  }
+
+  void settle(kernel::ViewOp op) {
+    unpad(op.getSourceMutable());
+    if (View::of(op).base.getDefiningOp<kernel::ViewOp>())
+      copyShared(op.getSourceMutable());
+    View view = View::of(op);
+    op.getSourceMutable().set(view.base);
+    op.setOffset(view.layout.offset);
+    op.setStrides(view.layout.strides);
+  }
+
+  void arrange(linalg::GenericOp generic) {
+    for (OpOperand &init : generic.getDpsInitsMutable())
+      unpad(init);
+    if (!isRegular(generic))
+      return arrangeIrregular(generic);
+    Shape innermost;
+    if (std::optional<Contraction> contraction = Contraction::ofMarked(generic))
+      innermost = {arrangeFactors(generic, *contraction)};
+    else
+      innermost = loopsOfLargestInput(generic);
+    for (OpResult result : generic->getResults())
+      permuteResult(generic, result.getResultNumber(),
+                    orderWithLast(generic.getIndexingMapMatchingResult(result),
+                                  innermost));
+  }
+
+  /// It will run on the scalar unit, in place, on whole tensors.
+  void arrangeIrregular(linalg::GenericOp generic) {
+    for (OpOperand *input : generic.getDpsInputOperands())
+      if (isUsed(generic, *input))
+        makeWhole(*input);
+    generic.walk([&](tensor::ExtractOp extract) {
+      makeWhole(extract.getTensorMutable());
+    });
+    for (OpOperand &init : generic.getDpsInitsMutable())
+      makeOverwritable(init);
+  }
+
+  /// A result follows the layout of an input that has all its loops.
+  static Shape loopsOfLargestInput(linalg::GenericOp generic) {
+    Shape extents(generic.getStaticLoopRanges());
+    AffineMap resultMap = generic.getIndexingMapsArray().back();
+    Shape best;
+    int64_t bestBytes = 0;
+    for (OpOperand *input : generic.getDpsInputOperands()) {
+      std::optional<Access> access =
+          isUsed(generic, *input) ? Access::of(*input) : std::nullopt;
+      if (!access)
+        continue;
+      Shape loops;
+      int64_t elements = 1;
+      for (const Axis &axis : access->axes) {
+        for (Axis::Term term : axis.terms) {
+          if (resultMap.isFunctionOfDim(term.loop) &&
+              !llvm::is_contained(loops, term.loop)) {
+            loops.push_back(term.loop);
+            elements *= extents[term.loop];
+          }
+        }
+      }
+      int64_t bytes = elements * elementBytesOf(input->get().getType());
+      if (elements == productOf(shapeOf(generic.getResult(0))) &&
+          bytes > bestBytes) {
+        best = loops;
+        bestBytes = bytes;
+      }
+    }
+    return best;
+  }
+
+  /// Returns the loop that must be innermost in the result, or -1.
+  int64_t arrangeFactors(linalg::GenericOp generic,
+                         const Contraction &contraction) {
+    MatrixRoles roles = MatrixRoles::choose(target, generic, contraction);
+    if (roles.weightsNeedCopy)
+      relayOut(generic, *roles.weights,
+               {roles.foldedTap, roles.depthLoop, roles.columnLoop});
+    if (roles.foldedTap >= 0)
+      foldTap(generic, roles);
+    else if (roles.rowsNeedCopy)
+      relayOut(generic, *roles.rows, roles.depthLoop);
+    return roles.columnLoop;
+  }
+
+  Value copyInOrder(Value tensor, ArrayRef<int64_t> order) {
+    Value &copied =
+        permutedCopies[{tensor, builder.getDenseI64ArrayAttr(order)}];
+    if (!copied)
+      copied = permuteResult(createCopy(builder, *location, tensor)
+                                 .getDefiningOp<linalg::GenericOp>(),
+                             0, order);
+    return copied;
+  }
+
+  /// Padding stays outside the copy, for DMA to add.
+  void relayOut(linalg::GenericOp generic, OpOperand &use,
+                ArrayRef<int64_t> innermost) {
+    Shape order =
+        orderWithLast(generic.getMatchingIndexingMap(&use), innermost);
+    auto pad = use.get().getDefiningOp<tensor::PadOp>();
+    use.set(copyInOrder(pad ? pad.getSource() : use.get(), order));
+    if (pad) {
+      Operation *repadded = builder.clone(*pad);
+      repadded->setOperand(0, use.get());
+      use.set(repadded->getResult(0));
+    }
+  }
+
+  /// Lays the rows out so that a tap and the channels are one run of elements,
+  /// and reads them through overlapping strides. The two loops then merge, and
+  /// DMA unfolds the windows on their way into VMEM.
+  void foldTap(linalg::GenericOp generic, const MatrixRoles &roles) {
+    OpOperand &use = *roles.rows;
+    AffineMap map = generic.getMatchingIndexingMap(&use);
+    Shape extents(generic.getStaticLoopRanges());
+    View view = View::of(copyInOrder(
+        use.get(), orderWithLast(map, {roles.foldedTap, roles.depthLoop})));
+
+    StridedLayout layout = {view.layout.offset};
+    SmallVector<AffineExpr> indices;
+    for (auto [index, size, stride] :
+         llvm::zip(map.getResults(), view.layout.shape, view.layout.strides)) {
+      std::optional<LinearIndex> linear =
+          LinearIndex::of(index, extents.size());
+      if (!linear || !index.isFunctionOfDim(roles.foldedTap)) {
+        indices.push_back(index);
+        layout.shape.push_back(size);
+        layout.strides.push_back(stride);
+        continue;
+      }
+      layout.offset += linear->constant * stride;
+      for (auto [loop, coefficient] : llvm::enumerate(linear->coefficients)) {
+        if (coefficient == 0)
+          continue;
+        indices.push_back(builder.getAffineDimExpr(loop));
+        layout.shape.push_back(extents[loop]);
+        layout.strides.push_back(coefficient * stride);
+      }
+    }
+    use.set(createView(builder, *location, view.base, layout));
+    SmallVector<AffineMap> maps = generic.getIndexingMapsArray();
+    maps[use.getOperandNumber()] =
+        AffineMap::get(extents.size(), 0, indices, builder.getContext());
+    generic.setIndexingMapsAttr(builder.getAffineMapArrayAttr(maps));
+  }
+
+  const Target &target;
+  OpBuilder builder;
+  std::optional<Location> location;
+  DenseMap<Value, Value> copies;
+  DenseMap<std::pair<Value, Attribute>, Value> permutedCopies;
+};
+
+struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    std::optional<Target> target = targetOf(getOperation());
+    if (!entry || !target)
+      return signalPassFailure();
+    // The copies that this adds have their layouts already.
+    LayoutAssigner assigner(*target, entry);
+    for (Operation *op :
+         llvm::to_vector(llvm::make_pointer_range(entry.front())))
+      assigner.visit(op);
+    eraseDeadOps(entry.front());
+  }
+};
+
+} // namespace
+} // namespace tpuc

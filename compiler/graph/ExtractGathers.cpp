@@ -1,0 +1,272 @@
+#include "compiler/Passes.h"
+#include "compiler/Scalars.h"
+#include "compiler/graph/Access.h"
+#include "compiler/graph/GenericBuilder.h"
+
+#include "mlir/Dialect/Affine/Utils.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_EXTRACTGATHERS
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+/// Rebuilds a generic without the inputs that its body has ceased to use, and
+/// with `added` standing for the result of `replaced`, if those are given.
+linalg::GenericOp rebuild(linalg::GenericOp generic,
+                          Operation *replaced = nullptr, Value added = {},
+                          AffineMap addedMap = {}) {
+  Block &body = *generic.getBody();
+  SmallVector<std::pair<Value, AffineMap>> sources;
+  for (OpOperand &operand : generic->getOpOperands())
+    sources.emplace_back(operand.get(),
+                         generic.getMatchingIndexingMap(&operand));
+  Shape extents(generic.getStaticLoopRanges());
+  if (replaced) {
+    replaced->getResult(0).replaceAllUsesWith(
+        body.insertArgument(0U, getElementTypeOrSelf(added), added.getLoc()));
+    sources.insert(sources.begin(), {added, addedMap});
+  }
+  eraseDeadOps(body);
+
+  OpBuilder builder(generic);
+  GenericBuilder rebuilt(builder, generic.getLoc(), extents);
+  size_t inputCount = sources.size() - generic.getNumResults();
+  SmallVector<std::optional<size_t>> positions(inputCount);
+  for (auto [i, source] : llvm::enumerate(sources)) {
+    if (i >= inputCount)
+      rebuilt.addOutput(source.first, source.second);
+    else if (!body.getArgument(i).use_empty())
+      positions[i] = rebuilt.addInput(source.first, source.second);
+  }
+  linalg::GenericOp result = rebuilt.build(
+      [&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
+        auto arguments = llvm::map_to_vector(positions, [&](auto position) {
+          return position ? inputs[*position] : Value();
+        });
+        llvm::append_range(arguments, outputs);
+        return cloneBody(inner, generic, arguments);
+      });
+  copyMarks(generic, result);
+  generic->replaceAllUsesWith(result);
+  generic.erase();
+  return result;
+}
+
+/// Reads by tensor.extract each input whose map has no `Access`.
+linalg::GenericOp spellOutIrregularInputs(linalg::GenericOp generic) {
+  bool changed = false;
+  OpBuilder builder = OpBuilder::atBlockBegin(generic.getBody());
+  Location location = generic.getLoc();
+  for (OpOperand *input : generic.getDpsInputOperands()) {
+    if (!isUsed(generic, *input) || Access::of(*input))
+      continue;
+    SmallVector<Value> loops;
+    for (unsigned loop = 0; loop < generic.getNumLoops(); ++loop)
+      loops.push_back(linalg::IndexOp::create(builder, location, loop));
+    auto indices = affine::expandAffineMap(
+        builder, location, generic.getMatchingIndexingMap(input), loops);
+    if (!indices)
+      continue;
+    generic.getMatchingBlockArgument(input).replaceAllUsesWith(
+        tensor::ExtractOp::create(builder, location, input->get(), *indices));
+    changed = true;
+  }
+  return changed ? rebuild(generic) : generic;
+}
+
+/// The row-major position that a tensor.extract reads, as a linear function of
+/// the loops plus multiples of values that are computed some other way.
+class ExtractPosition {
+public:
+  ExtractPosition(linalg::GenericOp generic, tensor::ExtractOp extract)
+      : generic(generic), extract(extract), builder(generic),
+        extents(generic.getStaticLoopRanges()),
+        linear{0, Shape(extents.size())}, indexedLoops(extents.size()) {
+    for (auto [index, stride] : llvm::zip(
+             extract.getIndices(),
+             StridedLayout::rowMajor(shapeOf(extract.getTensor())).strides))
+      decompose(index, stride);
+  }
+
+  /// Returns the generic with the extract replaced by an input, or null.
+  linalg::GenericOp hoist() {
+    for (auto [value, scale] : computed)
+      if (!traceDependences(value))
+        return {};
+    return computed.empty() ? hoistAsView() : hoistAsGather();
+  }
+
+private:
+  void decompose(Value value, int64_t scale) {
+    Operation *op = value.getDefiningOp();
+    if (std::optional<int64_t> constant = getConstantIntValue(value)) {
+      linear.constant += scale * *constant;
+    } else if (auto index = dyn_cast_or_null<linalg::IndexOp>(op)) {
+      linear.coefficients[index.getDim()] += scale;
+    } else if (isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op)) {
+      decompose(op->getOperand(0), scale);
+      decompose(op->getOperand(1), isa<arith::AddIOp>(op) ? scale : -scale);
+    } else if (auto factor = isa_and_nonnull<arith::MulIOp>(op)
+                                 ? getConstantIntValue(op->getOperand(1))
+                                 : std::nullopt) {
+      decompose(op->getOperand(0), scale * *factor);
+    } else {
+      computed.emplace_back(value, scale);
+    }
+  }
+
+  /// Collects what computes `value`, and the loops that it varies with. Fails
+  /// if it cannot be computed ahead of the generic.
+  bool traceDependences(Value value) {
+    if (!slice.insert(value).second)
+      return true;
+    if (auto argument = dyn_cast<BlockArgument>(value)) {
+      if (argument.getOwner() != generic.getBody())
+        return false;
+      OpOperand *operand = generic.getMatchingOpOperand(argument);
+      indexedLoops |=
+          ~getUnusedDimsBitVector(generic.getMatchingIndexingMap(operand));
+      return generic.isDpsInput(operand);
+    }
+    Operation *op = value.getDefiningOp();
+    if (auto index = dyn_cast<linalg::IndexOp>(op))
+      indexedLoops.set(index.getDim());
+    return op->getNumRegions() == 0 && !isa<tensor::ExtractOp>(op) &&
+           llvm::all_of(op->getOperands(), [&](Value operand) {
+             return traceDependences(operand);
+           });
+  }
+
+  /// The loops along which the position moves, other than the indexed ones.
+  Shape movingLoops() const {
+    Shape loops;
+    for (auto [loop, stride] : llvm::enumerate(linear.coefficients))
+      if (stride != 0 && extents[loop] > 1 && !indexedLoops.test(loop))
+        loops.push_back(static_cast<int64_t>(loop));
+    return loops;
+  }
+
+  static Shape pick(ArrayRef<int64_t> values, ArrayRef<int64_t> loops) {
+    return llvm::map_to_vector<6>(loops, [&](int64_t l) { return values[l]; });
+  }
+
+  linalg::GenericOp replaceBy(Value tensor, ArrayRef<int64_t> loops) {
+    return rebuild(
+        generic, extract, tensor,
+        GenericBuilder(builder, generic.getLoc(), extents).mapOfLoops(loops));
+  }
+
+  linalg::GenericOp hoistAsView() {
+    Shape loops = movingLoops();
+    StridedLayout layout = {linear.constant, pick(extents, loops),
+                            pick(linear.coefficients, loops)};
+    std::optional<StridedLayout> inBounds =
+        layout.over(StridedLayout::rowMajor(shapeOf(extract.getTensor())));
+    if (!inBounds)
+      return hoistAsGather();
+    return replaceBy(
+        createView(builder, generic.getLoc(), extract.getTensor(), layout),
+        loops);
+  }
+
+  linalg::GenericOp hoistAsGather() {
+    for (auto [loop, stride] : llvm::enumerate(linear.coefficients))
+      if (stride < 0 || (stride > 0 && computed.empty()))
+        indexedLoops.set(loop);
+    Shape loops(llvm::to_vector_of<int64_t>(indexedLoops.set_bits()));
+    Shape sliceLoops = movingLoops();
+    Value offsets = computeOffsets(loops);
+
+    Location location = generic.getLoc();
+    Shape shape = {productOf(shapeOf(offsets))};
+    offsets = createReshape(builder, location, offsets, shape);
+    llvm::append_range(shape, pick(extents, sliceLoops));
+    Value gathered = kernel::GatherOp::create(
+        builder, location, RankedTensorType::get(shape, extract.getType()),
+        extract.getTensor(), offsets, pick(linear.coefficients, sliceLoops));
+    llvm::append_range(loops, sliceLoops);
+    return replaceBy(
+        createReshape(builder, location, gathered, pick(extents, loops)),
+        loops);
+  }
+
+  Value computeOffsets(ArrayRef<int64_t> loops) {
+    Location location = generic.getLoc();
+    GenericBuilder offsets(builder, location, pick(extents, loops));
+    SmallVector<std::pair<Value, size_t>> arguments;
+    for (OpOperand *input : generic.getDpsInputOperands())
+      if (Value argument = generic.getMatchingBlockArgument(input);
+          slice.contains(argument))
+        arguments.emplace_back(
+            argument,
+            offsets.addInput(input->get(),
+                             compressDims(generic.getMatchingIndexingMap(input),
+                                          ~indexedLoops)));
+    offsets.addFreshOutput(builder.getI64Type(), offsets.identity());
+
+    auto body = [&](OpBuilder &inner, ValueRange inputs, ValueRange) {
+      Scalars s(inner, location);
+      auto indexOf = [&](int64_t loop) -> Value {
+        return linalg::IndexOp::create(inner, location,
+                                       llvm::find(loops, loop) - loops.begin());
+      };
+      IRMapping mapping;
+      for (auto [argument, position] : arguments)
+        mapping.map(argument, inputs[position]);
+      for (Operation &op : *generic.getBody()) {
+        if (llvm::none_of(op.getResults(),
+                          [&](Value value) { return slice.contains(value); }))
+          continue;
+        if (auto index = dyn_cast<linalg::IndexOp>(op))
+          mapping.map(index.getResult(), indexOf(index.getDim()));
+        else
+          inner.clone(op, mapping);
+      }
+      Value sum = s.index(linear.constant);
+      for (auto [value, scale] : computed)
+        sum = s.add(sum, s.mul(mapping.lookup(value), scale));
+      for (int64_t loop : loops)
+        if (linear.coefficients[loop] != 0)
+          sum = s.add(sum, s.mul(indexOf(loop), linear.coefficients[loop]));
+      return SmallVector<Value>{
+          s.make<arith::IndexCastOp>(inner.getI64Type(), sum)};
+    };
+    return offsets.build(body).getResult(0);
+  }
+
+  linalg::GenericOp generic;
+  tensor::ExtractOp extract;
+  OpBuilder builder;
+  Shape extents;
+  LinearIndex linear;
+  SmallVector<std::pair<Value, int64_t>> computed;
+  DenseSet<Value> slice;
+  llvm::SmallBitVector indexedLoops;
+};
+
+linalg::GenericOp hoistFirstExtract(linalg::GenericOp generic) {
+  auto extracts = generic.getBody()->getOps<tensor::ExtractOp>();
+  return extracts.empty() ? nullptr
+                          : ExtractPosition(generic, *extracts.begin()).hoist();
+}
+
+struct ExtractGathers : impl::ExtractGathersBase<ExtractGathers> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    if (!entry)
+      return signalPassFailure();
+    for (auto generic : llvm::to_vector(entry.getOps<linalg::GenericOp>())) {
+      generic = spellOutIrregularInputs(generic);
+      while (linalg::GenericOp next = hoistFirstExtract(generic))
+        generic = next;
+      OpBuilder builder(generic);
+      if (Value view = createViewForCopy(builder, generic))
+        generic.getResult(0).replaceAllUsesWith(view);
+    }
+    eraseDeadOps(entry.front());
+  }
+};
+
+} // namespace
+} // namespace tpuc

@@ -1,0 +1,238 @@
+#include "compiler/Passes.h"
+#include "compiler/Scalars.h"
+#include "compiler/graph/Access.h"
+#include "compiler/graph/GenericBuilder.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_FUSEELEMENTWISE
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+constexpr int64_t maxBodyOps = 160;
+/// An iota or a mask of about this size is cheaper to recompute than to load.
+constexpr int64_t maxRecomputedOps = 8;
+
+int64_t countOps(linalg::GenericOp generic) {
+  return llvm::count_if(
+      generic.getBody()->without_terminator(),
+      [](Operation &op) { return !isa<arith::ConstantOp>(op); });
+}
+
+SmallVector<OpOperand *> usedInputsOf(linalg::GenericOp generic) {
+  return llvm::filter_to_vector(
+      generic.getDpsInputOperands(),
+      [&](OpOperand *in) { return isUsed(generic, *in); });
+}
+
+/// Whether computing the producer's elements wherever the consumer reads them
+/// is no more work than computing them once and moving them.
+bool isProfitable(linalg::GenericOp producer, linalg::GenericOp consumer) {
+  SmallVector<OpOperand *> inputs = usedInputsOf(producer);
+  Value result = producer.getResult(0);
+  if (inputs.empty() && countOps(producer) <= maxRecomputedOps)
+    return true;
+  if (productOf(consumer.getStaticLoopRanges()) > productOf(shapeOf(result)))
+    return false;
+  if (inputs.size() == 1 && countOps(producer) == 1 &&
+      elementBytesOf(inputs[0]->get().getType()) <
+          elementBytesOf(result.getType()))
+    return true;
+  bool shared = false;
+  forEachUse(result, [&](OpOperand &use) {
+    shared |= use.getOwner() != consumer || consumer.isDpsInit(&use);
+  });
+  return !shared;
+}
+
+/// One producer, re-expressed in the loops of one consumer.
+class Fusion {
+public:
+  static std::optional<Fusion> of(linalg::GenericOp consumer, OpOperand &use,
+                                  size_t maxInputs) {
+    std::optional<Access> access = Access::of(use);
+    auto producer =
+        access ? access->base.getDefiningOp<linalg::GenericOp>() : nullptr;
+    if (!producer || !access->isPlain() || producer.getNumResults() != 1 ||
+        !producer.getIndexingMapsArray().back().isPermutation() ||
+        isUsed(producer, *producer.getDpsInitOperand(0)) ||
+        !isRegular(producer) || !isProfitable(producer, consumer))
+      return std::nullopt;
+    size_t addedInputs = usedInputsOf(producer).size();
+    if ((addedInputs > 1 &&
+         addedInputs + usedInputsOf(consumer).size() - 1 > maxInputs) ||
+        (countOps(producer) > 0 && countOps(consumer) > 0 &&
+         countOps(producer) + countOps(consumer) > maxBodyOps))
+      return std::nullopt;
+    Fusion fusion(consumer, use, producer);
+    return fusion.translate(*access) ? std::optional(fusion) : std::nullopt;
+  }
+
+  linalg::GenericOp apply() {
+    OpBuilder builder(consumer);
+    GenericBuilder fused(builder, consumer.getLoc(), extents);
+    DenseMap<OpOperand *, size_t> positions;
+    for (OpOperand *input : usedInputsOf(consumer))
+      if (input != use)
+        positions[input] = add(builder, fused, *input);
+    for (const auto &[input, view] : views)
+      positions[input] = add(builder, fused, view);
+    for (OpOperand &init : consumer.getDpsInitsMutable())
+      fused.addOutput(init.get(), consumer.getMatchingIndexingMap(&init));
+
+    linalg::GenericOp result = fused.build([&](OpBuilder &inner,
+                                               ValueRange inputs,
+                                               ValueRange outputs) {
+      auto argumentsOf = [&](linalg::GenericOp generic) {
+        return llvm::map_to_vector(
+            generic.getDpsInputOperands(), [&](OpOperand *input) {
+              auto position = positions.find(input);
+              return position == positions.end() ? Value()
+                                                 : inputs[position->second];
+            });
+      };
+      Value element =
+          cloneBody(inner, producer, argumentsOf(producer), [&](unsigned loop) {
+            return buildIndex(inner, loop);
+          }).front();
+      SmallVector<Value> arguments = argumentsOf(consumer);
+      arguments[use->getOperandNumber()] = element;
+      llvm::append_range(arguments, outputs);
+      return cloneBody(inner, consumer, arguments);
+    });
+    // A copy has no meaning of its own to name the result by.
+    if (countOps(consumer) == 0 && countOps(producer) > 0)
+      result->setLoc(producer.getLoc());
+    replaceOp(consumer, result.getResults());
+    return result;
+  }
+
+private:
+  Fusion(linalg::GenericOp consumer, OpOperand &use, linalg::GenericOp producer)
+      : consumer(consumer), producer(producer), use(&use),
+        extents(consumer.getStaticLoopRanges()) {}
+
+  /// Finds the producer's inputs and loop indices as strided functions of the
+  /// consumer's loops.
+  bool translate(const Access &access) {
+    StridedLayout read = access.layoutOver(extents);
+    AffineMap resultMap = producer.getIndexingMapsArray().back();
+    Shape producerExtents(producer.getStaticLoopRanges());
+    auto compose = [&](StridedLayout overLoops) {
+      overLoops.shape = Shape(shapeOf(producer.getResult(0)));
+      overLoops.strides =
+          Shape(applyPermutationMap<int64_t>(resultMap, overLoops.strides));
+      return read.over(overLoops);
+    };
+
+    for (OpOperand *input : usedInputsOf(producer)) {
+      std::optional<Access> source = Access::of(*input);
+      std::optional<StridedLayout> layout =
+          source && !source->padding
+              ? compose(source->layoutOver(producerExtents))
+              : std::nullopt;
+      if (!layout)
+        return false;
+      views.emplace_back(input, View{source->base, *layout});
+    }
+    return !producer
+                .walk([&](linalg::IndexOp index) {
+                  StridedLayout unit = {0, {}, Shape(producerExtents.size())};
+                  unit.strides[index.getDim()] = 1;
+                  std::optional<StridedLayout> layout = compose(unit);
+                  if (!layout)
+                    return WalkResult::interrupt();
+                  indices[index.getDim()] = *layout;
+                  return WalkResult::advance();
+                })
+                .wasInterrupted();
+  }
+
+  Value buildIndex(OpBuilder &builder, unsigned producerLoop) {
+    Scalars s(builder, producer.getLoc());
+    const StridedLayout &layout = indices[producerLoop];
+    Value index = s.index(layout.offset);
+    for (auto [loop, stride] : llvm::enumerate(layout.strides))
+      if (stride != 0)
+        index = s.add(
+            s.mul(linalg::IndexOp::create(builder, s.location, loop), stride),
+            index);
+    return index;
+  }
+
+  /// Inputs that read the same elements become one, however they were written.
+  size_t add(OpBuilder &builder, GenericBuilder &fused, const View &view) {
+    for (auto &[known, position] : added)
+      if (known.base == view.base &&
+          known.layout.offset == view.layout.offset &&
+          known.layout.strides == view.layout.strides)
+        return position;
+    StridedLayout layout = {view.layout.offset};
+    Shape loops;
+    for (auto [loop, stride] : llvm::enumerate(view.layout.strides)) {
+      if (stride == 0)
+        continue;
+      loops.push_back(static_cast<int64_t>(loop));
+      layout.shape.push_back(extents[loop]);
+      layout.strides.push_back(stride);
+    }
+    size_t position = fused.addInput(
+        createView(builder, consumer.getLoc(), view.base, layout),
+        fused.mapOfLoops(loops));
+    added.emplace_back(view, position);
+    return position;
+  }
+
+  size_t add(OpBuilder &builder, GenericBuilder &fused, OpOperand &input) {
+    std::optional<Access> access = Access::of(input);
+    if (access && access->isPlain())
+      return add(builder, fused,
+                 View{access->base, access->layoutOver(extents)});
+    return fused.addInput(input.get(), consumer.getMatchingIndexingMap(&input));
+  }
+
+  linalg::GenericOp consumer, producer;
+  OpOperand *use;
+  Shape extents;
+  SmallVector<std::pair<OpOperand *, View>> views;
+  std::map<uint64_t, StridedLayout> indices;
+  SmallVector<std::pair<View, size_t>> added;
+};
+
+linalg::GenericOp fuseOneProducer(linalg::GenericOp consumer,
+                                  size_t maxInputs) {
+  for (OpOperand *input : usedInputsOf(consumer))
+    if (std::optional<Fusion> fusion = Fusion::of(consumer, *input, maxInputs))
+      return fusion->apply();
+  return {};
+}
+
+struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    std::optional<Target> target = targetOf(getOperation());
+    if (!entry || !target)
+      return signalPassFailure();
+    // Each input needs a semaphore, and two buffers of at least a register.
+    int64_t smallestBlock = VmemLayout(*target, {}, 8).bytes;
+    auto maxInputs = static_cast<size_t>(std::max<int64_t>(
+        2, std::min({int64_t{12}, target->dma.semaphores - 2,
+                     target->vector.registers / 4,
+                     target->kernelBudgetBytes() / (2 * smallestBlock) - 2})));
+
+    // Fusion erases only ops before the consumer.
+    for (Operation &op : llvm::make_early_inc_range(entry.front())) {
+      auto consumer = dyn_cast<linalg::GenericOp>(op);
+      if (!consumer || op.hasAttr(attr::matrix) || !isRegular(consumer))
+        continue;
+      while (consumer)
+        consumer = fuseOneProducer(consumer, maxInputs);
+    }
+    for (auto generic : entry.getOps<linalg::GenericOp>())
+      eraseDeadOps(*generic.getBody());
+    eraseDeadOps(entry.front());
+  }
+};
+
+} // namespace
+} // namespace tpuc

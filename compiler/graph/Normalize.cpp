@@ -1,0 +1,444 @@
+#include "compiler/Locations.h"
+#include "compiler/Passes.h"
+#include "compiler/Scalars.h"
+#include "compiler/graph/Access.h"
+#include "compiler/graph/GenericBuilder.h"
+
+#include "mlir/Dialect/Affine/Utils.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_NORMALIZE
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+bool isTensor(Type type) { return isa<RankedTensorType>(type); }
+
+/// Computes both sides of a branch and selects, which lanes can do, and which
+/// makes the time independent of the data. A read out of range gives zero.
+SmallVector<Value> flatten(OpBuilder &builder, scf::IfOp branch) {
+  bool isFlat = llvm::all_of(branch->getRegions(), [](Region &side) {
+    return llvm::all_of(side.getOps(), [](Operation &op) {
+      return op.getNumRegions() == 0 && isMemoryEffectFree(&op);
+    });
+  });
+  if (!isFlat || branch.getNumResults() == 0)
+    return {};
+  for (Block *side : {branch.thenBlock(), branch.elseBlock()})
+    branch->getBlock()->getOperations().splice(
+        Block::iterator(branch), side->getOperations(), side->begin(),
+        std::prev(side->end()));
+  SmallVector<Value> chosen;
+  for (auto [a, b] : llvm::zip(branch.thenYield().getOperands(),
+                               branch.elseYield().getOperands()))
+    chosen.push_back(
+        Scalars(builder, branch.getLoc()).select(branch.getCondition(), a, b));
+  return chosen;
+}
+
+/// Copies into a body the scalar computations that it captures, expands its
+/// affine ops, flattens its branches, and folds its constants.
+void closeBody(linalg::GenericOp generic) {
+  Region &region = generic.getRegion();
+  OpBuilder builder(generic.getContext());
+  for (bool changed = true; changed;) {
+    changed = false;
+    llvm::SetVector<Value> captured;
+    getUsedValuesDefinedAbove(region, captured);
+    for (Value value : captured) {
+      if (isTensor(value.getType()))
+        continue;
+      builder.setInsertionPointToStart(generic.getBody());
+      Operation *copy = builder.clone(*value.getDefiningOp());
+      replaceAllUsesInRegionWith(
+          value, copy->getResult(cast<OpResult>(value).getResultNumber()),
+          region);
+      changed = true;
+    }
+  }
+
+  region.walk([&](Operation *op) {
+    builder.setInsertionPoint(op);
+    SmallVector<Value> results;
+    if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
+      results = affine::expandAffineMap(builder, op->getLoc(),
+                                        apply.getAffineMap(), op->getOperands())
+                    .value_or(SmallVector<Value, 8>());
+    else if (auto branch = dyn_cast<scf::IfOp>(op))
+      results = flatten(builder, branch);
+    else if (op->getNumResults() > 0 && !op->hasTrait<OpTrait::ConstantLike>())
+      static_cast<void>(builder.tryFold(op, results));
+    if (!results.empty()) {
+      op->replaceAllUsesWith(results);
+      op->erase();
+    }
+  });
+  eraseDeadOps(*generic.getBody());
+}
+
+/// Rewrites one op of the entry, whose operands are already in normal form.
+class OpNormalizer {
+public:
+  using Results = FailureOr<SmallVector<Value>>;
+
+  explicit OpNormalizer(Operation *op)
+      : op(op), builder(op), location(namedLocationOf(op)) {}
+
+  /// Returns no values if the op stays.
+  Results run() {
+    if (op->getNumResults() == 1 && isTensor(op->getResult(0).getType()) &&
+        productOf(resultShape()) == 0 && !isa<tensor::EmptyOp>(op))
+      return one(
+          createEmpty(builder, location, resultShape(), resultElement()));
+    return llvm::TypeSwitch<Operation *, Results>(op)
+        .Case<linalg::LinalgOp, arith::ConstantOp, tensor::ExtractSliceOp,
+              tensor::InsertSliceOp, tensor::InsertOp, tensor::ConcatOp,
+              tensor::PadOp, tensor::FromElementsOp, tensor::GenerateOp>(
+            [&](auto typed) { return rewrite(typed); })
+        .Case<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp,
+              tensor::CastOp>([&](auto) {
+          return one(createReshape(builder, location, op->getOperand(0),
+                                   resultShape()));
+        })
+        .Case([&](tensor::SplatOp splat) {
+          return one(filledWith(splat.getInput(), resultShape()));
+        })
+        .Case<tensor::EmptyOp, tensor::ExtractOp, tensor::DimOp,
+              affine::AffineApplyOp, func::ReturnOp, kernel::ViewOp>(
+            [](auto) { return SmallVector<Value>(); })
+        .Default([&](auto) { return rewriteArithmetic(); });
+  }
+
+  Value filledWith(Value scalar, ArrayRef<int64_t> shape) {
+    return generate(shape, scalar.getType(),
+                    [&](const Scalars &, ValueRange) { return scalar; });
+  }
+
+private:
+  static Results one(Value value) { return SmallVector<Value>{value}; }
+  ArrayRef<int64_t> resultShape() const { return shapeOf(op->getResult(0)); }
+  Type resultElement() const { return getElementTypeOrSelf(op->getResult(0)); }
+  LogicalResult unsupported(StringRef detail = "") const {
+    return emitError(location, "unsupported operation '")
+           << op->getName() << "'" << detail;
+  }
+
+  Value generate(ArrayRef<int64_t> shape, Type element,
+                 function_ref<Value(const Scalars &, ValueRange)> elementAt) {
+    Value tensor = createMap(
+        builder, location, shape, element, {},
+        [&](OpBuilder &inner, ValueRange) {
+          SmallVector<Value> index;
+          for (size_t dim = 0; dim < shape.size(); ++dim)
+            index.push_back(linalg::IndexOp::create(inner, location, dim));
+          return elementAt(Scalars(inner, location), index);
+        });
+    closeBody(tensor.getDefiningOp<linalg::GenericOp>());
+    return tensor;
+  }
+
+  /// Scalar arithmetic stays, for `closeBody` to copy to where it is used.
+  Results rewriteArithmetic() {
+    if (!isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
+            op->getDialect()))
+      return unsupported();
+    if (llvm::none_of(op->getResultTypes(), isTensor))
+      return SmallVector<Value>();
+    if (op->getNumResults() != 1 ||
+        !llvm::all_of(op->getOperandTypes(), isTensor))
+      return unsupported();
+    return one(createMap(builder, location, resultShape(), resultElement(),
+                         op->getOperands(),
+                         [&](OpBuilder &inner, ValueRange x) {
+                           Operation *scalar = inner.clone(*op);
+                           scalar->setOperands(x);
+                           scalar->getResult(0).setType(resultElement());
+                           return scalar->getResult(0);
+                         }));
+  }
+
+  Results rewrite(arith::ConstantOp constant) {
+    if (TypedAttr splat = findSplat(constant))
+      return one(createSplat(builder, location, resultShape(), splat));
+    return SmallVector<Value>();
+  }
+
+  Results rewrite(tensor::GenerateOp source) {
+    return one(generate(resultShape(), resultElement(),
+                        [&](const Scalars &s, ValueRange index) {
+                          IRMapping mapping;
+                          Block &body = source.getBody().front();
+                          mapping.map(body.getArguments(), index);
+                          for (Operation &step : body.without_terminator())
+                            s.builder.clone(step, mapping);
+                          return mapping.lookupOrDefault(
+                              body.back().getOperand(0));
+                        }));
+  }
+
+  Results rewrite(tensor::FromElementsOp source) {
+    Shape strides = StridedLayout::rowMajor(resultShape()).strides;
+    return one(generate(
+        resultShape(), resultElement(),
+        [&](const Scalars &s, ValueRange index) {
+          Value flat = s.index(0);
+          for (auto [position, stride] : llvm::zip(index, strides))
+            flat = s.add(flat, s.mul(position, stride));
+          Value chosen = source.getElements().front();
+          for (auto [i, element] : llvm::enumerate(source.getElements()))
+            chosen = s.select(s.equals(flat, static_cast<int64_t>(i)), element,
+                              chosen);
+          return chosen;
+        }));
+  }
+
+  /// A slice of a tensor: its static part, and the rest of its offset.
+  struct Slice {
+    StridedLayout layout;
+    SmallVector<std::pair<Value, int64_t>> scaledOffsets;
+  };
+
+  /// The layout has the shape of `part`, which may lack dimensions of size 1.
+  static std::optional<Slice> sliceOf(OffsetSizeAndStrideOpInterface slice,
+                                      Value whole, Value part) {
+    Slice result;
+    result.layout.shape = Shape(shapeOf(part));
+    result.layout.strides = Shape(shapeOf(part).size());
+    size_t partDim = 0;
+    for (auto [offset, size, step, stride] :
+         llvm::zip(slice.getMixedOffsets(), slice.getMixedSizes(),
+                   slice.getMixedStrides(),
+                   StridedLayout::rowMajor(shapeOf(whole)).strides)) {
+      std::optional<int64_t> knownStep = getConstantIntValue(step);
+      if (!knownStep)
+        return std::nullopt;
+      if (std::optional<int64_t> known = getConstantIntValue(offset))
+        result.layout.offset += *known * stride;
+      else
+        result.scaledOffsets.emplace_back(cast<Value>(offset), stride);
+      if (getConstantIntValue(size) == 1)
+        continue;
+      while (shapeOf(part)[partDim] == 1)
+        ++partDim;
+      result.layout.strides[partDim++] = *knownStep * stride;
+    }
+    return result;
+  }
+
+  Value offsetsOf(const Slice &slice) {
+    return generate(
+        {1}, builder.getI64Type(), [&](const Scalars &s, ValueRange) {
+          Value flat = s.index(slice.layout.offset);
+          for (auto [offset, stride] : slice.scaledOffsets)
+            flat = s.add(flat, s.mul(offset, stride));
+          return s.make<arith::IndexCastOp>(builder.getI64Type(), flat);
+        });
+  }
+
+  static Shape asOneSlice(ArrayRef<int64_t> shape) {
+    Shape slices = {1};
+    llvm::append_range(slices, shape);
+    return slices;
+  }
+
+  Results rewrite(tensor::ExtractSliceOp extract) {
+    Value source = extract.getSource();
+    std::optional<Slice> slice = sliceOf(extract, source, extract);
+    if (!slice)
+      return unsupported(" with a dynamic stride");
+    if (slice->scaledOffsets.empty())
+      return one(createView(builder, location, source, slice->layout));
+    Value gathered = kernel::GatherOp::create(
+        builder, location, extract.getType().clone(asOneSlice(resultShape())),
+        source, offsetsOf(*slice), slice->layout.strides);
+    return one(createReshape(builder, location, gathered, resultShape()));
+  }
+
+  Value insert(Value part, Value dest, const Slice &slice) {
+    if (productOf(shapeOf(part)) == 0)
+      return dest;
+    if (slice.scaledOffsets.empty())
+      return kernel::UpdateOp::create(builder, location, dest.getType(), part,
+                                      dest, slice.layout.offset,
+                                      slice.layout.strides);
+    return kernel::ScatterOp::create(
+        builder, location, dest.getType(),
+        createReshape(builder, location, part, asOneSlice(shapeOf(part))), dest,
+        offsetsOf(slice), slice.layout.strides);
+  }
+
+  Results rewrite(tensor::InsertSliceOp source) {
+    std::optional<Slice> slice =
+        sliceOf(source, source.getDest(), source.getSource());
+    if (!slice)
+      return unsupported(" with a dynamic stride");
+    return one(insert(source.getSource(), source.getDest(), *slice));
+  }
+
+  Results rewrite(tensor::InsertOp source) {
+    Slice slice;
+    for (auto [index, stride] :
+         llvm::zip(source.getIndices(),
+                   StridedLayout::rowMajor(resultShape()).strides))
+      slice.scaledOffsets.emplace_back(index, stride);
+    return one(
+        insert(filledWith(source.getScalar(), {}), source.getDest(), slice));
+  }
+
+  Results rewrite(tensor::ConcatOp concat) {
+    Value result =
+        createEmpty(builder, location, resultShape(), resultElement());
+    Slice slice = {StridedLayout::rowMajor(resultShape())};
+    for (Value input : concat.getInputs()) {
+      result = insert(input, result, slice);
+      slice.layout.offset += shapeOf(input)[concat.getDim()] *
+                             slice.layout.strides[concat.getDim()];
+    }
+    return one(result);
+  }
+
+  Results rewrite(tensor::PadOp pad) {
+    Value value = pad.getConstantPaddingValue();
+    std::optional<SmallVector<int64_t>> low =
+        getConstantIntValues(pad.getMixedLowPad());
+    std::optional<SmallVector<int64_t>> high =
+        getConstantIntValues(pad.getMixedHighPad());
+    auto isNegative = [](int64_t edge) { return edge < 0; };
+    if (!value || !low || !high || llvm::any_of(*low, isNegative) ||
+        llvm::any_of(*high, isNegative))
+      return unsupported(" with varying or negative padding");
+    TypedAttr constant;
+    if (matchPattern(value, m_Constant(&constant)) &&
+        productOf(shapeOf(pad.getSource())) > 0) {
+      return one(
+          createPad(builder, location, pad.getSource(), *low, *high, constant));
+    }
+    Slice slice = {StridedLayout::rowMajor(resultShape())};
+    slice.layout.offset = linearize(*low, slice.layout.strides);
+    return one(
+        insert(pad.getSource(), filledWith(value, resultShape()), slice));
+  }
+
+  /// Drops the dimensions of size 1 that a result indexes by a constant.
+  std::pair<Value, AffineMap> squeeze(Value init, AffineMap map) {
+    Shape shape;
+    SmallVector<AffineExpr> indices;
+    for (auto [extent, index] : llvm::zip(shapeOf(init), map.getResults())) {
+      if (extent == 1 && isa<AffineConstantExpr>(index))
+        continue;
+      shape.push_back(extent);
+      indices.push_back(index);
+    }
+    return {createReshape(builder, location, init, shape),
+            AffineMap::get(map.getNumDims(), 0, indices, map.getContext())};
+  }
+
+  Results rewrite(linalg::LinalgOp source) {
+    if (!source.hasPureTensorSemantics() || source.getNumDpsInits() == 0)
+      return unsupported(" on memrefs");
+    Shape extents(source.getStaticLoopRanges());
+    if (productOf(extents) == 0)
+      return SmallVector<Value>(source.getDpsInits());
+
+    // Each argument of the old body is a scalar, a new input or a new output.
+    GenericBuilder generic(builder, location, extents);
+    DenseMap<OpOperand *, size_t> inputs;
+    SmallVector<OpOperand *> operands = source.getOpOperandsMatchingBBargs();
+    for (OpOperand &operand : source->getOpOperands()) {
+      Value value = operand.get();
+      AffineMap map = source.getMatchingIndexingMap(&operand);
+      bool isRead = llvm::is_contained(operands, &operand) &&
+                    source.payloadUsesValueFromOperand(&operand);
+      if (source.isDpsInit(&operand)) {
+        std::tie(value, map) = squeeze(value, map);
+        if (map.isPermutation())
+          generic.addFreshOutput(getElementTypeOrSelf(value), map);
+        else
+          generic.addOutput(value, map);
+        isRead &= map.isPermutation();
+      }
+      if (isRead && isTensor(value.getType()))
+        inputs[&operand] = generic.addInput(value, map);
+    }
+    linalg::GenericOp result = generic.build([&](OpBuilder &inner,
+                                                 ValueRange elements,
+                                                 ValueRange outputs) {
+      auto arguments = llvm::map_to_vector(operands, [&](OpOperand *operand) {
+        if (auto input = inputs.find(operand); input != inputs.end())
+          return elements[input->second];
+        return source.isDpsInit(operand)
+                   ? outputs[source.getTiedOpResult(operand).getResultNumber()]
+                   : operand->get();
+      });
+      return cloneBody(inner, source, arguments);
+    });
+    copyMarks(op, result);
+    closeBody(result);
+
+    SmallVector<Value> results(result.getResults());
+    if (Value view = createViewForCopy(builder, result))
+      results = {view};
+    for (auto [value, original] : llvm::zip(results, op->getResults()))
+      value = createReshape(builder, location, value, shapeOf(original));
+    return results;
+  }
+
+  Operation *op;
+  OpBuilder builder;
+  Location location;
+};
+
+/// Scalars enter and leave the program as tensors of rank 0.
+void boxScalarArguments(func::FuncOp entry) {
+  OpBuilder builder = OpBuilder::atBlockBegin(&entry.front());
+  for (BlockArgument argument : entry.getArguments()) {
+    if (isTensor(argument.getType()))
+      continue;
+    argument.setType(RankedTensorType::get({}, argument.getType()));
+    auto scalar =
+        tensor::ExtractOp::create(builder, argument.getLoc(), argument, {});
+    argument.replaceAllUsesExcept(scalar, scalar);
+  }
+}
+
+LogicalResult decomposeAggregates(Block &body) {
+  for (auto op :
+       llvm::to_vector(body.getOps<linalg::AggregatedOpInterface>())) {
+    OpBuilder builder(op);
+    FailureOr<SmallVector<Value>> results = op.decomposeOperation(builder);
+    if (failed(results))
+      return op.emitOpError("cannot be decomposed");
+    op->replaceAllUsesWith(*results);
+    op->erase();
+  }
+  return success();
+}
+
+struct Normalize : impl::NormalizeBase<Normalize> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    if (!entry || failed(decomposeAggregates(entry.front())))
+      return signalPassFailure();
+    Block &body = entry.front();
+    boxScalarArguments(entry);
+    for (Operation &op : llvm::make_early_inc_range(body)) {
+      OpNormalizer::Results results = OpNormalizer(&op).run();
+      if (failed(results))
+        return signalPassFailure();
+      if (!results->empty()) {
+        op.replaceAllUsesWith(*results);
+        op.erase();
+      }
+    }
+    Operation *terminator = body.getTerminator();
+    for (OpOperand &result : terminator->getOpOperands())
+      if (!isTensor(result.get().getType()))
+        result.set(OpNormalizer(terminator).filledWith(result.get(), {}));
+    entry.setType(FunctionType::get(&getContext(), body.getArgumentTypes(),
+                                    terminator->getOperandTypes()));
+    eraseDeadOps(body);
+  }
+};
+
+} // namespace
+} // namespace tpuc

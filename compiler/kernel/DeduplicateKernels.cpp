@@ -1,0 +1,48 @@
+#include "compiler/Passes.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_DEDUPLICATEKERNELS
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+bool areEqual(kernel::FuncOp a, kernel::FuncOp b) {
+  return llvm::all_of(
+      llvm::zip(a->getRegions(), b->getRegions()), [](auto pair) {
+        auto &[first, second] = pair;
+        return OperationEquivalence::isRegionEquivalentTo(
+            &first, &second, OperationEquivalence::IgnoreLocations);
+      });
+}
+
+struct DeduplicateKernels : impl::DeduplicateKernelsBase<DeduplicateKernels> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    using Header = std::tuple<Attribute, Attribute, Attribute>;
+    DenseMap<Header, SmallVector<kernel::FuncOp>> kept;
+    DenseMap<StringAttr, StringAttr> replacements;
+    for (auto function :
+         llvm::make_early_inc_range(module.getOps<kernel::FuncOp>())) {
+      SmallVector<kernel::FuncOp> &alike =
+          kept[{function.getGridAttr(), function.getBlocksAttr(),
+                function.getHomesAttr()}];
+      auto *equal = llvm::find_if(alike, [&](kernel::FuncOp other) {
+        return areEqual(function, other);
+      });
+      if (equal == alike.end()) {
+        alike.push_back(function);
+        continue;
+      }
+      replacements[function.getSymNameAttr()] = equal->getSymNameAttr();
+      function.erase();
+    }
+    module.walk([&](kernel::LaunchOp launch) {
+      if (StringAttr name =
+              replacements.lookup(launch.getCalleeAttr().getAttr()))
+        launch.setCallee(name);
+    });
+  }
+};
+
+} // namespace
+} // namespace tpuc

@@ -1,0 +1,152 @@
+#include "compiler/kernel/KernelBuilder.h"
+
+#include "compiler/Passes.h"
+
+namespace tpuc {
+
+using kernel::Role;
+
+Value KernelBuilder::Step::indexOf(int64_t dim) const {
+  const auto *found = llvm::find(kernel.gridDims, dim);
+  return found == kernel.gridDims.end()
+             ? scalars.index(0)
+             : arguments[found - kernel.gridDims.begin()];
+}
+
+Value KernelBuilder::Step::start(int64_t dim) const {
+  return scalars.mul(indexOf(dim), kernel.sizes[dim]);
+}
+
+OpFoldResult KernelBuilder::Step::size(int64_t dim) const {
+  int64_t extent = kernel.extents[dim], full = kernel.sizes[dim];
+  if (extent % full == 0)
+    return scalars.builder.getIndexAttr(full);
+  return scalars.min(scalars.sub(scalars.index(extent), start(dim)), full);
+}
+
+Value KernelBuilder::Step::isFirst(ArrayRef<int64_t> dims) const {
+  Value all = scalars.boolean(true);
+  for (int64_t dim : dims)
+    all = scalars.both(scalars.equals(indexOf(dim), 0), all);
+  return all;
+}
+
+Value KernelBuilder::Step::isLast(ArrayRef<int64_t> dims) const {
+  Value all = scalars.boolean(true);
+  for (int64_t dim : dims)
+    all = scalars.both(scalars.equals(indexOf(dim), (kernel.extents[dim] - 1) /
+                                                        kernel.sizes[dim]),
+                       all);
+  return all;
+}
+
+Value KernelBuilder::Step::block(size_t operand) const {
+  Value whole = arguments[kernel.gridDims.size() +
+                          (llvm::find(kernel.argumentOrder, operand) -
+                           kernel.argumentOrder.begin())];
+  OpBuilder &builder = scalars.builder;
+  SmallVector<OpFoldResult> sizes;
+  for (const Axis &axis : kernel.operands[operand].axes)
+    sizes.push_back(axis.plain ? size(axis.loop())
+                               : builder.getIndexAttr(axis.span(kernel.sizes)));
+  if (llvm::all_of(sizes, llvm::IsaPred<Attribute>))
+    return whole;
+  return memref::SubViewOp::create(
+      builder, scalars.location, whole,
+      SmallVector<OpFoldResult>(sizes.size(), builder.getIndexAttr(0)), sizes,
+      SmallVector<OpFoldResult>(sizes.size(), builder.getIndexAttr(1)));
+}
+
+KernelBuilder::KernelBuilder(const Target &target, Location location,
+                             ArrayRef<int64_t> extents,
+                             const Blocking &blocking)
+    : target(target), location(location), extents(extents),
+      sizes(blocking.sizes) {
+  llvm::copy_if(blocking.order, std::back_inserter(gridDims),
+                [&](int64_t dim) { return sizes[dim] < extents[dim]; });
+}
+
+size_t KernelBuilder::addBlocked(Role role, Value tensor, Type element,
+                                 const Access &access, int64_t buffers) {
+  Builder builder(location.getContext());
+  Shape shape, viewSizes, viewStrides;
+  for (const Axis &axis : access.axes) {
+    shape.push_back(axis.span(sizes));
+    viewSizes.push_back(axis.size);
+    viewStrides.push_back(axis.stride);
+  }
+  auto block =
+      role == Role::Scratch
+          ? builder.getAttr<kernel::BlockAttr>(role, buffers, 0, nullptr,
+                                               nullptr, nullptr)
+          : builder.getAttr<kernel::BlockAttr>(
+                role, buffers, access.offset,
+                builder.getDenseI64ArrayAttr(viewSizes),
+                builder.getDenseI64ArrayAttr(viewStrides), access.padding);
+  operands.push_back(
+      {tensor, block, vmemBlockType(target, shape, element), access.axes});
+  return operands.size() - 1;
+}
+
+size_t KernelBuilder::addWhole(Role role, Value tensor) {
+  operands.push_back(
+      {tensor,
+       kernel::BlockAttr::get(location.getContext(), role, 0, 0, {}, {}, {}),
+       MemRefType::get(shapeOf(tensor), getElementTypeOrSelf(tensor))});
+  return operands.size() - 1;
+}
+
+void KernelBuilder::buildPositions(OpBuilder &builder, Region &region) const {
+  Block *block = builder.createBlock(
+      &region, {}, SmallVector<Type>(gridDims.size(), builder.getIndexType()),
+      SmallVector<Location>(gridDims.size(), location));
+  Scalars s(builder, location);
+  Step step(*this, s, block);
+  SmallVector<Value> positions;
+  for (int64_t operand : argumentOrder) {
+    for (const Axis &axis : operands[operand].axes) {
+      Value position = s.index(axis.start);
+      for (Axis::Term term : axis.terms)
+        position =
+            s.add(s.mul(step.start(term.loop), term.coefficient), position);
+      positions.push_back(position);
+    }
+  }
+  kernel::YieldOp::create(builder, location, positions);
+  eraseDeadOps(*block);
+}
+
+kernel::CallOp KernelBuilder::build(OpBuilder &builder, StringRef name,
+                                    function_ref<void(const Step &)> body) {
+  SmallVector<Attribute> blocks;
+  SmallVector<Type> types(gridDims.size(), builder.getIndexType());
+  std::array<SmallVector<Value>, 3> tensors;
+  for (Role role : {Role::Input, Role::Output, Role::Scratch}) {
+    for (auto [number, operand] : llvm::enumerate(operands)) {
+      if (operand.block.getRole() != role)
+        continue;
+      argumentOrder.push_back(static_cast<int64_t>(number));
+      blocks.push_back(operand.block);
+      types.push_back(operand.type);
+      tensors[static_cast<size_t>(role)].push_back(operand.tensor);
+    }
+  }
+  Shape grid = llvm::map_to_vector<6>(
+      gridDims, [&](int64_t dim) { return ceilDiv(extents[dim], sizes[dim]); });
+
+  OpBuilder inner(builder.getBlock()->getParentOp());
+  auto function = kernel::FuncOp::create(inner, location, name, grid,
+                                         builder.getArrayAttr(blocks), nullptr);
+  buildPositions(inner, function.getPositions());
+  Block *block =
+      inner.createBlock(&function.getBody(), {}, types,
+                        SmallVector<Location>(types.size(), location));
+  body(Step(*this, Scalars(inner, location), block));
+  kernel::YieldOp::create(inner, location, ValueRange());
+  eraseDeadOps(*block);
+  return kernel::CallOp::create(builder, location,
+                                ValueRange(tensors[1]).getTypes(),
+                                function.getSymName(), tensors[0], tensors[1]);
+}
+
+} // namespace tpuc

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "compiler/Scalars.h"
+#include "compiler/dialects/Kernel.h"
+#include "compiler/graph/Access.h"
+#include "compiler/kernel/Group.h"
+
+namespace tpuc {
+
+/// Builds a kernel.func over blocked dimensions, and its call.
+class KernelBuilder {
+public:
+  /// What the body knows of the grid step that it is in.
+  class Step {
+  public:
+    /// Where the step's block of a dimension starts, and how long it is.
+    Value start(int64_t dim) const;
+    OpFoldResult size(int64_t dim) const;
+    Value isFirst(ArrayRef<int64_t> dims) const;
+    Value isLast(ArrayRef<int64_t> dims) const;
+    /// An operand's memref, without what lies beyond the ends of its tensor.
+    Value block(size_t operand) const;
+
+    Scalars scalars;
+
+  private:
+    friend KernelBuilder;
+    Step(const KernelBuilder &kernel, Scalars scalars, Block *block)
+        : scalars(scalars), kernel(kernel), arguments(block->getArguments()) {}
+    Value indexOf(int64_t dim) const;
+
+    const KernelBuilder &kernel;
+    ValueRange arguments;
+  };
+
+  KernelBuilder(const Target &target, Location location,
+                ArrayRef<int64_t> extents, const Blocking &blocking);
+
+  /// These return the operand's number. `tensor` is an input, the destination
+  /// of an output, or null for scratch.
+  size_t addBlocked(kernel::Role role, Value tensor, Type element,
+                    const Access &access, int64_t buffers);
+  size_t addWhole(kernel::Role role, Value tensor);
+
+  /// Puts the kernel before the entry, and calls it at the builder. The call's
+  /// results are the outputs, in the order in which they were added.
+  kernel::CallOp build(OpBuilder &builder, StringRef name,
+                       function_ref<void(const Step &)> body);
+
+private:
+  struct Operand {
+    Value tensor;
+    kernel::BlockAttr block;
+    MemRefType type;
+    SmallVector<Axis, 4> axes;
+  };
+
+  void buildPositions(OpBuilder &builder, Region &region) const;
+
+  const Target &target;
+  Location location;
+  Shape extents, sizes;
+  Shape gridDims;
+  SmallVector<Operand, 4> operands;
+  Shape argumentOrder; ///< The operands: inputs, outputs, scratch.
+};
+
+} // namespace tpuc

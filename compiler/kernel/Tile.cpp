@@ -1,0 +1,117 @@
+#include "compiler/Passes.h"
+#include "compiler/kernel/Tiling.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_TILE
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+std::optional<Blocking> readBlocking(const Group &group) {
+  Operation *last = group.members.back().op;
+  auto sizes = last->getAttrOfType<DenseI64ArrayAttr>(attr::blocks);
+  auto order = last->getAttrOfType<DenseI64ArrayAttr>(attr::order);
+  if (!sizes || !order || sizes.size() != std::ssize(group.extents) ||
+      order.size() != sizes.size() || !isPermutationVector(order))
+    return std::nullopt;
+  bool accumulating = false;
+  for (int64_t dim : order.asArrayRef()) {
+    Group::DimKind kind = group.kinds[dim];
+    bool isCut = sizes[dim] < group.extents[dim];
+    if (sizes[dim] < 1 || sizes[dim] > group.extents[dim] ||
+        (isCut && kind == Group::DimKind::Whole) ||
+        (isCut && accumulating && kind == Group::DimKind::Parallel))
+      return std::nullopt;
+    accumulating |= isCut && kind == Group::DimKind::Accumulated;
+  }
+  return Blocking{Shape(sizes.asArrayRef()), Shape(order.asArrayRef())};
+}
+
+/// A group's call stands at its last member, which may be after views of an
+/// earlier member's result.
+void moveViewsAfterSources(Block &body) {
+  for (auto view : llvm::to_vector(body.getOps<kernel::ViewOp>()))
+    if (Operation *source = view.getSource().getDefiningOp())
+      view->moveAfter(source);
+}
+
+/// Drops what the calls have replaced. Members may use results of their own
+/// call, so they are not dead in order.
+void eraseReplacedOps(Block &body) {
+  SmallVector<Operation *> replaced;
+  for (Operation &op : body)
+    if (isa<linalg::GenericOp, kernel::UpdateOp, kernel::GatherOp,
+            kernel::ScatterOp, tensor::PadOp>(op))
+      replaced.push_back(&op);
+  for (Operation *op : replaced)
+    op->dropAllReferences();
+  for (auto view :
+       llvm::to_vector(llvm::reverse(body.getOps<kernel::ViewOp>())))
+    if (view.use_empty())
+      view.erase();
+  for (Operation *op : replaced)
+    op->erase();
+  moveViewsAfterSources(body);
+  eraseDeadOps(body);
+}
+
+/// Numbers the kernels in the order of their calls. One that only made a
+/// constant for others to start from has no call left.
+void keepCalledKernels(func::FuncOp entry) {
+  llvm::StringMap<kernel::FuncOp> uncalled;
+  for (auto function : entry->getBlock()->getOps<kernel::FuncOp>())
+    uncalled[function.getSymName()] = function;
+  for (auto [number, call] : llvm::enumerate(entry.getOps<kernel::CallOp>())) {
+    kernel::FuncOp function =
+        std::exchange(uncalled[call.getCallee()], nullptr);
+    function.setSymName("kernel" + std::to_string(number));
+    function->moveBefore(entry);
+    call.setCallee(function.getSymName());
+  }
+  for (auto &named : uncalled)
+    if (named.second)
+      named.second.erase();
+}
+
+struct Tile : impl::TileBase<Tile> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    std::optional<Target> target = targetOf(getOperation());
+    if (!entry || !target)
+      return signalPassFailure();
+    DenseMap<Operation *, SmallVector<linalg::GenericOp, 2>> groupEndingAt;
+    for (auto &members : collectGroups(entry.front()))
+      groupEndingAt[members.back()] = members;
+
+    // Last to first, so that each group still sees the producers that its
+    // blocks were chosen for.
+    size_t count = 0;
+    auto nextName = [&] { return "kernel" + std::to_string(count++); };
+    for (Operation *current : llvm::to_vector(
+             llvm::make_pointer_range(llvm::reverse(entry.front())))) {
+      Operation &op = *current;
+      if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
+        tileIndexedCopy(*target, &op, nextName());
+      ArrayRef<linalg::GenericOp> members = groupEndingAt[&op];
+      if (members.empty())
+        continue;
+      if (members.size() == 1 && !isRegular(members[0])) {
+        wrapIrregular(*target, members[0], nextName());
+        continue;
+      }
+      std::optional<Group> group = Group::of(members);
+      std::optional<Blocking> blocking =
+          group ? readBlocking(*group) : std::nullopt;
+      if (!group || !blocking) {
+        op.emitOpError("lacks block sizes and an order that suit its group");
+        return signalPassFailure();
+      }
+      tileGroup(*target, *group, *blocking, nextName());
+    }
+    eraseReplacedOps(entry.front());
+    keepCalledKernels(entry);
+  }
+};
+
+} // namespace
+} // namespace tpuc

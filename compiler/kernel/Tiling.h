@@ -1,0 +1,20 @@
+#pragma once
+
+/// Each replaces ops of the entry by a call of a new kernel named `name`.
+
+#include "compiler/kernel/Group.h"
+
+namespace tpuc {
+
+/// The members' results are left without uses.
+void tileGroup(const Target &target, const Group &group,
+               const Blocking &blocking, StringRef name);
+
+/// `op` is a kernel.gather or kernel.scatter.
+void tileIndexedCopy(const Target &target, Operation *op, StringRef name);
+
+/// The safety net: one step, in which the scalar unit works directly in HBM.
+void wrapIrregular(const Target &target, linalg::GenericOp generic,
+                   StringRef name);
+
+} // namespace tpuc

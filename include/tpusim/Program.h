@@ -1,0 +1,64 @@
+#pragma once
+
+#include "tpusim/Counters.h"
+#include "tpusim/Error.h"
+#include "tpusim/Tensor.h"
+
+#include <functional>
+
+namespace tpusim {
+
+struct Executable;
+
+struct TensorSpec {
+  std::string name;
+  TensorType type;
+};
+
+struct RunOptions {
+  /// Skips tensor data. The cycles are the same. Inputs are then optional, and
+  /// read only where they feed a branch or an extent.
+  bool timingOnly = false;
+  /// `KEY=VALUE` changes to the target, of settings that the code does not
+  /// depend on.
+  std::vector<std::string> settings;
+  /// A longer run ends with a fault. 0 means no bound.
+  int64_t maxCycles = 0;
+  /// Called now and then with the cycles so far. Returning false ends the run
+  /// with an `Error` of kind `Interrupted`.
+  std::function<bool(int64_t)> keepRunning;
+};
+
+struct Result {
+  /// In the order of `Program::outputs`; empty after a timing-only run.
+  std::vector<Tensor> outputs;
+  Counters counters;
+};
+
+/// A compiled program. It is immutable, and copies are cheap. Every function
+/// reports failure by throwing `Error`.
+class Program {
+public:
+  /// Maps a .tpux file.
+  static Program load(const std::filesystem::path &path);
+  /// `target` is a preset's name or a target file's path.
+  static Program assemble(std::string_view text, std::string_view target);
+
+  void save(const std::filesystem::path &path) const;
+  std::string disassemble() const;
+
+  std::string targetName() const;
+  std::vector<TensorSpec> inputs() const;
+  std::vector<TensorSpec> outputs() const;
+
+  /// `inputs` may also give or replace the program's constants, by name. Runs
+  /// on several threads take turns, since the SystemC kernel is global.
+  Result run(const NamedTensors &inputs, const RunOptions &options = {}) const;
+
+private:
+  explicit Program(Executable executable);
+
+  std::shared_ptr<const Executable> executable;
+};
+
+} // namespace tpusim

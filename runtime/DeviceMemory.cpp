@@ -1,0 +1,106 @@
+#include "runtime/DeviceMemory.h"
+
+#include "sim/arch/Errors.h"
+
+namespace tpusim {
+
+/// Buffers start far apart, so that an access beyond one finds no other.
+static constexpr int64_t addressAlignment = 1LL << 32;
+static constexpr int64_t allocationBytes = 512;
+
+static std::string listInputs(const Executable &executable) {
+  std::vector<std::string> inputs;
+  for (const Buffer &buffer : executable.buffers)
+    if (buffer.role == Buffer::Role::Input)
+      inputs.push_back(fmt::format("{}: {}", buffer.name, buffer.type.str()));
+  if (inputs.empty())
+    return "the program takes no inputs";
+  return fmt::format("the program takes {}", fmt::join(inputs, ", "));
+}
+
+static void checkInputs(const Executable &executable,
+                        const NamedTensors &inputs) {
+  std::map<std::string_view, const Buffer *> accepted;
+  for (const Buffer &buffer : executable.buffers)
+    if (!buffer.isWritable())
+      accepted[buffer.name] = &buffer;
+  for (const auto &[name, tensor] : inputs) {
+    auto buffer = accepted.find(name);
+    if (buffer == accepted.end())
+      throw badInput("there is no input named '{}'; {}", name,
+                     listInputs(executable));
+    if (tensor.type() != buffer->second->type)
+      throw badInput("input '{}' is {}, but must be {}", name,
+                     tensor.type().str(), buffer->second->type.str());
+  }
+}
+
+static std::optional<Tensor> contentsOf(const Executable &executable,
+                                        const Buffer &buffer,
+                                        const NamedTensors &inputs,
+                                        bool computeValues) {
+  if (auto input = inputs.find(buffer.name); input != inputs.end())
+    return input->second;
+  if (buffer.data)
+    return Tensor(buffer.type, buffer.data->bytes, buffer.data->owner);
+  if (!computeValues)
+    return std::nullopt;
+  if (buffer.role == Buffer::Role::Input)
+    throw badInput("input '{}' is missing; {}", buffer.name,
+                   listInputs(executable));
+  if (buffer.role == Buffer::Role::Constant)
+    throw badInput("the weight '{}' has no stored values; give it as an "
+                   "input, or run timing-only",
+                   buffer.name);
+  size_t bytes = buffer.type.byteSize();
+  auto storage = std::make_shared<ZeroedArray<std::byte>>(bytes);
+  return Tensor(buffer.type, {storage->data(), bytes}, storage);
+}
+
+DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
+                           const NamedTensors &inputs, bool computeValues)
+    : executable(executable) {
+  checkInputs(executable, inputs);
+  for (const Buffer &buffer : executable.buffers)
+    usedBytes = std::min<int64_t>(
+        usedBytes + roundUp(buffer.type.byteSize(), allocationBytes),
+        1LL << 60);
+  if (usedBytes > target.hbmBytes())
+    throw badInput("the program needs {:.3f} GiB of HBM, but {} has {} "
+                   "(hbm.gib)",
+                   static_cast<double>(usedBytes) / 0x1p30, target.name,
+                   target.hbm.gib);
+
+  int64_t address = addressAlignment;
+  for (const Buffer &buffer : executable.buffers) {
+    contents.push_back(contentsOf(executable, buffer, inputs, computeValues));
+    places.push_back({address, contents.back().has_value()});
+    address += roundUp(buffer.type.byteSize() + 1, addressAlignment);
+  }
+}
+
+void DeviceMemory::mapInto(Hbm &hbm) const {
+  for (size_t i = 0; i < places.size(); ++i) {
+    const std::optional<Tensor> &tensor = contents[i];
+    if (!tensor)
+      continue;
+    std::span<const std::byte> bytes = tensor->bytes();
+    if (executable.buffers[i].isWritable()) // Then the bytes are our own.
+      hbm.mapWritable(places[i].address,
+                      {const_cast<std::byte *>(bytes.data()), bytes.size()});
+    else
+      hbm.mapReadOnly(places[i].address, bytes);
+  }
+}
+
+std::vector<Tensor> DeviceMemory::outputs() const {
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const std::optional<Tensor> &tensor = contents[i];
+    if (tensor && executable.buffers[i].role == Buffer::Role::Output)
+      tensors.push_back(*tensor);
+  }
+  return tensors;
+}
+
+} // namespace tpusim

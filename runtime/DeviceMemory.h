@@ -1,0 +1,32 @@
+#pragma once
+
+#include "sim/model/CoreResources.h"
+#include "sim/model/Hbm.h"
+#include "sim/model/Launch.h"
+#include "tpusim/Tensor.h"
+
+namespace tpusim {
+
+/// The places of a program's buffers in HBM, and the host memory behind them.
+/// Inputs and constants are mapped where they are, never copied.
+class DeviceMemory {
+public:
+  /// Checks the inputs against the signature, and the total against the
+  /// capacity. Without `computeValues` it allocates nothing.
+  DeviceMemory(const Executable &executable, const Target &target,
+               const NamedTensors &inputs, bool computeValues);
+
+  const std::vector<Binding> &bindings() const { return places; }
+  int64_t peakBytes() const { return usedBytes; }
+
+  void mapInto(Hbm &hbm) const;
+  std::vector<Tensor> outputs() const;
+
+private:
+  const Executable &executable;
+  std::vector<Binding> places;
+  std::vector<std::optional<Tensor>> contents;
+  int64_t usedBytes = 0;
+};
+
+} // namespace tpusim

@@ -1,0 +1,103 @@
+/// The extension module `tpusim._native`. Tensors cross it as an element type's
+/// name, a shape and bytes; the Python side knows NumPy and PyTorch.
+
+#include "tpusim/Program.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using namespace tpusim;
+
+namespace {
+
+using Shape = std::vector<int64_t>;
+using InputBytes =
+    nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using OutputBytes = nb::ndarray<nb::numpy, uint8_t, nb::ndim<1>>;
+using Inputs =
+    std::map<std::string, std::tuple<std::string, Shape, InputBytes>>;
+
+auto describe(const std::vector<TensorSpec> &specs) {
+  std::vector<std::tuple<std::string, std::string, Shape>> list;
+  list.reserve(specs.size());
+  for (const TensorSpec &spec : specs)
+    list.emplace_back(spec.name, nameOf(spec.type.element), spec.type.shape);
+  return list;
+}
+
+/// A run's outputs belong to no one else, so Python may write to them.
+OutputBytes share(const Tensor &tensor) {
+  nb::capsule owner(new Tensor(tensor), [](void *held) noexcept {
+    delete static_cast<Tensor *>(held);
+  });
+  return {const_cast<std::byte *>(tensor.bytes().data()),
+          {tensor.bytes().size()},
+          owner};
+}
+
+auto run(const Program &program, const Inputs &inputs, bool timingOnly,
+         const std::vector<std::string> &settings, int64_t maxCycles) {
+  NamedTensors tensors;
+  for (const auto &[name, input] : inputs) {
+    const auto &[typeName, shape, bytes] = input;
+    std::optional<ElementType> element = parseElementType(typeName);
+    if (!element)
+      throw Error(Error::Kind::BadInput,
+                  "input '" + name + "' has the unsupported type " + typeName);
+    tensors.emplace(
+        name, Tensor({*element, shape},
+                     std::as_bytes(std::span(bytes.data(), bytes.size()))));
+  }
+  RunOptions options = {timingOnly, settings, maxCycles,
+                        [](int64_t /*cycles*/) {
+                          nb::gil_scoped_acquire gil;
+                          return PyErr_CheckSignals() == 0;
+                        }};
+  Result result = [&] {
+    nb::gil_scoped_release released;
+    return program.run(tensors, options);
+  }();
+
+  std::vector<OutputBytes> outputs;
+  outputs.reserve(result.outputs.size());
+  for (const Tensor &output : result.outputs)
+    outputs.push_back(share(output));
+  return std::tuple(outputs, result.counters.json(), result.counters.summary());
+}
+
+void translate(const std::exception_ptr &thrown, void * /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error &error) {
+    // After an interrupt, the signal handler's exception is already set.
+    if (error.kind() == Error::Kind::Interrupted)
+      return;
+    nb::object type =
+        nb::module_::import_("tpusim._errors")
+            .attr(error.kind() == Error::Kind::Fault ? "Fault" : "BadInput");
+    PyErr_SetString(type.ptr(), error.what());
+  }
+}
+
+} // namespace
+
+NB_MODULE(_native, module) {
+  nb::register_exception_translator(translate);
+  nb::class_<Program>(module, "Program")
+      .def_static("load", &Program::load)
+      .def("save", &Program::save)
+      .def("disassemble", &Program::disassemble)
+      .def("target", &Program::targetName)
+      .def("inputs",
+           [](const Program &program) { return describe(program.inputs()); })
+      .def("outputs",
+           [](const Program &program) { return describe(program.outputs()); })
+      .def("run", &run);
+}

@@ -1,0 +1,77 @@
+"""Runs tpuc as a child, which keeps libMLIR out of this process."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tpusim._errors import BadInput, Error
+from tpusim._program import Program, Settings, load_native, spell_settings
+
+_TPUC = Path(__file__).parent / "bin" / "tpuc"
+_TEXT_NAME = "model.mlir"
+
+
+def compile(
+    source: Any,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    target: str | os.PathLike[str] = "tpu-v6e",
+    matmul_precision: str = "default",
+    set: Settings | None = None,
+    flags: Sequence[str] = (),
+) -> Program:
+    """Compiles a module with example `args`, an ExportedProgram, a path, or MLIR text.
+
+    `target` is a preset or a target file, and `set` changes its settings. `flags` are further
+    arguments for tpuc.
+    """
+    options = [f"--target={os.fspath(target)}", f"--matmul-precision={matmul_precision}"]
+    options += [f"--set={setting}" for setting in spell_settings(set)]
+    with tempfile.TemporaryDirectory(prefix="tpusim-") as name:
+        folder = Path(name)
+        model, weights = _stage(source, args, kwargs, folder)
+        output = folder / "model.tpux"
+        options += [f"--weights={weights}"] if weights else []
+        _run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
+        return Program(load_native(output), from_torch=weights is not None)
+
+
+def _stage(
+    source: Any, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None, folder: Path
+) -> tuple[Path, Path | None]:
+    """Returns a file that tpuc reads, and the file of its weights if it has one."""
+    model = folder / _TEXT_NAME
+    if isinstance(source, str) and ("\n" in source or "func.func" in source):
+        model.write_text(source, encoding="utf-8")
+        return model, None
+    if isinstance(source, str | os.PathLike):
+        if Path(source).suffix != ".pt2":
+            return Path(source), None
+    elif "torch" not in sys.modules:
+        raise BadInput(
+            f"cannot compile a {type(source).__name__}; give a torch.nn.Module, "
+            "an ExportedProgram, a path or MLIR text"
+        )
+
+    from tpusim._torch.exporting import exported_program
+    from tpusim._torch.importer import write_stablehlo
+
+    weights = folder / "weights.safetensors"
+    write_stablehlo(exported_program(source, args, kwargs), model, weights)
+    return model, weights
+
+
+def _run_tpuc(arguments: list[str], folder: Path) -> None:
+    done = subprocess.run(
+        [_TPUC, *arguments], capture_output=True, text=True, errors="replace", check=False
+    )
+    message = done.stderr.strip().removeprefix("tpuc: error: ")
+    if done.returncode == 2:
+        raise BadInput(message.replace(str(folder / _TEXT_NAME), "<text>"))
+    if done.returncode != 0:
+        raise Error(f"tpuc ended with status {done.returncode}\n{message}")

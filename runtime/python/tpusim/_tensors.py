@@ -1,0 +1,72 @@
+"""Moves NumPy and PyTorch tensors to and from the bytes that the runtime takes."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+
+# The runtime's name for each element type, and the one that NumPy and PyTorch share.
+ELEMENT_TYPES = {
+    "bool": "bool",
+    "i8": "int8",
+    "i16": "int16",
+    "i32": "int32",
+    "i64": "int64",
+    "u8": "uint8",
+    "u16": "uint16",
+    "u32": "uint32",
+    "u64": "uint64",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+}
+_RUNTIME_NAMES = {library: runtime for runtime, library in ELEMENT_TYPES.items()}
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def numpy_dtype(element: str) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if element == "bf16" else ELEMENT_TYPES[element])
+
+
+def flatten(value: object) -> list[Any]:
+    """The leaves of nested lists, tuples and dicts."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [leaf for item in value for leaf in flatten(item)]
+    return [value]
+
+
+def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
+    """An element type that the runtime lacks keeps its name, for the error."""
+    if is_torch(tensor):
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        flat = tensor.detach().cpu().reshape(-1)
+        if flat.stride() != (1,):
+            flat = flat.new_empty(flat.shape).copy_(flat)
+        data = flat.view(sys.modules["torch"].uint8).numpy()
+    else:
+        tensor = np.asarray(tensor)
+        dtype = tensor.dtype.name
+        native = tensor if tensor.dtype.isnative else tensor.astype(dtype)
+        data = np.ascontiguousarray(native).reshape(-1).view(np.uint8)
+    return _RUNTIME_NAMES.get(dtype, dtype), list(tensor.shape), data
+
+
+def from_bytes(element: str, shape: Sequence[int], data: Bytes, *, as_torch: bool) -> Any:
+    if not as_torch:
+        return data.view(numpy_dtype(element)).reshape(shape)
+    torch = sys.modules["torch"]
+    dtype = getattr(torch, ELEMENT_TYPES[element])
+    if data.size == 0:
+        return torch.empty(shape, dtype=dtype)
+    return torch.from_numpy(data).view(dtype).reshape(shape)

@@ -1,0 +1,1 @@
+"""The importer from PyTorch's exported FX graphs to StableHLO."""

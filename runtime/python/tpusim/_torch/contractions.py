@@ -1,0 +1,94 @@
+"""Matrix products, convolutions and attention. Sums stay f32 until the operator ends."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from tpusim._torch.graph import Scalar, Unsupported, Value, array, dot, pairs
+from tpusim._torch.reductions import per_dimension
+from tpusim._torch.registry import Call, lowers
+
+
+@lowers("matmul", "mm", "bmm", "mv", "dot", "_int_mm")
+def _matmul(call: Call, a: Value, b: Value) -> Value:
+    if a.rank == 1 or b.rank <= 2:
+        return dot(a, b, call.compute_dtype, (-1, max(b.rank - 2, 0)))
+    batch = call.shape[:-2]
+    a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
+    return dot(a, b, call.compute_dtype, (-1, -2), range(len(batch)))
+
+
+@lowers("addmm", "baddbmm")
+def _addmm(
+    call: Call, bias: Value, a: Value, b: Value, beta: Scalar = 1, alpha: Scalar = 1
+) -> Value:
+    product = _matmul(call, a, b).scaled(alpha)
+    return product if beta == 0 else product + call.operand(bias).scaled(beta)
+
+
+@lowers("linear")
+def _linear(call: Call, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    product = dot(x, weight, call.compute_dtype, (-1, -1))
+    return product if bias is None else product + bias
+
+
+@lowers("convolution")
+def _convolution(
+    call: Call, x: Value, weight: Value, bias: Value | None, stride: Sequence[int],
+    padding: Sequence[int], dilation: Sequence[int], transposed: bool,
+    output_padding: Sequence[int], groups: int,
+) -> Value:  # fmt: skip
+    rank = weight.rank - 2
+    strides, low, dilations = (per_dimension(v, rank) for v in (stride, padding, dilation))
+    high, spread = low, [1] * rank
+    if transposed:
+        # The gradient of a convolution: a flipped filter over a spread-out input.
+        inputs, outputs, *taps = weight.shape
+        weight = weight.reshape((groups, inputs // groups, outputs, *taps))
+        weight = weight.permute([0, 2, 1, *range(3, rank + 3)])
+        weight = weight.reshape((groups * outputs, inputs // groups, *taps))
+        weight = weight.reverse(range(2, rank + 2))
+        low = [d * (n - 1) - p for d, n, p in zip(dilations, taps, low, strict=True)]
+        high = [p + e for p, e in zip(low, per_dimension(output_padding, rank), strict=True)]
+        strides, spread = spread, strides
+    spatial = ", ".join(map(str, range(rank)))
+    properties = (
+        f"dimension_numbers = #stablehlo.conv<[b, f, {spatial}]x[o, i, {spatial}]"
+        f"->[b, f, {spatial}]>, window_strides = {array(strides)}, padding = {pairs(low, high)}, "
+        f"lhs_dilation = {array(spread)}, rhs_dilation = {array(dilations)}, "
+        f"feature_group_count = {groups} : i64, batch_group_count = 1 : i64"
+    )
+    result = call.graph.emit("convolution", [x, weight], call.shape, call.compute_dtype, properties)
+    return result if bias is None else result + bias.broadcast(call.shape, [1])
+
+
+@lowers("scaled_dot_product_attention")
+def _attention(
+    call: Call, query: Value, key: Value, value: Value, attn_mask: Value | None = None,
+    dropout_p: float = 0, is_causal: bool = False, scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Value:  # fmt: skip
+    if dropout_p > 0:
+        raise Unsupported("dropout is random in training mode; call model.eval() before exporting")
+    batch = call.shape[:-2]
+    shared = (*batch[:-1], key.shape[-3]) if enable_gqa else batch
+    grouped = (*shared, batch[-1] // shared[-1]) if enable_gqa else batch
+    query = query.broadcast(batch + query.shape[-2:]).reshape(grouped + query.shape[-2:])
+    key, value = (x.broadcast(shared + x.shape[-2:]) for x in (key, value))
+
+    scores = dot(query, key, torch.float32, (-1, -1), range(len(shared)))
+    scores = scores.scaled(1 / math.sqrt(query.shape[-1]) if scale is None else scale)
+    if is_causal:
+        rows, columns = (call.graph.iota(scores.shape, scores.axis(dim)) for dim in (-2, -1))
+        scores = scores.where(columns.compare("LE", rows), -math.inf)
+    if attn_mask is not None:
+        mask = attn_mask.broadcast(batch + scores.shape[-2:]).reshape(scores.shape)
+        scores = scores.where(mask, -math.inf) if mask.dtype == torch.bool else scores + mask
+
+    # A row that is wholly masked gives zeros. Any other has a weight of 1, so sums to 1 or more.
+    peak = scores.reduce("maximum", [-1]).apply("maximum", torch.finfo(torch.float32).min)
+    weights = (scores - peak).apply("exponential")
+    total = weights.reduce("add", [-1]).apply("maximum", 1)
+    mixed = dot(weights.to(value.dtype), value, torch.float32, (-1, -2), range(len(shared)))
+    return mixed / total

@@ -1,0 +1,220 @@
+"""Operators that map elements to elements."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tpusim._torch.graph import Scalar, Unsupported, Value
+from tpusim._torch.registry import Call, lowers
+
+Operand = Value | Scalar
+
+_UNARY = {
+    "abs": "abs",
+    "atan": "chlo.atan",
+    "bitwise_not": "not",
+    "cos": "cosine",
+    "erf": "chlo.erf",
+    "erfc": "chlo.erfc",
+    "exp": "exponential",
+    "expm1": "exponential_minus_one",
+    "log": "log",
+    "log1p": "log_plus_one",
+    "logical_not": "not",
+    "neg": "negate",
+    "rsqrt": "rsqrt",
+    "sigmoid": "logistic",
+    "sin": "sine",
+    "sqrt": "sqrt",
+    "tan": "tan",
+    "tanh": "tanh",
+}
+_ROUNDING = {"ceil": "ceil", "floor": "floor", "round": "round_nearest_even"}
+_BINARY = {
+    "atan2": "atan2",
+    "bitwise_and.Scalar bitwise_and.Tensor __and__.Tensor logical_and": "and",
+    "bitwise_or.Scalar bitwise_or.Tensor __or__.Tensor logical_or": "or",
+    "bitwise_xor.Scalar bitwise_xor.Tensor logical_xor": "xor",
+    "div.Scalar div.Tensor": "divide",
+    "fmod.Scalar fmod.Tensor": "remainder",
+    "maximum clamp_min": "maximum",
+    "minimum clamp_max": "minimum",
+    "mul.Scalar mul.Tensor": "multiply",
+    "pow.Scalar pow.Tensor_Tensor": "power",
+}
+
+
+def _direct(op: str) -> Callable[..., Value]:
+    return lambda call, x, *others: call.operand(x).apply(op, *others)
+
+
+def _rounding(op: str) -> Callable[[Call, Value], Value]:
+    return lambda _, x: x.apply(op) if x.dtype.is_floating_point else x
+
+
+def _comparison(direction: str) -> Callable[[Call, Value, Operand], Value]:
+    def stand_in(value: Operand) -> Any:
+        if isinstance(value, Value):
+            return torch.empty((1,) * min(value.rank, 1), dtype=value.dtype, device="meta")
+        return value
+
+    return lambda _, x, y: x.to(torch.result_type(stand_in(x), stand_in(y))).compare(direction, y)
+
+
+for _names, _op in (_UNARY | _BINARY).items():
+    lowers(*_names.split())(_direct(_op))
+for _name, _op in _ROUNDING.items():
+    lowers(_name)(_rounding(_op))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    lowers(f"{_name}.Scalar", f"{_name}.Tensor")(_comparison(_name.upper()))
+
+
+@lowers("add.Scalar", "add.Tensor")
+def _add(call: Call, x: Operand, y: Operand, alpha: Scalar = 1) -> Value:
+    return call.operand(x) + call.operand(y).scaled(alpha)
+
+
+@lowers("sub.Scalar", "sub.Tensor")
+def _sub(call: Call, x: Operand, y: Operand, alpha: Scalar = 1) -> Value:
+    return call.operand(x) - call.operand(y).scaled(alpha)
+
+
+@lowers("reciprocal")
+def _reciprocal(call: Call, x: Value) -> Value:
+    return call.operand(1) / x
+
+
+@lowers("trunc")
+def _trunc(_: Call, x: Value) -> Value:
+    if not x.dtype.is_floating_point:
+        return x
+    return x.apply("ceil").where(x.compare("LT", 0), x.apply("floor"))
+
+
+@lowers("sign")
+def _sign(call: Call, x: Value) -> Value:
+    if x.dtype == torch.bool:
+        return x
+    return call.operand(x.compare("GT", 0)) - x.compare("LT", 0)
+
+
+def _crosses_zero(rest: Value, divisor: Value) -> Value:
+    """Whether truncating division went the other way than flooring would."""
+    signs_differ = rest.compare("LT", 0).compare("NE", divisor.compare("LT", 0))
+    return rest.compare("NE", 0) & signs_differ
+
+
+@lowers("remainder.Scalar", "remainder.Tensor")
+def _remainder(call: Call, x: Value, y: Operand) -> Value:
+    divisor = call.operand(y)
+    rest = call.operand(x).apply("remainder", divisor)
+    return (rest + divisor).where(_crosses_zero(rest, divisor), rest)
+
+
+@lowers("div.Scalar_mode", "div.Tensor_mode")
+def _divide(call: Call, x: Value, y: Operand, rounding_mode: str | None = None) -> Value:
+    x, y = call.operand(x), call.operand(y)
+    if rounding_mode != "floor":
+        return _trunc(call, x / y) if rounding_mode else x / y
+    rest = x.apply("remainder", y)
+    quotient = (x - rest) / y - _crosses_zero(rest, y)
+    if not x.dtype.is_floating_point:
+        return quotient
+    return quotient.apply("round_nearest_even").where(y.compare("NE", 0), x / y)
+
+
+@lowers("pow.Tensor_Scalar")
+def _power(call: Call, x: Value, exponent: Scalar) -> Value:
+    x = call.operand(x)
+    if exponent in (0.5, -0.5):
+        return x.apply("sqrt" if exponent > 0 else "rsqrt")
+    if exponent in (1, 2, 3, 4):
+        return functools.reduce(operator.mul, [x] * int(exponent))
+    return x.apply("power", exponent)
+
+
+@lowers("log2")
+def _log2(call: Call, x: Value) -> Value:
+    return call.operand(x).apply("log") / math.log(2)
+
+
+@lowers("log10")
+def _log10(call: Call, x: Value) -> Value:
+    return call.operand(x).apply("log") / math.log(10)
+
+
+@lowers("isnan")
+def _isnan(_: Call, x: Value) -> Value:
+    return x.compare("NE", x)
+
+
+@lowers("isinf")
+def _isinf(_: Call, x: Value) -> Value:
+    return x.to(torch.float32).apply("abs").compare("EQ", math.inf)
+
+
+@lowers("where.self")
+def _where(call: Call, condition: Value, x: Operand, y: Operand) -> Value:
+    return call.operand(x, call.dtype).where(condition, y)
+
+
+@lowers("masked_fill.Scalar", "masked_fill.Tensor")
+def _masked_fill(call: Call, x: Value, mask: Value, value: Operand) -> Value:
+    return _where(call, mask, value, x)
+
+
+@lowers("clamp", "clamp.Tensor")
+def _clamp(call: Call, x: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
+    x = x.to(call.dtype)
+    x = x if min is None else x.apply("maximum", min)
+    return x if max is None else x.apply("minimum", max)
+
+
+@lowers("hardtanh")
+def _hardtanh(call: Call, x: Value, min_val: Scalar = -1, max_val: Scalar = 1) -> Value:
+    return _clamp(call, x, min_val, max_val)
+
+
+@lowers("relu")
+def _relu(_: Call, x: Value) -> Value:
+    return x.apply("maximum", 0)
+
+
+@lowers("leaky_relu")
+def _leaky_relu(call: Call, x: Value, negative_slope: float = 0.01) -> Value:
+    x = call.operand(x)
+    return x.where(x.compare("GT", 0), x * negative_slope)
+
+
+@lowers("elu")
+def _elu(call: Call, x: Value, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Value:
+    x = call.operand(x)
+    below = x.scaled(input_scale).apply("exponential_minus_one").scaled(alpha)
+    return x.where(x.compare("GT", 0), below).scaled(scale)
+
+
+@lowers("silu")
+def _silu(call: Call, x: Value) -> Value:
+    x = call.operand(x)
+    return x * x.apply("logistic")
+
+
+@lowers("gelu")
+def _gelu(call: Call, x: Value, approximate: str = "none") -> Value:
+    x = call.operand(x)
+    if approximate == "tanh":
+        gate = ((x * x * x * 0.044715 + x) * math.sqrt(2 / math.pi)).apply("tanh")
+    else:
+        gate = (x * math.sqrt(0.5)).apply("chlo.erf")
+    return x * 0.5 * (gate + 1)
+
+
+@lowers("dropout", "feature_dropout", "native_dropout")
+def _dropout(call: Call, x: Value, p: float, train: bool | None) -> list[Value]:
+    if train is not False and p > 0:
+        raise Unsupported("dropout is random in training mode; call model.eval() before exporting")
+    return [x, call.graph.full(x.shape, True, torch.bool)]

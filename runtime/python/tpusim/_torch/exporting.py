@@ -1,0 +1,110 @@
+"""Gets an ExportedProgram from whatever the user has."""
+
+import contextlib
+import importlib
+import logging
+import os
+import re
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from tpusim._errors import BadInput
+
+_OUTPUT_MODULE = re.compile(r'"type\\*": \\*"(transformers(?:\.\w+)+)\.\w+\\*"')
+
+
+def exported_program(
+    source: Any, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None
+) -> ExportedProgram:
+    if isinstance(source, ExportedProgram):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return load_archive(Path(source))
+    if not isinstance(source, torch.nn.Module):
+        raise BadInput(
+            f"cannot compile a {type(source).__name__}; give a torch.nn.Module, "
+            "an ExportedProgram, a path or MLIR text"
+        )
+    if args is None and kwargs is None:
+        raise BadInput("a module needs example inputs: tpusim.compile(module, args=(x,))")
+    # A lone tensor or a tokenizer's batch is a likely slip for a tuple.
+    if isinstance(args, Mapping):
+        args, kwargs = (), {**args, **(kwargs or {})}
+    elif isinstance(args, torch.Tensor):
+        args = (args,)
+    return _export(source, tuple(args or ()), dict(kwargs or {}))
+
+
+def _export(
+    module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> ExportedProgram:
+    try:
+        with _without_cache(module):
+            return torch.export.export(module, args, kwargs)
+    except Exception as error:
+        cause = _first_line(error)
+        if "cache_utils" in cause:
+            cause = "it returns a key-value cache; call the model with use_cache=False"
+        raise BadInput(f"torch.export failed on {type(module).__name__}: {cause}") from error
+
+
+@contextlib.contextmanager
+def _without_cache(module: torch.nn.Module) -> Iterator[None]:
+    """Hugging Face decoders return a cache object by default, which cannot be exported."""
+    candidates: list[Any] = [getattr(part, "config", None) for part in module.modules()]
+    configs = [config for config in candidates if getattr(config, "use_cache", None) is True]
+    for config in configs:
+        config.use_cache = False
+    try:
+        yield
+    finally:
+        for config in configs:
+            config.use_cache = True
+
+
+def load_archive(path: Path) -> ExportedProgram:
+    try:
+        _register_output_classes(path)
+        with _silenced("torch.export"):
+            return torch.export.load(path)
+    except BadInput:
+        raise
+    except Exception as error:
+        raise BadInput(
+            f"{path}: cannot load it as a file from torch.export.save: {_first_line(error)}"
+        ) from error
+
+
+def _register_output_classes(path: Path) -> None:
+    """An archive that returns a Hugging Face ModelOutput loads only once its class exists."""
+    with zipfile.ZipFile(path) as archive:
+        graphs = [n for n in archive.namelist() if "/models/" in n and n.endswith(".json")]
+        text = "".join(archive.read(name).decode(errors="replace") for name in graphs)
+    for name in sorted(set(_OUTPUT_MODULE.findall(text))):
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            raise BadInput(
+                f"{path}: the model returns a class of {name}; "
+                "install transformers, or export it with return_dict=False"
+            ) from error
+
+
+@contextlib.contextmanager
+def _silenced(name: str) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,203 @@
+"""Walks an exported graph, and writes its StableHLO and its weights."""
+
+import operator
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch._decomp import get_decompositions
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+
+from tpusim._errors import BadInput
+from tpusim._torch import contractions, elementwise, movement, reductions  # noqa: F401
+from tpusim._torch.graph import Graph, Unsupported, Value, quoted, tensor_type
+from tpusim._torch.places import Place
+from tpusim._torch.registry import LOWERINGS, Call
+
+# Operators that export keeps by default, though PyTorch has a decomposition for them.
+_ALSO_DECOMPOSED = [
+    "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d", "upsample_linear1d",
+    "upsample_bilinear2d", "upsample_trilinear3d", "reflection_pad1d", "reflection_pad2d",
+    "reflection_pad3d", "replication_pad2d", "replication_pad3d",
+]  # fmt: skip
+
+
+def write_stablehlo(program: ExportedProgram, text: Path, weights: Path) -> None:
+    importer = _Importer(_decomposed(program))
+    text.write_text(importer.run(), encoding="utf-8")
+    safetensors.torch.save_file(importer.weights, weights)
+
+
+def _region_of(node: Node) -> tuple[GraphModule, Sequence[Any]] | None:
+    """The graph and arguments of a `torch.no_grad` or disabled `torch.autocast` block."""
+    name = getattr(node.target, "__name__", "")
+    if name == "wrap_with_set_grad_enabled":
+        holder, *arguments = node.args[1:]
+    elif name == "wrap_with_autocast" and not node.args[2]:
+        holder, *arguments = node.args[4:]
+    else:
+        return None
+    assert isinstance(holder, Node)
+    return getattr(node.graph.owning_module, str(holder.target)), arguments
+
+
+def _is_lowerable(module: GraphModule) -> bool:
+    def is_known(node: Node) -> bool:
+        region = _region_of(node)
+        if region:
+            return _is_lowerable(region[0])
+        return node.target is operator.getitem or node.target in LOWERINGS
+
+    return all(is_known(node) for node in module.graph.nodes if node.op == "call_function")
+
+
+def _decomposed(program: ExportedProgram) -> ExportedProgram:
+    """PyTorch rewrites in-place operators, and those that we lack, in terms of others."""
+    if program.range_constraints:
+        symbols = ", ".join(map(str, program.range_constraints))
+        raise BadInput(
+            f"unsupported dynamic shapes ({symbols}); export without dynamic_shapes, "
+            f"and without operators whose shape depends on data{_first_dynamic(program)}"
+        )
+    if _is_lowerable(program.graph_module):
+        return program
+    table = torch.export.default_decompositions()
+    packets = [getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED]
+    table.update(get_decompositions(packets))
+    for known in LOWERINGS:
+        # Functionalization must see through the operators that may return their input.
+        if known in table and not any(result.alias_info for result in known._schema.returns):
+            table.pop(known)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        decomposed: ExportedProgram = program.run_decompositions(table)
+    return decomposed
+
+
+def _first_dynamic(program: ExportedProgram) -> str:
+    for node in program.graph.nodes:
+        if node.meta.get("unbacked_bindings"):
+            return f", such as {node.target} at {Place.of(node)}"
+    return ""
+
+
+class _Importer:
+    def __init__(self, program: ExportedProgram) -> None:
+        self.weights: dict[str, torch.Tensor] = {}
+        self._program = program
+        self._graph = Graph()
+        self._arguments: list[Value] = []
+        self._marks: dict[Value, list[str]] = {}
+        self._stored: dict[tuple[Any, ...], Value] = {}
+        self._locations: dict[Place, str] = {}
+
+    def run(self) -> str:
+        signature = self._program.graph_signature
+        nodes = self._program.graph.find_nodes(op="placeholder")
+        inputs = [self._declare(*pair) for pair in zip(signature.input_specs, nodes, strict=True)]
+        outputs = self._lower_graph(self._program.graph_module, inputs)
+
+        # What the model writes to its inputs or buffers follows its own results.
+        pairs = [p for p in zip(signature.output_specs, outputs, strict=True) if p[1] is not None]
+        pairs.sort(key=lambda pair: pair[0].kind != OutputKind.USER_OUTPUT)
+        results = [self._as_tensor(value) for _, value in pairs]
+
+        arguments = (f"{a.name}: {a.type} {{{', '.join(self._marks[a])}}}" for a in self._arguments)
+        types = ", ".join(result.type for result in results)
+        returned = f"{', '.join(result.name for result in results)} : {types}" if results else ""
+        return "\n".join([
+            *(f"{alias} = loc({place.mlir()})" for place, alias in self._locations.items()),
+            f"func.func @main({', '.join(arguments)}) -> ({types}) {{",
+            *self._graph.lines,
+            f"return {returned}\n}}\n",
+        ])  # fmt: skip
+
+    def _as_tensor(self, value: Any) -> Value:
+        if isinstance(value, Value):
+            return value
+        return self._graph.full((), value, torch.tensor(value).dtype)
+
+    def _declare(self, spec: Any, node: Node) -> Any:
+        example = node.meta.get("val")
+        if spec.kind == InputKind.USER_INPUT:
+            is_tensor = isinstance(example, torch.Tensor)
+            return self._add_argument(node.name, example) if is_tensor else spec.arg.value
+        if not node.users:
+            return None
+        stored = self._program.state_dict | self._program.constants
+        tensor = stored.get(spec.target)
+        if not isinstance(tensor, torch.Tensor):
+            raise BadInput(f"unsupported input '{node.name}' of kind {spec.kind.name}")
+
+        # Tied weights are stored once.
+        layout = (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype)
+        key = (tensor.untyped_storage()._cdata, layout)
+        if key not in self._stored:
+            name = spec.target + "_" * (spec.target in self._program.graph_signature.user_inputs)
+            self._stored[key] = self._add_argument(name, tensor, "tpu.weight")
+            if not tensor.is_meta:
+                self.weights[name] = _compact(tensor)
+        return self._stored[key]
+
+    def _add_argument(self, name: str, example: Any, *marks: str) -> Value:
+        try:
+            tensor_type(example.shape, example.dtype)
+        except Unsupported as error:
+            raise BadInput(f"'{name}': {error}") from None
+        number = len(self._arguments)
+        argument = Value(self._graph, f"%arg{number}", tuple(example.shape), example.dtype)
+        self._arguments.append(argument)
+        self._marks[argument] = [f"tpu.name = {quoted(name)}", *marks]
+        return argument
+
+    def _lower_graph(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
+        values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
+        for node in module.graph.nodes:
+            if node.op == "call_function":
+                place = Place.of(node)
+                alias = self._locations.setdefault(place, f"#loc{len(self._locations)}")
+                self._graph.location = alias
+                try:
+                    values[node] = self._lower_call(node, values)
+                except Unsupported as error:
+                    raise BadInput(f"{place}: {error}") from None
+        return map_arg(module.graph.output_node().args[0], values.__getitem__)
+
+    def _lower_call(self, node: Node, values: dict[Node, Any]) -> Any:
+        if region := _region_of(node):
+            return self._lower_graph(region[0], map_arg(region[1], values.__getitem__))
+        if node.target is operator.getitem:
+            source, index = node.args
+            assert isinstance(source, Node)
+            if values[source][index] is None and node.users:
+                raise Unsupported(f"unsupported result {index} of {source.target}")
+            return values[source][index]
+        if node.target not in LOWERINGS:
+            raise Unsupported(f"unsupported operator {node.target}")
+
+        expected = node.meta.get("val")
+        examples: Sequence[Any] = expected if isinstance(expected, list | tuple) else [expected]
+        first = torch.empty(0, device="meta") if examples[0] is None else examples[0]
+        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+        call = Call(self._graph, tuple(first.shape), first.dtype)
+        lowered = LOWERINGS[node.target](call, *args, **kwargs)
+        results = [
+            result and result.to(example.dtype).reshape(example.shape)
+            for result, example in zip(
+                lowered if isinstance(lowered, Sequence) else [lowered], examples, strict=False
+            )
+        ]
+        return results if examples is expected else results[0]
+
+
+def _compact(tensor: torch.Tensor) -> torch.Tensor:
+    """safetensors refuses tensors that share memory, or that are not contiguous."""
+    tensor = tensor.detach().cpu()
+    is_whole = tensor.is_contiguous() and tensor.nbytes == tensor.untyped_storage().nbytes()
+    return tensor if is_whole else tensor.clone(memory_format=torch.contiguous_format)

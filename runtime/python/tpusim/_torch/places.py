@@ -1,0 +1,37 @@
+"""Where in the user's model an FX node comes from."""
+
+import re
+from dataclasses import dataclass
+
+from torch.fx import Node
+
+from tpusim._torch.graph import quoted
+
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+_INSIDE_TORCH = re.compile(r"[/\\]torch[/\\]")
+
+
+@dataclass(frozen=True)
+class Place:
+    module: str
+    op: str
+    file: str
+    line: int
+
+    @staticmethod
+    def of(node: Node) -> "Place":
+        """The innermost module, and the innermost line that is not PyTorch's own."""
+        modules = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+        frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+        own = [frame for frame in frames if not _INSIDE_TORCH.search(frame[0])]
+        file, line = (own or frames or [("", "0")])[-1]
+        op = getattr(node.target, "__name__", str(node.target)).partition(".")[0]
+        return Place(modules[-1] if modules else "", op.strip("_"), file, int(line))
+
+    def __str__(self) -> str:
+        parts = [self.file and f"{self.file}:{self.line}", self.module and f"({self.module})"]
+        return " ".join(filter(None, parts)) or "the model"
+
+    def mlir(self) -> str:
+        name = quoted(f"{self.module}/{self.op}")
+        return f"{name}({quoted(self.file)}:{self.line}:0)" if self.file else name

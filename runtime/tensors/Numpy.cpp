@@ -1,0 +1,200 @@
+#include "runtime/tensors/Numpy.h"
+
+#include "sim/arch/Errors.h"
+
+#include <zip.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <list>
+
+namespace tpusim {
+namespace {
+
+constexpr std::string_view magic = "\x93NUMPY";
+/// In the order of `ElementType`.
+constexpr std::string_view typeCodes[] = {"b1", "i1", "i2", "i4", "i8", "u1",
+                                          "u2", "u4", "u8", "f2", "V2", "f4"};
+
+/// The text after `'key':` in the header, which is a Python dict.
+std::string_view valueOf(std::string_view header, std::string_view key) {
+  size_t position = header.find(':', header.find(key));
+  position = header.find_first_not_of(": ", position);
+  if (position == std::string_view::npos)
+    throw badInput("the .npy header lacks '{}'", key);
+  return header.substr(position);
+}
+
+std::vector<int64_t> parseShape(std::string_view text) {
+  std::vector<int64_t> shape;
+  text = text.substr(0, text.find(')'));
+  for (size_t at = 0;
+       (at = text.find_first_not_of("(, L", at)) < text.size();) {
+    auto [end, error] =
+        std::from_chars(&text[at], text.end(), shape.emplace_back());
+    if (error != std::errc())
+      throw badInput("the .npy header has a malformed shape");
+    at = end - text.data();
+  }
+  return shape;
+}
+
+Tensor normalize(const Tensor &stored, bool fortranOrder, bool bigEndian) {
+  const std::vector<int64_t> &shape = stored.type().shape;
+  const int64_t width = byteSizeOf(stored.type().element);
+  std::vector<std::byte> bytes(stored.bytes().size());
+  for (int64_t element = 0; element * width < std::ssize(bytes); ++element) {
+    int64_t from = fortranOrder ? 0 : element;
+    int64_t rest = element;
+    for (size_t dim = shape.size(); fortranOrder && dim-- > 0;) {
+      from = from * shape[dim] + rest % shape[dim];
+      rest /= shape[dim];
+    }
+    std::byte *to = &bytes[element * width];
+    std::memcpy(to, &stored.bytes()[from * width], width);
+    if (bigEndian)
+      std::reverse(to, to + width);
+  }
+  SharedBytes owned = SharedBytes::adopt(std::move(bytes));
+  return {stored.type(), owned.bytes, owned.owner};
+}
+
+std::string serializeNpy(const Tensor &tensor) {
+  bool widens = tensor.type().element == ElementType::BF16;
+  auto element = widens ? ElementType::F32 : tensor.type().element;
+  std::string header =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
+                  typeCodes[static_cast<size_t>(element)],
+                  fmt::join(tensor.type().shape, ", "),
+                  tensor.type().shape.size() == 1 ? "," : "");
+  constexpr size_t prefixBytes = 10;
+  header.append(63 - (prefixBytes + header.size()) % 64, ' ');
+  header += '\n';
+
+  std::string text(magic);
+  text += {1, 0, static_cast<char>(header.size() & 0xff),
+           static_cast<char>(header.size() >> 8)};
+  text += header;
+  const auto *data = reinterpret_cast<const char *>(tensor.bytes().data());
+  if (!widens)
+    return text.append(data, tensor.bytes().size());
+  for (size_t i = 0; i < tensor.bytes().size(); i += 2)
+    text += {0, 0, data[i], data[i + 1]};
+  return text;
+}
+
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+/// Grows as data arrives, so a false size in the archive allocates nothing.
+template <typename Read>
+SharedBytes readAll(Read read) {
+  constexpr size_t step = 1 << 20;
+  std::vector<std::byte> bytes;
+  for (int64_t count = 1; count > 0;) {
+    size_t size = bytes.size();
+    bytes.resize(size + step);
+    count = read(&bytes[size], step);
+    if (count < 0)
+      throw badInput("the archive is corrupt");
+    bytes.resize(size + count);
+  }
+  return SharedBytes::adopt(std::move(bytes));
+}
+
+} // namespace
+
+Tensor parseNpy(const SharedBytes &file) {
+  std::string_view text = file.text();
+  if (text.size() < 12 || !text.starts_with(magic))
+    throw badInput("not a .npy file");
+  size_t lengthBytes = text[6] == 1 ? 2 : 4;
+  uint32_t headerBytes = 0;
+  std::memcpy(&headerBytes, &text[8], lengthBytes);
+  size_t dataStart = 8 + lengthBytes + headerBytes;
+  if (dataStart > text.size())
+    throw badInput("the .npy header is cut short");
+  std::string_view header = text.substr(8 + lengthBytes, headerBytes);
+
+  std::string_view descr = valueOf(header, "descr").substr(1);
+  descr = descr.substr(0, descr.find_first_of("'\""));
+  const auto *code =
+      std::ranges::find(typeCodes, descr.substr(descr.empty() ? 0 : 1));
+  if (code == std::end(typeCodes))
+    throw badInput("the NumPy type '{}' is not supported{}", descr,
+                   descr.ends_with("f8") ? "; save it as float32" : "");
+  Tensor stored({static_cast<ElementType>(code - typeCodes),
+                 parseShape(valueOf(header, "shape"))},
+                file.bytes.subspan(dataStart), file.owner);
+  bool fortranOrder = valueOf(header, "fortran_order").starts_with("True");
+  bool bigEndian = descr.starts_with('>');
+  return fortranOrder || bigEndian ? normalize(stored, fortranOrder, bigEndian)
+                                   : stored;
+}
+
+NamedTensors parseNpz(const SharedBytes &file) {
+  zip_source_t *source = zip_source_buffer_create(
+      file.bytes.data(), file.bytes.size(), 0, nullptr);
+  Archive archive(zip_open_from_source(source, ZIP_RDONLY, nullptr),
+                  zip_discard);
+  if (!archive) {
+    zip_source_free(source);
+    throw badInput("not an .npz file, or cut short");
+  }
+  NamedTensors tensors;
+  for (int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
+    const char *stored = zip_get_name(archive.get(), i, 0);
+    std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
+        zip_fopen_index(archive.get(), i, 0), zip_fclose);
+    if (!stored || !member)
+      throw badInput("member {}: {}", i, zip_strerror(archive.get()));
+    std::string name = stored;
+    if (name.ends_with(".npy"))
+      name.resize(name.size() - 4);
+    tensors.emplace(name, at(fmt::format("tensor '{}'", name), [&] {
+                      return parseNpy(readAll([&](void *data, size_t size) {
+                        return zip_fread(member.get(), data, size);
+                      }));
+                    }));
+  }
+  return tensors;
+}
+
+void writeNpz(AtomicFile &file, const NamedTensors &tensors) {
+  if (tensors.empty()) {
+    // libzip writes no archive without members; this is an empty one.
+    file.write(std::string("PK\5\6").append(18, '\0'));
+    return;
+  }
+  std::unique_ptr<zip_source_t, decltype(&zip_source_free)> memory(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  zip_source_keep(memory.get());
+  Archive archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr),
+                  zip_discard);
+  auto check = [&](int64_t status) {
+    if (status < 0)
+      throw badInput("cannot make an .npz: {}", zip_strerror(archive.get()));
+    return status;
+  };
+
+  std::list<std::string> members; // Read only when the archive closes.
+  for (const auto &[name, tensor] : tensors) {
+    const std::string &member = members.emplace_back(serializeNpy(tensor));
+    int64_t index = check(zip_file_add(
+        archive.get(), (name + ".npy").c_str(),
+        zip_source_buffer(archive.get(), member.data(), member.size(), 0), 0));
+    check(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0));
+    // A fixed date, 1980-01-01, so that equal runs give equal files.
+    check(zip_file_set_dostime(archive.get(), index, 0, (1 << 5) | 1, 0));
+  }
+  check(zip_close(archive.get()));
+  static_cast<void>(archive.release());
+
+  zip_source_open(memory.get());
+  file.write(readAll([&](void *data, size_t size) {
+               return zip_source_read(memory.get(), data, size);
+             }).bytes);
+  zip_source_close(memory.get());
+}
+
+} // namespace tpusim

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "sim/arch/Files.h"
+#include "tpusim/Tensor.h"
+
+namespace tpusim {
+
+/// Takes either byte order, and C or Fortran order. A 2-byte void, which is how
+/// NumPy saves ml_dtypes' bfloat16, is bf16.
+Tensor parseNpy(const SharedBytes &file);
+NamedTensors parseNpz(const SharedBytes &file);
+void writeNpz(AtomicFile &file, const NamedTensors &tensors);
+
+} // namespace tpusim

@@ -1,0 +1,83 @@
+#include "runtime/tensors/Safetensors.h"
+
+#include "sim/arch/Errors.h"
+#include "sim/arch/Integers.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cstring>
+
+namespace tpusim {
+
+/// In the order of `ElementType`.
+static constexpr std::string_view dtypeNames[] = {"BOOL", "I8",  "I16",  "I32",
+                                                  "I64",  "U8",  "U16",  "U32",
+                                                  "U64",  "F16", "BF16", "F32"};
+
+static Tensor parseEntry(const nlohmann::json &entry, const SharedBytes &data) {
+  auto dtype = entry.at("dtype").get<std::string>();
+  const auto *name = std::ranges::find(dtypeNames, dtype);
+  if (name == std::end(dtypeNames))
+    throw badInput("the type {} is not supported", dtype);
+  auto [first, last] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
+  if (first > last || last > data.bytes.size())
+    throw badInput("its bytes {} to {} are not in the file", first, last);
+  return {{static_cast<ElementType>(name - dtypeNames),
+           entry.at("shape").get<std::vector<int64_t>>()},
+          data.bytes.subspan(first, last - first),
+          data.owner};
+}
+
+NamedTensors parseSafetensors(const SharedBytes &file) {
+  uint64_t headerBytes = 0;
+  if (file.bytes.size() >= sizeof(headerBytes))
+    std::memcpy(&headerBytes, file.bytes.data(), sizeof(headerBytes));
+  if (headerBytes == 0 || headerBytes > file.bytes.size() - sizeof(headerBytes))
+    throw badInput("not a safetensors file, or cut short");
+  size_t dataStart = sizeof(headerBytes) + headerBytes;
+  SharedBytes data = file.slice(dataStart, file.bytes.size() - dataStart);
+
+  NamedTensors tensors;
+  try {
+    auto header = nlohmann::json::parse(
+        file.slice(sizeof(headerBytes), headerBytes).text());
+    for (const auto &[name, entry] : header.items())
+      if (name != "__metadata__")
+        tensors.emplace(name, at(fmt::format("tensor '{}'", name),
+                                 [&] { return parseEntry(entry, data); }));
+  } catch (const nlohmann::json::exception &error) {
+    throw badInput("malformed safetensors header: {}", error.what());
+  }
+  return tensors;
+}
+
+void writeSafetensors(AtomicFile &file, const NamedTensors &tensors) {
+  // Widest first, which aligns every tensor: the format allows no gaps.
+  std::vector<const NamedTensors::value_type *> order;
+  for (const auto &entry : tensors)
+    order.push_back(&entry);
+  std::ranges::stable_sort(order, std::greater(), [](const auto *entry) {
+    return byteSizeOf(entry->second.type().element);
+  });
+
+  auto header = nlohmann::json::object();
+  size_t offset = 0;
+  for (const auto *entry : order) {
+    const auto &[name, tensor] = *entry;
+    header[name] = {
+        {"dtype", dtypeNames[static_cast<size_t>(tensor.type().element)]},
+        {"shape", tensor.type().shape},
+        {"data_offsets", {offset, offset + tensor.bytes().size()}}};
+    offset += tensor.bytes().size();
+  }
+  std::string text =
+      header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  text.resize(roundUp(std::ssize(text), 8), ' ');
+  uint64_t headerBytes = text.size();
+  file.write(std::as_bytes(std::span(&headerBytes, 1)));
+  file.write(text);
+  for (const auto *entry : order)
+    file.write(entry->second.bytes());
+}
+
+} // namespace tpusim

@@ -1,0 +1,47 @@
+#include "tpusim/Tensor.h"
+
+#include "runtime/tensors/Numpy.h"
+#include "runtime/tensors/Safetensors.h"
+#include "sim/arch/Errors.h"
+
+namespace tpusim {
+
+Tensor::Tensor(TensorType type, std::span<const std::byte> bytes,
+               std::shared_ptr<const void> owner)
+    : tensorType(std::move(type)), tensorBytes(bytes),
+      bytesOwner(std::move(owner)) {
+  if (std::ssize(bytes) != tensorType.byteSize())
+    throw badInput("{} takes {} bytes, not {}", tensorType.str(),
+                   tensorType.byteSize(), bytes.size());
+}
+
+void checkTensorsExtension(const std::filesystem::path &path) {
+  if (path.extension() != ".safetensors" && path.extension() != ".npz")
+    throw badInput("{}: expected a .safetensors or .npz file", path.string());
+}
+
+NamedTensors readTensors(const std::filesystem::path &path) {
+  checkTensorsExtension(path);
+  SharedBytes file = readFile(path);
+  return at(path.string(), [&] {
+    return path.extension() == ".npz" ? parseNpz(file) : parseSafetensors(file);
+  });
+}
+
+Tensor readNpy(const std::filesystem::path &path) {
+  SharedBytes file = readFile(path);
+  return at(path.string(), [&] { return parseNpy(file); });
+}
+
+void writeTensors(const std::filesystem::path &path,
+                  const NamedTensors &tensors) {
+  checkTensorsExtension(path);
+  AtomicFile file(path);
+  if (path.extension() == ".npz")
+    writeNpz(file, tensors);
+  else
+    writeSafetensors(file, tensors);
+  file.commit();
+}
+
+} // namespace tpusim

@@ -1,0 +1,116 @@
+#include "sim/arch/Disassembler.h"
+
+#include "sim/arch/AssemblyLexer.h"
+#include "sim/arch/ProgramFile.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+
+namespace tpusim {
+
+static std::string spellValue(const Operand &operand, bool real = false) {
+  if (operand.kind != Operand::Immediate)
+    return fmt::format("{}{}", operand.kind == Operand::Scalar ? 'r' : 'v',
+                       operand.value);
+  if (!real)
+    return std::to_string(operand.value);
+  auto bits = static_cast<uint32_t>(operand.value);
+  auto number = std::bit_cast<float>(bits);
+  if (std::isnan(number) || std::fpclassify(number) == FP_SUBNORMAL)
+    return fmt::format("{:#010x}", bits);
+  return fmt::format("{}", number);
+}
+
+static std::string spellField(const Executable &executable,
+                              const Instruction &instruction, int index) {
+  const Field &field = instruction.info().fields[index];
+  std::span<const Operand> operands = instruction.field(index);
+  switch (field.kind) {
+  case FieldKind::List: {
+    std::vector<std::string> entries;
+    for (const Operand &operand : operands)
+      entries.push_back(spellValue(operand));
+    return fmt::format("[{}]", fmt::join(entries, ", "));
+  }
+  case FieldKind::Address:
+    return fmt::format(
+        "{}[{}{}]", spaceNames[operands[0].value], spellValue(operands[1]),
+        operands[2].value ? fmt::format("{:+}", operands[2].value) : "");
+  case FieldKind::Choice:
+    return std::string(field.choices[operands[0].value]);
+  case FieldKind::Label:
+    return fmt::format("L{}", operands[0].value);
+  case FieldKind::Buffer:
+    return spellName(executable.buffers[operands[0].value].name);
+  case FieldKind::Kernel:
+    return spellName(executable.kernels[operands[0].value].name);
+  default:
+    return spellValue(operands[0], isFloat(instruction.typeOfField(index)));
+  }
+}
+
+std::string disassemble(const Executable &executable, size_t index) {
+  const Instruction &instruction = executable.code[index];
+  const InstructionInfo &info = instruction.info();
+  std::string text = info.mnemonic;
+  if (info.types != 0 &&
+      !(info.defaultsToI64() && instruction.type() == ElementType::I64))
+    text += fmt::format(".{}", nameOf(instruction.type()));
+  for (int i = 0; i < instruction.fieldCount(); ++i) {
+    if (instruction.isDefault(i))
+      continue;
+    text += i == 0 ? " " : ", ";
+    if (info.fields[i].style != Field::Positional)
+      text += fmt::format("{}=", info.fields[i].name);
+    text += spellField(executable, instruction, i);
+  }
+  return text;
+}
+
+static std::string declarationOf(const Buffer &buffer) {
+  std::string text = fmt::format(".{} {} {}", nameOf(buffer.role),
+                                 spellName(buffer.name), buffer.type.str());
+  if (buffer.data && buffer.type.byteSize() <= maxPrintedConstantBytes)
+    text += fmt::format(" = \"{:02x}\"", fmt::join(buffer.data->bytes, ""));
+  return text;
+}
+
+static std::string declarationOf(const KernelLabel &kernel) {
+  std::string text = ".kernel " + spellName(kernel.name);
+  auto append = [&](std::string_view key, std::string_view value) {
+    if (!value.empty())
+      text += fmt::format(", {}={}", key, spellName(value));
+  };
+  append("tier", kernel.tier == Tier::Unspecified ? "" : nameOf(kernel.tier));
+  append("source", kernel.source);
+  append("module", kernel.module);
+  append("reason", kernel.reason);
+  return text;
+}
+
+std::string disassemble(const Executable &executable) {
+  std::string text = fmt::format(".format {}\n", programFormat);
+  for (const Buffer &buffer : executable.buffers)
+    text += declarationOf(buffer) + "\n";
+  for (const KernelLabel &kernel : executable.kernels)
+    text += declarationOf(kernel) + "\n";
+  text += "\n";
+
+  std::vector<bool> isTarget(executable.code.size());
+  for (const Instruction &instruction : executable.code)
+    for (int i = 0; i < instruction.fieldCount(); ++i)
+      if (instruction.info().fields[i].kind == FieldKind::Label)
+        isTarget[instruction.operand(i).value] = true;
+
+  for (size_t index = 0; index < executable.code.size(); ++index) {
+    if (isTarget[index])
+      text += fmt::format("L{}:\n", index);
+    text += executable.code[index].info().isVectorBody() ? "    " : "  ";
+    text += disassemble(executable, index) + "\n";
+  }
+  return text;
+}
+
+} // namespace tpusim

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "sim/arch/Executable.h"
+
+namespace tpusim {
+
+/// Constants above this size are declared without their values.
+constexpr int64_t maxPrintedConstantBytes = 1 << 20;
+
+/// One instruction, on one line.
+std::string disassemble(const Executable &executable, size_t index);
+
+/// Text that `assemble` turns into the same executable, given its target.
+std::string disassemble(const Executable &executable);
+
+} // namespace tpusim

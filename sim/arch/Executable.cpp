@@ -1,0 +1,217 @@
+#include "sim/arch/Executable.h"
+
+#include "sim/arch/Errors.h"
+
+#include <bitset>
+#include <set>
+
+namespace tpusim {
+namespace {
+
+class CodeVerifier {
+public:
+  explicit CodeVerifier(const Executable &executable)
+      : executable(executable) {}
+
+  void check(const Instruction &instruction) {
+    const InstructionInfo &info = instruction.info();
+    if (info.types != 0 && !contains(info.types, instruction.type()))
+      throw badInput("{} does not take the type {}", info.mnemonic,
+                     nameOf(instruction.type()));
+    for (int i = 0; i < instruction.fieldCount(); ++i)
+      if (!fits(info.fields[i], instruction.field(i)))
+        throw badInput("{} has an invalid {}", info.mnemonic,
+                       info.fields[i].name);
+    checkLoopStructure(instruction);
+    if (info.isVectorBody())
+      checkVectorRegisters(instruction);
+    checkShapes(instruction);
+  }
+
+  bool isInsideLoop() const { return loopRank >= 0; }
+
+private:
+  static bool isIndex(const Operand &operand, size_t count) {
+    return operand.kind == Operand::Immediate && operand.value >= 0 &&
+           static_cast<size_t>(operand.value) < count;
+  }
+
+  static bool isValue(const Operand &operand) {
+    return operand.kind == Operand::Immediate ||
+           (operand.kind == Operand::Scalar && operand.value >= 0 &&
+            operand.value < scalarRegisterCount);
+  }
+
+  bool fits(const Field &field, std::span<const Operand> operands) const {
+    switch (field.kind) {
+    case FieldKind::ScalarDest:
+      return operands[0].kind == Operand::Scalar && isValue(operands[0]);
+    case FieldKind::VectorDest:
+      return operands[0].kind == Operand::Vector;
+    case FieldKind::Lanes:
+      return operands[0].kind == Operand::Vector || isValue(operands[0]);
+    case FieldKind::Value:
+    case FieldKind::List:
+      return std::ranges::all_of(operands, isValue);
+    case FieldKind::Address:
+      return isIndex(operands[0], 3) && isValue(operands[1]) &&
+             operands[2].kind == Operand::Immediate;
+    case FieldKind::Choice:
+      return isIndex(operands[0], field.choices.size());
+    case FieldKind::Label: {
+      if (!isIndex(operands[0], executable.code.size()))
+        return false;
+      const Instruction &target = executable.code[operands[0].value];
+      return !target.info().isVectorBody() &&
+             target.opcode() != Opcode::VectorEnd;
+    }
+    case FieldKind::Buffer:
+      return isIndex(operands[0], executable.buffers.size());
+    case FieldKind::Kernel:
+      return isIndex(operands[0], executable.kernels.size());
+    }
+    return false;
+  }
+
+  void checkLoopStructure(const Instruction &instruction) {
+    const InstructionInfo &info = instruction.info();
+    bool belongsInside =
+        info.isVectorBody() || info.opcode == Opcode::VectorEnd;
+    if (belongsInside != isInsideLoop())
+      throw badInput("{} cannot stand {} a v.loop", info.mnemonic,
+                     belongsInside ? "outside" : "inside");
+    if (info.opcode == Opcode::VectorEnd)
+      loopRank = -1;
+    if (info.opcode == Opcode::VectorLoop) {
+      loopRank = std::ssize(instruction.field(0));
+      written.reset();
+    }
+  }
+
+  /// Sources are checked before the destination, which is the first field.
+  void checkVectorRegisters(const Instruction &instruction) {
+    for (int i = instruction.fieldCount() - 1; i >= 0; --i) {
+      FieldKind kind = instruction.info().fields[i].kind;
+      if ((kind != FieldKind::Lanes && kind != FieldKind::VectorDest) ||
+          instruction.operand(i).kind != Operand::Vector)
+        continue;
+      int64_t first = instruction.operand(i).value;
+      int64_t count = isWide(instruction.typeOfField(i)) ? 2 : 1;
+      if (first < 0 || first > executable.target.vector.registers - count)
+        throw badInput("v{} is beyond the {} vector registers", first,
+                       executable.target.vector.registers);
+      if (first % count != 0)
+        throw badInput("a 64-bit value needs an even register, not v{}", first);
+      for (int64_t number = first; number < first + count; ++number) {
+        if (kind == FieldKind::VectorDest) {
+          if (count == 1 && written[number] && wide[number])
+            written.reset(number ^ 1);
+          written.set(number);
+          wide[number] = count == 2;
+        } else if (!written[number] || wide[number] != (count == 2)) {
+          throw badInput("v{} does not hold a {}-bit value from this loop",
+                         first, 32 * count);
+        }
+      }
+    }
+  }
+
+  void checkShapes(const Instruction &instruction) const {
+    const InstructionInfo &info = instruction.info();
+    int64_t rank = loopRank;
+    bool onlyVmem = info.isVectorBody() || info.opcode == Opcode::Matmul ||
+                    info.opcode == Opcode::LoadWeights;
+    for (int i = 0; i < instruction.fieldCount(); ++i) {
+      const Field &field = info.fields[i];
+      if (field.kind == FieldKind::Address && onlyVmem &&
+          instruction.operand(i).value != static_cast<int>(Space::Vmem))
+        throw badInput("{} reaches only vmem", info.mnemonic);
+      if (field.kind != FieldKind::List || instruction.isDefault(i))
+        continue;
+      int64_t length = std::ssize(instruction.field(i));
+      if (rank < 0)
+        rank = length;
+      if (length != rank)
+        throw badInput("{} has {} entries for {} dimensions", field.name,
+                       length, rank);
+    }
+
+    if (info.opcode == Opcode::Matmul && rank > 3)
+      throw badInput("rows has more than three nested counts");
+    if (info.opcode == Opcode::VectorIota &&
+        !isIndex(instruction.operand(1), loopRank))
+      throw badInput("dim must be a number below the loop's {} dimensions",
+                     loopRank);
+    if (info.opcode == Opcode::VectorReduce) {
+      const AluOpInfo &combiner = infoOf(
+          combiners[instruction.operand(field::VectorStore::Combiner).value]);
+      if (!contains(combiner.types, registerTypeOf(instruction.type())))
+        throw badInput("{} cannot reduce {}", combiner.name,
+                       nameOf(instruction.type()));
+    }
+    if (info.opcode >= Opcode::DmaCopy && info.opcode <= Opcode::DmaScatter)
+      checkTransfer(instruction, rank);
+  }
+
+  static void checkTransfer(const Instruction &instruction, int64_t rank) {
+    auto inHbm = [&](int index) {
+      return instruction.operand(index).value == static_cast<int>(Space::Hbm);
+    };
+    if (inHbm(field::Dma::Dest) && inHbm(field::Dma::Source))
+      throw badInput("one end of a transfer must be in vmem or smem");
+    if (instruction.opcode() == Opcode::DmaCopy)
+      return;
+    if (inHbm(field::DmaIndexed::Index))
+      throw badInput("the index must be in vmem or smem");
+    if (rank == 0)
+      throw badInput("an indexed transfer needs a dimension to index");
+  }
+
+  const Executable &executable;
+  int64_t loopRank = -1;
+  std::bitset<256> written;
+  std::bitset<256> wide;
+};
+
+void verifyNames(const Executable &executable) {
+  std::set<std::string_view> names;
+  for (const Buffer &buffer : executable.buffers) {
+    if (!names.insert(buffer.name).second)
+      throw badInput("two buffers are named '{}'", buffer.name);
+    int64_t bytes = buffer.type.byteSize();
+    if (buffer.data && buffer.role != Buffer::Role::Constant)
+      throw badInput("'{}' has values, but is no constant", buffer.name);
+    if (buffer.data && std::ssize(buffer.data->bytes) != bytes)
+      throw badInput("'{}' has {} bytes of values, but {} takes {}",
+                     buffer.name, buffer.data->bytes.size(), buffer.type.str(),
+                     bytes);
+  }
+  names.clear();
+  for (const KernelLabel &kernel : executable.kernels)
+    if (!names.insert(kernel.name).second)
+      throw badInput("two kernels are named '{}'", kernel.name);
+}
+
+} // namespace
+
+void verify(const Executable &executable,
+            const std::function<std::string(size_t)> &placeOf) {
+  verifyNames(executable);
+  if (executable.code.empty())
+    throw badInput("the program has no instructions");
+  CodeVerifier verifier(executable);
+  for (size_t index = 0; index < executable.code.size(); ++index) {
+    try {
+      verifier.check(executable.code[index]);
+      if (index + 1 == executable.code.size() && verifier.isInsideLoop())
+        throw badInput("the code ends before v.end");
+    } catch (const Error &error) {
+      throw badInput("{}: {}",
+                     placeOf ? placeOf(index)
+                             : fmt::format("instruction {}", index),
+                     error.what());
+    }
+  }
+}
+
+} // namespace tpusim

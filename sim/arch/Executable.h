@@ -1,0 +1,74 @@
+#pragma once
+
+#include "sim/arch/Files.h"
+#include "sim/arch/Instruction.h"
+#include "sim/arch/Target.h"
+
+#include <functional>
+
+namespace tpusim {
+
+/// A tensor in HBM. The launch gives it its address.
+struct Buffer {
+  /// The values are stored in program files.
+  enum class Role : uint8_t { Input, Output, Constant, Scratch };
+
+  std::string name;
+  Role role = Role::Input;
+  TensorType type;
+  /// A constant's values. Absent for a model from the meta device.
+  std::optional<SharedBytes> data;
+
+  bool isWritable() const {
+    return role == Role::Output || role == Role::Scratch;
+  }
+};
+
+constexpr std::string_view roleNames[] = {"input", "output", "constant",
+                                          "scratch"};
+inline std::string_view nameOf(Buffer::Role role) {
+  return roleNames[static_cast<size_t>(role)];
+}
+
+/// The unit that does a kernel's work. The values are stored in program files.
+enum class Tier : uint8_t {
+  Unspecified, ///< The counters name the unit that the kernel used.
+  Matrix,
+  Vector,
+  Dma,
+  Collective,
+  Scalar,
+};
+
+constexpr std::string_view tierNames[] = {
+    "unspecified", "matrix", "vector", "dma", "collective", "scalar"};
+inline std::string_view nameOf(Tier tier) {
+  return tierNames[static_cast<size_t>(tier)];
+}
+
+/// What the counters call a stretch of a run. It has no effect on the run.
+struct KernelLabel {
+  std::string name;
+  std::string source; ///< As in "model.py:12".
+  std::string module; ///< As in "encoder.layer.0.attention".
+  Tier tier = Tier::Unspecified;
+  std::string reason; ///< Why it is in the scalar tier.
+
+  bool operator==(const KernelLabel &) const = default;
+};
+
+/// All that a .tpux file holds. Execution starts at the first instruction.
+struct Executable {
+  Target target;
+  std::vector<Buffer> buffers;
+  std::vector<KernelLabel> kernels;
+  std::vector<Instruction> code;
+};
+
+/// Checks all that can be known without running, so that the simulator can
+/// index by any register number, label or choice. `placeOf` names an
+/// instruction in the error.
+void verify(const Executable &executable,
+            const std::function<std::string(size_t)> &placeOf = {});
+
+} // namespace tpusim

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tpusim {
+
+/// Read-only bytes that keep their storage alive.
+struct SharedBytes {
+  std::shared_ptr<const void> owner;
+  std::span<const std::byte> bytes;
+
+  static SharedBytes adopt(std::vector<std::byte> storage);
+  SharedBytes slice(size_t offset, size_t size) const {
+    return {owner, bytes.subspan(offset, size)};
+  }
+  std::string_view text() const {
+    return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+  }
+};
+
+/// Maps a file into memory; a pipe is read whole.
+SharedBytes readFile(const std::filesystem::path &path);
+
+/// Writes beside `path` and renames on `commit`, so that a failure or a kill
+/// never leaves half a file in place of a good one. Devices and pipes are
+/// written directly.
+class AtomicFile {
+public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile &) = delete;
+  AtomicFile &operator=(const AtomicFile &) = delete;
+  ~AtomicFile();
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Writes zeros up to the next multiple of `alignment`.
+  void align(size_t alignment);
+  void commit();
+
+private:
+  [[noreturn]] void fail() const;
+
+  std::filesystem::path path;
+  std::filesystem::path destination; ///< `path` with links resolved.
+  std::string temporary;             ///< Empty when writing directly.
+  std::FILE *file = nullptr;
+  size_t written = 0;
+};
+
+void writeFile(const std::filesystem::path &path, std::string_view text);
+
+} // namespace tpusim

@@ -1,0 +1,129 @@
+#include "sim/arch/ProgramFile.h"
+
+#include "sim/arch/Encoding.h"
+#include "sim/arch/Errors.h"
+#include "sim/arch/ProgramFile_generated.h"
+#include "sim/arch/TargetFile.h"
+
+namespace tpusim {
+
+static constexpr int64_t constantsAlignment = 4096;
+static constexpr int64_t constantAlignment = 64;
+
+void checkProgramFormat(int64_t format) {
+  if (format != programFormat)
+    throw badInput("the program has format {}, but this tpusim reads format "
+                   "{}; a later format needs a newer tpusim",
+                   format, programFormat);
+}
+
+void saveExecutable(const Executable &executable,
+                    const std::filesystem::path &path) {
+  flatbuffers::FlatBufferBuilder builder;
+  std::vector<flatbuffers::Offset<file::Buffer>> buffers;
+  int64_t offset = 0;
+  for (const Buffer &buffer : executable.buffers) {
+    auto name = builder.CreateString(buffer.name);
+    auto shape = builder.CreateVector(buffer.type.shape);
+    buffers.push_back(
+        file::CreateBuffer(builder, name, static_cast<uint8_t>(buffer.role),
+                           static_cast<uint8_t>(buffer.type.element), shape,
+                           buffer.data ? offset : -1));
+    if (buffer.data)
+      offset += roundUp(std::ssize(buffer.data->bytes), constantAlignment);
+  }
+  std::vector<flatbuffers::Offset<file::Kernel>> kernels;
+  for (const KernelLabel &kernel : executable.kernels) {
+    auto name = builder.CreateString(kernel.name);
+    auto source = builder.CreateSharedString(kernel.source);
+    auto module = builder.CreateSharedString(kernel.module);
+    auto reason = builder.CreateSharedString(kernel.reason);
+    kernels.push_back(file::CreateKernel(builder, name, source, module,
+                                         static_cast<uint8_t>(kernel.tier),
+                                         reason));
+  }
+  std::vector<uint8_t> code = encode(executable.code);
+  file::FinishSizePrefixedProgramBuffer(
+      builder, file::CreateProgramDirect(builder, programFormat,
+                                         printTarget(executable.target).c_str(),
+                                         &buffers, &kernels, &code));
+
+  AtomicFile out(path);
+  out.write(
+      std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())));
+  int64_t alignment = constantsAlignment;
+  for (const Buffer &buffer : executable.buffers) {
+    if (!buffer.data)
+      continue;
+    out.align(std::exchange(alignment, constantAlignment));
+    out.write(buffer.data->bytes);
+  }
+  out.commit();
+}
+
+static Buffer readBuffer(const file::Buffer &stored, const SharedBytes &file,
+                         int64_t constantsStart) {
+  Buffer buffer;
+  buffer.name = stored.name()->str();
+  if (stored.role() >= std::size(roleNames) ||
+      stored.element_type() >= elementTypeCount)
+    throw badInput("buffer '{}' has an unknown role or type", buffer.name);
+  buffer.role = static_cast<Buffer::Role>(stored.role());
+  buffer.type.element = static_cast<ElementType>(stored.element_type());
+  // The verifier does not check the alignment of a vector's elements.
+  buffer.type.shape.resize(stored.shape()->size());
+  std::copy_n(stored.shape()->Data(), stored.shape()->size() * sizeof(int64_t),
+              reinterpret_cast<uint8_t *>(buffer.type.shape.data()));
+  if (stored.data_offset() >= 0) {
+    int64_t bytes = buffer.type.byteSize();
+    if (stored.data_offset() > std::ssize(file.bytes) - constantsStart - bytes)
+      throw badInput("the file is cut short in the values of '{}'",
+                     buffer.name);
+    buffer.data = file.slice(constantsStart + stored.data_offset(), bytes);
+  }
+  return buffer;
+}
+
+static KernelLabel readKernel(const file::Kernel &stored) {
+  if (stored.tier() >= std::size(tierNames))
+    throw badInput("kernel '{}' has an unknown tier", stored.name()->str());
+  return {stored.name()->str(), stored.source()->str(),
+          stored.module_path()->str(), static_cast<Tier>(stored.tier()),
+          stored.reason()->str()};
+}
+
+Executable parseExecutable(const SharedBytes &file) {
+  const auto *start = reinterpret_cast<const uint8_t *>(file.bytes.data());
+  constexpr size_t prefixBytes = sizeof(flatbuffers::uoffset_t);
+  if (file.bytes.size() < 4 * prefixBytes ||
+      !file::ProgramBufferHasIdentifier(start + prefixBytes))
+    throw badInput("not a .tpux program; compile it with tpuc first");
+  size_t headerBytes = flatbuffers::GetPrefixedSize(start) + prefixBytes;
+  if (headerBytes > file.bytes.size() ||
+      headerBytes >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    throw badInput("the file is cut short in its header");
+  flatbuffers::Verifier verifier(start, headerBytes);
+  if (!file::VerifySizePrefixedProgramBuffer(verifier))
+    throw badInput("the header is corrupt");
+
+  const file::Program &program = *file::GetSizePrefixedProgram(start);
+  checkProgramFormat(program.format());
+  Executable executable;
+  executable.target = parseTarget(program.target()->str(), "its target");
+  int64_t constantsStart =
+      roundUp(static_cast<int64_t>(headerBytes), constantsAlignment);
+  for (const file::Buffer *buffer : *program.buffers())
+    executable.buffers.push_back(readBuffer(*buffer, file, constantsStart));
+  for (const file::Kernel *kernel : *program.kernels())
+    executable.kernels.push_back(readKernel(*kernel));
+  executable.code = decode({program.code()->data(), program.code()->size()});
+  verify(executable);
+  return executable;
+}
+
+Executable loadExecutable(const std::filesystem::path &path) {
+  SharedBytes file = readFile(path);
+  return at(path.string(), [&] { return parseExecutable(file); });
+}
+
+} // namespace tpusim

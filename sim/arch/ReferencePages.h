@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace tpusim {
+
+/// The Markdown page of all instructions, docs/instructions.md.
+std::string printInstructionReference();
+
+/// The Markdown page of all target settings, docs/settings.md.
+std::string printSettingsReference();
+
+} // namespace tpusim

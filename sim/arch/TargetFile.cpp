@@ -1,0 +1,189 @@
+#include "sim/arch/TargetFile.h"
+
+#include "sim/arch/Errors.h"
+#include "sim/arch/Files.h"
+#include "sim/arch/TargetSettings.h"
+
+#include <toml++/toml.h>
+
+#include <sstream>
+
+namespace tpusim {
+namespace {
+
+constexpr int64_t targetFormat = 1;
+constexpr std::string_view provenanceMarks[] = {"published", "derived",
+                                                "fitted", "assumed"};
+
+struct Preset {
+  std::string_view name;
+  std::string_view toml;
+};
+
+constexpr Preset presets[] = {
+#include "sim/arch/Presets.inc"
+};
+
+class TargetReader {
+public:
+  TargetReader(std::string_view text, std::string_view origin)
+      : origin(origin) {
+    try {
+      root = toml::parse(text);
+    } catch (const toml::parse_error &error) {
+      throw badInput("{}:{}: {}", origin, error.source().begin.line,
+                     error.description());
+    }
+    if (const toml::node *format = root.get("format")) {
+      if (format->value<int64_t>() != targetFormat)
+        throw badInput("{}: this tpusim reads target files of format {}; a "
+                       "later format needs a newer tpusim",
+                       placeOf(*format), targetFormat);
+    }
+  }
+
+  Target readBase() const {
+    std::string base = readString("base", defaultTargetName);
+    for (const Preset &preset : presets)
+      if (preset.name == base)
+        return TargetReader(preset.toml, base).readOnto({});
+    throw badInput("{}: base '{}' is not one of {}", placeOf(*root.get("base")),
+                   base, fmt::join(presetNames(), ", "));
+  }
+
+  Target readOnto(Target target) const {
+    target.name =
+        readString("name", std::filesystem::path(origin).stem().string());
+    for (auto &&[key, node] : root)
+      if (key != "format" && key != "name" && key != "base" &&
+          key != "provenance")
+        readSetting(target, std::string(key.str()), node);
+    if (const toml::node *marks = root.get("provenance"))
+      at(placeOf(*marks), [&] { readProvenance(target, *marks); });
+    return target;
+  }
+
+private:
+  std::string placeOf(const toml::node &node) const {
+    return fmt::format("{}:{}", origin, node.source().begin.line);
+  }
+
+  std::string readString(std::string_view key,
+                         std::string_view fallback) const {
+    const toml::node *node = root.get(key);
+    if (node && !node->is_string())
+      throw badInput("{}: {} must be a string", placeOf(*node), key);
+    return node ? node->as_string()->get() : std::string(fallback);
+  }
+
+  void readSetting(Target &target, const std::string &key,
+                   const toml::node &node) const {
+    if (const toml::table *table = node.as_table()) {
+      for (auto &&[inner, child] : *table)
+        readSetting(target, key + "." + std::string(inner.str()), child);
+      return;
+    }
+    at(placeOf(node), [&] {
+      const Setting &setting = findSetting(key);
+      std::optional<double> value = node.value<double>();
+      if (!value)
+        throw badInput("{} must be a number", key);
+      setting.set(target, *value);
+    });
+  }
+
+  static void readProvenance(Target &target, const toml::node &marks) {
+    auto malformed = [] {
+      return badInput("provenance must hold lists of keys, named {}",
+                      fmt::join(provenanceMarks, ", "));
+    };
+    if (!marks.is_table())
+      throw malformed();
+    target.provenance.clear();
+    for (auto &&[mark, keys] : *marks.as_table()) {
+      if (!keys.is_array() ||
+          std::ranges::count(provenanceMarks, mark.str()) == 0)
+        throw malformed();
+      for (const toml::node &key : *keys.as_array())
+        target.provenance[std::string(
+            findSetting(key.value_or(std::string())).key)] = mark.str();
+    }
+  }
+
+  std::string_view origin;
+  toml::table root;
+};
+
+} // namespace
+
+std::vector<std::string_view> presetNames() {
+  std::vector<std::string_view> names;
+  for (const Preset &preset : presets)
+    names.push_back(preset.name);
+  return names;
+}
+
+Target parseTarget(std::string_view toml, std::string_view origin) {
+  TargetReader reader(toml, origin);
+  return reader.readOnto(reader.readBase());
+}
+
+Target loadTarget(std::string_view nameOrPath) {
+  for (const Preset &preset : presets)
+    if (preset.name == nameOrPath)
+      return TargetReader(preset.toml, preset.name).readOnto({});
+  std::error_code ignored;
+  if (!nameOrPath.ends_with(".toml") &&
+      !std::filesystem::exists(nameOrPath, ignored))
+    throw badInput("unknown target '{}': give one of {}, or a .toml file",
+                   nameOrPath, fmt::join(presetNames(), ", "));
+  return parseTarget(readFile(nameOrPath).text(), nameOrPath);
+}
+
+static std::string spellString(const std::string &text) {
+  std::ostringstream out;
+  out << toml::toml_formatter(toml::value<std::string>(text),
+                              toml::format_flags::none);
+  return out.str();
+}
+
+std::string printTargetBriefly(const Target &target) {
+  bool isPreset = std::ranges::count(presetNames(), target.name) > 0;
+  Target base = loadTarget(isPreset ? target.name : defaultTargetName);
+  std::string text = fmt::format("name = {}\nbase = '{}'\n",
+                                 spellString(target.name), base.name);
+  for (const Setting &setting : settings())
+    if (setting.get(target) != setting.get(base))
+      text += fmt::format("{} = {}\n", setting.key, setting.get(target));
+  return text;
+}
+
+std::string printTarget(const Target &target) {
+  std::string text = fmt::format("format = {}\nname = {}\n", targetFormat,
+                                 spellString(target.name));
+
+  std::string_view openTable;
+  for (const Setting &setting : settings()) {
+    size_t dot = setting.key.find('.');
+    if (dot != std::string_view::npos &&
+        setting.key.substr(0, dot) != openTable) {
+      openTable = setting.key.substr(0, dot);
+      text += fmt::format("\n[{}]\n", openTable);
+    }
+    text += fmt::format("{} = {}\n", setting.key.substr(dot + 1),
+                        setting.get(target));
+  }
+
+  text += "\n[provenance]\n";
+  for (std::string_view mark : provenanceMarks) {
+    std::string keys;
+    for (const auto &[key, keyMark] : target.provenance)
+      if (keyMark == mark)
+        keys += fmt::format("  \"{}\",\n", key);
+    if (!keys.empty())
+      text += fmt::format("{} = [\n{}]\n", mark, keys);
+  }
+  return text;
+}
+
+} // namespace tpusim

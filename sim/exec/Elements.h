@@ -1,0 +1,135 @@
+#pragma once
+
+/// Elements as they are stored in memory and as they are held in registers.
+
+#include "sim/arch/ElementTypes.h"
+
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+namespace tpusim {
+
+struct Bool8 {
+  uint8_t bits;
+};
+struct BFloat16 {
+  uint16_t bits;
+};
+using Float16 = _Float16;
+
+/// Calls `visit` with a value of the C++ type that stores `type`.
+template <typename Visit>
+[[gnu::always_inline]] inline auto visitStorage(ElementType type,
+                                                Visit &&visit) {
+  // clang-format off
+  switch (type) {
+  case ElementType::Bool: return visit(Bool8{});
+  case ElementType::I8: return visit(int8_t{});
+  case ElementType::I16: return visit(int16_t{});
+  case ElementType::I32: return visit(int32_t{});
+  case ElementType::I64: return visit(int64_t{});
+  case ElementType::U8: return visit(uint8_t{});
+  case ElementType::U16: return visit(uint16_t{});
+  case ElementType::U32: return visit(uint32_t{});
+  case ElementType::U64: return visit(uint64_t{});
+  case ElementType::F16: return visit(Float16{});
+  case ElementType::BF16: return visit(BFloat16{});
+  case ElementType::F32: return visit(float{});
+  }
+  // clang-format on
+  __builtin_unreachable();
+}
+
+/// Likewise for the register type of `type`.
+template <typename Visit>
+[[gnu::always_inline]] inline auto visitRegister(ElementType type,
+                                                 Visit &&visit) {
+  // clang-format off
+  switch (registerTypeOf(type)) {
+  case ElementType::I32: return visit(int32_t{});
+  case ElementType::U32: return visit(uint32_t{});
+  case ElementType::I64: return visit(int64_t{});
+  case ElementType::U64: return visit(uint64_t{});
+  default: return visit(float{});
+  }
+  // clang-format on
+}
+
+template <typename Stored>
+auto widen(Stored value) {
+  if constexpr (std::is_same_v<Stored, Bool8>)
+    return static_cast<int32_t>(value.bits != 0);
+  else if constexpr (std::is_same_v<Stored, BFloat16>)
+    return std::bit_cast<float>(static_cast<uint32_t>(value.bits) << 16);
+  else if constexpr (std::is_same_v<Stored, Float16>)
+    return static_cast<float>(value);
+  else if constexpr (sizeof(Stored) >= 4)
+    return value;
+  else if constexpr (std::is_signed_v<Stored>)
+    return static_cast<int32_t>(value);
+  else
+    return static_cast<uint32_t>(value);
+}
+
+template <typename Stored>
+using RegisterOf = decltype(widen(Stored{}));
+
+/// The conversion of `cvt` and of stores, from any register type.
+template <typename Stored, typename From>
+Stored narrow(From value) {
+  if constexpr (std::is_same_v<Stored, Bool8>) {
+    return {value != 0};
+  } else if constexpr (std::is_same_v<Stored, BFloat16>) {
+    auto real = static_cast<float>(value);
+    auto bits = std::bit_cast<uint32_t>(real);
+    uint32_t rounded = bits + 0x7fff + ((bits >> 16) & 1);
+    return {static_cast<uint16_t>(
+        (__builtin_isnan(real) ? bits | 0x400000 : rounded) >> 16)};
+  } else if constexpr (std::is_same_v<Stored, Float16>) {
+    return static_cast<Float16>(static_cast<float>(value));
+  } else if constexpr (std::is_integral_v<Stored> &&
+                       std::is_same_v<From, float>) {
+    using Limits = std::numeric_limits<Stored>;
+    if (value >= static_cast<float>(Limits::max()))
+      return Limits::max();
+    if (value <= static_cast<float>(Limits::min()))
+      return Limits::min();
+    return __builtin_isnan(value) ? 0 : static_cast<Stored>(value);
+  } else {
+    return static_cast<Stored>(value);
+  }
+}
+
+/// Simulated addresses need no alignment.
+template <typename T>
+T readAt(const std::byte *address) {
+  T value;
+  std::memcpy(&value, address, sizeof(T));
+  return value;
+}
+template <typename T>
+void writeAt(std::byte *address, T value) {
+  std::memcpy(address, &value, sizeof(T));
+}
+
+/// A scalar register holds an i32 sign-extended, and a u32 or the bits of an
+/// f32 zero-extended.
+template <typename T>
+int64_t toBits(T value) {
+  if constexpr (std::is_same_v<T, float>)
+    return std::bit_cast<uint32_t>(value);
+  else
+    return static_cast<int64_t>(value);
+}
+template <typename T>
+T fromBits(int64_t bits) {
+  if constexpr (std::is_same_v<T, float>)
+    return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  else
+    return static_cast<T>(bits);
+}
+
+} // namespace tpusim

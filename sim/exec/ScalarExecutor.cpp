@@ -1,0 +1,62 @@
+#include "sim/exec/ScalarExecutor.h"
+
+#include "sim/exec/Arithmetic.h"
+
+#include <utility>
+
+// Declared here because sleef.h depends on the flags of the whole file.
+#define DECLARE_UNARY(op, name, accuracy)                                      \
+  extern "C" float Sleef_cinz_##name##1_##accuracy##purec(float);
+#define DECLARE_BINARY(op, name, accuracy)                                     \
+  extern "C" float Sleef_cinz_##name##1_##accuracy##purec(float, float);
+TPUSIM_UNARY_SLEEF_FUNCTIONS(DECLARE_UNARY)
+TPUSIM_BINARY_SLEEF_FUNCTIONS(DECLARE_BINARY)
+
+namespace tpusim {
+
+float computeSleefFunction(AluOp op, float a, float b) {
+#define CALL_UNARY(op, name, accuracy)                                         \
+  case AluOp::op:                                                              \
+    return Sleef_cinz_##name##1_##accuracy##purec(a);
+#define CALL_BINARY(op, name, accuracy)                                        \
+  case AluOp::op:                                                              \
+    return Sleef_cinz_##name##1_##accuracy##purec(a, b);
+  switch (op) {
+    TPUSIM_UNARY_SLEEF_FUNCTIONS(CALL_UNARY)
+    TPUSIM_BINARY_SLEEF_FUNCTIONS(CALL_BINARY)
+  default:
+    __builtin_unreachable();
+  }
+}
+
+template <typename R, typename... Args>
+static int64_t apply(R (*function)(Args...),
+                     const std::array<int64_t, 3> &operands) {
+  return [&]<size_t... Index>(std::index_sequence<Index...>) {
+    return toBits(function(fromBits<Args>(operands[Index])...));
+  }(std::index_sequence_for<Args...>());
+}
+
+int64_t computeScalar(const TypedAluOp &alu,
+                      const std::array<int64_t, 3> &operands) {
+  if (isSleefFunction(alu.op))
+    return toBits(computeSleefFunction(alu.op, fromBits<float>(operands[0]),
+                                       fromBits<float>(operands[1])));
+  int64_t result = 0;
+  visitAlu(alu, [&](auto function) { result = apply(+function, operands); });
+  return result;
+}
+
+int64_t loadScalar(ElementType type, const std::byte *address) {
+  return visitStorage(type, [&]<typename Stored>(Stored) {
+    return toBits(widen(readAt<Stored>(address)));
+  });
+}
+
+void storeScalar(ElementType type, std::byte *address, int64_t value) {
+  visitStorage(type, [&]<typename Stored>(Stored) {
+    writeAt(address, narrow<Stored>(fromBits<RegisterOf<Stored>>(value)));
+  });
+}
+
+} // namespace tpusim

@@ -1,0 +1,18 @@
+#pragma once
+
+/// Scalar values are the 64 bits of a register.
+
+#include "sim/arch/AluOps.h"
+
+#include <array>
+#include <cstddef>
+
+namespace tpusim {
+
+int64_t computeScalar(const TypedAluOp &alu,
+                      const std::array<int64_t, 3> &operands);
+
+int64_t loadScalar(ElementType type, const std::byte *address);
+void storeScalar(ElementType type, std::byte *address, int64_t value);
+
+} // namespace tpusim

@@ -1,0 +1,99 @@
+#include "sim/exec/TransferExecutor.h"
+
+#include "sim/exec/Elements.h"
+#include "sim/exec/ScalarExecutor.h"
+
+namespace tpusim {
+
+void forEachPiece(const Transfer &transfer, const std::byte *indices,
+                  const std::function<void(const TransferPiece &)> &visit) {
+  const Dims &destStrides = transfer.dest.strides;
+  const Dims &sourceStrides = transfer.source.strides;
+  auto emit = [&](const Dims &shape, int64_t dest,
+                  std::optional<int64_t> source) {
+    if (shape.product() > 0)
+      visit({dest, source,
+             CopyRuns::of(byteSizeOf(transfer.type), shape, destStrides,
+                          source ? sourceStrides : destStrides)});
+  };
+  Dims shape = transfer.shape;
+  int64_t dest = transfer.dest.address;
+  int64_t source = transfer.source.address;
+
+  if (transfer.opcode == Opcode::DmaCopy) {
+    Dims copied = transfer.copiedShape();
+    for (int dim = 0; dim < shape.size(); ++dim) {
+      int64_t low = std::min(transfer.padLow[dim], shape[dim]);
+      int64_t high = shape[dim] - low - copied[dim];
+      shape[dim] = low;
+      emit(shape, dest, std::nullopt);
+      dest += low * destStrides[dim];
+      shape[dim] = high;
+      emit(shape, dest + copied[dim] * destStrides[dim], std::nullopt);
+      shape[dim] = copied[dim];
+    }
+    emit(shape, dest, source);
+    return;
+  }
+
+  shape[0] = 1;
+  for (int64_t i = 0; i < transfer.shape[0]; ++i) {
+    auto index = readAt<int64_t>(indices + i * Transfer::indexBytes);
+    bool valid = index >= 0 && index < transfer.limit;
+    if (transfer.opcode == Opcode::DmaGather)
+      emit(shape, dest + i * destStrides[0],
+           valid ? std::optional(source + index * sourceStrides[0])
+                 : std::nullopt);
+    else if (valid)
+      emit(shape, dest + index * destStrides[0], source + i * sourceStrides[0]);
+  }
+}
+
+void fillRun(const Transfer &transfer, std::byte *dest, int64_t bytes) {
+  if (transfer.fill == 0) {
+    std::memset(dest, 0, bytes);
+    return;
+  }
+  storeScalar(transfer.type, dest, transfer.fill);
+  for (int64_t done = byteSizeOf(transfer.type); done < bytes; done *= 2)
+    std::memcpy(dest + done, dest, std::min(done, bytes - done));
+}
+
+/// `Bytes` is 0 when the length of a run is not known at compile time.
+template <int64_t Bytes>
+static void copyRuns(const CopyRuns &runs, std::byte *dest,
+                     const std::byte *source) {
+  if (runs.counts.empty()) {
+    std::memmove(dest, source, runs.runBytes);
+    return;
+  }
+  Dims outer = runs.counts;
+  outer.dropBack();
+  const int64_t count = runs.counts.back();
+  const int64_t destStep = runs.destStrides.back();
+  const int64_t sourceStep = runs.sourceStrides.back();
+  forEachIndex(outer, [&](const Dims &index) {
+    std::byte *to = dest + index.dot(runs.destStrides);
+    const std::byte *from = source + index.dot(runs.sourceStrides);
+    for (int64_t i = 0; i < count; ++i)
+      std::memmove(to + i * destStep, from + i * sourceStep,
+                   Bytes != 0 ? Bytes : runs.runBytes);
+  });
+}
+
+void movePiece(const Transfer &transfer, const TransferPiece &piece,
+               std::byte *dest, const std::byte *source) {
+  const CopyRuns &runs = piece.runs;
+  if (!piece.source)
+    forEachIndex(runs.counts, [&](const Dims &index) {
+      fillRun(transfer, dest + index.dot(runs.destStrides), runs.runBytes);
+    });
+  else if (runs.runBytes == 2)
+    copyRuns<2>(runs, dest, source);
+  else if (runs.runBytes == 4)
+    copyRuns<4>(runs, dest, source);
+  else
+    copyRuns<0>(runs, dest, source);
+}
+
+} // namespace tpusim

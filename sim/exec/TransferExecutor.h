@@ -1,0 +1,28 @@
+#pragma once
+
+#include "sim/arch/Operations.h"
+
+#include <cstddef>
+#include <functional>
+
+namespace tpusim {
+
+/// A part of a transfer that has no padding and no index.
+struct TransferPiece {
+  int64_t dest = 0;
+  std::optional<int64_t> source; ///< Absent if the piece is filled.
+  CopyRuns runs;
+};
+
+/// Visits the pieces in order. `indices` holds an indexed transfer's.
+void forEachPiece(const Transfer &transfer, const std::byte *indices,
+                  const std::function<void(const TransferPiece &)> &visit);
+
+/// Writes `bytes` bytes of the transfer's fill value.
+void fillRun(const Transfer &transfer, std::byte *dest, int64_t bytes);
+
+/// Moves a piece between host pointers to its first element.
+void movePiece(const Transfer &transfer, const TransferPiece &piece,
+               std::byte *dest, const std::byte *source);
+
+} // namespace tpusim

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "sim/model/Core.h"
+
+#include <tlm_utils/simple_initiator_socket.h>
+
+namespace tpusim {
+
+/// A chip without its HBM, which is whatever `memory` is bound to. It is an
+/// ordinary module: it never starts or stops the simulation.
+class Chip : public sc_core::sc_module {
+public:
+  tlm_utils::simple_initiator_socket<Chip> memory{"memory"};
+
+  /// The target must outlive the chip.
+  Chip(const sc_core::sc_module_name &name, const Target &target);
+
+  /// The chip must be idle, and not have faulted.
+  void start(Launch launch);
+  bool running() const { return isRunning; }
+  const sc_core::sc_event &stopped() const { return stoppedEvent; }
+
+  /// Once stopped: why it did not reach `halt`, if so, and what it counted.
+  const std::optional<Error> &failure() const { return firstFailure; }
+  const CoreStatistics &statistics() const { return core.statistics(); }
+
+  /// Adds to an error where the running program is.
+  Error locate(const Error &error) const { return core.locate(error); }
+
+private:
+  void stop(std::optional<Error> failure);
+
+  Core core;
+  Launch launch;
+  bool isRunning = false;
+  std::optional<Error> firstFailure;
+  sc_core::sc_event stoppedEvent;
+};
+
+} // namespace tpusim

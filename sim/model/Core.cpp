@@ -1,0 +1,71 @@
+#include "sim/model/Core.h"
+
+#include "sim/arch/Disassembler.h"
+
+#include <fmt/format.h>
+
+namespace tpusim {
+
+Core::Core(const sc_core::sc_module_name &name, const Target &target,
+           int64_t number, MemoryPort::Socket &socket,
+           std::function<void(std::optional<Error>)> onStop)
+    : sc_module(name), number(number), onStop(std::move(onStop)),
+      resources(target), memory(socket, resources.clock),
+      dma("dma", resources, memory, semaphores,
+          [this](const Error &error, size_t instruction) {
+            this->onStop(locate(error, instruction));
+          }) {
+  mxus.init(target.mxu.count, [&](const char *unitName, size_t /*index*/) {
+    return new MatrixUnit(unitName, resources);
+  });
+  SC_THREAD(runScalarUnit);
+  set_stack_size(1 << 20);
+}
+
+void Core::start(const Launch &newLaunch) {
+  launch = &newLaunch;
+  resources.ledger.begin(launch->executable->kernels.size());
+  scalar.emplace(
+      CoreUnits{number, resources, mxus, vector, dma, semaphores, memory},
+      *launch);
+  started.notify(sc_core::SC_ZERO_TIME);
+}
+
+void Core::runScalarUnit() {
+  while (true) {
+    while (!scalar)
+      sc_core::wait(started);
+    std::optional<Error> failure;
+    try {
+      scalar->run();
+    } catch (const Error &error) {
+      failure = locate(error);
+    }
+    finalStatistics = resources.ledger.finish();
+    scalar.reset();
+    onStop(failure);
+  }
+}
+
+Error Core::locate(const Error &error) const {
+  return scalar ? locate(error, scalar->currentInstruction()) : error;
+}
+
+Error Core::locate(const Error &error, size_t instruction) const {
+  const Executable &executable = *launch->executable;
+  std::string kernel = "'main'";
+  if (size_t label = resources.ledger.currentLabel();
+      label < executable.kernels.size()) {
+    const KernelLabel &current = executable.kernels[label];
+    kernel = fmt::format("'{}'", current.name);
+    if (!current.source.empty())
+      kernel += fmt::format(" ({})", current.source);
+  }
+  return {error.kind(),
+          fmt::format(
+              "kernel {}, instruction {} ({}): {}\n  instruction {}: {}",
+              kernel, instruction, executable.code[instruction].info().mnemonic,
+              error.what(), instruction, disassemble(executable, instruction))};
+}
+
+} // namespace tpusim

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "sim/model/ScalarUnit.h"
+
+namespace tpusim {
+
+/// One core: a scalar unit, MXUs, a vector unit, DMA engines, VMEM and SMEM.
+class Core : public sc_core::sc_module {
+public:
+  /// `onStop` is called when the program halts, or with its error.
+  Core(const sc_core::sc_module_name &name, const Target &target,
+       int64_t number, MemoryPort::Socket &socket,
+       std::function<void(std::optional<Error>)> onStop);
+
+  /// The launch must live until the core stops.
+  void start(const Launch &launch);
+
+  /// Adds to an error the instruction that the core is at, and its kernel.
+  Error locate(const Error &error) const;
+  const CoreStatistics &statistics() const { return finalStatistics; }
+
+private:
+  SC_HAS_PROCESS(Core);
+
+  void runScalarUnit();
+  Error locate(const Error &error, size_t instruction) const;
+
+  int64_t number;
+  std::function<void(std::optional<Error>)> onStop;
+  CoreResources resources;
+  MemoryPort memory;
+  Semaphores semaphores;
+  sc_core::sc_vector<MatrixUnit> mxus{"mxu"};
+  VectorUnit vector{"vector", resources};
+  DmaUnit dma;
+  std::optional<ScalarUnit> scalar;
+  const Launch *launch = nullptr;
+  sc_core::sc_event started;
+  CoreStatistics finalStatistics;
+};
+
+} // namespace tpusim

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "sim/model/CoreResources.h"
+#include "sim/model/MemoryPort.h"
+#include "sim/model/Semaphores.h"
+
+#include "tpusim/Error.h"
+
+#include <deque>
+#include <functional>
+#include <map>
+
+namespace tpusim {
+
+struct DmaJob {
+  Task task;
+  Transfer transfer;
+  TransferCost cost;
+  bool movesValues = true;
+  Semaphores::Signal *signal = nullptr;
+};
+
+/// The DMA engines and their queue. A free engine takes the oldest transfer
+/// that no compute instruction blocks. It is free again once it has sent its
+/// last request, so transfers hide each other's latency.
+class DmaUnit : public sc_core::sc_module {
+public:
+  /// Gets an error that an engine met, and the instruction that started it.
+  using FaultHandler = std::function<void(const Error &, size_t)>;
+
+  DmaUnit(const sc_core::sc_module_name &name, CoreResources &core,
+          MemoryPort &memory, Semaphores &semaphores, FaultHandler onFault);
+
+  bool full() const { return std::ssize(queue) >= core.target.dma.queueDepth; }
+  const sc_core::sc_event &dequeued() const { return dequeuedEvent; }
+  void push(DmaJob job);
+
+private:
+  SC_HAS_PROCESS(DmaUnit);
+
+  class Requests;
+
+  void runEngine();
+  DmaJob takeJob();
+  /// Returns the cycle at which the last byte has landed.
+  Cycle perform(const DmaJob &job);
+  void requestChunks(const DmaJob &job, Requests &requests);
+  void transportRuns(const DmaJob &job, Requests &requests);
+  void moveDirectly(const DmaJob &job);
+  const std::byte *indicesOf(const DmaJob &job) const;
+  void deliverSignals();
+
+  CoreResources &core;
+  MemoryPort &memory;
+  Semaphores &semaphores;
+  FaultHandler onFault;
+  std::list<DmaJob> queue;
+  std::multimap<Cycle, Semaphores::Signal *> landings;
+  sc_core::sc_event wake, dequeuedEvent, landed;
+};
+
+} // namespace tpusim

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "sim/arch/Executable.h"
+
+namespace tpusim {
+
+/// Where one of the program's buffers lies in HBM.
+struct Binding {
+  int64_t address = 0;
+  /// Whether memory holds its values even in a timing-only run.
+  bool readable = false;
+};
+
+struct Launch {
+  /// Verified, and alive until the run ends.
+  const Executable *executable = nullptr;
+  /// One for each buffer, in ascending order of address.
+  std::vector<Binding> bindings;
+  bool computeValues = true;
+};
+
+} // namespace tpusim

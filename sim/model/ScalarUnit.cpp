@@ -1,0 +1,352 @@
+#include "sim/model/ScalarUnit.h"
+
+#include "sim/arch/Errors.h"
+#include "sim/exec/ScalarExecutor.h"
+
+namespace tpusim {
+
+static constexpr size_t returnStackDepth = 64;
+/// Bounds the run-ahead, so that even an endless loop lets time pass.
+static constexpr Cycle quantumCycles = 4096;
+
+ScalarUnit::ScalarUnit(const CoreUnits &units, const Launch &launch)
+    : units(units), core(units.resources), launch(launch),
+      executable(*launch.executable), checker(launch, units.semaphores),
+      registers(executable), smemOrigins(core.target.smemBytes()),
+      arrays(core.target.mxu.count),
+      vectorExecutor(core.target.vector.registers) {}
+
+void ScalarUnit::run() {
+  localTime = core.clock.now() + core.target.launchCycles;
+  synchronize();
+  core.ledger.setScalarCause(Cause::Scalar);
+  while (executable.code[pc].opcode() != Opcode::Halt) {
+    size_t next = step(executable.code[pc]);
+    if (next == executable.code.size())
+      throw fault("the program ran past its end without a halt");
+    pc = next;
+    if (localTime - synchronizedAt > quantumCycles)
+      synchronize();
+  }
+  halt();
+}
+
+void ScalarUnit::synchronize() {
+  core.clock.waitUntil(localTime);
+  synchronizedAt = localTime = core.clock.now();
+}
+
+template <typename Condition>
+void ScalarUnit::stallUntil(Cause cause, const sc_core::sc_event &event,
+                            Condition condition) {
+  if (condition())
+    return;
+  synchronize();
+  core.ledger.setScalarCause(cause);
+  while (!condition())
+    sc_core::wait(event);
+  core.ledger.setScalarCause(Cause::Scalar);
+  synchronize();
+}
+
+void ScalarUnit::awaitComputeUnits() {
+  stallUntil(Cause::Scalar, core.scoreboard.emptied(),
+             [&] { return core.scoreboard.empty(); });
+}
+
+size_t ScalarUnit::step(const Instruction &instruction) {
+  if (instruction.opcode() == Opcode::Kernel) {
+    synchronize();
+    core.ledger.enterKernel(instruction.operand(0).value);
+    return pc + 1;
+  }
+  ++core.ledger.kernel().instructions;
+  ++localTime;
+  switch (instruction.opcode()) {
+  case Opcode::ScalarAlu:
+    compute(instruction);
+    break;
+  case Opcode::Call:
+    if (returnStack.size() == returnStackDepth)
+      throw fault("calls are nested more than {} deep", returnStackDepth);
+    returnStack.push_back(pc + 1);
+    [[fallthrough]];
+  case Opcode::Jump:
+    return jump(instruction.operand(0).value);
+  case Opcode::Return: {
+    if (returnStack.empty())
+      throw fault("there is no call to return from");
+    size_t target = returnStack.back();
+    returnStack.pop_back();
+    return jump(target);
+  }
+  case Opcode::BranchEq:
+  case Opcode::BranchNe:
+  case Opcode::BranchLt:
+  case Opcode::BranchGe:
+    return branch(instruction);
+  case Opcode::ScalarLoad:
+  case Opcode::ScalarStore:
+    accessMemory(instruction);
+    break;
+  case Opcode::BufferAddress:
+    registers.write(instruction.operand(0),
+                    {launch.bindings[instruction.operand(1).value].address});
+    break;
+  case Opcode::Identify:
+    registers.write(instruction.operand(0),
+                    {instruction.operand(1).value == 0 ? units.number : 0});
+    break;
+  case Opcode::LoadWeights:
+    loadWeights(instruction);
+    break;
+  case Opcode::Matmul:
+    multiply(instruction);
+    break;
+  case Opcode::VectorLoop:
+    return runVectorLoop();
+  case Opcode::DmaCopy:
+  case Opcode::DmaGather:
+  case Opcode::DmaScatter:
+    startTransfer(instruction);
+    break;
+  case Opcode::SemaphoreWait:
+    await(instruction);
+    break;
+  case Opcode::SemaphoreSignal:
+    signal(instruction);
+    break;
+  default:
+    assert(false && "the verifier keeps loop bodies inside their loops");
+  }
+  return pc + 1;
+}
+
+size_t ScalarUnit::jump(size_t target) {
+  localTime += core.target.scalar.branchCycles - 1;
+  return target;
+}
+
+size_t ScalarUnit::branch(const Instruction &instruction) {
+  int64_t a = registers.readKnown(instruction.operand(field::Branch::A));
+  int64_t b = registers.readKnown(instruction.operand(field::Branch::B));
+  Opcode opcode = instruction.opcode();
+  bool holds = opcode <= Opcode::BranchNe ? a == b : a < b;
+  bool negated = opcode == Opcode::BranchNe || opcode == Opcode::BranchGe;
+  if (holds == negated)
+    return pc + 1;
+  return jump(instruction.operand(field::Branch::Target).value);
+}
+
+void ScalarUnit::compute(const Instruction &instruction) {
+  TypedAluOp alu = instruction.aluOp();
+  std::array<int64_t, 3> operands{};
+  Origin origin = known;
+  for (int i = 0, arity = infoOf(alu.op).arity; i < arity; ++i) {
+    ScalarValue value = registers.read(instruction.operand(i + 1));
+    operands[i] = value.bits;
+    origin = origin == known ? value.origin : origin;
+  }
+  registers.write(instruction.operand(0),
+                  {origin == known ? computeScalar(alu, operands) : 0, origin});
+  localTime += scalarCyclesOf(core.target, alu.op) - 1;
+}
+
+Origin ScalarUnit::originOfRead(const Region &region) const {
+  if (launch.computeValues || region.empty())
+    return known;
+  if (region.space == Space::Vmem)
+    return tensorData;
+  if (region.space == Space::Smem) {
+    const Origin *origins = smemOrigins.data();
+    const Origin *unknown =
+        std::find_if(origins + region.start, origins + region.end,
+                     [](Origin origin) { return origin != known; });
+    return unknown == origins + region.end ? known : *unknown;
+  }
+  size_t index = checker.bufferAt(region.start).value_or(0);
+  if (executable.buffers[index].isWritable())
+    return tensorData;
+  return launch.bindings[index].readable ? known
+                                         : static_cast<Origin>(index + 1);
+}
+
+void ScalarUnit::setSmemOrigin(const Region &region, Origin origin) {
+  if (launch.computeValues || region.space != Space::Smem)
+    return;
+  forEachIndex(region.counts, [&](const Dims &index) {
+    std::fill_n(smemOrigins.data() + region.start + index.dot(region.strides),
+                region.runBytes, origin);
+  });
+}
+
+void ScalarUnit::accessMemory(const Instruction &instruction) {
+  bool write = instruction.opcode() == Opcode::ScalarStore;
+  int addressField = write ? int{field::ScalarStore::Address}
+                           : int{field::ScalarLoad::Address};
+  Space space = spaceOf(instruction, addressField);
+  ScalarValue address = registers.readAddress(instruction, addressField);
+  if (write && space == Space::Smem)
+    registers.readKnown(instruction.field(addressField)[1]);
+  ElementType type = instruction.type();
+  int64_t bytes = byteSizeOf(type);
+
+  Region region;
+  if (address.origin == known) {
+    region = Region::of(space, address.bits, bytes, {}, {});
+    checker.check(region, write);
+  }
+  ScalarValue value = {0, address.origin};
+  if (write)
+    value = registers.read(instruction.operand(field::ScalarStore::Value));
+  else if (address.origin == known)
+    value.origin = originOfRead(region);
+  bool moves = write ? launch.computeValues || space == Space::Smem
+                     : value.origin == known;
+
+  std::array<std::byte, 8> staging{};
+  std::byte *data = staging.data();
+  if (space != Space::Hbm && moves)
+    data = core.onChip(space, address.bits);
+  if (write) {
+    storeScalar(type, data, value.bits);
+    setSmemOrigin(region, value.origin);
+  }
+
+  if (space == Space::Hbm) {
+    synchronize();
+    core.ledger.setScalarCause(Cause::Dma);
+    localTime =
+        units.memory.access(write, address.bits, moves ? data : nullptr, bytes);
+    synchronize();
+    core.ledger.setScalarCause(Cause::Scalar);
+    KernelStatistics &kernel = core.ledger.kernel();
+    (write ? kernel.hbmWriteBytes : kernel.hbmReadBytes) += bytes;
+  } else if (space == Space::Vmem) {
+    awaitComputeUnits();
+    localTime += core.target.scalar.vmemCycles - 1;
+  } else {
+    localTime += core.target.scalar.smemCycles - 1;
+  }
+
+  if (!write)
+    registers.write(instruction.operand(field::ScalarLoad::Dest),
+                    {loadScalar(type, data), value.origin});
+}
+
+template <typename Operation>
+void ScalarUnit::issue(ComputeUnit &unit, Opcode opcode,
+                       const Operation &operation) {
+  Footprint footprint = operation.footprint();
+  checker.check(footprint);
+  stallUntil(Cause::Scalar, unit.dequeued(), [&] { return !unit.full(); });
+  unit.push({opcode, localTime, costOf(core.target, operation),
+             std::move(footprint)});
+}
+
+void ScalarUnit::loadWeights(const Instruction &instruction) {
+  int64_t unit = registers.readUpTo(instruction, field::LoadWeights::Unit,
+                                    core.target.mxu.count - 1);
+  WeightLoad load = registers.readWeightLoad(instruction);
+  issue(units.mxus[unit], Opcode::LoadWeights, load);
+  arrays[unit].weights = load;
+  if (launch.computeValues)
+    arrays[unit].executor.load(load, core.vmem.data());
+}
+
+void ScalarUnit::multiply(const Instruction &instruction) {
+  int64_t unit = registers.readUpTo(instruction, field::Matmul::Unit,
+                                    core.target.mxu.count - 1);
+  Array &array = arrays[unit];
+  if (!array.weights)
+    throw fault("MXU {} has no weights loaded", unit);
+  Matmul matmul = registers.readMatmul(instruction, *array.weights);
+  issue(units.mxus[unit], Opcode::Matmul, matmul);
+  core.ledger.kernel().usefulMacs += matmul.usefulMacs();
+  if (launch.computeValues)
+    array.executor.multiply(matmul, core.vmem.data());
+}
+
+size_t ScalarUnit::runVectorLoop() {
+  registers.readVectorLoop(std::span(executable.code).subspan(pc), loop);
+  int64_t words = std::ssize(loop.body) + 1;
+  core.ledger.kernel().instructions += words;
+  localTime += words;
+  issue(units.vector, Opcode::VectorLoop, loop);
+  if (launch.computeValues)
+    vectorExecutor.run(loop, core.vmem.data());
+  return pc + words + 1;
+}
+
+void ScalarUnit::startTransfer(const Instruction &instruction) {
+  DmaJob job;
+  job.transfer = registers.readTransfer(instruction);
+  Footprint &footprint = job.task.footprint = job.transfer.footprint();
+  Region &source = footprint.reads[0];
+  Region &dest = footprint.writes[0];
+
+  // Nothing can be checked at an unknown address.
+  Origin origin = registers.readAddress(instruction, field::Dma::Source).origin;
+  if (origin != known)
+    source = {};
+  if (registers.readAddress(instruction, field::Dma::Dest).origin != known)
+    dest = {};
+  checker.check(footprint);
+  if (const Region *region = findConflict({footprint.reads, {}}, footprint))
+    throw fault("the transfer writes {} address {:#x}, which it also reads",
+                nameOf(region->space), region->start);
+
+  // Only SMEM, which can feed a branch, is kept up in a timing-only run.
+  for (const Region &read : footprint.reads)
+    origin = origin == known ? originOfRead(read) : origin;
+  setSmemOrigin(dest, origin);
+  job.movesValues =
+      launch.computeValues || (dest.space == Space::Smem && origin == known);
+
+  job.cost = costOf(core.target, job.transfer);
+  KernelStatistics &kernel = core.ledger.kernel();
+  (job.transfer.dest.space == Space::Hbm ? kernel.hbmWriteBytes
+                                         : kernel.hbmReadBytes) +=
+      job.cost.hbmPayloadBytes;
+
+  int64_t semaphore = registers.readUpTo(instruction, field::Dma::Semaphore,
+                                         core.target.dma.semaphores - 1);
+  stallUntil(Cause::Dma, units.dma.dequeued(),
+             [&] { return !units.dma.full(); });
+  job.task.opcode = instruction.opcode();
+  job.task.issuedAt = localTime;
+  job.signal = &units.semaphores.promise({semaphore, 1, false, footprint, pc});
+  units.dma.push(std::move(job));
+}
+
+void ScalarUnit::signal(const Instruction &instruction) {
+  int64_t semaphore =
+      registers.readUpTo(instruction, 0, core.target.dma.semaphores - 1);
+  if (int64_t amount = registers.readUpTo(instruction, 1, INT32_MAX))
+    units.semaphores.promise({semaphore, amount, true, {}, pc});
+}
+
+void ScalarUnit::await(const Instruction &instruction) {
+  int64_t semaphore =
+      registers.readUpTo(instruction, 0, core.target.dma.semaphores - 1);
+  int64_t count = registers.readUpTo(instruction, 1, INT32_MAX);
+  if (int64_t most = units.semaphores.promised(semaphore); most < count)
+    throw fault("deadlock: semaphore {} can reach only {} of the {} awaited",
+                semaphore, most, count);
+  stallUntil(Cause::Dma, units.semaphores.delivered(),
+             [&] { return units.semaphores.tryTake(semaphore, count); });
+}
+
+void ScalarUnit::halt() {
+  ++core.ledger.kernel().instructions;
+  ++localTime;
+  for (const Semaphores::Signal &signal : units.semaphores.outstanding())
+    if (!signal.owned.writes.empty())
+      throw fault("DMA race with the end of the program: the transfer of "
+                  "instruction {} has had no wait on semaphore {}",
+                  signal.instruction, signal.semaphore);
+  awaitComputeUnits();
+  synchronize();
+}
+
+} // namespace tpusim

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "sim/exec/MatrixExecutor.h"
+#include "sim/exec/VectorExecutor.h"
+#include "sim/model/AccessChecker.h"
+#include "sim/model/ComputeUnit.h"
+#include "sim/model/DmaUnit.h"
+#include "sim/model/Registers.h"
+
+namespace tpusim {
+
+/// The parts of a core that the scalar unit drives.
+struct CoreUnits {
+  int64_t number;
+  CoreResources &resources;
+  sc_core::sc_vector<MatrixUnit> &mxus;
+  VectorUnit &vector;
+  DmaUnit &dma;
+  Semaphores &semaphores;
+  MemoryPort &memory;
+};
+
+/// The scalar unit during one launch. It executes the program in order, gives
+/// compute instructions their values at once, and queues them for their time.
+/// It runs ahead of the simulation in `localTime` until it must wait.
+class ScalarUnit {
+public:
+  ScalarUnit(const CoreUnits &units, const Launch &launch);
+
+  /// Runs to `halt`, in a SystemC thread. Errors lack their place.
+  void run();
+
+  size_t currentInstruction() const { return pc; }
+
+private:
+  struct Array {
+    MatrixExecutor executor;
+    std::optional<WeightLoad> weights;
+  };
+
+  /// Returns the index of the next instruction.
+  size_t step(const Instruction &instruction);
+  size_t jump(size_t target);
+  size_t branch(const Instruction &instruction);
+  void compute(const Instruction &instruction);
+  void accessMemory(const Instruction &instruction);
+  void loadWeights(const Instruction &instruction);
+  void multiply(const Instruction &instruction);
+  size_t runVectorLoop();
+  void startTransfer(const Instruction &instruction);
+  void signal(const Instruction &instruction);
+  void await(const Instruction &instruction);
+  void halt();
+
+  Origin originOfRead(const Region &region) const;
+  void setSmemOrigin(const Region &region, Origin origin);
+
+  template <typename Operation>
+  void issue(ComputeUnit &unit, Opcode opcode, const Operation &operation);
+  template <typename Condition>
+  void stallUntil(Cause cause, const sc_core::sc_event &event,
+                  Condition condition);
+  void awaitComputeUnits();
+  /// Lets the simulation catch up with `localTime`.
+  void synchronize();
+
+  CoreUnits units;
+  CoreResources &core;
+  const Launch &launch;
+  const Executable &executable;
+  AccessChecker checker;
+  Registers registers;
+  ZeroedArray<Origin> smemOrigins;
+  std::vector<Array> arrays;
+  VectorExecutor vectorExecutor;
+  VectorLoop loop;
+  std::vector<size_t> returnStack;
+  size_t pc = 0;
+  Cycle localTime = 0;
+  Cycle synchronizedAt = 0;
+};
+
+} // namespace tpusim

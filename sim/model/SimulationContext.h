@@ -1,0 +1,35 @@
+#pragma once
+
+#include <systemc>
+
+#include <memory>
+#include <mutex>
+
+namespace tpusim {
+
+/// A fresh SystemC kernel, so that one process can simulate many times. The
+/// kernel is global, so a second context waits until the first is gone.
+class SimulationContext {
+public:
+  SimulationContext();
+  SimulationContext(const SimulationContext &) = delete;
+  SimulationContext &operator=(const SimulationContext &) = delete;
+  ~SimulationContext();
+
+  /// Constructs a module that lives until every thread has been unwound.
+  template <typename Module, typename... Args>
+  Module &add(const char *name, Args &&...args) {
+    modules.push_back(
+        std::make_unique<Module>(name, std::forward<Args>(args)...));
+    return static_cast<Module &>(*modules.back());
+  }
+
+private:
+  std::unique_lock<std::mutex> lock;
+  sc_core::sc_simcontext *previous;
+  sc_core::sc_simcontext *previousDefault;
+  std::unique_ptr<sc_core::sc_simcontext> context;
+  std::vector<std::unique_ptr<sc_core::sc_module>> modules;
+};
+
+} // namespace tpusim

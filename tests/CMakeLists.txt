@@ -1,0 +1,21 @@
+find_package(Catch2 2 REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS arch/*.cpp exec/*.cpp model/*.cpp)
+add_executable(tpusim_tests Main.cpp ${sources})
+target_link_libraries(tpusim_tests PRIVATE
+  Catch2::Catch2 tpusim_runtime tpusim_model PkgConfig::hwy)
+target_compile_options(tpusim_tests PRIVATE -O1)
+target_precompile_headers(tpusim_tests PRIVATE <catch2/catch.hpp> <fmt/format.h>)
+set_source_files_properties(Main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_target_properties(tpusim_tests PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(part arch exec model)
+  add_test(NAME ${part} COMMAND tpusim_tests --warn NoTests "[${part}]")
+endforeach()
+
+find_program(LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+add_test(NAME compiler COMMAND ${LIT} --succinct --verbose
+  --param bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+  --param llvm_bin=${LLVM_TOOLS_BINARY_DIR}
+  --param output=${CMAKE_CURRENT_BINARY_DIR}/compiler
+  ${CMAKE_CURRENT_SOURCE_DIR}/compiler)

@@ -1,0 +1,32 @@
+// RUN: tpu-opt %s --pipeline --canonicalize | FileCheck %s
+
+// The moving input is fetched a step ahead, with padding; the still one only once.
+// CHECK: func.func private @copy(%[[X:.*]]: index, %[[STILL:.*]]: index, %[[Y:.*]]: index)
+// CHECK: tpu.dma "f32" {{.*}} sem 1 pad
+// CHECK: tpu.dma "f32" {{.*}} from "hbm"[%[[STILL]]] {{.*}} sem 2
+// CHECK: scf.for
+// CHECK: scf.if
+// CHECK: tpu.dma {{.*}} sem 1 pad
+// CHECK-NOT: tpu.dma
+// CHECK: tpu.wait sem 1
+// CHECK: tpu.wait sem 3
+// CHECK: linalg.add
+// CHECK: tpu.dma {{.*}} to "hbm"{{.*}} sem 3
+// CHECK: scf.yield
+// CHECK: tpu.wait sem 3
+!block = memref<128xf32, strided<[1]>, 1>
+kernel.func @copy grid [4] blocks [
+    #kernel.block<input, buffers = 2, sizes = [500], strides = [1], padding = 0.0 : f32>,
+    #kernel.block<input, buffers = 1, sizes = [128], strides = [1]>,
+    #kernel.block<output, buffers = 2, sizes = [500], strides = [1]>]
+positions {
+^bb0(%i: index):
+  %zero = arith.constant 0 : index
+  %size = arith.constant 128 : index
+  %start = arith.muli %i, %size : index
+  kernel.yield %start, %zero, %start
+} body {
+^bb0(%i: index, %x: !block, %still: !block, %y: !block):
+  linalg.add ins(%x, %still : !block, !block) outs(%y : !block)
+  kernel.yield
+}

@@ -1,0 +1,153 @@
+"""Ways to run a program, on the simulator and on the oracles."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+import tpusim
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build" / "bin"
+LLVM_BIN = Path("/usr/lib/llvm-22/bin")
+
+
+# TPUSIM_SEEDS=100:5000 makes a long round of the random tests.
+def seeds(count):
+    first, _, last = os.environ.get("TPUSIM_SEEDS", f"0:{count}").partition(":")
+    return range(int(first), int(last))
+
+
+# Presets, and machines that no one would build.
+TARGETS = [
+    {"target": "tpu-v6e"},
+    {"target": "tpu-v5e"},
+    {"target": "tpu-v5e", "set": {"mxu.size": 32, "vmem.mib": 1}},
+    {"set": {"mxu.size": 8, "mxu.count": 3, "vector.lanes": 8, "vector.sublanes": 2,
+             "vmem.mib": 1 / 64, "hbm.latency_ns": 5, "dma.startup_cycles": 1}},
+    {"set": {"mxu.size": 5, "mxu.count": 1, "mxu.int8_speedup": 0, "vector.lanes": 3,
+             "vector.sublanes": 1, "vector.registers": 16, "vmem.mib": 1 / 64, "dma.engines": 1,
+             "hbm.latency_ns": 0, "dma.startup_cycles": 0, "dma.queue_depth": 2}},
+]  # fmt: skip
+
+MLIR_TYPES = {
+    "f32": np.float32,
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "i1": np.bool_,
+    "i8": np.int8,
+    "i16": np.int16,
+    "i32": np.int32,
+    "i64": np.int64,
+}
+
+
+def tensor_type(shape, element):
+    return f"tensor<{''.join(f'{n}x' for n in shape)}{element}>"
+
+
+def type_of(array):
+    element = next(name for name, dtype in MLIR_TYPES.items() if array.dtype == dtype)
+    return tensor_type(array.shape, element)
+
+
+def tool(name, *arguments, cwd=None):
+    return subprocess.run(
+        [BIN / name, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, check=False
+    )
+
+
+def check_counters(counters):
+    """What INTERFACE promises of every run: the sums, and no rate above the peak."""
+    assert sum(counters["breakdown"].values()) == counters["cycles"]
+    assert sum(kernel["cycles"] for kernel in counters["kernels"]) == counters["cycles"]
+    assert counters["mxu"]["utilization"] <= 1
+    assert counters["hbm"]["utilization"] <= 1
+
+
+def scalar_share(counters):
+    scalar = sum(k["cycles"] for k in counters["kernels"] if k["tier"] == "scalar")
+    return scalar / counters["cycles"]
+
+
+def simulate(source, inputs, *, precision="highest", flags=(), **options):
+    """Runs with values, and checks that a timing-only run counts the same."""
+    program = tpusim.compile(
+        source, matmul_precision=precision, flags=["--verify-each", *flags], **options
+    )
+    result = program.run(*inputs)
+    check_counters(result.counters)
+    assert program.time() == result.counters | {"mode": "timing"}
+    return result
+
+
+def assert_close(actual, expected, tolerance=1e-5):
+    """Integers are equal; floats are within `tolerance` of the largest finite expected value."""
+    assert len(actual) == len(expected)
+    for got, want in zip(actual, map(np.asarray, expected), strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        if want.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, want)
+            continue
+        got, want = got.astype(np.float64), want.astype(np.float64)
+        scale = np.abs(want[np.isfinite(want)]).max(initial=1)
+        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
+
+
+_TO_LLVM = """builtin.module(
+    func.func(convert-elementwise-to-linalg, linalg-generalize-named-ops),
+    empty-tensor-to-alloc-tensor,
+    one-shot-bufferize{bufferize-function-boundaries
+                       function-boundary-type-conversion=identity-layout-map},
+    convert-linalg-to-loops, expand-strided-metadata, lower-affine, arith-expand,
+    convert-math-to-funcs, convert-scf-to-cf, convert-math-to-llvm, convert-math-to-libm,
+    convert-to-llvm, reconcile-unrealized-casts)"""
+
+
+def run_mlir_runner(text, inputs, results):
+    """Runs `@main` of linalg text by plain loops. `results` lists (shape, element) pairs."""
+    lines = []
+    for i, array in enumerate(inputs):
+        values = f'"0x{array.tobytes().hex()}"' if array.size else ""
+        if array.dtype == np.bool_:
+            values = str(array.tolist()).lower()
+        lines.append(f"%in{i} = arith.constant dense<{values}> : {type_of(array)}")
+    types = [tensor_type(*result) for result in results]
+    lines.append(
+        f"%out:{len(types)} = call @main({', '.join(f'%in{i}' for i in range(len(inputs)))}) : "
+        f"({', '.join(map(type_of, inputs))}) -> ({', '.join(types)})"
+    )
+    sizes = [int(np.prod(shape)) * np.dtype(MLIR_TYPES[e]).itemsize for shape, e in results]
+    for i, (result, size) in enumerate(zip(types, sizes, strict=True)):
+        memref = result.replace("tensor", "memref")
+        lines.append(f"""
+          %dense{i} = memref.alloc() : {memref}
+          bufferization.materialize_in_destination %out#{i} in writable %dense{i}
+              : ({result}, {memref}) -> ()
+          %start{i} = memref.extract_aligned_pointer_as_index %dense{i} : {memref} -> index
+          %size{i} = arith.constant {size} : index
+          call @write(%stdout, %start{i}, %size{i}) : (i32, index, index) -> ()""")
+    module = f"""{text}
+      func.func private @write(i32, index, index)
+      func.func @drive() {{
+        %stdout = arith.constant 1 : i32
+        {chr(10).join(lines)}
+        return
+      }}"""
+    lower = [LLVM_BIN / "mlir-opt", f"--pass-pipeline={_TO_LLVM}"]
+    run = [LLVM_BIN / "mlir-runner", "-e", "drive", "--entry-point-result=void", "-O0",
+           f"--shared-libs={LLVM_BIN}/../lib/libmlir_c_runner_utils.so.22.1"]  # fmt: skip
+    data = module.encode()
+    for command in (lower, run):
+        done = subprocess.run(command, input=data, capture_output=True, check=False)
+        assert done.returncode == 0, done.stderr.decode()
+        data = done.stdout
+
+    arrays = []
+    for (shape, element), size in zip(results, sizes, strict=True):
+        array = np.frombuffer(data[:size], np.uint8)
+        arrays.append((array & 1 if element == "i1" else array).view(MLIR_TYPES[element]))
+        arrays[-1], data = arrays[-1].reshape(shape), data[size:]
+    return arrays

@@ -1,0 +1,207 @@
+"""Random JAX graphs: the fast tiers and the scalar tier each agree with XLA:CPU."""
+
+import random
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from support import TARGETS, assert_close, scalar_share, seeds, simulate
+
+EXTENTS = [1, 1, 2, 3, 4, 5, 6, 7, 8, 11, 12, 13, 17, 31, 37, 67, 131]
+MOST_ELEMENTS = 20_000
+
+
+class RandomGraph:
+    """Builds the same graph whenever it is traced. Values are small, and integers stay exact."""
+
+    def __init__(self, seed, inputs=None):
+        self.random = random.Random(seed)
+        self.dtype = self.random.choice(["float32"] * 5 + ["int32", "int8", "uint16", "int64"])
+        self.is_real = self.dtype == "float32"
+        self.given = inputs
+        self.specs = []
+
+    def build(self):
+        values = [self.input(self.shape(self.random.randint(0, 4)))]
+        steps = [name for name in dir(self) if name.startswith("step_")]
+        for _ in range(self.random.randint(1, 8)):
+            x = values[-1] if self.random.random() < 0.75 else self.random.choice(values)
+            self.values = values
+            result = getattr(self, self.random.choice(steps))(x)
+            if result is not None and 0 < result.size <= MOST_ELEMENTS:
+                values.append(result.astype(self.dtype))
+        return [values[-1], *self.random.sample(values, self.random.randint(0, 1))]
+
+    def input(self, shape, dtype=None):
+        self.specs.append((tuple(shape), dtype or self.dtype))
+        return self.given[len(self.specs) - 1] if self.given else jnp.zeros(*self.specs[-1])
+
+    def shape(self, rank, most=3000):
+        while True:
+            shape = self.random.choices(EXTENTS, k=rank)
+            if np.prod(shape) <= most:
+                return shape
+
+    def axes(self, x, least=0):
+        return self.random.sample(range(x.ndim), self.random.randint(min(least, x.ndim), x.ndim))
+
+    def axis(self, x):
+        return self.random.randrange(x.ndim)
+
+    def step_binary(self, x):
+        alike = [v for v in self.values if v.shape == x.shape]
+        y = self.random.choice(alike)
+        if self.random.random() < 0.6:
+            y = self.input([self.random.choice([1, n, n]) for n in x.shape])
+        return self.random.choice([jnp.add, jnp.subtract, jnp.multiply, jnp.maximum])(x, y)
+
+    def step_unary(self, x):
+        real = [jnp.tanh, jax.nn.sigmoid, jax.nn.relu, lambda v: jax.lax.erf(v) + jnp.abs(v)]
+        whole = [jnp.invert, jnp.abs, lambda v: v // 3, lambda v: v >> 1, lambda v: v % 5]
+        return self.random.choice(real if self.is_real else whole)(x)
+
+    def step_mask(self, x):
+        if x.ndim:
+            rows, columns = (lax.broadcasted_iota("int32", x.shape, self.axis(x)) for _ in "rc")
+            return jnp.where(rows + self.random.randint(0, 2) > columns, x, 1)
+        return None
+
+    def step_transpose(self, x):
+        return jnp.transpose(x, self.random.sample(range(x.ndim), x.ndim))
+
+    def step_reshape(self, x):
+        shape, left = [], x.size
+        for _ in range(self.random.randint(0, 3)):
+            shape.append(self.random.choice([n for n in range(1, left + 1) if left % n == 0]))
+            left //= shape[-1]
+        return x.reshape([*shape, left])
+
+    def step_broadcast(self, x):
+        axis = self.random.randint(0, x.ndim)
+        shape = [*x.shape[:axis], self.random.choice(EXTENTS[:9]), *x.shape[axis:]]
+        return jnp.broadcast_to(jnp.expand_dims(x, axis), shape) if x.ndim < 5 else None
+
+    def step_slice(self, x):
+        starts = [self.random.choice([0, self.random.randrange(n)]) for n in x.shape]
+        strides = self.random.choices([1, 1, 1, 2, 3], k=x.ndim)
+        return lax.rev(lax.slice(x, starts, x.shape, strides), self.axes(x)[:1])
+
+    def step_pad(self, x):
+        config = [
+            (self.random.randint(-1 if n > 1 else 0, 2), self.random.randint(0, 2),
+             self.random.choice([0, 0, 0, 1]))
+            for n in x.shape
+        ]  # fmt: skip
+        return lax.pad(x, self.random.choice([np.array(3, self.dtype), self.input([])]), config)
+
+    def step_concatenate(self, x):
+        if x.ndim:
+            axis = self.axis(x)
+            other = self.input([3 if d == axis else n for d, n in enumerate(x.shape)])
+            return jnp.concatenate(self.random.choices([x, x * 2, other], k=3), axis)
+        return None
+
+    def step_reduce(self, x):
+        reduce = self.random.choice([jnp.sum, jnp.max, jnp.min])
+        return reduce(x, self.axes(x, 1), keepdims=self.random.random() < 0.5)
+
+    def step_argmax(self, x):
+        # Of a fresh input, since rounding may order near ties either way.
+        return x + jnp.argmax(self.input(x.shape), self.axis(x), keepdims=True) if x.ndim else None
+
+    def step_normalize(self, x):
+        if self.is_real and x.ndim:
+            axis = self.axis(x)
+            if self.random.random() < 0.5:
+                return jax.nn.softmax(jnp.tanh(x), axis)
+            centred = x - x.mean(axis, keepdims=True)
+            return centred * lax.rsqrt((centred * centred).mean(axis, keepdims=True) + 1)
+        return None
+
+    def step_dot(self, x):
+        axes = self.axes(x, 1)
+        split = self.random.randint(0, max(len(axes) - 1, 0))
+        batch, summed = axes[:split], axes[split:]
+        shape = [x.shape[d] for d in axes] + self.shape(self.random.randint(0, 2), 140)
+        if np.prod(shape) > MOST_ELEMENTS or x.size * np.prod(shape[len(axes) :]) > 200_000:
+            return None
+        order = self.random.sample(range(len(shape)), len(shape))
+        y = self.input([shape[d] for d in order])
+        places = [order.index(d) for d in range(len(axes))]
+        numbers = (summed, places[split:]), (batch, places[:split])
+        if self.random.random() < 0.3:
+            x, y, numbers = y, x, tuple(pair[::-1] for pair in numbers)
+        product = lax.dot_general(x, y, numbers)
+        return product / (x.size * y.size / product.size) ** 0.25 if self.is_real else product
+
+    def step_attention(self, x):
+        if self.is_real and x.ndim >= 2 and x.size < 2000:
+            keys, values = (self.input([*x.shape[:-2], 19, x.shape[-1]]) for _ in "kv")
+            return jax.nn.softmax(jnp.tanh(x) @ keys.mT) @ values
+        return None
+
+    def step_convolve(self, x):
+        if not self.is_real or not 3 <= x.ndim <= 4 or x.size > 3000:
+            return None
+        spatial = "HW"[: x.ndim - 2]
+        layouts = ["".join(self.random.sample(s + spatial, x.ndim)) for s in ("NC", "OI", "NC")]
+        channels = x.shape[layouts[0].index("C")]
+        groups = self.random.choice([1, 1, channels, 2 - channels % 2])
+        sizes = {"O": groups * self.random.choice([1, 2, 5]), "I": channels // groups}
+        kernel = self.input([sizes.get(d) or self.random.randint(1, 3) for d in layouts[1]])
+
+        def pick(*choices):
+            return self.random.choices(choices, k=len(spatial))
+
+        return lax.conv_general_dilated(
+            x, kernel / (kernel.size / sizes["O"]) ** 0.5, pick(1, 1, 2, 3),
+            pick((2, 2), (2, 2), (4, 1), (0, 4)), pick(1, 1, 1, 2), pick(1, 1, 2),
+            tuple(layouts), groups,
+        )  # fmt: skip
+
+    def step_pool(self, x):
+        if not 1 <= x.ndim <= 4:
+            return None
+        window, strides = (self.random.choices([1, 1, 2, 3], k=x.ndim) for _ in "ws")
+        lowest = -np.inf if self.is_real else np.iinfo(self.dtype).min
+        init, combine = self.random.choice([(0, lax.add), (lowest, lax.max)])
+        return lax.reduce_window(x, np.array(init, self.dtype), combine, window, strides, "SAME")
+
+    def step_take(self, x):
+        indices = self.input(self.shape(self.random.randint(0, 2), 20), "int32")
+        return jnp.take(x, indices, self.axis(x), mode="clip") if 0 < x.ndim < 4 else None
+
+    def step_dynamic_slice(self, x):
+        starts = [self.input([], "int32") for _ in x.shape]
+        sizes = [self.random.choice([n, self.random.randint(1, n)]) for n in x.shape]
+        if self.random.random() < 0.5:
+            return lax.dynamic_slice(x, starts, sizes)
+        return lax.dynamic_update_slice(x, self.input(sizes), starts)
+
+
+def make_case(seed):
+    probe = RandomGraph(seed)
+    jax.eval_shape(probe.build)
+    generator = np.random.default_rng(seed)
+    inputs = [
+        (generator.normal(size=shape) if dtype == "float32" else generator.integers(-9, 99, shape))
+        .astype(dtype)
+        for shape, dtype in probe.specs
+    ]  # fmt: skip
+    return jax.jit(lambda *xs: RandomGraph(seed, xs).build(), keep_unused=True), inputs
+
+
+@pytest.mark.parametrize("seed", seeds(120))
+def test_tiers_agree_with_xla(seed):
+    function, inputs = make_case(seed)
+    text = jax.export.export(function, platforms=["tpu"])(*inputs).mlir_module()
+    expected = function(*inputs)
+    target = TARGETS[seed % len(TARGETS)]
+
+    fast = simulate(text, inputs, **target)
+    assert_close(fast.outputs, expected, 1e-4)
+    assert scalar_share(fast.counters) == 0
+    other = [["--force-scalar"], ["--force-scalar"], ["--no-fusion"]][seed % 3]
+    assert_close(simulate(text, inputs, flags=other, **target).outputs, expected, 1e-4)

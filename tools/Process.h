@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace tpusim {
+
+struct ProcessResult {
+  /// The exit status, or 128 plus the signal that ended it.
+  int status = 0;
+  std::string errorOutput;
+};
+
+/// Runs a program, found on the PATH unless it has a slash, without a shell.
+ProcessResult runProcess(const std::vector<std::string> &command);
+
+/// The folder that holds the running program.
+std::filesystem::path programFolder();
+
+/// A new folder that is removed, with its contents, on destruction.
+class TemporaryFolder {
+public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  TemporaryFolder &operator=(const TemporaryFolder &) = delete;
+  ~TemporaryFolder();
+
+  std::filesystem::path operator/(const std::string &name) const {
+    return folder / name;
+  }
+
+private:
+  std::filesystem::path folder;
+};
+
+} // namespace tpusim

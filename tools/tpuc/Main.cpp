@@ -1,0 +1,153 @@
+#include "compiler/Compiler.h"
+#include "sim/arch/Assembler.h"
+#include "sim/arch/Disassembler.h"
+#include "sim/arch/Errors.h"
+#include "sim/arch/ProgramFile.h"
+#include "sim/arch/TargetFile.h"
+#include "sim/arch/TargetSettings.h"
+#include "tools/CommandLine.h"
+#include "tools/tpuc/TorchImport.h"
+
+#include <CLI/CLI.hpp>
+#include <spdlog/spdlog.h>
+
+using namespace tpusim;
+
+namespace {
+
+const std::map<std::string, int> precisions = {
+    {"default", 1}, {"high", 3}, {"highest", 6}};
+const std::map<std::string, tpuc::Stage> stages = {
+    {"stablehlo", tpuc::Stage::Stablehlo},
+    {"linalg", tpuc::Stage::Linalg},
+    {"kernels", tpuc::Stage::Kernels},
+    {"tpu", tpuc::Stage::Tpu}};
+
+struct Arguments {
+  std::string model, output, weights, emit;
+  std::string target{defaultTargetName};
+  std::vector<std::string> settings;
+  std::string precision = "default";
+  bool verbose = false;
+  tpuc::Options options;
+};
+
+void declareArguments(CLI::App &app, Arguments &arguments) {
+  app.add_option("MODEL", arguments.model,
+                 ".pt2, .mlir or .mlirbc (StableHLO or linalg), .s, or a .tpux "
+                 "to disassemble")
+      ->required();
+  app.add_option(
+      "-o,--output", arguments.output,
+      "Default: MODEL's name with .tpux, here; standard output for --emit");
+  app.add_option(
+         "--target", arguments.target,
+         fmt::format("{}, or a .toml file", fmt::join(presetNames(), ", ")))
+      ->capture_default_str();
+  app.add_option("--set", arguments.settings, "Change a setting of the target")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  app.add_option("--matmul-precision", arguments.precision,
+                 "One, three or six bf16 passes for an f32 product")
+      ->check(CLI::IsMember(precisions))
+      ->capture_default_str();
+  app.add_option("--weights", arguments.weights,
+                 ".safetensors or .npz with values for the model's weights");
+  app.add_option("--emit", arguments.emit,
+                 "Print this stage instead of a program")
+      ->check(CLI::IsMember({"stablehlo", "linalg", "kernels", "tpu", "asm"}));
+  app.add_flag("!--no-fusion", arguments.options.fusion,
+               "Give each operation a kernel of its own");
+  app.add_flag("!--no-blockwise-attention",
+               arguments.options.blockwiseAttention,
+               "Let attention write its scores out");
+  app.add_flag("--force-scalar", arguments.options.forceScalar,
+               "Compute everything on the scalar unit, as a check");
+  app.add_flag("--verify-each", arguments.options.verifyEach,
+               "Verify the IR after every pass");
+  app.add_flag("-v,--verbose", arguments.verbose, "Log the time of each pass");
+}
+
+void attachWeights(Executable &executable, const NamedTensors &weights) {
+  for (Buffer &buffer : executable.buffers) {
+    auto weight = weights.find(buffer.name);
+    if (weight == weights.end() || buffer.isWritable())
+      continue;
+    const Tensor &tensor = weight->second;
+    if (tensor.type() != buffer.type)
+      throw badInput("weight '{}' is {}, but must be {}", buffer.name,
+                     tensor.type().str(), buffer.type.str());
+    buffer.role = Buffer::Role::Constant;
+    buffer.data = {tensor.owner(), tensor.bytes()};
+  }
+}
+
+void print(const Arguments &arguments, std::string_view text) {
+  if (arguments.output.empty() || arguments.output == "-")
+    fmt::print("{}", text);
+  else
+    writeFile(arguments.output, text);
+}
+
+void finish(const Arguments &arguments, const Executable &executable) {
+  if (arguments.emit == "asm")
+    return print(arguments, disassemble(executable));
+  std::filesystem::path output = arguments.output;
+  if (output.empty())
+    output = std::filesystem::path(arguments.model)
+                 .filename()
+                 .replace_extension(".tpux");
+  saveExecutable(executable, output);
+}
+
+void compileModel(Arguments &arguments) {
+  if (arguments.verbose)
+    spdlog::set_level(spdlog::level::debug);
+  tpuc::Options &options = arguments.options;
+  options.target = loadTarget(arguments.target);
+  for (const std::string &setting : arguments.settings)
+    applyOverride(options.target, setting, /*compiled=*/false);
+  options.matmulPasses = precisions.at(arguments.precision);
+
+  const std::string &model = arguments.model;
+  std::error_code ignored;
+  if (std::filesystem::equivalent(model, arguments.output, ignored))
+    throw badInput("{}: the output would overwrite the model", model);
+  std::string extension = std::filesystem::path(model).extension();
+  if (extension == ".tpux" && arguments.emit == "asm")
+    return finish(arguments, loadExecutable(model));
+  if (extension != ".pt2" && extension != ".mlir" && extension != ".mlirbc" &&
+      extension != ".s")
+    throw badInput("{}: expected a .pt2, .mlir, .mlirbc or .s file, or a .tpux "
+                   "with --emit asm",
+                   model);
+
+  ImportedModel source =
+      extension == ".pt2" ? importTorchModel(model)
+                          : ImportedModel{std::string(readFile(model).text())};
+  if (auto stage = stages.find(arguments.emit); stage != stages.end()) {
+    if (extension == ".s")
+      throw badInput("{}: assembly has no stage '{}'", model, arguments.emit);
+    return print(arguments,
+                 compileToText(source.text, model, options, stage->second));
+  }
+  Executable executable = extension == ".s"
+                              ? assemble(source.text, model, options.target)
+                              : compile(source.text, model, options);
+  attachWeights(executable, source.weights);
+  if (!arguments.weights.empty())
+    attachWeights(executable, readTensors(arguments.weights));
+  finish(arguments, executable);
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  CLI::App app("Compiles a model for the simulated TPU.", "tpuc");
+  Arguments arguments;
+  declareArguments(app, arguments);
+  return runTool(app, argc, argv, [&] {
+    compileModel(arguments);
+    return 0;
+  });
+}

@@ -1,0 +1,103 @@
+#include "sim/arch/Errors.h"
+#include "sim/arch/Files.h"
+#include "tools/tpusim/Commands.h"
+#include "tpusim/Program.h"
+
+#include <CLI/CLI.hpp>
+
+#include <csignal>
+
+namespace tpusim {
+namespace {
+
+struct Arguments {
+  std::string program, output, json;
+  std::vector<std::string> inputs;
+  RunOptions options;
+};
+
+volatile std::sig_atomic_t interrupted = 0;
+
+/// The first Ctrl-C stops the run where it is. A second one kills the process.
+void catchInterrupt() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { interrupted = 1; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+NamedTensors readInput(const std::string &argument) {
+  if (!argument.ends_with(".npy"))
+    return readTensors(argument);
+  size_t equals = argument.find('=');
+  if (equals == std::string::npos)
+    throw badInput("{}: a .npy file has no name inside; write --input NAME={}",
+                   argument, argument);
+  return {{argument.substr(0, equals), readNpy(argument.substr(equals + 1))}};
+}
+
+int run(Arguments &arguments) {
+  Program program = Program::load(arguments.program);
+  NamedTensors inputs;
+  for (const std::string &argument : arguments.inputs) {
+    NamedTensors more = readInput(argument);
+    inputs.merge(more);
+    if (!more.empty())
+      throw badInput("{}: input '{}' is given twice", argument,
+                     more.begin()->first);
+  }
+
+  RunOptions &options = arguments.options;
+  if (!arguments.output.empty()) {
+    checkTensorsExtension(arguments.output);
+    if (options.timingOnly)
+      throw badInput(
+          "--output needs values, which --timing-only does not compute");
+  }
+  options.timingOnly |= arguments.inputs.empty() && arguments.output.empty();
+  options.keepRunning = [](int64_t /*cycles*/) { return interrupted == 0; };
+  catchInterrupt();
+  Result result =
+      at(arguments.program, [&] { return program.run(inputs, options); });
+
+  if (arguments.json == "-")
+    fmt::print("{}", result.counters.json());
+  else
+    fmt::print("{}", result.counters.summary());
+  if (!arguments.output.empty()) {
+    NamedTensors outputs;
+    for (const TensorSpec &spec : program.outputs())
+      outputs.emplace(spec.name, result.outputs[outputs.size()]);
+    writeTensors(arguments.output, outputs);
+  }
+  if (!arguments.json.empty() && arguments.json != "-")
+    writeFile(arguments.json, result.counters.json());
+  return 0;
+}
+
+} // namespace
+
+Command declareRun(CLI::App &app) {
+  auto arguments = std::make_shared<Arguments>();
+  RunOptions &options = arguments->options;
+  app.add_option("PROGRAM", arguments->program, "A .tpux file")->required();
+  app.add_option("--input", arguments->inputs,
+                 ".safetensors or .npz by name, or NAME=FILE.npy. Without one, "
+                 "the run is timing-only")
+      ->allow_extra_args(false);
+  app.add_option("--output", arguments->output, ".safetensors or .npz");
+  app.add_flag("--timing-only", options.timingOnly,
+               "Compute no values, even with inputs");
+  app.add_option("--set", options.settings,
+                 "Change a setting that the compiled code does not depend on")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  app.add_option("--json", arguments->json,
+                 "Write the counters to a file, or with - to standard output");
+  app.add_option("--max-cycles", options.maxCycles,
+                 "End a longer run with status 3")
+      ->check(CLI::PositiveNumber);
+  return [arguments] { return run(*arguments); };
+}
+
+} // namespace tpusim
