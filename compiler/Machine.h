@@ -39,6 +39,9 @@ constexpr StringLiteral order = "kernel.order";
 /// On a lowered kernel.
 constexpr StringLiteral tier = "tpu.tier";
 constexpr StringLiteral reason = "tpu.reason";
+constexpr StringLiteral blocksInWords = "tpu.blocks";
+/// On a launch: the bytes of scratch that are live during it.
+constexpr StringLiteral scratchBytes = "tpu.scratch_bytes";
 } // namespace attr
 
 constexpr StringLiteral entryName = "main";

@@ -103,4 +103,12 @@ std::vector<Tensor> DeviceMemory::outputs() const {
   return tensors;
 }
 
+NamedTensors DeviceMemory::givenTensors() const {
+  NamedTensors tensors;
+  for (size_t i = 0; i < places.size(); ++i)
+    if (contents[i] && !executable.buffers[i].isWritable())
+      tensors.emplace(executable.buffers[i].name, *contents[i]);
+  return tensors;
+}
+
 } // namespace tpusim

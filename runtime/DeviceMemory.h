@@ -21,6 +21,8 @@ public:
 
   void mapInto(Hbm &hbm) const;
   std::vector<Tensor> outputs() const;
+  /// The inputs and constants that have values.
+  NamedTensors givenTensors() const;
 
 private:
   const Executable &executable;

@@ -1,13 +1,17 @@
 #include "tpusim/Program.h"
 
 #include "runtime/DeviceMemory.h"
-#include "runtime/Tally.h"
+#include "runtime/report/Page.h"
+#include "runtime/report/Tally.h"
+#include "runtime/report/Trace.h"
+#include "runtime/report/Waveform.h"
 #include "sim/arch/Assembler.h"
 #include "sim/arch/Disassembler.h"
 #include "sim/arch/Errors.h"
 #include "sim/arch/ProgramFile.h"
 #include "sim/arch/TargetFile.h"
 #include "sim/arch/TargetSettings.h"
+#include "sim/exec/ScalarExecutor.h"
 #include "sim/model/Chip.h"
 #include "sim/model/SimulationContext.h"
 
@@ -52,8 +56,8 @@ std::vector<TensorSpec> Program::outputs() const {
 }
 
 /// Simulates in slices, between which the run can be bounded or interrupted.
-static void simulate(const Chip &chip, const Clock &clock,
-                     const RunOptions &options) {
+static void simulate(const Executable &executable, const Chip &chip,
+                     const Clock &clock, const RunOptions &options) {
   constexpr Cycle sliceCycles = 8192;
   // Far beyond any real run, and within SystemC's 64 bits of picoseconds.
   Cycle bound = clock.cycleAt(sc_core::sc_max_time() / 4);
@@ -65,7 +69,10 @@ static void simulate(const Chip &chip, const Clock &clock,
     Cycle now = clock.now();
     if (now > bound)
       throw chip.locate(fault("the run passed its bound of {} cycles", bound));
-    if (options.keepRunning && !options.keepRunning(now))
+    size_t label = chip.currentLabel();
+    if (options.keepRunning &&
+        !options.keepRunning({now, executable.labelOf(label).name, label,
+                              executable.kernels.size()}))
       throw chip.locate(Error(Error::Kind::Interrupted,
                               fmt::format("interrupted at cycle {}", now)));
     if (!sc_core::sc_pending_activity())
@@ -74,8 +81,28 @@ static void simulate(const Chip &chip, const Clock &clock,
     sc_core::sc_start(
         clock.delayUntil(std::min(now + idle + sliceCycles, bound + 1)));
   }
-  if (const std::optional<Error> &failure = chip.failure())
-    throw Error(*failure);
+}
+
+static std::vector<std::unique_ptr<Report>>
+createReports(const Executable &executable, const Target &target,
+              const RunOptions &options) {
+  std::vector<std::unique_ptr<Report>> reports;
+  if (!options.trace.path.empty())
+    reports.push_back(createTrace(executable, target, options.trace));
+  if (!options.vcd.empty())
+    reports.push_back(createWaveform(target, options.vcd));
+  if (!options.html.empty())
+    reports.push_back(createPage(executable, target, options.html));
+  return reports;
+}
+
+/// A kernel that only passes a NaN on is not the one to blame.
+static Error blameNan(const Error &error, const DeviceMemory &memory) {
+  for (const auto &[name, tensor] : memory.givenTensors())
+    if (containsNan(tensor.type().element, tensor.bytes()))
+      return {error.kind(), fmt::format("'{}' holds a NaN before the run; {}",
+                                        name, error.what())};
+  return error;
 }
 
 Result Program::run(const NamedTensors &inputs,
@@ -83,21 +110,36 @@ Result Program::run(const NamedTensors &inputs,
   Target target = executable->target;
   for (const std::string &setting : options.settings)
     applyOverride(target, setting, /*compiled=*/true);
+  if (options.checkNan && options.timingOnly)
+    throw badInput(
+        "a check for NaN needs inputs and values, not a timing-only run");
   bool computeValues = !options.timingOnly;
   DeviceMemory memory(*executable, target, inputs, computeValues);
+  Launch launch = {executable.get(), memory.bindings(), computeValues,
+                   options.checkNan};
+  std::vector<std::unique_ptr<Report>> reports =
+      createReports(*executable, target, options);
+  for (const std::unique_ptr<Report> &report : reports)
+    launch.observers.push_back(report.get());
 
   SimulationContext context;
   auto &chip = context.add<Chip>("chip", target);
   auto &hbm = context.add<Hbm>("hbm", target);
   chip.memory.bind(hbm.socket);
   memory.mapInto(hbm);
-  chip.start({executable.get(), memory.bindings(), computeValues});
-  simulate(chip, Clock(target), options);
+  chip.start(launch);
+  simulate(*executable, chip, Clock(target), options);
+  if (const std::optional<Error> &failure = chip.failure())
+    throw failure->kind() == Error::Kind::CheckFailed
+        ? blameNan(*failure, memory)
+        : *failure;
 
-  Result result = {memory.outputs(),
-                   tally(*executable, target, chip.statistics())};
+  Result result = {
+      memory.outputs(),
+      tally(*executable, target, chip.statistics(), memory.peakBytes())};
   result.counters.computedValues = computeValues;
-  result.counters.hbm.peakBytes = memory.peakBytes();
+  for (const std::unique_ptr<Report> &report : reports)
+    report->complete(result.counters);
   return result;
 }
 

@@ -19,3 +19,6 @@ add_test(NAME compiler COMMAND ${LIT} --succinct --verbose
   --param llvm_bin=${LLVM_TOOLS_BINARY_DIR}
   --param output=${CMAKE_CURRENT_BINARY_DIR}/compiler
   ${CMAKE_CURRENT_SOURCE_DIR}/compiler)
+
+add_test(NAME regression
+  COMMAND tpusim regress ${CMAKE_CURRENT_SOURCE_DIR}/regression/suite.toml)

@@ -24,6 +24,8 @@ ProcessResult runProcess(const std::vector<std::string> &command) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null",
+                                   O_WRONLY, 0);
   pid_t child = 0;
   int error = posix_spawnp(&child, arguments[0], &actions, nullptr,
                            arguments.data(), environ);

@@ -13,6 +13,7 @@ struct ProcessResult {
 };
 
 /// Runs a program, found on the PATH unless it has a slash, without a shell.
+/// Its standard output is dropped.
 ProcessResult runProcess(const std::vector<std::string> &command);
 
 /// The folder that holds the running program.

@@ -27,6 +27,12 @@ public:
   }
 
   void release(int64_t address) { taken.erase(address); }
+  int64_t takenBytes() const {
+    int64_t bytes = 0;
+    for (auto [first, last] : taken)
+      bytes += last - first;
+    return bytes;
+  }
   int64_t peakBytes() const { return peak - start; }
 
 private:

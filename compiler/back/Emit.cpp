@@ -53,8 +53,8 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
 }
 
 /// Each call is a kernel of the counters. A module's own path names its matrix
-/// work, or else its first kernel; the others add their operation, and a
-/// number.
+/// work, or else its look-up or its first kernel; the others add their
+/// operation, and a number.
 void labelCalls(func::FuncOp entry, const SymbolTable &symbols,
                 Emission &emission) {
   std::vector<tpusim::KernelLabel> &labels = emission.executable.kernels;
@@ -72,14 +72,17 @@ void labelCalls(func::FuncOp entry, const SymbolTable &symbols,
     emission.labelOfCall[call] = std::ssize(labels);
     labels.push_back({"", place.fileAndLine(), place.scope,
                       static_cast<Tier>(tier % std::size(tpusim::tierNames)),
-                      textOf(attr::reason)});
+                      textOf(attr::reason), textOf(attr::blocksInWords)});
+    if (auto live = call->getAttrOfType<IntegerAttr>(attr::scratchBytes))
+      labels.back().scratchBytes = live.getInt();
     ops.push_back(place.op.empty() ? "kernel" : place.op);
   }
 
   llvm::StringMap<int64_t> uses;
-  for (bool matrix : {true, false}) {
+  for (Tier tier : {Tier::Matrix, Tier::Dma, Tier::Vector, Tier::Scalar,
+                    Tier::Unspecified}) {
     for (auto [label, op] : llvm::zip(labels, ops)) {
-      if ((label.tier == Tier::Matrix) != matrix)
+      if (label.tier != tier)
         continue;
       std::string stem = label.module;
       if (stem.empty() || uses.contains(stem))

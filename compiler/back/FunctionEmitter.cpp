@@ -39,6 +39,7 @@ LogicalResult FunctionEmitter::run() {
 
 LogicalResult FunctionEmitter::emitBlock(Block &block) {
   for (Operation &op : block) {
+    markKernel(&op);
     nextStaging = ScalarRegisters::slotRegisters;
     if (failed(emitOp(&op)))
       return failure();
@@ -47,6 +48,17 @@ LogicalResult FunctionEmitter::emitBlock(Block &block) {
                        "the operation needs too many scalars at once");
   }
   return success();
+}
+
+/// A kernel's cycles start with the computation of its arguments.
+void FunctionEmitter::markKernel(Operation *op) {
+  if (op->getPrevNode() && !isa<func::CallOp>(op->getPrevNode()))
+    return;
+  while (op && !isa<func::CallOp>(op))
+    op = op->getNextNode();
+  if (op)
+    code.push_back(
+        start(Opcode::Kernel).add(immediate(emission.labelOfCall.at(op))));
 }
 
 LogicalResult FunctionEmitter::emitOp(Operation *op) {
@@ -198,8 +210,6 @@ LogicalResult FunctionEmitter::emit(scf::IfOp choice) {
 }
 
 void FunctionEmitter::emit(func::CallOp call) {
-  code.push_back(
-      start(Opcode::Kernel).add(immediate(emission.labelOfCall.at(call))));
   copyAll(llvm::to_vector(llvm::seq<int64_t>(call.getNumOperands())),
           call.getOperands());
   emission.calls.emplace_back(code.size(), call.getCallee());

@@ -29,6 +29,7 @@ private:
   using Instruction = tpusim::Instruction;
 
   LogicalResult emitBlock(Block &block);
+  void markKernel(Operation *op);
   LogicalResult emitOp(Operation *op);
   LogicalResult emit(scf::ForOp loop);
   LogicalResult emit(scf::IfOp branch);

@@ -54,11 +54,15 @@ public:
     auto *launches = new Block;
     builder.setInsertionPointToStart(launches);
     for (auto call : body.getOps<kernel::CallOp>())
-      kernel::LaunchOp::create(
-          builder, call.getLoc(), call.getCalleeAttr(),
-          llvm::map_to_vector(call.getOperands(), [&](Value tensor) {
-            return addressOf(storageOf(tensor), call.getLoc());
-          }));
+      kernel::LaunchOp::create(builder, call.getLoc(), call.getCalleeAttr(),
+                               llvm::map_to_vector(call.getOperands(),
+                                                   [&](Value tensor) {
+                                                     return addressOf(
+                                                         storageOf(tensor),
+                                                         call.getLoc());
+                                                   }))
+          ->setAttr(attr::scratchBytes,
+                    builder.getI64IntegerAttr(liveBytes.lookup(call)));
     func::ReturnOp::create(builder, entry.getLoc());
     body.dropAllReferences();
     body.erase();
@@ -127,6 +131,7 @@ private:
                   .allocate(roundUp(std::max<int64_t>(bytesOf(tensor), 1),
                                     alignmentBytes))
                   .value_or(0)};
+      liveBytes[call] = arena.takenBytes();
       for (Value tensor : tensors)
         if (lastCall.lookup(tensor) == call)
           arena.release(places[tensor].offset);
@@ -148,6 +153,7 @@ private:
   OpBuilder declarations, builder;
   llvm::StringSet<> names;
   DenseMap<Value, Place> places;
+  DenseMap<Operation *, int64_t> liveBytes;
 };
 
 struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {

@@ -65,22 +65,29 @@ private:
     return movable;
   }
 
-  /// One contraction to a kernel keeps the counters by layer. Attention has
-  /// two, with a softmax between them.
-  bool hasAllowedContractions(const Members &members) const {
+  /// Where the members are on the way from a contraction, through a softmax, to
+  /// a
+  /// second contraction.
+  struct Pattern {
     int contractions = 0;
-    bool exponentiates = false, reduces = false;
-    for (linalg::GenericOp member : members) {
-      if (member->hasAttr(attr::matrix)) {
-        ++contractions;
-      } else if (contractions == 1) {
-        exponentiates |= !member.getBody()->getOps<math::ExpOp>().empty();
-        reduces |= member.getNumReductionLoops() > 0;
+    bool exponentiates = false;
+    bool reduces = false;
+
+    explicit Pattern(const Members &members) {
+      for (linalg::GenericOp member : members) {
+        if (member->hasAttr(attr::matrix)) {
+          ++contractions;
+        } else if (contractions == 1) {
+          exponentiates |= !member.getBody()->getOps<math::ExpOp>().empty();
+          reduces |= member.getNumReductionLoops() > 0;
+        }
       }
     }
-    return contractions < 2 ||
-           (contractions == 2 && fusesAttention && exponentiates && reduces);
-  }
+
+    bool isAttention() const {
+      return contractions == 2 && exponentiates && reduces;
+    }
+  };
 
   double cyclesOf(const Members &members) {
     std::optional<Group> group = Group::of(members);
@@ -103,14 +110,21 @@ private:
     double bestSaving = 0;
     for (size_t producer : producers) {
       Members members = joined(consumer, producer);
+      // One contraction to a kernel keeps the counters by layer.
+      Pattern pattern(members);
+      bool isAttention = fusesAttention && pattern.isAttention();
       if (members.size() > maxMembers || !canMoveToLast(members) ||
-          !hasAllowedContractions(members))
+          (pattern.contractions > 1 && !isAttention))
         continue;
       double together = cyclesOf(members);
       if (!std::isfinite(together))
         continue;
       double saving =
           cyclesOf(groups[consumer]) + cyclesOf(groups[producer]) - together;
+      // Scores grow with the square of the length, so they are worth some time
+      // to
+      // keep out of HBM.
+      saving += isAttention ? together / 2 : 0;
       if (saving > bestSaving) {
         best = producer;
         bestSaving = saving;

@@ -126,6 +126,26 @@ struct State {
   }
 };
 
+/// As in "grid 4x2; input 2 x bf16[512,256], output 2 x f32[512,128]".
+std::string describeBlocks(kernel::FuncOp function) {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  llvm::interleave(function.getGrid(), out << "grid ", "x");
+  out << (function.getGrid().empty() ? "1" : "");
+  for (size_t i = 0; i < function.getBlocks().size(); ++i) {
+    kernel::BlockAttr block = function.getBlock(i);
+    Value memref = function.getBlockArgument(i);
+    out << (i == 0 ? "; " : ", ") << stringifyRole(block.getRole()) << ' '
+        << (block.getBuffers() == 0 ? "whole"
+                                    : std::to_string(block.getBuffers()) + " x")
+        << ' '
+        << tpusim::TensorType{elementTypeOf(memref.getType()),
+                              shapeOf(memref).vec()}
+               .str();
+  }
+  return text;
+}
+
 class Pipeliner {
 public:
   Pipeliner(const Target &target, kernel::FuncOp source)
@@ -139,6 +159,8 @@ public:
             SmallVector<Type>(source.getTensorCount(), builder.getIndexType()),
             {}));
     function.setPrivate();
+    function->setAttr(attr::blocksInWords,
+                      builder.getStringAttr(describeBlocks(source)));
     builder.setInsertionPointToStart(function.addEntryBlock());
     if (failed(placeStreams(function.getArguments())))
       return failure();
@@ -323,7 +345,8 @@ struct Pipeline : impl::PipelineBase<Pipeline> {
     module.walk([](kernel::LaunchOp launch) {
       OpBuilder builder(launch);
       func::CallOp::create(builder, launch.getLoc(), launch.getCalleeAttr(),
-                           TypeRange(), launch.getAddresses());
+                           TypeRange(), launch.getAddresses())
+          ->setDiscardableAttrs(launch->getDiscardableAttrDictionary());
       launch.erase();
     });
   }

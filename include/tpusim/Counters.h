@@ -1,12 +1,15 @@
 #pragma once
 
+/// docs/counters.md defines each counter.
+
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
 namespace tpusim {
 
-/// Cycles by their one cause. docs/counters.md defines each counter.
+/// Cycles by their one cause.
 struct Breakdown {
   int64_t mxu = 0;
   int64_t vector = 0;
@@ -14,28 +17,27 @@ struct Breakdown {
   int64_t dma = 0;
   int64_t ici = 0;
   int64_t launch = 0;
+
+  /// The same, with their names.
+  std::vector<std::pair<std::string, int64_t>> causes() const;
 };
 
-struct KernelCounters {
+/// Busy and stalled cycles together are all the cycles.
+struct UnitCounters {
   std::string name;
-  std::string source;
-  std::string module;
-  std::string tier;
-  std::string reason; ///< Why the tier is "scalar", if it is.
-  int64_t calls = 0;
-  int64_t cycles = 0;
+  int64_t busy = 0;
+  std::map<std::string, int64_t> stalls;
 };
 
-struct Counters {
-  std::string target;
-  bool computedValues = false;
+/// What is counted alike for one kernel and for a whole run.
+struct Activity {
   int64_t cycles = 0;
-  double timeUs = 0;
   int64_t instructions = 0;
   Breakdown breakdown;
 
   struct Mxu {
     int64_t usefulMacs = 0;
+    int64_t paddedMacs = 0;
     double utilization = 0;
   } mxu;
 
@@ -46,6 +48,38 @@ struct Counters {
     int64_t peakBytes = 0;
   } hbm;
 
+  struct Vmem {
+    int64_t readBytes = 0;
+    int64_t writeBytes = 0;
+    int64_t peakBytes = 0;
+  } vmem;
+
+  struct Roofline {
+    double intensity = 0; ///< In FLOP per byte of HBM.
+    std::string bound;    ///< "mxu", "vector", "hbm" or "latency".
+    int64_t cycles = 0;
+    double distance = 0;
+  } roofline;
+
+  std::vector<UnitCounters> units;
+};
+
+struct KernelCounters : Activity {
+  std::string name;
+  std::string source;
+  std::string module;
+  std::string tier;
+  std::string reason; ///< Why the tier is "scalar", if it is.
+  std::string blocks;
+  std::string code; ///< A hash of its instructions.
+  int64_t calls = 0;
+};
+
+struct Counters : Activity {
+  std::string target;
+  std::map<std::string, double> settings;
+  bool computedValues = false;
+  double timeUs = 0;
   /// Those that ran, in the program's order.
   std::vector<KernelCounters> kernels;
 

@@ -15,6 +15,14 @@ struct TensorSpec {
   TensorType type;
 };
 
+struct Progress {
+  int64_t cycles = 0;
+  std::string_view kernel;
+  /// The kernel's number among the program's, from 0.
+  size_t kernelNumber = 0;
+  size_t kernelCount = 0;
+};
+
 struct RunOptions {
   /// Skips tensor data. The cycles are the same. Inputs are then optional, and
   /// read only where they feed a branch or an extent.
@@ -24,9 +32,23 @@ struct RunOptions {
   std::vector<std::string> settings;
   /// A longer run ends with a fault. 0 means no bound.
   int64_t maxCycles = 0;
-  /// Called now and then with the cycles so far. Returning false ends the run
-  /// with an `Error` of kind `Interrupted`.
-  std::function<bool(int64_t)> keepRunning;
+  /// Called now and then. Returning false ends the run with an `Error` of kind
+  /// `Interrupted`.
+  std::function<bool(const Progress &)> keepRunning;
+  /// Ends the run at the first kernel that gives out a NaN, with an `Error` of
+  /// kind `CheckFailed`. It needs values.
+  bool checkNan = false;
+
+  /// Files to write; an empty path asks for none.
+  struct Trace {
+    enum class Detail { Kernels, Units, Instructions };
+    std::filesystem::path path;
+    Detail detail = Detail::Units;
+    /// A unit's shorter states are merged into their neighbours.
+    int64_t resolutionCycles = 0;
+  } trace;
+  std::filesystem::path vcd;
+  std::filesystem::path html;
 };
 
 struct Result {

@@ -56,7 +56,7 @@ auto run(const Program &program, const Inputs &inputs, bool timingOnly,
                      std::as_bytes(std::span(bytes.data(), bytes.size()))));
   }
   RunOptions options = {timingOnly, settings, maxCycles,
-                        [](int64_t /*cycles*/) {
+                        [](const Progress & /*progress*/) {
                           nb::gil_scoped_acquire gil;
                           return PyErr_CheckSignals() == 0;
                         }};

@@ -141,10 +141,15 @@ private:
         kernel.module = lexer.takeName("a module path");
       else if (key == "reason")
         kernel.reason = lexer.takeName("a reason");
+      else if (key == "blocks")
+        kernel.blocks = lexer.takeName("the blocks");
+      else if (key == "scratch_bytes")
+        kernel.scratchBytes = lexer.takeInteger();
       else if (key == "tier")
         kernel.tier = static_cast<Tier>(parseChoice(tierNames));
       else
-        throw badInput("a kernel takes tier=, source=, module= and reason=");
+        throw badInput("a kernel takes tier=, source=, module=, reason=, "
+                       "blocks= and scratch_bytes=");
     }
     declare(kernels, "kernel", kernel.name, executable.kernels.size());
     executable.kernels.push_back(std::move(kernel));

@@ -7,6 +7,7 @@
 
 #include <bit>
 #include <cmath>
+#include <set>
 
 namespace tpusim {
 
@@ -24,7 +25,8 @@ static std::string spellValue(const Operand &operand, bool real = false) {
 }
 
 static std::string spellField(const Executable &executable,
-                              const Instruction &instruction, int index) {
+                              const Instruction &instruction, int index,
+                              int64_t labelOrigin) {
   const Field &field = instruction.info().fields[index];
   std::span<const Operand> operands = instruction.field(index);
   switch (field.kind) {
@@ -41,7 +43,7 @@ static std::string spellField(const Executable &executable,
   case FieldKind::Choice:
     return std::string(field.choices[operands[0].value]);
   case FieldKind::Label:
-    return fmt::format("L{}", operands[0].value);
+    return fmt::format("L{}", operands[0].value - labelOrigin);
   case FieldKind::Buffer:
     return spellName(executable.buffers[operands[0].value].name);
   case FieldKind::Kernel:
@@ -51,7 +53,8 @@ static std::string spellField(const Executable &executable,
   }
 }
 
-std::string disassemble(const Executable &executable, size_t index) {
+static std::string spellInstruction(const Executable &executable, size_t index,
+                                    int64_t labelOrigin) {
   const Instruction &instruction = executable.code[index];
   const InstructionInfo &info = instruction.info();
   std::string text = info.mnemonic;
@@ -64,7 +67,31 @@ std::string disassemble(const Executable &executable, size_t index) {
     text += i == 0 ? " " : ", ";
     if (info.fields[i].style != Field::Positional)
       text += fmt::format("{}=", info.fields[i].name);
-    text += spellField(executable, instruction, i);
+    text += spellField(executable, instruction, i, labelOrigin);
+  }
+  return text;
+}
+
+std::string disassemble(const Executable &executable, size_t index) {
+  return spellInstruction(executable, index, 0);
+}
+
+std::string disassembleRange(const Executable &executable, size_t first,
+                             size_t end) {
+  std::set<size_t> targets;
+  for (const Instruction &instruction :
+       std::span(executable.code).subspan(first, end - first))
+    for (int i = 0; i < instruction.fieldCount(); ++i)
+      if (instruction.info().fields[i].kind == FieldKind::Label)
+        targets.insert(instruction.operand(i).value);
+
+  std::string text;
+  for (size_t index = first; index < end; ++index) {
+    if (targets.contains(index))
+      text += fmt::format("L{}:\n", index - first);
+    text += executable.code[index].info().isVectorBody() ? "    " : "  ";
+    text +=
+        spellInstruction(executable, index, static_cast<int64_t>(first)) + "\n";
   }
   return text;
 }
@@ -87,6 +114,9 @@ static std::string declarationOf(const KernelLabel &kernel) {
   append("source", kernel.source);
   append("module", kernel.module);
   append("reason", kernel.reason);
+  append("blocks", kernel.blocks);
+  append("scratch_bytes",
+         kernel.scratchBytes < 0 ? "" : std::to_string(kernel.scratchBytes));
   return text;
 }
 
@@ -96,21 +126,7 @@ std::string disassemble(const Executable &executable) {
     text += declarationOf(buffer) + "\n";
   for (const KernelLabel &kernel : executable.kernels)
     text += declarationOf(kernel) + "\n";
-  text += "\n";
-
-  std::vector<bool> isTarget(executable.code.size());
-  for (const Instruction &instruction : executable.code)
-    for (int i = 0; i < instruction.fieldCount(); ++i)
-      if (instruction.info().fields[i].kind == FieldKind::Label)
-        isTarget[instruction.operand(i).value] = true;
-
-  for (size_t index = 0; index < executable.code.size(); ++index) {
-    if (isTarget[index])
-      text += fmt::format("L{}:\n", index);
-    text += executable.code[index].info().isVectorBody() ? "    " : "  ";
-    text += disassemble(executable, index) + "\n";
-  }
-  return text;
+  return text + "\n" + disassembleRange(executable, 0, executable.code.size());
 }
 
 } // namespace tpusim

@@ -10,6 +10,10 @@ constexpr int64_t maxPrintedConstantBytes = 1 << 20;
 /// One instruction, on one line.
 std::string disassemble(const Executable &executable, size_t index);
 
+/// Lines of code, with labels counted from `first`.
+std::string disassembleRange(const Executable &executable, size_t first,
+                             size_t end);
+
 /// Text that `assemble` turns into the same executable, given its target.
 std::string disassemble(const Executable &executable);
 

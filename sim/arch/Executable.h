@@ -53,6 +53,9 @@ struct KernelLabel {
   std::string module; ///< As in "encoder.layer.0.attention".
   Tier tier = Tier::Unspecified;
   std::string reason; ///< Why it is in the scalar tier.
+  std::string blocks; ///< Its grid and block shapes, in words.
+  /// How much of the scratch buffers holds live tensors; negative for all.
+  int64_t scratchBytes = -1;
 
   bool operator==(const KernelLabel &) const = default;
 };
@@ -63,6 +66,12 @@ struct Executable {
   std::vector<Buffer> buffers;
   std::vector<KernelLabel> kernels;
   std::vector<Instruction> code;
+
+  /// The number past the last label stands for code that has none.
+  const KernelLabel &labelOf(size_t number) const {
+    static const KernelLabel unlabelled = {"main"};
+    return number < kernels.size() ? kernels[number] : unlabelled;
+  }
 };
 
 /// Checks all that can be known without running, so that the simulator can

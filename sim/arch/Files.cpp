@@ -77,8 +77,9 @@ void AtomicFile::fail() const {
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
-  if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, file) != 1)
-    fail();
+  if (writeError == 0 && !bytes.empty() &&
+      std::fwrite(bytes.data(), bytes.size(), 1, file) != 1)
+    writeError = errno;
   written += bytes.size();
 }
 
@@ -87,7 +88,8 @@ void AtomicFile::align(size_t alignment) {
 }
 
 void AtomicFile::commit() {
-  if (std::fclose(std::exchange(file, nullptr)) != 0)
+  errno = writeError;
+  if (writeError != 0 || std::fclose(std::exchange(file, nullptr)) != 0)
     fail();
   if (!temporary.empty() &&
       std::rename(temporary.c_str(), destination.c_str()) != 0)

@@ -38,6 +38,8 @@ public:
   AtomicFile &operator=(const AtomicFile &) = delete;
   ~AtomicFile();
 
+  /// Never throws, so that it can be called from a SystemC process. `commit`
+  /// reports the first failure.
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   /// Writes zeros up to the next multiple of `alignment`.
@@ -52,6 +54,7 @@ private:
   std::string temporary;             ///< Empty when writing directly.
   std::FILE *file = nullptr;
   size_t written = 0;
+  int writeError = 0;
 };
 
 void writeFile(const std::filesystem::path &path, std::string_view text);

@@ -38,9 +38,10 @@ void saveExecutable(const Executable &executable,
     auto source = builder.CreateSharedString(kernel.source);
     auto module = builder.CreateSharedString(kernel.module);
     auto reason = builder.CreateSharedString(kernel.reason);
+    auto blocks = builder.CreateSharedString(kernel.blocks);
     kernels.push_back(file::CreateKernel(builder, name, source, module,
                                          static_cast<uint8_t>(kernel.tier),
-                                         reason));
+                                         reason, blocks, kernel.scratchBytes));
   }
   std::vector<uint8_t> code = encode(executable.code);
   file::FinishSizePrefixedProgramBuffer(
@@ -87,9 +88,10 @@ static Buffer readBuffer(const file::Buffer &stored, const SharedBytes &file,
 static KernelLabel readKernel(const file::Kernel &stored) {
   if (stored.tier() >= std::size(tierNames))
     throw badInput("kernel '{}' has an unknown tier", stored.name()->str());
-  return {stored.name()->str(), stored.source()->str(),
+  return {stored.name()->str(),        stored.source()->str(),
           stored.module_path()->str(), static_cast<Tier>(stored.tier()),
-          stored.reason()->str()};
+          stored.reason()->str(),      stored.blocks()->str(),
+          stored.scratch_bytes()};
 }
 
 Executable parseExecutable(const SharedBytes &file) {

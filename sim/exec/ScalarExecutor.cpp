@@ -59,4 +59,17 @@ void storeScalar(ElementType type, std::byte *address, int64_t value) {
   });
 }
 
+bool containsNan(ElementType type, std::span<const std::byte> elements) {
+  if (!isFloat(type))
+    return false;
+  return visitStorage(type, [&]<typename Stored>(Stored) {
+    bool found = false;
+    for (size_t at = 0; at + sizeof(Stored) <= elements.size();
+         at += sizeof(Stored))
+      found |= __builtin_isnan(
+          static_cast<float>(widen(readAt<Stored>(&elements[at]))));
+    return found;
+  });
+}
+
 } // namespace tpusim

@@ -15,4 +15,6 @@ int64_t computeScalar(const TypedAluOp &alu,
 int64_t loadScalar(ElementType type, const std::byte *address);
 void storeScalar(ElementType type, std::byte *address, int64_t value);
 
+bool containsNan(ElementType type, std::span<const std::byte> elements);
+
 } // namespace tpusim

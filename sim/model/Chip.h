@@ -24,6 +24,8 @@ public:
   const std::optional<Error> &failure() const { return firstFailure; }
   const CoreStatistics &statistics() const { return core.statistics(); }
 
+  size_t currentLabel() const { return core.currentLabel(); }
+
   /// Adds to an error where the running program is.
   Error locate(const Error &error) const { return core.locate(error); }
 

@@ -4,9 +4,13 @@
 
 namespace tpusim {
 
+static constexpr Cycle never = std::numeric_limits<Cycle>::max();
+
 ComputeUnit::ComputeUnit(const sc_core::sc_module_name &name,
-                         CoreResources &core, Cause cause, int64_t queueDepth)
-    : sc_module(name), core(core), cause(cause), queueDepth(queueDepth) {
+                         CoreResources &core, UnitKind kind, int64_t index,
+                         int64_t queueDepth)
+    : sc_module(name), core(core), kind(kind),
+      number(core.ledger.numberOf(kind, index)), queueDepth(queueDepth) {
   SC_METHOD(advance);
   sensitive << wake;
   dont_initialize();
@@ -22,10 +26,7 @@ void ComputeUnit::push(Task task) {
 }
 
 void ComputeUnit::advance() {
-  constexpr Cycle never = std::numeric_limits<Cycle>::max();
   const Cycle now = core.clock.now();
-  Cycle next = never;
-
   running.remove_if([&](Entry &entry) {
     if (entry.doneAt > now)
       return false;
@@ -33,28 +34,56 @@ void ComputeUnit::advance() {
     return true;
   });
 
-  while (!waiting.empty() && waiting.front().task.blockers == 0) {
-    Entry &entry = waiting.front();
-    Cycle start = std::max(entry.task.issuedAt, freeFor(entry.task));
-    if (start > now) {
-      next = start;
-      break;
-    }
-    Cycle issueEnd = core.vmemPorts.book(now, entry.task.cost);
-    occupy(entry.task, issueEnd);
-    entry.doneAt = issueEnd + entry.task.cost.latencyCycles;
-    running.splice(running.end(), waiting, waiting.begin());
-    dequeuedEvent.notify(sc_core::SC_ZERO_TIME);
-  }
+  Cycle next = startTasks(now);
+  for (const Entry &entry : running)
+    for (Cycle change : {entry.workEnd, entry.issueEnd, entry.doneAt})
+      if (change > now || change == entry.doneAt)
+        next = std::min(next, change);
+  if (next != never)
+    wake.notify(core.clock.delayUntil(next));
 
   if (active == running.empty()) {
     active = !active;
-    core.ledger.setActive(cause, active);
+    core.ledger.setActive(kind, active);
   }
-  for (const Entry &entry : running)
-    next = std::min(next, entry.doneAt);
-  if (next != never)
-    wake.notify(core.clock.delayUntil(next));
+  core.ledger.setState(number, stateAt(now));
+}
+
+Cycle ComputeUnit::startTasks(Cycle now) {
+  while (!waiting.empty() && waiting.front().task.blockers == 0) {
+    Entry &entry = waiting.front();
+    const Task &task = entry.task;
+    if (Cycle start = std::max(task.issuedAt, freeFor(task)); start > now)
+      return start;
+    entry.workEnd = now + task.cost.issueCycles;
+    entry.issueEnd = core.vmemPorts.book(now, task.cost);
+    entry.doneAt = entry.issueEnd + task.cost.latencyCycles;
+    occupy(task, entry.issueEnd);
+    core.ledger.noteIssue(number, task.instruction, now, entry.issueEnd);
+    running.splice(running.end(), waiting, waiting.begin());
+    dequeuedEvent.notify(sc_core::SC_ZERO_TIME);
+  }
+  return never;
+}
+
+UnitState ComputeUnit::stateAt(Cycle now) const {
+  bool loads = false, waitsForVmem = false;
+  for (const Entry &entry : running) {
+    if (now >= entry.workEnd)
+      waitsForVmem |= now < entry.issueEnd;
+    else if (entry.task.opcode == Opcode::LoadWeights)
+      loads = true;
+    else
+      return UnitState::Busy;
+  }
+  if (waitsForVmem)
+    return UnitState::Vmem;
+  if (loads)
+    return UnitState::Weights;
+  if (!running.empty())
+    return UnitState::Drain;
+  bool isBlocked = !waiting.empty() && waiting.front().task.issuedAt <= now;
+  return isBlocked ? UnitState::Dependency : UnitState::Idle;
 }
 
 } // namespace tpusim

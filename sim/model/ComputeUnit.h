@@ -16,7 +16,7 @@ public:
 
 protected:
   ComputeUnit(const sc_core::sc_module_name &name, CoreResources &core,
-              Cause cause, int64_t queueDepth);
+              UnitKind kind, int64_t index, int64_t queueDepth);
 
   /// When the hardware that `task` needs is free.
   virtual Cycle freeFor(const Task &task) const = 0;
@@ -28,13 +28,19 @@ private:
 
   struct Entry {
     Task task;
+    Cycle workEnd = 0; ///< Had VMEM kept up.
+    Cycle issueEnd = 0;
     Cycle doneAt = 0;
   };
 
   void advance();
+  /// Returns when the next waiting task can start, if that is known.
+  Cycle startTasks(Cycle now);
+  UnitState stateAt(Cycle now) const;
 
   CoreResources &core;
-  Cause cause;
+  UnitKind kind;
+  size_t number;
   int64_t queueDepth;
   std::list<Entry> waiting, running;
   bool active = false;
@@ -45,8 +51,10 @@ private:
 /// while rows stream through the other.
 class MatrixUnit final : public ComputeUnit {
 public:
-  MatrixUnit(const sc_core::sc_module_name &name, CoreResources &core)
-      : ComputeUnit(name, core, Cause::Mxu, core.target.mxu.queueDepth) {}
+  MatrixUnit(const sc_core::sc_module_name &name, CoreResources &core,
+             int64_t index)
+      : ComputeUnit(name, core, UnitKind::Mxu, index,
+                    core.target.mxu.queueDepth) {}
 
 private:
   /// Tasks start in order, so a load finds the spare buffer free: the last rows
@@ -67,7 +75,8 @@ private:
 class VectorUnit final : public ComputeUnit {
 public:
   VectorUnit(const sc_core::sc_module_name &name, CoreResources &core)
-      : ComputeUnit(name, core, Cause::Vector, core.target.vector.queueDepth) {}
+      : ComputeUnit(name, core, UnitKind::Vector, 0,
+                    core.target.vector.queueDepth) {}
 
 private:
   Cycle freeFor(const Task & /*task*/) const override { return freeAt; }

@@ -15,8 +15,8 @@ Core::Core(const sc_core::sc_module_name &name, const Target &target,
           [this](const Error &error, size_t instruction) {
             this->onStop(locate(error, instruction));
           }) {
-  mxus.init(target.mxu.count, [&](const char *unitName, size_t /*index*/) {
-    return new MatrixUnit(unitName, resources);
+  mxus.init(target.mxu.count, [&](const char *unitName, size_t index) {
+    return new MatrixUnit(unitName, resources, static_cast<int64_t>(index));
   });
   SC_THREAD(runScalarUnit);
   set_stack_size(1 << 20);
@@ -24,7 +24,7 @@ Core::Core(const sc_core::sc_module_name &name, const Target &target,
 
 void Core::start(const Launch &newLaunch) {
   launch = &newLaunch;
-  resources.ledger.begin(launch->executable->kernels.size());
+  resources.ledger.begin(launch->executable->kernels.size(), launch->observers);
   scalar.emplace(
       CoreUnits{number, resources, mxus, vector, dma, semaphores, memory},
       *launch);
@@ -53,14 +53,10 @@ Error Core::locate(const Error &error) const {
 
 Error Core::locate(const Error &error, size_t instruction) const {
   const Executable &executable = *launch->executable;
-  std::string kernel = "'main'";
-  if (size_t label = resources.ledger.currentLabel();
-      label < executable.kernels.size()) {
-    const KernelLabel &current = executable.kernels[label];
-    kernel = fmt::format("'{}'", current.name);
-    if (!current.source.empty())
-      kernel += fmt::format(" ({})", current.source);
-  }
+  const KernelLabel &label = executable.labelOf(currentLabel());
+  std::string kernel = fmt::format("'{}'", label.name);
+  if (!label.source.empty())
+    kernel += fmt::format(" ({})", label.source);
   return {error.kind(),
           fmt::format(
               "kernel {}, instruction {} ({}): {}\n  instruction {}: {}",

@@ -17,6 +17,8 @@ public:
 
   /// Adds to an error the instruction that the core is at, and its kernel.
   Error locate(const Error &error) const;
+  /// The number of kernel labels if none has been entered.
+  size_t currentLabel() const { return resources.ledger.currentLabel(); }
   const CoreStatistics &statistics() const { return finalStatistics; }
 
 private:

@@ -32,7 +32,7 @@ private:
 /// What the units of one core share.
 struct CoreResources {
   explicit CoreResources(const Target &target)
-      : target(target), clock(target), ledger(clock), vmemPorts(target),
+      : target(target), clock(target), ledger(target, clock), vmemPorts(target),
         vmem(target.vmemBytes()), smem(target.smemBytes()) {}
 
   /// `space` is VMEM or SMEM.

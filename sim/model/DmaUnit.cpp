@@ -10,19 +10,23 @@ namespace tpusim {
 /// with a bounded number unanswered.
 class DmaUnit::Requests {
 public:
-  Requests(const CoreResources &core, const DmaJob &job)
-      : clock(core.clock), window(core.target.dma.chunksInFlight),
-        start(clock.now()), engineCycles(job.cost.engine.issueCycles) {}
+  Requests(CoreResources &core, size_t engine, const DmaJob &job)
+      : clock(core.clock), ledger(core.ledger), engine(engine),
+        window(core.target.dma.chunksInFlight), start(clock.now()),
+        engineCycles(job.cost.engine.issueCycles) {}
 
   /// Waits until the request after `share` of the transfer may be sent.
   void awaitTurn(double share) {
-    Cycle turn =
-        start + static_cast<Cycle>(share * static_cast<double>(engineCycles));
-    if (std::ssize(answers) == window) {
-      turn = std::max(turn, answers.front());
-      answers.pop_front();
-    }
-    clock.waitUntil(turn);
+    clock.waitUntil(
+        start + static_cast<Cycle>(share * static_cast<double>(engineCycles)));
+    if (std::ssize(answers) < window)
+      return;
+    Cycle answer = answers.front();
+    answers.pop_front();
+    if (answer <= clock.now())
+      return;
+    ledger.setState(engine, UnitState::Hbm);
+    clock.waitUntil(answer);
   }
 
   void sent(Cycle answer) {
@@ -32,12 +36,16 @@ public:
 
   /// Waits until the engine is free, and returns the cycle of the last answer.
   Cycle finish() {
+    if (start + engineCycles > clock.now())
+      ledger.setState(engine, UnitState::Busy);
     clock.waitUntil(start + engineCycles);
     return std::max(lastAnswer, clock.now());
   }
 
 private:
   const Clock &clock;
+  Ledger &ledger;
+  size_t engine;
   int64_t window;
   Cycle start, engineCycles;
   Cycle lastAnswer = 0;
@@ -50,7 +58,8 @@ DmaUnit::DmaUnit(const sc_core::sc_module_name &name, CoreResources &core,
     : sc_module(name), core(core), memory(memory), semaphores(semaphores),
       onFault(std::move(onFault)) {
   for (int64_t engine = 0; engine < core.target.dma.engines; ++engine)
-    sc_core::sc_spawn([this] { runEngine(); },
+    sc_core::sc_spawn([this, number = core.ledger.numberOf(
+                                 UnitKind::Dma, engine)] { runEngine(number); },
                       sc_core::sc_gen_unique_name("engine"));
   SC_METHOD(deliverSignals);
   sensitive << landed;
@@ -64,7 +73,7 @@ void DmaUnit::push(DmaJob job) {
   wake.notify(core.clock.delayUntil(task.issuedAt));
 }
 
-DmaJob DmaUnit::takeJob() {
+DmaJob DmaUnit::takeJob(size_t engine) {
   while (true) {
     auto oldest = std::ranges::find_if(
         queue, [](const DmaJob &job) { return job.task.blockers == 0; });
@@ -77,25 +86,35 @@ DmaJob DmaUnit::takeJob() {
       }
       wake.notify(core.clock.delayUntil(oldest->task.issuedAt));
     }
+    bool isBlocked = !queue.empty() && queue.front().task.blockers > 0;
+    core.ledger.setState(engine,
+                         isBlocked ? UnitState::Dependency : UnitState::Idle);
     sc_core::wait(wake);
   }
 }
 
-void DmaUnit::runEngine() {
+void DmaUnit::runEngine(size_t engine) {
   while (true) {
-    DmaJob job = takeJob();
-    core.clock.waitUntil(core.clock.now() + core.target.dma.startupCycles);
+    DmaJob job = takeJob(engine);
+    Cycle start = core.clock.now();
+    core.ledger.setState(engine, UnitState::Startup);
+    core.clock.waitUntil(start + core.target.dma.startupCycles);
+    core.ledger.setState(engine, UnitState::Busy);
+    bool usesHbm = job.cost.hbm.count > 0;
+    countInFlight(usesHbm ? 1 : 0);
     try {
-      Cycle landing = perform(job);
-      landings.emplace(landing, job.signal);
+      Cycle landing = perform(engine, job);
+      core.ledger.noteIssue(engine, job.task.instruction, start,
+                            core.clock.now());
+      landings.emplace(landing, Landing{job.signal, usesHbm});
       landed.notify(core.clock.delayUntil(landing));
     } catch (const Error &error) {
-      onFault(error, job.signal->instruction);
+      onFault(error, job.task.instruction);
     }
   }
 }
 
-Cycle DmaUnit::perform(const DmaJob &job) {
+Cycle DmaUnit::perform(size_t engine, const DmaJob &job) {
   // Data reaches VMEM no faster than HBM gives it. The ports delay the transfer
   // only if they cannot keep up with that.
   Cost flow = job.cost.engine;
@@ -106,7 +125,7 @@ Cycle DmaUnit::perform(const DmaJob &job) {
   Cycle portsDone = core.vmemPorts.book(start, flow);
   bool portsLimit = portsDone > start + flow.issueCycles;
 
-  Requests requests(core, job);
+  Requests requests(core, engine, job);
   if (job.cost.hbm.count > 0 && !memory.takesPatterns() && job.movesValues) {
     transportRuns(job, requests);
   } else {
@@ -206,9 +225,18 @@ void DmaUnit::transportRuns(const DmaJob &job, Requests &requests) {
   });
 }
 
+void DmaUnit::countInFlight(int change) {
+  hbmTransfersInFlight += change;
+  core.ledger.setState(core.ledger.numberOf(UnitKind::Hbm),
+                       hbmTransfersInFlight > 0 ? UnitState::Busy
+                                                : UnitState::Idle);
+}
+
 void DmaUnit::deliverSignals() {
   while (!landings.empty() && landings.begin()->first <= core.clock.now()) {
-    semaphores.deliver(*landings.begin()->second);
+    auto [signal, usesHbm] = landings.begin()->second;
+    semaphores.deliver(*signal);
+    countInFlight(usesHbm ? -1 : 0);
     landings.erase(landings.begin());
   }
   if (!landings.empty())

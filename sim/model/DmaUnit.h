@@ -40,22 +40,28 @@ private:
 
   class Requests;
 
-  void runEngine();
-  DmaJob takeJob();
+  void runEngine(size_t engine);
+  DmaJob takeJob(size_t engine);
   /// Returns the cycle at which the last byte has landed.
-  Cycle perform(const DmaJob &job);
+  Cycle perform(size_t engine, const DmaJob &job);
   void requestChunks(const DmaJob &job, Requests &requests);
   void transportRuns(const DmaJob &job, Requests &requests);
   void moveDirectly(const DmaJob &job);
   const std::byte *indicesOf(const DmaJob &job) const;
   void deliverSignals();
+  void countInFlight(int change);
 
   CoreResources &core;
   MemoryPort &memory;
   Semaphores &semaphores;
   FaultHandler onFault;
   std::list<DmaJob> queue;
-  std::multimap<Cycle, Semaphores::Signal *> landings;
+  struct Landing {
+    Semaphores::Signal *signal;
+    bool usesHbm;
+  };
+  std::multimap<Cycle, Landing> landings;
+  int hbmTransfersInFlight = 0;
   sc_core::sc_event wake, dequeuedEvent, landed;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/arch/Executable.h"
+#include "sim/model/Observer.h"
 
 namespace tpusim {
 
@@ -17,6 +18,9 @@ struct Launch {
   /// One for each buffer, in ascending order of address.
   std::vector<Binding> bindings;
   bool computeValues = true;
+  /// Stops at the first transfer or store that carries a NaN out of VMEM.
+  bool checkNan = false;
+  std::vector<Observer *> observers;
 };
 
 } // namespace tpusim

@@ -19,7 +19,7 @@ ScalarUnit::ScalarUnit(const CoreUnits &units, const Launch &launch)
 void ScalarUnit::run() {
   localTime = core.clock.now() + core.target.launchCycles;
   synchronize();
-  core.ledger.setScalarCause(Cause::Scalar);
+  setState(UnitState::Busy);
   while (executable.code[pc].opcode() != Opcode::Halt) {
     size_t next = step(executable.code[pc]);
     if (next == executable.code.size())
@@ -31,26 +31,58 @@ void ScalarUnit::run() {
   halt();
 }
 
+void ScalarUnit::setState(UnitState state) {
+  core.ledger.setState(core.ledger.numberOf(UnitKind::Scalar), state);
+}
+
+void ScalarUnit::countVmemUse(const Footprint &footprint, const Cost &cost) {
+  KernelStatistics &kernel = core.ledger.kernel();
+  kernel.vmemReadBytes += cost.vmemReadBytes;
+  kernel.vmemWriteBytes += cost.vmemWriteBytes;
+  for (const std::vector<Region> *regions :
+       {&footprint.reads, &footprint.writes})
+    for (const Region &region : *regions)
+      if (region.space == Space::Vmem)
+        kernel.vmemPeakBytes = std::max(kernel.vmemPeakBytes, region.end);
+}
+
+static Error nanFound(const Region &region) {
+  return {Error::Kind::CheckFailed,
+          fmt::format("the first NaN leaves the core here, at {} address {:#x}",
+                      nameOf(region.space), region.start)};
+}
+
+void ScalarUnit::checkForNan(ElementType type, const Region &region) const {
+  if (!launch.checkNan || region.space == Space::Hbm)
+    return;
+  forEachIndex(region.counts, [&](const Dims &index) {
+    int64_t address = region.start + index.dot(region.strides);
+    if (containsNan(type, {core.onChip(region.space, address),
+                           static_cast<size_t>(region.runBytes)}))
+      throw nanFound(region);
+  });
+}
+
 void ScalarUnit::synchronize() {
   core.clock.waitUntil(localTime);
   synchronizedAt = localTime = core.clock.now();
 }
 
 template <typename Condition>
-void ScalarUnit::stallUntil(Cause cause, const sc_core::sc_event &event,
+void ScalarUnit::stallUntil(UnitState reason, const sc_core::sc_event &event,
                             Condition condition) {
   if (condition())
     return;
   synchronize();
-  core.ledger.setScalarCause(cause);
+  setState(reason);
   while (!condition())
     sc_core::wait(event);
-  core.ledger.setScalarCause(Cause::Scalar);
+  setState(UnitState::Busy);
   synchronize();
 }
 
 void ScalarUnit::awaitComputeUnits() {
-  stallUntil(Cause::Scalar, core.scoreboard.emptied(),
+  stallUntil(UnitState::Dependency, core.scoreboard.emptied(),
              [&] { return core.scoreboard.empty(); });
 }
 
@@ -211,20 +243,28 @@ void ScalarUnit::accessMemory(const Instruction &instruction) {
   if (write) {
     storeScalar(type, data, value.bits);
     setSmemOrigin(region, value.origin);
+    if (launch.checkNan && space == Space::Hbm &&
+        containsNan(type, {data, static_cast<size_t>(bytes)}))
+      throw nanFound(region);
   }
 
   if (space == Space::Hbm) {
     synchronize();
-    core.ledger.setScalarCause(Cause::Dma);
+    setState(UnitState::Dma);
     localTime =
         units.memory.access(write, address.bits, moves ? data : nullptr, bytes);
     synchronize();
-    core.ledger.setScalarCause(Cause::Scalar);
+    setState(UnitState::Busy);
     KernelStatistics &kernel = core.ledger.kernel();
     (write ? kernel.hbmWriteBytes : kernel.hbmReadBytes) += bytes;
   } else if (space == Space::Vmem) {
     awaitComputeUnits();
     localTime += core.target.scalar.vmemCycles - 1;
+    KernelStatistics &kernel = core.ledger.kernel();
+    (write ? kernel.vmemWriteBytes : kernel.vmemReadBytes) += bytes;
+    // A load's address may be unknown, and both modes must count the same.
+    if (write)
+      kernel.vmemPeakBytes = std::max(kernel.vmemPeakBytes, region.end);
   } else {
     localTime += core.target.scalar.smemCycles - 1;
   }
@@ -239,9 +279,10 @@ void ScalarUnit::issue(ComputeUnit &unit, Opcode opcode,
                        const Operation &operation) {
   Footprint footprint = operation.footprint();
   checker.check(footprint);
-  stallUntil(Cause::Scalar, unit.dequeued(), [&] { return !unit.full(); });
-  unit.push({opcode, localTime, costOf(core.target, operation),
-             std::move(footprint)});
+  stallUntil(UnitState::Queue, unit.dequeued(), [&] { return !unit.full(); });
+  Cost cost = costOf(core.target, operation);
+  countVmemUse(footprint, cost);
+  unit.push({opcode, pc, localTime, cost, std::move(footprint)});
 }
 
 void ScalarUnit::loadWeights(const Instruction &instruction) {
@@ -262,7 +303,11 @@ void ScalarUnit::multiply(const Instruction &instruction) {
     throw fault("MXU {} has no weights loaded", unit);
   Matmul matmul = registers.readMatmul(instruction, *array.weights);
   issue(units.mxus[unit], Opcode::Matmul, matmul);
-  core.ledger.kernel().usefulMacs += matmul.usefulMacs();
+  KernelStatistics &kernel = core.ledger.kernel();
+  kernel.usefulMacs += matmul.usefulMacs();
+  kernel.usefulInt8Macs += isFloat(matmul.type) ? 0 : matmul.usefulMacs();
+  kernel.paddedMacs +=
+      matmul.rows.product() * core.target.mxu.size * core.target.mxu.size;
   if (launch.computeValues)
     array.executor.multiply(matmul, core.vmem.data());
 }
@@ -304,6 +349,8 @@ void ScalarUnit::startTransfer(const Instruction &instruction) {
       launch.computeValues || (dest.space == Space::Smem && origin == known);
 
   job.cost = costOf(core.target, job.transfer);
+  countVmemUse(footprint, job.cost.engine);
+  checkForNan(job.transfer.type, source);
   KernelStatistics &kernel = core.ledger.kernel();
   (job.transfer.dest.space == Space::Hbm ? kernel.hbmWriteBytes
                                          : kernel.hbmReadBytes) +=
@@ -311,9 +358,10 @@ void ScalarUnit::startTransfer(const Instruction &instruction) {
 
   int64_t semaphore = registers.readUpTo(instruction, field::Dma::Semaphore,
                                          core.target.dma.semaphores - 1);
-  stallUntil(Cause::Dma, units.dma.dequeued(),
+  stallUntil(UnitState::Dma, units.dma.dequeued(),
              [&] { return !units.dma.full(); });
   job.task.opcode = instruction.opcode();
+  job.task.instruction = pc;
   job.task.issuedAt = localTime;
   job.signal = &units.semaphores.promise({semaphore, 1, false, footprint, pc});
   units.dma.push(std::move(job));
@@ -333,7 +381,7 @@ void ScalarUnit::await(const Instruction &instruction) {
   if (int64_t most = units.semaphores.promised(semaphore); most < count)
     throw fault("deadlock: semaphore {} can reach only {} of the {} awaited",
                 semaphore, most, count);
-  stallUntil(Cause::Dma, units.semaphores.delivered(),
+  stallUntil(UnitState::Dma, units.semaphores.delivered(),
              [&] { return units.semaphores.tryTake(semaphore, count); });
 }
 

@@ -55,10 +55,14 @@ private:
   Origin originOfRead(const Region &region) const;
   void setSmemOrigin(const Region &region, Origin origin);
 
+  void setState(UnitState state);
+  void countVmemUse(const Footprint &footprint, const Cost &cost);
+  void checkForNan(ElementType type, const Region &region) const;
+
   template <typename Operation>
   void issue(ComputeUnit &unit, Opcode opcode, const Operation &operation);
   template <typename Condition>
-  void stallUntil(Cause cause, const sc_core::sc_event &event,
+  void stallUntil(UnitState reason, const sc_core::sc_event &event,
                   Condition condition);
   void awaitComputeUnits();
   /// Lets the simulation catch up with `localTime`.

@@ -9,6 +9,7 @@ namespace tpusim {
 /// An instruction that the scalar unit has handed to another unit.
 struct Task {
   Opcode opcode = Opcode::Halt;
+  size_t instruction = 0;
   /// The scalar unit runs ahead, so this may be later than the present.
   Cycle issuedAt = 0;
   Cost cost;

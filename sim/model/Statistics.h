@@ -1,7 +1,8 @@
 #pragma once
 
-#include "sim/arch/Integers.h"
+#include "sim/arch/Target.h"
 
+#include <string_view>
 #include <vector>
 
 namespace tpusim {
@@ -19,14 +20,55 @@ struct CyclesBy : std::array<Cycle, static_cast<size_t>(Enum::Count)> {
 /// apply, the first listed wins.
 enum class Cause : uint8_t { Mxu, Vector, Scalar, Dma, Ici, Launch, Count };
 
+/// What one unit does in a cycle. docs/counters.md defines each.
+enum class UnitState : uint8_t {
+  Idle,
+  Busy,
+  Weights,
+  Drain,
+  Vmem,
+  Dependency,
+  Queue,
+  Startup,
+  Hbm,
+  Dma,
+  Launch,
+  Count,
+};
+
+constexpr std::string_view unitStateNames[] = {
+    "idle",  "busy",    "weights", "drain", "vmem",  "dependency",
+    "queue", "startup", "hbm",     "dma",   "launch"};
+inline std::string_view nameOf(UnitState state) {
+  return unitStateNames[static_cast<size_t>(state)];
+}
+
+enum class UnitKind : uint8_t { Scalar, Mxu, Vector, Dma, Hbm };
+constexpr std::string_view unitKindNames[] = {"scalar", "mxu", "vector", "dma",
+                                              "hbm"};
+
+struct Unit {
+  UnitKind kind;
+  std::string name;
+};
+
+/// A core's units, in the order in which they are numbered.
+std::vector<Unit> unitsOf(const Target &target);
+
 /// What one core did while a kernel's label was current.
 struct KernelStatistics {
   int64_t calls = 0;
   CyclesBy<Cause> breakdown{};
+  std::vector<CyclesBy<UnitState>> units;
   int64_t instructions = 0;
   int64_t usefulMacs = 0;
+  int64_t usefulInt8Macs = 0; ///< Those of `usefulMacs` that were integers.
+  int64_t paddedMacs = 0;
   int64_t hbmReadBytes = 0;
   int64_t hbmWriteBytes = 0;
+  int64_t vmemReadBytes = 0;
+  int64_t vmemWriteBytes = 0;
+  int64_t vmemPeakBytes = 0;
 };
 
 /// One entry for each of the program's kernel labels, and a last one for a

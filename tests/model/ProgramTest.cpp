@@ -136,8 +136,8 @@ TEST_CASE("a run may take exactly its bound, and can be interrupted",
                     Contains("bound of 12 cycles"));
   CHECK_THROWS_WITH(
       assembleForTestChip("f: jump f")
-          .run({},
-               {.keepRunning = [](int64_t cycles) { return cycles < 50000; }}),
+          .run({}, {.keepRunning =
+                        [](const Progress &at) { return at.cycles < 50000; }}),
       Contains("interrupted at cycle"));
 }
 

@@ -92,7 +92,7 @@ TEST_CASE("HBM answers ordinary transactions", "[model]") {
   auto &hbm = context.add<Hbm>("hbm", target);
   host.socket.bind(hbm.socket);
   hbm.mapReadOnly(0x100, constant);
-  sc_start(SC_ZERO_TIME);
+  sc_start(1, SC_NS);
 
   std::array<unsigned char, 4> data{};
   sc_time delay;

@@ -205,3 +205,40 @@ TEST_CASE("each cycle goes to the kernel whose label is current", "[model]") {
   CHECK(counters.breakdown.launch == 50);
   CHECK(counters.instructions == 3);
 }
+
+TEST_CASE("each unit's cycles go to one state", "[model]") {
+  Counters counters =
+      run(".scratch x u8[640]\n s.buffer r0, x\n"
+          "dma.copy.u8 vmem[0], hbm[r0], shape=[640], sem=0\n sem.wait 0, 1\n" +
+              load(0) + matmul(0, 100, 0x40000) +
+              "v.loop [8, 16]\n v.store.f32 vmem[0x40000], 0, strides=[128, "
+              "4]\n v.end",
+          {}, {"launch_cycles=50"})
+          .counters;
+  using Stalls = std::map<std::string, int64_t>;
+  auto unit = [&](std::string_view name) {
+    const UnitCounters &found =
+        *std::ranges::find(counters.units, name, &UnitCounters::name);
+    return std::pair(found.busy, found.stalls);
+  };
+  // The transfer takes 10 + 10 + 100 cycles, of which the wait's issue hides
+  // one.
+  constexpr int awaited = 119;
+  CHECK(unit("mxu0") == std::pair(100L, Stalls{{"launch", 50},
+                                               {"dma", awaited},
+                                               {"weights", 16},
+                                               {"drain", 30},
+                                               {"idle", 4 + 5}}));
+  CHECK(unit("vector") == std::pair(1L, Stalls{{"launch", 50},
+                                               {"dma", awaited},
+                                               {"drain", 4},
+                                               {"dependency", 146 - 4},
+                                               {"idle", 8}}));
+  CHECK(unit("scalar") == std::pair(9L, Stalls{{"launch", 50},
+                                               {"dma", awaited},
+                                               {"dependency", 146 + 5 - 5}}));
+  CHECK(unit("hbm").first == 110);
+  CHECK(counters.mxu.paddedMacs == 100 * 16 * 16);
+  CHECK(counters.roofline.intensity == 2.0 * 100 * 16 * 16 / 640);
+  CHECK(counters.vmem.peakBytes == 0x40000 + 99 * 128 + 64);
+}

@@ -59,12 +59,30 @@ def tool(name, *arguments, cwd=None):
     )
 
 
+def succeed(*command):
+    done = tool(*command)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def fail(status, *command):
+    """Returns the error's first line."""
+    done = tool(*command)
+    assert done.returncode == status, done.stderr
+    return done.stderr.splitlines()[0]
+
+
 def check_counters(counters):
-    """What INTERFACE promises of every run: the sums, and no rate above the peak."""
-    assert sum(counters["breakdown"].values()) == counters["cycles"]
+    """What holds for every run: the sums, and no rate above the peak."""
     assert sum(kernel["cycles"] for kernel in counters["kernels"]) == counters["cycles"]
+    for part in [counters, *counters["kernels"]]:
+        assert sum(part["breakdown"].values()) == part["cycles"]
+        for unit in part["units"].values():
+            assert unit["busy"] + sum(unit["stalls"].values()) == part["cycles"]
+        assert part["mxu"]["useful_macs"] <= part["mxu"]["padded_macs"]
     assert counters["mxu"]["utilization"] <= 1
     assert counters["hbm"]["utilization"] <= 1
+    assert counters["roofline"]["distance"] >= 1
 
 
 def scalar_share(counters):

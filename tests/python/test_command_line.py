@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from support import BIN, ROOT, check_counters, tool
+from support import BIN, ROOT, check_counters, fail, succeed
 
 ADD = """func.func @main(%x: tensor<2x3xf32>, %y: tensor<2x3xf32>) -> tensor<2x3xf32> {
   %0 = stablehlo.add %x, %y : tensor<2x3xf32>
@@ -21,23 +21,10 @@ X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "add.mlir").write_text(ADD)
+def folder(workspace):
+    (workspace / "add.mlir").write_text(ADD)
     succeed("tpuc", "add.mlir")
-    return tmp_path
-
-
-def succeed(*command):
-    done = tool(*command)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
-
-
-def fail(status, *command):
-    done = tool(*command)
-    assert done.returncode == status, done.stderr
-    return done.stderr.splitlines()[0]
+    return workspace
 
 
 class Mlp(torch.nn.Module):

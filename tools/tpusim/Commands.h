@@ -14,6 +14,8 @@ using Command = std::function<int()>;
 
 /// Each declares its arguments on the subcommand.
 Command declareRun(CLI::App &app);
+Command declareRegress(CLI::App &app);
+Command declareDiff(CLI::App &app);
 Command declareTargets(CLI::App &app);
 Command declareReference(CLI::App &app);
 

@@ -16,6 +16,9 @@ int main(int argc, char **argv) {
     commands[subcommand] = declare(*subcommand);
   };
   add("run", "Run a program and print its counters", declareRun);
+  add("regress", "Time a suite and compare it with its baseline",
+      declareRegress);
+  add("diff", "Explain the difference between two runs", declareDiff);
   add("targets", "List the presets, or print one as a target file",
       declareTargets);
   add("reference", "Print a reference page", declareReference);

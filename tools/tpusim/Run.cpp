@@ -1,3 +1,4 @@
+#include "runtime/report/Text.h"
 #include "sim/arch/Errors.h"
 #include "sim/arch/Files.h"
 #include "tools/tpusim/Commands.h"
@@ -5,7 +6,9 @@
 
 #include <CLI/CLI.hpp>
 
+#include <chrono>
 #include <csignal>
+#include <unistd.h>
 
 namespace tpusim {
 namespace {
@@ -25,6 +28,34 @@ void catchInterrupt() {
   action.sa_flags = static_cast<int>(SA_RESETHAND);
   sigaction(SIGINT, &action, nullptr);
 }
+
+/// On a terminal, a line that says where a long run is, gone when it ends.
+class ProgressLine {
+public:
+  ~ProgressLine() {
+    if (shown)
+      std::fputs("\r\x1b[K", stderr);
+  }
+
+  void update(const Progress &progress) {
+    if (!isTerminal || WallClock::now() < due)
+      return;
+    due = WallClock::now() + std::chrono::milliseconds(200);
+    shown = true;
+    std::string line = fmt::format("cycle {}", groupDigits(progress.cycles));
+    if (progress.kernelNumber < progress.kernelCount)
+      line +=
+          fmt::format(", kernel {} of {}: {:.36}", progress.kernelNumber + 1,
+                      progress.kernelCount, printable(progress.kernel));
+    fmt::print(stderr, "\r{}\x1b[K", line);
+  }
+
+private:
+  using WallClock = std::chrono::steady_clock;
+  bool isTerminal = isatty(STDERR_FILENO) != 0;
+  bool shown = false;
+  WallClock::time_point due = WallClock::now() + std::chrono::milliseconds(500);
+};
 
 NamedTensors readInput(const std::string &argument) {
   if (!argument.ends_with(".npy"))
@@ -55,10 +86,15 @@ int run(Arguments &arguments) {
           "--output needs values, which --timing-only does not compute");
   }
   options.timingOnly |= arguments.inputs.empty() && arguments.output.empty();
-  options.keepRunning = [](int64_t /*cycles*/) { return interrupted == 0; };
   catchInterrupt();
-  Result result =
-      at(arguments.program, [&] { return program.run(inputs, options); });
+  Result result = at(arguments.program, [&] {
+    ProgressLine line;
+    options.keepRunning = [&](const Progress &progress) {
+      line.update(progress);
+      return interrupted == 0;
+    };
+    return program.run(inputs, options);
+  });
 
   if (arguments.json == "-")
     fmt::print("{}", result.counters.json());
@@ -97,6 +133,28 @@ Command declareRun(CLI::App &app) {
   app.add_option("--max-cycles", options.maxCycles,
                  "End a longer run with status 3")
       ->check(CLI::PositiveNumber);
+  app.add_flag("--check-nan", options.checkNan,
+               "Stop with status 1 at the first kernel that makes a NaN");
+  app.add_option("--html", options.html, "Write a self-contained report page");
+  app.add_option("--trace", options.trace.path,
+                 "Write a timeline for Perfetto");
+  using Detail = RunOptions::Trace::Detail;
+  static const std::map<std::string, Detail> details = {
+      {"kernels", Detail::Kernels},
+      {"units", Detail::Units},
+      {"instructions", Detail::Instructions}};
+  app.add_option_function<std::string>(
+         "--trace-detail",
+         [&options](const std::string &name) {
+           options.trace.detail = details.at(name);
+         },
+         "How much the timeline shows; units by default")
+      ->check(CLI::IsMember(details));
+  app.add_option("--trace-resolution", options.trace.resolutionCycles,
+                 "Merge a unit's states until each lasts this many cycles")
+      ->check(CLI::NonNegativeNumber);
+  app.add_option("--vcd", options.vcd,
+                 "Write the units' activity as a waveform");
   return [arguments] { return run(*arguments); };
 }
 

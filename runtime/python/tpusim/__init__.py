@@ -1,7 +1,19 @@
 """Compile a model for a simulated TPU, and get its values and cycle counts."""
 
+from tpusim._compare import Comparison, compare
 from tpusim._compile import compile
 from tpusim._errors import BadInput, Error, Fault
 from tpusim._program import Program, Result, TensorSpec, load
 
-__all__ = ["BadInput", "Error", "Fault", "Program", "Result", "TensorSpec", "compile", "load"]
+__all__ = [
+    "BadInput",
+    "Comparison",
+    "Error",
+    "Fault",
+    "Program",
+    "Result",
+    "TensorSpec",
+    "compare",
+    "compile",
+    "load",
+]

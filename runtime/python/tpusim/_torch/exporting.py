@@ -25,26 +25,27 @@ def exported_program(
         return source
     if isinstance(source, str | os.PathLike):
         return load_archive(Path(source))
-    if not isinstance(source, torch.nn.Module):
-        raise BadInput(
-            f"cannot compile a {type(source).__name__}; give a torch.nn.Module, "
-            "an ExportedProgram, a path or MLIR text"
-        )
+    return _export(source, *example_inputs(source, args, kwargs))
+
+
+def example_inputs(
+    module: Any, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if not isinstance(module, torch.nn.Module):
+        raise BadInput(f"expected a torch.nn.Module, not a {type(module).__name__}")
     if args is None and kwargs is None:
-        raise BadInput("a module needs example inputs: tpusim.compile(module, args=(x,))")
+        raise BadInput("a module needs example inputs, as in args=(x,)")
     # A lone tensor or a tokenizer's batch is a likely slip for a tuple.
     if isinstance(args, Mapping):
-        args, kwargs = (), {**args, **(kwargs or {})}
-    elif isinstance(args, torch.Tensor):
-        args = (args,)
-    return _export(source, tuple(args or ()), dict(kwargs or {}))
+        return (), {**args, **(kwargs or {})}
+    return (args,) if isinstance(args, torch.Tensor) else tuple(args or ()), dict(kwargs or {})
 
 
 def _export(
     module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> ExportedProgram:
     try:
-        with _without_cache(module):
+        with without_cache(module):
             return torch.export.export(module, args, kwargs)
     except Exception as error:
         cause = _first_line(error)
@@ -54,7 +55,7 @@ def _export(
 
 
 @contextlib.contextmanager
-def _without_cache(module: torch.nn.Module) -> Iterator[None]:
+def without_cache(module: torch.nn.Module) -> Iterator[None]:
     """Hugging Face decoders return a cache object by default, which cannot be exported."""
     candidates: list[Any] = [getattr(part, "config", None) for part in module.modules()]
     configs = [config for config in candidates if getattr(config, "use_cache", None) is True]

@@ -1,0 +1,112 @@
+#include "runtime/report/Page.h"
+
+#include "runtime/report/KernelCode.h"
+
+#include <nlohmann/json.hpp>
+
+#include <utility>
+
+namespace tpusim {
+namespace {
+
+constexpr std::string_view pageTemplate =
+#include "runtime/Page.inc"
+    ;
+
+/// Keeps a bounded amount, however long the run.
+class Page final : public Report {
+public:
+  Page(const Executable &executable, const Target &target,
+       const std::filesystem::path &path)
+      : executable(executable), target(target), file(path),
+        units(unitsOf(target)), lanes(units.size()) {}
+
+  void stateChanged(size_t unit, UnitState state, Cycle now) override {
+    while (now > binCycles * binCount)
+      widenBins();
+    Lane &lane = lanes[unit];
+    for (Cycle from = lane.since; lane.busy && from < now;) {
+      Cycle to = std::min(now, roundUp(from + 1, binCycles));
+      lane.busyCycles[from / binCycles] += to - from;
+      from = to;
+    }
+    lane.since = now;
+    lane.busy = state == UnitState::Busy;
+  }
+
+  void kernelEntered(size_t label, Cycle now) override {
+    // Beyond the limit, only changes a bin apart are kept: no more could be
+    // seen.
+    if (spans.size() < maxExactSpans || now - spans.back().first >= binCycles)
+      spans.emplace_back(spans.empty() ? 0 : now, label);
+  }
+
+  void finished(Cycle now) override {
+    for (size_t unit = 0; unit < units.size(); ++unit)
+      stateChanged(unit, UnitState::Idle, now);
+    if (spans.empty())
+      spans.emplace_back(0, executable.kernels.size());
+  }
+
+  void complete(const Counters &counters) override {
+    KernelCode code(executable);
+    nlohmann::json data = {{"counters", nlohmann::json::parse(counters.json())},
+                           {"listings", code.listings},
+                           {"binCycles", binCycles},
+                           {"peakMacsPerCycle", target.peakMacsPerCycle()}};
+    for (size_t label = 0; label < code.listingOfLabel.size(); ++label)
+      data["labels"].push_back({{"name", executable.labelOf(label).name},
+                                {"listing", code.listingOfLabel[label]}});
+    data["spans"] = spans;
+    for (size_t unit = 0; unit < units.size(); ++unit)
+      data["lanes"].push_back(
+          {{"name", units[unit].name}, {"busy", lanes[unit].busyCycles}});
+
+    // No text of the model's can close the script element that holds it.
+    std::string json;
+    for (char c :
+         data.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace))
+      json += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+    constexpr std::string_view slot = "RUN_DATA";
+    size_t at = pageTemplate.find(slot);
+    file.write(pageTemplate.substr(0, at));
+    file.write(json);
+    file.write(pageTemplate.substr(at + slot.size()));
+    file.commit();
+  }
+
+private:
+  static constexpr int64_t binCount = 1024;
+  static constexpr size_t maxExactSpans = 20000;
+
+  struct Lane {
+    bool busy = false;
+    Cycle since = 0;
+    std::array<Cycle, binCount> busyCycles{};
+  };
+
+  void widenBins() {
+    binCycles *= 2;
+    for (Lane &lane : lanes)
+      for (int64_t bin = 1; bin < binCount; ++bin)
+        lane.busyCycles[bin / 2] += std::exchange(lane.busyCycles[bin], 0);
+  }
+
+  const Executable &executable;
+  const Target &target;
+  AtomicFile file;
+  std::vector<Unit> units;
+  std::vector<Lane> lanes;
+  Cycle binCycles = 1;
+  std::vector<std::pair<Cycle, size_t>> spans; ///< Each one's start and label.
+};
+
+} // namespace
+
+std::unique_ptr<Report> createPage(const Executable &executable,
+                                   const Target &target,
+                                   const std::filesystem::path &path) {
+  return std::make_unique<Page>(executable, target, path);
+}
+
+} // namespace tpusim

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/report/Report.h"
+#include "sim/arch/Executable.h"
+
+namespace tpusim {
+
+/// One self-contained HTML page: Page.html, with the run's data as JSON.
+std::unique_ptr<Report> createPage(const Executable &executable,
+                                   const Target &target,
+                                   const std::filesystem::path &path);
+
+} // namespace tpusim

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "sim/model/Observer.h"
+#include "tpusim/Counters.h"
+
+namespace tpusim {
+
+/// An observer that makes a file of what it sees. A run that does not reach
+/// `complete` leaves the file as it was.
+class Report : public Observer {
+public:
+  virtual void complete(const Counters &counters) = 0;
+};
+
+} // namespace tpusim

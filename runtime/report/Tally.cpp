@@ -1,0 +1,142 @@
+#include "runtime/report/Tally.h"
+
+#include "runtime/report/KernelCode.h"
+#include "sim/arch/TargetSettings.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace tpusim {
+namespace {
+
+double real(int64_t count) { return static_cast<double>(count); }
+
+Tier tierByUse(const KernelStatistics &kernel) {
+  if (kernel.breakdown[Cause::Mxu] > 0)
+    return Tier::Matrix;
+  if (kernel.breakdown[Cause::Vector] > 0)
+    return Tier::Vector;
+  return kernel.breakdown[Cause::Dma] > kernel.breakdown[Cause::Scalar]
+             ? Tier::Dma
+             : Tier::Scalar;
+}
+
+void addTo(KernelStatistics &total, const KernelStatistics &kernel) {
+  auto add = [](auto &sums, const auto &terms) {
+    std::ranges::transform(sums, terms, sums.begin(), std::plus());
+  };
+  add(total.breakdown, kernel.breakdown);
+  total.units.resize(kernel.units.size());
+  for (size_t unit = 0; unit < kernel.units.size(); ++unit)
+    add(total.units[unit], kernel.units[unit]);
+  using S = KernelStatistics;
+  for (int64_t S::*count :
+       {&S::instructions, &S::usefulMacs, &S::usefulInt8Macs, &S::paddedMacs,
+        &S::hbmReadBytes, &S::hbmWriteBytes, &S::vmemReadBytes,
+        &S::vmemWriteBytes})
+    total.*count += kernel.*count;
+  total.vmemPeakBytes = std::max(total.vmemPeakBytes, kernel.vmemPeakBytes);
+}
+
+UnitCounters countUnit(const Unit &unit, const CyclesBy<UnitState> &cycles) {
+  UnitCounters counters = {unit.name, cycles[UnitState::Busy]};
+  for (size_t state = 0; state < cycles.size(); ++state)
+    if (auto key = static_cast<UnitState>(state);
+        key != UnitState::Busy && cycles[key] > 0)
+      counters.stalls[std::string(nameOf(key))] = cycles[key];
+  return counters;
+}
+
+void derive(Activity &activity, const KernelStatistics &counted,
+            const Target &target, const std::vector<Unit> &units) {
+  const CyclesBy<Cause> &by = counted.breakdown;
+  activity.cycles = std::reduce(by.begin(), by.end());
+  activity.instructions = counted.instructions;
+  activity.breakdown = {by[Cause::Mxu], by[Cause::Vector], by[Cause::Scalar],
+                        by[Cause::Dma], by[Cause::Ici],    by[Cause::Launch]};
+  activity.vmem = {counted.vmemReadBytes, counted.vmemWriteBytes,
+                   counted.vmemPeakBytes};
+
+  double mxuOccupied = 0, vectorBusy = 0;
+  for (size_t i = 0; i < units.size(); ++i) {
+    const CyclesBy<UnitState> &cycles = counted.units[i];
+    activity.units.push_back(countUnit(units[i], cycles));
+    double occupied =
+        real(cycles[UnitState::Busy] + cycles[UnitState::Weights] +
+             cycles[UnitState::Vmem]);
+    if (units[i].kind == UnitKind::Mxu)
+      mxuOccupied = std::max(mxuOccupied, occupied);
+    if (units[i].kind == UnitKind::Vector)
+      vectorBusy = occupied;
+  }
+
+  double cycles = real(std::max<int64_t>(activity.cycles, 1));
+  double bytes = real(counted.hbmReadBytes + counted.hbmWriteBytes);
+  double hbmFloor = bytes / target.hbmBytesPerCycle();
+  double mxuFloor = (real(counted.usefulMacs - counted.usefulInt8Macs) +
+                     real(counted.usefulInt8Macs) /
+                         real(std::max<int64_t>(target.mxu.int8Speedup, 1))) /
+                    real(target.peakMacsPerCycle());
+  activity.mxu = {counted.usefulMacs, counted.paddedMacs, mxuFloor / cycles};
+  activity.hbm = {counted.hbmReadBytes, counted.hbmWriteBytes,
+                  hbmFloor / cycles};
+
+  using Limit = std::pair<double, const char *>;
+  Limit bound =
+      std::ranges::max({Limit{cycles / 2, "latency"}, Limit{mxuOccupied, "mxu"},
+                        Limit{vectorBusy, "vector"}, Limit{hbmFloor, "hbm"}},
+                       {}, &Limit::first);
+  double floor = std::ceil(std::max({mxuFloor, hbmFloor, vectorBusy, 1.0}));
+  activity.roofline = {bytes > 0 ? 2 * real(counted.usefulMacs) / bytes : 0,
+                       bound.second, static_cast<int64_t>(floor),
+                       real(activity.cycles) / floor};
+}
+
+} // namespace
+
+Counters tally(const Executable &executable, const Target &target,
+               const CoreStatistics &statistics, int64_t hbmBytes) {
+  int64_t scratchBytes = 0;
+  for (const Buffer &buffer : executable.buffers)
+    scratchBytes +=
+        buffer.role == Buffer::Role::Scratch ? buffer.type.byteSize() : 0;
+  std::vector<Unit> units = unitsOf(target);
+  KernelCode code(executable);
+  std::vector<std::string> hashes;
+  std::ranges::transform(code.listings, std::back_inserter(hashes), hashOf);
+
+  Counters counters;
+  KernelStatistics total;
+  for (size_t i = 0; i < statistics.size(); ++i) {
+    const KernelStatistics &counted = statistics[i];
+    if (counted.calls == 0)
+      continue;
+    addTo(total, counted);
+    const KernelLabel &label = executable.labelOf(i);
+    KernelCounters &kernel = counters.kernels.emplace_back();
+    derive(kernel, counted, target, units);
+    kernel.name = label.name;
+    kernel.source = label.source;
+    kernel.module = label.module;
+    kernel.tier = nameOf(label.tier == Tier::Unspecified ? tierByUse(counted)
+                                                         : label.tier);
+    kernel.reason = label.reason;
+    kernel.blocks = label.blocks;
+    kernel.code = hashes[code.listingOfLabel[i]];
+    kernel.calls = counted.calls;
+    kernel.hbm.peakBytes = hbmBytes;
+    if (label.scratchBytes >= 0)
+      kernel.hbm.peakBytes -=
+          std::max<int64_t>(scratchBytes - label.scratchBytes, 0);
+  }
+
+  derive(counters, total, target, units);
+  counters.hbm.peakBytes = hbmBytes;
+  counters.target = target.name;
+  counters.timeUs = real(counters.cycles) / target.clockMhz;
+  for (const Setting &setting : settings())
+    counters.settings[std::string(setting.key)] = setting.get(target);
+  return counters;
+}
+
+} // namespace tpusim

@@ -1,0 +1,24 @@
+#pragma once
+
+/// Names come from users' models. These keep them text wherever they are
+/// written.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tpusim {
+
+/// Control characters become `\xHH`, and bytes that are not UTF-8 become
+/// U+FFFD.
+std::string printable(std::string_view text);
+std::string escapeXml(std::string_view text);
+/// For a paragraph or a table cell.
+std::string escapeMarkdown(std::string_view text);
+/// With its quotes.
+std::string quoteJson(std::string_view text);
+
+/// As in "1,234,567".
+std::string groupDigits(int64_t number);
+
+} // namespace tpusim

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "runtime/report/Report.h"
+#include "sim/arch/Executable.h"
+#include "tpusim/Program.h"
+
+namespace tpusim {
+
+/// Streams a timeline in the Trace Event Format's JSON, which Perfetto opens.
+std::unique_ptr<Report> createTrace(const Executable &executable,
+                                    const Target &target,
+                                    const RunOptions::Trace &options);
+
+} // namespace tpusim

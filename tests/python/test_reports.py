@@ -1,0 +1,202 @@
+"""The summary, the trace, the waveform and the page, each against the counters of its run."""
+
+import html
+import itertools
+import json
+import os
+import pty
+import re
+import subprocess
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+from support import BIN, ROOT, check_counters, fail, succeed
+from vcd.reader import TokenKind, tokenize
+
+MODELS = ROOT / "tests/regression/models"
+HOSTILE = '</script><img src=x onerror="document.title=1">&lt; \'$&\\ \u00e9 \x1b[31m RUN_DATA'
+
+
+def run(model, *flags):
+    succeed("tpuc", model, "-o", "program.tpux")
+    return json.loads(succeed("tpusim", "run", "program.tpux", "--json", "-", *flags))
+
+
+def hostile_program(folder):
+    name = '"' + "".join(f"\\x{byte:02x}" for byte in HOSTILE.encode()) + '"'
+    (folder / "hostile.s").write_text(f"""
+        .kernel {name}, source={name}, module={name}, blocks={name}, reason={name}
+        kernel {name}
+        s.div r0, 1, 1
+        kernel zebra
+        halt""")
+    return "hostile.s"
+
+
+@pytest.mark.parametrize(
+    "example", [*ROOT.glob("examples/*.s"), *ROOT.glob("examples/*.mlir"), *MODELS.iterdir()],
+    ids=lambda path: path.stem,
+)  # fmt: skip
+def test_the_sums_hold(workspace, example):
+    check_counters(run(example))
+
+
+@pytest.mark.parametrize(
+    ("model", "bound"),
+    [("conv-3x3", "mxu"), ("add", "hbm"), ("attention", "vector"), ("gemm-small", "latency")],
+)
+def test_the_bound(workspace, model, bound):
+    assert run(MODELS / f"{model}.mlir")["roofline"]["bound"] == bound
+
+
+def test_the_summary_fits_a_screen_and_keeps_names_text(workspace):
+    run(MODELS / "transformer-layer.mlir")
+    lines = succeed("tpusim", "run", "program.tpux").splitlines()
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 100
+    run(hostile_program(workspace))
+    assert "\x1b" not in succeed("tpusim", "run", "program.tpux")
+
+
+def test_a_long_run_shows_progress_on_a_terminal(workspace):
+    (workspace / "spin.s").write_text("kernel spin\ntop: jump top")
+    succeed("tpuc", "spin.s")
+    screen, terminal = pty.openpty()
+    with subprocess.Popen([BIN / "tpusim", "run", "spin.tpux"], stderr=terminal) as process:
+        shown = os.read(screen, 200).decode()
+        process.kill()
+    assert re.match(r"\rcycle [\d,]+, kernel 1 of 1: spin", shown)
+
+
+def read_trace(path):
+    """Slices by track name, checked against the Trace Event Format: a track's may only nest."""
+    events = json.loads(path.read_text())["traceEvents"]
+    names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    tracks = defaultdict(list)
+    for event in (event for event in events if event["ph"] != "M"):
+        assert event.keys() >= {"pid", "tid", "ts", "dur", "name"}
+        assert event["ph"] == "X"
+        tracks[names[event["tid"]]].append(event)
+    for slices in tracks.values():
+        for first, second in itertools.pairwise(slices):
+            assert round(1e3 * (first["ts"] + first["dur"])) <= round(1e3 * second["ts"])
+    return tracks
+
+
+def test_the_trace_shows_what_the_counters_count(workspace):
+    model = MODELS / "transformer-layer.mlir"
+    plain = run(model, "--set", "clock_mhz=1000")
+    counters = run(model, "--set", "clock_mhz=1000", "--trace", "t.json")
+    assert counters == plain
+    tracks = read_trace(workspace / "t.json")
+    assert [(s["name"], round(1e3 * s["dur"])) for s in tracks.pop("kernels")] == [
+        (kernel["name"], kernel["cycles"]) for kernel in counters["kernels"]
+    ]
+    assert tracks.keys() == counters["units"].keys()
+    for name, slices in tracks.items():
+        busy = sum(round(1e3 * s["dur"]) for s in slices if s["name"] == "busy")
+        assert busy == counters["units"][name]["busy"]
+
+
+def test_the_traces_detail_can_be_chosen(workspace):
+    def slices(*flags):
+        run(MODELS / "attention.mlir", "--trace", "t.json", *flags)
+        return Counter(s["name"] for t in read_trace(workspace / "t.json").values() for s in t)
+
+    assert list(slices("--trace-detail", "kernels")) == ["dot_general"]
+    assert slices("--trace-resolution", "20000").total() < slices().total() / 5
+    assert slices("--trace-detail", "instructions").keys() >= {"mxu.load", "v.loop", "dma.copy"}
+    run(hostile_program(workspace), "--trace", "t.json")
+    assert read_trace(workspace / "t.json")["kernels"][0]["name"] == HOSTILE
+
+
+def test_a_failed_run_keeps_the_old_files(workspace):
+    reports = ["--trace", "t.json", "--vcd", "w.vcd", "--html", "p.html"]
+    run(ROOT / "examples/matmul.s", *reports)
+    before = {path: path.read_bytes() for path in workspace.iterdir()}
+    fail(3, "tpusim", "run", "program.tpux", "--max-cycles", 2000, *reports)
+    assert {path: path.read_bytes() for path in workspace.iterdir()} == before
+    assert "No space left" in fail(2, "tpusim", "run", "program.tpux", "--trace", "/dev/full")
+
+
+def test_the_waveform_shows_what_the_counters_count(workspace):
+    counters = run(MODELS / "attention.mlir", "--set", "clock_mhz=1000", "--vcd", "w.vcd")
+    names, since, busy, now = {}, {}, Counter(), 0
+    with (workspace / "w.vcd").open("rb") as file:
+        for token in tokenize(file):
+            if token.kind == TokenKind.VAR:
+                names[token.var.id_code] = token.var.reference
+            elif token.kind == TokenKind.CHANGE_TIME:
+                now = token.time_change // 1000
+            elif token.kind == TokenKind.CHANGE_SCALAR:
+                name = names[token.scalar_change.id_code]
+                busy[name] += now - since.pop(name, now)
+                if token.scalar_change.value == "1":
+                    since[name] = now
+    busy.update({name: now - start for name, start in since.items()})
+    assert now == counters["cycles"]
+    assert busy == {f"{name}_busy": unit["busy"] for name, unit in counters["units"].items()}
+
+
+def in_browser(page, script):
+    """What `script`, the body of a function, returns once the page has drawn itself."""
+    probe = f"""<script>
+      document.documentElement.dataset.result = JSON.stringify((() => {{ {script} }})());
+    </script></body>"""
+    page.write_text(page.read_text().replace("</body>", probe))
+    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom",
+               "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
+               f"--user-data-dir={page.parent / 'profile'}", page.as_uri()]  # fmt: skip
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    return json.loads(html.unescape(re.search(r'data-result="([^"]*)"', dom)[1]))
+
+
+NAMES = "[...document.querySelectorAll('#kernels tbody tr')].map(r => r.cells[0].textContent)"
+
+
+def test_the_page_draws_sorts_and_shows_a_kernel(workspace):
+    kernels = run(MODELS / "transformer-layer.mlir", "--html", "p.html")["kernels"]
+    assert not re.search(r"https?:|\b(src|href)=", (workspace / "p.html").read_text())
+    seen = in_browser(workspace / "p.html", f"""
+        const byCycles = {NAMES};
+        document.querySelectorAll("#kernels th button")[3].click();
+        document.querySelector("#kernels tbody tr").click();
+        const count = selector => document.querySelectorAll(selector).length;
+        return {{byCycles, reversed: {NAMES}, detail: document.getElementById("detail").textContent,
+                 spans: count("#timeline rect"), points: count("#roofline circle"),
+                 areas: count("#memory path"), nan: [...document.querySelectorAll("svg")]
+                     .some(plot => plot.innerHTML.includes("NaN"))}};""")  # fmt: skip
+    cycles = {kernel["name"]: kernel["cycles"] for kernel in kernels}
+    assert [cycles[name] for name in seen["byCycles"]] == sorted(cycles.values(), reverse=True)
+    assert [cycles[name] for name in seen["reversed"]] == sorted(cycles.values())
+    assert seen["spans"] == len(kernels)
+    assert seen["points"] == sum(kernel["roofline"]["intensity"] > 0 for kernel in kernels)
+    assert (seen["areas"], seen["nan"]) == (2, False)
+    assert min(kernels, key=lambda kernel: kernel["cycles"])["blocks"] in seen["detail"]
+    assert "dma.copy" in seen["detail"]
+
+
+def test_names_stay_text_in_the_page(workspace):
+    run(hostile_program(workspace), "--html", "p.html")
+    seen = in_browser(workspace / "p.html", f"return [{NAMES}, document.images.length];")
+    assert seen == [[HOSTILE, "zebra"], 0]
+
+
+def test_the_first_kernel_that_makes_a_nan_is_named(workspace):
+    (workspace / "m.mlir").write_text("""!t = tensor<4xf32>
+        func.func @main(%x: !t) -> !t {
+          %0 = math.tanh %x : !t
+          %1 = math.log %0 : !t
+          %2 = math.exp %1 : !t
+          return %2 : !t
+        }""")
+    succeed("tpuc", "m.mlir", "--no-fusion")
+    command = ["tpusim", "run", "m.tpux", "--check-nan", "--input", "arg0=x.npy"]
+    np.save("x.npy", np.float32([1, 2, 3, 0]))
+    succeed(*command)
+    np.save("x.npy", np.float32([1, 2, -3, 4]))
+    assert "kernel 'log' (m.mlir:4)" in fail(1, *command)
+    np.save("x.npy", np.float32([1, 2, np.nan, 4]))
+    assert "'arg0' holds a NaN before the run" in fail(1, *command)
+    assert "needs inputs" in fail(2, *command[:4])

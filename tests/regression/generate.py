@@ -1,0 +1,90 @@
+"""Writes the suite's models. They are committed, so the baseline does not move with JAX."""
+
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+
+def t(*shape, dtype=jnp.bfloat16):
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def conv(x, w, stride=1, groups=1, layout=("NHWC", "HWIO", "NHWC")):
+    return lax.conv_general_dilated(x, w, (stride, stride), "SAME", None, None, layout, groups)
+
+
+def layer_norm(x, scale, bias):
+    centred = x.astype(jnp.float32) - x.mean(-1, jnp.float32, keepdims=True)
+    normal = centred * lax.rsqrt((centred * centred).mean(-1, keepdims=True) + 1e-5)
+    return normal.astype(x.dtype) * scale + bias
+
+
+def attention(q, k, v, causal=False):
+    scores = jnp.einsum("hqd,hkd->hqk", q, k, preferred_element_type=jnp.float32) / 8
+    if causal:
+        scores = jnp.where(jnp.tri(q.shape[1], dtype=bool), scores, -1e9)
+    return jax.nn.softmax(scores).astype(v.dtype) @ v
+
+
+def max_pool(x):
+    return lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+
+def transformer_layer(x, qkv, out, up, down, scale, bias):
+    q, k, v = (layer_norm(x, scale, bias) @ qkv).reshape(-1, 3, 12, 64).transpose(1, 2, 0, 3)
+    x += attention(q, k, v, causal=True).swapaxes(0, 1).reshape(x.shape) @ out
+    return x + jax.nn.gelu(layer_norm(x, scale, bias) @ up) @ down
+
+
+def bottleneck(x, reduce, spatial, expand):
+    return jax.nn.relu(x + conv(jax.nn.relu(conv(jax.nn.relu(conv(x, reduce)), spatial)), expand))
+
+
+def small_cnn(x, stem, body, head):
+    features = jax.nn.relu(conv(max_pool(jax.nn.relu(conv(x, stem, 2))), body, 2))
+    return jax.nn.log_softmax(features.mean((1, 2)) @ head)
+
+
+wide, f32, i8 = t(8192, 4096), jnp.float32, jnp.int8
+MODELS = {
+    "gemm-small": (jnp.dot, t(128, 384), t(384, 384)),
+    "gemm-unaligned": (jnp.dot, t(1531, 773), t(773, 2203)),
+    "gemm-one-row": (jnp.dot, t(1, 4096), t(4096, 14336)),
+    "gemm-f32": (jnp.dot, t(1024, 1024, dtype=f32), t(1024, 1024, dtype=f32)),
+    "gemm-int8": (partial(jnp.dot, preferred_element_type=jnp.int32),
+                  t(2048, 2048, dtype=i8), t(2048, 2048, dtype=i8)),
+    "gemm-int8-weights": (lambda x, w, s: x @ (w.astype(x.dtype) * s),
+                          t(8, 4096), t(4096, 4096, dtype=i8), t(4096)),
+    "gemm-transposed": (lambda a, b: a.T @ b.T, t(2048, 1024), t(1536, 2048)),
+    "gemm-batched": (jnp.matmul, t(48, 256, 64), t(48, 64, 256)),
+    "conv-3x3": (conv, t(64, 14, 14, 256), t(3, 3, 256, 256)),
+    "conv-stem": (partial(conv, stride=2), t(8, 224, 224, 3), t(7, 7, 3, 64)),
+    "conv-depthwise": (partial(conv, groups=384), t(8, 28, 28, 384), t(3, 3, 1, 384)),
+    "conv-nchw": (partial(conv, layout=("NCHW", "OIHW", "NCHW")),
+                  t(8, 128, 28, 28), t(128, 128, 3, 3)),
+    "max-pool": (max_pool, t(8, 112, 112, 64)),
+    "add": (jnp.add, wide, wide),
+    "chain": (lambda x, y: jnp.tanh(x * y + 1) * x, wide, wide),
+    "softmax": (jax.nn.softmax, wide),
+    "layer-norm": (layer_norm, wide, t(4096), t(4096)),
+    "column-sum": (lambda x: x.sum(0), wide),
+    "argmax": (lambda x: x.argmax(1), t(256, 4096, dtype=f32)),
+    "transpose": (jnp.transpose, t(4096, 2048)),
+    "embedding": (lambda table, ids: table[ids], t(32000, 1024), t(2048, dtype=jnp.int32)),
+    "attention": (attention, *[t(16, 1024, 64)] * 3),
+    "gated-ffn": (lambda x, gate, up, down: (jax.nn.silu(x @ gate) * (x @ up)) @ down,
+                  t(512, 2048), t(2048, 8192), t(2048, 8192), t(8192, 2048)),
+    "transformer-layer": (transformer_layer, t(1024, 768), t(768, 2304), t(768, 768),
+                          t(768, 3072), t(3072, 768), t(768), t(768)),
+    "bottleneck": (bottleneck, t(16, 28, 28, 512), t(1, 1, 512, 128), t(3, 3, 128, 128),
+                   t(1, 1, 128, 512)),
+    "small-cnn": (small_cnn, t(16, 96, 96, 3), t(5, 5, 3, 64), t(3, 3, 64, 256), t(256, 1000)),
+}  # fmt: skip
+
+if __name__ == "__main__":
+    for name, (function, *arguments) in MODELS.items():
+        text = jax.jit(function).trace(*arguments).lower(lowering_platforms=("tpu",)).as_text()
+        (Path(__file__).parent / "models" / f"{name}.mlir").write_text(text)
