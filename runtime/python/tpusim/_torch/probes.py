@@ -50,11 +50,11 @@ class Probed(torch.nn.Module):
     def __init__(self, module: torch.nn.Module, recorder: Recorder) -> None:
         super().__init__()
         self.module = module
-        self.recorded = lambda: tensors_of(recorder.outputs)
+        self.recorder = recorder
 
     def forward(self, args: Any, kwargs: Any) -> list[torch.Tensor]:
         self.module(*args, **kwargs)
-        return self.recorded()
+        return tensors_of(self.recorder.outputs)
 
 
 def is_narrow(tensor: torch.Tensor) -> bool:
