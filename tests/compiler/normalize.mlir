@@ -1,7 +1,6 @@
 // RUN: tpu-opt %s --normalize | FileCheck %s
 
-// CHECK: %[[TURNED:.*]] = kernel.view %arg0 offset 0 strides [1, 6] : tensor<4x6xf32> to tensor<6x4xf32>
-// CHECK: %[[PART:.*]] = kernel.view %[[TURNED]] offset 4 strides [8, 1]
+// CHECK: %[[PART:.*]] = kernel.view %arg0 offset 1 strides [2, 6] : tensor<4x6xf32> to tensor<2x4xf32>
 // CHECK: kernel.update %[[PART]] into %{{.*}} offset 0 strides [4, 1]
 // CHECK: kernel.update %[[PART]] into %{{.*}} offset 8 strides [4, 1]
 // CHECK-NOT: linalg
