@@ -54,12 +54,13 @@ Passes passesTo(Stage stage, const Options &options) {
     add(createAssignLayouts());
     if (options.fusion)
       add(createFuseElementwise());
-    add(createFormGroups({options.fusion, options.blockwiseAttention}),
+    add(createMarkWeightWork(),
+        createFormGroups({options.fusion, options.blockwiseAttention}),
         createChooseBlocks(), createTile());
     break;
   case Stage::Tpu:
-    add(createPlanMemory(), createDeduplicateKernels(), createPipeline(),
-        createLowerBodies({options.forceScalar}));
+    add(createPlanMemory({options.vmemResidency}), createDeduplicateKernels(),
+        createPipeline(), createLowerBodies({options.forceScalar}));
     break;
   }
   return passes;
@@ -98,7 +99,7 @@ public:
     }
     // The entry is not tidied: none of its values may live across a call.
     for (auto function : module->getOps<func::FuncOp>()) {
-      if (function.getName() == entryName)
+      if (isEntry(function))
         continue;
       PassManager manager = PassManager::on<func::FuncOp>(&context);
       manager.enableVerifier(options.verifyEach);

@@ -17,6 +17,7 @@ struct Options {
   int matmulPasses = 1;
   bool fusion = true;
   bool blockwiseAttention = true;
+  bool vmemResidency = true;
   bool forceScalar = false;
   /// Verifies the IR after every pass, not only at the ends.
   bool verifyEach = false;

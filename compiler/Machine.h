@@ -36,6 +36,12 @@ constexpr StringLiteral weight = "tpu.weight";
 constexpr StringLiteral group = "kernel.group";
 constexpr StringLiteral blocks = "kernel.blocks";
 constexpr StringLiteral order = "kernel.order";
+/// On a generic and on its call: it depends on weights alone, and runs at load.
+constexpr StringLiteral atLoad = "tpu.at_load";
+/// On a kernel: how many of its grid's first dimensions cores may share out.
+constexpr StringLiteral parallelDims = "kernel.parallel_dims";
+/// On a call: the least that its MXUs will take.
+constexpr StringLiteral matrixCycles = "kernel.matrix_cycles";
 /// On a lowered kernel.
 constexpr StringLiteral tier = "tpu.tier";
 constexpr StringLiteral reason = "tpu.reason";
@@ -45,6 +51,22 @@ constexpr StringLiteral scratchBytes = "tpu.scratch_bytes";
 } // namespace attr
 
 constexpr StringLiteral entryName = "main";
+constexpr StringLiteral loadEntryName = "load";
+inline bool isEntry(func::FuncOp function) {
+  return function.getName() == entryName || function.getName() == loadEntryName;
+}
+
+/// A kernel's body has the first semaphore, and its operands those that follow.
+/// The last two are kept apart.
+inline int64_t barrierSemaphore(const Target &target) {
+  return target.dma.semaphores - 1;
+}
+inline int64_t prefetchSemaphore(const Target &target) {
+  return target.dma.semaphores - 2;
+}
+inline int64_t maxKernelOperands(const Target &target) {
+  return target.dma.semaphores - 3;
+}
 
 /// Reports a malformed target attribute on the module.
 std::optional<Target> targetOf(ModuleOp module);
@@ -78,6 +100,10 @@ inline ArrayRef<int64_t> shapeOf(Value value) {
 inline int64_t productOf(ArrayRef<int64_t> extents) {
   return std::reduce(extents.begin(), extents.end(), int64_t{1},
                      std::multiplies());
+}
+
+inline int64_t byteSizeOf(Value tensor) {
+  return productOf(shapeOf(tensor)) * elementBytesOf(tensor.getType());
 }
 
 } // namespace tpuc

@@ -59,6 +59,14 @@ def AssignLayouts : ModulePass<"assign-layouts"> {
   }];
 }
 
+def MarkWeightWork : ModulePass<"mark-weight-work"> {
+  let summary = "Marks the generics that can run once, when the program is loaded";
+  let description = [{
+    They depend on weights and constants alone, and their results are no larger
+    than their inputs, so 8-bit weights stay 8-bit.
+  }];
+}
+
 def FormGroups : ModulePass<"form-groups"> {
   let summary = "Marks the generics that share a kernel";
   let options = [
@@ -78,6 +86,9 @@ def Tile : ModulePass<"tile"> {
 
 def PlanMemory : ModulePass<"plan-memory"> {
   let summary = "Gives every tensor its place, and calls their addresses";
+  let description = "Calls that run at load move to a second entry, @load.";
+  let options = [Option<"residency", "residency", "bool", "true",
+                        "Keep tensors in VMEM between kernels, and prefetch">];
 }
 
 def DeduplicateKernels : ModulePass<"deduplicate-kernels"> {

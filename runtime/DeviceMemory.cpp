@@ -22,7 +22,7 @@ static void checkInputs(const Executable &executable,
                         const NamedTensors &inputs) {
   std::map<std::string_view, const Buffer *> accepted;
   for (const Buffer &buffer : executable.buffers)
-    if (!buffer.isWritable())
+    if (buffer.isGiven())
       accepted[buffer.name] = &buffer;
   for (const auto &[name, tensor] : inputs) {
     auto buffer = accepted.find(name);
@@ -62,9 +62,10 @@ DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
     : executable(executable) {
   checkInputs(executable, inputs);
   for (const Buffer &buffer : executable.buffers)
-    usedBytes = std::min<int64_t>(
-        usedBytes + roundUp(buffer.type.byteSize(), allocationBytes),
-        1LL << 60);
+    if (!buffer.onlyAtLoad)
+      usedBytes = std::min<int64_t>(
+          usedBytes + roundUp(buffer.type.byteSize(), allocationBytes),
+          1LL << 60);
   if (usedBytes > target.hbmBytes())
     throw badInput("the program needs {:.3f} GiB of HBM, but {} has {} "
                    "(hbm.gib)",
@@ -79,13 +80,24 @@ DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
   }
 }
 
+std::vector<Binding> DeviceMemory::bindings(bool atLoad) const {
+  std::vector<Binding> result = places;
+  for (size_t i = 0; i < result.size(); ++i) {
+    Buffer::Role role = executable.buffers[i].role;
+    result[i].writable =
+        role == Buffer::Role::Scratch ||
+        role == (atLoad ? Buffer::Role::Prepared : Buffer::Role::Output);
+  }
+  return result;
+}
+
 void DeviceMemory::mapInto(Hbm &hbm) const {
   for (size_t i = 0; i < places.size(); ++i) {
     const std::optional<Tensor> &tensor = contents[i];
     if (!tensor)
       continue;
     std::span<const std::byte> bytes = tensor->bytes();
-    if (executable.buffers[i].isWritable()) // Then the bytes are our own.
+    if (!executable.buffers[i].isGiven()) // Then the bytes are our own.
       hbm.mapWritable(places[i].address,
                       {const_cast<std::byte *>(bytes.data()), bytes.size()});
     else
@@ -106,7 +118,7 @@ std::vector<Tensor> DeviceMemory::outputs() const {
 NamedTensors DeviceMemory::givenTensors() const {
   NamedTensors tensors;
   for (size_t i = 0; i < places.size(); ++i)
-    if (contents[i] && !executable.buffers[i].isWritable())
+    if (contents[i] && executable.buffers[i].isGiven())
       tensors.emplace(executable.buffers[i].name, *contents[i]);
   return tensors;
 }

@@ -16,7 +16,8 @@ public:
   DeviceMemory(const Executable &executable, const Target &target,
                const NamedTensors &inputs, bool computeValues);
 
-  const std::vector<Binding> &bindings() const { return places; }
+  std::vector<Binding> bindings(bool atLoad) const;
+  /// Of a run, once the load entry is over.
   int64_t peakBytes() const { return usedBytes; }
 
   void mapInto(Hbm &hbm) const;

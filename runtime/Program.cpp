@@ -68,15 +68,17 @@ static void simulate(const Executable &executable, const Chip &chip,
   while (chip.running()) {
     Cycle now = clock.now();
     if (now > bound)
-      throw chip.locate(fault("the run passed its bound of {} cycles", bound));
-    size_t label = chip.currentLabel();
+      throw chip.leadingCore().locate(
+          fault("the run passed its bound of {} cycles", bound));
+    size_t label = chip.leadingCore().currentLabel();
     if (options.keepRunning &&
         !options.keepRunning({now, executable.labelOf(label).name, label,
                               executable.kernels.size()}))
-      throw chip.locate(Error(Error::Kind::Interrupted,
-                              fmt::format("interrupted at cycle {}", now)));
+      throw chip.leadingCore().locate(
+          Error(Error::Kind::Interrupted,
+                fmt::format("interrupted at cycle {}", now)));
     if (!sc_core::sc_pending_activity())
-      throw chip.locate(fault("deadlock: every unit is waiting"));
+      throw chip.leadingCore().describeDeadlock();
     Cycle idle = clock.cycleAt(sc_core::sc_time_to_pending_activity());
     sc_core::sc_start(
         clock.delayUntil(std::min(now + idle + sliceCycles, bound + 1)));
@@ -105,6 +107,24 @@ static Error blameNan(const Error &error, const DeviceMemory &memory) {
   return error;
 }
 
+/// One launch, in a simulation of its own.
+static Counters execute(const Launch &launch, const Target &target,
+                        const DeviceMemory &memory, const RunOptions &options) {
+  SimulationContext context;
+  auto &chip = context.add<Chip>("chip", target);
+  auto &hbm = context.add<Hbm>("hbm", target);
+  chip.memory.bind(hbm.socket);
+  memory.mapInto(hbm);
+  chip.start(launch);
+  simulate(*launch.executable, chip, Clock(target), options);
+  if (const std::optional<Error> &failure = chip.failure())
+    throw failure->kind() == Error::Kind::CheckFailed
+        ? blameNan(*failure, memory)
+        : *failure;
+  return tally(*launch.executable, target, chip.statistics(),
+               memory.peakBytes());
+}
+
 Result Program::run(const NamedTensors &inputs,
                     const RunOptions &options) const {
   Target target = executable->target;
@@ -115,28 +135,25 @@ Result Program::run(const NamedTensors &inputs,
         "a check for NaN needs inputs and values, not a timing-only run");
   bool computeValues = !options.timingOnly;
   DeviceMemory memory(*executable, target, inputs, computeValues);
-  Launch launch = {executable.get(), memory.bindings(), computeValues,
-                   options.checkNan};
   std::vector<std::unique_ptr<Report>> reports =
       createReports(*executable, target, options);
+  auto launchOf = [&](bool atLoad, size_t entry) -> Launch {
+    return {executable.get(), memory.bindings(atLoad), computeValues,
+            options.checkNan, entry};
+  };
+
+  int64_t loadCycles = 0;
+  if (std::optional<size_t> entry = executable->loadEntry) {
+    RunOptions unbounded = {.keepRunning = options.keepRunning};
+    loadCycles =
+        execute(launchOf(/*atLoad=*/true, *entry), target, memory, unbounded)
+            .cycles;
+  }
+  Launch launch = launchOf(/*atLoad=*/false, 0);
   for (const std::unique_ptr<Report> &report : reports)
     launch.observers.push_back(report.get());
-
-  SimulationContext context;
-  auto &chip = context.add<Chip>("chip", target);
-  auto &hbm = context.add<Hbm>("hbm", target);
-  chip.memory.bind(hbm.socket);
-  memory.mapInto(hbm);
-  chip.start(launch);
-  simulate(*executable, chip, Clock(target), options);
-  if (const std::optional<Error> &failure = chip.failure())
-    throw failure->kind() == Error::Kind::CheckFailed
-        ? blameNan(*failure, memory)
-        : *failure;
-
-  Result result = {
-      memory.outputs(),
-      tally(*executable, target, chip.statistics(), memory.peakBytes())};
+  Result result = {memory.outputs(), execute(launch, target, memory, options)};
+  result.counters.loadCycles = loadCycles;
   result.counters.computedValues = computeValues;
   for (const std::unique_ptr<Report> &report : reports)
     report->complete(result.counters);

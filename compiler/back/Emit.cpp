@@ -40,6 +40,7 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
     tpusim::Buffer &buffer = buffers.emplace_back();
     buffer.name = declaration.getName();
     buffer.role = declaration.getRole();
+    buffer.onlyAtLoad = declaration.getOnlyAtLoad();
     buffer.type = {declaration.getElement(), declaration.getShape().vec()};
     if (ElementsAttr values = declaration.getValuesAttr()) {
       FailureOr<tpusim::SharedBytes> bytes =
@@ -55,11 +56,16 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
 /// Each call is a kernel of the counters. A module's own path names its matrix
 /// work, or else its look-up or its first kernel; the others add their
 /// operation, and a number.
-void labelCalls(func::FuncOp entry, const SymbolTable &symbols,
-                Emission &emission) {
+void labelCalls(ModuleOp module, Emission &emission) {
+  SymbolTable symbols(module);
+  SmallVector<func::CallOp> calls;
+  for (StringRef name : {entryName, loadEntryName})
+    if (auto entry = symbols.lookup<func::FuncOp>(name))
+      llvm::append_range(calls, entry.getOps<func::CallOp>());
+
   std::vector<tpusim::KernelLabel> &labels = emission.executable.kernels;
   SmallVector<std::string> ops;
-  for (auto call : entry.getOps<func::CallOp>()) {
+  for (func::CallOp call : calls) {
     Operation *callee = symbols.lookup(call.getCallee());
     auto textOf = [&](StringRef name) {
       auto text = callee->getAttrOfType<StringAttr>(name);
@@ -75,6 +81,8 @@ void labelCalls(func::FuncOp entry, const SymbolTable &symbols,
                       textOf(attr::reason), textOf(attr::blocksInWords)});
     if (auto live = call->getAttrOfType<IntegerAttr>(attr::scratchBytes))
       labels.back().scratchBytes = live.getInt();
+    if (call->getParentOfType<func::FuncOp>().getName() == loadEntryName)
+      place.op = "load";
     ops.push_back(place.op.empty() ? "kernel" : place.op);
   }
 
@@ -85,7 +93,7 @@ void labelCalls(func::FuncOp entry, const SymbolTable &symbols,
       if (label.tier != tier)
         continue;
       std::string stem = label.module;
-      if (stem.empty() || uses.contains(stem))
+      if (stem.empty() || uses.contains(stem) || op == "load")
         stem += (stem.empty() ? "" : "/") + op;
       label.name = stem;
       while (!uses.try_emplace(label.name, 1).second)
@@ -103,7 +111,8 @@ FailureOr<tpusim::Executable> emitExecutable(ModuleOp module) {
   if (!entry || !target || failed(declareBuffers(module, emission)))
     return failure();
   emission.executable.target = *target;
-  labelCalls(entry, SymbolTable(module), emission);
+  emission.executable.cores = target->cores;
+  labelCalls(module, emission);
 
   std::vector<tpusim::Instruction> &code = emission.executable.code;
   if (failed(FunctionEmitter(emission, entry).run()))
@@ -111,6 +120,8 @@ FailureOr<tpusim::Executable> emitExecutable(ModuleOp module) {
   llvm::StringMap<int64_t> starts;
   for (auto function : module.getOps<func::FuncOp>()) {
     starts[function.getName()] = std::ssize(code);
+    if (function.getName() == loadEntryName)
+      emission.executable.loadEntry = code.size();
     if (function != entry && failed(FunctionEmitter(emission, function).run()))
       return failure();
   }

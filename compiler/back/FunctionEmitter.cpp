@@ -50,9 +50,15 @@ LogicalResult FunctionEmitter::emitBlock(Block &block) {
   return success();
 }
 
-/// A kernel's cycles start with the computation of its arguments.
+/// A kernel's cycles run from the end of the kernel before it, and of the wait
+/// for what was prefetched during that one.
 void FunctionEmitter::markKernel(Operation *op) {
-  if (op->getPrevNode() && !isa<func::CallOp>(op->getPrevNode()))
+  auto endsKernel = [](Operation *step) {
+    return isa<func::CallOp, tpu::WaitOp>(step);
+  };
+  Operation *previous = op->getPrevNode();
+  if (!isEntry(function) || isa<tpu::WaitOp>(op) ||
+      (previous && !endsKernel(previous)))
     return;
   while (op && !isa<func::CallOp>(op))
     op = op->getNextNode();
@@ -67,10 +73,11 @@ LogicalResult FunctionEmitter::emitOp(Operation *op) {
           [&](auto typed) { return emit(typed); })
       .Case<func::CallOp, func::ReturnOp, tpu::BufferOp, tpu::ComputeOp,
             tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
-            tpu::DmaOp, tpu::WaitOp>([&](auto typed) {
-        emit(typed);
-        return success();
-      })
+            tpu::DmaOp, tpu::WaitOp, tpu::SignalOp, tpu::CoreOp>(
+          [&](auto typed) {
+            emit(typed);
+            return success();
+          })
       .Case([&](scf::YieldOp yield) {
         copyAll(slotsOf(yield->getParentOp()->getResults()),
                 yield.getOperands());
@@ -217,8 +224,7 @@ void FunctionEmitter::emit(func::CallOp call) {
 }
 
 void FunctionEmitter::emit(func::ReturnOp /*unused*/) {
-  code.push_back(
-      start(function.getName() == entryName ? Opcode::Halt : Opcode::Return));
+  code.push_back(start(isEntry(function) ? Opcode::Halt : Opcode::Return));
 }
 
 void FunctionEmitter::emit(tpu::BufferOp buffer) {
@@ -356,6 +362,20 @@ void FunctionEmitter::emit(tpu::DmaOp dma) {
   if (!dma.getScatter())
     instruction.add(immediate(dma.getFill()));
   code.push_back(instruction);
+}
+
+void FunctionEmitter::emit(tpu::CoreOp core) {
+  define(registers.slotOf(core), [&](Operand dest) {
+    return start(Opcode::Identify).add(dest).add(immediate(0));
+  });
+}
+
+void FunctionEmitter::emit(tpu::SignalOp signal) {
+  Operand hops = read(signal.getHops());
+  code.push_back(start(Opcode::SemaphoreSignal)
+                     .add(immediate(signal.getSemaphore()))
+                     .add(immediate(1))
+                     .add(hops));
 }
 
 void FunctionEmitter::emit(tpu::WaitOp wait) {

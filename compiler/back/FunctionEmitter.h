@@ -44,6 +44,8 @@ private:
   void emit(tpu::MatmulOp matmul);
   void emit(tpu::DmaOp dma);
   void emit(tpu::WaitOp wait);
+  void emit(tpu::SignalOp signal);
+  void emit(tpu::CoreOp core);
 
   Instruction translate(tpu::ComputeOp compute, tpusim::Opcode opcode,
                         Operand dest);

@@ -1,6 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/Scalars.h"
-#include "compiler/back/Arena.h"
+#include "compiler/back/Placement.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_PLANMEMORY
@@ -10,87 +10,71 @@ namespace {
 
 using Role = tpusim::Buffer::Role;
 
-constexpr int64_t alignmentBytes = 512;
-
-/// The tensor whose memory `tensor` is in. A call's result is in that of its
-/// destination, and only reshapes remain as views.
-Value storageOf(Value tensor) {
-  while (true) {
-    if (auto view = tensor.getDefiningOp<kernel::ViewOp>())
-      tensor = view.getSource();
-    else if (auto call = tensor.getDefiningOp<kernel::CallOp>())
-      tensor = call.getDests()[cast<OpResult>(tensor).getResultNumber()];
-    else
-      return tensor;
-  }
-}
-
-int64_t bytesOf(Value tensor) {
-  return productOf(shapeOf(tensor)) * elementBytesOf(tensor.getType());
-}
-
-/// Inputs, results and constants are buffers of their own. All other tensors
-/// share one scratch buffer, in which each lives from its first call to its
-/// last.
+/// Inputs, results, constants and what the load entry leaves are buffers of
+/// their own. `Placement` decides where all other tensors go.
 class MemoryPlanner {
 public:
-  explicit MemoryPlanner(func::FuncOp entry)
-      : entry(entry), declarations(entry), builder(entry.getContext()) {}
+  MemoryPlanner(const Target &target, func::FuncOp entry, bool usesVmem)
+      : target(target), entry(entry), kernels(entry->getParentOp()),
+        builder(entry), usesVmem(usesVmem) {}
 
   LogicalResult run() {
-    Block &body = entry.front();
-    for (Operation &op : body)
-      if (!isa<kernel::CallOp, kernel::ViewOp, tensor::EmptyOp,
-               arith::ConstantOp, func::ReturnOp>(op))
+    SmallVector<kernel::CallOp> runCalls, loadCalls;
+    for (Operation &op : entry.front()) {
+      if (auto call = dyn_cast<kernel::CallOp>(op)) {
+        bool atLoad = call->hasAttr(attr::atLoad);
+        (atLoad ? loadCalls : runCalls).push_back(call);
+        (atLoad ? usedAtLoad : usedInRuns)
+            .insert_range(llvm::map_range(call.getOperands(), storageOf));
+      } else if (!isa<kernel::ViewOp, tensor::EmptyOp, arith::ConstantOp,
+                      func::ReturnOp>(op)) {
         return emitError(op.getLoc(), "unsupported operation '")
                << op.getName() << "'";
+      }
+    }
     declareSignature();
-    for (auto constant : body.getOps<arith::ConstantOp>())
-      declare(Role::Constant,
-              uniqueName("constant" + std::to_string(names.size())), constant,
-              false, dyn_cast<ElementsAttr>(constant.getValue()));
-    placeTemporaries();
+    for (auto constant : entry.getOps<arith::ConstantOp>())
+      declare(Role::Constant, "constant" + std::to_string(names.size()),
+              constant, false, dyn_cast<ElementsAttr>(constant.getValue()));
+    for (kernel::CallOp call : loadCalls)
+      for (Value result : call.getResults())
+        if (usedInRuns.contains(storageOf(result)))
+          declare(Role::Prepared, "prepared" + std::to_string(names.size()),
+                  result, false);
 
-    auto *launches = new Block;
-    builder.setInsertionPointToStart(launches);
-    for (auto call : body.getOps<kernel::CallOp>())
-      kernel::LaunchOp::create(builder, call.getLoc(), call.getCalleeAttr(),
-                               llvm::map_to_vector(call.getOperands(),
-                                                   [&](Value tensor) {
-                                                     return addressOf(
-                                                         storageOf(tensor),
-                                                         call.getLoc());
-                                                   }))
-          ->setAttr(attr::scratchBytes,
-                    builder.getI64IntegerAttr(liveBytes.lookup(call)));
-    func::ReturnOp::create(builder, entry.getLoc());
-    body.dropAllReferences();
-    body.erase();
-    entry.getBody().push_back(launches);
-    entry.removeArgAttrsAttr();
-    entry.removeResAttrsAttr();
-    entry.setType(builder.getFunctionType({}, {}));
+    Placement runs =
+        Placement::plan(target, kernels, runCalls, buffers, usesVmem);
+    Placement load =
+        Placement::plan(target, kernels, loadCalls, buffers, false);
+    if (int64_t bytes = std::max(runs.scratchBytes, load.scratchBytes);
+        bytes > 0) {
+      scratch = uniqueName("scratch");
+      tpu::DeclareOp::create(builder, entry.getLoc(), Role::Scratch,
+                             scratch.strref(), ElementType::U8, Shape{bytes},
+                             ElementsAttr());
+    }
+    buildEntry(entryName, runs);
+    if (!loadCalls.empty())
+      buildEntry(loadEntryName, load);
+    entry.erase();
     return success();
   }
 
 private:
-  struct Place {
-    StringAttr buffer;
-    int64_t offset = 0;
-  };
-
   StringAttr uniqueName(std::string name) {
     while (!names.insert(name).second)
       name += '_';
     return builder.getStringAttr(name);
   }
 
-  void declare(Role role, StringAttr name, Value tensor, bool isUnsigned,
-               ElementsAttr values = {}) {
-    tpu::DeclareOp::create(declarations, tensor.getLoc(), role, name.strref(),
+  void declare(Role role, const std::string &name, Value tensor,
+               bool isUnsigned, ElementsAttr values = {}) {
+    StringAttr unique = buffers[storageOf(tensor)] = uniqueName(name);
+    bool onlyAtLoad = role == Role::Constant && usedAtLoad.contains(tensor) &&
+                      !usedInRuns.contains(tensor);
+    tpu::DeclareOp::create(builder, tensor.getLoc(), role, unique.strref(),
                            elementTypeOf(tensor.getType(), isUnsigned),
-                           shapeOf(tensor), values);
-    places[storageOf(tensor)] = {name};
+                           shapeOf(tensor), values, onlyAtLoad);
   }
 
   void declareSignature() {
@@ -99,8 +83,8 @@ private:
       NamedAttrList list(marks);
       if (auto given = dyn_cast_or_null<StringAttr>(list.get(attr::name)))
         name = given.str();
-      declare(list.get(attr::weight) ? Role::Constant : role, uniqueName(name),
-              tensor, list.get(attr::isUnsigned) != nullptr);
+      declare(list.get(attr::weight) ? Role::Constant : role, name, tensor,
+              list.get(attr::isUnsigned) != nullptr);
     };
     for (auto [i, argument] : llvm::enumerate(entry.getArguments()))
       declareOne(Role::Input, "arg" + std::to_string(i), argument,
@@ -110,56 +94,76 @@ private:
                  entry.getResultAttrDict(i));
   }
 
-  void placeTemporaries() {
-    DenseMap<Value, Operation *> lastCall;
-    for (auto call : entry.getOps<kernel::CallOp>())
-      for (Value tensor : llvm::map_range(call.getOperands(), storageOf))
-        if (!places.contains(tensor))
-          lastCall[tensor] = call;
-    if (lastCall.empty())
-      return;
-
-    StringAttr scratch = uniqueName("scratch");
-    Arena arena(0, INT64_MAX);
-    for (auto call : entry.getOps<kernel::CallOp>()) {
-      auto tensors = llvm::map_to_vector(call.getOperands(), storageOf);
-      for (Value tensor : tensors)
-        if (!places.contains(tensor))
-          places[tensor] = {
-              scratch,
-              arena
-                  .allocate(roundUp(std::max<int64_t>(bytesOf(tensor), 1),
-                                    alignmentBytes))
-                  .value_or(0)};
-      liveBytes[call] = arena.takenBytes();
-      for (Value tensor : tensors)
-        if (lastCall.lookup(tensor) == call)
-          arena.release(places[tensor].offset);
+  void buildEntry(StringRef name, const Placement &placement) {
+    auto function = func::FuncOp::create(builder, entry.getLoc(), name,
+                                         builder.getFunctionType({}, {}));
+    OpBuilder body = OpBuilder::atBlockBegin(function.addEntryBlock());
+    for (const Placement::Step &step : placement.steps) {
+      Scalars s(body, step.call->getLoc());
+      llvm::MapVector<Value, int64_t> fetched;
+      if (&step != &placement.steps.back())
+        fetched = (&step + 1)->prefetched;
+      for (auto [tensor, address] : fetched)
+        tpu::DmaOp::create(body, s.location, ElementType::U8, Space::Vmem,
+                           s.index(address), Shape{1}, Space::Hbm,
+                           addressOf(s, buffers[tensor]), Shape{1},
+                           s.index(byteSizeOf(tensor)),
+                           prefetchSemaphore(target), {}, {}, 0, nullptr);
+      Value count = s.index(std::ssize(fetched));
+      launch(s, step, placement);
+      if (!fetched.empty())
+        tpu::WaitOp::create(body, s.location, prefetchSemaphore(target), count);
     }
-    tpu::DeclareOp::create(declarations, entry.getLoc(), Role::Scratch,
-                           scratch.strref(), ElementType::U8,
-                           Shape{arena.peakBytes()}, ElementsAttr());
+    func::ReturnOp::create(body, entry.getLoc());
   }
 
-  Value addressOf(Value storage, Location location) {
-    Place place = places.lookup(storage);
-    return Scalars(builder, location)
-        .add(tpu::BufferOp::create(builder, location, builder.getIndexType(),
-                                   place.buffer),
-             place.offset);
+  static Value addressOf(const Scalars &s, StringAttr buffer) {
+    return tpu::BufferOp::create(s.builder, s.location,
+                                 s.builder.getIndexType(), buffer);
   }
 
+  void launch(const Scalars &s, const Placement::Step &step,
+              const Placement &placement) {
+    kernel::CallOp call = step.call;
+    SmallVector<Value> addresses;
+    Shape homes;
+    for (Value tensor : llvm::map_range(call.getOperands(), storageOf)) {
+      Placement::Place place = placement.temporaries.lookup(tensor);
+      if (step.prefetched.contains(tensor))
+        place = {Space::Vmem, step.prefetched.lookup(tensor)};
+      homes.push_back(static_cast<int64_t>(place.space));
+      addresses.push_back(
+          place.space == Space::Vmem
+              ? s.index(place.offset)
+              : s.add(addressOf(s, buffers.lookup_or(tensor, scratch)),
+                      place.offset));
+    }
+    kernels.lookup<kernel::FuncOp>(call.getCallee()).setHomes(homes);
+    kernel::LaunchOp::create(s.builder, s.location, call.getCalleeAttr(),
+                             addresses)
+        ->setAttr(attr::scratchBytes,
+                  builder.getI64IntegerAttr(step.liveScratchBytes));
+  }
+
+  const Target &target;
   func::FuncOp entry;
-  OpBuilder declarations, builder;
+  SymbolTable kernels;
+  OpBuilder builder;
+  bool usesVmem;
   llvm::StringSet<> names;
-  DenseMap<Value, Place> places;
-  DenseMap<Operation *, int64_t> liveBytes;
+  DenseMap<Value, StringAttr> buffers;
+  StringAttr scratch;
+  DenseSet<Value> usedAtLoad, usedInRuns;
 };
 
 struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
+  using Base::Base;
+
   void runOnOperation() override {
     func::FuncOp entry = entryOf(getOperation());
-    if (!entry || failed(MemoryPlanner(entry).run()))
+    std::optional<Target> target = targetOf(getOperation());
+    if (!entry || !target ||
+        failed(MemoryPlanner(*target, entry, residency).run()))
       signalPassFailure();
   }
 };

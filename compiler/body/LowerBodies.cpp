@@ -145,7 +145,7 @@ struct LowerBodies : impl::LowerBodiesBase<LowerBodies> {
     if (!target)
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (function.getName() != entryName &&
+      if (!isEntry(function) &&
           failed(BodyLowering(*target, forceScalar).run(function)))
         return signalPassFailure();
   }

@@ -35,7 +35,8 @@ def Tpu_DeclareOp : Tpu_Op<"declare"> {
   let summary = "a buffer of the program, in the order of the signature";
   let arguments = (ins Tpu_Role:$role, StrAttr:$name, Tpu_Type:$element,
                        DenseI64ArrayAttr:$shape,
-                       OptionalAttr<ElementsAttr>:$values);
+                       OptionalAttr<ElementsAttr>:$values,
+                       UnitAttr:$only_at_load);
   let assemblyFormat = "$role $name $element $shape (`=` $values^)? attr-dict";
 }
 
@@ -166,4 +167,16 @@ def Tpu_DmaOp : Tpu_Op<"dma", [AttrSizedOperandSegments]> {
 def Tpu_WaitOp : Tpu_Op<"wait"> {
   let arguments = (ins I64Attr:$semaphore, Index:$count);
   let assemblyFormat = "`sem` $semaphore `,` $count attr-dict";
+}
+
+def Tpu_SignalOp : Tpu_Op<"signal"> {
+  let summary = "adds 1 to a semaphore of the core that is `hops` after this one";
+  let arguments = (ins I64Attr:$semaphore, Index:$hops);
+  let assemblyFormat = "`sem` $semaphore `,` $hops attr-dict";
+}
+
+def Tpu_CoreOp : Tpu_Op<"core", [Pure]> {
+  let summary = "the number of this core";
+  let results = (outs Index:$number);
+  let assemblyFormat = "attr-dict";
 }

@@ -216,7 +216,7 @@ struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
     // Each input needs a semaphore, and two buffers of at least a register.
     int64_t smallestBlock = VmemLayout(*target, {}, 8).bytes;
     auto maxInputs = static_cast<size_t>(std::max<int64_t>(
-        2, std::min({int64_t{12}, target->dma.semaphores - 2,
+        2, std::min({int64_t{12}, maxKernelOperands(*target) - 1,
                      target->vector.registers / 4,
                      target->kernelBudgetBytes() / (2 * smallestBlock) - 2})));
 

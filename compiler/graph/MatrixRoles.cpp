@@ -73,9 +73,7 @@ private:
                 target.cyclesOfNs(target.hbm.latencyNs));
   }
   double copyCycles(OpOperand *operand) const {
-    Value tensor = operand->get();
-    return copyCycles(productOf(shapeOf(tensor)) *
-                      elementBytesOf(tensor.getType()));
+    return copyCycles(byteSizeOf(operand->get()));
   }
 
   void keepIfBest(const MatrixRoles &roles, const Access &weights,

@@ -169,7 +169,8 @@ BlockCost::timeMember(size_t member, ArrayRef<int64_t> sizes) const {
 }
 
 std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
-                                                ArrayRef<int64_t> sizes) const {
+                                                ArrayRef<int64_t> sizes,
+                                                double cores) const {
   tpusim::Transfer transfer;
   transfer.type = elementTypeOf(buffer.element);
   transfer.source.space = Space::Hbm;
@@ -191,7 +192,7 @@ std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
   }
   tpusim::TransferCost cost = costOf(target, transfer);
   double fill = fillOf(dims, sizes);
-  return std::max(fill * hbmBusyCycles(target, cost.hbm),
+  return std::max(cores * fill * hbmBusyCycles(target, cost.hbm),
                   fill * real(cost.engine.issueCycles) +
                       real(target.dma.startupCycles) /
                           real(target.dma.engines));
@@ -202,14 +203,17 @@ double BlockCost::cycles(const Blocking &blocking) const {
   if (vmemBytes(sizes) > target.kernelBudgetBytes() || !keepsOrder(sizes))
     return never;
   Shape grid; // The dimensions that are cut, outermost first.
-  double accumulationSteps = 1;
+  double accumulationSteps = 1, parallelSteps = 1;
   for (int64_t dim : blocking.order) {
     if (sizes[dim] == group.extents[dim])
       continue;
     grid.push_back(dim);
-    if (group.kinds[dim] == Group::DimKind::Accumulated)
-      accumulationSteps *= real(ceilDiv(group.extents[dim], sizes[dim]));
+    (group.kinds[dim] == Group::DimKind::Accumulated ? accumulationSteps
+                                                     : parallelSteps) *=
+        real(ceilDiv(group.extents[dim], sizes[dim]));
   }
+  double share = std::ceil(parallelSteps / real(target.cores));
+  double cores = std::ceil(parallelSteps / share);
 
   StepTime mean;
   double lastStep = 0;
@@ -218,11 +222,11 @@ double BlockCost::cycles(const Blocking &blocking) const {
     std::optional<StepTime> time = timeMember(i, sizes);
     if (!time)
       return never;
-    double share = group.members[i].isEpilogue ? 1 / accumulationSteps : 1;
+    double often = group.members[i].isEpilogue ? 1 / accumulationSteps : 1;
     matrixWaitsForVector |= time->matrix > 0 && mean.vector > 0;
-    mean.matrix += share * time->matrix;
-    mean.vector += share * time->vector;
-    mean.latency += share * time->latency;
+    mean.matrix += often * time->matrix;
+    mean.vector += often * time->vector;
+    mean.latency += often * time->latency;
     lastStep += time->matrix + time->vector + time->latency;
   }
   double compute =
@@ -238,7 +242,7 @@ double BlockCost::cycles(const Blocking &blocking) const {
   for (const Group::Buffer &buffer : group.buffers) {
     if (!buffer.isMoved())
       continue;
-    std::optional<double> time = transferCycles(buffer, sizes);
+    std::optional<double> time = transferCycles(buffer, sizes, cores);
     if (!time)
       return never;
     movingAll += *time;
@@ -253,16 +257,20 @@ double BlockCost::cycles(const Blocking &blocking) const {
   // Between them, two buffers hide one step's transfers behind another step.
   double dmaLatency =
       target.cyclesOfNs(target.hbm.latencyNs) + real(target.dma.startupCycles);
-  double total = 2 * dmaLatency + movingAll + lastStep;
+  double between = 0;
   double outerSteps = 1;
   for (auto [dim, transfers] : llvm::zip(grid, moving)) {
     double steps = real(ceilDiv(group.extents[dim], sizes[dim]));
-    total += outerSteps * (steps - 1) *
-             std::max({compute, transfers,
-                       (dmaLatency + transfers + compute + mean.latency) / 2});
+    between +=
+        outerSteps * (steps - 1) *
+        std::max({compute, transfers,
+                  (dmaLatency + transfers + compute + mean.latency) / 2});
     outerSteps *= steps;
   }
-  return total;
+  // That was one core doing all the steps; the slowest does only its share.
+  if (outerSteps > 1)
+    between *= (share * accumulationSteps - 1) / (outerSteps - 1);
+  return 2 * dmaLatency + movingAll + lastStep + between;
 }
 
 } // namespace tpuc

@@ -49,7 +49,8 @@ private:
   std::optional<StepTime> timeMember(size_t member,
                                      ArrayRef<int64_t> sizes) const;
   std::optional<double> transferCycles(const Group::Buffer &buffer,
-                                       ArrayRef<int64_t> sizes) const;
+                                       ArrayRef<int64_t> sizes,
+                                       double cores) const;
 
   const Target &target;
   const Group &group;

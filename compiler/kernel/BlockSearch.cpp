@@ -76,7 +76,11 @@ private:
         return std::tuple(point.choices[dim] > 0, size > cost.alignmentOf(dim),
                           size);
       };
-      --point.choices[std::ranges::max(initialOrder, {}, excess)];
+      int64_t &choice =
+          point.choices[std::ranges::max(initialOrder, {}, excess)];
+      if (choice == 0)
+        break;
+      --choice;
     }
     return point;
   }

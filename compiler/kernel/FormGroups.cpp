@@ -92,7 +92,7 @@ private:
   double cyclesOf(const Members &members) {
     std::optional<Group> group = Group::of(members);
     if (!group || std::ssize(group->buffers) >
-                      std::min(maxBuffers, target.dma.semaphores))
+                      std::min(maxBuffers, maxKernelOperands(target)))
       return std::numeric_limits<double>::infinity();
     return search.best(*group).cycles;
   }
@@ -103,7 +103,9 @@ private:
       for (Value operand : member->getOperands())
         if (auto found = groupOf.find(View::of(operand).base.getDefiningOp());
             found != groupOf.end() && found->second != consumer &&
-            !findSplat(operand))
+            !findSplat(operand) &&
+            found->first->hasAttr(attr::atLoad) ==
+                member->hasAttr(attr::atLoad))
           producers.insert(found->second);
 
     std::optional<size_t> best;

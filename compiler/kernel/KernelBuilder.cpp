@@ -96,6 +96,10 @@ size_t KernelBuilder::addWhole(Role role, Value tensor) {
   return operands.size() - 1;
 }
 
+void KernelBuilder::allowSplitting(function_ref<bool(int64_t)> isParallel) {
+  parallelDims = llvm::find_if_not(gridDims, isParallel) - gridDims.begin();
+}
+
 void KernelBuilder::buildPositions(OpBuilder &builder, Region &region) const {
   Block *block = builder.createBlock(
       &region, {}, SmallVector<Type>(gridDims.size(), builder.getIndexType()),
@@ -137,6 +141,9 @@ kernel::CallOp KernelBuilder::build(OpBuilder &builder, StringRef name,
   OpBuilder inner(builder.getBlock()->getParentOp());
   auto function = kernel::FuncOp::create(inner, location, name, grid,
                                          builder.getArrayAttr(blocks), nullptr);
+  if (target.cores > 1)
+    function->setAttr(attr::parallelDims,
+                      inner.getI64IntegerAttr(parallelDims));
   buildPositions(inner, function.getPositions());
   Block *block =
       inner.createBlock(&function.getBody(), {}, types,

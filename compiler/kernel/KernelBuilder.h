@@ -42,6 +42,10 @@ public:
                     const Access &access, int64_t buffers);
   size_t addWhole(kernel::Role role, Value tensor);
 
+  /// Lets cores share out the grid, as far as it runs along these dimensions
+  /// first.
+  void allowSplitting(function_ref<bool(int64_t)> isParallel);
+
   /// Puts the kernel before the entry, and calls it at the builder. The call's
   /// results are the outputs, in the order in which they were added.
   kernel::CallOp build(OpBuilder &builder, StringRef name,
@@ -61,6 +65,7 @@ private:
   Location location;
   Shape extents, sizes;
   Shape gridDims;
+  int64_t parallelDims = 0;
   SmallVector<Operand, 4> operands;
   Shape argumentOrder; ///< The operands: inputs, outputs, scratch.
 };

@@ -165,29 +165,63 @@ public:
     if (failed(placeStreams(function.getArguments())))
       return failure();
 
-    State state = start();
-    if (productOf(grid) == 1) {
-      state = step(state, s.boolean(true));
+    if (target.cores == 1) {
+      runSteps(s.index(0), s.index(productOf(grid)));
     } else {
-      auto loop = scf::ForOp::create(
-          builder, s.location, s.index(0), s.index(productOf(grid)), s.index(1),
-          state.flatten(),
-          [&](OpBuilder &, Location, Value count, ValueRange values) {
-            state.unflatten(values);
-            State next = step(state, s.equals(count, productOf(grid) - 1));
-            scf::YieldOp::create(builder, s.location, next.flatten());
-          });
-      state.unflatten(loop.getResults());
+      runShare();
+      awaitOtherCores();
     }
-    for (auto [stream, count] : llvm::zip(streams, state.unwaited))
-      if (stream.is(Role::Output))
-        stream.wait(s, count);
     func::ReturnOp::create(builder, s.location);
     source.erase();
     return success();
   }
 
 private:
+  /// Each core takes one run of the grid's parallel indices.
+  void runShare() {
+    auto marked = source->getAttrOfType<IntegerAttr>(attr::parallelDims);
+    int64_t parallel = productOf(grid.take_front(marked ? marked.getInt() : 0));
+    int64_t share =
+        ceilDiv(parallel, target.cores) * (productOf(grid) / parallel);
+    Value first =
+        s.mul(tpu::CoreOp::create(builder, s.location, builder.getIndexType()),
+              share);
+    Value count = s.min(s.sub(s.index(productOf(grid)), first), share);
+    s.when(s.less(s.index(0), count),
+           [&] { runSteps(first, share == 1 ? s.index(1) : count); });
+  }
+
+  /// The next kernel may read what any core wrote.
+  void awaitOtherCores() {
+    Value others = s.index(target.cores - 1);
+    s.repeat(others, target.cores - 1, 1, [&](Value other) {
+      tpu::SignalOp::create(builder, s.location, barrierSemaphore(target),
+                            s.add(other, 1));
+    });
+    tpu::WaitOp::create(builder, s.location, barrierSemaphore(target), others);
+  }
+
+  void runSteps(Value first, Value count) {
+    State state = start(first);
+    if (getConstantIntValue(count) == 1) {
+      state = step(state, s.boolean(true));
+    } else {
+      Value last = s.add(count, -1);
+      auto loop = scf::ForOp::create(
+          builder, s.location, s.index(0), count, s.index(1), state.flatten(),
+          [&](OpBuilder &, Location, Value done, ValueRange values) {
+            state.unflatten(values);
+            State next = step(state, s.make<arith::CmpIOp>(
+                                         arith::CmpIPredicate::eq, done, last));
+            scf::YieldOp::create(builder, s.location, next.flatten());
+          });
+      state.unflatten(loop.getResults());
+    }
+    for (auto [stream, unwaited] : llvm::zip(streams, state.unwaited))
+      if (stream.is(Role::Output))
+        stream.wait(s, unwaited);
+  }
+
   LogicalResult placeStreams(ValueRange addresses) {
     ValueRange positions = source.getPositions().front().back().getOperands();
     int64_t used = 0;
@@ -196,7 +230,7 @@ private:
       Stream &stream = streams.emplace_back();
       stream.block = source.getBlock(i);
       stream.type = cast<MemRefType>(source.getBlockArgument(i).getType());
-      stream.semaphore = static_cast<int64_t>(i) + 1; // The body has the first.
+      stream.semaphore = static_cast<int64_t>(i) + 1;
       if (i < addresses.size()) {
         stream.tensorAddress = addresses[i];
         if (source.getHomesAttr())
@@ -216,10 +250,9 @@ private:
     if (used > target.vmemBytes())
       return emitError(s.location, "the kernel's blocks need ")
              << used << " bytes of VMEM, but there are " << target.vmemBytes();
-    if (std::ssize(addresses) >= target.dma.semaphores)
+    if (std::ssize(addresses) > maxKernelOperands(target))
       return emitError(s.location, "the kernel has ")
-             << addresses.size()
-             << " operands; raise dma.semaphores above that";
+             << addresses.size() << " operands, too many for dma.semaphores";
     return success();
   }
 
@@ -233,8 +266,11 @@ private:
         [&](Value value) { return mapping.lookup(value); });
   }
 
-  State start() {
-    State state = {SmallVector<Value>(grid.size(), s.index(0))};
+  State start(Value firstStep) {
+    State state;
+    for (auto [steps, stride] : llvm::zip(grid, computeSuffixProduct(grid)))
+      state.index.push_back(s.make<arith::RemUIOp>(
+          s.make<arith::DivUIOp>(firstStep, s.index(stride)), s.index(steps)));
     SmallVector<Value> positions =
         inlineRegion(source.getPositions(), state.index);
     for (const Stream &stream : streams) {

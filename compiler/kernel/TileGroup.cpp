@@ -185,6 +185,9 @@ void tileGroup(const Target &target, const Group &group,
   if (replaced.empty())
     return;
 
+  kernel.allowSplitting([&](int64_t dim) {
+    return group.kinds[dim] == Group::DimKind::Parallel;
+  });
   Shape accumulated;
   for (auto [dim, kind] : llvm::enumerate(group.kinds))
     if (kind == Group::DimKind::Accumulated)
@@ -206,6 +209,14 @@ void tileGroup(const Target &target, const Group &group,
           step.scalars.when(step.isLast(accumulated),
                             [&] { buildMembers(/*epilogue=*/true); });
       });
+  int64_t macs = 0;
+  for (const Group::Member &member : group.members)
+    if (linalg::GenericOp op = member.op; op->hasAttr(attr::matrix))
+      macs += productOf(op.getStaticLoopRanges());
+  call->setAttr(attr::matrixCycles,
+                builder.getI64IntegerAttr(macs / target.peakMacsPerCycle()));
+  if (last->hasAttr(attr::atLoad))
+    call->setAttr(attr::atLoad, builder.getUnitAttr());
   for (auto [before, after] : llvm::zip(replaced, call.getResults()))
     before.replaceAllUsesWith(after);
 }

@@ -68,6 +68,8 @@ void tileIndexedCopy(const Target &target, Operation *op, StringRef name) {
       scatter ? slices : createEmpty(builder, location, shape, element),
       element, wholeAccess(slices), buffers);
 
+  kernel.allowSplitting([&](int64_t /*dim*/) { return !scatter; });
+
   int64_t limit = productOf(shapeOf(indexed));
   for (auto [size, stride] : llvm::zip(shape.drop_front(), strides))
     limit -= (size - 1) * stride;

@@ -80,6 +80,11 @@ struct Counters : Activity {
   std::map<std::string, double> settings;
   bool computedValues = false;
   double timeUs = 0;
+  /// The work on weights alone, done once before all runs. It is not in
+  /// `cycles`.
+  int64_t loadCycles = 0;
+  /// Each core by itself, if there are several.
+  std::vector<Activity> cores;
   /// Those that ran, in the program's order.
   std::vector<KernelCounters> kernels;
 

@@ -46,6 +46,9 @@ std::string Counters::json() const {
                {"time_us", timeUs}};
   describe(root, *this);
   root["ici"] = {{"bytes", 0}};
+  root["load"] = {{"cycles", loadCycles}};
+  for (const Activity &core : cores)
+    describe(root["cores"].emplace_back(), core);
   root["settings"] = settings;
   Json &list = root["kernels"] = Json::array();
   for (const KernelCounters &kernel : kernels) {

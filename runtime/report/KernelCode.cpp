@@ -49,7 +49,9 @@ std::vector<Range> rangesFrom(const std::vector<Instruction> &code,
           ranges.push_back(callee);
       } else if (i == 0) {
         onlyCalls &= opcode == Opcode::BufferAddress ||
-                     opcode == Opcode::ScalarAlu || opcode == Opcode::Halt;
+                     opcode == Opcode::ScalarAlu || opcode == Opcode::Halt ||
+                     opcode == Opcode::DmaCopy ||
+                     opcode == Opcode::SemaphoreWait;
       }
     }
   }

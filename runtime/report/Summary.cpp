@@ -73,6 +73,12 @@ std::string Counters::summary() const {
                       spellBytes(hbm.writeBytes), spellBytes(hbm.peakBytes),
                       spellBytes(vmem.peakBytes));
 
+  if (loadCycles > 0)
+    text.insert(
+        text.size() - 1,
+        fmt::format("load    {} cycles more, once, to prepare the weights\n",
+                    groupDigits(loadCycles)));
+
   std::vector<const KernelCounters *> costliest;
   for (const KernelCounters &kernel : kernels)
     costliest.push_back(&kernel);

@@ -21,21 +21,47 @@ Tier tierByUse(const KernelStatistics &kernel) {
              : Tier::Scalar;
 }
 
-void addTo(KernelStatistics &total, const KernelStatistics &kernel) {
-  auto add = [](auto &sums, const auto &terms) {
-    std::ranges::transform(sums, terms, sums.begin(), std::plus());
-  };
-  add(total.breakdown, kernel.breakdown);
-  total.units.resize(kernel.units.size());
-  for (size_t unit = 0; unit < kernel.units.size(); ++unit)
-    add(total.units[unit], kernel.units[unit]);
+void addWork(KernelStatistics &total, const KernelStatistics &part) {
   using S = KernelStatistics;
   for (int64_t S::*count :
        {&S::instructions, &S::usefulMacs, &S::usefulInt8Macs, &S::paddedMacs,
         &S::hbmReadBytes, &S::hbmWriteBytes, &S::vmemReadBytes,
         &S::vmemWriteBytes})
-    total.*count += kernel.*count;
-  total.vmemPeakBytes = std::max(total.vmemPeakBytes, kernel.vmemPeakBytes);
+    total.*count += part.*count;
+  total.vmemPeakBytes = std::max(total.vmemPeakBytes, part.vmemPeakBytes);
+}
+
+KernelStatistics sumOf(const CoreStatistics &kernels) {
+  auto add = [](auto &sums, const auto &terms) {
+    std::ranges::transform(sums, terms, sums.begin(), std::plus());
+  };
+  KernelStatistics total;
+  for (const KernelStatistics &kernel : kernels) {
+    addWork(total, kernel);
+    add(total.breakdown, kernel.breakdown);
+    total.units.resize(kernel.units.size());
+    for (size_t unit = 0; unit < kernel.units.size(); ++unit)
+      add(total.units[unit], kernel.units[unit]);
+  }
+  return total;
+}
+
+/// The work of all cores, in the cycles of the last to finish.
+CoreStatistics combine(const ChipStatistics &cores) {
+  auto last =
+      std::ranges::max_element(cores, {}, [](const CoreStatistics &core) {
+        CyclesBy<Cause> cycles = sumOf(core).breakdown;
+        return std::reduce(cycles.begin(), cycles.end());
+      });
+  CoreStatistics combined = *last;
+  for (const CoreStatistics &core : cores) {
+    for (size_t label = 0; label < core.size() && &core != &*last; ++label) {
+      addWork(combined[label], core[label]);
+      combined[label].calls =
+          std::max(combined[label].calls, core[label].calls);
+    }
+  }
+  return combined;
 }
 
 UnitCounters countUnit(const Unit &unit, const CyclesBy<UnitState> &cycles) {
@@ -95,7 +121,7 @@ void derive(Activity &activity, const KernelStatistics &counted,
 } // namespace
 
 Counters tally(const Executable &executable, const Target &target,
-               const CoreStatistics &statistics, int64_t hbmBytes) {
+               const ChipStatistics &cores, int64_t hbmBytes) {
   int64_t scratchBytes = 0;
   for (const Buffer &buffer : executable.buffers)
     scratchBytes +=
@@ -106,12 +132,12 @@ Counters tally(const Executable &executable, const Target &target,
   std::ranges::transform(code.listings, std::back_inserter(hashes), hashOf);
 
   Counters counters;
-  KernelStatistics total;
+  CoreStatistics statistics = combine(cores);
   for (size_t i = 0; i < statistics.size(); ++i) {
     const KernelStatistics &counted = statistics[i];
     if (counted.calls == 0)
       continue;
-    addTo(total, counted);
+
     const KernelLabel &label = executable.labelOf(i);
     KernelCounters &kernel = counters.kernels.emplace_back();
     derive(kernel, counted, target, units);
@@ -130,7 +156,10 @@ Counters tally(const Executable &executable, const Target &target,
           std::max<int64_t>(scratchBytes - label.scratchBytes, 0);
   }
 
-  derive(counters, total, target, units);
+  derive(counters, sumOf(statistics), target, units);
+  if (cores.size() > 1)
+    for (const CoreStatistics &core : cores)
+      derive(counters.cores.emplace_back(), sumOf(core), target, units);
   counters.hbm.peakBytes = hbmBytes;
   counters.target = target.name;
   counters.timeUs = real(counters.cycles) / target.clockMhz;

@@ -9,6 +9,6 @@ namespace tpusim {
 /// Derives the public counters from what the model counted on `target`, with
 /// `hbmBytes` allocated.
 Counters tally(const Executable &executable, const Target &target,
-               const CoreStatistics &statistics, int64_t hbmBytes);
+               const ChipStatistics &cores, int64_t hbmBytes);
 
 } // namespace tpusim

@@ -84,10 +84,14 @@ private:
       parseKernelLabel();
     else if (name == "format")
       checkProgramFormat(lexer.takeInteger());
+    else if (name == "cores")
+      executable.cores = lexer.takeInteger();
+    else if (name == "load" && !executable.loadEntry)
+      executable.loadEntry = executable.code.size();
     else if (name == "set")
       parseSymbol();
     else
-      throw badInput("unknown directive .{}", name);
+      throw badInput("unknown or repeated directive .{}", name);
   }
 
   void parseSymbol() {
@@ -108,6 +112,8 @@ private:
     buffer.type.element = *element;
     parseBracketed([&] { buffer.type.shape.push_back(lexer.takeInteger()); });
     int64_t bytes = buffer.type.byteSize();
+    if (role == Buffer::Role::Constant && lexer.peekWord() == "only_at_load")
+      buffer.onlyAtLoad = !lexer.takeWord("a flag").empty();
     if (role == Buffer::Role::Constant && lexer.accept('='))
       buffer.data = parseHex(bytes);
     declare(buffers, "buffer", buffer.name, executable.buffers.size());

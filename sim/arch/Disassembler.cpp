@@ -87,6 +87,8 @@ std::string disassembleRange(const Executable &executable, size_t first,
 
   std::string text;
   for (size_t index = first; index < end; ++index) {
+    if (index == executable.loadEntry)
+      text += ".load\n";
     if (targets.contains(index))
       text += fmt::format("L{}:\n", index - first);
     text += executable.code[index].info().isVectorBody() ? "    " : "  ";
@@ -99,6 +101,7 @@ std::string disassembleRange(const Executable &executable, size_t first,
 static std::string declarationOf(const Buffer &buffer) {
   std::string text = fmt::format(".{} {} {}", nameOf(buffer.role),
                                  spellName(buffer.name), buffer.type.str());
+  text += buffer.onlyAtLoad ? " only_at_load" : "";
   if (buffer.data && buffer.type.byteSize() <= maxPrintedConstantBytes)
     text += fmt::format(" = \"{:02x}\"", fmt::join(buffer.data->bytes, ""));
   return text;
@@ -122,6 +125,8 @@ static std::string declarationOf(const KernelLabel &kernel) {
 
 std::string disassemble(const Executable &executable) {
   std::string text = fmt::format(".format {}\n", programFormat);
+  if (executable.cores > 1)
+    text += fmt::format(".cores {}\n", executable.cores);
   for (const Buffer &buffer : executable.buffers)
     text += declarationOf(buffer) + "\n";
   for (const KernelLabel &kernel : executable.kernels)

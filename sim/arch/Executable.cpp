@@ -8,6 +8,12 @@
 namespace tpusim {
 namespace {
 
+bool isJumpTarget(const Executable &executable, size_t index) {
+  return index < executable.code.size() &&
+         !executable.code[index].info().isVectorBody() &&
+         executable.code[index].opcode() != Opcode::VectorEnd;
+}
+
 class CodeVerifier {
 public:
   explicit CodeVerifier(const Executable &executable)
@@ -58,13 +64,9 @@ private:
              operands[2].kind == Operand::Immediate;
     case FieldKind::Choice:
       return isIndex(operands[0], field.choices.size());
-    case FieldKind::Label: {
-      if (!isIndex(operands[0], executable.code.size()))
-        return false;
-      const Instruction &target = executable.code[operands[0].value];
-      return !target.info().isVectorBody() &&
-             target.opcode() != Opcode::VectorEnd;
-    }
+    case FieldKind::Label:
+      return operands[0].kind == Operand::Immediate &&
+             isJumpTarget(executable, operands[0].value);
     case FieldKind::Buffer:
       return isIndex(operands[0], executable.buffers.size());
     case FieldKind::Kernel:
@@ -199,6 +201,12 @@ void verify(const Executable &executable,
   verifyNames(executable);
   if (executable.code.empty())
     throw badInput("the program has no instructions");
+  if (executable.cores < 1 || executable.cores > executable.target.cores)
+    throw badInput("the program is for {} cores, but {} has {}",
+                   executable.cores, executable.target.name,
+                   executable.target.cores);
+  if (executable.loadEntry && !isJumpTarget(executable, *executable.loadEntry))
+    throw badInput("the load entry is not at an instruction");
   CodeVerifier verifier(executable);
   for (size_t index = 0; index < executable.code.size(); ++index) {
     try {

@@ -11,21 +11,27 @@ namespace tpusim {
 /// A tensor in HBM. The launch gives it its address.
 struct Buffer {
   /// The values are stored in program files.
-  enum class Role : uint8_t { Input, Output, Constant, Scratch };
+  enum class Role : uint8_t {
+    Input,
+    Output,
+    Constant,
+    Scratch,
+    Prepared, ///< Written by the load entry, and constant afterwards.
+  };
 
   std::string name;
   Role role = Role::Input;
   TensorType type;
   /// A constant's values. Absent for a model from the meta device.
   std::optional<SharedBytes> data;
+  /// A constant that is freed once the load entry has run.
+  bool onlyAtLoad = false;
 
-  bool isWritable() const {
-    return role == Role::Output || role == Role::Scratch;
-  }
+  bool isGiven() const { return role == Role::Input || role == Role::Constant; }
 };
 
 constexpr std::string_view roleNames[] = {"input", "output", "constant",
-                                          "scratch"};
+                                          "scratch", "prepared"};
 inline std::string_view nameOf(Buffer::Role role) {
   return roleNames[static_cast<size_t>(role)];
 }
@@ -66,6 +72,10 @@ struct Executable {
   std::vector<Buffer> buffers;
   std::vector<KernelLabel> kernels;
   std::vector<Instruction> code;
+  /// How many of the target's cores run the code, each from the same entry.
+  int64_t cores = 1;
+  /// Where the work on weights alone starts, which runs once before all runs.
+  std::optional<size_t> loadEntry;
 
   /// The number past the last label stands for code that has none.
   const KernelLabel &labelOf(size_t number) const {

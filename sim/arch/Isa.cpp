@@ -106,8 +106,8 @@ std::vector<InstructionInfo> buildTable() {
      "Like `dma.copy`, but slice i goes to slice index[i] of the destination, in order. An index outside 0 to `limit` - 1 drops its slice."},
     {Opcode::SemaphoreWait, "sem.wait", 0, {{"sem", Value}, {"count", Value}},
      "Waits until the semaphore has reached `count`, and subtracts it. Transfers on one semaphore signal in the order of their start."},
-    {Opcode::SemaphoreSignal, "sem.signal", 0, {{"sem", Value}, {"count", Value}},
-     "Adds `count` to the semaphore, after the transfers already started on it."},
+    {Opcode::SemaphoreSignal, "sem.signal", 0, {{"sem", Value}, {"count", Value}, {"core", Value, optional}},
+     "Adds `count` to the semaphore, after the transfers already started on it. `core` counts on from this one, and wraps; a signal to another core takes as long as a DMA start-up."},
   };
   // clang-format on
   appendAluRows(rows, /*vector=*/false);

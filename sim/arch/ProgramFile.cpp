@@ -28,7 +28,7 @@ void saveExecutable(const Executable &executable,
     buffers.push_back(
         file::CreateBuffer(builder, name, static_cast<uint8_t>(buffer.role),
                            static_cast<uint8_t>(buffer.type.element), shape,
-                           buffer.data ? offset : -1));
+                           buffer.data ? offset : -1, buffer.onlyAtLoad));
     if (buffer.data)
       offset += roundUp(std::ssize(buffer.data->bytes), constantAlignment);
   }
@@ -45,9 +45,11 @@ void saveExecutable(const Executable &executable,
   }
   std::vector<uint8_t> code = encode(executable.code);
   file::FinishSizePrefixedProgramBuffer(
-      builder, file::CreateProgramDirect(builder, programFormat,
-                                         printTarget(executable.target).c_str(),
-                                         &buffers, &kernels, &code));
+      builder,
+      file::CreateProgramDirect(
+          builder, programFormat, printTarget(executable.target).c_str(),
+          &buffers, &kernels, &code, executable.cores,
+          static_cast<int64_t>(executable.loadEntry.value_or(-1))));
 
   AtomicFile out(path);
   out.write(
@@ -70,6 +72,7 @@ static Buffer readBuffer(const file::Buffer &stored, const SharedBytes &file,
       stored.element_type() >= elementTypeCount)
     throw badInput("buffer '{}' has an unknown role or type", buffer.name);
   buffer.role = static_cast<Buffer::Role>(stored.role());
+  buffer.onlyAtLoad = stored.only_at_load();
   buffer.type.element = static_cast<ElementType>(stored.element_type());
   // The verifier does not check the alignment of a vector's elements.
   buffer.type.shape.resize(stored.shape()->size());
@@ -119,6 +122,9 @@ Executable parseExecutable(const SharedBytes &file) {
   for (const file::Kernel *kernel : *program.kernels())
     executable.kernels.push_back(readKernel(*kernel));
   executable.code = decode({program.code()->data(), program.code()->size()});
+  executable.cores = program.cores();
+  if (program.load_entry() >= 0)
+    executable.loadEntry = program.load_entry();
   verify(executable);
   return executable;
 }

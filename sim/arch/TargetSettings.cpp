@@ -16,7 +16,7 @@ static constexpr auto code = Setting::Code;
 // clang-format off
 static const Setting table[] = {
   {"clock_mhz", MEMBER(clockMhz), 1, 1e5, timing, "Clock of every unit."},
-  {"cores", MEMBER(cores), 1, 256, code, "Cores that share the HBM. Programs run on the first."},
+  {"cores", MEMBER(cores), 1, 256, code, "Cores, which share the HBM."},
   {"launch_cycles", MEMBER(launchCycles), 0, 1e9, timing, "Cycles from a launch to the first instruction."},
 
   {"scalar.branch_cycles", MEMBER(scalar.branchCycles), 1, 1e4, timing, "Cycles of a taken branch, call or return."},

@@ -46,7 +46,7 @@ void AccessChecker::checkBounds(const Region &region, bool write) const {
   if (!index || region.end > launch.bindings[*index].address +
                                  executable.buffers[*index].type.byteSize())
     throw fault("out-of-range {} of {}", verb, describe(region));
-  if (write && !executable.buffers[*index].isWritable())
+  if (write && !launch.bindings[*index].writable)
     throw fault("write to the read-only {}", describe(region));
 }
 

@@ -3,24 +3,43 @@
 namespace tpusim {
 
 Chip::Chip(const sc_core::sc_module_name &name, const Target &target)
-    : sc_module(name),
-      core("core", target, 0, memory,
-           [this](std::optional<Error> failure) { stop(std::move(failure)); }) {
+    : sc_module(name) {
+  cores.init(target.cores, [&](const char *coreName, size_t /*index*/) {
+    return new Core(
+        coreName, target, semaphoresOfCores, memory,
+        [this](std::optional<Error> failure) { stop(std::move(failure)); });
+  });
 }
 
 void Chip::start(Launch newLaunch) {
-  assert(!isRunning && !firstFailure);
+  assert(!running() && !firstFailure);
   launch = std::move(newLaunch);
-  isRunning = true;
-  core.start(launch);
+  runningCores = launch.executable->cores;
+  for (int64_t core = 0; core < runningCores; ++core)
+    cores[core].start(launch);
 }
 
 void Chip::stop(std::optional<Error> failure) {
-  if (!isRunning)
+  if (!running())
     return;
   firstFailure = std::move(failure);
-  isRunning = false;
-  stoppedEvent.notify(sc_core::SC_ZERO_TIME);
+  runningCores = firstFailure ? 0 : runningCores - 1;
+  if (!running())
+    stoppedEvent.notify(sc_core::SC_ZERO_TIME);
+}
+
+ChipStatistics Chip::statistics() const {
+  ChipStatistics all;
+  for (int64_t core = 0; core < launch.executable->cores; ++core)
+    all.push_back(cores[core].statistics());
+  return all;
+}
+
+const Core &Chip::leadingCore() const {
+  for (const Core &core : cores)
+    if (core.running())
+      return core;
+  return cores[0];
 }
 
 } // namespace tpusim

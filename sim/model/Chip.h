@@ -17,24 +17,24 @@ public:
 
   /// The chip must be idle, and not have faulted.
   void start(Launch launch);
-  bool running() const { return isRunning; }
+  bool running() const { return runningCores > 0; }
   const sc_core::sc_event &stopped() const { return stoppedEvent; }
 
   /// Once stopped: why it did not reach `halt`, if so, and what it counted.
   const std::optional<Error> &failure() const { return firstFailure; }
-  const CoreStatistics &statistics() const { return core.statistics(); }
+  ChipStatistics statistics() const;
 
-  size_t currentLabel() const { return core.currentLabel(); }
-
-  /// Adds to an error where the running program is.
-  Error locate(const Error &error) const { return core.locate(error); }
+  /// While running: where the program is, on the first core that has not
+  /// halted.
+  const Core &leadingCore() const;
 
 private:
   void stop(std::optional<Error> failure);
 
-  Core core;
+  std::vector<Semaphores *> semaphoresOfCores;
+  sc_core::sc_vector<Core> cores{"core"};
   Launch launch;
-  bool isRunning = false;
+  int64_t runningCores = 0;
   std::optional<Error> firstFailure;
   sc_core::sc_event stoppedEvent;
 };

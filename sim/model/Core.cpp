@@ -2,19 +2,22 @@
 
 #include "sim/arch/Disassembler.h"
 
-#include <fmt/format.h>
+#include "sim/arch/Errors.h"
 
 namespace tpusim {
 
 Core::Core(const sc_core::sc_module_name &name, const Target &target,
-           int64_t number, MemoryPort::Socket &socket,
+           std::vector<Semaphores *> &semaphoresOfCores,
+           MemoryPort::Socket &socket,
            std::function<void(std::optional<Error>)> onStop)
-    : sc_module(name), number(number), onStop(std::move(onStop)),
+    : sc_module(name), number(std::ssize(semaphoresOfCores)),
+      semaphoresOfCores(semaphoresOfCores), onStop(std::move(onStop)),
       resources(target), memory(socket, resources.clock),
       dma("dma", resources, memory, semaphores,
           [this](const Error &error, size_t instruction) {
             this->onStop(locate(error, instruction));
           }) {
+  semaphoresOfCores.push_back(&semaphores);
   mxus.init(target.mxu.count, [&](const char *unitName, size_t index) {
     return new MatrixUnit(unitName, resources, static_cast<int64_t>(index));
   });
@@ -24,10 +27,13 @@ Core::Core(const sc_core::sc_module_name &name, const Target &target,
 
 void Core::start(const Launch &newLaunch) {
   launch = &newLaunch;
-  resources.ledger.begin(launch->executable->kernels.size(), launch->observers);
-  scalar.emplace(
-      CoreUnits{number, resources, mxus, vector, dma, semaphores, memory},
-      *launch);
+  resources.ledger.begin(
+      launch->executable->kernels.size(),
+      std::span(launch->observers)
+          .first(number == 0 ? launch->observers.size() : 0));
+  scalar.emplace(CoreUnits{number, resources, mxus, vector, dma, semaphores,
+                           memory, semaphoresOfCores},
+                 *launch);
   started.notify(sc_core::SC_ZERO_TIME);
 }
 
@@ -47,6 +53,11 @@ void Core::runScalarUnit() {
   }
 }
 
+Error Core::describeDeadlock() const {
+  return locate(fault("deadlock: no core is left to signal semaphore {}",
+                      scalar ? scalar->lastAwaitedSemaphore() : 0));
+}
+
 Error Core::locate(const Error &error) const {
   return scalar ? locate(error, scalar->currentInstruction()) : error;
 }
@@ -57,6 +68,8 @@ Error Core::locate(const Error &error, size_t instruction) const {
   std::string kernel = fmt::format("'{}'", label.name);
   if (!label.source.empty())
     kernel += fmt::format(" ({})", label.source);
+  if (executable.cores > 1)
+    kernel += fmt::format(" on core {}", number);
   return {error.kind(),
           fmt::format(
               "kernel {}, instruction {} ({}): {}\n  instruction {}: {}",

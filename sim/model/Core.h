@@ -7,13 +7,17 @@ namespace tpusim {
 /// One core: a scalar unit, MXUs, a vector unit, DMA engines, VMEM and SMEM.
 class Core : public sc_core::sc_module {
 public:
+  /// The core adds its own semaphores to `semaphoresOfCores`, which numbers it.
   /// `onStop` is called when the program halts, or with its error.
   Core(const sc_core::sc_module_name &name, const Target &target,
-       int64_t number, MemoryPort::Socket &socket,
+       std::vector<Semaphores *> &semaphoresOfCores, MemoryPort::Socket &socket,
        std::function<void(std::optional<Error>)> onStop);
 
   /// The launch must live until the core stops.
   void start(const Launch &launch);
+
+  bool running() const { return scalar.has_value(); }
+  Error describeDeadlock() const;
 
   /// Adds to an error the instruction that the core is at, and its kernel.
   Error locate(const Error &error) const;
@@ -28,6 +32,7 @@ private:
   Error locate(const Error &error, size_t instruction) const;
 
   int64_t number;
+  const std::vector<Semaphores *> &semaphoresOfCores;
   std::function<void(std::optional<Error>)> onStop;
   CoreResources resources;
   MemoryPort memory;

@@ -10,6 +10,7 @@ struct Binding {
   int64_t address = 0;
   /// Whether memory holds its values even in a timing-only run.
   bool readable = false;
+  bool writable = false;
 };
 
 struct Launch {
@@ -20,6 +21,8 @@ struct Launch {
   bool computeValues = true;
   /// Stops at the first transfer or store that carries a NaN out of VMEM.
   bool checkNan = false;
+  size_t entry = 0;
+  /// They watch the first core.
   std::vector<Observer *> observers;
 };
 

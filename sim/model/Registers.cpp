@@ -10,7 +10,7 @@ static constexpr int64_t maxElements = 1LL << 34;
 void Registers::refuseUnknown(Origin origin) const {
   std::vector<std::string_view> needed;
   for (const Buffer &buffer : executable.buffers)
-    if (origin == tensorData ? !buffer.isWritable() && !buffer.data
+    if (origin == tensorData ? buffer.isGiven() && !buffer.data
                              : &buffer == &executable.buffers[origin - 1])
       needed.push_back(buffer.name);
   if (origin != tensorData)

@@ -14,7 +14,7 @@ ScalarUnit::ScalarUnit(const CoreUnits &units, const Launch &launch)
       executable(*launch.executable), checker(launch, units.semaphores),
       registers(executable), smemOrigins(core.target.smemBytes()),
       arrays(core.target.mxu.count),
-      vectorExecutor(core.target.vector.registers) {}
+      vectorExecutor(core.target.vector.registers), pc(launch.entry) {}
 
 void ScalarUnit::run() {
   localTime = core.clock.now() + core.target.launchCycles;
@@ -197,7 +197,7 @@ Origin ScalarUnit::originOfRead(const Region &region) const {
     return unknown == origins + region.end ? known : *unknown;
   }
   size_t index = checker.bufferAt(region.start).value_or(0);
-  if (executable.buffers[index].isWritable())
+  if (!executable.buffers[index].isGiven())
     return tensorData;
   return launch.bindings[index].readable ? known
                                          : static_cast<Origin>(index + 1);
@@ -370,17 +370,29 @@ void ScalarUnit::startTransfer(const Instruction &instruction) {
 void ScalarUnit::signal(const Instruction &instruction) {
   int64_t semaphore =
       registers.readUpTo(instruction, 0, core.target.dma.semaphores - 1);
-  if (int64_t amount = registers.readUpTo(instruction, 1, INT32_MAX))
-    units.semaphores.promise({semaphore, amount, true, {}, pc});
+  int64_t amount = registers.readUpTo(instruction, 1, INT32_MAX);
+  int64_t hops =
+      registers.readUpTo(instruction, 2, INT32_MAX) % executable.cores;
+  if (hops != 0) {
+    localTime += core.target.dma.startupCycles;
+    synchronize();
+  }
+  Semaphores &receiver =
+      *units.semaphoresOfCores[(units.number + hops) % executable.cores];
+  if (amount > 0)
+    receiver.deliver(receiver.promise({semaphore, amount, false, {}, pc}));
 }
 
 void ScalarUnit::await(const Instruction &instruction) {
   int64_t semaphore =
       registers.readUpTo(instruction, 0, core.target.dma.semaphores - 1);
   int64_t count = registers.readUpTo(instruction, 1, INT32_MAX);
-  if (int64_t most = units.semaphores.promised(semaphore); most < count)
+  // Another core may yet signal. If none does, the simulation runs dry.
+  if (int64_t most = units.semaphores.promised(semaphore);
+      most < count && executable.cores == 1)
     throw fault("deadlock: semaphore {} can reach only {} of the {} awaited",
                 semaphore, most, count);
+  awaited = semaphore;
   stallUntil(UnitState::Dma, units.semaphores.delivered(),
              [&] { return units.semaphores.tryTake(semaphore, count); });
 }

@@ -18,6 +18,7 @@ struct CoreUnits {
   DmaUnit &dma;
   Semaphores &semaphores;
   MemoryPort &memory;
+  const std::vector<Semaphores *> &semaphoresOfCores;
 };
 
 /// The scalar unit during one launch. It executes the program in order, gives
@@ -31,6 +32,7 @@ public:
   void run();
 
   size_t currentInstruction() const { return pc; }
+  int64_t lastAwaitedSemaphore() const { return awaited; }
 
 private:
   struct Array {
@@ -79,7 +81,8 @@ private:
   VectorExecutor vectorExecutor;
   VectorLoop loop;
   std::vector<size_t> returnStack;
-  size_t pc = 0;
+  size_t pc;
+  int64_t awaited = 0;
   Cycle localTime = 0;
   Cycle synchronizedAt = 0;
 };

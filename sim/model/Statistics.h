@@ -74,5 +74,7 @@ struct KernelStatistics {
 /// One entry for each of the program's kernel labels, and a last one for a
 /// program that has none.
 using CoreStatistics = std::vector<KernelStatistics>;
+/// One entry for each core that ran.
+using ChipStatistics = std::vector<CoreStatistics>;
 
 } // namespace tpusim

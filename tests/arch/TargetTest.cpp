@@ -9,6 +9,11 @@ TEST_CASE("presets have the published peak rates and capacities", "[arch]") {
   // bf16 TFLOP/s, int8 TOP/s, VMEM MiB, HBM GiB and GB/s, from Google's pages.
   auto [name, bf16, int8, vmem, hbm, bandwidth] =
       GENERATE(table<const char *, double, double, int64_t, int64_t, double>({
+          // Of v2 and v3, one core: half the chip.
+          {"tpu-v2", 23, 0, 16, 8, 350},
+          {"tpu-v3", 61.5, 0, 16, 16, 450},
+          {"tpu-v4", 275, 275, 16, 32, 1200},
+          {"tpu-v5p", 459, 918, 64, 95, 2765},
           {"tpu-v5e", 197, 393, 128, 16, 819},
           {"tpu-v6e", 918, 1836, 128, 32, 1638},
       }));

@@ -1,4 +1,8 @@
-// RUN: tpu-opt %s --normalize --choose-blocks --tile --plan-memory | FileCheck %s
+// RUN: tpu-opt %s --normalize --choose-blocks --tile --plan-memory=residency=false | FileCheck %s
+// RUN: tpu-opt %s --normalize --choose-blocks --tile --plan-memory | FileCheck %s --check-prefix=RESIDENT
+
+// RESIDENT: @kernel1 {{.*}} homes [1, 1]
+// RESIDENT-NOT: "scratch"
 
 // Three temporaries of 4 KiB need room for two.
 // CHECK: tpu.declare "constant" "w" "f32" [1024]

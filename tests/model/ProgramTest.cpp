@@ -159,3 +159,60 @@ TEST_CASE("timing-only computes what feeds a branch, or names the input",
       assembleForTestChip(text + "halt").run({}, {.timingOnly = true}),
       Contains("timing depends on the values of 'count'"));
 }
+
+TEST_CASE("cores signal each other, and share HBM", "[model]") {
+  // The second core doubles what the first wrote, once it is told to.
+  std::string text = R"(
+      .cores 2
+      .output y i32[1]
+      s.buffer r0, y
+      s.id r1, core
+      bne r1, 0, second
+      s.store.i32 hbm[r0], 21
+      sem.signal 5, 1, core=1
+      halt
+    second:
+      sem.wait 5, COUNT
+      s.load.i32 r2, hbm[r0]
+      s.mul r2, r2, 2
+      s.store.i32 hbm[r0], r2)";
+  Result result = run(".set COUNT, 1" + text, {}, {"cores=2"});
+  CHECK(result.outputs[0].values<int32_t>() == Ints{42});
+  REQUIRE(result.counters.cores.size() == 2);
+  // Three instructions, a store of 1 + 101 cycles, and a signal of 1 + 10.
+  constexpr int signalled = 3 + 102 + 11;
+  CHECK(result.counters.cores[0].cycles == signalled + 1);
+  CHECK(result.counters.cycles == signalled + 102 + 1 + 102 + 1);
+  CHECK(result.counters.hbm.writeBytes == 8);
+  CHECK_THROWS_WITH(run(".set COUNT, 2" + text, {}, {"cores=2"}),
+                    Contains("on core 1, instruction 6 (sem.wait): deadlock") &&
+                        Contains("semaphore 5"));
+  CHECK_THROWS_WITH(run(".set COUNT, 1" + text), Contains("is for 2 cores"));
+}
+
+TEST_CASE("the load entry runs first, and is counted apart", "[model]") {
+  auto program = [](std::string_view more) {
+    return fmt::format(R"(
+        .constant w i32[1] only_at_load = "07000000"
+        .prepared twice i32[1]
+        .output y i32[1]
+        s.buffer r0, twice
+        s.load.i32 r1, hbm[r0]
+        {}
+        s.store.i32 hbm[r0], r1
+        halt
+        .load
+        s.buffer r0, w
+        s.load.i32 r1, hbm[r0]
+        s.add r1, r1, r1
+        s.buffer r0, twice
+        s.store.i32 hbm[r0], r1)",
+                       more);
+  };
+  Result result = run(program("s.buffer r0, y"));
+  CHECK(result.outputs[0].values<int32_t>() == Ints{14});
+  CHECK(result.counters.cycles == 3 + 2 * 102);
+  CHECK(result.counters.loadCycles == 4 + 2 * 102);
+  CHECK(result.counters.hbm.peakBytes == 2 * 512);
+  CHECK_THROWS_WITH(run(program("")), Contains("write to the read-only"));
+}

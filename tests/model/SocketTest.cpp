@@ -67,7 +67,7 @@ TEST_CASE("the chip runs on a memory that is not ours", "[model]") {
   auto &memory = context.add<PlainMemory>("memory");
   chip.memory.bind(memory.socket);
 
-  chip.start({&program, {{0}, {32}}});
+  chip.start({&program, {{0}, {.address = 32, .writable = true}}});
   sc_start();
   REQUIRE_FALSE(chip.running());
   CHECK_FALSE(chip.failure());
@@ -76,7 +76,7 @@ TEST_CASE("the chip runs on a memory that is not ours", "[model]") {
   CHECK(memory.transactions == 3);
   CHECK(sc_time_stamp() > sc_time(3, SC_US));
 
-  chip.start({&program, {{0}, {60}}});
+  chip.start({&program, {{0}, {.address = 60, .writable = true}}});
   sc_start();
   REQUIRE(chip.failure());
   CHECK_THAT(chip.failure()->what(),

@@ -24,12 +24,14 @@ def seeds(count):
 TARGETS = [
     {"target": "tpu-v6e"},
     {"target": "tpu-v5e"},
+    {"target": "tpu-v4", "set": {"cores": 3, "vector.lanes": 8, "vmem.mib": 1 / 32}},
     {"target": "tpu-v5e", "set": {"mxu.size": 32, "vmem.mib": 1}},
     {"set": {"mxu.size": 8, "mxu.count": 3, "vector.lanes": 8, "vector.sublanes": 2,
              "vmem.mib": 1 / 64, "hbm.latency_ns": 5, "dma.startup_cycles": 1}},
     {"set": {"mxu.size": 5, "mxu.count": 1, "mxu.int8_speedup": 0, "vector.lanes": 3,
              "vector.sublanes": 1, "vector.registers": 16, "vmem.mib": 1 / 64, "dma.engines": 1,
              "hbm.latency_ns": 0, "dma.startup_cycles": 0, "dma.queue_depth": 2}},
+    {"target": "tpu-v2", "set": {"vector.lanes": 8, "vmem.kernel_budget_mib": 1 / 64}},
 ]  # fmt: skip
 
 MLIR_TYPES = {

@@ -16,7 +16,7 @@ from support import (
     tensor_type,
 )
 
-SMALL_VMEM = TARGETS[3]
+SMALL_VMEM = TARGETS[4]
 
 
 def random_array(generator, shape, element):

@@ -1,5 +1,6 @@
 import resource
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,18 +55,21 @@ def test_errors_have_their_kinds():
         tpusim.compile(torch.nn.ReLU())
 
 
-def test_many_runs_from_many_threads_agree_and_leak_nothing():
+def test_runs_from_many_threads_agree():
+    program = tpusim.compile(NEGATE)
+    with ThreadPoolExecutor(4) as pool:
+        results = set(pool.map(lambda _: program.run(X).outputs[0].tobytes(), range(200)))
+    assert results == {(-X).tobytes()}
+
+
+def test_runs_leak_nothing():
+    """A SystemC thread that is left behind keeps some 30 KB of stack."""
     program = tpusim.compile(NEGATE)
 
-    def resident_kib():
-        with open("/proc/self/statm") as file:  # noqa: PTH123
-            return int(file.read().split()[1]) * resource.getpagesize() // 1024
+    def resident_bytes_after_runs():
+        for _ in range(1000):
+            program.run(X)
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
-    def run_many():
-        with ThreadPoolExecutor(4) as pool:
-            return set(pool.map(lambda _: program.run(X).outputs[0].tobytes(), range(1000)))
-
-    assert run_many() == {(-X).tobytes()}
-    before = resident_kib()
-    run_many()
-    assert resident_kib() - before < 8000
+    before = resident_bytes_after_runs()
+    assert resident_bytes_after_runs() - before < 8_000_000

@@ -203,5 +203,5 @@ def test_tiers_agree_with_xla(seed):
     fast = simulate(text, inputs, **target)
     assert_close(fast.outputs, expected, 1e-4)
     assert scalar_share(fast.counters) == 0
-    other = [["--force-scalar"], ["--force-scalar"], ["--no-fusion"]][seed % 3]
+    other = [["--force-scalar"], ["--no-fusion", "--no-vmem-residency"]][seed % 3 // 2]
     assert_close(simulate(text, inputs, flags=other, **target).outputs, expected, 1e-4)

@@ -78,7 +78,8 @@ CASES = {
     "reductions": (lambda x: [
         x.sum(), x.sum((0, 2)), x.mean(1, keepdim=True), x.prod(0), x.amax(-1), x.min(),
         *x.max(1), x.argmin(), x.argmax(2), x.var(1), x.std((0, 1), correction=0), (x > 1).any(1),
-        (x > -2).all(), (x > 0).sum(0), x.cumsum(1), x.norm(dim=-1), x.logsumexp(0),
+        (x > -2).all(), (x > 0).sum(0), x.cumsum(1), x.diff(2, 1, x), x.norm(dim=-1),
+        x.logsumexp(0),
     ], real(3, 5, 7)),
     "products": (lambda a, b, v: [
         a @ b, a[0] @ b, a @ v, v @ b, v @ v, a[0] @ b[0], torch.einsum("bij,bjk->ki", a, b),

@@ -61,6 +61,9 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_flag("!--no-blockwise-attention",
                arguments.options.blockwiseAttention,
                "Let attention write its scores out");
+  app.add_flag(
+      "!--no-vmem-residency", arguments.options.vmemResidency,
+      "Pass every tensor between kernels through HBM, and prefetch nothing");
   app.add_flag("--force-scalar", arguments.options.forceScalar,
                "Compute everything on the scalar unit, as a check");
   app.add_flag("--verify-each", arguments.options.verifyEach,
@@ -71,7 +74,7 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
 void attachWeights(Executable &executable, const NamedTensors &weights) {
   for (Buffer &buffer : executable.buffers) {
     auto weight = weights.find(buffer.name);
-    if (weight == weights.end() || buffer.isWritable())
+    if (weight == weights.end() || !buffer.isGiven())
       continue;
     const Tensor &tensor = weight->second;
     if (tensor.type() != buffer.type)

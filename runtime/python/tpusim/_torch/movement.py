@@ -120,6 +120,18 @@ def _cat(call: Call, tensors: Sequence[Value], dim: int = 0) -> Value:
     return concatenate(parts, parts[0].axis(dim)) if parts else _zeros(call)
 
 
+@lowers("diff")
+def _diff(
+    call: Call, x: Value, n: int = 1, dim: int = -1,
+    prepend: Value | None = None, append: Value | None = None,
+) -> Value:  # fmt: skip
+    x, dim = _cat(call, [part for part in (prepend, x, append) if part], dim), x.axis(dim)
+    for _ in range(min(n, x.shape[dim])):
+        later, earlier = x.slice(dim, 1, x.shape[dim]), x.slice(dim, 0, x.shape[dim] - 1)
+        x = later.compare("NE", earlier) if x.dtype == torch.bool else later - earlier
+    return x
+
+
 @lowers("constant_pad_nd")
 def _pad(_: Call, x: Value, pad: Sequence[int], value: Scalar = 0) -> Value:
     edges = [*pad, *[0] * (2 * x.rank - len(pad))]

@@ -1,0 +1,61 @@
+#include "compiler/Passes.h"
+#include "compiler/graph/Access.h"
+#include "compiler/graph/GenericBuilder.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_MARKWEIGHTWORK
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+/// Room for padding, and for a few narrow values to be widened.
+constexpr int64_t allowedGrowthBytes = 16 << 10;
+
+bool isWeight(func::FuncOp entry, Value base) {
+  if (auto argument = dyn_cast<BlockArgument>(base))
+    return entry.getArgAttr(argument.getArgNumber(), attr::weight) != nullptr;
+  Operation *producer = base.getDefiningOp();
+  return isa<arith::ConstantOp>(producer) || producer->hasAttr(attr::atLoad);
+}
+
+bool canRunAtLoad(func::FuncOp entry, linalg::GenericOp generic) {
+  llvm::SmallSetVector<Value, 4> weights;
+  for (OpOperand &operand : generic->getOpOperands()) {
+    if (!isUsed(generic, operand) ||
+        (generic.isDpsInit(&operand) && findSplat(operand.get())))
+      continue;
+    std::optional<Access> access = Access::of(operand);
+    if (!access || !isWeight(entry, access->base))
+      return false;
+    weights.insert(access->base);
+  }
+
+  // Only a result that others just read can stay as the load entry leaves it.
+  bool isOnlyRead = true;
+  int64_t growthBytes = 0;
+  for (Value result : generic.getResults()) {
+    growthBytes += byteSizeOf(result);
+    forEachUse(result, [&](OpOperand &use) {
+      auto user = dyn_cast<linalg::GenericOp>(use.getOwner());
+      isOnlyRead &= isa<kernel::GatherOp>(use.getOwner()) ||
+                    (user && user.isDpsInput(&use));
+    });
+  }
+  for (Value weight : weights)
+    growthBytes -= byteSizeOf(weight);
+  return !weights.empty() && isOnlyRead && growthBytes <= allowedGrowthBytes;
+}
+
+struct MarkWeightWork : impl::MarkWeightWorkBase<MarkWeightWork> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    if (!entry)
+      return signalPassFailure();
+    for (auto generic : entry.getOps<linalg::GenericOp>())
+      if (isRegular(generic) && canRunAtLoad(entry, generic))
+        generic->setAttr(attr::atLoad, UnitAttr::get(&getContext()));
+  }
+};
+
+} // namespace
+} // namespace tpuc
