@@ -18,21 +18,34 @@ static std::string listInputs(const Executable &executable) {
   return fmt::format("the program takes {}", fmt::join(inputs, ", "));
 }
 
-static void checkInputs(const Executable &executable,
-                        const NamedTensors &inputs) {
-  std::map<std::string_view, const Buffer *> accepted;
-  for (const Buffer &buffer : executable.buffers)
+/// Returns the inputs under their buffers' names. The i-th input also answers
+/// to `argi`, since whether a model carries names depends on how it was
+/// exported.
+static NamedTensors matchInputs(const Executable &executable,
+                                const NamedTensors &inputs) {
+  std::map<std::string, const Buffer *> accepted;
+  int position = 0;
+  for (const Buffer &buffer : executable.buffers) {
     if (buffer.isGiven())
       accepted[buffer.name] = &buffer;
+    if (buffer.role == Buffer::Role::Input)
+      accepted.emplace(fmt::format("arg{}", position++), &buffer);
+  }
+  NamedTensors matched;
   for (const auto &[name, tensor] : inputs) {
-    auto buffer = accepted.find(name);
-    if (buffer == accepted.end())
+    auto found = accepted.find(name);
+    if (found == accepted.end())
       throw badInput("there is no input named '{}'; {}", name,
                      listInputs(executable));
-    if (tensor.type() != buffer->second->type)
+    const Buffer &buffer = *found->second;
+    if (tensor.type() != buffer.type)
       throw badInput("input '{}' is {}, but must be {}", name,
-                     tensor.type().str(), buffer->second->type.str());
+                     tensor.type().str(), buffer.type.str());
+    if (!matched.emplace(buffer.name, tensor).second)
+      throw badInput("input '{}' is given both by its name and by its position",
+                     buffer.name);
   }
+  return matched;
 }
 
 static std::optional<Tensor> contentsOf(const Executable &executable,
@@ -60,7 +73,7 @@ static std::optional<Tensor> contentsOf(const Executable &executable,
 DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
                            const NamedTensors &inputs, bool computeValues)
     : executable(executable) {
-  checkInputs(executable, inputs);
+  NamedTensors matched = matchInputs(executable, inputs);
   for (const Buffer &buffer : executable.buffers)
     if (!buffer.onlyAtLoad)
       usedBytes = std::min<int64_t>(
@@ -74,7 +87,7 @@ DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
 
   int64_t address = addressAlignment;
   for (const Buffer &buffer : executable.buffers) {
-    contents.push_back(contentsOf(executable, buffer, inputs, computeValues));
+    contents.push_back(contentsOf(executable, buffer, matched, computeValues));
     places.push_back({address, contents.back().has_value()});
     address += roundUp(buffer.type.byteSize() + 1, addressAlignment);
   }

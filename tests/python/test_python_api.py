@@ -39,6 +39,14 @@ def test_a_saved_program_loads_with_its_weights(tmp_path):
     assert isinstance(loaded.run(x.numpy()).outputs[0], np.ndarray)
 
 
+def test_an_input_answers_to_its_name_or_its_position():
+    program = tpusim.compile(NEGATE.replace("%x: tensor<3xi32>", '%x: tensor<3xi32> loc("ids")'))
+    for name in ("ids", "arg0"):
+        np.testing.assert_array_equal(program.run(**{name: X}).outputs[0], -X)
+    with pytest.raises(tpusim.BadInput, match="both by its name and by its position"):
+        program.run(ids=X, arg0=X)
+
+
 def test_errors_have_their_kinds():
     program = tpusim.compile(NEGATE)
     with pytest.raises(tpusim.BadInput, match=r"is i64\[3\], but must be i32\[3\]"):
