@@ -20,7 +20,8 @@ TIDY = "clang-tidy-22"
 
 @functools.cache
 def digest(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).digest()
+    """CMake writes the checkout's path into the headers that it precompiles."""
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).digest()
 
 
 def own_dependencies(build: Path) -> dict[Path, list[Path]]:
