@@ -66,8 +66,7 @@ private:
   }
 
   /// Where the members are on the way from a contraction, through a softmax, to
-  /// a
-  /// second contraction.
+  /// a second contraction.
   struct Pattern {
     int contractions = 0;
     bool exponentiates = false;
@@ -124,8 +123,7 @@ private:
       double saving =
           cyclesOf(groups[consumer]) + cyclesOf(groups[producer]) - together;
       // Scores grow with the square of the length, so they are worth some time
-      // to
-      // keep out of HBM.
+      // to keep out of HBM.
       saving += isAttention ? together / 2 : 0;
       if (saving > bestSaving) {
         best = producer;
