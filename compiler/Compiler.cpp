@@ -4,6 +4,7 @@
 #include "compiler/Passes.h"
 #include "compiler/back/Emit.h"
 #include "compiler/dialects/Stablehlo.h"
+#include "compiler/kernel/Choices.h"
 #include "sim/arch/TargetFile.h"
 
 #include "mlir/IR/Verifier.h"
@@ -47,16 +48,18 @@ Passes passesTo(Stage stage, const Options &options) {
     add(createInlineCalls(), createCheckTypes(), createStablehloToLinalg());
     break;
   case Stage::Kernels:
-    add(createNormalize(), createExtractGathers(), createIsolateContractions(),
-        createCSEPass());
+    add(createNormalize(), createExtractGathers(), createSplitRepeats(),
+        createIsolateContractions(), createCSEPass());
     if (options.fusion)
-      add(createFuseElementwise());
+      add(createFuseElementwise(), createHoistScales());
     add(createAssignLayouts());
     if (options.fusion)
       add(createFuseElementwise());
     add(createMarkWeightWork(),
         createFormGroups({options.fusion, options.blockwiseAttention}),
-        createChooseBlocks(), createTile());
+        createNameKernels(),
+        createChooseBlocks(
+            {llvm::to_vector(options.pinnedBlocks), options.blockRank}));
     break;
   case Stage::Tpu:
     add(createPlanMemory({options.vmemResidency}), createDeduplicateKernels(),
@@ -85,7 +88,7 @@ public:
     check(success(static_cast<bool>(module)));
   }
 
-  void runTo(Stage last) {
+  void runTo(Stage last, std::vector<KernelChoice> *choices = nullptr) {
     for (Stage stage : {Stage::Linalg, Stage::Kernels, Stage::Tpu}) {
       if (stage > last)
         return;
@@ -96,6 +99,10 @@ public:
       // What the input can get wrong shows by then.
       if (stage == Stage::Linalg)
         check(verify(*module));
+      if (stage == Stage::Kernels && choices)
+        *choices = describeChoices(options.target, entryOf(*module));
+      if (stage == Stage::Kernels)
+        run(createTile());
     }
     // The entry is not tidied: none of its values may live across a call.
     for (auto function : module->getOps<func::FuncOp>()) {
@@ -138,6 +145,13 @@ private:
                                          printTargetBriefly(options.target)));
     (*module)->setAttr(attr::passes,
                        builder.getI64IntegerAttr(options.matmulPasses));
+    // A few temporaries are live at once, beside the kernels' blocks.
+    const Target &target = options.target;
+    if (options.vmemResidency && target.cores == 1)
+      (*module)->setAttr(
+          attr::residentBytes,
+          builder.getI64IntegerAttr(
+              (target.vmemBytes() - target.kernelBudgetBytes()) / 4));
   }
 
   void run(std::unique_ptr<Pass> pass) {
@@ -159,9 +173,10 @@ private:
 } // namespace
 
 tpusim::Executable compile(std::string_view source, std::string_view origin,
-                           const Options &options) {
+                           const Options &options,
+                           std::vector<KernelChoice> *choices) {
   Compilation compilation(source, origin, options);
-  compilation.runTo(Stage::Tpu);
+  compilation.runTo(Stage::Tpu, choices);
   return compilation.emit();
 }
 

@@ -18,9 +18,28 @@ struct Options {
   bool fusion = true;
   bool blockwiseAttention = true;
   bool vmemResidency = true;
+  /// Block sizes to obey, each as `[KERNEL=]AxBxC`.
+  std::vector<std::string> pinnedBlocks;
+  /// How many block sizes that the cost model prefers each kernel passes over.
+  unsigned blockRank = 0;
   bool forceScalar = false;
   /// Verifies the IR after every pass, not only at the ends.
   bool verifyEach = false;
+};
+
+/// What was fused into one kernel, and how it was cut.
+struct KernelChoice {
+  struct Dim {
+    int64_t extent = 0, block = 0;
+    std::string_view kind; ///< "parallel", "accumulated" or "whole".
+    int64_t slice = 0;     ///< 0 unless steps go along it in slices.
+  };
+
+  std::string name;
+  std::vector<std::string> operations;
+  std::vector<Dim> dims;
+  std::vector<int64_t> order; ///< Of the dimensions, outermost first.
+  int64_t vmemBytes = 0;
 };
 
 /// Where in the pipeline to stop and print.
@@ -28,7 +47,8 @@ enum class Stage { Stablehlo, Linalg, Kernels, Tpu };
 
 /// `source` is StableHLO or linalg, as text or bytecode; `origin` names it.
 tpusim::Executable compile(std::string_view source, std::string_view origin,
-                           const Options &options);
+                           const Options &options,
+                           std::vector<KernelChoice> *choices = nullptr);
 std::string compileToText(std::string_view source, std::string_view origin,
                           const Options &options, Stage stage);
 

@@ -24,6 +24,8 @@ namespace attr {
 constexpr StringLiteral target = "tpu.target";
 /// On the module, for all contractions, or on one: its number of MXU passes.
 constexpr StringLiteral passes = "tpu.passes";
+/// On the module: the size up to which a temporary is likely to stay in VMEM.
+constexpr StringLiteral residentBytes = "tpu.resident_bytes";
 /// On a contraction that belongs on the MXU. Products and sums that fusion
 /// brings together lack it, and so keep their precision.
 constexpr StringLiteral matrix = "tpu.matrix";
@@ -32,10 +34,17 @@ constexpr StringLiteral matrix = "tpu.matrix";
 constexpr StringLiteral name = "tpu.name";
 constexpr StringLiteral isUnsigned = "tpu.unsigned";
 constexpr StringLiteral weight = "tpu.weight";
+/// On an argument: the program may overwrite it with a result.
+constexpr StringLiteral donated = "tpu.donated";
+/// On a group's last op, on an indexed copy, and on their calls: what the
+/// counters call the kernel.
+constexpr StringLiteral kernelName = "kernel.name";
 /// On a linalg op: its group, and on the group's last op, the blocking.
 constexpr StringLiteral group = "kernel.group";
 constexpr StringLiteral blocks = "kernel.blocks";
 constexpr StringLiteral order = "kernel.order";
+constexpr StringLiteral slices = "kernel.slices";
+constexpr StringLiteral deep = "kernel.deep";
 /// On a generic and on its call: it depends on weights alone, and runs at load.
 constexpr StringLiteral atLoad = "tpu.at_load";
 /// On a kernel: how many of its grid's first dimensions cores may share out.
@@ -89,6 +98,12 @@ struct VmemLayout {
   VmemLayout(const Target &target, ArrayRef<int64_t> shape,
              int64_t elementBytes);
 };
+
+inline int64_t vmemBytesOf(const Target &target, Type block) {
+  return VmemLayout(target, cast<ShapedType>(block).getShape(),
+                    elementBytesOf(block))
+      .bytes;
+}
 
 MemRefType vmemBlockType(const Target &target, ArrayRef<int64_t> shape,
                          Type element);

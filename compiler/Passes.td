@@ -41,12 +41,28 @@ def ExtractGathers : ModulePass<"extract-gathers"> {
   let summary = "Turns indexing by data, or by a non-linear map, into gathers";
 }
 
+def SplitRepeats : ModulePass<"split-repeats"> {
+  let summary = "Splits the loops that read repeated elements, to spare a copy";
+  let description = [{
+    A broadcast that is merged with its neighbour, as grouped heads are, has no
+    strides. With the reader's loop split in two, it has.
+  }];
+}
+
 def IsolateContractions : ModulePass<"isolate-contractions"> {
   let summary = "Gives sums 32-bit accumulators, and products plain factors";
 }
 
 def FuseElementwise : ModulePass<"fuse-elementwise"> {
   let summary = "Moves elementwise producers into their consumers' bodies";
+}
+
+def HoistScales : ModulePass<"hoist-scales"> {
+  let summary = "Scales a contraction's result instead of one of its factors";
+  let description = [{
+    This is done for the scales of 8-bit weights, and for the divisor of a
+    softmax. 8-bit integers become bf16, which holds them exactly.
+  }];
 }
 
 def AssignLayouts : ModulePass<"assign-layouts"> {
@@ -75,9 +91,17 @@ def FormGroups : ModulePass<"form-groups"> {
            "Let both products of attention share a kernel">];
 }
 
+def NameKernels : ModulePass<"name-kernels"> {
+  let summary = "Gives each future kernel a name of its own, from its source";
+}
+
 def ChooseBlocks : ModulePass<"choose-blocks"> {
   let summary = "Records each group's block sizes and grid order";
   let description = "A group that already has them keeps them.";
+  let options = [
+    ListOption<"pins", "pins", "std::string", "As for tpuc's --blocks">,
+    Option<"rank", "rank", "unsigned", "0",
+           "Pass over this many block sizes that the cost model prefers">];
 }
 
 def Tile : ModulePass<"tile"> {
@@ -99,7 +123,7 @@ def Pipeline : ModulePass<"pipeline"> {
   let summary = "Turns each kernel into a function that loops over its grid";
   let description = [{
     While the body works on one buffer of a block, DMA fills or drains the
-    other. A block whose position has not changed is not moved again.
+    others. A block whose position has not changed is not moved again.
   }];
 }
 

@@ -1,4 +1,6 @@
-# Apart from the rest, so that tpuc can read weights without SystemC.
+# These two stand apart, so that tpuc can use them without SystemC.
+add_library(tpusim_text STATIC report/Text.cpp)
+target_link_libraries(tpusim_text PRIVATE tpusim_arch nlohmann_json::nlohmann_json)
 add_library(tpusim_tensors STATIC
   tensors/Numpy.cpp
   tensors/Safetensors.cpp
@@ -19,11 +21,10 @@ add_library(tpusim_runtime STATIC
   report/Page.cpp
   report/Summary.cpp
   report/Tally.cpp
-  report/Text.cpp
   report/Trace.cpp
   report/Waveform.cpp)
 target_link_libraries(tpusim_runtime
-  PUBLIC tpusim_tensors
+  PUBLIC tpusim_tensors tpusim_text
   PRIVATE tpusim_model nlohmann_json::nlohmann_json)
 
 if(TPUSIM_PYTHON)

@@ -48,6 +48,15 @@ static NamedTensors matchInputs(const Executable &executable,
   return matched;
 }
 
+/// Memory of our own, which starts with `initial` and is zero after it.
+static Tensor allocate(const TensorType &type,
+                       std::span<const std::byte> initial) {
+  size_t bytes = type.byteSize();
+  auto storage = std::make_shared<ZeroedArray<std::byte>>(bytes);
+  std::ranges::copy(initial, storage->data());
+  return {type, {storage->data(), bytes}, storage};
+}
+
 static std::optional<Tensor> contentsOf(const Executable &executable,
                                         const Buffer &buffer,
                                         const NamedTensors &inputs,
@@ -56,7 +65,7 @@ static std::optional<Tensor> contentsOf(const Executable &executable,
     return input->second;
   if (buffer.data)
     return Tensor(buffer.type, buffer.data->bytes, buffer.data->owner);
-  if (!computeValues)
+  if (!computeValues || buffer.overwrites)
     return std::nullopt;
   if (buffer.role == Buffer::Role::Input)
     throw badInput("input '{}' is missing; {}", buffer.name,
@@ -65,9 +74,7 @@ static std::optional<Tensor> contentsOf(const Executable &executable,
     throw badInput("the weight '{}' has no stored values; give it as an "
                    "input, or run timing-only",
                    buffer.name);
-  size_t bytes = buffer.type.byteSize();
-  auto storage = std::make_shared<ZeroedArray<std::byte>>(bytes);
-  return Tensor(buffer.type, {storage->data(), bytes}, storage);
+  return allocate(buffer.type, {});
 }
 
 DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
@@ -75,7 +82,7 @@ DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
     : executable(executable) {
   NamedTensors matched = matchInputs(executable, inputs);
   for (const Buffer &buffer : executable.buffers)
-    if (!buffer.onlyAtLoad)
+    if (!buffer.onlyAtLoad && !buffer.overwrites)
       usedBytes = std::min<int64_t>(
           usedBytes + roundUp(buffer.type.byteSize(), allocationBytes),
           1LL << 60);
@@ -90,16 +97,25 @@ DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
     contents.push_back(contentsOf(executable, buffer, matched, computeValues));
     places.push_back({address, contents.back().has_value()});
     address += roundUp(buffer.type.byteSize() + 1, addressAlignment);
+    if (!buffer.overwrites)
+      continue;
+    // The caller's tensor stays as it is.
+    if (const std::optional<Tensor> &given = contents[*buffer.overwrites];
+        given && computeValues)
+      contents.back() = allocate(buffer.type, given->bytes());
+    overwritten.insert(*buffer.overwrites);
   }
 }
 
 std::vector<Binding> DeviceMemory::bindings(bool atLoad) const {
   std::vector<Binding> result = places;
   for (size_t i = 0; i < result.size(); ++i) {
-    Buffer::Role role = executable.buffers[i].role;
+    const Buffer &buffer = executable.buffers[i];
+    bool isResult = overwritten.contains(i) ||
+                    (buffer.role == Buffer::Role::Output && !buffer.overwrites);
     result[i].writable =
-        role == Buffer::Role::Scratch ||
-        role == (atLoad ? Buffer::Role::Prepared : Buffer::Role::Output);
+        buffer.role == Buffer::Role::Scratch ||
+        (atLoad ? buffer.role == Buffer::Role::Prepared : isResult);
   }
   return result;
 }
@@ -109,12 +125,13 @@ void DeviceMemory::mapInto(Hbm &hbm) const {
     const std::optional<Tensor> &tensor = contents[i];
     if (!tensor)
       continue;
+    const Buffer &buffer = executable.buffers[i];
     std::span<const std::byte> bytes = tensor->bytes();
-    if (!executable.buffers[i].isGiven()) // Then the bytes are our own.
-      hbm.mapWritable(places[i].address,
-                      {const_cast<std::byte *>(bytes.data()), bytes.size()});
-    else
+    if (buffer.isGiven())
       hbm.mapReadOnly(places[i].address, bytes);
+    else // The bytes are our own, and replace those of what they overwrite.
+      hbm.mapWritable(places[buffer.overwrites.value_or(i)].address,
+                      {const_cast<std::byte *>(bytes.data()), bytes.size()});
   }
 }
 

@@ -5,10 +5,13 @@
 #include "sim/model/Launch.h"
 #include "tpusim/Tensor.h"
 
+#include <set>
+
 namespace tpusim {
 
 /// The places of a program's buffers in HBM, and the host memory behind them.
-/// Inputs and constants are mapped where they are, never copied.
+/// Inputs and constants are mapped where they are, and copied only if an output
+/// overwrites them.
 class DeviceMemory {
 public:
   /// Checks the inputs against the signature, and the total against the
@@ -29,6 +32,7 @@ private:
   const Executable &executable;
   std::vector<Binding> places;
   std::vector<std::optional<Tensor>> contents;
+  std::set<size_t> overwritten;
   int64_t usedBytes = 0;
 };
 

@@ -144,9 +144,8 @@ Result Program::run(const NamedTensors &inputs,
 
   int64_t loadCycles = 0;
   if (std::optional<size_t> entry = executable->loadEntry) {
-    RunOptions unbounded = {.keepRunning = options.keepRunning};
     loadCycles =
-        execute(launchOf(/*atLoad=*/true, *entry), target, memory, unbounded)
+        execute(launchOf(/*atLoad=*/true, *entry), target, memory, options)
             .cycles;
   }
   Launch launch = launchOf(/*atLoad=*/false, 0);

@@ -12,8 +12,13 @@ target_link_libraries(tpusim_regress
   PUBLIC tpusim_runtime
   PRIVATE tpusim_exec tpusim_tools nlohmann_json::nlohmann_json PkgConfig::toml)
 
-add_executable(tpuc tpuc/Main.cpp tpuc/TorchImport.cpp)
-target_link_libraries(tpuc PRIVATE tpusim_tools tpuc_compiler tpusim_tensors)
+add_executable(tpuc
+  tpuc/Autotune.cpp
+  tpuc/Main.cpp
+  tpuc/Report.cpp
+  tpuc/TorchImport.cpp)
+target_link_libraries(tpuc
+  PRIVATE tpusim_tools tpuc_compiler tpusim_tensors tpusim_text nlohmann_json::nlohmann_json)
 
 add_executable(tpusim
   tpusim/Describe.cpp

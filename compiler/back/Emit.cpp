@@ -41,6 +41,8 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
     buffer.name = declaration.getName();
     buffer.role = declaration.getRole();
     buffer.onlyAtLoad = declaration.getOnlyAtLoad();
+    if (std::optional<StringRef> donor = declaration.getOverwrites())
+      buffer.overwrites = emission.bufferNumbers.lookup(*donor);
     buffer.type = {declaration.getElement(), declaration.getShape().vec()};
     if (ElementsAttr values = declaration.getValuesAttr()) {
       FailureOr<tpusim::SharedBytes> bytes =
@@ -53,9 +55,7 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
   return success();
 }
 
-/// Each call is a kernel of the counters. A module's own path names its matrix
-/// work, or else its look-up or its first kernel; the others add their
-/// operation, and a number.
+/// Each call is a kernel of the counters.
 void labelCalls(ModuleOp module, Emission &emission) {
   SymbolTable symbols(module);
   SmallVector<func::CallOp> calls;
@@ -64,7 +64,6 @@ void labelCalls(ModuleOp module, Emission &emission) {
       llvm::append_range(calls, entry.getOps<func::CallOp>());
 
   std::vector<tpusim::KernelLabel> &labels = emission.executable.kernels;
-  SmallVector<std::string> ops;
   for (func::CallOp call : calls) {
     Operation *callee = symbols.lookup(call.getCallee());
     auto textOf = [&](StringRef name) {
@@ -76,29 +75,12 @@ void labelCalls(ModuleOp module, Emission &emission) {
     size_t tier =
         llvm::find(tpusim::tierNames, textOf(attr::tier)) - tpusim::tierNames;
     emission.labelOfCall[call] = std::ssize(labels);
-    labels.push_back({"", place.fileAndLine(), place.scope,
+    labels.push_back({call->getAttrOfType<StringAttr>(attr::kernelName).str(),
+                      place.fileAndLine(), place.scope,
                       static_cast<Tier>(tier % std::size(tpusim::tierNames)),
                       textOf(attr::reason), textOf(attr::blocksInWords)});
     if (auto live = call->getAttrOfType<IntegerAttr>(attr::scratchBytes))
       labels.back().scratchBytes = live.getInt();
-    if (call->getParentOfType<func::FuncOp>().getName() == loadEntryName)
-      place.op = "load";
-    ops.push_back(place.op.empty() ? "kernel" : place.op);
-  }
-
-  llvm::StringMap<int64_t> uses;
-  for (Tier tier : {Tier::Matrix, Tier::Dma, Tier::Vector, Tier::Scalar,
-                    Tier::Unspecified}) {
-    for (auto [label, op] : llvm::zip(labels, ops)) {
-      if (label.tier != tier)
-        continue;
-      std::string stem = label.module;
-      if (stem.empty() || uses.contains(stem) || op == "load")
-        stem += (stem.empty() ? "" : "/") + op;
-      label.name = stem;
-      while (!uses.try_emplace(label.name, 1).second)
-        label.name = stem + "#" + std::to_string(++uses[stem]);
-    }
   }
 }
 

@@ -78,13 +78,9 @@ private:
 
   int64_t blockBytesOf(kernel::FuncOp function) const {
     int64_t bytes = 0;
-    for (size_t i = 0; i < function.getBlocks().size(); ++i) {
-      Value block = function.getBlockArgument(i);
-      bytes +=
-          function.getBlock(i).getBuffers() *
-          VmemLayout(target, shapeOf(block), elementBytesOf(block.getType()))
-              .bytes;
-    }
+    for (size_t i = 0; i < function.getBlocks().size(); ++i)
+      bytes += function.getBlock(i).getBuffers() *
+               vmemBytesOf(target, function.getBlockArgument(i).getType());
     return bytes;
   }
 

@@ -51,7 +51,8 @@ public:
       scratch = uniqueName("scratch");
       tpu::DeclareOp::create(builder, entry.getLoc(), Role::Scratch,
                              scratch.strref(), ElementType::U8, Shape{bytes},
-                             ElementsAttr());
+                             ElementsAttr(), /*only_at_load=*/false,
+                             StringAttr());
     }
     buildEntry(entryName, runs);
     if (!loadCalls.empty())
@@ -69,12 +70,14 @@ private:
 
   void declare(Role role, const std::string &name, Value tensor,
                bool isUnsigned, ElementsAttr values = {}) {
-    StringAttr unique = buffers[storageOf(tensor)] = uniqueName(name);
+    StringAttr unique = uniqueName(name);
+    auto [known, isNew] = buffers.try_emplace(storageOf(tensor), unique);
     bool onlyAtLoad = role == Role::Constant && usedAtLoad.contains(tensor) &&
                       !usedInRuns.contains(tensor);
     tpu::DeclareOp::create(builder, tensor.getLoc(), role, unique.strref(),
                            elementTypeOf(tensor.getType(), isUnsigned),
-                           shapeOf(tensor), values, onlyAtLoad);
+                           shapeOf(tensor), values, onlyAtLoad,
+                           isNew ? nullptr : known->second);
   }
 
   void declareSignature() {
@@ -139,10 +142,11 @@ private:
                       place.offset));
     }
     kernels.lookup<kernel::FuncOp>(call.getCallee()).setHomes(homes);
-    kernel::LaunchOp::create(s.builder, s.location, call.getCalleeAttr(),
-                             addresses)
-        ->setAttr(attr::scratchBytes,
-                  builder.getI64IntegerAttr(step.liveScratchBytes));
+    auto launched = kernel::LaunchOp::create(s.builder, s.location,
+                                             call.getCalleeAttr(), addresses);
+    launched->setDiscardableAttrs(call->getDiscardableAttrDictionary());
+    launched->setAttr(attr::scratchBytes,
+                      builder.getI64IntegerAttr(step.liveScratchBytes));
   }
 
   const Target &target;

@@ -117,9 +117,10 @@ private:
         tileCycles += std::max(loadCycles, streamCycles) +
                       streamCycles * (std::ssize(round.rows) - 1);
       plan.rowParts = parts;
+      plan.scalarCycles = steps * tiles * parts * issueCyclesPerTile;
       plan.cycles =
-          steps * std::max(ceilDiv(tiles * parts, mxu.count) * tileCycles,
-                           tiles * parts * issueCyclesPerTile);
+          std::max(steps * ceilDiv(tiles * parts, mxu.count) * tileCycles,
+                   plan.scalarCycles);
       if (best.cycles == 0 || plan.cycles < best.cycles)
         best = plan;
     }

@@ -36,6 +36,7 @@ struct MatrixPlan {
   /// The largest row loop is cut into this many parts, for different MXUs.
   int64_t rowParts = 1;
   tpusim::Cycle cycles = 0;
+  tpusim::Cycle scalarCycles = 0;
 
   /// `operands` are the two factors and the result.
   static MatrixPlan choose(const Target &target, ArrayRef<int64_t> extents,

@@ -70,8 +70,8 @@ LogicalResult FuncOp::verify() {
       return emitOpError("needs a static memref for block ") << i;
     if (block.getRole() < std::exchange(previous, block.getRole()))
       return emitOpError("must list inputs, then outputs, then scratch");
-    if (block.getBuffers() < 0 || block.getBuffers() > 2)
-      return emitOpError("needs 0, 1 or 2 buffers for block ") << i;
+    if (block.getBuffers() < 0 || block.getBuffers() > 3)
+      return emitOpError("needs 0 to 3 buffers for block ") << i;
     if (block.getBuffers() == 0)
       continue;
     positionCount += type.getRank();

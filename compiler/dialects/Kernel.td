@@ -63,7 +63,9 @@ def Kernel_GatherOp : Kernel_Op<"gather", [Pure]> {
 def Kernel_ScatterOp
     : Kernel_Op<"scatter", [Pure, AllTypesMatch<["dest", "result"]>]> {
   let summary = "the inverse of gather: replaces slices of `dest`, in order";
-  let description = "A slice that does not lie within `dest` is dropped.";
+  let description = [{
+    A slice at a negative offset is dropped. All others lie within `dest`.
+  }];
   let arguments = (ins AnyStaticShapeTensor:$slices, AnyStaticShapeTensor:$dest,
                        1DTensorOf<[I64]>:$offsets, DenseI64ArrayAttr:$strides);
   let results = (outs AnyStaticShapeTensor:$result);
@@ -87,8 +89,8 @@ def Kernel_BlockAttr : AttrDef<Kernel_Dialect, "Block"> {
   let description = [{
     The blocks are cut from the view `offset`, `sizes`, `strides` of the tensor.
     Where a block reaches outside that view, an input holds `padding` (without
-    one, anything) and an output is not written. There are 1 or 2 `buffers`
-    in VMEM; with 2, they alternate whenever the block's position changes.
+    one, anything) and an output is not written. There are 1 to 3 `buffers`
+    in VMEM, which take turns whenever the block's position changes.
 
     With no buffers, the body gets the whole tensor where it lives, and moves
     what it needs itself.

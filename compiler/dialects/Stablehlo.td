@@ -236,6 +236,17 @@ def Stablehlo_GatherOp : Stablehlo_Op<"gather"> {
                        OptionalAttr<BoolAttr>:$indices_are_sorted);
 }
 
+def Stablehlo_ScatterOp : Stablehlo_Op<"scatter", [SameVariadicOperandSize]> {
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
+                       RankedTensorOf<[AnyInteger]>:$scatter_indices,
+                       Variadic<AnyRankedTensor>:$updates,
+                       Stablehlo_RecordAttr:$scatter_dimension_numbers,
+                       OptionalAttr<BoolAttr>:$indices_are_sorted,
+                       OptionalAttr<BoolAttr>:$unique_indices);
+  let results = (outs Variadic<AnyRankedTensor>);
+  let regions = (region SizedRegion<1>:$body);
+}
+
 //===----------------------------------------------------------------------===//
 // Contractions and reductions
 //===----------------------------------------------------------------------===//

@@ -36,7 +36,8 @@ def Tpu_DeclareOp : Tpu_Op<"declare"> {
   let arguments = (ins Tpu_Role:$role, StrAttr:$name, Tpu_Type:$element,
                        DenseI64ArrayAttr:$shape,
                        OptionalAttr<ElementsAttr>:$values,
-                       UnitAttr:$only_at_load);
+                       UnitAttr:$only_at_load,
+                       OptionalAttr<StrAttr>:$overwrites);
   let assemblyFormat = "$role $name $element $shape (`=` $values^)? attr-dict";
 }
 

@@ -95,8 +95,11 @@ void nameSignature(func::FuncOp entry) {
       name += '_';
     return builder.getStringAttr(name);
   };
-  for (unsigned i = 0; i < entry.getNumResults(); ++i)
-    entry.setResultAttr(i, attr::name, unique("out" + std::to_string(i)));
+  for (unsigned i = 0; i < entry.getNumResults(); ++i) {
+    auto given = entry.getResultAttrOfType<StringAttr>(i, attr::name);
+    entry.setResultAttr(
+        i, attr::name, unique(given ? given.str() : "out" + std::to_string(i)));
+  }
   for (BlockArgument argument : entry.getArguments()) {
     unsigned i = argument.getArgNumber();
     std::string name = "arg" + std::to_string(i);
@@ -105,6 +108,16 @@ void nameSignature(func::FuncOp entry) {
     else if (auto named = dyn_cast<NameLoc>(argument.getLoc()))
       name = named.getName().str();
     entry.setArgAttr(i, attr::name, unique(name));
+  }
+}
+
+/// JAX has two spellings for `donate_argnums`.
+void markDonations(func::FuncOp entry) {
+  for (unsigned i = 0; i < entry.getNumArguments(); ++i) {
+    auto donor = entry.getArgAttrOfType<BoolAttr>(i, "jax.buffer_donor");
+    if ((donor && donor.getValue()) ||
+        entry.getArgAttr(i, "tf.aliasing_output"))
+      entry.setArgAttr(i, attr::donated, UnitAttr::get(entry.getContext()));
   }
 }
 
@@ -121,6 +134,7 @@ struct InlineCalls : impl::InlineCallsBase<InlineCalls> {
     if (!entryOf(module))
       return signalPassFailure();
     nameSignature(entry);
+    markDonations(entry);
   }
 };
 

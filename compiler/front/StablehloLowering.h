@@ -30,6 +30,7 @@ public:
   Results lower(stablehlo::DynamicSliceOp slice);
   Results lower(stablehlo::DynamicUpdateSliceOp update);
   Results lower(stablehlo::GatherOp gather);
+  Results lower(stablehlo::ScatterOp scatter);
   Results lower(stablehlo::CustomCallOp call);
 
   Results lower(stablehlo::DotGeneralOp dot);
@@ -62,6 +63,7 @@ private:
   Value copyThrough(Value tensor, ArrayRef<int64_t> shape,
                     ArrayRef<AffineExpr> indices);
   Value reshaped(Value tensor, ArrayRef<int64_t> shape);
+  Value transposed(Value tensor, ArrayRef<int64_t> permutation);
   Value reversed(Value tensor, ArrayRef<int64_t> dims);
   Value sliced(Value tensor, ArrayRef<int64_t> starts, ArrayRef<int64_t> sizes,
                ArrayRef<int64_t> strides);

@@ -141,17 +141,21 @@ Results StablehloLowering::lower(stablehlo::ReshapeOp reshape) {
   return one(reshaped(operand(reshape.getOperand()), resultShape()));
 }
 
-Results StablehloLowering::lower(stablehlo::TransposeOp transpose) {
-  ArrayRef<int64_t> permutation = transpose.getPermutation();
-  ArrayRef<int64_t> shape = shapeOf(transpose.getOperand());
-  if (permutation.size() != shape.size() ||
-      !areDimensions(permutation, shape.size()))
-    return invalid("permutation");
+Value StablehloLowering::transposed(Value tensor,
+                                    ArrayRef<int64_t> permutation) {
   auto indices = llvm::map_to_vector(
       invertPermutationVector(permutation),
       [&](int64_t dim) { return builder.getAffineDimExpr(dim); });
-  return one(copyThrough(operand(transpose.getOperand()),
-                         applyPermutation(shape, permutation), indices));
+  return copyThrough(tensor, applyPermutation(shapeOf(tensor), permutation),
+                     indices);
+}
+
+Results StablehloLowering::lower(stablehlo::TransposeOp transpose) {
+  ArrayRef<int64_t> permutation = transpose.getPermutation();
+  size_t rank = shapeOf(transpose.getOperand()).size();
+  if (permutation.size() != rank || !areDimensions(permutation, rank))
+    return invalid("permutation");
+  return one(transposed(operand(transpose.getOperand()), permutation));
 }
 
 Value StablehloLowering::reversed(Value tensor, ArrayRef<int64_t> dims) {

@@ -21,8 +21,8 @@ Results lowerOp(Operation *op, const IRMapping &lowered) {
   return llvm::TypeSwitch<Operation *, Results>(op)
       .Case<ConstantOp, IotaOp, BroadcastInDimOp, ReshapeOp, TransposeOp,
             ReverseOp, SliceOp, ConcatenateOp, PadOp, DynamicSliceOp,
-            DynamicUpdateSliceOp, GatherOp, CustomCallOp, DotGeneralOp,
-            ConvolutionOp, ReduceOp, ReduceWindowOp>(
+            DynamicUpdateSliceOp, GatherOp, ScatterOp, CustomCallOp,
+            DotGeneralOp, ConvolutionOp, ReduceOp, ReduceWindowOp>(
           [&](auto typed) { return lowering.lower(typed); })
       .Case<OptimizationBarrierOp, sdy::ShardingConstraintOp>([&](auto) {
         return llvm::map_to_vector(op->getOperands(), [&](Value value) {

@@ -149,6 +149,38 @@ bool isUsed(linalg::GenericOp generic, OpOperand &operand) {
   return !generic.getMatchingBlockArgument(&operand).use_empty();
 }
 
+SmallVector<OpOperand *> usedInputsOf(linalg::GenericOp generic) {
+  return llvm::filter_to_vector(
+      generic.getDpsInputOperands(),
+      [&](OpOperand *in) { return isUsed(generic, *in); });
+}
+
+bool isElementwise(linalg::GenericOp generic) {
+  return generic.getNumResults() == 1 &&
+         generic.getIndexingMapsArray().back().isPermutation() &&
+         !isUsed(generic, *generic.getDpsInitOperand(0)) && isRegular(generic);
+}
+
+std::optional<StridedLayout> layoutThroughResult(const StridedLayout &read,
+                                                 linalg::GenericOp producer,
+                                                 StridedLayout overLoops) {
+  overLoops.shape = Shape(shapeOf(producer.getResult(0)));
+  overLoops.strides = Shape(applyPermutationMap<int64_t>(
+      producer.getIndexingMapsArray().back(), overLoops.strides));
+  return read.over(overLoops);
+}
+
+std::optional<View> viewThroughResult(const StridedLayout &read,
+                                      OpOperand &input) {
+  auto producer = cast<linalg::GenericOp>(input.getOwner());
+  std::optional<Access> source = Access::of(input);
+  if (!source || source->padding)
+    return std::nullopt;
+  std::optional<StridedLayout> layout = layoutThroughResult(
+      read, producer, source->layoutOver(producer.getStaticLoopRanges()));
+  return layout ? std::optional(View{source->base, *layout}) : std::nullopt;
+}
+
 bool hasRegularResults(linalg::LinalgOp op) {
   SmallVector<llvm::SmallBitVector> absentLoops;
   for (OpOperand &init : op.getDpsInitsMutable()) {

@@ -63,7 +63,20 @@ struct Access {
 /// The view that a generic amounts to, if it only rearranges one operand.
 Value createViewForCopy(OpBuilder &builder, linalg::GenericOp generic);
 
+/// `read` addresses the one result of an elementwise generic, and `overLoops`
+/// something along that generic's loops. Returns the layout in which the reader
+/// would find that, if strides can express it.
+std::optional<StridedLayout> layoutThroughResult(const StridedLayout &read,
+                                                 linalg::GenericOp producer,
+                                                 StridedLayout overLoops);
+/// The same for one of the generic's inputs.
+std::optional<View> viewThroughResult(const StridedLayout &read,
+                                      OpOperand &input);
+
 bool isUsed(linalg::GenericOp generic, OpOperand &operand);
+SmallVector<OpOperand *> usedInputsOf(linalg::GenericOp generic);
+/// Whether it is regular, and has one result, whose initial value is unused.
+bool isElementwise(linalg::GenericOp generic);
 
 /// Whether the generic can be cut into blocks: its maps are linear, its results
 /// all run along the same loops, and its body indexes no tensor.

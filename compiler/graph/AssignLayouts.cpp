@@ -1,6 +1,7 @@
 #include "compiler/Passes.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/MatrixRoles.h"
+#include "compiler/graph/Updates.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_ASSIGNLAYOUTS
@@ -120,6 +121,36 @@ private:
     return isa<BlockArgument>(base) || base.getDefiningOp<arith::ConstantOp>();
   }
 
+  /// Whether `use` is its tensor's last, and its op's only one.
+  static bool isLastUse(OpOperand &use) {
+    Operation *op = use.getOwner();
+    bool isLast = true;
+    forEachUse(View::of(use.get()).base, [&](OpOperand &other) {
+      isLast &= &other == &use || op->getBlock()
+                                      ->findAncestorOpInBlock(*other.getOwner())
+                                      ->isBeforeInBlock(op);
+    });
+    return isLast;
+  }
+
+  /// Whether what `use` overwrites will, with any later changes, be a result.
+  static bool endsAsResult(OpOperand *use) {
+    while (isa<kernel::UpdateOp, kernel::ScatterOp>(use->getOwner()) &&
+           overwrites(*use)) {
+      OpOperand *last = nullptr;
+      forEachUse(use->getOwner()->getResult(0), [&](OpOperand &next) {
+        Operation *user = next.getOwner();
+        bool inherits = isa<func::ReturnOp>(user) || overwrites(next);
+        if (inherits && isWhole(next.get()) && isLastUse(next))
+          last = &next;
+      });
+      if (!last)
+        return false;
+      use = last;
+    }
+    return isa<func::ReturnOp>(use->getOwner());
+  }
+
   void makeOverwritable(OpOperand &use) {
     Value base = View::of(use.get()).base;
     if (base.getDefiningOp<tensor::EmptyOp>()) {
@@ -127,14 +158,14 @@ private:
                           getElementTypeOrSelf(base)));
       return;
     }
-    int64_t uses = 0;
-    forEachUse(base, [&](OpOperand &) { ++uses; });
     bool isCopy = llvm::is_contained(llvm::make_second_range(copies), base);
-    if (uses > 1 || isCopy || isReadOnly(base) || !isWhole(use.get()))
+    bool isOurs = !isReadOnly(base) || (isDonated(base) && endsAsResult(&use));
+    if (isCopy || !isOurs || !isWhole(use.get()) || !isLastUse(use))
       copy(use);
   }
 
-  /// Each result becomes a buffer of its own, which some kernel writes.
+  /// Each result gets a buffer to itself: a donated one, or one that some
+  /// kernel writes.
   void makeResults(Operation *terminator) {
     DenseSet<Value> taken;
     for (OpOperand &result : terminator->getOpOperands()) {
@@ -143,7 +174,8 @@ private:
       if (productOf(shapeOf(result.get())) == 0 ||
           base.getDefiningOp<tensor::EmptyOp>())
         makeOverwritable(result);
-      else if (!isWhole(result.get()) || isReadOnly(base) ||
+      else if (!isWhole(result.get()) ||
+               (isReadOnly(base) && !isDonated(base)) ||
                !taken.insert(base).second)
         copy(result);
     }

@@ -2,6 +2,7 @@
 #include "compiler/Scalars.h"
 #include "compiler/graph/Access.h"
 #include "compiler/graph/GenericBuilder.h"
+#include "compiler/graph/Updates.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_FUSEELEMENTWISE
@@ -19,25 +20,49 @@ int64_t countOps(linalg::GenericOp generic) {
       [](Operation &op) { return !isa<arith::ConstantOp>(op); });
 }
 
-SmallVector<OpOperand *> usedInputsOf(linalg::GenericOp generic) {
-  return llvm::filter_to_vector(
-      generic.getDpsInputOperands(),
-      [&](OpOperand *in) { return isUsed(generic, *in); });
+bool onlyWidens(linalg::GenericOp generic) {
+  SmallVector<OpOperand *> inputs = usedInputsOf(generic);
+  return inputs.size() == 1 && countOps(generic) == 1 &&
+         generic.getNumReductionLoops() == 0 &&
+         elementBytesOf(inputs[0]->get().getType()) <
+             elementBytesOf(generic.getResult(0).getType());
+}
+
+/// A widening moves into its readers, so that the narrow tensor is what lies
+/// between kernels.
+bool awaitsReaders(linalg::GenericOp generic) {
+  bool awaits = onlyWidens(generic);
+  forEachUse(generic.getResult(0), [&](OpOperand &use) {
+    auto reader = dyn_cast<linalg::GenericOp>(use.getOwner());
+    awaits &= reader && !reader->hasAttr(attr::matrix);
+  });
+  return awaits;
+}
+
+Operation *findContractionInput(linalg::GenericOp generic) {
+  for (OpOperand *input : usedInputsOf(generic))
+    if (Operation *op = View::of(input->get()).base.getDefiningOp();
+        op && op->hasAttr(attr::matrix))
+      return op;
+  return nullptr;
 }
 
 /// Whether computing the producer's elements wherever the consumer reads them
 /// is no more work than computing them once and moving them.
 bool isProfitable(linalg::GenericOp producer, linalg::GenericOp consumer) {
-  SmallVector<OpOperand *> inputs = usedInputsOf(producer);
   Value result = producer.getResult(0);
-  if (inputs.empty() && countOps(producer) <= maxRecomputedOps)
+  if (usedInputsOf(producer).empty() && countOps(producer) <= maxRecomputedOps)
     return true;
   if (productOf(consumer.getStaticLoopRanges()) > productOf(shapeOf(result)))
     return false;
-  if (inputs.size() == 1 && countOps(producer) == 1 &&
-      elementBytesOf(inputs[0]->get().getType()) <
-          elementBytesOf(result.getType()))
+  if (onlyWidens(producer))
     return true;
+  // Only one contraction can share the consumer's kernel. Another's result
+  // should be narrowed before it is stored.
+  Operation *theirs = findContractionInput(producer);
+  Operation *ours = findContractionInput(consumer);
+  if (theirs && ours && theirs != ours && elementBytesOf(result.getType()) < 4)
+    return false;
   bool shared = false;
   forEachUse(result, [&](OpOperand &use) {
     shared |= use.getOwner() != consumer || consumer.isDpsInit(&use);
@@ -53,10 +78,11 @@ public:
     std::optional<Access> access = Access::of(use);
     auto producer =
         access ? access->base.getDefiningOp<linalg::GenericOp>() : nullptr;
-    if (!producer || !access->isPlain() || producer.getNumResults() != 1 ||
-        !producer.getIndexingMapsArray().back().isPermutation() ||
-        isUsed(producer, *producer.getDpsInitOperand(0)) ||
-        !isRegular(producer) || !isProfitable(producer, consumer))
+    if (!producer || !access->isPlain() || !isElementwise(producer) ||
+        !isProfitable(producer, consumer))
+      return std::nullopt;
+    if (Operation *writer = findOverwriter(producer);
+        writer && !consumer->isBeforeInBlock(writer))
       return std::nullopt;
     size_t addedInputs = usedInputsOf(producer).size();
     if ((addedInputs > 1 &&
@@ -116,30 +142,18 @@ private:
   /// consumer's loops.
   bool translate(const Access &access) {
     StridedLayout read = access.layoutOver(extents);
-    AffineMap resultMap = producer.getIndexingMapsArray().back();
-    Shape producerExtents(producer.getStaticLoopRanges());
-    auto compose = [&](StridedLayout overLoops) {
-      overLoops.shape = Shape(shapeOf(producer.getResult(0)));
-      overLoops.strides =
-          Shape(applyPermutationMap<int64_t>(resultMap, overLoops.strides));
-      return read.over(overLoops);
-    };
-
     for (OpOperand *input : usedInputsOf(producer)) {
-      std::optional<Access> source = Access::of(*input);
-      std::optional<StridedLayout> layout =
-          source && !source->padding
-              ? compose(source->layoutOver(producerExtents))
-              : std::nullopt;
-      if (!layout)
+      std::optional<View> view = viewThroughResult(read, *input);
+      if (!view)
         return false;
-      views.emplace_back(input, View{source->base, *layout});
+      views.emplace_back(input, *view);
     }
     return !producer
                 .walk([&](linalg::IndexOp index) {
-                  StridedLayout unit = {0, {}, Shape(producerExtents.size())};
+                  StridedLayout unit = {0, {}, Shape(producer.getNumLoops())};
                   unit.strides[index.getDim()] = 1;
-                  std::optional<StridedLayout> layout = compose(unit);
+                  std::optional<StridedLayout> layout =
+                      layoutThroughResult(read, producer, unit);
                   if (!layout)
                     return WalkResult::interrupt();
                   indices[index.getDim()] = *layout;
@@ -223,7 +237,8 @@ struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
     // Fusion erases only ops before the consumer.
     for (Operation &op : llvm::make_early_inc_range(entry.front())) {
       auto consumer = dyn_cast<linalg::GenericOp>(op);
-      if (!consumer || op.hasAttr(attr::matrix) || !isRegular(consumer))
+      if (!consumer || op.hasAttr(attr::matrix) || !isRegular(consumer) ||
+          awaitsReaders(consumer))
         continue;
       while (consumer)
         consumer = fuseOneProducer(consumer, maxInputs);

@@ -1,6 +1,7 @@
 #include "compiler/Passes.h"
 #include "compiler/graph/Access.h"
 #include "compiler/graph/GenericBuilder.h"
+#include "compiler/graph/Updates.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_MARKWEIGHTWORK
@@ -13,7 +14,8 @@ constexpr int64_t allowedGrowthBytes = 16 << 10;
 
 bool isWeight(func::FuncOp entry, Value base) {
   if (auto argument = dyn_cast<BlockArgument>(base))
-    return entry.getArgAttr(argument.getArgNumber(), attr::weight) != nullptr;
+    return entry.getArgAttr(argument.getArgNumber(), attr::weight) &&
+           !isDonated(base);
   Operation *producer = base.getDefiningOp();
   return isa<arith::ConstantOp>(producer) || producer->hasAttr(attr::atLoad);
 }

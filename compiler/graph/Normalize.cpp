@@ -3,6 +3,7 @@
 #include "compiler/Scalars.h"
 #include "compiler/graph/Access.h"
 #include "compiler/graph/GenericBuilder.h"
+#include "compiler/graph/Updates.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 
@@ -76,6 +77,30 @@ void closeBody(linalg::GenericOp generic) {
   eraseDeadOps(*generic.getBody());
 }
 
+/// Folds scalar arithmetic on elements of constant tensors.
+Attribute evaluate(Value scalar, int depth = 0) {
+  Operation *op = scalar.getDefiningOp();
+  if (auto extract = dyn_cast_or_null<tensor::ExtractOp>(op))
+    return findSplat(extract.getTensor());
+  if (!op || op->getNumResults() != 1 || depth > 8)
+    return {};
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return evaluate(operand, depth + 1);
+  });
+  SmallVector<OpFoldResult> folded;
+  if (llvm::is_contained(operands, Attribute()) ||
+      failed(op->fold(operands, folded)) || folded.empty())
+    return {};
+  auto same = dyn_cast<Value>(folded[0]);
+  return same ? evaluate(same, depth + 1) : cast<Attribute>(folded[0]);
+}
+
+std::optional<int64_t> findConstant(OpFoldResult index) {
+  auto value = dyn_cast<Value>(index);
+  Attribute constant = value ? evaluate(value) : cast<Attribute>(index);
+  return constant ? getConstantIntValue(constant) : std::nullopt;
+}
+
 /// Rewrites one op of the entry, whose operands are already in normal form.
 class OpNormalizer {
 public:
@@ -104,8 +129,8 @@ public:
           return one(filledWith(splat.getInput(), resultShape()));
         })
         .Case<tensor::EmptyOp, tensor::ExtractOp, tensor::DimOp,
-              affine::AffineApplyOp, func::ReturnOp, kernel::ViewOp>(
-            [](auto) { return SmallVector<Value>(); })
+              affine::AffineApplyOp, func::ReturnOp, kernel::ViewOp,
+              kernel::ScatterOp>([](auto) { return SmallVector<Value>(); })
         .Default([&](auto) { return rewriteArithmetic(); });
   }
 
@@ -212,7 +237,7 @@ private:
       std::optional<int64_t> knownStep = getConstantIntValue(step);
       if (!knownStep)
         return std::nullopt;
-      if (std::optional<int64_t> known = getConstantIntValue(offset))
+      if (std::optional<int64_t> known = findConstant(offset))
         result.layout.offset += *known * stride;
       else
         result.scaledOffsets.emplace_back(cast<Value>(offset), stride);
@@ -258,9 +283,9 @@ private:
     if (productOf(shapeOf(part)) == 0)
       return dest;
     if (slice.scaledOffsets.empty())
-      return kernel::UpdateOp::create(builder, location, dest.getType(), part,
-                                      dest, slice.layout.offset,
-                                      slice.layout.strides);
+      return createUpdate(
+          builder, location, part, dest,
+          {slice.layout.offset, Shape(shapeOf(part)), slice.layout.strides});
     return kernel::ScatterOp::create(
         builder, location, dest.getType(),
         createReshape(builder, location, part, asOneSlice(shapeOf(part))), dest,

@@ -8,6 +8,7 @@ static constexpr double never = std::numeric_limits<double>::infinity();
 /// What the scalar unit spends, about, on one grid step.
 static constexpr double scalarCyclesPerBuffer = 14;
 static constexpr double scalarCyclesPerStep = 30;
+static constexpr double scalarCyclesPerMember = 16;
 
 static double real(int64_t count) { return static_cast<double>(count); }
 
@@ -17,15 +18,26 @@ Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes) {
 }
 
 int64_t bufferCountOf(const Group &group, size_t index,
-                      ArrayRef<int64_t> sizes) {
+                      const Blocking &blocking) {
   const Group::Buffer &buffer = group.buffers[index];
-  if (!buffer.isMoved() && !buffer.result.getOwner()->hasAttr(attr::matrix))
+  bool everChanges = false, alwaysChanges = false;
+  for (int64_t dim : blocking.order) {
+    if (blocking.sizes[dim] < group.extents[dim]) {
+      alwaysChanges = buffer.access.uses(dim);
+      everChanges |= alwaysChanges;
+    }
+  }
+  if (!everChanges)
     return 1;
-  for (const Axis &axis : buffer.access.axes)
-    for (Axis::Term term : axis.terms)
-      if (sizes[term.loop] < group.extents[term.loop])
-        return 2;
-  return 1;
+  if (buffer.isMoved())
+    return blocking.deep && alwaysChanges ? 3 : 2;
+  auto touches = [&](const Group::Member &member) {
+    return member.usesMxu() &&
+           (llvm::is_contained(member.resultBuffers, index) ||
+            (blocking.deep &&
+             llvm::is_contained(member.operandBuffers, index)));
+  };
+  return !blocking.isSliced() && llvm::any_of(group.members, touches) ? 2 : 1;
 }
 
 BlockCost::BlockCost(const Target &target, const Group &group)
@@ -86,11 +98,11 @@ BlockCost::MemberWork BlockCost::summarize(const Group::Member &member) const {
   return work;
 }
 
-int64_t BlockCost::vmemBytes(ArrayRef<int64_t> sizes) const {
+int64_t BlockCost::vmemBytes(const Blocking &blocking) const {
   int64_t bytes = 0;
   for (auto [index, buffer] : llvm::enumerate(group.buffers))
-    bytes += bufferCountOf(group, index, sizes) *
-             VmemLayout(target, blockShapeOf(buffer, sizes),
+    bytes += bufferCountOf(group, index, blocking) *
+             VmemLayout(target, blockShapeOf(buffer, blocking.sizes),
                         elementBytesOf(buffer.element))
                  .bytes;
   return bytes;
@@ -137,11 +149,13 @@ StridedOperand BlockCost::operandOf(int64_t index, ArrayRef<int64_t> dims,
   return operand;
 }
 
-std::optional<BlockCost::StepTime>
-BlockCost::timeMember(size_t member, ArrayRef<int64_t> sizes) const {
+std::optional<BlockCost::UnitTime>
+BlockCost::timeMember(size_t member, const Blocking &blocking) const {
   const MemberWork &work = works[member];
-  Shape extents = llvm::map_to_vector<6>(
-      work.dims, [&](int64_t dim) { return sizes[dim]; });
+  ArrayRef<int64_t> sizes = blocking.sizes;
+  Shape extents = llvm::map_to_vector<6>(work.dims, [&](int64_t dim) {
+    return dim == blocking.slicedDim ? blocking.sliceSize : sizes[dim];
+  });
   auto operandsOf = [&](ArrayRef<int64_t> buffers) {
     SmallVector<StridedOperand> operands;
     for (int64_t buffer : buffers)
@@ -155,7 +169,8 @@ BlockCost::timeMember(size_t member, ArrayRef<int64_t> sizes) const {
   if (work.contraction) {
     loads.push_back(stores[0]);
     MatrixPlan plan = MatrixPlan::choose(target, extents, loads, work.passes);
-    return StepTime{fill * real(plan.cycles), 0, real(3 * target.mxu.size)};
+    return UnitTime{fill * real(plan.cycles), 0, real(3 * target.mxu.size),
+                    fill * real(plan.scalarCycles) + scalarCyclesPerMember};
   }
 
   VectorWork vector = work.vector;
@@ -164,8 +179,89 @@ BlockCost::timeMember(size_t member, ArrayRef<int64_t> sizes) const {
   std::optional<VectorPlan> plan = VectorPlan::choose(target, extents, vector);
   if (!plan)
     return std::nullopt;
-  return StepTime{0, fill * real(plan->cost.issueCycles),
-                  real(plan->cost.latencyCycles + 2 * vector.aluSlots)};
+  UnitTime time = {0, fill * real(plan->cost.issueCycles),
+                   real(plan->cost.latencyCycles + 2 * vector.aluSlots),
+                   scalarCyclesPerMember + real(vector.aluSlots)};
+  if (blocking.rescales(group) && group.runningMax->member == member)
+    time.add(timeRescaling(*group.runningMax, blocking), 1);
+  return time;
+}
+
+BlockCost::UnitTime BlockCost::timeRescaling(const Group::RunningMax &running,
+                                             const Blocking &blocking) const {
+  const Target::Vector &unit = target.vector;
+  Shape sizes = blocking.sizes;
+  if (blocking.isSliced())
+    sizes[blocking.slicedDim] = blocking.sliceSize;
+  UnitTime time = {.latency = real(unit.eupLatencyCycles)};
+  for (int64_t buffer : llvm::concat<const int64_t>(
+           running.sums, Shape(2, running.correction))) {
+    time.vector +=
+        real(ceilDiv(productOf(blockShapeOf(group.buffers[buffer], sizes)),
+                     unit.sublanes * unit.lanes));
+    time.latency += real(2 * unit.memoryLatencyCycles + unit.aluLatencyCycles);
+  }
+  return time;
+}
+
+/// The MXUs run ahead into the next step, whose accumulator is another buffer,
+/// unless they wait for the vector unit. That in turn runs ahead in a deep
+/// pipeline, unless it waits for them.
+BlockCost::StepTime BlockCost::timeWhole(ArrayRef<UnitTime> times,
+                                         double epilogueShare,
+                                         bool deep) const {
+  UnitTime mean;
+  double alone = 0, vectorWaits = 0;
+  bool matrixWaits = false;
+  for (auto [member, time] : llvm::zip(group.members, times)) {
+    double share = member.isEpilogue ? epilogueShare : 1;
+    matrixWaits |= time.matrix > 0 && mean.vector > 0;
+    if (time.vector > 0 && mean.matrix > 0)
+      vectorWaits = std::max(vectorWaits, share);
+    mean.add(time, share);
+    alone += time.total();
+  }
+  double serialShare = mean.matrix == 0 ? 1
+                       : !matrixWaits   ? 0
+                       : deep           ? vectorWaits
+                                        : 1;
+  double overlapped = std::max({mean.matrix, mean.vector, mean.total() / 2});
+  return {std::lerp(overlapped, mean.total(), serialShare), alone,
+          mean.latency};
+}
+
+BlockCost::StepTime BlockCost::timeSliced(ArrayRef<UnitTime> times,
+                                          double epilogueShare,
+                                          const Blocking &blocking) const {
+  Shape stages = group.stagesAlong(blocking.slicedDim);
+  double slices = real(blocking.sliceCount());
+  auto timeOf = [&](bool withEpilogue) {
+    double before = 0, matrix = 0, vector = 0, drain = 0;
+    for (auto [member, time, stage] : llvm::zip(group.members, times, stages)) {
+      if (member.isEpilogue && !withEpilogue)
+        continue;
+      if (stage < 0) {
+        before += time.total();
+      } else if (member.usesMxu()) {
+        matrix += time.matrix;
+        drain += time.latency;
+      } else {
+        vector += time.total();
+      }
+    }
+    double busy = before + slices * std::max(matrix, vector);
+    double filling = std::min(matrix, vector) + drain;
+    // A slice's buffers are free again only when it has passed every stage. Two
+    // stages overlap from step to step as well, which more cannot do in order.
+    double steady = std::ranges::max(stages) > 1 || before > 0
+                        ? busy + filling
+                        : std::max(busy, matrix + vector + drain);
+    return StepTime{steady, busy + filling, drain};
+  };
+  StepTime last = timeOf(/*withEpilogue=*/true);
+  last.steady = std::lerp(timeOf(/*withEpilogue=*/false).steady, last.steady,
+                          epilogueShare);
+  return last;
 }
 
 std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
@@ -173,7 +269,7 @@ std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
                                                 double cores) const {
   tpusim::Transfer transfer;
   transfer.type = elementTypeOf(buffer.element);
-  transfer.source.space = Space::Hbm;
+  transfer.source.space = buffer.isResident ? Space::Vmem : Space::Hbm;
   int64_t bytes = byteSizeOf(transfer.type);
   Shape shape = blockShapeOf(buffer, sizes);
   Shape dims;
@@ -200,7 +296,7 @@ std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
 
 double BlockCost::cycles(const Blocking &blocking) const {
   ArrayRef<int64_t> sizes = blocking.sizes;
-  if (vmemBytes(sizes) > target.kernelBudgetBytes() || !keepsOrder(sizes))
+  if (vmemBytes(blocking) > target.kernelBudgetBytes() || !keepsOrder(sizes))
     return never;
   Shape grid; // The dimensions that are cut, outermost first.
   double accumulationSteps = 1, parallelSteps = 1;
@@ -215,26 +311,24 @@ double BlockCost::cycles(const Blocking &blocking) const {
   double share = std::ceil(parallelSteps / real(target.cores));
   double cores = std::ceil(parallelSteps / share);
 
-  StepTime mean;
-  double lastStep = 0;
-  bool matrixWaitsForVector = false;
-  for (size_t i = 0; i < works.size(); ++i) {
-    std::optional<StepTime> time = timeMember(i, sizes);
+  SmallVector<UnitTime> times;
+  for (size_t member = 0; member < works.size(); ++member) {
+    std::optional<UnitTime> time = timeMember(member, blocking);
     if (!time)
       return never;
-    double often = group.members[i].isEpilogue ? 1 / accumulationSteps : 1;
-    matrixWaitsForVector |= time->matrix > 0 && mean.vector > 0;
-    mean.matrix += often * time->matrix;
-    mean.vector += often * time->vector;
-    mean.latency += often * time->latency;
-    lastStep += time->matrix + time->vector + time->latency;
+    times.push_back(*time);
   }
-  double compute =
-      std::max({matrixWaitsForVector || mean.matrix == 0
-                    ? mean.matrix + mean.vector + mean.latency
-                    : std::max(mean.matrix, mean.vector),
-                scalarCyclesPerStep +
-                    scalarCyclesPerBuffer * real(std::ssize(group.buffers))});
+  StepTime step = blocking.isSliced()
+                      ? timeSliced(times, 1 / accumulationSteps, blocking)
+                      : timeWhole(times, 1 / accumulationSteps, blocking.deep);
+  double scalar = scalarCyclesPerStep;
+  for (const Group::Buffer &buffer : group.buffers)
+    scalar +=
+        scalarCyclesPerBuffer * (blocking.deep && buffer.isMoved() ? 2 : 1);
+  for (const UnitTime &time : times)
+    scalar += time.scalar * real(blocking.sliceCount());
+  // Where the two come close, the scalar unit is sometimes late.
+  double compute = std::max(step.steady + scalar / 16, scalar);
 
   // moving[level] is what DMA does when that level of the grid advances.
   SmallVector<double> moving(grid.size());
@@ -254,23 +348,30 @@ double BlockCost::cycles(const Blocking &blocking) const {
   }
 
   // The first loads, the last step and the last stores overlap with nothing.
-  // Between them, two buffers hide one step's transfers behind another step.
-  double dmaLatency =
-      target.cyclesOfNs(target.hbm.latencyNs) + real(target.dma.startupCycles);
+  // Between them, spare buffers hide a step's transfers behind other steps.
+  auto latencyOf = [&](bool ofResults) {
+    bool reachesHbm = llvm::any_of(group.buffers, [&](const Group::Buffer &b) {
+      return b.isMoved() && !b.isResident && ofResults == !!b.result;
+    });
+    return real(target.dma.startupCycles) +
+           (reachesHbm ? target.cyclesOfNs(target.hbm.latencyNs) : 0);
+  };
+  double loadLatency = latencyOf(false), storeLatency = latencyOf(true);
+  double dmaLatency = std::max(loadLatency, storeLatency);
   double between = 0;
   double outerSteps = 1;
   for (auto [dim, transfers] : llvm::zip(grid, moving)) {
     double steps = real(ceilDiv(group.extents[dim], sizes[dim]));
-    between +=
-        outerSteps * (steps - 1) *
-        std::max({compute, transfers,
-                  (dmaLatency + transfers + compute + mean.latency) / 2});
+    between += outerSteps * (steps - 1) *
+               std::max({compute, transfers,
+                         (dmaLatency + transfers + compute + step.latency) /
+                             (blocking.deep && dim == grid.back() ? 3 : 2)});
     outerSteps *= steps;
   }
   // That was one core doing all the steps; the slowest does only its share.
   if (outerSteps > 1)
     between *= (share * accumulationSteps - 1) / (outerSteps - 1);
-  return 2 * dmaLatency + movingAll + lastStep + between;
+  return loadLatency + storeLatency + movingAll + step.alone + between;
 }
 
 } // namespace tpuc

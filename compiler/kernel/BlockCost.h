@@ -1,17 +1,16 @@
 #pragma once
 
 #include "compiler/body/VectorPlan.h"
-#include "compiler/kernel/Group.h"
+#include "compiler/kernel/Blocking.h"
 
 namespace tpuc {
 
 /// The shape of a buffer's block.
 Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes);
 
-/// 2 if the block moves, or is an accumulator of the MXU, and its position ever
-/// changes; else 1.
+/// More than 1 where that lets DMA, or the MXUs, work on another step's block.
 int64_t bufferCountOf(const Group &group, size_t buffer,
-                      ArrayRef<int64_t> sizes);
+                      const Blocking &blocking);
 
 /// Estimates a group's time under a blocking, from the costs in sim/arch. It
 /// only ranks choices: reported cycles always come from the simulator.
@@ -19,7 +18,7 @@ class BlockCost {
 public:
   BlockCost(const Target &target, const Group &group);
 
-  int64_t vmemBytes(ArrayRef<int64_t> sizes) const;
+  int64_t vmemBytes(const Blocking &blocking) const;
   /// Infinite if the blocks are beyond the instructions or the VMEM budget.
   double cycles(const Blocking &blocking) const;
 
@@ -36,9 +35,20 @@ private:
     Shape loadBuffers;
   };
 
-  /// Of one grid step, with full blocks.
+  /// Of one member, on a full block or slice.
+  struct UnitTime {
+    double matrix = 0, vector = 0, latency = 0, scalar = 0;
+
+    double total() const { return matrix + vector + latency; }
+    void add(const UnitTime &other, double share) {
+      matrix += share * other.matrix;
+      vector += share * other.vector;
+      latency += share * other.latency;
+    }
+  };
+  /// Of one grid step: the mean among its neighbours, and the last by itself.
   struct StepTime {
-    double matrix = 0, vector = 0, latency = 0;
+    double steady = 0, alone = 0, latency = 0;
   };
 
   MemberWork summarize(const Group::Member &member) const;
@@ -46,8 +56,15 @@ private:
   double fillOf(ArrayRef<int64_t> dims, ArrayRef<int64_t> sizes) const;
   StridedOperand operandOf(int64_t buffer, ArrayRef<int64_t> dims,
                            ArrayRef<int64_t> sizes) const;
-  std::optional<StepTime> timeMember(size_t member,
-                                     ArrayRef<int64_t> sizes) const;
+  std::optional<UnitTime> timeMember(size_t member,
+                                     const Blocking &blocking) const;
+  UnitTime timeRescaling(const Group::RunningMax &running,
+                         const Blocking &blocking) const;
+  /// `epilogueShare` of the steps run the epilogue.
+  StepTime timeWhole(ArrayRef<UnitTime> times, double epilogueShare,
+                     bool deep) const;
+  StepTime timeSliced(ArrayRef<UnitTime> times, double epilogueShare,
+                      const Blocking &blocking) const;
   std::optional<double> transferCycles(const Group::Buffer &buffer,
                                        ArrayRef<int64_t> sizes,
                                        double cores) const;

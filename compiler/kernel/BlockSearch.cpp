@@ -22,45 +22,81 @@ Shape candidateSizes(int64_t extent, int64_t alignment) {
 
 class Descent {
 public:
-  Descent(const Target &target, const Group &group)
+  /// `pinned` is empty, or the only sizes to consider.
+  Descent(const Target &target, const Group &group, ArrayRef<int64_t> pinned)
       : target(target), cost(target, group) {
     for (auto [dim, extent] : llvm::enumerate(group.extents)) {
       auto d = static_cast<int64_t>(dim);
-      candidates.push_back(group.kinds[dim] == Group::DimKind::Whole
-                               ? Shape{extent}
-                               : candidateSizes(extent, cost.alignmentOf(d)));
+      if (!pinned.empty())
+        candidates.push_back({pinned[dim]});
+      else if (group.kinds[dim] == Group::DimKind::Whole)
+        candidates.push_back({extent});
+      else
+        candidates.push_back(candidateSizes(extent, cost.alignmentOf(d)));
       if (group.kinds[dim] != Group::DimKind::Accumulated)
         initialOrder.push_back(d);
+      if (group.canSlice(d))
+        sliceableDims.push_back(d);
     }
     freeDims = initialOrder.size();
-    for (const Group::Member &member : group.members)
-      for (int64_t dim : member.dims())
-        if (group.kinds[dim] == Group::DimKind::Accumulated &&
-            group.reduces(member, dim))
-          initialOrder.push_back(dim);
+    llvm::append_range(initialOrder, group.accumulatedDims());
   }
 
   BlockSearch::Result run() {
-    Point smallest = {Shape(candidates.size()), initialOrder};
-    Point best = descend(smallest);
-    if (std::isfinite(best.cycles))
-      if (Point other = descend(largestThatFits()); other.cycles < best.cycles)
-        best = other;
+    Point best = descend({Shape(candidates.size()), initialOrder});
+    if (std::isfinite(best.cycles)) {
+      Point largest = largestThatFits();
+      SmallVector<Point> starts = {largest};
+      for (int64_t dim : sliceableDims)
+        starts.push_back({largest.choices, largest.order, dim, /*slices=*/8});
+      for (const Point &start : starts)
+        if (Point other = descend(start); other.cycles < best.cycles)
+          best = other;
+      // More buffers leave less VMEM for whole tensors, so they must gain.
+      Point deep = {best.choices, best.order, -1, 1, /*deep=*/true};
+      if (deep = descend(deep); deep.cycles < 0.98 * best.cycles)
+        best = deep;
+    }
     Blocking blocking = blockingOf(best);
-    return {blocking, best.cycles, cost.vmemBytes(blocking.sizes)};
+    return {blocking, best.cycles, cost.vmemBytes(blocking)};
+  }
+
+  /// The sizes that `run` has tried and that fit, the fastest first.
+  SmallVector<Shape> ranking() const {
+    SmallVector<std::pair<double, Shape>> tried;
+    for (const auto &[blocking, cycles] : evaluated)
+      if (std::isfinite(cycles))
+        tried.emplace_back(cycles, blocking.sizes);
+    llvm::sort(tried);
+    SmallVector<Shape> sizes;
+    for (const Shape &next : llvm::make_second_range(tried))
+      if (!llvm::is_contained(sizes, next))
+        sizes.push_back(next);
+    return sizes;
   }
 
 private:
   struct Point {
     Shape choices; ///< An index into each dimension's candidates.
     Shape order;
+    int64_t slicedDim = -1;
+    int64_t slices = 1;
+    bool deep = false;
     double cycles = 0;
   };
 
   Blocking blockingOf(const Point &point) const {
-    Blocking blocking = {{}, point.order};
+    Blocking blocking = {.order = point.order, .deep = point.deep};
     for (auto [sizes, choice] : llvm::zip(candidates, point.choices))
       blocking.sizes.push_back(sizes[choice]);
+    if (int64_t dim = point.slicedDim; dim >= 0) {
+      int64_t size = roundUp(ceilDiv(blocking.sizes[dim], point.slices),
+                             cost.alignmentOf(dim));
+      if (size < blocking.sizes[dim]) {
+        blocking.slicedDim = dim;
+        blocking.sliceSize = size;
+      }
+    }
     return blocking;
   }
 
@@ -69,8 +105,7 @@ private:
     Point point = {{}, initialOrder};
     for (const Shape &sizes : candidates)
       point.choices.push_back(std::ssize(sizes) - 1);
-    while (cost.vmemBytes(blockingOf(point).sizes) >
-           target.kernelBudgetBytes()) {
+    while (cost.vmemBytes(blockingOf(point)) > target.kernelBudgetBytes()) {
       auto excess = [&](int64_t dim) {
         int64_t size = candidates[dim][point.choices[dim]];
         return std::tuple(point.choices[dim] > 0, size > cost.alignmentOf(dim),
@@ -89,11 +124,10 @@ private:
     for (auto [sizes, choice] : llvm::zip(candidates, trial.choices))
       if (choice < 0 || choice >= std::ssize(sizes))
         return false;
-    Shape key = trial.choices;
-    llvm::append_range(key, trial.order);
-    auto [entry, isNew] = evaluated.try_emplace(key);
+    Blocking blocking = blockingOf(trial);
+    auto [entry, isNew] = evaluated.try_emplace(blocking);
     if (isNew)
-      entry->second = cost.cycles(blockingOf(trial));
+      entry->second = cost.cycles(blocking);
     trial.cycles = entry->second;
     if (trial.cycles >= best.cycles)
       return false;
@@ -117,6 +151,11 @@ private:
         trySteps(dim, step, dim, 0);
     if (improved)
       return true;
+
+    for (int64_t dim : sliceableDims)
+      for (int64_t slices : {1, 2, 4, 8, 16})
+        improved |=
+            tryPoint(best, {from.choices, from.order, dim, slices, from.deep});
 
     for (size_t a = 0; a < candidates.size(); ++a) {
       int64_t toWhole = std::ssize(candidates[a]) - 1 - from.choices[a];
@@ -148,17 +187,28 @@ private:
   BlockCost cost;
   SmallVector<Shape> candidates;
   Shape initialOrder;
+  Shape sliceableDims;
   size_t freeDims = 0; ///< How many of the order's first entries may move.
-  std::map<Shape, double> evaluated;
+  std::map<Blocking, double> evaluated;
 };
 
 } // namespace
 
 const BlockSearch::Result &BlockSearch::best(const Group &group) {
   auto [entry, isNew] = results.try_emplace(group.signature());
-  if (isNew)
-    entry->second = Descent(target, group).run();
+  if (!isNew)
+    return entry->second;
+  Descent descent(target, group, {});
+  entry->second = descent.run();
+  if (rank > 0)
+    if (SmallVector<Shape> sizes = descent.ranking(); rank < sizes.size())
+      entry->second = withSizes(group, sizes[rank]);
   return entry->second;
+}
+
+BlockSearch::Result BlockSearch::withSizes(const Group &group,
+                                           ArrayRef<int64_t> sizes) const {
+  return Descent(target, group, sizes).run();
 }
 
 } // namespace tpuc

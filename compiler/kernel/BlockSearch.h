@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/kernel/Group.h"
+#include "compiler/kernel/Blocking.h"
 
 namespace tpuc {
 
@@ -17,12 +17,17 @@ public:
     bool fits() const { return std::isfinite(cycles); }
   };
 
-  explicit BlockSearch(const Target &target) : target(target) {}
+  /// `best` passes over `rank` sizes that it expects to be faster, if it can.
+  explicit BlockSearch(const Target &target, size_t rank = 0)
+      : target(target), rank(rank) {}
 
   const Result &best(const Group &group);
+  /// Chooses only the order and the slices.
+  Result withSizes(const Group &group, ArrayRef<int64_t> sizes) const;
 
 private:
   const Target &target;
+  size_t rank;
   llvm::StringMap<Result> results;
 };
 

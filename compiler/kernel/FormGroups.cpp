@@ -1,5 +1,7 @@
 #include "compiler/Passes.h"
 #include "compiler/graph/GenericBuilder.h"
+#include "compiler/graph/Updates.h"
+#include "compiler/kernel/Attention.h"
 #include "compiler/kernel/BlockSearch.h"
 
 namespace tpuc {
@@ -16,18 +18,32 @@ constexpr int64_t maxBuffers = 24;
 /// kernel will stand where its last member does.
 class GroupFormer {
 public:
-  GroupFormer(const Target &target, bool fusesAttention)
-      : target(target), search(target), fusesAttention(fusesAttention) {}
+  explicit GroupFormer(const Target &target) : target(target), search(target) {}
+
+  /// Attention is one kernel wherever it can be, whatever the cost model says
+  /// of its parts, since scores grow with the square of the length.
+  void addAttention(linalg::GenericOp first) {
+    Members members = findAttention(first, maxMembers);
+    if (members.empty() || !canMoveToLast(members) ||
+        llvm::any_of(members,
+                     [&](Operation *op) {
+                       return groupOf.contains(op) || op->hasAttr(attr::atLoad);
+                     }) ||
+        !std::isfinite(cyclesOf(members)))
+      return;
+    start(members);
+  }
 
   void add(linalg::GenericOp op) {
-    size_t own = groups.size();
-    groups.push_back({op});
-    groupOf[op] = own;
-    while (std::optional<size_t> producer = findBestProducer(own)) {
-      groups[own] = joined(own, *producer);
-      for (linalg::GenericOp member : std::exchange(groups[*producer], {}))
-        groupOf[member] = own;
-    }
+    if (!groupOf.contains(op))
+      absorbProducers(start({op}), /*withReductions=*/false);
+  }
+
+  /// A contraction takes these in last, since its epilogue gains more.
+  void addReducingProducers() {
+    for (size_t group = 0; group < groups.size(); ++group)
+      if (usesMxu(groups[group]))
+        absorbProducers(group, /*withReductions=*/true);
   }
 
   void mark(Builder &builder) const {
@@ -42,6 +58,22 @@ public:
 private:
   using Members = SmallVector<linalg::GenericOp, 2>;
 
+  size_t start(const Members &members) {
+    for (linalg::GenericOp member : members)
+      groupOf[member] = groups.size();
+    groups.push_back(members);
+    return groups.size() - 1;
+  }
+
+  void absorbProducers(size_t own, bool withReductions) {
+    while (std::optional<size_t> producer =
+               findBestProducer(own, withReductions)) {
+      groups[own] = joined(own, *producer);
+      for (linalg::GenericOp member : std::exchange(groups[*producer], {}))
+        groupOf[member] = own;
+    }
+  }
+
   Members joined(size_t a, size_t b) const {
     Members members = groups[a];
     llvm::append_range(members, groups[b]);
@@ -51,9 +83,13 @@ private:
     return members;
   }
 
-  /// Whether everything else that needs the members' results comes after them.
+  /// Whether everything else that needs the members' results, or overwrites
+  /// their inputs, comes after them.
   static bool canMoveToLast(const Members &members) {
-    bool movable = true;
+    bool movable = llvm::all_of(members, [&](linalg::GenericOp member) {
+      Operation *writer = findOverwriter(member);
+      return !writer || members.back()->isBeforeInBlock(writer);
+    });
     for (linalg::GenericOp member : members)
       for (Value result : member.getResults())
         forEachUse(result, [&](OpOperand &use) {
@@ -65,28 +101,10 @@ private:
     return movable;
   }
 
-  /// Where the members are on the way from a contraction, through a softmax, to
-  /// a second contraction.
-  struct Pattern {
-    int contractions = 0;
-    bool exponentiates = false;
-    bool reduces = false;
-
-    explicit Pattern(const Members &members) {
-      for (linalg::GenericOp member : members) {
-        if (member->hasAttr(attr::matrix)) {
-          ++contractions;
-        } else if (contractions == 1) {
-          exponentiates |= !member.getBody()->getOps<math::ExpOp>().empty();
-          reduces |= member.getNumReductionLoops() > 0;
-        }
-      }
-    }
-
-    bool isAttention() const {
-      return contractions == 2 && exponentiates && reduces;
-    }
-  };
+  static bool usesMxu(const Members &members) {
+    return llvm::any_of(
+        members, [](Operation *op) { return op->hasAttr(attr::matrix); });
+  }
 
   double cyclesOf(const Members &members) {
     std::optional<Group> group = Group::of(members);
@@ -96,7 +114,7 @@ private:
     return search.best(*group).cycles;
   }
 
-  std::optional<size_t> findBestProducer(size_t consumer) {
+  std::optional<size_t> findBestProducer(size_t consumer, bool withReductions) {
     llvm::SmallSetVector<size_t, 4> producers;
     for (linalg::GenericOp member : groups[consumer])
       for (Value operand : member->getOperands())
@@ -110,21 +128,21 @@ private:
     std::optional<size_t> best;
     double bestSaving = 0;
     for (size_t producer : producers) {
-      Members members = joined(consumer, producer);
       // One contraction to a kernel keeps the counters by layer.
-      Pattern pattern(members);
-      bool isAttention = fusesAttention && pattern.isAttention();
-      if (members.size() > maxMembers || !canMoveToLast(members) ||
-          (pattern.contractions > 1 && !isAttention))
+      auto isBarred = [&](linalg::GenericOp member) {
+        return member->hasAttr(attr::matrix) ||
+               (!withReductions && member.getNumReductionLoops() > 0);
+      };
+      Members members = joined(consumer, producer);
+      if ((usesMxu(groups[consumer]) &&
+           llvm::any_of(groups[producer], isBarred)) ||
+          members.size() > maxMembers || !canMoveToLast(members))
         continue;
       double together = cyclesOf(members);
       if (!std::isfinite(together))
         continue;
       double saving =
           cyclesOf(groups[consumer]) + cyclesOf(groups[producer]) - together;
-      // Scores grow with the square of the length, so they are worth some time
-      // to keep out of HBM.
-      saving += isAttention ? together / 2 : 0;
       if (saving > bestSaving) {
         best = producer;
         bestSaving = saving;
@@ -135,7 +153,6 @@ private:
 
   const Target &target;
   BlockSearch search;
-  bool fusesAttention;
   SmallVector<Members> groups;
   DenseMap<Operation *, size_t> groupOf;
 };
@@ -150,10 +167,14 @@ struct FormGroups : impl::FormGroupsBase<FormGroups> {
       return signalPassFailure();
     if (!fuse)
       return;
-    GroupFormer former(*target, attention);
+    GroupFormer former(*target);
+    for (auto generic : entry.getOps<linalg::GenericOp>())
+      if (attention)
+        former.addAttention(generic);
     for (auto generic : entry.getOps<linalg::GenericOp>())
       if (isRegular(generic))
         former.add(generic);
+    former.addReducingProducers();
     Builder builder(&getContext());
     former.mark(builder);
   }

@@ -1,6 +1,7 @@
 #include "compiler/kernel/Group.h"
 
 #include "compiler/graph/GenericBuilder.h"
+#include "compiler/kernel/DimKinds.h"
 
 namespace tpuc {
 
@@ -16,7 +17,55 @@ bool Group::reduces(const Member &member, int64_t dim) const {
          !buffers[member.resultBuffers[0]].access.uses(dim);
 }
 
+Shape Group::accumulatedDims() const {
+  Shape dims;
+  for (const Member &member : members)
+    for (int64_t dim : member.dims())
+      if (kinds[dim] == DimKind::Accumulated && reduces(member, dim) &&
+          !llvm::is_contained(dims, dim))
+        dims.push_back(dim);
+  return dims;
+}
+
+bool Group::canSlice(int64_t dim) const {
+  return kinds[dim] == DimKind::Parallel &&
+         std::ranges::max(stagesAlong(dim)) > 0 &&
+         llvm::all_of(buffers, [&](const Buffer &buffer) {
+           return !buffer.access.uses(dim) || buffer.access.plainAxisOf(dim);
+         });
+}
+
+Shape Group::stagesAlong(int64_t dim) const {
+  Shape stages;
+  for (const Member &member : members) {
+    int64_t stage = llvm::is_contained(member.dims(), dim) ? 0 : -1;
+    for (auto [producer, its] : llvm::zip(members, stages))
+      if (its >= 0 && std::ranges::find_first_of(member.operandBuffers,
+                                                 producer.resultBuffers) !=
+                          member.operandBuffers.end())
+        stage = std::max(stage, its + (producer.usesMxu() != member.usesMxu()));
+    stages.push_back(stage);
+  }
+  return stages;
+}
+
 namespace {
+
+bool isLikelyResident(Value tensor) {
+  Operation *producer = tensor.getDefiningOp();
+  if (!isa_and_nonnull<linalg::GenericOp, kernel::UpdateOp, kernel::GatherOp>(
+          producer) ||
+      producer->hasAttr(attr::atLoad))
+    return false;
+  auto limit =
+      producer->getParentOfType<ModuleOp>()->getAttrOfType<IntegerAttr>(
+          attr::residentBytes);
+  bool resident = limit && byteSizeOf(tensor) <= limit.getInt();
+  forEachUse(tensor, [&](OpOperand &use) {
+    resident &= !isa<func::ReturnOp>(use.getOwner());
+  });
+  return resident;
+}
 
 /// While a group is built, a dimension that has gone has the extent 1.
 class GroupBuilder {
@@ -85,10 +134,14 @@ public:
           });
         });
     dropRedundantBuffers();
+    for (Group::Buffer &buffer : group.buffers)
+      buffer.isResident =
+          buffer.isMoved() && isLikelyResident(buffer.access.base);
     while (mergeOnePair()) {
     }
     renumberDims();
-    classifyDims();
+    classifyDims(group);
+    moveBatchesOutward();
     return std::move(group);
   }
 
@@ -278,67 +331,28 @@ private:
     group.extents = extents;
   }
 
-  /// Which members need, directly or not, the results of member `root`.
-  SmallVector<bool> dependentsOf(size_t root) const {
-    SmallVector<bool> depends(group.members.size());
-    Shape tainted = group.members[root].resultBuffers;
-    for (size_t i = root + 1; i < group.members.size(); ++i) {
-      const Group::Member &member = group.members[i];
-      depends[i] = llvm::any_of(member.operandBuffers, [&](int64_t buffer) {
-        return llvm::is_contained(tainted, buffer);
+  /// A block's last two axes are padded, so neither should be one that a
+  /// contraction takes a few at a time, such as attention's heads.
+  void moveBatchesOutward() {
+    auto isBatch = [&](const Axis &axis) {
+      return llvm::any_of(group.members, [&](const Group::Member &member) {
+        return member.usesMxu() &&
+               llvm::all_of(llvm::concat<const int64_t>(member.operandBuffers,
+                                                        member.resultBuffers),
+                            [&](int64_t index) {
+                              return index < 0 ||
+                                     group.buffers[index].access.uses(
+                                         axis.loop());
+                            });
       });
-      if (depends[i])
-        llvm::append_range(tainted, member.resultBuffers);
+    };
+    for (Group::Buffer &buffer : group.buffers) {
+      SmallVector<Axis, 4> axes = buffer.access.axes;
+      if (axes.size() < 3 || !buffer.access.isPlain())
+        continue;
+      std::stable_partition(axes.begin(), axes.end() - 1, isBatch);
+      buffer.access.axes = axes;
     }
-    return depends;
-  }
-
-  /// The dimensions that `root` alone reduces, and that its dependents lack.
-  Shape accumulableDims(size_t root) const {
-    SmallVector<bool> depends = dependentsOf(root);
-    Shape dims = group.members[root].dims();
-    llvm::erase_if(dims, [&](int64_t dim) {
-      return llvm::any_of(llvm::enumerate(group.members), [&](auto entry) {
-        auto [i, member] = entry;
-        return group.reduces(member, dim) != (i == root) ||
-               (depends[i] && llvm::is_contained(member.dims(), dim));
-      });
-    });
-    return dims;
-  }
-
-  void classifyDims() {
-    // A member without a dimension is computed again for each of its blocks,
-    // which a stored result must not be.
-    for (int64_t dim = 0; dim < std::ssize(group.extents); ++dim) {
-      bool whole =
-          llvm::any_of(group.members, [&](const Group::Member &member) {
-            return llvm::any_of(member.resultBuffers, [&](int64_t index) {
-              const Group::Buffer &buffer = group.buffers[index];
-              return group.reduces(member, dim) ||
-                     (buffer.stored && !buffer.access.uses(dim));
-            });
-          });
-      group.kinds.push_back(whole ? Group::DimKind::Whole
-                                  : Group::DimKind::Parallel);
-    }
-
-    size_t bestRoot = 0;
-    int64_t bestTrips = 1;
-    for (size_t root = 0; root < group.members.size(); ++root) {
-      int64_t trips = 1;
-      for (int64_t dim : accumulableDims(root))
-        trips *= group.extents[dim];
-      if (trips > bestTrips)
-        std::tie(bestRoot, bestTrips) = std::pair(root, trips);
-    }
-    if (bestTrips == 1)
-      return;
-    for (int64_t dim : accumulableDims(bestRoot))
-      group.kinds[dim] = Group::DimKind::Accumulated;
-    for (auto [member, depends] :
-         llvm::zip(group.members, dependentsOf(bestRoot)))
-      member.isEpilogue = depends;
   }
 
   Group group;
@@ -354,14 +368,13 @@ std::optional<Group> Group::of(ArrayRef<linalg::GenericOp> ops) {
   return std::move(builder).finish();
 }
 
-linalg::GenericOp Group::anchor() const {
-  auto weightOf = [&](const Member &member) {
-    linalg::GenericOp op = member.op;
+linalg::GenericOp anchorOf(ArrayRef<linalg::GenericOp> members) {
+  auto weightOf = [](linalg::GenericOp op) {
     return std::tuple(op->hasAttr(attr::matrix), op.getNumReductionLoops() > 0,
                       productOf(op.getStaticLoopRanges()),
                       op.getBody()->getOperations().size());
   };
-  return std::ranges::max_element(members, {}, weightOf)->op;
+  return *std::ranges::max_element(members, {}, weightOf);
 }
 
 std::string Group::signature() const {
@@ -375,7 +388,7 @@ std::string Group::signature() const {
     out << static_cast<int>(kind);
   for (const Buffer &buffer : buffers) {
     out << "|" << buffer.element.getAsOpaquePointer() << buffer.isMoved()
-        << !buffer.result;
+        << !buffer.result << buffer.isResident;
     for (const Axis &axis : buffer.access.axes) {
       list({axis.stride, axis.size, axis.start, axis.plain});
       for (Axis::Term term : axis.terms)

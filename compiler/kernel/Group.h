@@ -26,6 +26,8 @@ struct Group {
     bool stored = false;
     /// The update, if any, into whose destination the result goes directly.
     kernel::UpdateOp update;
+    /// Whether the whole tensor is likely to lie in VMEM too.
+    bool isResident = false;
 
     bool isMoved() const { return !result || stored; }
   };
@@ -42,30 +44,44 @@ struct Group {
     bool isEpilogue = false;
 
     Shape dims() const;
+    bool usesMxu() const { return op->hasAttr(attr::matrix); }
+  };
+
+  /// A softmax whose keys are accumulated. Its weights are taken relative to
+  /// the maximum so far, and the sums over them are rescaled whenever that
+  /// rises.
+  struct RunningMax {
+    size_t member;
+    /// The buffers of the sums, and a scratch buffer shaped like the maximum.
+    Shape sums;
+    int64_t correction = -1;
   };
 
   Shape extents;
   SmallVector<DimKind> kinds;
   SmallVector<Buffer, 4> buffers;
   SmallVector<Member, 2> members;
+  std::optional<RunningMax> runningMax;
 
   /// `ops` are regular and in program order. Fails if a value passes between
   /// two of them other than whole, element for element.
   static std::optional<Group> of(ArrayRef<linalg::GenericOp> ops);
 
   bool reduces(const Member &member, int64_t dim) const;
-  /// The member that the kernel is named after.
-  linalg::GenericOp anchor() const;
+  /// Whether slices along `dim` would give both the MXUs and the vector unit
+  /// work that is independent from slice to slice.
+  bool canSlice(int64_t dim) const;
+  /// For each member, how often its inputs have passed between those two units
+  /// on their way; -1 if it lacks `dim`.
+  Shape stagesAlong(int64_t dim) const;
+  /// In the order in which they must be walked.
+  Shape accumulatedDims() const;
   /// Equal for groups that differ only in their tensors and constants.
   std::string signature() const;
 };
 
-/// How a group's dimensions are cut and walked.
-struct Blocking {
-  Shape sizes;
-  /// All dimensions, outermost first. Accumulated ones come last, in order.
-  Shape order;
-};
+/// The member that a kernel is named after.
+linalg::GenericOp anchorOf(ArrayRef<linalg::GenericOp> members);
 
 /// The generics of a block by their `kernel.group` mark, in the order in which
 /// the groups end. An unmarked generic is a group of its own.

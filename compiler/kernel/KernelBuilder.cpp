@@ -6,22 +6,67 @@ namespace tpuc {
 
 using kernel::Role;
 
+KernelBuilder::Step::Step(const KernelBuilder &kernel, Scalars scalars,
+                          Block *block)
+    : scalars(scalars), kernel(kernel),
+      gridIndex(block->getArguments().take_front(kernel.gridDims.size())),
+      fullBlocks(kernel.operands.size()) {
+  for (auto [operand, argument] :
+       llvm::zip(kernel.argumentOrder,
+                 block->getArguments().drop_front(gridIndex.size())))
+    fullBlocks[operand] = argument;
+}
+
 Value KernelBuilder::Step::indexOf(int64_t dim) const {
   const auto *found = llvm::find(kernel.gridDims, dim);
   return found == kernel.gridDims.end()
              ? scalars.index(0)
-             : arguments[found - kernel.gridDims.begin()];
+             : gridIndex[found - kernel.gridDims.begin()];
 }
 
 Value KernelBuilder::Step::start(int64_t dim) const {
-  return scalars.mul(indexOf(dim), kernel.sizes[dim]);
+  Value first = scalars.mul(indexOf(dim), kernel.sizes[dim]);
+  return dim == sliced.dim ? scalars.add(sliced.offset, first) : first;
+}
+
+int64_t KernelBuilder::Step::fullSize(int64_t dim) const {
+  return dim == sliced.dim ? sliced.fullSize : kernel.sizes[dim];
 }
 
 OpFoldResult KernelBuilder::Step::size(int64_t dim) const {
+  if (dim == sliced.dim)
+    return sliced.size;
   int64_t extent = kernel.extents[dim], full = kernel.sizes[dim];
   if (extent % full == 0)
     return scalars.builder.getIndexAttr(full);
   return scalars.min(scalars.sub(scalars.index(extent), start(dim)), full);
+}
+
+KernelBuilder::Step KernelBuilder::Step::slice(int64_t dim, Value offset,
+                                               int64_t most) const {
+  OpBuilder &builder = scalars.builder;
+  Step part = *this;
+  part.sliced = {dim, most, offset, builder.getIndexAttr(most)};
+  if (kernel.sizes[dim] % most != 0 || kernel.extents[dim] % most != 0)
+    part.sliced.size =
+        scalars.min(scalars.sub(scalars.valueOf(size(dim)), offset), most);
+
+  for (auto [operand, block] : llvm::zip(kernel.operands, part.fullBlocks)) {
+    const auto *axis = llvm::find_if(operand.axes, [&](const Axis &candidate) {
+      return candidate.plain && candidate.loop() == dim;
+    });
+    if (axis == operand.axes.end())
+      continue;
+    SmallVector<OpFoldResult> sizes =
+        getAsIndexOpFoldResult(builder.getContext(), shapeOf(block));
+    SmallVector<OpFoldResult> offsets(sizes.size(), builder.getIndexAttr(0));
+    offsets[axis - operand.axes.begin()] = offset;
+    sizes[axis - operand.axes.begin()] = builder.getIndexAttr(most);
+    block = memref::SubViewOp::create(
+        builder, scalars.location, block, offsets, sizes,
+        SmallVector<OpFoldResult>(sizes.size(), builder.getIndexAttr(1)));
+  }
+  return part;
 }
 
 Value KernelBuilder::Step::isFirst(ArrayRef<int64_t> dims) const {
@@ -41,9 +86,7 @@ Value KernelBuilder::Step::isLast(ArrayRef<int64_t> dims) const {
 }
 
 Value KernelBuilder::Step::block(size_t operand) const {
-  Value whole = arguments[kernel.gridDims.size() +
-                          (llvm::find(kernel.argumentOrder, operand) -
-                           kernel.argumentOrder.begin())];
+  Value whole = fullBlocks[operand];
   OpBuilder &builder = scalars.builder;
   SmallVector<OpFoldResult> sizes;
   for (const Axis &axis : kernel.operands[operand].axes)

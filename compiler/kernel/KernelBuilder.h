@@ -3,7 +3,7 @@
 #include "compiler/Scalars.h"
 #include "compiler/dialects/Kernel.h"
 #include "compiler/graph/Access.h"
-#include "compiler/kernel/Group.h"
+#include "compiler/kernel/Blocking.h"
 
 namespace tpuc {
 
@@ -16,21 +16,31 @@ public:
     /// Where the step's block of a dimension starts, and how long it is.
     Value start(int64_t dim) const;
     OpFoldResult size(int64_t dim) const;
+    int64_t fullSize(int64_t dim) const;
     Value isFirst(ArrayRef<int64_t> dims) const;
     Value isLast(ArrayRef<int64_t> dims) const;
     /// An operand's memref, without what lies beyond the ends of its tensor.
     Value block(size_t operand) const;
+    /// The part of this step from `offset` along `dim`, at most `most` long.
+    /// Every axis along `dim` must be plain.
+    Step slice(int64_t dim, Value offset, int64_t most) const;
 
     Scalars scalars;
 
   private:
     friend KernelBuilder;
-    Step(const KernelBuilder &kernel, Scalars scalars, Block *block)
-        : scalars(scalars), kernel(kernel), arguments(block->getArguments()) {}
+    Step(const KernelBuilder &kernel, Scalars scalars, Block *block);
     Value indexOf(int64_t dim) const;
 
     const KernelBuilder &kernel;
-    ValueRange arguments;
+    ValueRange gridIndex;
+    SmallVector<Value> fullBlocks; ///< By operand.
+    struct Slice {
+      int64_t dim = -1;
+      int64_t fullSize = 0;
+      Value offset;
+      OpFoldResult size;
+    } sliced;
   };
 
   KernelBuilder(const Target &target, Location location,

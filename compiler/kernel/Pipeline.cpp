@@ -52,10 +52,24 @@ struct Stream {
     return all.slice(firstPosition, ranges.size());
   }
 
-  Value otherBuffer(const Scalars &s, Value buffer) const {
+  Value bufferAfter(const Scalars &s, Value buffer) const {
+    int64_t last = firstBuffer + (block.getBuffers() - 1) * bufferBytes;
     if (block.getBuffers() < 2)
       return buffer;
-    return s.sub(s.index(2 * firstBuffer + bufferBytes), buffer);
+    if (block.getBuffers() == 2)
+      return s.sub(s.index(firstBuffer + last), buffer);
+    return s.select(s.equals(buffer, last), s.index(firstBuffer),
+                    s.add(buffer, bufferBytes));
+  }
+
+  Value moves(const Scalars &s, ArrayRef<Value> from,
+              ArrayRef<Value> to) const {
+    Value differs = s.boolean(false);
+    for (auto [range, now, then] :
+         llvm::zip(ranges, positionsIn(from), positionsIn(to)))
+      if (!range || range->least != range->most)
+        differs = s.either(s.differs(now, then), differs);
+    return differs;
   }
 
   /// Moves the part of the block that lies within the tensor, and pads the rest
@@ -142,6 +156,9 @@ std::string describeBlocks(kernel::FuncOp function) {
         << tpusim::TensorType{elementTypeOf(memref.getType()),
                               shapeOf(memref).vec()}
                .str();
+    if (i < function.getTensorCount() && function.getHomesAttr() &&
+        static_cast<Space>(function.getHomesAttr()[i]) == Space::Vmem)
+      out << (block.getRole() == Role::Input ? " from vmem" : " to vmem");
   }
   return text;
 }
@@ -204,16 +221,16 @@ private:
   void runSteps(Value first, Value count) {
     State state = start(first);
     if (getConstantIntValue(count) == 1) {
-      state = step(state, s.boolean(true));
+      state = step(state, s.index(0));
     } else {
       Value last = s.add(count, -1);
+      fetchAhead(state, s.less(s.index(0), last));
       auto loop = scf::ForOp::create(
           builder, s.location, s.index(0), count, s.index(1), state.flatten(),
           [&](OpBuilder &, Location, Value done, ValueRange values) {
             state.unflatten(values);
-            State next = step(state, s.make<arith::CmpIOp>(
-                                         arith::CmpIPredicate::eq, done, last));
-            scf::YieldOp::create(builder, s.location, next.flatten());
+            scf::YieldOp::create(builder, s.location,
+                                 step(state, s.sub(last, done)).flatten());
           });
       state.unflatten(loop.getResults());
     }
@@ -239,9 +256,7 @@ private:
       if (stream.block.getBuffers() == 0)
         continue;
       stream.firstBuffer = used;
-      stream.bufferBytes = VmemLayout(target, stream.type.getShape(),
-                                      elementBytesOf(stream.type))
-                               .bytes;
+      stream.bufferBytes = vmemBytesOf(target, stream.type);
       used += stream.block.getBuffers() * stream.bufferBytes;
       stream.firstPosition = nextPosition;
       for (int64_t dim = 0; dim < stream.type.getRank(); ++dim)
@@ -304,25 +319,38 @@ private:
     inlineRegion(source.getBody(), arguments);
   }
 
-  State step(const State &state, Value isLast) {
+  /// Starts the loads of the step after `state`, for inputs with three buffers.
+  void fetchAhead(const State &state, Value stepExists) {
+    auto isDeep = [](const Stream &stream) {
+      return stream.is(Role::Input) && stream.block.getBuffers() == 3;
+    };
+    if (llvm::none_of(streams, isDeep))
+      return;
+    SmallVector<Value> from = inlineRegion(source.getPositions(), state.index);
+    SmallVector<Value> to =
+        inlineRegion(source.getPositions(), nextIndex(state.index));
+    for (size_t i = 0; i < streams.size(); ++i)
+      if (const Stream &stream = streams[i]; isDeep(stream))
+        s.when(s.both(stepExists, stream.moves(s, from, to)), [&] {
+          stream.startTransfer(s, to, stream.bufferAfter(s, state.buffers[i]));
+        });
+  }
+
+  State step(const State &state, Value stepsAfter) {
     State next = state;
     next.index = nextIndex(state.index);
     SmallVector<Value> positions =
         inlineRegion(source.getPositions(), state.index);
     SmallVector<Value> nextPositions =
         inlineRegion(source.getPositions(), next.index);
+    Value isLast = s.equals(stepsAfter, 0);
     Value goesOn = s.make<arith::XOrIOp>(isLast, s.boolean(true));
 
     SmallVector<Value> moves;
     for (auto [stream, buffer] : llvm::zip(streams, next.buffers)) {
-      Value differs = s.boolean(false);
-      for (auto [range, now, then] :
-           llvm::zip(stream.ranges, stream.positionsIn(positions),
-                     stream.positionsIn(nextPositions)))
-        if (!range || range->least != range->most)
-          differs = s.either(s.differs(now, then), differs);
-      moves.push_back(s.both(goesOn, differs));
-      buffer = s.select(moves.back(), stream.otherBuffer(s, buffer), buffer);
+      moves.push_back(
+          s.both(goesOn, stream.moves(s, positions, nextPositions)));
+      buffer = s.select(moves.back(), stream.bufferAfter(s, buffer), buffer);
     }
     auto fetchNext = [&](int64_t bufferCount) {
       for (size_t i = 0; i < streams.size(); ++i)
@@ -337,12 +365,13 @@ private:
     };
 
     fetchNext(2);
+    fetchAhead(next, s.less(s.index(1), stepsAfter));
     for (auto [stream, unwaited, moved] :
          llvm::zip(streams, next.unwaited, moves)) {
       if (stream.is(Role::Input)) {
         stream.wait(s, std::exchange(unwaited, count(moved)));
       } else if (stream.is(Role::Output)) {
-        // The buffer about to be written is free once at most the other drains.
+        // The buffer about to be written is free once only the others drain.
         Value draining = s.min(unwaited, stream.block.getBuffers() - 1);
         stream.wait(s, s.sub(std::exchange(unwaited, draining), draining));
       }

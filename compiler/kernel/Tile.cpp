@@ -7,26 +7,6 @@ namespace tpuc {
 
 namespace {
 
-std::optional<Blocking> readBlocking(const Group &group) {
-  Operation *last = group.members.back().op;
-  auto sizes = last->getAttrOfType<DenseI64ArrayAttr>(attr::blocks);
-  auto order = last->getAttrOfType<DenseI64ArrayAttr>(attr::order);
-  if (!sizes || !order || sizes.size() != std::ssize(group.extents) ||
-      order.size() != sizes.size() || !isPermutationVector(order))
-    return std::nullopt;
-  bool accumulating = false;
-  for (int64_t dim : order.asArrayRef()) {
-    Group::DimKind kind = group.kinds[dim];
-    bool isCut = sizes[dim] < group.extents[dim];
-    if (sizes[dim] < 1 || sizes[dim] > group.extents[dim] ||
-        (isCut && kind == Group::DimKind::Whole) ||
-        (isCut && accumulating && kind == Group::DimKind::Parallel))
-      return std::nullopt;
-    accumulating |= isCut && kind == Group::DimKind::Accumulated;
-  }
-  return Blocking{Shape(sizes.asArrayRef()), Shape(order.asArrayRef())};
-}
-
 /// A group's call stands at its last member, which may be after views of an
 /// earlier member's result.
 void moveViewsAfterSources(Block &body) {
@@ -73,6 +53,23 @@ void keepCalledKernels(func::FuncOp entry) {
       named.second.erase();
 }
 
+/// `op` is an indexed copy, or the last of `members`.
+FailureOr<kernel::CallOp> tile(const Target &target, Operation *op,
+                               ArrayRef<linalg::GenericOp> members,
+                               StringRef name) {
+  if (members.empty())
+    return tileIndexedCopy(target, op, name);
+  if (members.size() == 1 && !isRegular(members[0]))
+    return wrapIrregular(target, members[0], name);
+  std::optional<Group> group = Group::of(members);
+  std::optional<Blocking> blocking =
+      group ? Blocking::readFrom(*group) : std::nullopt;
+  if (!group || !blocking)
+    return op->emitOpError(
+        "lacks block sizes and an order that suit its group");
+  return tileGroup(target, *group, *blocking, name);
+}
+
 struct Tile : impl::TileBase<Tile> {
   void runOnOperation() override {
     func::FuncOp entry = entryOf(getOperation());
@@ -86,27 +83,17 @@ struct Tile : impl::TileBase<Tile> {
     // Last to first, so that each group still sees the producers that its
     // blocks were chosen for.
     size_t count = 0;
-    auto nextName = [&] { return "kernel" + std::to_string(count++); };
-    for (Operation *current : llvm::to_vector(
+    for (Operation *op : llvm::to_vector(
              llvm::make_pointer_range(llvm::reverse(entry.front())))) {
-      Operation &op = *current;
-      if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
-        tileIndexedCopy(*target, &op, nextName());
-      ArrayRef<linalg::GenericOp> members = groupEndingAt[&op];
-      if (members.empty())
+      ArrayRef<linalg::GenericOp> members = groupEndingAt[op];
+      if (members.empty() && !isa<kernel::GatherOp, kernel::ScatterOp>(op))
         continue;
-      if (members.size() == 1 && !isRegular(members[0])) {
-        wrapIrregular(*target, members[0], nextName());
-        continue;
-      }
-      std::optional<Group> group = Group::of(members);
-      std::optional<Blocking> blocking =
-          group ? readBlocking(*group) : std::nullopt;
-      if (!group || !blocking) {
-        op.emitOpError("lacks block sizes and an order that suit its group");
+      FailureOr<kernel::CallOp> call =
+          tile(*target, op, members, "kernel" + std::to_string(count++));
+      if (failed(call))
         return signalPassFailure();
-      }
-      tileGroup(*target, *group, *blocking, nextName());
+      if (Attribute name = op->getAttr(attr::kernelName); name && *call)
+        (*call)->setAttr(attr::kernelName, name);
     }
     eraseReplacedOps(entry.front());
     keepCalledKernels(entry);

@@ -1,3 +1,4 @@
+#include "compiler/Passes.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/kernel/BlockCost.h"
 #include "compiler/kernel/KernelBuilder.h"
@@ -10,10 +11,10 @@ namespace {
 /// kernel's operands have the same numbers.
 class MemberTiler {
 public:
-  MemberTiler(const Group &group, const Blocking &blocking,
-              const Group::Member &member, const KernelBuilder::Step &step)
-      : group(group), blocking(blocking), member(member), op(member.op),
-        step(step), s(step.scalars), location(op.getLoc()) {}
+  MemberTiler(const Group &group, const Group::Member &member,
+              const KernelBuilder::Step &step)
+      : group(group), member(member), op(member.op), step(step),
+        s(step.scalars), location(op.getLoc()) {}
 
   void initializeResults() {
     Shape reduced = member.dims();
@@ -48,7 +49,56 @@ public:
     copyMarks(op, tiled);
   }
 
+  /// For the group's running maximum, in place of the two above. It starts
+  /// finite, so that a block of masked scores has weights of zero, not NaN.
+  void raiseMaximum(const Group::RunningMax &running) {
+    int64_t peak = member.resultBuffers[0];
+    auto type = cast<FloatType>(group.buffers[peak].element);
+    Value isFirst = step.isFirst(group.accumulatedDims());
+    Value isLater = s.make<arith::XOrIOp>(isFirst, s.boolean(true));
+    s.when(isFirst, [&] {
+      linalg::FillOp::create(
+          s.builder, location,
+          s.constant(
+              FloatAttr::get(type, APFloat::getLargest(type.getFloatSemantics(),
+                                                       /*Negative=*/true))),
+          step.block(peak));
+    });
+    s.when(isLater, [&] {
+      update(running.correction, peak,
+             [](const Scalars &, Value, Value before) { return before; });
+    });
+    compute();
+    s.when(isLater, [&] {
+      update(running.correction, peak,
+             [](const Scalars &inner, Value before, Value now) {
+               return inner.make<math::ExpOp>(
+                   inner.make<arith::SubFOp>(before, now));
+             });
+      for (int64_t sum : running.sums)
+        update(sum, running.correction,
+               [](const Scalars &inner, Value total, Value correction) {
+                 return inner.make<arith::MulFOp>(total, correction);
+               });
+    });
+  }
+
 private:
+  /// Sets each element of `dest` to `combine(dest, source)`, in f32.
+  void update(int64_t dest, int64_t source,
+              function_ref<Value(const Scalars &, Value, Value)> combine) {
+    Shape dims =
+        llvm::map_to_vector<6>(group.buffers[dest].access.axes,
+                               [](const Axis &axis) { return axis.loop(); });
+    buildGeneric(dims, source, dest, [&](OpBuilder &builder, ValueRange args) {
+      Scalars inner(builder, location);
+      Value wide = args[0].getType().isF32()
+                       ? args[0]
+                       : inner.make<arith::ExtFOp>(args[1].getType(), args[0]);
+      return SmallVector<Value>{combine(inner, args[1], wide)};
+    });
+  }
+
   void initialize(OpOperand &init, int64_t buffer) {
     int64_t source = member.operandBuffers[init.getOperandNumber()];
     if (source < 0) {
@@ -107,7 +157,7 @@ private:
   /// A memref that is never read, from which linalg takes the loops' extents.
   Value buildIterationSpace(ArrayRef<int64_t> dims) const {
     Shape full = llvm::map_to_vector<6>(
-        dims, [&](int64_t dim) { return blocking.sizes[dim]; });
+        dims, [&](int64_t dim) { return step.fullSize(dim); });
     Value space = memref::AllocaOp::create(
         s.builder, location, MemRefType::get(full, s.builder.getI1Type()));
     return memref::SubViewOp::create(
@@ -135,8 +185,9 @@ private:
       ins.push_back(buildIterationSpace(dims));
     }
     auto iterators = llvm::map_to_vector(dims, [&](int64_t dim) {
-      return group.reduces(member, dim) ? utils::IteratorType::reduction
-                                        : utils::IteratorType::parallel;
+      return group.buffers[outputs[0]].access.uses(dim)
+                 ? utils::IteratorType::parallel
+                 : utils::IteratorType::reduction;
     });
     return linalg::GenericOp::create(
         s.builder, location, ins, outs, maps, iterators,
@@ -146,7 +197,6 @@ private:
   }
 
   const Group &group;
-  const Blocking &blocking;
   const Group::Member &member;
   linalg::GenericOp op;
   const KernelBuilder::Step &step;
@@ -154,11 +204,73 @@ private:
   Location location;
 };
 
+/// Builds the members whose entry of `stages` is `stage`.
+void buildStage(const Group &group, const Blocking &blocking,
+                const KernelBuilder::Step &step, ArrayRef<int64_t> stages,
+                int64_t stage) {
+  std::array<SmallVector<const Group::Member *>, 2> byEpilogue;
+  for (auto [member, its] : llvm::zip(group.members, stages))
+    if (its == stage)
+      byEpilogue[member.isEpilogue].push_back(&member);
+  auto build = [&](bool epilogue) {
+    for (const Group::Member *member : byEpilogue[epilogue]) {
+      MemberTiler tiler(group, *member, step);
+      if (blocking.rescales(group) &&
+          member == &group.members[group.runningMax->member]) {
+        tiler.raiseMaximum(*group.runningMax);
+        continue;
+      }
+      tiler.initializeResults();
+      tiler.compute();
+    }
+  };
+  build(/*epilogue=*/false);
+  if (!byEpilogue[1].empty())
+    step.scalars.when(step.isLast(group.accumulatedDims()),
+                      [&] { build(/*epilogue=*/true); });
+}
+
+/// A software pipeline: in each round, stage n works on the slice that stage
+/// n - 1 had in the round before.
+void buildSlices(const Group &group, const Blocking &blocking,
+                 const KernelBuilder::Step &step) {
+  const Scalars &s = step.scalars;
+  int64_t dim = blocking.slicedDim, size = blocking.sliceSize;
+  Shape stages = group.stagesAlong(dim);
+  buildStage(group, blocking, step, stages, -1);
+
+  // Vector stages go first: the many instructions of a contraction may fill the
+  // MXUs' queues, and hold up whatever follows them.
+  llvm::SmallSetVector<int64_t, 4> order;
+  for (bool usesMxu : {false, true})
+    for (auto [member, stage] : llvm::zip(group.members, stages))
+      if (stage >= 0 && member.usesMxu() == usesMxu)
+        order.insert(stage);
+
+  Value length = s.valueOf(step.size(dim));
+  int64_t lag = std::ranges::max(stages) * size;
+  s.repeat(s.add(length, lag), blocking.sizes[dim] + lag, size, [&](Value at) {
+    for (int64_t stage : order) {
+      Value offset = s.add(at, -stage * size);
+      s.when(s.make<arith::CmpIOp>(arith::CmpIPredicate::ult, offset, length),
+             [&] {
+               buildStage(group, blocking, step.slice(dim, offset, size),
+                          stages, stage);
+               eraseDeadOps(*s.builder.getInsertionBlock());
+             });
+    }
+  });
+}
+
 } // namespace
 
-void tileGroup(const Target &target, const Group &group,
-               const Blocking &blocking, StringRef name) {
-  Location location = group.anchor().getLoc();
+kernel::CallOp tileGroup(const Target &target, const Group &group,
+                         const Blocking &blocking, StringRef name) {
+  Location location =
+      anchorOf(llvm::map_to_vector(
+                   group.members,
+                   [](const Group::Member &member) { return member.op; }))
+          .getLoc();
   Operation *last = group.members.back().op;
   OpBuilder builder(last);
   KernelBuilder kernel(target, location, group.extents, blocking);
@@ -180,35 +292,22 @@ void tileGroup(const Target &target, const Group &group,
       replaced.push_back(buffer.result);
     }
     kernel.addBlocked(role, tensor, buffer.element, buffer.access,
-                      bufferCountOf(group, index, blocking.sizes));
+                      bufferCountOf(group, index, blocking));
   }
   if (replaced.empty())
-    return;
+    return {};
 
   kernel.allowSplitting([&](int64_t dim) {
     return group.kinds[dim] == Group::DimKind::Parallel;
   });
-  Shape accumulated;
-  for (auto [dim, kind] : llvm::enumerate(group.kinds))
-    if (kind == Group::DimKind::Accumulated)
-      accumulated.push_back(static_cast<int64_t>(dim));
   kernel::CallOp call =
       kernel.build(builder, name, [&](const KernelBuilder::Step &step) {
-        auto buildMembers = [&](bool epilogue) {
-          for (const Group::Member &member : group.members) {
-            if (member.isEpilogue != epilogue)
-              continue;
-            MemberTiler tiler(group, blocking, member, step);
-            tiler.initializeResults();
-            tiler.compute();
-          }
-        };
-        buildMembers(/*epilogue=*/false);
-        if (llvm::any_of(group.members,
-                         std::mem_fn(&Group::Member::isEpilogue)))
-          step.scalars.when(step.isLast(accumulated),
-                            [&] { buildMembers(/*epilogue=*/true); });
+        if (blocking.isSliced())
+          buildSlices(group, blocking, step);
+        else
+          buildStage(group, blocking, step, Shape(group.members.size()), 0);
       });
+
   int64_t macs = 0;
   for (const Group::Member &member : group.members)
     if (linalg::GenericOp op = member.op; op->hasAttr(attr::matrix))
@@ -219,6 +318,7 @@ void tileGroup(const Target &target, const Group &group,
     call->setAttr(attr::atLoad, builder.getUnitAttr());
   for (auto [before, after] : llvm::zip(replaced, call.getResults()))
     before.replaceAllUsesWith(after);
+  return call;
 }
 
 } // namespace tpuc

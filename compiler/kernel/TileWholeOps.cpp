@@ -43,7 +43,8 @@ static Blocking blockSlices(const Target &target, ArrayRef<int64_t> shape,
   return blocking;
 }
 
-void tileIndexedCopy(const Target &target, Operation *op, StringRef name) {
+kernel::CallOp tileIndexedCopy(const Target &target, Operation *op,
+                               StringRef name) {
   auto scatter = dyn_cast<kernel::ScatterOp>(op);
   auto gather = dyn_cast<kernel::GatherOp>(op);
   Value slices = scatter ? scatter.getSlices() : gather.getResult();
@@ -85,10 +86,11 @@ void tileIndexedCopy(const Target &target, Operation *op, StringRef name) {
             std::max<int64_t>(limit, 0), scatter != nullptr);
       });
   op->replaceAllUsesWith(call);
+  return call;
 }
 
-void wrapIrregular(const Target &target, linalg::GenericOp generic,
-                   StringRef name) {
+kernel::CallOp wrapIrregular(const Target &target, linalg::GenericOp generic,
+                             StringRef name) {
   Location location = generic.getLoc();
   KernelBuilder kernel(target, location, {}, {});
   llvm::MapVector<Value, size_t> inputs;
@@ -137,6 +139,7 @@ void wrapIrregular(const Target &target, linalg::GenericOp generic,
         });
       });
   generic->replaceAllUsesWith(call);
+  return call;
 }
 
 } // namespace tpuc

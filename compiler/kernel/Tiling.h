@@ -2,19 +2,21 @@
 
 /// Each replaces ops of the entry by a call of a new kernel named `name`.
 
-#include "compiler/kernel/Group.h"
+#include "compiler/kernel/Blocking.h"
 
 namespace tpuc {
 
-/// The members' results are left without uses.
-void tileGroup(const Target &target, const Group &group,
-               const Blocking &blocking, StringRef name);
+/// The members' results are left without uses. If they had none, there is no
+/// call.
+kernel::CallOp tileGroup(const Target &target, const Group &group,
+                         const Blocking &blocking, StringRef name);
 
 /// `op` is a kernel.gather or kernel.scatter.
-void tileIndexedCopy(const Target &target, Operation *op, StringRef name);
+kernel::CallOp tileIndexedCopy(const Target &target, Operation *op,
+                               StringRef name);
 
 /// The safety net: one step, in which the scalar unit works directly in HBM.
-void wrapIrregular(const Target &target, linalg::GenericOp generic,
-                   StringRef name);
+kernel::CallOp wrapIrregular(const Target &target, linalg::GenericOp generic,
+                             StringRef name);
 
 } // namespace tpuc

@@ -161,6 +161,8 @@ Counters tally(const Executable &executable, const Target &target,
     for (const CoreStatistics &core : cores)
       derive(counters.cores.emplace_back(), sumOf(core), target, units);
   counters.hbm.peakBytes = hbmBytes;
+  for (Activity &core : counters.cores)
+    core.hbm.peakBytes = hbmBytes;
   counters.target = target.name;
   counters.timeUs = real(counters.cycles) / target.clockMhz;
   for (const Setting &setting : settings())

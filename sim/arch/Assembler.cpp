@@ -101,6 +101,13 @@ private:
       throw badInput("'{}' is set twice", name);
   }
 
+  bool acceptWord(std::string_view word) {
+    if (lexer.peekWord() != word)
+      return false;
+    lexer.takeWord(word);
+    return true;
+  }
+
   void parseBuffer(Buffer::Role role) {
     Buffer buffer;
     buffer.role = role;
@@ -112,8 +119,15 @@ private:
     buffer.type.element = *element;
     parseBracketed([&] { buffer.type.shape.push_back(lexer.takeInteger()); });
     int64_t bytes = buffer.type.byteSize();
-    if (role == Buffer::Role::Constant && lexer.peekWord() == "only_at_load")
-      buffer.onlyAtLoad = !lexer.takeWord("a flag").empty();
+    buffer.onlyAtLoad =
+        role == Buffer::Role::Constant && acceptWord("only_at_load");
+    if (role == Buffer::Role::Output && acceptWord("overwrites")) {
+      std::string donor = lexer.takeName("the name of an input");
+      auto found = std::ranges::find(executable.buffers, donor, &Buffer::name);
+      if (found == executable.buffers.end())
+        throw badInput("no buffer '{}' is declared before", donor);
+      buffer.overwrites = found - executable.buffers.begin();
+    }
     if (role == Buffer::Role::Constant && lexer.accept('='))
       buffer.data = parseHex(bytes);
     declare(buffers, "buffer", buffer.name, executable.buffers.size());

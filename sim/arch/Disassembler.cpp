@@ -98,10 +98,14 @@ std::string disassembleRange(const Executable &executable, size_t first,
   return text;
 }
 
-static std::string declarationOf(const Buffer &buffer) {
+static std::string declarationOf(const Executable &executable,
+                                 const Buffer &buffer) {
   std::string text = fmt::format(".{} {} {}", nameOf(buffer.role),
                                  spellName(buffer.name), buffer.type.str());
   text += buffer.onlyAtLoad ? " only_at_load" : "";
+  if (buffer.overwrites)
+    text +=
+        " overwrites " + spellName(executable.buffers[*buffer.overwrites].name);
   if (buffer.data && buffer.type.byteSize() <= maxPrintedConstantBytes)
     text += fmt::format(" = \"{:02x}\"", fmt::join(buffer.data->bytes, ""));
   return text;
@@ -128,7 +132,7 @@ std::string disassemble(const Executable &executable) {
   if (executable.cores > 1)
     text += fmt::format(".cores {}\n", executable.cores);
   for (const Buffer &buffer : executable.buffers)
-    text += declarationOf(buffer) + "\n";
+    text += declarationOf(executable, buffer) + "\n";
   for (const KernelLabel &kernel : executable.kernels)
     text += declarationOf(kernel) + "\n";
   return text + "\n" + disassembleRange(executable, 0, executable.code.size());

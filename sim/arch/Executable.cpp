@@ -194,11 +194,27 @@ void verifyNames(const Executable &executable) {
       throw badInput("two kernels are named '{}'", kernel.name);
 }
 
+void verifyAliases(const std::vector<Buffer> &buffers) {
+  std::set<size_t> taken;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    std::optional<size_t> donor = buffers[i].overwrites;
+    if (donor &&
+        (buffers[i].role != Buffer::Role::Output || *donor >= i ||
+         !buffers[*donor].isGiven() || buffers[*donor].onlyAtLoad ||
+         buffers[*donor].type.byteSize() != buffers[i].type.byteSize() ||
+         !taken.insert(*donor).second))
+      throw badInput("'{}' can overwrite only an earlier input or constant of "
+                     "its size, and must be the only output to do so",
+                     buffers[i].name);
+  }
+}
+
 } // namespace
 
 void verify(const Executable &executable,
             const std::function<std::string(size_t)> &placeOf) {
   verifyNames(executable);
+  verifyAliases(executable.buffers);
   if (executable.code.empty())
     throw badInput("the program has no instructions");
   if (executable.cores < 1 || executable.cores > executable.target.cores)

@@ -26,6 +26,9 @@ struct Buffer {
   std::optional<SharedBytes> data;
   /// A constant that is freed once the load entry has run.
   bool onlyAtLoad = false;
+  /// For an output: the number of the earlier input or constant whose memory it
+  /// takes. The program finds that one's values there.
+  std::optional<size_t> overwrites;
 
   bool isGiven() const { return role == Role::Input || role == Role::Constant; }
 };

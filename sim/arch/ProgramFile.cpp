@@ -25,10 +25,11 @@ void saveExecutable(const Executable &executable,
   for (const Buffer &buffer : executable.buffers) {
     auto name = builder.CreateString(buffer.name);
     auto shape = builder.CreateVector(buffer.type.shape);
-    buffers.push_back(
-        file::CreateBuffer(builder, name, static_cast<uint8_t>(buffer.role),
-                           static_cast<uint8_t>(buffer.type.element), shape,
-                           buffer.data ? offset : -1, buffer.onlyAtLoad));
+    buffers.push_back(file::CreateBuffer(
+        builder, name, static_cast<uint8_t>(buffer.role),
+        static_cast<uint8_t>(buffer.type.element), shape,
+        buffer.data ? offset : -1, buffer.onlyAtLoad,
+        static_cast<int64_t>(buffer.overwrites.value_or(-1))));
     if (buffer.data)
       offset += roundUp(std::ssize(buffer.data->bytes), constantAlignment);
   }
@@ -73,6 +74,8 @@ static Buffer readBuffer(const file::Buffer &stored, const SharedBytes &file,
     throw badInput("buffer '{}' has an unknown role or type", buffer.name);
   buffer.role = static_cast<Buffer::Role>(stored.role());
   buffer.onlyAtLoad = stored.only_at_load();
+  if (stored.overwrites() >= 0)
+    buffer.overwrites = stored.overwrites();
   buffer.type.element = static_cast<ElementType>(stored.element_type());
   // The verifier does not check the alignment of a vector's elements.
   buffer.type.shape.resize(stored.shape()->size());

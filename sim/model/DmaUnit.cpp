@@ -27,6 +27,7 @@ public:
       return;
     ledger.setState(engine, UnitState::Hbm);
     clock.waitUntil(answer);
+    ledger.setState(engine, UnitState::Busy);
   }
 
   void sent(Cycle answer) {
@@ -36,8 +37,6 @@ public:
 
   /// Waits until the engine is free, and returns the cycle of the last answer.
   Cycle finish() {
-    if (start + engineCycles > clock.now())
-      ledger.setState(engine, UnitState::Busy);
     clock.waitUntil(start + engineCycles);
     return std::max(lastAnswer, clock.now());
   }
@@ -75,12 +74,15 @@ void DmaUnit::push(DmaJob job) {
 
 DmaJob DmaUnit::takeJob(size_t engine) {
   while (true) {
-    auto oldest = std::ranges::find_if(
-        queue, [](const DmaJob &job) { return job.task.blockers == 0; });
+    auto oldest = std::ranges::find_if(queue, [&](const DmaJob &job) {
+      return job.task.blockers == 0 &&
+             !underWay.contains(job.signal->semaphore);
+    });
     if (oldest != queue.end()) {
       if (oldest->task.issuedAt <= core.clock.now()) {
         DmaJob job = std::move(*oldest);
         queue.erase(oldest);
+        underWay.insert(job.signal->semaphore);
         dequeuedEvent.notify(sc_core::SC_ZERO_TIME);
         return job;
       }
@@ -111,6 +113,9 @@ void DmaUnit::runEngine(size_t engine) {
     } catch (const Error &error) {
       onFault(error, job.task.instruction);
     }
+    underWay.erase(job.signal->semaphore);
+    if (!queue.empty())
+      wake.notify(sc_core::SC_ZERO_TIME);
   }
 }
 

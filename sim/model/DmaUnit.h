@@ -9,6 +9,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <set>
 
 namespace tpusim {
 
@@ -22,7 +23,8 @@ struct DmaJob {
 
 /// The DMA engines and their queue. A free engine takes the oldest transfer
 /// that no compute instruction blocks. It is free again once it has sent its
-/// last request, so transfers hide each other's latency.
+/// last request, so transfers hide each other's latency. Those on one semaphore
+/// take turns, since they are waited for in order.
 class DmaUnit : public sc_core::sc_module {
 public:
   /// Gets an error that an engine met, and the instruction that started it.
@@ -56,6 +58,7 @@ private:
   Semaphores &semaphores;
   FaultHandler onFault;
   std::list<DmaJob> queue;
+  std::set<int64_t> underWay; ///< The semaphores of the engines' transfers.
   struct Landing {
     Semaphores::Signal *signal;
     bool usesHbm;

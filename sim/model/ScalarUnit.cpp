@@ -121,10 +121,12 @@ size_t ScalarUnit::step(const Instruction &instruction) {
   case Opcode::ScalarStore:
     accessMemory(instruction);
     break;
-  case Opcode::BufferAddress:
-    registers.write(instruction.operand(0),
-                    {launch.bindings[instruction.operand(1).value].address});
+  case Opcode::BufferAddress: {
+    size_t buffer = instruction.operand(1).value;
+    buffer = executable.buffers[buffer].overwrites.value_or(buffer);
+    registers.write(instruction.operand(0), {launch.bindings[buffer].address});
     break;
+  }
   case Opcode::Identify:
     registers.write(instruction.operand(0),
                     {instruction.operand(1).value == 0 ? units.number : 0});
@@ -197,7 +199,7 @@ Origin ScalarUnit::originOfRead(const Region &region) const {
     return unknown == origins + region.end ? known : *unknown;
   }
   size_t index = checker.bufferAt(region.start).value_or(0);
-  if (!executable.buffers[index].isGiven())
+  if (!executable.buffers[index].isGiven() || launch.bindings[index].writable)
     return tensorData;
   return launch.bindings[index].readable ? known
                                          : static_cast<Origin>(index + 1);

@@ -44,8 +44,6 @@ inline std::string_view nameOf(UnitState state) {
 }
 
 enum class UnitKind : uint8_t { Scalar, Mxu, Vector, Dma, Hbm };
-constexpr std::string_view unitKindNames[] = {"scalar", "mxu", "vector", "dma",
-                                              "hbm"};
 
 struct Unit {
   UnitKind kind;

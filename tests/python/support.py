@@ -55,6 +55,13 @@ def type_of(array):
     return tensor_type(array.shape, element)
 
 
+def stablehlo(function, *arguments, **options):
+    import jax
+
+    exported = jax.export.export(jax.jit(function, **options), platforms=["tpu"])
+    return exported(*arguments).mlir_module()
+
+
 def tool(name, *arguments, cwd=None):
     return subprocess.run(
         [BIN / name, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, check=False

@@ -5,13 +5,9 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
-from support import ROOT, assert_close, check_counters, simulate
+from support import ROOT, assert_close, check_counters, simulate, stablehlo
 
 import tpusim
-
-
-def stablehlo(function, *arguments):
-    return jax.export.export(jax.jit(function), platforms=["tpu"])(*arguments).mlir_module()
 
 
 def spec(*shape, dtype=jnp.bfloat16):

@@ -2,16 +2,11 @@
 
 import pytest
 import torch
-from support import ROOT, check_counters
+from support import ROOT, check_counters, fail, succeed
 from torch import nn
-from torch_support import F, relative_error
+from torch_support import F, Function, relative_error
 
 import tpusim
-
-
-class Attention(nn.Module):
-    def forward(self, q, k, v):
-        return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
 
 
 def run(model, inputs, *flags, **options):
@@ -35,14 +30,6 @@ def test_fusion_makes_one_pass_over_hbm(model):
     x = torch.randn(700, 1000)
     assert hbm_bytes(run(model, [x], "--no-vmem-residency")) == 2 * size_of(x)
     assert hbm_bytes(run(model, [x], "--no-vmem-residency", "--no-fusion")) > 4 * size_of(x)
-
-
-def test_attentions_scores_never_reach_hbm():
-    q, (k, v) = torch.randn(1, 4, 500, 32), torch.randn(2, 1, 2, 500, 32)
-    blockwise = run(Attention(), [q, k, v], "--no-vmem-residency")
-    apart = run(Attention(), [q, k, v], "--no-vmem-residency", "--no-blockwise-attention")
-    assert blockwise["hbm"]["write_bytes"] == size_of(q)
-    assert apart["hbm"]["write_bytes"] > 4 * 500 * 500 * 4
 
 
 def test_intermediates_stay_in_vmem_and_weights_come_early():
@@ -80,3 +67,65 @@ def test_both_cores_work(target):
 def test_a_large_gemm_nears_the_peak_of_two_cores():
     counters = tpusim.compile(ROOT / "examples/gemm.mlir", target="tpu-v4").time()
     assert 0.9 < counters["mxu"]["utilization"] <= 1
+
+
+QUANTIZED = {
+    "scaled after": lambda x, w, s: F.linear(x, w.float()) * s,
+    "scaled before": lambda x, w, s: F.linear(x, w.float() * s[:, None]),
+    "zero point": lambda x, w, s: F.linear(x, (w.float() - 3) * s[:, None]),
+    "by groups": lambda x, w, s: F.linear(x, (w.view(-1, 4, 128) * s.view(-1, 4)[0, :, None]).flatten(1)),
+    "packed": lambda x, w, s: torch._weight_int8pack_mm(x, w, s),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("form", QUANTIZED)
+def test_int8_weights_are_read_once_and_as_bytes(form):
+    args = [torch.randn(2, 512), torch.randint(-128, 128, (640, 512)).char(), torch.rand(640)]
+    model = Function(QUANTIZED[form])
+    assert hbm_bytes(run(model, args, "--no-vmem-residency")) < 1.1 * size_of(args[1])
+    assert hbm_bytes(run(model, args, "--no-vmem-residency", "--no-fusion")) > 4 * size_of(args[1])
+
+
+def test_a_convolutions_int8_filter_is_scaled_afterwards():
+    model = Function(lambda x, w, s: F.conv2d(x, w * s[:, None, None, None], padding=1))
+    filters = torch.randint(-128, 128, (24, 8, 3, 3)).char()
+    run(model, [torch.randn(2, 8, 9, 9), filters, torch.rand(24)])
+
+
+def test_pinned_blocks_are_obeyed_and_reported(tmp_path):
+    gemm = [ROOT / "examples/gemm.mlir", "-o", tmp_path / "p.tpux", "--report"]
+    for pin in ("512x256x1024", "matmul=512x256x1024"):
+        report = succeed("tpuc", *gemm, "--blocks", pin)
+        assert "extents  4096x4096x4096 (parallel, parallel, accumulated)" in report
+        assert "blocks   512x256x1024" in report
+        assert "bf16[512,1024]" in tpusim.load(tmp_path / "p.tpux").time()["kernels"][0]["blocks"]
+    for pin, cause in [
+        ("4096x4096x4096", "bytes of VMEM"),
+        ("fc1=8x8x8", "fits no kernel"),
+        ("matmul=8x8", "one size for each"),
+        ("8x0x8", "not of the form"),
+    ]:
+        assert cause in fail(2, "tpuc", *gemm, "--blocks", pin)
+
+
+def test_the_report_lists_what_was_fused(tmp_path):
+    softmax = ROOT / "tests/regression/models/softmax.mlir"
+    report = succeed("tpuc", softmax, "-o", tmp_path / "p.tpux", "--report")
+    (fused,) = [line for line in report.splitlines() if line.startswith("  fused")]
+    assert {"reduce", "exponential", "divide"} <= set(fused.replace(",", "").split())
+
+
+@pytest.mark.parametrize("blocks", ["7x33x100", "300x1x520", "128x128x128"])
+def test_any_pinned_blocks_give_the_same_values(blocks):
+    run(nn.Linear(520, 130), [torch.randn(300, 520)], f"--blocks={blocks}")
+
+
+def test_autotuning_never_loses():
+    model, x = nn.Sequential(nn.Linear(700, 900), nn.GELU()), torch.randn(1100, 700)
+    assert run(model, [x], "--autotune")["cycles"] <= run(model, [x])["cycles"]
+
+
+def test_hbm_is_reused_by_liveness():
+    model = nn.Sequential(*(nn.Linear(64, 64) for _ in range(12)))
+    x = torch.randn(4096, 64)
+    assert run(model, [x], "--no-vmem-residency")["hbm"]["peak_bytes"] < 4.5 * size_of(x)

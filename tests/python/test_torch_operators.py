@@ -4,18 +4,9 @@ import pytest
 import torch
 from support import scalar_share
 from torch import nn
-from torch_support import F, tensors_of
+from torch_support import F, Function, tensors_of
 
 import tpusim
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *inputs):
-        return self.function(*inputs)
 
 
 def real(*shape):
@@ -109,6 +100,11 @@ CASES = {
         nn.BatchNorm2d(6), nn.GroupNorm(2, 6), nn.InstanceNorm2d(6, affine=True),
         nn.LayerNorm([11, 13]), nn.RMSNorm(13), nn.Dropout(),
     ), IMAGE),
+    "indexed writes": (lambda x, i: [
+        x.index_put((i,), x[:3] * 2), x.index_put((i - 5, i), x[0, 0, 0]), x.index_copy(1, i, -x[:, :3]),
+        x.index_fill(2, i, 7), x.scatter(1, i.view(1, 3, 1).expand(2, 3, 4), -x),
+        x.index_put((x > 0,), x[0, 0, 0]), x.transpose(0, 2).index_put((i[:, None], i), x[0, 0, :5]),
+    ], real(5, 6, 7), torch.tensor([4, 0, 2])),
     "recurrent": (nn.LSTM(7, 5, batch_first=True), real(2, 3, 7)),
 }  # fmt: skip
 
@@ -130,7 +126,7 @@ def test_operators(name):
 @pytest.mark.parametrize(
     ("model", "example", "message"),
     [
-        (Function(lambda x: torch.fft.fft(x).real), real(4), r"test_torch_operators.py:\d+.*fft"),
+        (Function(lambda x: torch.fft.fft(x).real), real(4), r"torch_support.py:\d+.*fft"),
         (Function(torch.nonzero), real(4), "depends on data, such as aten.nonzero"),
         (nn.Linear(4, 4).double(), real(4).double(), r"float64.*\.float\(\)"),
         (Function(lambda x: x.double().sum()), real(4), r"\.py:\d+.*float64"),

@@ -6,6 +6,8 @@
 #include "sim/arch/TargetFile.h"
 #include "sim/arch/TargetSettings.h"
 #include "tools/CommandLine.h"
+#include "tools/tpuc/Autotune.h"
+#include "tools/tpuc/Report.h"
 #include "tools/tpuc/TorchImport.h"
 
 #include <CLI/CLI.hpp>
@@ -28,7 +30,7 @@ struct Arguments {
   std::string target{defaultTargetName};
   std::vector<std::string> settings;
   std::string precision = "default";
-  bool verbose = false;
+  bool autotune = false, report = false, verbose = false;
   tpuc::Options options;
 };
 
@@ -64,6 +66,15 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_flag(
       "!--no-vmem-residency", arguments.options.vmemResidency,
       "Pass every tensor between kernels through HBM, and prefetch nothing");
+  app.add_option("--blocks", arguments.options.pinnedBlocks,
+                 "Pin the block sizes of a kernel, or of all matrix kernels")
+      ->type_name("[KERNEL=]AxBxC")
+      ->allow_extra_args(false);
+  app.add_flag("--autotune", arguments.autotune,
+               "Search block sizes with the simulator");
+  app.add_flag("--report", arguments.report,
+               "Print what each kernel fused, and its blocks")
+      ->excludes("--emit");
   app.add_flag("--force-scalar", arguments.options.forceScalar,
                "Compute everything on the scalar unit, as a check");
   app.add_flag("--verify-each", arguments.options.verifyEach,
@@ -128,19 +139,25 @@ void compileModel(Arguments &arguments) {
   ImportedModel source =
       extension == ".pt2" ? importTorchModel(model)
                           : ImportedModel{std::string(readFile(model).text())};
+  if (arguments.autotune && extension != ".s")
+    options = autotune(source.text, model, options);
   if (auto stage = stages.find(arguments.emit); stage != stages.end()) {
     if (extension == ".s")
       throw badInput("{}: assembly has no stage '{}'", model, arguments.emit);
     return print(arguments,
                  compileToText(source.text, model, options, stage->second));
   }
+  std::vector<tpuc::KernelChoice> choices;
   Executable executable = extension == ".s"
                               ? assemble(source.text, model, options.target)
-                              : compile(source.text, model, options);
+                              : compile(source.text, model, options,
+                                        arguments.report ? &choices : nullptr);
   attachWeights(executable, source.weights);
   if (!arguments.weights.empty())
     attachWeights(executable, readTensors(arguments.weights));
   finish(arguments, executable);
+  if (arguments.report)
+    fmt::print("{}", describeKernels(executable, choices));
 }
 
 } // namespace

@@ -46,12 +46,28 @@ def _export(
 ) -> ExportedProgram:
     try:
         with without_cache(module):
-            return torch.export.export(module, args, kwargs)
+            program = torch.export.export(module, args, kwargs)
+            if not mutates_constants(program):
+                return program
+            with torch.no_grad():
+                return torch.export.export(module, args, kwargs, strict=True)
     except Exception as error:
-        cause = _first_line(error)
+        cause = first_line(error)
         if "cache_utils" in cause:
             cause = "it returns a key-value cache; call the model with use_cache=False"
         raise BadInput(f"torch.export failed on {type(module).__name__}: {cause}") from error
+
+
+def mutates_constants(program: ExportedProgram) -> bool:
+    """Only strict export sees that a tensor behind a plain object, like a cache, is a buffer."""
+    constants = program.graph_signature.inputs_to_lifted_tensor_constants
+    return any(
+        user.args[0] is node and getattr(getattr(user.target, "_schema", None), "is_mutable", False)
+        for node in program.graph.find_nodes(op="placeholder")
+        if node.name in constants
+        for user in node.users
+        if user.args
+    )
 
 
 @contextlib.contextmanager
@@ -77,7 +93,7 @@ def load_archive(path: Path) -> ExportedProgram:
         raise
     except Exception as error:
         raise BadInput(
-            f"{path}: cannot load it as a file from torch.export.save: {_first_line(error)}"
+            f"{path}: cannot load it as a file from torch.export.save: {first_line(error)}"
         ) from error
 
 
@@ -107,5 +123,5 @@ def _silenced(name: str) -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -94,12 +94,12 @@ def _literal(value: Scalar, dtype: torch.dtype) -> str:
     return str((int(value) - lowest) % 2**bits + lowest)
 
 
-def _combiner(op: str, dtype: torch.dtype) -> str:
+def combiner_region(op: str, dtype: torch.dtype) -> str:
+    """Applies a binary op to two scalars; "replace" gives the second."""
     scalar = tensor_type((), dtype)
-    return (
-        f" ({{ ^bb0(%a: {scalar}, %b: {scalar}): %c = stablehlo.{op} %a, %b : {scalar} "
-        f"stablehlo.return %c : {scalar} }})"
-    )
+    body = f"%c = stablehlo.{op} %a, %b : {scalar} stablehlo.return %c"
+    body = "stablehlo.return %b" if op == "replace" else body
+    return f" ({{ ^bb0(%a: {scalar}, %b: {scalar}): {body} : {scalar} }})"
 
 
 def identity_of(op: str, dtype: torch.dtype) -> Scalar:
@@ -225,7 +225,7 @@ class Value:
         init = self.graph.full((), identity_of(op, self.dtype), self.dtype)
         result = self.graph.emit(
             "reduce", [self, init], kept, self.dtype,
-            f"dimensions = {array(reduced)}", _combiner(op, self.dtype),
+            f"dimensions = {array(reduced)}", combiner_region(op, self.dtype),
         )  # fmt: skip
         return result.reshape([1 if d in reduced else n for d, n in enumerate(self.shape)])
 
@@ -241,7 +241,12 @@ class Value:
         init = self.graph.full((), identity_of(op, self.dtype), self.dtype)
         shape = (*self.shape[: len(ones)], *window.positions(self.shape[len(ones) :]))
         return self.graph.emit(
-            "reduce_window", [self, init], shape, self.dtype, properties, _combiner(op, self.dtype)
+            "reduce_window",
+            [self, init],
+            shape,
+            self.dtype,
+            properties,
+            combiner_region(op, self.dtype),
         )
 
     def __add__(self, other: Value | Scalar) -> Value:

@@ -16,6 +16,7 @@ from torch.fx.node import map_arg
 
 from tpusim._errors import BadInput
 from tpusim._torch import contractions, elementwise, movement, reductions  # noqa: F401
+from tpusim._torch.exporting import first_line, mutates_constants
 from tpusim._torch.graph import Graph, Unsupported, Value, quoted, tensor_type
 from tpusim._torch.places import Place
 from tpusim._torch.registry import LOWERINGS, Call
@@ -76,7 +77,13 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
             table.pop(known)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        decomposed: ExportedProgram = program.run_decompositions(table)
+        try:
+            decomposed: ExportedProgram = program.run_decompositions(table)
+        except Exception as error:
+            cause = first_line(error)
+            if mutates_constants(program):
+                cause = "it writes to a tensor that is no buffer; export it with strict=True"
+            raise BadInput(f"PyTorch cannot decompose the program: {cause}") from error
     return decomposed
 
 
@@ -93,7 +100,7 @@ class _Importer:
         self._program = program
         self._graph = Graph()
         self._arguments: list[Value] = []
-        self._marks: dict[Value, list[str]] = {}
+        self._marks: dict[Value, set[str]] = {}
         self._stored: dict[tuple[Any, ...], Value] = {}
         self._locations: dict[Place, str] = {}
 
@@ -103,17 +110,30 @@ class _Importer:
         inputs = [self._declare(*pair) for pair in zip(signature.input_specs, nodes, strict=True)]
         outputs = self._lower_graph(self._program.graph_module, inputs)
 
+        mutated = {spec.target for spec in signature.output_specs if spec.target}
+        for spec, value in zip(signature.input_specs, inputs, strict=True):
+            if (spec.target or spec.arg.name) in mutated and isinstance(value, Value):
+                self._marks[value].add("tpu.donated")
+
         # What the model writes to its inputs or buffers follows its own results.
         pairs = [p for p in zip(signature.output_specs, outputs, strict=True) if p[1] is not None]
         pairs.sort(key=lambda pair: pair[0].kind != OutputKind.USER_OUTPUT)
         results = [self._as_tensor(value) for _, value in pairs]
 
-        arguments = (f"{a.name}: {a.type} {{{', '.join(self._marks[a])}}}" for a in self._arguments)
+        arguments = (
+            f"{a.name}: {a.type} {{{', '.join(sorted(self._marks[a]))}}}" for a in self._arguments
+        )
         types = ", ".join(result.type for result in results)
+        declared = ", ".join(
+            f"{result.type} {{tpu.name = {quoted(spec.target + '.new')}}}"
+            if spec.target
+            else result.type
+            for result, (spec, _) in zip(results, pairs, strict=True)
+        )
         returned = f"{', '.join(result.name for result in results)} : {types}" if results else ""
         return "\n".join([
             *(f"{alias} = loc({place.mlir()})" for place, alias in self._locations.items()),
-            f"func.func @main({', '.join(arguments)}) -> ({types}) {{",
+            f"func.func @main({', '.join(arguments)}) -> ({declared}) {{",
             *self._graph.lines,
             f"return {returned}\n}}\n",
         ])  # fmt: skip
@@ -153,7 +173,7 @@ class _Importer:
         number = len(self._arguments)
         argument = Value(self._graph, f"%arg{number}", tuple(example.shape), example.dtype)
         self._arguments.append(argument)
-        self._marks[argument] = [f"tpu.name = {quoted(name)}", *marks]
+        self._marks[argument] = {f"tpu.name = {quoted(name)}", *marks}
         return argument
 
     def _lower_graph(self, module: GraphModule, inputs: Sequence[Any]) -> Any:

@@ -6,7 +6,15 @@ from typing import Any
 
 import torch
 
-from tpusim._torch.graph import Scalar, Unsupported, Value, array, broadcast_shape, concatenate
+from tpusim._torch.graph import (
+    Scalar,
+    Unsupported,
+    Value,
+    array,
+    broadcast_shape,
+    combiner_region,
+    concatenate,
+)
 from tpusim._torch.registry import Call, lowers
 
 
@@ -163,14 +171,19 @@ def _select_scatter(call: Call, x: Value, src: Value, dim: int, index: int) -> V
     return _slice_scatter(call, x, row, dim, index % x.shape[dim])
 
 
+def _index_vectors(indices: dict[int, Value]) -> Value:
+    batch = broadcast_shape(*indices.values())
+    dtype = max((index.dtype for index in indices.values()), key=lambda type: type.itemsize)
+    columns = [index.to(dtype).broadcast(batch).reshape((*batch, 1)) for index in indices.values()]
+    return concatenate(columns, len(batch))
+
+
 def take(x: Value, indices: dict[int, Value], position: int) -> Value:
     """Indexes some dimensions together; the indices' own dimensions go at `position`.
 
     An index out of range is clamped, as on a TPU.
     """
     batch = broadcast_shape(*indices.values())
-    dtype = max((index.dtype for index in indices.values()), key=lambda type: type.itemsize)
-    columns = [index.to(dtype).broadcast(batch).reshape((*batch, 1)) for index in indices.values()]
     kept = [extent for dim, extent in enumerate(x.shape) if dim not in indices]
     shape = (*kept[:position], *batch, *kept[position:])
     offset_dims = [dim for dim in range(len(shape)) if not position <= dim < position + len(batch)]
@@ -180,7 +193,7 @@ def take(x: Value, indices: dict[int, Value], position: int) -> Value:
         f"index_vector_dim = {len(batch)}>, "
         f"slice_sizes = {array(1 if d in indices else n for d, n in enumerate(x.shape))}"
     )
-    return x.graph.emit("gather", [x, concatenate(columns, len(batch))], shape, x.dtype, properties)
+    return x.graph.emit("gather", [x, _index_vectors(indices)], shape, x.dtype, properties)
 
 
 @lowers("embedding")
@@ -215,8 +228,58 @@ def wrapped_indices(x: Value, indices: Sequence[Value | None]) -> dict[int, Valu
     return {dim: i.where(i.compare("GE", 0), i + x.shape[dim]) for dim, i in given.items()}
 
 
+def _position_of(indices: dict[int, Value]) -> int:
+    """NumPy's rule: the indices' dimensions go first, unless the indices are adjacent."""
+    return min(indices) if max(indices) - min(indices) + 1 == len(indices) else 0
+
+
 @lowers("index.Tensor", "_unsafe_index.Tensor")
 def _index(_: Call, x: Value, indices: Sequence[Value | None]) -> Value:
     given = wrapped_indices(x, indices)
-    adjacent = max(given) - min(given) + 1 == len(given)
-    return take(x, given, min(given) if adjacent else 0)
+    return take(x, given, _position_of(given))
+
+
+def put(x: Value, indices: dict[int, Value], position: int, values: Value, combiner: str) -> Value:
+    """The inverse of `take`. An index out of range is dropped, as on a TPU."""
+    batch = broadcast_shape(*indices.values())
+    kept = [extent for dim, extent in enumerate(x.shape) if dim not in indices]
+    shape = (*kept[:position], *batch, *kept[position:])
+    window_dims = [dim for dim in range(len(shape)) if not position <= dim < position + len(batch)]
+    properties = (
+        f"scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {window_dims}, "
+        f"inserted_window_dims = {list(indices)}, scatter_dims_to_operand_dims = {list(indices)}, "
+        f"index_vector_dim = {len(batch)}>"
+    )
+    values = values.to(x.dtype).reshape(values.shape[max(values.rank - len(shape), 0) :])
+    operands = [x, _index_vectors(indices), values.broadcast(shape)]
+    region = combiner_region(combiner, x.dtype)
+    return x.graph.emit("scatter", operands, x.shape, x.dtype, properties, region)
+
+
+@lowers("index_put", "_unsafe_index_put")
+def _index_put(
+    _: Call, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False
+) -> Value:
+    mask = indices[0]
+    if len(indices) == 1 and mask and mask.dtype == torch.bool and math.prod(values.shape) == 1:
+        value = x.like(values.reshape(()))
+        chosen = mask.broadcast(x.shape, range(mask.rank))
+        return (x + value if accumulate else value).where(chosen, x)
+    given = wrapped_indices(x, indices)
+    return put(x, given, _position_of(given), values, "add" if accumulate else "replace")
+
+
+@lowers("index_copy")
+def _index_copy(_: Call, x: Value, dim: int, index: Value, source: Value) -> Value:
+    x, dim = x.reshape(x.shape or (1,)), x.axis(dim)
+    return put(x, {dim: index.reshape(index.shape or (1,))}, dim, source, "replace")
+
+
+@lowers("scatter.src", "scatter.value")
+def _scatter(call: Call, x: Value, dim: int, index: Value, src: Value | Scalar) -> Value:
+    x, index = x.reshape(x.shape or (1,)), index.reshape(index.shape or (1,))
+    values = x.like(src)
+    for axis, extent in enumerate(index.shape[: values.rank]):
+        values = values.slice(axis, 0, extent)
+    others = {d: call.graph.iota(index.shape, d) for d in range(x.rank)}
+    return put(x, others | {x.axis(dim): index}, 0, values, "replace")

@@ -1,0 +1,166 @@
+#include "compiler/dialects/Kernel.h"
+#include "compiler/front/StablehloLowering.h"
+#include "compiler/graph/StridedLayout.h"
+
+namespace tpuc {
+namespace {
+
+/// A scatter's updates as a list of slices, each of which lies either wholly
+/// within the operand or wholly outside it. Two slices are equal or disjoint.
+struct SliceList {
+  /// The dimensions of the updates that count slices, then those within one.
+  Shape order;
+  Shape counts;
+  Shape sliceShape, sliceStrides;
+  /// The counting loop that runs along each dimension of the indices and of the
+  /// operand, or -1.
+  Shape indexLoops, operandLoops;
+
+  static SliceList of(stablehlo::RecordAttr numbers, ArrayRef<int64_t> operand,
+                      ArrayRef<int64_t> updates) {
+    ArrayRef<int64_t> windowDims = numbers.list("update_window_dims");
+    ArrayRef<int64_t> batchingDims = numbers.list("input_batching_dims");
+    SliceList list;
+    auto count = [&](int64_t dim) {
+      list.order.push_back(dim);
+      list.counts.push_back(updates[dim]);
+      return std::ssize(list.counts) - 1;
+    };
+    for (int64_t dim = 0; dim < std::ssize(updates); ++dim)
+      if (!llvm::is_contained(windowDims, dim))
+        list.indexLoops.push_back(count(dim));
+    list.indexLoops.insert(
+        list.indexLoops.begin() + numbers.number("index_vector_dim"), -1);
+    list.operandLoops.assign(operand.size(), -1);
+    for (auto [dim, indexDim] :
+         llvm::zip(batchingDims, numbers.list("scatter_indices_batching_dims")))
+      list.operandLoops[dim] = list.indexLoops[indexDim];
+
+    Shape withinSlice;
+    for (auto [dim, stride] :
+         llvm::enumerate(StridedLayout::rowMajor(operand).strides)) {
+      if (llvm::is_contained(batchingDims, dim) ||
+          llvm::is_contained(numbers.list("inserted_window_dims"), dim))
+        continue;
+      int64_t windowDim = windowDims.consume_front();
+      if (llvm::is_contained(numbers.list("scatter_dims_to_operand_dims"),
+                             dim)) {
+        list.operandLoops[dim] = count(windowDim);
+        continue;
+      }
+      withinSlice.push_back(windowDim);
+      list.sliceShape.push_back(updates[windowDim]);
+      list.sliceStrides.push_back(stride);
+    }
+    llvm::append_range(list.order, withinSlice);
+    return list;
+  }
+
+  bool fits(ArrayRef<int64_t> operand, ArrayRef<int64_t> indices) const {
+    for (auto [loop, extent] : llvm::zip(indexLoops, indices))
+      if (loop >= 0 && counts[loop] != extent)
+        return false;
+    int64_t reach = 0;
+    for (auto [size, stride] : llvm::zip(sliceShape, sliceStrides))
+      reach += (size - 1) * stride;
+    return productOf(operand) == 0 || reach < productOf(operand);
+  }
+};
+
+} // namespace
+
+StablehloLowering::Results
+StablehloLowering::lower(stablehlo::ScatterOp scatter) {
+  stablehlo::RecordAttr numbers = scatter.getScatterDimensionNumbers();
+  if (scatter.getInputs().empty() || scatter.getNumOperands() % 2 == 0 ||
+      !llvm::all_equal(llvm::map_range(scatter.getInputs(), shapeOf)) ||
+      !llvm::all_equal(llvm::map_range(scatter.getUpdates(), shapeOf)))
+    return invalid("list of operands");
+  ArrayRef<int64_t> shape = shapeOf(scatter.getInputs().front());
+  ArrayRef<int64_t> updateShape = shapeOf(scatter.getUpdates().front());
+  ArrayRef<int64_t> windowDims = numbers.list("update_window_dims");
+  ArrayRef<int64_t> indexedDims = numbers.list("scatter_dims_to_operand_dims");
+  ArrayRef<int64_t> indexBatchingDims =
+      numbers.list("scatter_indices_batching_dims");
+  int64_t vectorDim = numbers.number("index_vector_dim");
+  Shape indexShape(shapeOf(scatter.getScatterIndices()));
+  if (vectorDim == std::ssize(indexShape))
+    indexShape.push_back(1);
+  Shape dropped(numbers.list("input_batching_dims"));
+  size_t batchRank = dropped.size();
+  llvm::append_range(dropped, numbers.list("inserted_window_dims"));
+  if (!areDimensions(dropped, shape.size()) ||
+      !areDimensions(indexedDims, shape.size()) ||
+      !areDimensions(vectorDim, indexShape.size()) ||
+      !areDimensions(indexBatchingDims, indexShape.size()) ||
+      !areDimensions(windowDims, updateShape.size()) ||
+      llvm::is_contained(indexBatchingDims, vectorDim) ||
+      indexBatchingDims.size() != batchRank ||
+      indexShape[vectorDim] != std::ssize(indexedDims) ||
+      windowDims.size() + dropped.size() != shape.size() ||
+      windowDims.size() + indexShape.size() - 1 != updateShape.size())
+    return invalid("set of dimension numbers");
+  SliceList list = SliceList::of(numbers, shape, updateShape);
+  if (!list.fits(shape, indexShape))
+    return invalid("shape of updates");
+  SmallVector<Value> results = llvm::map_to_vector(
+      scatter.getInputs(), [&](Value input) { return operand(input); });
+  if (productOf(updateShape) == 0 || productOf(shape) == 0)
+    return results;
+
+  GenericBuilder generic(builder, location, list.counts);
+  Value indices = reshaped(operand(scatter.getScatterIndices()), indexShape);
+  for (size_t component = 0; component < indexedDims.size(); ++component)
+    generic.addInput(
+        indices,
+        generic.mapOf(llvm::map_to_vector(list.indexLoops, [&](int64_t loop) {
+          return loop < 0 ? builder.getAffineConstantExpr(component)
+                          : builder.getAffineDimExpr(loop);
+        })));
+  generic.addFreshOutput(builder.getI64Type(), generic.identity());
+  auto offsetOf = [&](OpBuilder &inner, ValueRange starts, ValueRange) {
+    Scalars s(inner, location);
+    auto position = llvm::map_to_vector(list.operandLoops, [&](int64_t loop) {
+      return loop < 0 ? s.index(0)
+                      : linalg::IndexOp::create(inner, location, loop);
+    });
+    Value inside = s.boolean(true);
+    for (auto [start, dim] : llvm::zip(starts, indexedDims)) {
+      Value first =
+          hasUnsignedElements(scatter.getScatterIndices())
+              ? clampedStart(s, start, scatter.getScatterIndices(), shape[dim])
+              : s.make<arith::IndexCastOp>(inner.getIndexType(), start);
+      position[dim] = s.add(first, position[dim]);
+      inside = s.both(s.make<arith::CmpIOp>(arith::CmpIPredicate::ult,
+                                            position[dim], s.index(shape[dim])),
+                      inside);
+    }
+    Value offset = s.index(0);
+    for (auto [index, stride] :
+         llvm::zip(position, StridedLayout::rowMajor(shape).strides))
+      offset = s.add(s.mul(index, stride), offset);
+    return SmallVector<Value>{s.make<arith::IndexCastOp>(
+        inner.getI64Type(), s.select(inside, offset, s.index(-1)))};
+  };
+  Shape slicesShape = {productOf(list.counts)};
+  Value offsets = reshaped(generic.build(offsetOf).getResult(0), slicesShape);
+  llvm::append_range(slicesShape, list.sliceShape);
+
+  Block &body = scatter.getBody().front();
+  if (body.empty() || body.getNumArguments() != 2 * results.size() ||
+      !llvm::equal(body.back().getOperands(),
+                   body.getArguments().drop_front(results.size())))
+    return emitError(location, "unsupported operation 'stablehlo.scatter' "
+                               "that combines its updates with the operand");
+  for (auto [result, update] : llvm::zip(results, scatter.getUpdates())) {
+    if (getElementTypeOrSelf(operand(update)) != getElementTypeOrSelf(result))
+      return invalid("type of updates");
+    result = kernel::ScatterOp::create(
+        builder, location, result.getType(),
+        reshaped(transposed(operand(update), list.order), slicesShape), result,
+        offsets, list.sliceStrides);
+  }
+  return results;
+}
+
+} // namespace tpuc

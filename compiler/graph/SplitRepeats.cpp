@@ -1,0 +1,113 @@
+#include "compiler/Passes.h"
+#include "compiler/Scalars.h"
+#include "compiler/graph/Access.h"
+#include "compiler/graph/GenericBuilder.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_SPLITREPEATS
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+struct Split {
+  unsigned loop;
+  int64_t innerExtent;
+};
+
+/// Where one of the input's dimensions steps over the edge of a broadcast.
+std::optional<Split> findSplit(linalg::GenericOp generic, OpOperand &input) {
+  View view = View::of(input.get());
+  if (!view.base.getDefiningOp<kernel::ViewOp>())
+    return std::nullopt;
+  StridedLayout source = View::of(view.base).layout;
+  Shape edges;
+  for (auto [size, stride, weight] : llvm::zip(
+           source.shape, source.strides, computeSuffixProduct(source.shape)))
+    if (size > 1 && stride == 0)
+      edges.append({weight, weight * size});
+
+  AffineMap map = generic.getMatchingIndexingMap(&input);
+  for (auto [dim, size, stride] :
+       llvm::enumerate(view.layout.shape, view.layout.strides))
+    for (int64_t edge : edges)
+      if (stride > 0 && edge > stride && edge < stride * size &&
+          edge % stride == 0 && size % (edge / stride) == 0)
+        return Split{map.getDimPosition(dim), edge / stride};
+  return std::nullopt;
+}
+
+linalg::GenericOp splitLoop(linalg::GenericOp generic, Split split) {
+  OpBuilder builder(generic);
+  Location location = generic.getLoc();
+  Shape extents(generic.getStaticLoopRanges());
+  extents[split.loop] /= split.innerExtent;
+  extents.insert(extents.begin() + split.loop + 1, split.innerExtent);
+  auto renumbered = [&](unsigned loop) { return loop + (loop > split.loop); };
+
+  GenericBuilder rebuilt(builder, location, extents);
+  DenseMap<unsigned, size_t> positions;
+  for (OpOperand &operand : generic->getOpOperands()) {
+    AffineMap old = generic.getMatchingIndexingMap(&operand);
+    Shape loops;
+    for (unsigned dim = 0; dim < old.getNumResults(); ++dim) {
+      loops.push_back(renumbered(old.getDimPosition(dim)));
+      if (loops.back() == split.loop)
+        loops.push_back(split.loop + 1);
+    }
+    AffineMap map = rebuilt.mapOfLoops(loops);
+    Value tensor = createReshape(builder, location, operand.get(),
+                                 applyPermutationMap<int64_t>(map, extents));
+    if (generic.isDpsInit(&operand))
+      rebuilt.addOutput(tensor, map);
+    else
+      positions[operand.getOperandNumber()] = rebuilt.addInput(tensor, map);
+  }
+  linalg::GenericOp result = rebuilt.build(
+      [&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
+        SmallVector<Value> arguments;
+        for (unsigned input = 0; input < positions.size(); ++input)
+          arguments.push_back(inputs[positions[input]]);
+        llvm::append_range(arguments, outputs);
+        return cloneBody(inner, generic, arguments, [&](unsigned loop) {
+          Scalars s(inner, location);
+          Value index = s.make<linalg::IndexOp>(renumbered(loop));
+          return loop != split.loop ? index
+                                    : s.add(s.mul(index, split.innerExtent),
+                                            s.make<linalg::IndexOp>(loop + 1));
+        });
+      });
+  copyMarks(generic, result);
+  for (auto [before, after] :
+       llvm::zip(generic.getResults(), result.getResults()))
+    before.replaceAllUsesWith(
+        createReshape(builder, location, after, shapeOf(before)));
+  generic.erase();
+  return result;
+}
+
+linalg::GenericOp splitOnce(linalg::GenericOp generic) {
+  for (OpOperand *input : usedInputsOf(generic))
+    if (std::optional<Split> split = findSplit(generic, *input))
+      return splitLoop(generic, *split);
+  return {};
+}
+
+struct SplitRepeats : impl::SplitRepeatsBase<SplitRepeats> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    if (!entry)
+      return signalPassFailure();
+    for (auto generic : llvm::to_vector(entry.getOps<linalg::GenericOp>())) {
+      if (!llvm::all_of(generic.getIndexingMapsArray(), [](AffineMap map) {
+            return map.isProjectedPermutation();
+          }))
+        continue;
+      while (generic)
+        generic = splitOnce(generic);
+    }
+    eraseDeadOps(entry.front());
+  }
+};
+
+} // namespace
+} // namespace tpuc

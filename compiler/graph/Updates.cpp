@@ -1,0 +1,100 @@
+#include "compiler/graph/Updates.h"
+
+#include "compiler/Scalars.h"
+#include "compiler/dialects/Kernel.h"
+#include "compiler/graph/Access.h"
+#include "compiler/graph/GenericBuilder.h"
+
+namespace tpuc {
+
+static bool isViewOf(Value part, Value whole, const StridedLayout &layout) {
+  View view = View::of(part), outer = View::of(whole);
+  std::optional<StridedLayout> expected = layout.over(outer.layout);
+  std::optional<StridedLayout> actual =
+      StridedLayout::rowMajor(layout.shape).over(view.layout);
+  return view.base == outer.base && expected && actual &&
+         expected->offset == actual->offset &&
+         expected->strides == actual->strides;
+}
+
+/// The scatter, aimed at the tensor in which its destination starts at `start`.
+static Value scatterInto(OpBuilder &builder, kernel::ScatterOp scatter,
+                         Value dest, int64_t start) {
+  Location location = scatter.getLoc();
+  Value offsets = createMap(
+      builder, location, shapeOf(scatter.getOffsets()), builder.getI64Type(),
+      scatter.getOffsets(), [&](OpBuilder &inner, ValueRange offset) {
+        Scalars s(inner, location);
+        return s.select(s.less(offset[0], s.integerLike(offset[0], 0)),
+                        offset[0], s.add(offset[0], start));
+      });
+  return kernel::ScatterOp::create(builder, location, dest.getType(),
+                                   scatter.getSlices(), dest, offsets,
+                                   scatter.getStrides());
+}
+
+Value createUpdate(OpBuilder &builder, Location location, Value value,
+                   Value dest, const StridedLayout &layout) {
+  int64_t elements = productOf(shapeOf(value));
+  if (layout.isWhole(productOf(shapeOf(dest))))
+    return createReshape(builder, location, value, shapeOf(dest));
+
+  View changed = View::of(value);
+  bool isReshape = changed.layout.isWhole(productOf(shapeOf(changed.base)));
+  Operation *inner = isReshape ? changed.base.getDefiningOp() : nullptr;
+  if (auto update = dyn_cast_or_null<kernel::UpdateOp>(inner);
+      update && isViewOf(update.getDest(), dest, layout)) {
+    StridedLayout part = {update.getOffsetAttr().getInt(),
+                          Shape(shapeOf(update.getValue())),
+                          Shape(update.getStrides())};
+    if (std::optional<StridedLayout> composed = part.over(layout))
+      return createUpdate(builder, location, update.getValue(), dest,
+                          *composed);
+  }
+  if (auto scatter = dyn_cast_or_null<kernel::ScatterOp>(inner);
+      scatter && isViewOf(scatter.getDest(), dest, layout) &&
+      StridedLayout{0, layout.shape, layout.strides}.isWhole(elements))
+    return scatterInto(builder, scatter, dest, layout.offset);
+  return kernel::UpdateOp::create(builder, location, dest.getType(), value,
+                                  dest, layout.offset, layout.strides);
+}
+
+bool isDonated(Value base) {
+  auto argument = dyn_cast<BlockArgument>(base);
+  return argument && cast<func::FuncOp>(argument.getOwner()->getParentOp())
+                         .getArgAttr(argument.getArgNumber(), attr::donated);
+}
+
+bool overwrites(OpOperand &use) {
+  return llvm::TypeSwitch<Operation *, bool>(use.getOwner())
+      .Case<kernel::UpdateOp, kernel::ScatterOp>(
+          [&](auto op) { return &op.getDestMutable() == &use; })
+      .Case([&](linalg::GenericOp generic) {
+        return generic.isDpsInit(&use) && !isRegular(generic);
+      })
+      .Default(false);
+}
+
+Operation *findOverwriter(linalg::GenericOp reader) {
+  Operation *first = nullptr;
+  for (OpOperand &operand : reader->getOpOperands()) {
+    std::optional<Access> access =
+        isUsed(reader, operand) ? Access::of(operand) : std::nullopt;
+    if (!access)
+      continue;
+    forEachUse(access->base, [&](OpOperand &use) {
+      if (!overwrites(use))
+        return;
+      // An update is written by the kernel that computes its value.
+      Operation *writer = use.getOwner();
+      if (auto update = dyn_cast<kernel::UpdateOp>(writer))
+        if (auto value = update.getValue().getDefiningOp<linalg::GenericOp>())
+          writer = value;
+      if (!first || writer->isBeforeInBlock(first))
+        first = writer;
+    });
+  }
+  return first;
+}
+
+} // namespace tpuc

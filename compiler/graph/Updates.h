@@ -1,0 +1,24 @@
+#pragma once
+
+/// Ops that write into a tensor where it lies: updates, scatters, and irregular
+/// generics.
+
+#include "compiler/graph/StridedLayout.h"
+
+namespace tpuc {
+
+/// `dest` with the view `layout` of it replaced by `value`. A value that is
+/// itself that view with a part replaced is written straight into `dest`.
+Value createUpdate(OpBuilder &builder, Location location, Value value,
+                   Value dest, const StridedLayout &layout);
+
+bool isDonated(Value base);
+
+/// Whether `use` is the destination of such an op.
+bool overwrites(OpOperand &use);
+
+/// The first op that overwrites a tensor which `reader` reads, or null. Reads
+/// must not be moved past it.
+Operation *findOverwriter(linalg::GenericOp reader);
+
+} // namespace tpuc

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compiler/Compiler.h"
+#include "compiler/Machine.h"
+
+namespace tpuc {
+
+/// Describes each group of the entry, once `choose-blocks` has run.
+std::vector<KernelChoice> describeChoices(const Target &target,
+                                          func::FuncOp entry);
+
+} // namespace tpuc

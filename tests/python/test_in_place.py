@@ -1,0 +1,129 @@
+"""Caches are updated where they lie, and what was there before is still read rightly."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+import transformers
+from support import TARGETS, assert_close, simulate, stablehlo
+from torch_support import Function, relative_error
+
+import tpusim
+
+
+def assign(cache, row, at):
+    cache[:, at] = row
+
+
+def copy(cache, row, at):
+    cache.index_copy_(1, at, row)
+
+
+def assign_static(cache, row, _):
+    cache[:, 7:8] = row
+
+
+def assign_part(cache, row, _):
+    cache[:2, 7:8] = row[:2]
+
+
+def assign_in_layer(cache, row, at):
+    cache[1][at] = row[1]
+
+
+@pytest.mark.parametrize("write", [assign, copy, assign_static, assign_part, assign_in_layer])
+def test_only_the_new_rows_are_written(write):
+    def step(cache, row, at):
+        write(cache, row, at)
+        return cache.sum(1)
+
+    args = [torch.randn(3, 500, 64), torch.randn(3, 1, 64), torch.tensor([11])]
+    cache = args[0].clone()
+    result = simulate(torch.export.export(Function(step), (cache.clone(), *args[1:])), args)
+    assert torch.equal(args[0], cache)
+    expected = step(cache, *args[1:])
+    assert_close([out.numpy() for out in result.outputs], [expected, cache])
+    assert result.counters["hbm"]["write_bytes"] <= 2 * args[1].nbytes
+    assert result.counters["hbm"]["peak_bytes"] < 1.05 * cache.nbytes
+
+
+def update(cache, row, at):
+    return jax.lax.dynamic_update_slice(cache, row, (at, at * 0))
+
+
+def donated(function, *args):
+    return stablehlo(function, *args, donate_argnums=0)
+
+
+def jax_inputs():
+    random = np.random.default_rng(0)
+    return [random.normal(size=(n, 40)).astype(np.float32) for n in (300, 2)] + [np.int32(9)]
+
+
+def test_jax_donation_survives_the_file_and_the_assembler(tmp_path):
+    args = jax_inputs()
+    program = tpusim.compile(donated(update, *args))
+    program.save(tmp_path / "p.tpux")
+    (tmp_path / "p.s").write_text(program.disassemble())
+    for again in (tpusim.load(tmp_path / "p.tpux"), tpusim.compile(tmp_path / "p.s")):
+        result = again.run(*args)
+        assert_close(result.outputs, [update(*args)])
+        assert result.counters["hbm"]["write_bytes"] == args[1].nbytes
+
+
+HAZARDS = {
+    "read before": lambda c, r, i: (lambda old: (new := update(c, r, i), old * new))(c + 1),
+    "read after": lambda c, r, i: (new := update(c, r, i), new - c),
+    "reduced before": lambda c, r, i: (
+        lambda old: (new := c.at[3:5].set(r), new.sum(0) - old + i)
+    )(c.sum(0)),
+    "shifted onto itself": lambda c, r, i: (jax.lax.dynamic_update_slice(c, c[:-1] + 1, (1, 0)),),
+    "updated twice": lambda c, r, i: (update(c, r, i), update(c, -r, i + 1)),
+    "returned and updated": lambda c, r, i: (c, update(c, r, i)),
+    "not returned": lambda c, r, i: (jnp.tanh(update(c, r, i)),),
+    "out of range": lambda c, r, i: (c.at[jnp.stack([i, i + 1000])].set(r),),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("options", TARGETS[:3])
+@pytest.mark.parametrize("name", HAZARDS)
+def test_old_values_are_read_before_they_are_lost(name, options):
+    args = jax_inputs()
+
+    def function(c, r, i):
+        return (*HAZARDS[name](c, r, i), r * i)
+
+    expected = function(*map(jnp.asarray, args))
+    assert_close(simulate(donated(function, *args), args, **options).outputs, expected)
+
+
+def test_only_an_input_of_its_size_can_be_overwritten(tmp_path):
+    (tmp_path / "p.s").write_text(".input a f32[4]\n.output b f32[8] overwrites a\nhalt\n")
+    with pytest.raises(tpusim.BadInput, match="'b' can overwrite only"):
+        tpusim.compile(tmp_path / "p.s")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_llama_decodes_through_its_static_cache():
+    config = transformers.LlamaConfig(
+        hidden_size=64, intermediate_size=96, num_hidden_layers=2, num_attention_heads=4,
+        num_key_value_heads=2, vocab_size=100,
+    )  # fmt: skip
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    tokens = torch.tensor([[5, 17, 3]])
+    expected = model(tokens).logits
+    model.generation_config.cache_implementation = "static"
+    step = transformers.TorchExportableModuleWithStaticCache(model, 1, 512, device="cpu")
+    named = {"input_ids": tokens[:, :1], "cache_position": torch.tensor([0])}
+    program = tpusim.compile(step, kwargs=named, matmul_precision="highest")
+
+    state = {}
+    for at in range(3):
+        result = program.run(tokens[:, at : at + 1], torch.tensor([at]), **state)
+        assert relative_error(result.outputs[0][:, 0], expected[:, at]) < 1e-5
+        state = {
+            spec.name.removesuffix(".new"): value
+            for spec, value in zip(program.outputs[1:], result.outputs[1:], strict=True)
+        }
+    assert result.counters["hbm"]["write_bytes"] < step.key_cache_0.nbytes / 10

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/Compiler.h"
+
+namespace tpusim {
+
+/// The argument of `--blocks` that asks for a kernel's block sizes.
+std::string pinOf(const tpuc::KernelChoice &choice);
+
+/// What `--report` prints: each kernel in the order of the program.
+std::string describeKernels(const Executable &executable,
+                            const std::vector<tpuc::KernelChoice> &choices);
+
+} // namespace tpusim
