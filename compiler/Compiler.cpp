@@ -145,6 +145,8 @@ private:
                                          printTargetBriefly(options.target)));
     (*module)->setAttr(attr::passes,
                        builder.getI64IntegerAttr(options.matmulPasses));
+    if (options.followsXla)
+      (*module)->setAttr(attr::xlaSchedule, builder.getUnitAttr());
     // A few temporaries are live at once, beside the kernels' blocks.
     const Target &target = options.target;
     if (options.vmemResidency && target.cores == 1)

@@ -15,6 +15,8 @@ struct Options {
   tpusim::Target target;
   /// MXU passes for a product of f32 values: 1, 3 or 6.
   int matmulPasses = 1;
+  /// Makes the choices that XLA does, rather than the fastest.
+  bool followsXla = false;
   bool fusion = true;
   bool blockwiseAttention = true;
   bool vmemResidency = true;

@@ -26,6 +26,8 @@ constexpr StringLiteral target = "tpu.target";
 constexpr StringLiteral passes = "tpu.passes";
 /// On the module: the size up to which a temporary is likely to stay in VMEM.
 constexpr StringLiteral residentBytes = "tpu.resident_bytes";
+/// On the module, for `--schedule xla`.
+constexpr StringLiteral xlaSchedule = "tpu.xla_schedule";
 /// On a contraction that belongs on the MXU. Products and sums that fusion
 /// brings together lack it, and so keep their precision.
 constexpr StringLiteral matrix = "tpu.matrix";
@@ -51,6 +53,8 @@ constexpr StringLiteral atLoad = "tpu.at_load";
 constexpr StringLiteral parallelDims = "kernel.parallel_dims";
 /// On a call: the least that its MXUs will take.
 constexpr StringLiteral matrixCycles = "kernel.matrix_cycles";
+/// On a call: it multiplies matrices, rather than a matrix and a vector.
+constexpr StringLiteral multipliesMatrices = "kernel.multiplies_matrices";
 /// On a lowered kernel.
 constexpr StringLiteral tier = "tpu.tier";
 constexpr StringLiteral reason = "tpu.reason";

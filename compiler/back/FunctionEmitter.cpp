@@ -53,18 +53,17 @@ LogicalResult FunctionEmitter::emitBlock(Block &block) {
 /// A kernel's cycles run from the end of the kernel before it, and of the wait
 /// for what was prefetched during that one.
 void FunctionEmitter::markKernel(Operation *op) {
-  auto endsKernel = [](Operation *step) {
-    return isa<func::CallOp, tpu::WaitOp>(step);
-  };
-  Operation *previous = op->getPrevNode();
-  if (!isEntry(function) || isa<tpu::WaitOp>(op) ||
-      (previous && !endsKernel(previous)))
+  if (isa<func::CallOp>(op) && std::exchange(isMarked, false))
     return;
-  while (op && !isa<func::CallOp>(op))
-    op = op->getNextNode();
-  if (op)
+  if (!isEntry(function) || isMarked || isa<tpu::WaitOp>(op))
+    return;
+  Operation *call = op;
+  while (call && !isa<func::CallOp>(call))
+    call = call->getNextNode();
+  if (call)
     code.push_back(
-        start(Opcode::Kernel).add(immediate(emission.labelOfCall.at(op))));
+        start(Opcode::Kernel).add(immediate(emission.labelOfCall.at(call))));
+  isMarked = call != op;
 }
 
 LogicalResult FunctionEmitter::emitOp(Operation *op) {

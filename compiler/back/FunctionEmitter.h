@@ -72,6 +72,7 @@ private:
   func::FuncOp function;
   ScalarRegisters registers;
   DenseMap<Value, int64_t> vectorRegisters;
+  bool isMarked = false; ///< Whether the next call has its label already.
   int64_t nextStaging = ScalarRegisters::slotRegisters;
 };
 

@@ -1,6 +1,8 @@
 #include "compiler/back/Placement.h"
 
+#include "compiler/Schedule.h"
 #include "compiler/back/Arena.h"
+#include "compiler/graph/Updates.h"
 
 namespace tpuc {
 
@@ -47,6 +49,9 @@ public:
   }
 
   Placement run() && {
+    if (!placement.steps.empty() &&
+        Schedule::of(placement.steps[0].call).preloadsOperand)
+      preload();
     for (Placement::Step &step : placement.steps) {
       llvm::SmallSetVector<Value, 8> tensors;
       tensors.insert_range(llvm::map_range(step.call.getOperands(), storageOf));
@@ -98,33 +103,61 @@ private:
     kernel::CallOp call = step.call;
     auto matrixCycles = call->getAttrOfType<IntegerAttr>(attr::matrixCycles);
     double bytes =
-        target.hbmBytesPerCycle() *
+        target.sustainedHbmBytesPerCycle() *
         static_cast<double>(matrixCycles ? matrixCycles.getInt() : 0);
     for (Value tensor : llvm::map_range(call.getOperands(), storageOf))
       if (placement.temporaries.lookup(tensor).space == Space::Hbm &&
           !step.prefetched.contains(tensor))
         bytes -= static_cast<double>(byteSizeOf(tensor));
-    return std::max(bytes, 0.0) + target.hbmBytesPerCycle() *
+    return std::max(bytes, 0.0) + target.sustainedHbmBytesPerCycle() *
                                       target.cyclesOfNs(target.hbm.latencyNs) /
                                       2;
+  }
+
+  /// Whether a call's input has its values before the program starts, and is
+  /// read whole and by blocks.
+  bool canFetchEarly(kernel::CallOp call, size_t number) const {
+    Value input = call.getInputs()[number], tensor = storageOf(input);
+    auto producer = input.getDefiningOp<kernel::CallOp>();
+    bool isReady = isa<BlockArgument>(input) ||
+                   input.getDefiningOp<arith::ConstantOp>() ||
+                   (producer && producer->hasAttr(attr::atLoad));
+    return isReady && !keptInHbm.contains(tensor) &&
+           !placement.temporaries.contains(tensor) &&
+           productOf(kernelOf(call).getBlock(number).getSizes()) ==
+               productOf(shapeOf(tensor));
+  }
+
+  /// Takes the largest operand of a product that fits beside a kernel's whole
+  /// budget, and the first of equals.
+  void preload() {
+    Value largest;
+    for (Placement::Step &step : placement.steps) {
+      if (!step.call->hasAttr(attr::multipliesMatrices))
+        continue;
+      for (auto [i, input] : llvm::enumerate(step.call.getInputs()))
+        if (canFetchEarly(step.call, i) && !isDonated(input) &&
+            byteSizeOf(input) <=
+                target.vmemBytes() - target.kernelBudgetBytes() &&
+            (!largest || byteSizeOf(input) > byteSizeOf(largest)))
+          largest = storageOf(input);
+    }
+    if (std::optional<int64_t> address =
+            largest ? vmem.allocate(allocatedBytesOf(largest)) : std::nullopt) {
+      placement.preloaded = largest;
+      placement.temporaries[largest] = {Space::Vmem, *address};
+    }
   }
 
   /// Takes the next step's weights and inputs that it reads whole, as far as
   /// the current step hides them.
   void prefetch(const Placement::Step &current, Placement::Step &next) {
     double spare = spareHbmBytes(current);
-    kernel::FuncOp function = kernelOf(next.call);
     for (auto [i, input] : llvm::enumerate(next.call.getInputs())) {
       Value tensor = storageOf(input);
-      kernel::BlockAttr block = function.getBlock(i);
       auto bytes = static_cast<double>(byteSizeOf(tensor));
-      auto producer = input.getDefiningOp<kernel::CallOp>();
-      bool isReady = isa<BlockArgument>(input) ||
-                     input.getDefiningOp<arith::ConstantOp>() ||
-                     (producer && producer->hasAttr(attr::atLoad));
-      if (!isReady || keptInHbm.contains(tensor) || bytes > spare ||
-          next.prefetched.contains(tensor) ||
-          productOf(block.getSizes()) != productOf(shapeOf(tensor)))
+      if (!canFetchEarly(next.call, i) || bytes > spare ||
+          next.prefetched.contains(tensor))
         continue;
       if (std::optional<int64_t> address =
               vmem.allocate(allocatedBytesOf(tensor))) {

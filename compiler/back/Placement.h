@@ -26,6 +26,8 @@ struct Placement {
   };
 
   DenseMap<Value, Place> temporaries;
+  /// An input that is copied to its place among the temporaries first, or null.
+  Value preloaded;
   SmallVector<Step> steps;
   int64_t scratchBytes = 0;
 

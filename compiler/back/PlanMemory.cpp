@@ -103,21 +103,31 @@ private:
     OpBuilder body = OpBuilder::atBlockBegin(function.addEntryBlock());
     for (const Placement::Step &step : placement.steps) {
       Scalars s(body, step.call->getLoc());
+      if (Value tensor = placement.preloaded;
+          tensor && &step == &placement.steps.front()) {
+        fetch(s, tensor, placement.temporaries.lookup(tensor).offset);
+        tpu::WaitOp::create(body, s.location, prefetchSemaphore(target),
+                            s.index(1));
+      }
       llvm::MapVector<Value, int64_t> fetched;
       if (&step != &placement.steps.back())
         fetched = (&step + 1)->prefetched;
       for (auto [tensor, address] : fetched)
-        tpu::DmaOp::create(body, s.location, ElementType::U8, Space::Vmem,
-                           s.index(address), Shape{1}, Space::Hbm,
-                           addressOf(s, buffers[tensor]), Shape{1},
-                           s.index(byteSizeOf(tensor)),
-                           prefetchSemaphore(target), {}, {}, 0, nullptr);
+        fetch(s, tensor, address);
       Value count = s.index(std::ssize(fetched));
       launch(s, step, placement);
       if (!fetched.empty())
         tpu::WaitOp::create(body, s.location, prefetchSemaphore(target), count);
     }
     func::ReturnOp::create(body, entry.getLoc());
+  }
+
+  void fetch(const Scalars &s, Value tensor, int64_t address) {
+    tpu::DmaOp::create(s.builder, s.location, ElementType::U8, Space::Vmem,
+                       s.index(address), Shape{1}, Space::Hbm,
+                       addressOf(s, buffers[tensor]), Shape{1},
+                       s.index(byteSizeOf(tensor)), prefetchSemaphore(target),
+                       {}, {}, 0, nullptr);
   }
 
   static Value addressOf(const Scalars &s, StringAttr buffer) {

@@ -339,17 +339,18 @@ LogicalResult selectArithmetic(Operation *op) {
   return success();
 }
 
-tpusim::UnlistedSlots estimateSlots(Operation *op) {
+tpusim::UnlistedSlots estimateSlots(const Target &target, Operation *op) {
   if (isa<arith::ConstantOp, arith::ExtFOp, arith::TruncFOp>(op) ||
       op->getNumResults() != 1)
     return {};
   ElementType type = elementTypeOf(op->getResult(0).getType());
   std::optional<DirectOp> direct = findDirectOp(op);
-  const tpusim::AluOpInfo &info = infoOf(direct ? direct->alu : AluOp::Mov);
-  bool narrows =
-      direct && direct->flags != DirectOp::Exact && byteSizeOf(type) < 4;
-  return {info.aluSlots * (isWide(type) ? 2 : 1) + (narrows ? 1 : 0),
-          info.eupSlots};
+  AluOp alu = direct ? direct->alu : AluOp::Mov;
+  ElementType held = registerTypeOf(type);
+  int64_t slots = aluSlotsOf(target.vector, {alu, held, held});
+  if (direct && direct->flags != DirectOp::Exact && byteSizeOf(type) < 4)
+    slots += aluSlotsOf(target.vector, {AluOp::Cvt, type, held});
+  return {slots, infoOf(alu).eupSlots};
 }
 
 } // namespace tpuc

@@ -10,6 +10,6 @@ namespace tpuc {
 LogicalResult selectArithmetic(Operation *op);
 
 /// About what `selectArithmetic` would make of an op.
-tpusim::UnlistedSlots estimateSlots(Operation *op);
+tpusim::UnlistedSlots estimateSlots(const Target &target, Operation *op);
 
 } // namespace tpuc

@@ -106,7 +106,7 @@ private:
       if (ordered && stride == 0)
         work.orderedLoops.push_back(static_cast<int64_t>(loop));
     for (Operation &step : *op.getBlock()) {
-      tpusim::UnlistedSlots slots = estimateSlots(&step);
+      tpusim::UnlistedSlots slots = estimateSlots(target, &step);
       work.aluSlots += slots.alu;
       work.eupSlots += slots.eup;
     }

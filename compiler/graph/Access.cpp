@@ -155,6 +155,20 @@ SmallVector<OpOperand *> usedInputsOf(linalg::GenericOp generic) {
       [&](OpOperand *in) { return isUsed(generic, *in); });
 }
 
+int64_t countOps(linalg::GenericOp generic) {
+  return llvm::count_if(
+      generic.getBody()->without_terminator(),
+      [](Operation &op) { return !isa<arith::ConstantOp>(op); });
+}
+
+bool onlyWidens(linalg::GenericOp generic) {
+  SmallVector<OpOperand *> inputs = usedInputsOf(generic);
+  return inputs.size() == 1 && countOps(generic) == 1 &&
+         generic.getNumReductionLoops() == 0 &&
+         elementBytesOf(inputs[0]->get().getType()) <
+             elementBytesOf(generic.getResult(0).getType());
+}
+
 bool isElementwise(linalg::GenericOp generic) {
   return generic.getNumResults() == 1 &&
          generic.getIndexingMapsArray().back().isPermutation() &&

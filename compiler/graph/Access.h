@@ -75,6 +75,9 @@ std::optional<View> viewThroughResult(const StridedLayout &read,
 
 bool isUsed(linalg::GenericOp generic, OpOperand &operand);
 SmallVector<OpOperand *> usedInputsOf(linalg::GenericOp generic);
+/// Constants aside.
+int64_t countOps(linalg::GenericOp generic);
+bool onlyWidens(linalg::GenericOp generic);
 /// Whether it is regular, and has one result, whose initial value is unused.
 bool isElementwise(linalg::GenericOp generic);
 

@@ -255,7 +255,9 @@ private:
   int64_t arrangeFactors(linalg::GenericOp generic,
                          const Contraction &contraction) {
     MatrixRoles roles = MatrixRoles::choose(target, generic, contraction);
-    if (roles.weightsNeedCopy)
+    if (roles.weightsNeedCopy && roles.weightsAreTransposed)
+      relayOut(generic, *roles.weights, {roles.columnLoop, roles.depthLoop});
+    else if (roles.weightsNeedCopy)
       relayOut(generic, *roles.weights,
                {roles.foldedTap, roles.depthLoop, roles.columnLoop});
     if (roles.foldedTap >= 0)

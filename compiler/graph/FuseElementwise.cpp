@@ -14,20 +14,6 @@ constexpr int64_t maxBodyOps = 160;
 /// An iota or a mask of about this size is cheaper to recompute than to load.
 constexpr int64_t maxRecomputedOps = 8;
 
-int64_t countOps(linalg::GenericOp generic) {
-  return llvm::count_if(
-      generic.getBody()->without_terminator(),
-      [](Operation &op) { return !isa<arith::ConstantOp>(op); });
-}
-
-bool onlyWidens(linalg::GenericOp generic) {
-  SmallVector<OpOperand *> inputs = usedInputsOf(generic);
-  return inputs.size() == 1 && countOps(generic) == 1 &&
-         generic.getNumReductionLoops() == 0 &&
-         elementBytesOf(inputs[0]->get().getType()) <
-             elementBytesOf(generic.getResult(0).getType());
-}
-
 /// A widening moves into its readers, so that the narrow tensor is what lies
 /// between kernels.
 bool awaitsReaders(linalg::GenericOp generic) {
@@ -53,15 +39,18 @@ bool isProfitable(linalg::GenericOp producer, linalg::GenericOp consumer) {
   Value result = producer.getResult(0);
   if (usedInputsOf(producer).empty() && countOps(producer) <= maxRecomputedOps)
     return true;
-  if (productOf(consumer.getStaticLoopRanges()) > productOf(shapeOf(result)))
+  int64_t consumed = productOf(consumer.getStaticLoopRanges());
+  if (consumed > productOf(shapeOf(result)))
     return false;
   if (onlyWidens(producer))
     return true;
-  // Only one contraction can share the consumer's kernel. Another's result
-  // should be narrowed before it is stored.
+  // A contraction's result should be narrowed before it is stored, as it must
+  // be for a consumer that reads a part at a time, or has a contraction
+  // already.
   Operation *theirs = findContractionInput(producer);
   Operation *ours = findContractionInput(consumer);
-  if (theirs && ours && theirs != ours && elementBytesOf(result.getType()) < 4)
+  if (theirs && elementBytesOf(result.getType()) < 4 &&
+      (consumed < productOf(shapeOf(result)) || (ours && ours != theirs)))
     return false;
   bool shared = false;
   forEachUse(result, [&](OpOperand &use) {

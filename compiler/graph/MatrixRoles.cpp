@@ -40,7 +40,13 @@ public:
         roles.weightsNeedCopy = depth >= 0 && column >= 0 &&
                                 !isInnermost(*weights, depth) &&
                                 !isInnermost(*weights, column);
+        roles.weightsAreTransposed = isInnermost(*weights, depth);
         keepIfBest(roles, *weights, *rows);
+        if (!roles.weightsAreTransposed && extentOf(depth) > target.mxu.size) {
+          roles.weightsNeedCopy = roles.weightsAreTransposed = true;
+          keepIfBest(roles, *weights, *rows);
+        }
+        roles.weightsAreTransposed = false;
         roles.foldedTap = findFoldableTap(depth, *weights, *rows);
         roles.rowsNeedCopy = roles.weightsNeedCopy = true;
         if (roles.foldedTap >= 0)
@@ -80,21 +86,26 @@ private:
                   const Access &rows) {
     const Target::Mxu &mxu = target.mxu;
     int64_t depth = extentOf(roles.depthLoop) * extentOf(roles.foldedTap);
-    int64_t tiles = ceilDiv(depth, mxu.size) *
-                    ceilDiv(extentOf(roles.columnLoop), mxu.size);
+    int64_t columns = extentOf(roles.columnLoop);
+    int64_t steps = ceilDiv(depth, mxu.size),
+            tiles = ceilDiv(columns, mxu.size);
     int64_t rowCount = 1;
     for (int64_t loop = 0; loop < std::ssize(extents); ++loop) {
       if (loop == roles.depthLoop || loop == roles.columnLoop ||
           loop == roles.foldedTap)
         continue;
-      bool streams = resultMap.isFunctionOfDim(loop) && !weights.uses(loop);
-      (streams ? rowCount : tiles) *= extents[loop];
+      (!resultMap.isFunctionOfDim(loop) ? steps
+       : weights.uses(loop)             ? tiles
+                                        : rowCount) *= extents[loop];
     }
-    double cycles =
-        static_cast<double>(tiles) / static_cast<double>(mxu.count) *
-        static_cast<double>(std::max(
-            ceilDiv(rowCount, mxu.rowsPerCycle),
-            ceilDiv(std::min(depth, mxu.size), mxu.weightRowsPerCycle)));
+    // MXUs can share out a result tile's rows, but not the steps of its sum.
+    int64_t loading = ceilDiv(
+        std::min(roles.weightsAreTransposed ? columns : depth, mxu.size),
+        mxu.weightRowsPerCycle);
+    auto cycles = static_cast<double>(
+        steps *
+        std::max(ceilDiv(tiles * rowCount, mxu.count * mxu.rowsPerCycle),
+                 ceilDiv(tiles, mxu.count) * loading));
     cycles += roles.rowsNeedCopy ? copyCycles(roles.rows) : 0;
     cycles += roles.weightsNeedCopy ? copyCycles(roles.weights) : 0;
     // Whoever reads a transposed result may have to turn it back.

@@ -16,6 +16,9 @@ struct MatrixRoles {
   int64_t foldedTap = -1;
   bool rowsNeedCopy = false;
   bool weightsNeedCopy = false;
+  /// Whether the weights' depth is innermost. A tile then loads column by
+  /// column, which is quicker if it has few.
+  bool weightsAreTransposed = false;
 
   /// The roles with the least estimated time, copies included.
   static MatrixRoles choose(const Target &target, linalg::GenericOp generic,

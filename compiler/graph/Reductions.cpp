@@ -32,9 +32,10 @@ std::optional<Combiner> Combiner::of(linalg::LinalgOp op, unsigned result) {
 
 bool reducesInOrder(linalg::LinalgOp op) {
   return op.getNumReductionLoops() > 0 &&
-         llvm::any_of(
-             llvm::seq<unsigned>(op.getNumDpsInits()),
-             [&](unsigned result) { return !Combiner::of(op, result); });
+         llvm::any_of(llvm::enumerate(op.getDpsInitsMutable()), [&](auto init) {
+           return !op.getMatchingIndexingMap(&init.value()).isPermutation() &&
+                  !Combiner::of(op, init.index());
+         });
 }
 
 std::optional<Contraction> Contraction::of(linalg::LinalgOp op) {

@@ -78,21 +78,24 @@ bool overwrites(OpOperand &use) {
 Operation *findOverwriter(linalg::GenericOp reader) {
   Operation *first = nullptr;
   for (OpOperand &operand : reader->getOpOperands()) {
-    std::optional<Access> access =
-        isUsed(reader, operand) ? Access::of(operand) : std::nullopt;
-    if (!access)
+    // A constant initial value is filled in, not read.
+    if (!isUsed(reader, operand) ||
+        (reader.isDpsInit(&operand) && findSplat(operand.get())))
       continue;
-    forEachUse(access->base, [&](OpOperand &use) {
-      if (!overwrites(use))
-        return;
-      // An update is written by the kernel that computes its value.
-      Operation *writer = use.getOwner();
-      if (auto update = dyn_cast<kernel::UpdateOp>(writer))
-        if (auto value = update.getValue().getDefiningOp<linalg::GenericOp>())
-          writer = value;
-      if (!first || writer->isBeforeInBlock(first))
-        first = writer;
-    });
+    auto pad = operand.get().getDefiningOp<tensor::PadOp>();
+    forEachUse(View::of(pad ? pad.getSource() : operand.get()).base,
+               [&](OpOperand &use) {
+                 if (!overwrites(use))
+                   return;
+                 // An update is written by the kernel that computes its value.
+                 Operation *writer = use.getOwner();
+                 if (auto update = dyn_cast<kernel::UpdateOp>(writer))
+                   if (auto value =
+                           update.getValue().getDefiningOp<linalg::GenericOp>())
+                     writer = value;
+                 if (!first || writer->isBeforeInBlock(first))
+                   first = writer;
+               });
   }
   return first;
 }

@@ -8,7 +8,7 @@ static constexpr double never = std::numeric_limits<double>::infinity();
 /// What the scalar unit spends, about, on one grid step.
 static constexpr double scalarCyclesPerBuffer = 14;
 static constexpr double scalarCyclesPerStep = 30;
-static constexpr double scalarCyclesPerMember = 16;
+static constexpr double scalarCyclesPerLoop = 16;
 
 static double real(int64_t count) { return static_cast<double>(count); }
 
@@ -20,6 +20,8 @@ Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes) {
 int64_t bufferCountOf(const Group &group, size_t index,
                       const Blocking &blocking) {
   const Group::Buffer &buffer = group.buffers[index];
+  if (buffer.staysInRegisters)
+    return 0;
   bool everChanges = false, alwaysChanges = false;
   for (int64_t dim : blocking.order) {
     if (blocking.sizes[dim] < group.extents[dim]) {
@@ -41,9 +43,10 @@ int64_t bufferCountOf(const Group &group, size_t index,
 }
 
 BlockCost::BlockCost(const Target &target, const Group &group)
-    : target(target), group(group), alignments(group.extents.size(), 1) {
-  for (const Group::Member &member : group.members)
-    works.push_back(summarize(member));
+    : target(target), group(group), schedule(Schedule::of(group.members[0].op)),
+      alignments(group.extents.size(), 1) {
+  for (const Group::Loop &loop : group.loops)
+    works.push_back(summarize(loop));
 
   auto require = [&](const Group::Buffer &buffer, size_t fromEnd,
                      int64_t unit) {
@@ -57,43 +60,45 @@ BlockCost::BlockCost(const Target &target, const Group &group)
     require(buffer, 0, target.vector.lanes);
     require(buffer, 1, target.vector.sublanes);
   }
-  for (auto [member, work] : llvm::zip(group.members, works))
+  for (auto [loop, work] : llvm::zip(group.loops, works))
     if (work.contraction)
       for (int64_t buffer :
-           llvm::concat<const int64_t>(work.loadBuffers, member.resultBuffers))
+           llvm::concat<const int64_t>(loop.loads, loop.stores))
         require(group.buffers[buffer], 0, target.mxu.size);
 }
 
-BlockCost::MemberWork BlockCost::summarize(const Group::Member &member) const {
-  linalg::GenericOp op = member.op;
-  MemberWork work = {member.dims(), Contraction::ofMarked(op),
-                     precisionPassesOf(op)};
+BlockCost::LoopWork BlockCost::summarize(const Group::Loop &loop) const {
+  const Group::Member &last = group.lastOf(loop);
+  LoopWork work = {last.dims(), Contraction::ofMarked(last.op),
+                   precisionPassesOf(last.op)};
   if (work.contraction) {
     for (const Contraction::Factor &factor : work.contraction->factors)
       work.loadBuffers.push_back(
-          member.operandBuffers[factor.operand->getOperandNumber()]);
+          last.operandBuffers[factor.operand->getOperandNumber()]);
     return work;
   }
 
-  for (int64_t buffer :
-       ArrayRef(member.operandBuffers).take_front(op.getNumDpsInputs()))
-    if (buffer >= 0)
-      work.loadBuffers.push_back(buffer);
-  bool ordered = reducesInOrder(op);
-  for (auto [loop, dim] : llvm::enumerate(work.dims))
-    if (ordered && group.reduces(member, dim))
-      work.vector.orderedLoops.push_back(static_cast<int64_t>(loop));
-  for (unsigned result = 0; result < op.getNumResults(); ++result) {
-    std::optional<Combiner> combiner =
-        ordered ? std::nullopt : Combiner::of(op, result);
-    work.vector.combiners.push_back(combiner ? std::optional(combiner->op)
-                                             : std::nullopt);
-    work.vector.aluSlots -= combiner ? 1 : 0; // Counted with the store.
-  }
-  for (Operation &step : op.getBody()->without_terminator()) {
-    tpusim::UnlistedSlots slots = estimateSlots(&step);
-    work.vector.aluSlots += slots.alu;
-    work.vector.eupSlots += slots.eup;
+  work.loadBuffers = loop.loads;
+  bool ordered = reducesInOrder(last.op);
+  for (auto [position, dim] : llvm::enumerate(work.dims))
+    if (ordered && group.reduces(last, dim))
+      work.vector.orderedLoops.push_back(static_cast<int64_t>(position));
+  for (const Group::Member &member : group.membersOf(loop)) {
+    linalg::GenericOp op = member.op;
+    for (auto [result, buffer] : llvm::enumerate(member.resultBuffers)) {
+      if (group.buffers[buffer].staysInRegisters)
+        continue;
+      std::optional<Combiner> combiner =
+          ordered ? std::nullopt : Combiner::of(op, result);
+      work.vector.combiners.push_back(combiner ? std::optional(combiner->op)
+                                               : std::nullopt);
+      work.vector.aluSlots -= combiner ? 1 : 0; // Counted with the store.
+    }
+    for (Operation &step : op.getBody()->without_terminator()) {
+      tpusim::UnlistedSlots slots = estimateSlots(target, &step);
+      work.vector.aluSlots += slots.alu;
+      work.vector.eupSlots += slots.eup;
+    }
   }
   return work;
 }
@@ -111,7 +116,7 @@ int64_t BlockCost::vmemBytes(const Blocking &blocking) const {
 /// An ordered reduction may be cut in one dimension, inside dimensions that
 /// advance one at a time.
 bool BlockCost::keepsOrder(ArrayRef<int64_t> sizes) const {
-  for (const MemberWork &work : works) {
+  for (const LoopWork &work : works) {
     bool advancesInBlocks = false;
     for (int64_t loop : work.vector.orderedLoops) {
       int64_t dim = work.dims[loop];
@@ -150,8 +155,8 @@ StridedOperand BlockCost::operandOf(int64_t index, ArrayRef<int64_t> dims,
 }
 
 std::optional<BlockCost::UnitTime>
-BlockCost::timeMember(size_t member, const Blocking &blocking) const {
-  const MemberWork &work = works[member];
+BlockCost::timeLoop(size_t number, const Blocking &blocking) const {
+  const LoopWork &work = works[number];
   ArrayRef<int64_t> sizes = blocking.sizes;
   Shape extents = llvm::map_to_vector<6>(work.dims, [&](int64_t dim) {
     return dim == blocking.slicedDim ? blocking.sliceSize : sizes[dim];
@@ -164,13 +169,12 @@ BlockCost::timeMember(size_t member, const Blocking &blocking) const {
   };
   double fill = fillOf(work.dims, sizes);
   SmallVector<StridedOperand> loads = operandsOf(work.loadBuffers);
-  SmallVector<StridedOperand> stores =
-      operandsOf(group.members[member].resultBuffers);
+  SmallVector<StridedOperand> stores = operandsOf(group.loops[number].stores);
   if (work.contraction) {
     loads.push_back(stores[0]);
     MatrixPlan plan = MatrixPlan::choose(target, extents, loads, work.passes);
     return UnitTime{fill * real(plan.cycles), 0, real(3 * target.mxu.size),
-                    fill * real(plan.scalarCycles) + scalarCyclesPerMember};
+                    fill * real(plan.scalarCycles) + scalarCyclesPerLoop};
   }
 
   VectorWork vector = work.vector;
@@ -181,8 +185,8 @@ BlockCost::timeMember(size_t member, const Blocking &blocking) const {
     return std::nullopt;
   UnitTime time = {0, fill * real(plan->cost.issueCycles),
                    real(plan->cost.latencyCycles + 2 * vector.aluSlots),
-                   scalarCyclesPerMember + real(vector.aluSlots)};
-  if (blocking.rescales(group) && group.runningMax->member == member)
+                   scalarCyclesPerLoop + real(vector.aluSlots)};
+  if (blocking.rescales(group) && group.raisesMaximum(group.loops[number]))
     time.add(timeRescaling(*group.runningMax, blocking), 1);
   return time;
 }
@@ -213,8 +217,8 @@ BlockCost::StepTime BlockCost::timeWhole(ArrayRef<UnitTime> times,
   UnitTime mean;
   double alone = 0, vectorWaits = 0;
   bool matrixWaits = false;
-  for (auto [member, time] : llvm::zip(group.members, times)) {
-    double share = member.isEpilogue ? epilogueShare : 1;
+  for (auto [loop, time] : llvm::zip(group.loops, times)) {
+    double share = group.lastOf(loop).isEpilogue ? epilogueShare : 1;
     matrixWaits |= time.matrix > 0 && mean.vector > 0;
     if (time.vector > 0 && mean.matrix > 0)
       vectorWaits = std::max(vectorWaits, share);
@@ -237,7 +241,8 @@ BlockCost::StepTime BlockCost::timeSliced(ArrayRef<UnitTime> times,
   double slices = real(blocking.sliceCount());
   auto timeOf = [&](bool withEpilogue) {
     double before = 0, matrix = 0, vector = 0, drain = 0;
-    for (auto [member, time, stage] : llvm::zip(group.members, times, stages)) {
+    for (auto [loop, time, stage] : llvm::zip(group.loops, times, stages)) {
+      const Group::Member &member = group.lastOf(loop);
       if (member.isEpilogue && !withEpilogue)
         continue;
       if (stage < 0) {
@@ -296,7 +301,8 @@ std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
 
 double BlockCost::cycles(const Blocking &blocking) const {
   ArrayRef<int64_t> sizes = blocking.sizes;
-  if (vmemBytes(blocking) > target.kernelBudgetBytes() || !keepsOrder(sizes))
+  if (vmemBytes(blocking) > budgetBytes() || !keepsOrder(sizes) ||
+      (blocking.deep && !schedule.hasDeepPipelines))
     return never;
   Shape grid; // The dimensions that are cut, outermost first.
   double accumulationSteps = 1, parallelSteps = 1;
@@ -312,8 +318,8 @@ double BlockCost::cycles(const Blocking &blocking) const {
   double cores = std::ceil(parallelSteps / share);
 
   SmallVector<UnitTime> times;
-  for (size_t member = 0; member < works.size(); ++member) {
-    std::optional<UnitTime> time = timeMember(member, blocking);
+  for (size_t loop = 0; loop < works.size(); ++loop) {
+    std::optional<UnitTime> time = timeLoop(loop, blocking);
     if (!time)
       return never;
     times.push_back(*time);
@@ -371,7 +377,8 @@ double BlockCost::cycles(const Blocking &blocking) const {
   // That was one core doing all the steps; the slowest does only its share.
   if (outerSteps > 1)
     between *= (share * accumulationSteps - 1) / (outerSteps - 1);
-  return loadLatency + storeLatency + movingAll + step.alone + between;
+  return loadLatency + storeLatency + movingAll + step.alone + between +
+         share * accumulationSteps * target.cyclesOfNs(schedule.stepChargeNs);
 }
 
 } // namespace tpuc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/Schedule.h"
 #include "compiler/body/VectorPlan.h"
 #include "compiler/kernel/Blocking.h"
 
@@ -8,7 +9,8 @@ namespace tpuc {
 /// The shape of a buffer's block.
 Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes);
 
-/// More than 1 where that lets DMA, or the MXUs, work on another step's block.
+/// More than 1 where that lets DMA, or the MXUs, work on another step's block;
+/// 0 if it stays in registers.
 int64_t bufferCountOf(const Group &group, size_t buffer,
                       const Blocking &blocking);
 
@@ -18,6 +20,10 @@ class BlockCost {
 public:
   BlockCost(const Target &target, const Group &group);
 
+  int64_t budgetBytes() const {
+    return static_cast<int64_t>(
+        schedule.budgetShare * static_cast<double>(target.kernelBudgetBytes()));
+  }
   int64_t vmemBytes(const Blocking &blocking) const;
   /// Infinite if the blocks are beyond the instructions or the VMEM budget.
   double cycles(const Blocking &blocking) const;
@@ -26,7 +32,7 @@ public:
   int64_t alignmentOf(int64_t dim) const { return alignments[dim]; }
 
 private:
-  struct MemberWork {
+  struct LoopWork {
     Shape dims;
     std::optional<Contraction> contraction;
     int64_t passes = 1;
@@ -35,7 +41,7 @@ private:
     Shape loadBuffers;
   };
 
-  /// Of one member, on a full block or slice.
+  /// Of one loop, on a full block or slice.
   struct UnitTime {
     double matrix = 0, vector = 0, latency = 0, scalar = 0;
 
@@ -51,13 +57,13 @@ private:
     double steady = 0, alone = 0, latency = 0;
   };
 
-  MemberWork summarize(const Group::Member &member) const;
+  LoopWork summarize(const Group::Loop &loop) const;
   bool keepsOrder(ArrayRef<int64_t> sizes) const;
   double fillOf(ArrayRef<int64_t> dims, ArrayRef<int64_t> sizes) const;
   StridedOperand operandOf(int64_t buffer, ArrayRef<int64_t> dims,
                            ArrayRef<int64_t> sizes) const;
-  std::optional<UnitTime> timeMember(size_t member,
-                                     const Blocking &blocking) const;
+  std::optional<UnitTime> timeLoop(size_t number,
+                                   const Blocking &blocking) const;
   UnitTime timeRescaling(const Group::RunningMax &running,
                          const Blocking &blocking) const;
   /// `epilogueShare` of the steps run the epilogue.
@@ -71,7 +77,8 @@ private:
 
   const Target &target;
   const Group &group;
-  SmallVector<MemberWork, 2> works;
+  Schedule schedule;
+  SmallVector<LoopWork, 2> works;
   Shape alignments;
 };
 

@@ -24,7 +24,7 @@ class Descent {
 public:
   /// `pinned` is empty, or the only sizes to consider.
   Descent(const Target &target, const Group &group, ArrayRef<int64_t> pinned)
-      : target(target), cost(target, group) {
+      : cost(target, group) {
     for (auto [dim, extent] : llvm::enumerate(group.extents)) {
       auto d = static_cast<int64_t>(dim);
       if (!pinned.empty())
@@ -58,7 +58,8 @@ public:
         best = deep;
     }
     Blocking blocking = blockingOf(best);
-    return {blocking, best.cycles, cost.vmemBytes(blocking)};
+    return {blocking, best.cycles, cost.vmemBytes(blocking),
+            cost.budgetBytes()};
   }
 
   /// The sizes that `run` has tried and that fit, the fastest first.
@@ -105,7 +106,7 @@ private:
     Point point = {{}, initialOrder};
     for (const Shape &sizes : candidates)
       point.choices.push_back(std::ssize(sizes) - 1);
-    while (cost.vmemBytes(blockingOf(point)) > target.kernelBudgetBytes()) {
+    while (cost.vmemBytes(blockingOf(point)) > cost.budgetBytes()) {
       auto excess = [&](int64_t dim) {
         int64_t size = candidates[dim][point.choices[dim]];
         return std::tuple(point.choices[dim] > 0, size > cost.alignmentOf(dim),
@@ -183,7 +184,6 @@ private:
     return point;
   }
 
-  const Target &target;
   BlockCost cost;
   SmallVector<Shape> candidates;
   Shape initialOrder;

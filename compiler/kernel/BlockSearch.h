@@ -11,7 +11,7 @@ public:
   struct Result {
     Blocking blocking;
     double cycles = 0;
-    int64_t vmemBytes = 0;
+    int64_t vmemBytes = 0, budgetBytes = 0;
 
     /// If not, `vmemBytes` is what the smallest blocks would need.
     bool fits() const { return std::isfinite(cycles); }

@@ -27,7 +27,7 @@ struct Pin {
 class BlockChooser {
 public:
   BlockChooser(const Target &target, size_t rank, MutableArrayRef<Pin> pins)
-      : target(target), search(target, rank) {
+      : search(target, rank) {
     for (Pin &pin : pins) {
       Pin *&slot =
           pin.kernel.empty() ? byRank[pin.sizes.size()] : byName[pin.kernel];
@@ -57,11 +57,11 @@ public:
   }
 
 private:
-  LogicalResult explainOverflow(InFlightDiagnostic error,
-                                const BlockSearch::Result &result) const {
+  static LogicalResult explainOverflow(InFlightDiagnostic error,
+                                       const BlockSearch::Result &result) {
     return error << " need " << result.vmemBytes
                  << " bytes of VMEM, but a kernel may use "
-                 << target.kernelBudgetBytes()
+                 << result.budgetBytes
                  << "; raise vmem.mib or vmem.kernel_budget_mib";
   }
 
@@ -80,7 +80,7 @@ private:
                        << " that the kernel needs whole; see --report";
     }
     BlockSearch::Result result = search.withSizes(group, sizes);
-    if (result.vmemBytes > target.kernelBudgetBytes())
+    if (result.vmemBytes > result.budgetBytes)
       return explainOverflow(error() << " would", result);
     if (!result.fits())
       return error() << " gives blocks with too many dimensions for one "
@@ -89,7 +89,6 @@ private:
     return success();
   }
 
-  const Target &target;
   BlockSearch search;
   llvm::StringMap<Pin *> byName;
   DenseMap<size_t, Pin *> byRank;

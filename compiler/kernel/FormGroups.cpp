@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/Schedule.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/Updates.h"
 #include "compiler/kernel/Attention.h"
@@ -18,7 +19,8 @@ constexpr int64_t maxBuffers = 24;
 /// kernel will stand where its last member does.
 class GroupFormer {
 public:
-  explicit GroupFormer(const Target &target) : target(target), search(target) {}
+  GroupFormer(const Target &target, Schedule schedule)
+      : target(target), schedule(schedule), search(target) {}
 
   /// Attention is one kernel wherever it can be, whatever the cost model says
   /// of its parts, since scores grow with the square of the length.
@@ -106,10 +108,30 @@ private:
         members, [](Operation *op) { return op->hasAttr(attr::matrix); });
   }
 
+  /// Whether a member goes along a dimension again, with what follows from a
+  /// reduction over it.
+  static bool makesSecondPass(const Group &group) {
+    SmallVector<Shape> reducedDims(group.buffers.size());
+    for (const Group::Member &member : group.members) {
+      Shape dims = member.dims(), reduced;
+      for (int64_t buffer : member.operandBuffers)
+        if (buffer >= 0)
+          llvm::append_range(reduced, reducedDims[buffer]);
+      if (std::ranges::find_first_of(dims, reduced) != dims.end())
+        return true;
+      llvm::copy_if(dims, std::back_inserter(reduced),
+                    [&](int64_t dim) { return group.reduces(member, dim); });
+      for (int64_t buffer : member.resultBuffers)
+        reducedDims[buffer] = reduced;
+    }
+    return false;
+  }
+
   double cyclesOf(const Members &members) {
     std::optional<Group> group = Group::of(members);
-    if (!group || std::ssize(group->buffers) >
-                      std::min(maxBuffers, maxKernelOperands(target)))
+    if (!group || (!schedule.makesSecondPasses && makesSecondPass(*group)) ||
+        std::ssize(group->buffers) >
+            std::min(maxBuffers, maxKernelOperands(target)))
       return std::numeric_limits<double>::infinity();
     return search.best(*group).cycles;
   }
@@ -152,6 +174,7 @@ private:
   }
 
   const Target &target;
+  Schedule schedule;
   BlockSearch search;
   SmallVector<Members> groups;
   DenseMap<Operation *, size_t> groupOf;
@@ -167,7 +190,7 @@ struct FormGroups : impl::FormGroupsBase<FormGroups> {
       return signalPassFailure();
     if (!fuse)
       return;
-    GroupFormer former(*target);
+    GroupFormer former(*target, Schedule::of(entry));
     for (auto generic : entry.getOps<linalg::GenericOp>())
       if (attention)
         former.addAttention(generic);

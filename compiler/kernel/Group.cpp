@@ -2,6 +2,7 @@
 
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/kernel/DimKinds.h"
+#include "compiler/kernel/Loops.h"
 
 namespace tpuc {
 
@@ -37,13 +38,15 @@ bool Group::canSlice(int64_t dim) const {
 
 Shape Group::stagesAlong(int64_t dim) const {
   Shape stages;
-  for (const Member &member : members) {
-    int64_t stage = llvm::is_contained(member.dims(), dim) ? 0 : -1;
-    for (auto [producer, its] : llvm::zip(members, stages))
-      if (its >= 0 && std::ranges::find_first_of(member.operandBuffers,
-                                                 producer.resultBuffers) !=
-                          member.operandBuffers.end())
-        stage = std::max(stage, its + (producer.usesMxu() != member.usesMxu()));
+  for (const Loop &loop : loops) {
+    int64_t stage = llvm::is_contained(lastOf(loop).dims(), dim) ? 0 : -1;
+    for (const Member &member : membersOf(loop))
+      for (auto [producer, its] : llvm::zip(loops, stages))
+        if (its >= 0 && std::ranges::find_first_of(member.operandBuffers,
+                                                   producer.stores) !=
+                            member.operandBuffers.end())
+          stage = std::max(
+              stage, its + (lastOf(producer).usesMxu() != member.usesMxu()));
     stages.push_back(stage);
   }
   return stages;
@@ -142,6 +145,7 @@ public:
     renumberDims();
     classifyDims(group);
     moveBatchesOutward();
+    formLoops(group);
     return std::move(group);
   }
 

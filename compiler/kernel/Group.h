@@ -28,6 +28,8 @@ struct Group {
     kernel::UpdateOp update;
     /// Whether the whole tensor is likely to lie in VMEM too.
     bool isResident = false;
+    /// Whether it only passes between the members of one loop.
+    bool staysInRegisters = false;
 
     bool isMoved() const { return !result || stored; }
   };
@@ -44,7 +46,18 @@ struct Group {
     bool isEpilogue = false;
 
     Shape dims() const;
+    ArrayRef<int64_t> inputBuffers() const {
+      return ArrayRef(operandBuffers).drop_back(resultBuffers.size());
+    }
     bool usesMxu() const { return op->hasAttr(attr::matrix); }
+  };
+
+  /// Consecutive members that make one pass over the blocks together.
+  struct Loop {
+    size_t first = 0, count = 0;
+    /// The buffers of its inputs and of its results, as far as they are in
+    /// VMEM.
+    Shape loads, stores;
   };
 
   /// A softmax whose keys are accumulated. Its weights are taken relative to
@@ -61,17 +74,29 @@ struct Group {
   SmallVector<DimKind> kinds;
   SmallVector<Buffer, 4> buffers;
   SmallVector<Member, 2> members;
+  SmallVector<Loop, 2> loops;
   std::optional<RunningMax> runningMax;
 
   /// `ops` are regular and in program order. Fails if a value passes between
   /// two of them other than whole, element for element.
   static std::optional<Group> of(ArrayRef<linalg::GenericOp> ops);
 
+  ArrayRef<Member> membersOf(const Loop &loop) const {
+    return ArrayRef(members).slice(loop.first, loop.count);
+  }
+  /// All members of a loop have its dimensions, its unit and its turn.
+  const Member &lastOf(const Loop &loop) const {
+    return membersOf(loop).back();
+  }
+  bool raisesMaximum(const Loop &loop) const {
+    return runningMax && &lastOf(loop) == &members[runningMax->member];
+  }
+
   bool reduces(const Member &member, int64_t dim) const;
   /// Whether slices along `dim` would give both the MXUs and the vector unit
   /// work that is independent from slice to slice.
   bool canSlice(int64_t dim) const;
-  /// For each member, how often its inputs have passed between those two units
+  /// For each loop, how often its inputs have passed between those two units
   /// on their way; -1 if it lacks `dim`.
   Shape stagesAlong(int64_t dim) const;
   /// In the order in which they must be walked.

@@ -170,7 +170,7 @@ kernel::CallOp KernelBuilder::build(OpBuilder &builder, StringRef name,
   std::array<SmallVector<Value>, 3> tensors;
   for (Role role : {Role::Input, Role::Output, Role::Scratch}) {
     for (auto [number, operand] : llvm::enumerate(operands)) {
-      if (operand.block.getRole() != role)
+      if (!operand.block || operand.block.getRole() != role)
         continue;
       argumentOrder.push_back(static_cast<int64_t>(number));
       blocks.push_back(operand.block);

@@ -51,6 +51,7 @@ public:
   size_t addBlocked(kernel::Role role, Value tensor, Type element,
                     const Access &access, int64_t buffers);
   size_t addWhole(kernel::Role role, Value tensor);
+  void skipNumber() { operands.emplace_back(); }
 
   /// Lets cores share out the grid, as far as it runs along these dimensions
   /// first.

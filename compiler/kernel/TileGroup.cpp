@@ -7,52 +7,61 @@
 namespace tpuc {
 namespace {
 
-/// Builds one member's linalg ops on the blocks of a step. Buffers and the
+/// Builds one loop's linalg ops on the blocks of a step. Buffers and the
 /// kernel's operands have the same numbers.
-class MemberTiler {
+class LoopTiler {
 public:
-  MemberTiler(const Group &group, const Group::Member &member,
-              const KernelBuilder::Step &step)
-      : group(group), member(member), op(member.op), step(step),
-        s(step.scalars), location(op.getLoc()) {}
+  LoopTiler(const Group &group, const Group::Loop &loop,
+            const KernelBuilder::Step &step)
+      : group(group), loop(loop), step(step), s(step.scalars),
+        location(group.lastOf(loop).op->getLoc()) {}
 
-  void initializeResults() {
+  void initializeResults(const Group::Member &member) {
+    linalg::GenericOp op = member.op;
     Shape reduced = member.dims();
     llvm::erase_if(reduced,
                    [&](int64_t dim) { return !group.reduces(member, dim); });
     for (auto [init, buffer] :
          llvm::zip(op.getDpsInitsMutable(), member.resultBuffers))
       if (isUsed(op, init))
-        s.when(step.isFirst(reduced), [&] { initialize(init, buffer); });
+        s.when(step.isFirst(reduced),
+               [&] { initialize(member, init, buffer); });
   }
 
   void compute() {
-    Shape dims = member.dims();
-    ArrayRef<int64_t> inputs =
-        ArrayRef(member.operandBuffers).take_front(op.getNumDpsInputs());
-    Shape used =
-        llvm::filter_to_vector<6>(inputs, [](int64_t b) { return b >= 0; });
+    Shape dims = group.lastOf(loop).dims();
     SmallVector<Value> starts =
         llvm::map_to_vector(dims, [&](int64_t dim) { return step.start(dim); });
-    linalg::GenericOp tiled = buildGeneric(
-        dims, used, member.resultBuffers,
-        [&](OpBuilder &inner, ValueRange args) {
-          SmallVector<Value> arguments;
-          size_t next = 0;
-          for (int64_t buffer : inputs)
-            arguments.push_back(buffer < 0 ? Value() : args[next++]);
-          llvm::append_range(arguments, args.take_back(op.getNumResults()));
-          return cloneBody(inner, op, arguments, [&](unsigned loop) {
-            return buildIndex(Scalars(inner, location), loop, dims, starts);
-          });
-        });
-    copyMarks(op, tiled);
+    auto body = [&](OpBuilder &inner, ValueRange args) {
+      DenseMap<int64_t, Value> elements;
+      for (auto [buffer, element] : llvm::zip(
+               llvm::concat<const int64_t>(loop.loads, loop.stores), args))
+        elements[buffer] = element;
+      auto elementOf = [&](int64_t buffer) { return elements.lookup(buffer); };
+      for (const Group::Member &member : group.membersOf(loop)) {
+        auto arguments = llvm::map_to_vector(
+            llvm::concat<const int64_t>(member.inputBuffers(),
+                                        member.resultBuffers),
+            elementOf);
+        auto indexOf = [&](unsigned index) {
+          return buildIndex(Scalars(inner, location), member, index, dims,
+                            starts);
+        };
+        for (auto [buffer, element] :
+             llvm::zip(member.resultBuffers,
+                       cloneBody(inner, member.op, arguments, indexOf)))
+          elements[buffer] = element;
+      }
+      return llvm::map_to_vector(loop.stores, elementOf);
+    };
+    copyMarks(group.lastOf(loop).op,
+              buildGeneric(dims, loop.loads, loop.stores, body));
   }
 
-  /// For the group's running maximum, in place of the two above. It starts
+  /// For the group's running maximum, in place of `compute`. It starts
   /// finite, so that a block of masked scores has weights of zero, not NaN.
   void raiseMaximum(const Group::RunningMax &running) {
-    int64_t peak = member.resultBuffers[0];
+    int64_t peak = group.lastOf(loop).resultBuffers[0];
     auto type = cast<FloatType>(group.buffers[peak].element);
     Value isFirst = step.isFirst(group.accumulatedDims());
     Value isLater = s.make<arith::XOrIOp>(isFirst, s.boolean(true));
@@ -99,7 +108,8 @@ private:
     });
   }
 
-  void initialize(OpOperand &init, int64_t buffer) {
+  void initialize(const Group::Member &member, OpOperand &init,
+                  int64_t buffer) {
     int64_t source = member.operandBuffers[init.getOperandNumber()];
     if (source < 0) {
       TypedAttr constant = findSplat(init.get());
@@ -120,18 +130,20 @@ private:
   }
 
   /// In 32 bits where they suffice, since 64-bit lanes cost twice as much.
-  Value buildIndex(const Scalars &inner, unsigned loop, ArrayRef<int64_t> dims,
+  Value buildIndex(const Scalars &inner, const Group::Member &member,
+                   unsigned number, ArrayRef<int64_t> dims,
                    ArrayRef<Value> starts) {
     Type indexType = inner.builder.getIndexType();
-    Type type = op.getStaticLoopRanges()[loop] > INT32_MAX
-                    ? indexType
-                    : inner.builder.getI32Type();
+    Type type =
+        linalg::GenericOp(member.op).getStaticLoopRanges()[number] > INT32_MAX
+            ? indexType
+            : inner.builder.getI32Type();
     auto convert = [&](Value value, Type to) {
       return value.getType() == to ? value
                                    : inner.make<arith::IndexCastOp>(to, value);
     };
     Value index = convert(inner.index(0), type);
-    for (int64_t dim : member.dimsOfLoop[loop]) {
+    for (int64_t dim : member.dimsOfLoop[number]) {
       size_t position = llvm::find(dims, dim) - dims.begin();
       Value local = linalg::IndexOp::create(inner.builder, location, position);
       index = inner.add(
@@ -185,43 +197,48 @@ private:
       ins.push_back(buildIterationSpace(dims));
     }
     auto iterators = llvm::map_to_vector(dims, [&](int64_t dim) {
-      return group.buffers[outputs[0]].access.uses(dim)
+      return llvm::all_of(outputs,
+                          [&](int64_t output) {
+                            return group.buffers[output].access.uses(dim);
+                          })
                  ? utils::IteratorType::parallel
                  : utils::IteratorType::reduction;
     });
     return linalg::GenericOp::create(
         s.builder, location, ins, outs, maps, iterators,
         [&](OpBuilder &inner, Location, ValueRange args) {
-          linalg::YieldOp::create(inner, location, body(inner, args));
+          SmallVector<Value> elements(args.take_front(inputs.size()));
+          llvm::append_range(elements, args.take_back(outputs.size()));
+          linalg::YieldOp::create(inner, location, body(inner, elements));
         });
   }
 
   const Group &group;
-  const Group::Member &member;
-  linalg::GenericOp op;
+  const Group::Loop &loop;
   const KernelBuilder::Step &step;
   const Scalars &s;
   Location location;
 };
 
-/// Builds the members whose entry of `stages` is `stage`.
+/// Builds the loops whose entry of `stages` is `stage`.
 void buildStage(const Group &group, const Blocking &blocking,
                 const KernelBuilder::Step &step, ArrayRef<int64_t> stages,
                 int64_t stage) {
-  std::array<SmallVector<const Group::Member *>, 2> byEpilogue;
-  for (auto [member, its] : llvm::zip(group.members, stages))
+  std::array<SmallVector<const Group::Loop *>, 2> byEpilogue;
+  for (auto [loop, its] : llvm::zip(group.loops, stages))
     if (its == stage)
-      byEpilogue[member.isEpilogue].push_back(&member);
+      byEpilogue[group.lastOf(loop).isEpilogue].push_back(&loop);
   auto build = [&](bool epilogue) {
-    for (const Group::Member *member : byEpilogue[epilogue]) {
-      MemberTiler tiler(group, *member, step);
-      if (blocking.rescales(group) &&
-          member == &group.members[group.runningMax->member]) {
+    for (const Group::Loop *loop : byEpilogue[epilogue]) {
+      LoopTiler tiler(group, *loop, step);
+      bool rescales = blocking.rescales(group) && group.raisesMaximum(*loop);
+      for (const Group::Member &member :
+           group.membersOf(*loop).drop_back(rescales ? 1 : 0))
+        tiler.initializeResults(member);
+      if (rescales)
         tiler.raiseMaximum(*group.runningMax);
-        continue;
-      }
-      tiler.initializeResults();
-      tiler.compute();
+      else
+        tiler.compute();
     }
   };
   build(/*epilogue=*/false);
@@ -243,8 +260,8 @@ void buildSlices(const Group &group, const Blocking &blocking,
   // MXUs' queues, and hold up whatever follows them.
   llvm::SmallSetVector<int64_t, 4> order;
   for (bool usesMxu : {false, true})
-    for (auto [member, stage] : llvm::zip(group.members, stages))
-      if (stage >= 0 && member.usesMxu() == usesMxu)
+    for (auto [loop, stage] : llvm::zip(group.loops, stages))
+      if (stage >= 0 && group.lastOf(loop).usesMxu() == usesMxu)
         order.insert(stage);
 
   Value length = s.valueOf(step.size(dim));
@@ -276,6 +293,10 @@ kernel::CallOp tileGroup(const Target &target, const Group &group,
   KernelBuilder kernel(target, location, group.extents, blocking);
   SmallVector<Value> replaced;
   for (auto [index, buffer] : llvm::enumerate(group.buffers)) {
+    if (buffer.staysInRegisters) {
+      kernel.skipNumber();
+      continue;
+    }
     kernel::Role role = kernel::Role::Scratch;
     Value tensor;
     if (!buffer.result) {
@@ -305,13 +326,22 @@ kernel::CallOp tileGroup(const Target &target, const Group &group,
         if (blocking.isSliced())
           buildSlices(group, blocking, step);
         else
-          buildStage(group, blocking, step, Shape(group.members.size()), 0);
+          buildStage(group, blocking, step, Shape(group.loops.size()), 0);
       });
 
   int64_t macs = 0;
-  for (const Group::Member &member : group.members)
-    if (linalg::GenericOp op = member.op; op->hasAttr(attr::matrix))
-      macs += productOf(op.getStaticLoopRanges());
+  for (const Group::Member &member : group.members) {
+    if (!member.usesMxu())
+      continue;
+    int64_t products =
+        productOf(linalg::GenericOp(member.op).getStaticLoopRanges());
+    bool isWide = getElementTypeOrSelf(member.op->getOperand(0)).isF32();
+    macs += products * (isWide ? precisionPassesOf(member.op) : 1);
+    if (llvm::all_of(member.op->getOperands(), [&](Value operand) {
+          return productOf(shapeOf(operand)) < products;
+        }))
+      call->setAttr(attr::multipliesMatrices, builder.getUnitAttr());
+  }
   call->setAttr(attr::matrixCycles,
                 builder.getI64IntegerAttr(macs / target.peakMacsPerCycle()));
   if (last->hasAttr(attr::atLoad))

@@ -20,12 +20,29 @@ Cost costOf(const Target &target, const Matmul &matmul) {
     rate *= std::max<int64_t>(target.mxu.int8Speedup, 1);
   int64_t resultBytes = rows * matmul.weights.columns * Matmul::resultBytes;
   // A row crosses the array's height and, skewed, its width.
-  return {.issueCycles = ceilDiv(rows, rate),
+  return {.issueCycles =
+              ceilDiv(rows, rate) + ceilDiv(rows * target.mxu.rowsPerCycle,
+                                            rate * target.mxu.passRows) *
+                                        target.mxu.passGapCycles,
           .latencyCycles = 2 * target.mxu.size - 2,
           .vmemReadBytes =
               rows * matmul.weights.depth * byteSizeOf(matmul.type) +
               (matmul.accumulate ? resultBytes : 0),
           .vmemWriteBytes = resultBytes};
+}
+
+int64_t aluSlotsOf(const Target::Vector &unit, const TypedAluOp &op) {
+  using enum ElementType;
+  const AluOpInfo &info = infoOf(op.op);
+  if (op.op == AluOp::Cvt && op.type == BF16 && isFloat(op.from))
+    return unit.bf16CvtSlots;
+  if (op.op == AluOp::Erf || op.op == AluOp::Erfc)
+    return unit.erfSlots + info.aluSlots;
+  bool divides = op.op == AluOp::Div || op.op == AluOp::Rem;
+  int64_t slots = divides && !isFloat(op.type) ? 16 : info.aluSlots;
+  if (isWide(op.operandType(info.arity - 1)) || isWide(op.resultType()))
+    slots *= divides || op.op == AluOp::Mul ? 4 : 2;
+  return slots;
 }
 
 Cycle scalarCyclesOf(const Target &target, AluOp op) {
@@ -99,14 +116,7 @@ private:
 
   /// This and the next two charge for `count` registers and return the latency.
   Cycle compute(const TypedAluOp &op, int64_t count) {
-    const AluOpInfo &info = infoOf(op.op);
-    int64_t slots = info.aluSlots;
-    int64_t eups = info.eupSlots;
-    bool divides = op.op == AluOp::Div || op.op == AluOp::Rem;
-    if (divides && !isFloat(op.type))
-      slots = 16;
-    if (isWide(op.operandType(info.arity - 1)) || isWide(op.resultType()))
-      slots *= divides || op.op == AluOp::Mul ? 4 : 2;
+    int64_t slots = aluSlotsOf(unit, op), eups = infoOf(op.op).eupSlots;
     aluSlots += slots * count;
     eupSlots += eups * count;
     return slots * unit.aluLatencyCycles + eups * unit.eupLatencyCycles;
@@ -117,7 +127,8 @@ private:
     int64_t bytes = byteSizeOf(op.alu.type);
     Cycle cycles = unit.memoryLatencyCycles;
     if (bytes < 4)
-      cycles += compute({AluOp::Cvt, op.alu.type}, count);
+      cycles += compute({AluOp::Cvt, op.alu.type, registerTypeOf(op.alu.type)},
+                        count);
 
     // Lanes that are not adjacent in VMEM are rearranged by the XLU: from one
     // register if they are transposed, else from each that the stride spans.
@@ -258,7 +269,7 @@ double hbmBusyCycles(const Target &target, const HbmRuns &runs) {
   auto burstBytes =
       static_cast<double>(roundUp(runs.bytesEach, target.hbm.burstBytes));
   return static_cast<double>(runs.count) *
-         (burstBytes / target.hbmBytesPerCycle() +
+         (burstBytes / target.sustainedHbmBytesPerCycle() +
           target.cyclesOfNs(target.hbm.runOverheadNs) /
               static_cast<double>(target.hbm.channels));
 }

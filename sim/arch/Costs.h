@@ -27,6 +27,9 @@ struct UnlistedSlots {
 Cost costOf(const Target &target, const VectorLoop &loop,
             UnlistedSlots unlisted = {});
 
+/// For one register.
+int64_t aluSlotsOf(const Target::Vector &unit, const TypedAluOp &op);
+
 Cycle scalarCyclesOf(const Target &target, AluOp op);
 
 /// A transfer as HBM sees it.

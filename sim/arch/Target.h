@@ -28,6 +28,8 @@ struct Target {
     int64_t rowsPerCycle = 0;
     int64_t int8Speedup = 0;
     int64_t weightRowsPerCycle = 0;
+    int64_t passRows = 0;
+    Cycle passGapCycles = 0;
     int64_t queueDepth = 0;
   } mxu;
 
@@ -40,6 +42,8 @@ struct Target {
     int64_t storeSlots = 0;
     int64_t eups = 0;
     int64_t xlus = 0;
+    int64_t bf16CvtSlots = 0;
+    int64_t erfSlots = 0;
     Cycle aluLatencyCycles = 0;
     Cycle memoryLatencyCycles = 0;
     Cycle eupLatencyCycles = 0;
@@ -76,6 +80,8 @@ struct Target {
     double latencyNs = 0;
     double runOverheadNs = 0;
     double turnaroundNs = 0;
+    int64_t reorderBytes = 0;
+    double refreshShare = 0;
   } hbm;
 
   /// For each setting's key: "published", "derived", "fitted" or "assumed".
@@ -90,6 +96,9 @@ struct Target {
   int64_t smemBytes() const { return smemKib << 10; }
   int64_t hbmBytes() const { return static_cast<int64_t>(hbm.gib * 0x1p30); }
   double hbmBytesPerCycle() const { return hbm.gbPerS * 1e3 / clockMhz; }
+  double sustainedHbmBytesPerCycle() const {
+    return hbmBytesPerCycle() * (1 - hbm.refreshShare);
+  }
   double cyclesOfNs(double ns) const { return ns * clockMhz / 1e3; }
   /// Of the whole chip, in bf16.
   int64_t peakMacsPerCycle() const {

@@ -29,6 +29,8 @@ static const Setting table[] = {
   {"mxu.rows_per_cycle", MEMBER(mxu.rowsPerCycle), 1, 64, timing, "Rows of bf16 activations that enter an array each cycle."},
   {"mxu.int8_speedup", MEMBER(mxu.int8Speedup), 0, 16, code, "Rate of int8 rows over bf16 rows; 0 if there is no int8."},
   {"mxu.weight_rows_per_cycle", MEMBER(mxu.weightRowsPerCycle), 1, 1024, timing, "Rows of a weight tile loaded each cycle."},
+  {"mxu.pass_rows", MEMBER(mxu.passRows), 1, 1e6, timing, "Rows that an array streams before it must hand its results over."},
+  {"mxu.pass_gap_cycles", MEMBER(mxu.passGapCycles), 0, 1e4, timing, "Cycles in which no row enters, at each such hand-over."},
   {"mxu.queue_depth", MEMBER(mxu.queueDepth), 1, 1024, timing, "Instructions that can wait for each MXU."},
 
   {"vector.sublanes", MEMBER(vector.sublanes), 1, 256, code, "Rows of a vector register."},
@@ -39,6 +41,8 @@ static const Setting table[] = {
   {"vector.store_slots", MEMBER(vector.storeSlots), 1, 64, timing, "Register stores issued each cycle."},
   {"vector.eups", MEMBER(vector.eups), 1, 64, timing, "Transcendental pipelines (EUP)."},
   {"vector.xlus", MEMBER(vector.xlus), 1, 64, timing, "Cross-lane units (XLU)."},
+  {"vector.bf16_cvt_slots", MEMBER(vector.bf16CvtSlots), 0, 16, timing, "ALU slots of a conversion between bf16 and f32; 0 if the ALUs work in bf16."},
+  {"vector.erf_slots", MEMBER(vector.erfSlots), 0, 256, timing, "ALU slots of erf, beside its pass through the EUP."},
   {"vector.alu_latency_cycles", MEMBER(vector.aluLatencyCycles), 1, 1e4, timing, "Latency of an ALU operation."},
   {"vector.memory_latency_cycles", MEMBER(vector.memoryLatencyCycles), 1, 1e4, timing, "Latency of a register load or store."},
   {"vector.eup_latency_cycles", MEMBER(vector.eupLatencyCycles), 1, 1e4, timing, "Latency of the EUP."},
@@ -69,6 +73,8 @@ static const Setting table[] = {
   {"hbm.latency_ns", MEMBER(hbm.latencyNs), 0, 1e6, timing, "Round trip of a request to an idle memory."},
   {"hbm.run_overhead_ns", MEMBER(hbm.runOverheadNs), 0, 1e6, timing, "Time that a channel loses at each contiguous run."},
   {"hbm.turnaround_ns", MEMBER(hbm.turnaroundNs), 0, 1e6, timing, "Time lost in turning between reads and writes."},
+  {"hbm.reorder_bytes", MEMBER(hbm.reorderBytes), 0, 1e9, timing, "Requests that a channel can reorder, so that it turns at most once for each so many."},
+  {"hbm.refresh_share", MEMBER(hbm.refreshShare), 0, 0.9, timing, "Share of the time in which a channel refreshes, and moves nothing."},
 };
 // clang-format on
 

@@ -74,8 +74,11 @@ void Hbm::serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay) {
     return;
   auto arrival =
       static_cast<double>(clock.cycleAt(sc_core::sc_time_stamp() + delay));
-  if (write != std::exchange(lastWasWrite, write))
+  if (write != std::exchange(lastWasWrite, write) && bytesUntilTurn <= 0) {
     busyUntil += target.cyclesOfNs(target.hbm.turnaroundNs);
+    bytesUntilTurn = target.hbm.reorderBytes * target.hbm.channels;
+  }
+  bytesUntilTurn -= runs.count * runs.bytesEach;
   double start = std::max(arrival, busyUntil);
   busyUntil = start + hbmBusyCycles(target, runs);
 

@@ -44,6 +44,8 @@ private:
   /// In fractions of a cycle, so that short requests add up rightly.
   double busyUntil = -1e18;
   bool lastWasWrite = false;
+  /// Until then, changes of direction are batched with the last one.
+  int64_t bytesUntilTurn = 0;
 };
 
 } // namespace tpusim

@@ -23,6 +23,7 @@ static constexpr std::string_view testChip = R"(
   rows_per_cycle = 1
   weight_rows_per_cycle = 1
   int8_speedup = 2
+  pass_gap_cycles = 0
   queue_depth = 32
 
   [vector]
@@ -33,6 +34,8 @@ static constexpr std::string_view testChip = R"(
   store_slots = 1
   eups = 1
   xlus = 1
+  bf16_cvt_slots = 1
+  erf_slots = 16
   alu_latency_cycles = 2
   memory_latency_cycles = 4
   eup_latency_cycles = 8
@@ -54,6 +57,8 @@ static constexpr std::string_view testChip = R"(
   latency_ns = 100
   run_overhead_ns = 0
   turnaround_ns = 0
+  reorder_bytes = 0
+  refresh_share = 0
 )";
 
 Program assembleForTestChip(const std::string &text,

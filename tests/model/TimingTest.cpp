@@ -48,6 +48,11 @@ TEST_CASE("MXU", "[model]") {
   CHECK(cyclesOf(load(0, "i8") + matmul(0, 100, sums, 0x10000, "i8")) ==
         1 + 8 + 50 + drain);
 
+  SECTION("each pass of rows is followed by a gap") {
+    CHECK(cyclesOf(load(0) + matmul(0, 100, sums),
+                   {"mxu.pass_rows=40", "mxu.pass_gap_cycles=5"}) ==
+          1 + 16 + 100 + 3 * 5 + drain);
+  }
   SECTION("the next weights load while rows stream, and sums chain") {
     auto twice = [&](int rows) {
       return load(0) + matmul(0, rows, sums) + load(0) + matmul(0, rows, sums);
@@ -102,6 +107,12 @@ TEST_CASE("vector unit", "[model]") {
   std::string tanh = "v.tanh.f32 v0, v0\n";
   CHECK(cyclesOf(loop(tanh + tanh + tanh)) ==
         7 + 20 * 3 + loadAndStore + 3 * 8);
+  std::string erf = "v.erf.f32 v0, v0\n v.cvt.bf16 v0, v0, from=f32";
+  CHECK(cyclesOf(loop(erf), {"vector.erf_slots=5"}) ==
+        6 + 20 * 6 / 2 + loadAndStore + 6 * 2 + 8);
+  CHECK(
+      cyclesOf(loop(erf), {"vector.erf_slots=0", "vector.bf16_cvt_slots=0"}) ==
+      6 + 20 + loadAndStore + 8);
   // A transposed load goes through the XLU.
   CHECK(cyclesOf(loop("", "4, 1024")) == 4 + 20 * 4 + loadAndStore + 50);
   // Two conversions of two slots, and a 64-bit multiply of four.
@@ -154,6 +165,21 @@ TEST_CASE("DMA and HBM", "[model]") {
   CHECK(cyclesOf(transfers(read("65536")), {"hbm.gb_per_s=128"}) ==
         fixed + 512);
 
+  SECTION("refresh takes its share of the time") {
+    CHECK(cyclesOf(transfers(read("65536")), {"hbm.refresh_share=0.2"}) ==
+          fixed + 1280);
+  }
+  SECTION("transfers on one semaphore take turns") {
+    auto pair = [&](int semaphore) {
+      return fmt::format(
+          "dma.copy.u8 vmem[0], vmem[0x100000], shape=[65536], sem=0\n"
+          "dma.copy.u8 vmem[65536], vmem[0x100000], shape=[65536], sem={0}\n"
+          "sem.wait 0, 1\n sem.wait {0}, 1",
+          semaphore);
+    };
+    CHECK(cyclesOf(pair(1)) == 2 + 10 + 64 + 1);
+    CHECK(cyclesOf(pair(0)) == 1 + 2 * (10 + 64) + 1);
+  }
   SECTION("a short run costs a whole burst, and each run its overhead") {
     std::string runs = transfers(read("100, 8", ", source_strides=[256, 1]"));
     CHECK(cyclesOf(runs) == fixed + 100);
@@ -178,6 +204,18 @@ TEST_CASE("DMA and HBM", "[model]") {
         2);
     CHECK(cyclesOf(both) == fixed + 2 * 64);
     CHECK(cyclesOf(both, {"hbm.turnaround_ns=7"}) == fixed + 2 * 64 + 7);
+  }
+  SECTION("turns within the reordering window are one") {
+    std::string turns = transfers(
+        "dma.copy.u8 hbm[r0+8192], vmem[8192], shape=[4096], sem=0\n" +
+            read("4096"),
+        2);
+    auto cycles = [&](const std::string &window) {
+      return cyclesOf(turns,
+                      {"hbm.turnaround_ns=7", "hbm.reorder_bytes=" + window});
+    };
+    CHECK(cycles("4096") == fixed + 2 * 64 + 7);
+    CHECK(cycles("4097") == fixed + 2 * 64);
   }
   SECTION("on chip, an engine's own rates bind") {
     std::string copy = "dma.copy.u8 vmem[0], vmem[0x100000], sem=0, shape=";

@@ -129,3 +129,18 @@ def test_hbm_is_reused_by_liveness():
     model = nn.Sequential(*(nn.Linear(64, 64) for _ in range(12)))
     x = torch.randn(4096, 64)
     assert run(model, [x], "--no-vmem-residency")["hbm"]["peak_bytes"] < 4.5 * size_of(x)
+
+
+def test_the_bound_on_cycles_covers_the_load_too():
+    program = tpusim.compile(nn.Conv2d(512, 512, 3), [torch.randn(1, 512, 9, 9)])
+    counters = program.time()
+    with pytest.raises(tpusim.Fault, match="kernel 'load'"):
+        program.time(max_cycles=counters["load"]["cycles"] // 2)
+
+
+def test_a_long_thin_product_is_not_bound_by_loading_weights():
+    counters = run(
+        Function(torch.mm), [torch.randn(9, 5000), torch.randn(5000, 12)], target="tpu-v5e"
+    )
+    weights_as_they_lie = 3 * 5000  # One row a cycle, for each of three terms.
+    assert counters["cycles"] < 0.7 * weights_as_they_lie

@@ -29,7 +29,7 @@ struct Arguments {
   std::string model, output, weights, emit;
   std::string target{defaultTargetName};
   std::vector<std::string> settings;
-  std::string precision = "default";
+  std::string precision = "default", schedule = "best";
   bool autotune = false, report = false, verbose = false;
   tpuc::Options options;
 };
@@ -52,6 +52,10 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_option("--matmul-precision", arguments.precision,
                  "One, three or six bf16 passes for an f32 product")
       ->check(CLI::IsMember(precisions))
+      ->capture_default_str();
+  app.add_option("--schedule", arguments.schedule,
+                 "Our fastest code, or what XLA gets on a real chip")
+      ->check(CLI::IsMember({"best", "xla"}))
       ->capture_default_str();
   app.add_option("--weights", arguments.weights,
                  ".safetensors or .npz with values for the model's weights");
@@ -121,6 +125,7 @@ void compileModel(Arguments &arguments) {
   options.target = loadTarget(arguments.target);
   for (const std::string &setting : arguments.settings)
     applyOverride(options.target, setting, /*compiled=*/false);
+  options.followsXla = arguments.schedule == "xla";
   options.matmulPasses = precisions.at(arguments.precision);
 
   const std::string &model = arguments.model;

@@ -9,10 +9,18 @@
 
 namespace tpusim {
 
+static std::string_view validationOf(std::string_view preset) {
+  if (preset == "tpu-v6e")
+    return "fitted, and validated against silicon";
+  return preset == "tpu-v3" ? "validated against silicon, roughly"
+                            : "data sheet only";
+}
+
 static void listPresets() {
-  constexpr auto row = "{:9} {:>5} {:>5} {:>9} {:>13} {:>9} {:>8} {:>9}{}\n";
+  constexpr auto row =
+      "{:9} {:>5} {:>5} {:>9} {:>13} {:>9} {:>8} {:>9}  {}{}\n";
   fmt::print(row, "name", "MHz", "cores", "MXUs", "bf16 TFLOP/s", "VMEM MiB",
-             "HBM GiB", "HBM GB/s", "");
+             "HBM GiB", "HBM GB/s", "timing", "");
   for (std::string_view name : presetNames()) {
     Target target = loadTarget(name);
     double teraflops =
@@ -20,9 +28,13 @@ static void listPresets() {
     fmt::print(row, name, target.clockMhz, target.cores,
                fmt::format("{} x {}", target.mxu.count, target.mxu.size),
                fmt::format("{:.0f}", teraflops), target.vmem.mib,
-               target.hbm.gib, target.hbm.gbPerS,
-               name == defaultTargetName ? "  (default)" : "");
+               target.hbm.gib, target.hbm.gbPerS, validationOf(name),
+               name == defaultTargetName ? " (default)" : "");
   }
+  fmt::print(
+      "\ndocs/validation.md gives the errors. tpu-v2 and tpu-v3 are one of "
+      "the chip's two cores.\n"
+      "CMEM, SparseCore and the host link are not modelled.\n");
 }
 
 Command declareTargets(CLI::App &app) {

@@ -1,0 +1,85 @@
+"""How near the compiled code comes to the chip's roofline. All of it is simulated."""
+
+import math
+import random
+import statistics
+from typing import Any
+
+import torch
+
+import tpusim
+from bench import workloads
+from bench.measure import ROOT, report
+
+MODELS = ROOT / "tests/regression/models"
+Counters = dict[str, Any]
+
+
+def hbm_bytes(counters: Counters) -> int:
+    return int(counters["hbm"]["read_bytes"] + counters["hbm"]["write_bytes"])
+
+
+def of_peak(counters: Counters) -> str:
+    return f"{counters['mxu']['utilization']:.1%} of peak"
+
+
+def report_model(name: str, counters: Counters, result: str) -> None:
+    scalar = sum(kernel["cycles"] for kernel in counters["kernels"] if kernel["tier"] == "scalar")
+    report(name, counters["target"], f"{result}; {scalar / counters['cycles']:.1%} scalar tier")
+
+
+def gemm_over_roofline(m: int, k: int, n: int) -> float:
+    counters = tpusim.compile(workloads.gemm(m, k, n), target="tpu-v5e").time()
+    chip = counters["settings"]
+    compute = m * k * n / (chip["mxu.count"] * chip["mxu.size"] ** 2)
+    memory = 2 * (m * k + k * n + m * n) / (1e3 * chip["hbm.gb_per_s"] / chip["clock_mhz"])
+    return float(counters["cycles"] / (max(compute, memory) + chip["launch_cycles"]))
+
+
+def kernels() -> None:
+    for target in ("tpu-v5e", "tpu-v4"):
+        gemm = tpusim.compile(workloads.gemm(4096, 4096, 4096), target=target)
+        report("GEMM 4096 cubed", target, of_peak(gemm.time()))
+    choose = random.Random(0)
+    sizes = (
+        [round(math.exp(choose.uniform(0, math.log(8192)))) for _ in "mkn"] for _ in range(200)
+    )
+    deciles = statistics.quantiles([gemm_over_roofline(*size) for size in sizes], n=10)
+    ratios = f"{deciles[4]:.2f}x (roofline + launch) at the median, {deciles[8]:.2f}x at the 90th"
+    report("200 GEMMs, sizes log-uniform to 8192", "tpu-v5e", ratios)
+    convolution = tpusim.compile(MODELS / "conv-3x3.mlir", target="tpu-v5e")
+    report("3x3 convolution, 256 channels, 64x14x14", "tpu-v5e", of_peak(convolution.time()))
+    for name, tensors in (("chain", 3), ("softmax", 2), ("layer-norm", 2)):
+        counters = tpusim.compile(MODELS / f"{name}.mlir").time()
+        traffic = hbm_bytes(counters) / (tensors * 8192 * 4096 * 2)
+        rate = f"{counters['hbm']['utilization']:.0%} of HBM's peak"
+        report(f"{name}, 8192x4096", "tpu-v6e", f"{traffic:.2f}x the compulsory bytes, at {rate}")
+
+
+def decode() -> None:
+    times = []
+    for int8 in (False, True):
+        step, args = workloads.llama_decode(int8=int8)
+        counters = tpusim.compile(step, args).time()
+        times.append(counters["time_us"] / 1e3)
+        tensors = dict([*step.named_parameters(), *step.named_buffers()])
+        compulsory = sum(t.nbytes for name, t in tensors.items() if "embed_tokens" not in name)
+        result = f"{times[-1]:.2f} ms, {hbm_bytes(counters) / compulsory:.3f}x the compulsory bytes"
+        result += f", {times[0] / times[1]:.2f}x faster" if int8 else ""
+        name = "the same with weight-only int8" if int8 else "Llama-3-8B, decode at 2048"
+        report_model(name, counters, result)
+
+
+def main() -> None:
+    kernels()
+    with torch.device("meta"):
+        cases = {
+            "ResNet-50, batch 32": workloads.resnet(32, torch.bfloat16),
+            "BERT-base, 8x512": workloads.bert(8, 512, torch.bfloat16),
+        }
+    for name, case in cases.items():
+        counters = tpusim.compile(*case, target="tpu-v5e").time()
+        report_model(name, counters, of_peak(counters))
+    counters = tpusim.compile(*workloads.llama_prefill()).time()
+    report_model("Llama-3-8B, prefill of 2048", counters, f"{counters['time_us'] / 1e3:.1f} ms")
+    decode()

@@ -1,0 +1,54 @@
+"""Times actions and programs, and prints rows of Markdown."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+ROOT = Path(__file__).resolve().parents[2]
+TPUC, TPUSIM = ROOT / "build/bin/tpuc", ROOT / "build/bin/tpusim"
+T = TypeVar("T")
+
+# A child's peak memory starts at its parent's, so a small process stands between.
+_LAUNCHER = """
+import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+start = time.perf_counter()
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
+
+
+class Usage(NamedTuple):
+    seconds: float
+    mib: float
+
+
+def report(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    report(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def timed(action: Callable[[], T]) -> tuple[T, float]:
+    start = time.perf_counter()
+    return action(), time.perf_counter() - start
+
+
+def usage_of(*command: str | Path, runs: int = 3) -> Usage:
+    """The fastest of some runs of a program, start-up included."""
+
+    def run() -> Usage:
+        launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+        done = subprocess.run(launcher, stdout=subprocess.PIPE, text=True, check=True)
+        return Usage(*map(float, done.stdout.split()))
+
+    return min(run() for _ in range(runs))

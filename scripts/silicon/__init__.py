@@ -1,0 +1,1 @@
+"""Compares the simulator with timings of real chips, and fits a target to them."""

@@ -1,0 +1,83 @@
+"""XLA's schedule, and the scripts that compare with real chips and fit to them."""
+
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import torch
+from support import ROOT, assert_close, simulate, succeed
+from torch_support import F, Function
+
+import tpusim
+
+XLA = ["--schedule=xla"]
+
+
+def script(*arguments):
+    command = [sys.executable, "-m", "silicon", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+def test_xlas_schedule_gives_the_same_values_more_slowly():
+    def layer(x, w):
+        q = (x @ w).view(1, 300, 4, 32).transpose(1, 2)
+        return F.layer_norm(F.scaled_dot_product_attention(q, q, q), [32])
+
+    args = (torch.randn(300, 200), torch.randn(200, 128) / 20)
+    exported = torch.export.export(Function(layer), args)
+    best, xla = simulate(exported, args), simulate(exported, args, flags=XLA)
+    assert_close([xla.outputs[0].numpy()], [layer(*args)], 1e-4)
+    assert xla.counters["cycles"] > best.counters["cycles"]
+    assert len(xla.counters["kernels"]) > len(best.counters["kernels"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "is_copied"), [(8, 4096, True), (1, 4096, False), (8, 16384, False)]
+)
+def test_xla_first_copies_an_operand_that_fits(rows, columns, is_copied):
+    args = [
+        torch.empty(s, dtype=torch.bfloat16, device="meta") for s in ((rows, 4096), (4096, columns))
+    ]
+    (kernel,) = tpusim.compile(Function(torch.mm), args, flags=XLA).time()["kernels"]
+    weights = kernel["blocks"].split(", ")[1]
+    assert ("from vmem" in weights) == is_copied
+
+
+def test_targets_says_what_is_validated():
+    lines = succeed("tpusim", "targets").splitlines()
+    validated = {line.split()[0] for line in lines if "validated against silicon" in line}
+    assert validated == {"tpu-v3", "tpu-v6e"}
+    assert sum("data sheet only" in line for line in lines) == 4
+    assert "CMEM, SparseCore and the host link are not modelled." in lines
+    assert len(tomllib.loads(succeed("tpusim", "targets", "tpu-v6e"))["provenance"]["fitted"]) <= 10
+
+
+def test_the_fit_finds_a_chips_constants_again(tmp_path):
+    table, fitted = tmp_path / "rows.csv", tmp_path / "chip.toml"
+    truth = {"launch_cycles": 3000, "hbm.refresh_share": 0.2}
+    lines = ["target,op,shape,cycles"]
+    for columns in [*range(8, 16), *range(2048, 8192, 768)]:
+        x = torch.empty(512, columns, dtype=torch.bfloat16, device="meta")
+        program = tpusim.compile(Function(torch.exp), [x], set=truth, flags=XLA)
+        lines.append(f"tpu-v6e,exp,rows=512 cols={columns},{program.time()['cycles']}")
+    table.write_text("\n".join(lines))
+
+    def mean_error(*arguments):
+        done = script("validate", table, "-o", tmp_path / "out", *arguments)
+        assert done.returncode == 0, done.stderr
+        return float(done.stdout.splitlines()[2].split("|")[4].strip(" %"))
+
+    assert script("fit", table, "-o", fitted).returncode == 0
+    assert mean_error() > 20
+    assert mean_error("--target", fitted) < 2
+    assert (tmp_path / "out/validation.png").stat().st_size > 0
+
+
+def test_a_bad_row_is_named(tmp_path):
+    (tmp_path / "rows.csv").write_text("target,op,shape,time_us\ntpu-v6e,gemm,m=1 k=2,3\n")
+    done = script("validate", tmp_path / "rows.csv")
+    assert done.returncode == 2
+    assert "rows.csv:2: the shape of gemm must give m, k, n" in done.stderr
