@@ -201,6 +201,8 @@ private:
       innermost = {arrangeFactors(generic, *contraction)};
     else
       innermost = loopsOfLargestInput(generic);
+    if (!generic->hasAttr(attr::matrix) && !innermost.empty())
+      alignFilters(generic, innermost.back());
     for (OpResult result : generic->getResults())
       permuteResult(generic, result.getResultNumber(),
                     orderWithLast(generic.getIndexingMapMatchingResult(result),
@@ -249,6 +251,20 @@ private:
       }
     }
     return best;
+  }
+
+  /// A small input that is read over and over, as a depthwise filter is, gets
+  /// the loop that will lie along the lanes innermost.
+  void alignFilters(linalg::GenericOp generic, int64_t laneLoop) {
+    constexpr int64_t leastReuse = 64;
+    int64_t trips = productOf(generic.getStaticLoopRanges());
+    for (OpOperand *input : usedInputsOf(generic)) {
+      std::optional<Access> access = Access::of(*input);
+      const Axis *axis = access ? access->plainAxisOf(laneLoop) : nullptr;
+      if (axis && axis->stride != 1 && access->axes.size() > 1 &&
+          productOf(shapeOf(input->get())) * leastReuse <= trips)
+        relayOut(generic, *input, laneLoop);
+    }
   }
 
   /// Returns the loop that must be innermost in the result, or -1.

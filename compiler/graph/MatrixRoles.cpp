@@ -8,12 +8,38 @@ bool isInnermost(const Access &access, int64_t loop) {
          access.plainAxisOf(loop) == &access.axes.back();
 }
 
+/// The stride of the channels in a row-major result that the vector unit will
+/// read through windows, after some elementwise steps; 0 if it will not, or if
+/// the channels are too few to fill its lanes.
+int64_t findChannelStride(const Target &target, Value result, int steps = 3) {
+  int64_t stride = 0;
+  forEachUse(result, [&](OpOperand &use) {
+    auto reader = dyn_cast<linalg::GenericOp>(use.getOwner());
+    std::optional<Access> access = reader && !reader->hasAttr(attr::matrix)
+                                       ? Access::of(use)
+                                       : std::nullopt;
+    if (!access || stride > 0)
+      return;
+    if (access->isPlain()) {
+      if (steps > 0 && isElementwise(reader) &&
+          productOf(shapeOf(reader.getResult(0))) == productOf(shapeOf(result)))
+        stride = findChannelStride(target, reader.getResult(0), steps - 1);
+      return;
+    }
+    for (const Axis &axis : access->axes)
+      if (axis.plain)
+        stride = 2 * axis.size >= target.vector.lanes ? axis.stride : 0;
+  });
+  return stride;
+}
+
 class RoleChooser {
 public:
   RoleChooser(const Target &target, linalg::GenericOp generic)
       : target(target), extents(generic.getStaticLoopRanges()),
         resultMap(generic.getIndexingMapsArray().back()),
-        resultBytes(4 * productOf(shapeOf(generic.getResult(0)))) {}
+        resultBytes(4 * productOf(shapeOf(generic.getResult(0)))),
+        channelStride(findChannelStride(target, generic.getResult(0))) {}
 
   void consider(OpOperand *weightsOperand, OpOperand *rowsOperand) {
     std::optional<Access> weights = Access::of(*weightsOperand);
@@ -108,8 +134,12 @@ private:
                  ceilDiv(tiles, mxu.count) * loading));
     cycles += roles.rowsNeedCopy ? copyCycles(roles.rows) : 0;
     cycles += roles.weightsNeedCopy ? copyCycles(roles.weights) : 0;
-    // Whoever reads a transposed result may have to turn it back.
-    if (rows.isPlain() && roles.columnLoop != lastResultLoop())
+    // Whoever reads a transposed result may have to turn it back, and windows
+    // are much slower along the lanes.
+    if (channelStride > 0 && roles.columnLoop != resultLoopAt(channelStride))
+      cycles += 2 * copyCycles(resultBytes);
+    else if (channelStride == 0 && rows.isPlain() &&
+             roles.columnLoop != resultLoopAt(1))
       cycles += copyCycles(resultBytes) / 2;
     if (!best.weights || cycles < bestCycles) {
       best = roles;
@@ -117,17 +147,21 @@ private:
     }
   }
 
-  int64_t lastResultLoop() const {
-    for (unsigned dim = resultMap.getNumResults(); dim-- > 0;)
-      if (extents[resultMap.getDimPosition(dim)] > 1)
-        return resultMap.getDimPosition(dim);
+  /// The loop that has this stride in a row-major result, or -1.
+  int64_t resultLoopAt(int64_t stride) const {
+    for (unsigned dim = resultMap.getNumResults(); dim-- > 0;) {
+      int64_t loop = resultMap.getDimPosition(dim);
+      if (extents[loop] > 1 && stride == 1)
+        return loop;
+      stride /= extents[loop];
+    }
     return -1;
   }
 
   const Target &target;
   Shape extents;
   AffineMap resultMap;
-  int64_t resultBytes;
+  int64_t resultBytes, channelStride;
   double bestCycles = 0;
 };
 

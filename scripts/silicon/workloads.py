@@ -128,7 +128,8 @@ def llm_prefill(model: str, seq: int) -> Workload:
 
 
 _ALL: list[Callable[..., Workload]] = [
-    gemm, ffn_gated, ffn_erf, add, exp, attention, llm_decode, llm_prefill, conv, layernorm, softmax,
+    gemm, ffn_gated, ffn_erf, add, exp, attention, llm_decode, llm_prefill,
+    conv, layernorm, softmax,
 ]  # fmt: skip
 WORKLOADS = {workload.__name__: workload for workload in _ALL}
 TYPES = {"bf16": jnp.bfloat16, "f32": jnp.float32}

@@ -73,7 +73,7 @@ QUANTIZED = {
     "scaled after": lambda x, w, s: F.linear(x, w.float()) * s,
     "scaled before": lambda x, w, s: F.linear(x, w.float() * s[:, None]),
     "zero point": lambda x, w, s: F.linear(x, (w.float() - 3) * s[:, None]),
-    "by groups": lambda x, w, s: F.linear(x, (w.view(-1, 4, 128) * s.view(-1, 4)[0, :, None]).flatten(1)),
+    "by groups": lambda x, w, s: F.linear(x, (w.view(-1, 4, 128) * s[:4, None]).flatten(1)),
     "packed": lambda x, w, s: torch._weight_int8pack_mm(x, w, s),
 }  # fmt: skip
 
@@ -144,3 +144,12 @@ def test_a_long_thin_product_is_not_bound_by_loading_weights():
     )
     weights_as_they_lie = 3 * 5000  # One row a cycle, for each of three terms.
     assert counters["cycles"] < 0.7 * weights_as_they_lie
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_depthwise_convolution_has_its_channels_on_the_lanes(stride):
+    depthwise = nn.Conv2d(128, 128, 3, stride, padding=1, groups=128)
+    model = nn.Sequential(nn.Conv2d(16, 128, 1), nn.ReLU6(), depthwise)
+    counters = run(model, [torch.randn(2, 16, 32, 32)], target="tpu-v5e")
+    registers = 2 * (32 // stride) ** 2 * 9 // 8
+    assert counters["kernels"][-1]["units"]["vector"]["busy"] < 3 * registers
