@@ -65,13 +65,17 @@ def Kernel_ScatterOp
   let summary = "the inverse of gather: replaces slices of `dest`, in order";
   let description = [{
     A slice at a negative offset is dropped. All others lie within `dest`.
+
+    A `combiner` takes an element of `dest` and one of a slice, and yields what
+    replaces the first. With one, two slices must be equal or disjoint.
   }];
   let arguments = (ins AnyStaticShapeTensor:$slices, AnyStaticShapeTensor:$dest,
                        1DTensorOf<[I64]>:$offsets, DenseI64ArrayAttr:$strides);
   let results = (outs AnyStaticShapeTensor:$result);
+  let regions = (region MaxSizedRegion<1>:$combiner);
   let assemblyFormat = [{
     $slices `into` $dest `[` $offsets `]` `strides` $strides attr-dict
-    `:` functional-type(operands, results)
+    `:` functional-type(operands, results) (`by` $combiner^)?
   }];
 }
 
@@ -137,6 +141,12 @@ def Kernel_FuncOp : Kernel_Op<"func",
     size_t getTensorCount();
   }];
   let hasVerifier = 1;
+}
+
+def Kernel_CombinedOp : Kernel_Op<"combined", [Pure, Terminator]> {
+  let summary = "ends a scatter's combiner";
+  let arguments = (ins AnyType:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
 def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator]> {

@@ -137,17 +137,49 @@ def Stablehlo_CompareOp : Stablehlo_Op<"compare"> {
   }] # signature;
 }
 
+def Stablehlo_ReducePrecisionOp : Stablehlo_Op<"reduce_precision"> {
+  let arguments = (ins RankedTensorOf<[AnyFloat]>:$operand,
+                       ConfinedAttr<I32Attr, [IntMinValue<1>]>:$exponent_bits,
+                       ConfinedAttr<I32Attr, [IntMinValue<0>]>:$mantissa_bits);
+  let assemblyFormat =
+      "$operand `,` `format` `=` custom<Format>($exponent_bits, $mantissa_bits) "
+      "attr-dict `:` custom<ShortSignature>(type($operand), type($result))";
+}
+
 class Chlo_Unary<string mnemonic> : Op<Chlo_Dialect, mnemonic, [Pure]> {
   let arguments = (ins AnyRankedTensor:$operand);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$operand attr-dict `:` type($operand) `->` type($result)";
 }
 
+class Chlo_Binary<string mnemonic> : Op<Chlo_Dialect, mnemonic, [Pure]> {
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat =
+      "$lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)";
+}
+
+def Chlo_AcosOp : Chlo_Unary<"acos">;
+def Chlo_AcoshOp : Chlo_Unary<"acosh">;
+def Chlo_AsinOp : Chlo_Unary<"asin">;
+def Chlo_AsinhOp : Chlo_Unary<"asinh">;
 def Chlo_AtanOp : Chlo_Unary<"atan">;
+def Chlo_AtanhOp : Chlo_Unary<"atanh">;
+def Chlo_BesselI1EOp : Chlo_Unary<"bessel_i1e">;
+def Chlo_CoshOp : Chlo_Unary<"cosh">;
+def Chlo_DigammaOp : Chlo_Unary<"digamma">;
 def Chlo_ErfOp : Chlo_Unary<"erf">;
+def Chlo_ErfInvOp : Chlo_Unary<"erf_inv">;
 def Chlo_ErfcOp : Chlo_Unary<"erfc">;
+def Chlo_IsInfOp : Chlo_Unary<"is_inf">;
+def Chlo_IsNegInfOp : Chlo_Unary<"is_neg_inf">;
+def Chlo_IsPosInfOp : Chlo_Unary<"is_pos_inf">;
+def Chlo_LgammaOp : Chlo_Unary<"lgamma">;
+def Chlo_SinhOp : Chlo_Unary<"sinh">;
 def Chlo_SquareOp : Chlo_Unary<"square">;
 def Chlo_TanOp : Chlo_Unary<"tan">;
+
+def Chlo_NextAfterOp : Chlo_Binary<"next_after">;
 
 //===----------------------------------------------------------------------===//
 // Making and moving data
@@ -299,6 +331,15 @@ def Stablehlo_ReduceWindowOp : Stablehlo_Reduction<"reduce_window",
          OptionalAttr<DenseI64ArrayAttr>:$base_dilations,
          OptionalAttr<DenseI64ArrayAttr>:$window_dilations,
          OptionalAttr<I64ElementsAttr>:$padding)>;
+
+def Stablehlo_SelectAndScatterOp : Stablehlo_Op<"select_and_scatter"> {
+  let arguments = (ins AnyRankedTensor:$operand, AnyRankedTensor:$source,
+                       AnyRankedTensor:$init_value,
+                       OptionalAttr<DenseI64ArrayAttr>:$window_dimensions,
+                       OptionalAttr<DenseI64ArrayAttr>:$window_strides,
+                       OptionalAttr<I64ElementsAttr>:$padding);
+  let regions = (region SizedRegion<1>:$select, SizedRegion<1>:$scatter);
+}
 
 def Stablehlo_ReturnOp : Stablehlo_Op<"return", [Terminator]> {
   let arguments = (ins Variadic<AnyType>:$values);

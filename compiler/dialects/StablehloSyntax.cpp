@@ -371,6 +371,26 @@ void printShortSignature(OpAsmPrinter &printer, Operation *op, Type operand,
     printer.printFunctionalType(op);
 }
 
+ParseResult parseFormat(OpAsmParser &parser, IntegerAttr &exponent,
+                        IntegerAttr &mantissa) {
+  SMLoc start = parser.getCurrentLocation();
+  StringRef text;
+  if (parser.parseKeyword(&text))
+    return failure();
+  int32_t exponentBits = 0, mantissaBits = 0;
+  if (!text.consume_front("e") || text.consumeInteger(10, exponentBits) ||
+      !text.consume_front("m") || text.getAsInteger(10, mantissaBits))
+    return parser.emitError(start, "expected a format such as e5m10");
+  exponent = parser.getBuilder().getI32IntegerAttr(exponentBits);
+  mantissa = parser.getBuilder().getI32IntegerAttr(mantissaBits);
+  return success();
+}
+
+void printFormat(OpAsmPrinter &printer, Operation * /*op*/,
+                 IntegerAttr exponent, IntegerAttr mantissa) {
+  printer << 'e' << exponent.getInt() << 'm' << mantissa.getInt();
+}
+
 ParseResult parseSymbol(OpAsmParser &parser, StringAttr &name) {
   return parser.parseSymbolName(name);
 }

@@ -65,6 +65,12 @@ ParseResult parseShortSignature(OpAsmParser &parser, Type &operand,
 void printShortSignature(OpAsmPrinter &printer, Operation *op, Type operand,
                          Type result);
 
+/// `e5m10`
+ParseResult parseFormat(OpAsmParser &parser, IntegerAttr &exponent,
+                        IntegerAttr &mantissa);
+void printFormat(OpAsmPrinter &printer, Operation *op, IntegerAttr exponent,
+                 IntegerAttr mantissa);
+
 /// `@name`
 ParseResult parseSymbol(OpAsmParser &parser, StringAttr &name);
 void printSymbol(OpAsmPrinter &printer, Operation *op, StringAttr name);

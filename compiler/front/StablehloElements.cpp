@@ -1,6 +1,7 @@
 #include "compiler/front/StablehloElements.h"
 
 #include "compiler/dialects/Stablehlo.h"
+#include "compiler/front/SpecialFunctions.h"
 
 namespace tpuc {
 namespace {
@@ -135,6 +136,23 @@ Value logistic(const Scalars &s, Value x) {
   return convertElement(s, result, x.getType(), narrow);
 }
 
+/// CHLO's functions that take more than one op.
+Value computeRealFunction(const Scalars &s, Operation *op,
+                          ValueRange operands) {
+  Value x = operands.front();
+  if (isa<chlo::NextAfterOp>(op))
+    return nextAfter(s, x, operands.back());
+  if (isa<chlo::IsInfOp, chlo::IsPosInfOp, chlo::IsNegInfOp>(op))
+    return s.make<arith::CmpFOp>(
+        arith::CmpFPredicate::OEQ,
+        isa<chlo::IsInfOp>(op) ? s.make<math::AbsFOp>(x) : x,
+        s.like(x, isa<chlo::IsNegInfOp>(op) ? -HUGE_VAL : HUGE_VAL));
+  Type wide = s.builder.getF32Type();
+  Value result = computeSpecialFunction(
+      s, op->getName().stripDialect(), convertElement(s, x, x.getType(), wide));
+  return result ? convertElement(s, result, wide, x.getType()) : result;
+}
+
 } // namespace
 
 Type signlessOf(Type type) {
@@ -217,9 +235,14 @@ Value computeElement(const Scalars &s, Operation *op, ValueRange operands) {
     return logistic(s, x);
   if (isa<IsFiniteOp>(op) && real)
     return s.make<math::IsFiniteOp>(x);
-  if (isa<StablehloDialect, chlo::ChloDialect>(op->getDialect()))
-    return direct(op->getName().stripDialect(), operands);
-  return {};
+  if (auto reduce = dyn_cast<ReducePrecisionOp>(op))
+    return reducePrecision(s, x, reduce.getExponentBits(),
+                           reduce.getMantissaBits());
+  if (!isa<StablehloDialect, chlo::ChloDialect>(op->getDialect()))
+    return {};
+  if (Value result = direct(op->getName().stripDialect(), operands))
+    return result;
+  return real ? computeRealFunction(s, op, operands) : Value();
 }
 
 /// The one element of a splat constant, without its sign; or null.
@@ -234,7 +257,10 @@ static Value constantElement(const Scalars &s, Operation *op) {
 }
 
 FailureOr<SmallVector<Value>> computeRegion(OpBuilder &builder, Region &region,
-                                            ValueRange arguments) {
+                                            ValueRange arguments,
+                                            TypeRange results) {
+  if (results.empty())
+    results = arguments.take_front(arguments.size() / 2);
   Operation *owner = region.getParentOp();
   auto signlessElements = [](TypeRange types) {
     return llvm::map_to_vector(types, [](Type type) {
@@ -260,8 +286,7 @@ FailureOr<SmallVector<Value>> computeRegion(OpBuilder &builder, Region &region,
                               "is not supported");
     }
     if (isa<stablehlo::ReturnOp>(op)) {
-      if (ValueRange(operands).getTypes() !=
-          arguments.take_front(arguments.size() / 2).getTypes())
+      if (ValueRange(operands).getTypes() != results)
         break;
       return operands;
     }

@@ -18,7 +18,9 @@ Value computeElement(const Scalars &scalars, Operation *op,
                      ValueRange operands);
 
 /// Computes a reduction's region, which works on rank-0 tensors, on elements.
+/// It must give `results`, by default the types of its arguments' first half.
 FailureOr<SmallVector<Value>> computeRegion(OpBuilder &builder, Region &region,
-                                            ValueRange arguments);
+                                            ValueRange arguments,
+                                            TypeRange results = {});
 
 } // namespace tpuc

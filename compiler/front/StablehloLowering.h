@@ -37,6 +37,7 @@ public:
   Results lower(stablehlo::ConvolutionOp convolution);
   Results lower(stablehlo::ReduceOp reduce);
   Results lower(stablehlo::ReduceWindowOp reduce);
+  Results lower(stablehlo::SelectAndScatterOp scatter);
 
   /// Negative edges cut.
   struct Padding {
@@ -73,6 +74,10 @@ private:
                      int64_t most);
   FailureOr<SmallVector<Value>> clampedStarts(Value tensor, ValueRange starts,
                                               ArrayRef<int64_t> sizes);
+
+  /// A kernel.scatter that combines elements by `body`, a StableHLO region.
+  Results combineInto(Value dest, Value slices, Value offsets,
+                      ArrayRef<int64_t> strides, Region &body);
 
   Value contract(GenericBuilder &generic, AffineMap resultMap,
                  ArrayRef<int64_t> shape, std::pair<size_t, size_t> factors);

@@ -354,4 +354,80 @@ Results StablehloLowering::lower(stablehlo::ReduceWindowOp reduce) {
                     generic.firstLoops(rank), shape);
 }
 
+/// Finds the position that each window selects, and scatters to those.
+Results StablehloLowering::lower(stablehlo::SelectAndScatterOp scatter) {
+  Value input = operand(scatter.getOperand()),
+        init = operand(scatter.getInitValue());
+  Value source = operand(scatter.getSource());
+  ArrayRef<int64_t> shape = shapeOf(input);
+  size_t rank = shape.size();
+  ArrayRef<int64_t> sizes =
+      scatter.getWindowDimensions().value_or(ArrayRef<int64_t>());
+  std::optional<Window> window = Window::of(
+      rank, scatter.getWindowStridesAttr(), {}, {}, scatter.getPaddingAttr());
+  if (!window || sizes.size() != rank || shapeOf(source).size() != rank ||
+      llvm::any_of(sizes, [](int64_t n) { return n < 1 || n > INT32_MAX; }))
+    return invalid("window");
+  Type element = getElementTypeOrSelf(input), wide = builder.getI64Type();
+  if (!shapeOf(init).empty() || getElementTypeOrSelf(init) != element ||
+      getElementTypeOrSelf(source) != element)
+    return invalid("initial value or source");
+  Value zero = createSplat(builder, location, {}, builder.getZeroAttr(element));
+  Value padding = padded(input, zero, window->padding);
+  if (!padding)
+    return invalid("padding");
+  for (size_t dim = 0; dim < rank; ++dim)
+    if (window->positions(dim, shapeOf(padding)[dim], sizes[dim]) !=
+        shapeOf(source)[dim])
+      return invalid("source shape");
+  Value start = copyThrough(init, shape, {});
+  int64_t windows = productOf(shapeOf(source));
+  if (windows == 0 || productOf(shape) == 0)
+    return one(start);
+
+  Shape extents(shapeOf(source));
+  llvm::append_range(extents, sizes);
+  GenericBuilder generic(builder, location, extents);
+  SmallVector<AffineExpr> indices;
+  for (size_t dim = 0; dim < rank; ++dim)
+    indices.push_back(window->index(dim, builder.getAffineDimExpr(dim),
+                                    builder.getAffineDimExpr(rank + dim)));
+  generic.addInput(padding, generic.mapOf(indices));
+  for (TypedAttr first :
+       {TypedAttr(builder.getI64IntegerAttr(-1)), builder.getZeroAttr(element)})
+    generic.addOutput(createSplat(builder, location, shapeOf(source), first),
+                      generic.firstLoops(rank));
+  bool lowered = false;
+  auto choose = [&](OpBuilder &inner, ValueRange next, ValueRange chosen) {
+    Scalars s(inner, location);
+    Value offset = s.index(0), isInside = s.boolean(true);
+    for (size_t dim = 0; dim < rank; ++dim) {
+      Value at =
+          s.add(s.mul(s.make<linalg::IndexOp>(dim), window->strides[dim]),
+                s.add(s.make<linalg::IndexOp>(rank + dim),
+                      -window->padding.low[dim]));
+      isInside = s.both(s.make<arith::CmpIOp>(arith::CmpIPredicate::ult, at,
+                                              s.index(shape[dim])),
+                        isInside);
+      offset = s.add(s.mul(offset, shape[dim]), at);
+    }
+    Results keeps = computeRegion(inner, scatter.getSelect(),
+                                  {chosen[1], next[0]}, inner.getI1Type());
+    lowered = succeeded(keeps);
+    if (!lowered)
+      return SmallVector<Value>(chosen);
+    Value takes =
+        s.both(isInside, s.select(keeps->front(), s.equals(chosen[0], -1),
+                                  s.boolean(true)));
+    return SmallVector<Value>{
+        s.select(takes, s.make<arith::IndexCastOp>(wide, offset), chosen[0]),
+        s.select(takes, next[0], chosen[1])};
+  };
+  Value offsets = generic.build(choose).getResult(0);
+  if (!lowered)
+    return failure();
+  return combineInto(start, reshaped(source, windows),
+                     reshaped(offsets, windows), {}, scatter.getScatter());
+}
+
 } // namespace tpuc

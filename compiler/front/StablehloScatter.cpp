@@ -147,20 +147,42 @@ StablehloLowering::lower(stablehlo::ScatterOp scatter) {
   llvm::append_range(slicesShape, list.sliceShape);
 
   Block &body = scatter.getBody().front();
-  if (body.empty() || body.getNumArguments() != 2 * results.size() ||
-      !llvm::equal(body.back().getOperands(),
-                   body.getArguments().drop_front(results.size())))
+  bool replaces = !body.empty() &&
+                  body.getNumArguments() == 2 * results.size() &&
+                  llvm::equal(body.back().getOperands(),
+                              body.getArguments().drop_front(results.size()));
+  if (!replaces && results.size() > 1)
     return emitError(location, "unsupported operation 'stablehlo.scatter' "
-                               "that combines its updates with the operand");
+                               "that combines several operands");
   for (auto [result, update] : llvm::zip(results, scatter.getUpdates())) {
     if (getElementTypeOrSelf(operand(update)) != getElementTypeOrSelf(result))
       return invalid("type of updates");
-    result = kernel::ScatterOp::create(
-        builder, location, result.getType(),
-        reshaped(transposed(operand(update), list.order), slicesShape), result,
-        offsets, list.sliceStrides);
+    Value slices =
+        reshaped(transposed(operand(update), list.order), slicesShape);
+    if (!replaces)
+      return combineInto(result, slices, offsets, list.sliceStrides,
+                         scatter.getBody());
+    result =
+        kernel::ScatterOp::create(builder, location, result.getType(), slices,
+                                  result, offsets, list.sliceStrides);
   }
   return results;
+}
+
+StablehloLowering::Results
+StablehloLowering::combineInto(Value dest, Value slices, Value offsets,
+                               ArrayRef<int64_t> strides, Region &body) {
+  auto scatter = kernel::ScatterOp::create(builder, location, dest.getType(),
+                                           slices, dest, offsets, strides);
+  OpBuilder inner(builder.getContext());
+  Type element = getElementTypeOrSelf(dest);
+  Block *block = inner.createBlock(&scatter.getCombiner(), {},
+                                   {element, element}, {location, location});
+  Results combined = computeRegion(inner, body, block->getArguments());
+  if (failed(combined))
+    return failure();
+  kernel::CombinedOp::create(inner, location, combined->front());
+  return one(scatter);
 }
 
 } // namespace tpuc

@@ -22,7 +22,8 @@ Results lowerOp(Operation *op, const IRMapping &lowered) {
       .Case<ConstantOp, IotaOp, BroadcastInDimOp, ReshapeOp, TransposeOp,
             ReverseOp, SliceOp, ConcatenateOp, PadOp, DynamicSliceOp,
             DynamicUpdateSliceOp, GatherOp, ScatterOp, CustomCallOp,
-            DotGeneralOp, ConvolutionOp, ReduceOp, ReduceWindowOp>(
+            DotGeneralOp, ConvolutionOp, ReduceOp, ReduceWindowOp,
+            SelectAndScatterOp>(
           [&](auto typed) { return lowering.lower(typed); })
       .Case<OptimizationBarrierOp, sdy::ShardingConstraintOp>([&](auto) {
         return llvm::map_to_vector(op->getOperands(), [&](Value value) {

@@ -52,7 +52,8 @@ Value createUpdate(OpBuilder &builder, Location location, Value value,
                           *composed);
   }
   if (auto scatter = dyn_cast_or_null<kernel::ScatterOp>(inner);
-      scatter && isViewOf(scatter.getDest(), dest, layout) &&
+      scatter && scatter.getCombiner().empty() &&
+      isViewOf(scatter.getDest(), dest, layout) &&
       StridedLayout{0, layout.shape, layout.strides}.isWhole(elements))
     return scatterInto(builder, scatter, dest, layout.offset);
   return kernel::UpdateOp::create(builder, location, dest.getType(), value,

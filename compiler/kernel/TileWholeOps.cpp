@@ -21,14 +21,56 @@ static Access wholeAccess(Value tensor) {
   return access;
 }
 
+/// Combining takes the square of a step's slices, and each step two round trips
+/// to HBM. This many balance the two.
+static int64_t slicesToCombine(const Target &target, int64_t sliceElements) {
+  double trips =
+      2 * target.cyclesOfNs(target.hbm.latencyNs) *
+      static_cast<double>(target.vector.sublanes * target.vector.lanes);
+  auto slices = static_cast<int64_t>(
+      std::sqrt(trips / static_cast<double>(sliceElements)));
+  return roundUp(slices + 1, target.vector.sublanes);
+}
+
+/// Combines each of `totals`, in order, with all the slices that have its
+/// offset. Slices at one offset so end up equal, and it does not matter which
+/// is stored.
+static void combineSlices(const Scalars &s, Region &combiner, Value offsets,
+                          Value slices, Value totals) {
+  size_t rank = shapeOf(slices).size();
+  AffineMap all = s.builder.getMultiDimIdentityMap(rank + 1);
+  SmallVector<utils::IteratorType> iterators(rank + 1,
+                                             utils::IteratorType::parallel);
+  iterators[0] = utils::IteratorType::reduction;
+  linalg::GenericOp::create(
+      s.builder, s.location, ValueRange{offsets, offsets, slices}, totals,
+      {all.getSubMap(0), all.getSubMap(1), all.dropResult(1),
+       all.dropResult(0)},
+      iterators, [&](OpBuilder &inner, Location location, ValueRange args) {
+        IRMapping mapping;
+        mapping.map(combiner.getArguments(), ValueRange{args[3], args[2]});
+        for (Operation &op : combiner.front().without_terminator())
+          inner.clone(op, mapping);
+        Value combined = mapping.lookup(combiner.front().back().getOperand(0));
+        Scalars lanes(inner, location);
+        linalg::YieldOp::create(
+            inner, location,
+            lanes.select(lanes.differs(args[0], args[1]), args[3], combined));
+      });
+}
+
 /// Halves the outermost dimension that is not yet 1 until the block is small
 /// enough, so that slices stay whole and scattered ones keep their order.
 static Blocking blockSlices(const Target &target, ArrayRef<int64_t> shape,
-                            int64_t elementBytes) {
+                            int64_t elementBytes, bool combines) {
   Blocking blocking = {Shape(shape),
                        Shape(llvm::to_vector(llvm::seq(std::ssize(shape))))};
   Shape &sizes = blocking.sizes;
-  int64_t limit = std::min(preferredBlockBytes, target.kernelBudgetBytes() / 2);
+  int64_t limit = std::min(preferredBlockBytes,
+                           target.kernelBudgetBytes() / (combines ? 3 : 2));
+  if (combines)
+    sizes[0] = std::min(sizes[0],
+                        slicesToCombine(target, productOf(shape.drop_front())));
   auto isTooLarge = [&] {
     return VmemLayout(target, sizes, elementBytes).bytes +
                    VmemLayout(target, sizes[0], tpusim::Transfer::indexBytes)
@@ -57,7 +99,9 @@ kernel::CallOp tileIndexedCopy(const Target &target, Operation *op,
   Location location = op->getLoc();
   OpBuilder builder(op);
 
-  Blocking blocking = blockSlices(target, shape, elementBytesOf(element));
+  bool combines = scatter && !scatter.getCombiner().empty();
+  Blocking blocking =
+      blockSlices(target, shape, elementBytesOf(element), combines);
   int64_t buffers = blocking.sizes == Shape(shape) ? 1 : 2;
   KernelBuilder kernel(target, location, shape, blocking);
   size_t offsetsBlock =
@@ -69,6 +113,9 @@ kernel::CallOp tileIndexedCopy(const Target &target, Operation *op,
       scatter ? slices : createEmpty(builder, location, shape, element),
       element, wholeAccess(slices), buffers);
 
+  size_t totalsBlock = combines ? kernel.addBlocked(Role::Scratch, {}, element,
+                                                    wholeAccess(slices), 1)
+                                : slicesBlock;
   kernel.allowSplitting([&](int64_t /*dim*/) { return !scatter; });
 
   int64_t limit = productOf(shapeOf(indexed));
@@ -80,10 +127,18 @@ kernel::CallOp tileIndexedCopy(const Target &target, Operation *op,
         Value shift = s.index(0);
         for (int64_t dim = 1; dim < std::ssize(shape); ++dim)
           shift = s.add(s.mul(step.start(dim), strides[dim - 1]), shift);
-        kernel::CopySlicesOp::create(
-            s.builder, location, step.block(whole), step.block(offsetsBlock),
-            shift, step.block(slicesBlock), strides,
-            std::max<int64_t>(limit, 0), scatter != nullptr);
+        auto copy = [&](bool scatters) {
+          kernel::CopySlicesOp::create(s.builder, location, step.block(whole),
+                                       step.block(offsetsBlock), shift,
+                                       step.block(totalsBlock), strides,
+                                       std::max<int64_t>(limit, 0), scatters);
+        };
+        if (combines) {
+          copy(/*scatters=*/false);
+          combineSlices(s, scatter.getCombiner(), step.block(offsetsBlock),
+                        step.block(slicesBlock), step.block(totalsBlock));
+        }
+        copy(scatter != nullptr);
       });
   op->replaceAllUsesWith(call);
   return call;

@@ -104,6 +104,7 @@ CASES = {
         x.index_put((i,), x[:3] * 2), x.index_put((i - 5, i), x[0, 0, 0]),
         x.index_copy(1, i, -x[:, :3]), x.scatter(1, i.view(1, 3, 1).expand(2, 3, 4), -x),
         x.index_fill(2, i, 7), x.index_put((x > 0,), x[0, 0, 0]),
+        x.index_put((i % 2,), x[:3], accumulate=True), x.index_add(1, i % 2, x[:, :3]),
         x.transpose(0, 2).index_put((i[:, None], i), x[0, 0, :5]),
     ], real(5, 6, 7), torch.tensor([4, 0, 2])),
     "recurrent": (nn.LSTM(7, 5, batch_first=True), real(2, 3, 7)),

@@ -1,0 +1,227 @@
+#include "compiler/front/SpecialFunctions.h"
+
+#include <numbers>
+
+namespace tpuc {
+namespace {
+
+using Predicate = arith::CmpFPredicate;
+using std::numbers::pi;
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double notANumber = std::numeric_limits<double>::quiet_NaN();
+
+/// A float of the IR that formulas can be written with.
+struct Real {
+  const Scalars *s;
+  Value value;
+
+  Real like(double number) const { return {s, s->like(value, number)}; }
+  template <typename Op, typename... Reals>
+  Real apply(Reals... others) const {
+    return {s, s->make<Op>(value, others.value...)};
+  }
+  Value is(Predicate predicate, double number) const {
+    return s->make<arith::CmpFOp>(predicate, value, like(number).value);
+  }
+  Value isBelow(double number) const { return is(Predicate::OLT, number); }
+  /// This, or `other` where the condition holds.
+  Real unless(Value condition, Real other) const {
+    return {s, s->select(condition, other.value, value)};
+  }
+
+  Real abs() const { return apply<math::AbsFOp>(); }
+  Real exp() const { return apply<math::ExpOp>(); }
+  Real log() const { return apply<math::LogOp>(); }
+  Real log1p() const { return apply<math::Log1pOp>(); }
+  Real sqrt() const { return apply<math::SqrtOp>(); }
+  Real withSignOf(Real x) const { return apply<math::CopySignOp>(x); }
+
+  Real operator-() const { return apply<arith::NegFOp>(); }
+  Real operator+(Real x) const { return apply<arith::AddFOp>(x); }
+  Real operator-(Real x) const { return apply<arith::SubFOp>(x); }
+  Real operator*(Real x) const { return apply<arith::MulFOp>(x); }
+  Real operator/(Real x) const { return apply<arith::DivFOp>(x); }
+  Real operator+(double x) const { return *this + like(x); }
+  Real operator-(double x) const { return *this - like(x); }
+  Real operator*(double x) const { return *this * like(x); }
+  Real inverse() const { return like(1) / *this; }
+};
+
+/// The constant term comes first.
+Real polynomial(Real x, ArrayRef<double> coefficients) {
+  Real sum = x.like(coefficients.back());
+  for (double coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = sum * x + coefficient;
+  return sum;
+}
+
+Real otherLeg(Real x) { return ((-x + 1) * (x + 1)).sqrt(); }
+Real asin(Real x) { return x.apply<math::Atan2Op>(otherLeg(x)); }
+Real acos(Real x) { return otherLeg(x).apply<math::Atan2Op>(x); }
+Real atanh(Real x) { return (x.log1p() - (-x).log1p()) * 0.5; }
+
+/// Both inverses are log(2x) long before x squared overflows.
+Real unlessHuge(Real x, Real result) {
+  return result.unless(x.is(Predicate::OGT, 1e9), x.log() + std::numbers::ln2);
+}
+
+Real asinh(Real x) {
+  Real a = x.abs();
+  return unlessHuge(a, (a + a * a / ((a * a + 1).sqrt() + 1)).log1p())
+      .withSignOf(x);
+}
+
+Real acosh(Real x) {
+  return unlessHuge(x, (x - 1 + (x - 1).sqrt() * (x + 1).sqrt()).log1p());
+}
+
+/// Half of exp(|x|), which is finite a little longer than the whole.
+Real halfExp(Real x) {
+  Real root = (x.abs() * 0.5).exp();
+  return root * 0.5 * root;
+}
+
+Real cosh(Real x) {
+  Real half = halfExp(x);
+  return half + half.inverse() * 0.25;
+}
+
+Real sinh(Real x) {
+  Real half = halfExp(x), rise = x.abs().apply<math::ExpM1Op>();
+  return (half - half.inverse() * 0.25)
+      .unless(x.abs().isBelow(1), (rise + rise / (rise + 1)) * 0.5)
+      .withSignOf(x);
+}
+
+/// Gamma's functions are reflected to z >= 1/2, and stepped up from there to
+/// where Stirling's series is exact in f32.
+constexpr int gammaSteps = 4;
+
+Real reflected(Real x) { return x.unless(x.isBelow(0.5), -x + 1); }
+/// pi x, less the nearest multiple of pi.
+Real angleOf(Real x) { return (x - x.apply<math::RoundEvenOp>()) * pi; }
+
+Real lgamma(Real x) {
+  Real z = reflected(x), product = z;
+  for (int step = 1; step < gammaSteps; ++step)
+    product = product * (z + step);
+  Value isSmall = z.isBelow(gammaSteps);
+  Real w = z.unless(isSmall, z + gammaSteps), r = w.inverse();
+  Real result = (w - 0.5) * (w.log() - 1) + (std::log(2 * pi) - 1) / 2 +
+                r * polynomial(r * r, {1. / 12, -1. / 360, 1. / 1260});
+  result = result.unless(isSmall, result - product.log());
+  Real mirrored =
+      -angleOf(x).apply<math::SinOp>().abs().log() + std::log(pi) - result;
+  return result.unless(x.isBelow(0.5), mirrored)
+      .unless(x.abs().is(Predicate::OEQ, infinity), x.like(infinity));
+}
+
+Real digamma(Real x) {
+  Real z = reflected(x), w = z + gammaSteps, r = w.inverse();
+  Real result =
+      w.log() - r * 0.5 -
+      r * r * polynomial(r * r, {1. / 12, -1. / 120, 1. / 252, -1. / 240});
+  for (int step = 0; step < gammaSteps; ++step)
+    result = result - (z + step).inverse();
+  Real angle = angleOf(x);
+  Real mirrored = (result - angle.apply<math::TanOp>().inverse() * pi)
+                      .unless(angle.is(Predicate::OEQ, 0), x.like(notANumber));
+  return result.unless(x.isBelow(0.5), mirrored);
+}
+
+/// Winitzki's approximation, good to 0.2%, and two of Halley's steps.
+Real erfInverse(Real x) {
+  constexpr double shape = 0.147;
+  Real a = x.abs(), logarithm = ((-a + 1) * (a + 1)).log();
+  Real t = logarithm * 0.5 + 2 / (pi * shape);
+  Real y = ((t * t - logarithm * (1 / shape)).sqrt() - t).abs().sqrt();
+  y = y.unless(a.isBelow(0.1), a * (std::sqrt(pi) / 2));
+  for (int step = 0; step < 2; ++step) {
+    Real excess = (-a + 1 - y.apply<math::ErfcOp>())
+                      .unless(a.isBelow(0.5), y.apply<math::ErfOp>() - a);
+    Real change = excess * (y * y).exp() * (std::sqrt(pi) / 2);
+    y = y - change / (y * change + 1);
+  }
+  return y.unless(a.is(Predicate::OEQ, 1), x.like(infinity)).withSignOf(x);
+}
+
+/// The power series below 9, and the asymptotic one from there.
+Real besselI1e(Real x) {
+  SmallVector<double> near = {1}, far = {1};
+  for (int k = 1; k < 18; ++k)
+    near.push_back(near.back() / (k * (k + 1)));
+  for (int k = 1; k < 9; ++k)
+    far.push_back(far.back() * ((2 * k - 1) * (2 * k - 1) - 4) / (8 * k));
+  Real a = x.abs(), r = a.inverse();
+  return (polynomial(r, far) * (r * (0.5 / pi)).sqrt())
+      .unless(a.isBelow(9),
+              polynomial(a * a * 0.25, near) * a * 0.5 * (-a).exp())
+      .withSignOf(x);
+}
+
+Value bitsOf(const Scalars &s, Value real) {
+  return s.make<arith::BitcastOp>(
+      s.builder.getIntegerType(real.getType().getIntOrFloatBitWidth()), real);
+}
+
+} // namespace
+
+Value computeSpecialFunction(const Scalars &s, StringRef name, Value x) {
+  using Function = Real (*)(Real);
+  static const llvm::StringMap<Function> functions = {
+      {"acos", acos},     {"acosh", acosh},     {"asin", asin},
+      {"asinh", asinh},   {"atanh", atanh},     {"bessel_i1e", besselI1e},
+      {"cosh", cosh},     {"digamma", digamma}, {"erf_inv", erfInverse},
+      {"lgamma", lgamma}, {"sinh", sinh}};
+  Function function = functions.lookup(name);
+  return function ? function({&s, x}).value : Value();
+}
+
+Value nextAfter(const Scalars &s, Value from, Value toward) {
+  auto holds = [&](Predicate predicate, Value a, Value b) {
+    return s.make<arith::CmpFOp>(predicate, a, b);
+  };
+  auto asReal = [&](Value bits) {
+    return Real{&s, s.make<arith::BitcastOp>(from.getType(), bits)};
+  };
+  Real x = {&s, from}, y = {&s, toward};
+  Value bits = bitsOf(s, from);
+  Value grows =
+      s.make<arith::XOrIOp>(holds(Predicate::OLT, from, toward), x.isBelow(0));
+  return asReal(s.select(grows, s.add(bits, 1), s.add(bits, -1)))
+      .unless(x.is(Predicate::OEQ, 0),
+              asReal(s.integerLike(bits, 1)).withSignOf(y))
+      .unless(holds(Predicate::OEQ, from, toward), y)
+      .unless(holds(Predicate::UNO, from, toward), x.like(notANumber))
+      .value;
+}
+
+Value reducePrecision(const Scalars &s, Value x, int64_t exponentBits,
+                      int64_t mantissaBits) {
+  auto type = cast<FloatType>(x.getType());
+  int64_t ownMantissa = type.getFPMantissaWidth() - 1;
+  int64_t ownExponent = type.getWidth() - 1 - ownMantissa;
+  Real original = {&s, x}, result = original;
+  if (int64_t dropped = ownMantissa - mantissaBits; dropped > 0) {
+    Value bits = bitsOf(s, x);
+    int64_t unit = int64_t{1} << dropped;
+    Value isOdd =
+        s.both(s.make<arith::ShRUIOp>(bits, s.integerLike(bits, dropped)),
+               s.integerLike(bits, 1));
+    bits = s.add(s.add(bits, isOdd), unit / 2 - 1);
+    result.value = s.make<arith::BitcastOp>(
+        type, s.both(bits, s.integerLike(bits, -unit)));
+  }
+  // The narrower format has no subnormals.
+  if (exponentBits < ownExponent) {
+    int most = (1 << (exponentBits - 1)) - 1;
+    Real size = result.abs();
+    result = size.unless(size.is(Predicate::OGE, std::ldexp(2, most)),
+                         size.like(infinity))
+                 .unless(size.isBelow(std::ldexp(2, -most)), size.like(0))
+                 .withSignOf(original);
+  }
+  return result.unless(original.is(Predicate::UNO, 0), original).value;
+}
+
+} // namespace tpuc
