@@ -341,6 +341,23 @@ def Stablehlo_SelectAndScatterOp : Stablehlo_Op<"select_and_scatter"> {
   let regions = (region SizedRegion<1>:$select, SizedRegion<1>:$scatter);
 }
 
+def Stablehlo_SortOp : Stablehlo_Op<"sort"> {
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
+                       DefaultValuedOptionalAttr<I64Attr, "-1">:$dimension,
+                       OptionalAttr<BoolAttr>:$is_stable);
+  let results = (outs Variadic<AnyRankedTensor>);
+  let regions = (region SizedRegion<1>:$comparator);
+}
+
+def Chlo_TopKOp : Op<Chlo_Dialect, "top_k", [Pure]> {
+  let arguments = (ins AnyRankedTensor:$operand, I64Attr:$k);
+  let results = (outs AnyRankedTensor:$values, AnyRankedTensor:$indices);
+  let assemblyFormat = [{
+    `(` $operand `,` `k` `=` $k `)` attr-dict `:` type($operand)
+    `->` `(` type($values) `,` type($indices) `)`
+  }];
+}
+
 def Stablehlo_ReturnOp : Stablehlo_Op<"return", [Terminator]> {
   let arguments = (ins Variadic<AnyType>:$values);
   let results = (outs);

@@ -196,6 +196,14 @@ Value convertElement(const Scalars &s, Value value, Type from, Type to) {
   return to.isF32() ? value : s.make<arith::TruncFOp>(target, value);
 }
 
+Value isGreater(const Scalars &s, Type type, Value a, Value b) {
+  if (isa<FloatType>(type))
+    return s.less(orderedBits(s, b), orderedBits(s, a));
+  if (type.isUnsignedInteger() || type.isInteger(1))
+    return s.make<arith::CmpIOp>(arith::CmpIPredicate::ugt, a, b);
+  return s.less(b, a);
+}
+
 Value computeElement(const Scalars &s, Operation *op, ValueRange operands) {
   using namespace stablehlo;
   if (operands.empty() || op->getNumResults() != 1)

@@ -12,6 +12,9 @@ bool hasUnsignedElements(Value value);
 /// before `signlessOf`.
 Value convertElement(const Scalars &scalars, Value value, Type from, Type to);
 
+/// Floats are in IEEE's total order. `type` still has its sign.
+Value isGreater(const Scalars &scalars, Type type, Value a, Value b);
+
 /// Computes one element of an elementwise StableHLO or CHLO op. Returns null if
 /// the op is not one, or not for its element types.
 Value computeElement(const Scalars &scalars, Operation *op,

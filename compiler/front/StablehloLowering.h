@@ -38,6 +38,8 @@ public:
   Results lower(stablehlo::ReduceOp reduce);
   Results lower(stablehlo::ReduceWindowOp reduce);
   Results lower(stablehlo::SelectAndScatterOp scatter);
+  Results lower(stablehlo::SortOp sort);
+  Results lower(chlo::TopKOp top);
 
   /// Negative edges cut.
   struct Padding {
@@ -78,6 +80,13 @@ private:
   /// A kernel.scatter that combines elements by `body`, a StableHLO region.
   Results combineInto(Value dest, Value slices, Value offsets,
                       ArrayRef<int64_t> strides, Region &body);
+
+  /// Whether elements `a`, one of each tensor, come before `b`; null on
+  /// failure.
+  using Precedes =
+      function_ref<Value(const Scalars &, ValueRange a, ValueRange b)>;
+  /// Sorts stably along `dim`. The last result is where each element came from.
+  Results sorted(SmallVector<Value> tensors, int64_t dim, Precedes precedes);
 
   Value contract(GenericBuilder &generic, AffineMap resultMap,
                  ArrayRef<int64_t> shape, std::pair<size_t, size_t> factors);

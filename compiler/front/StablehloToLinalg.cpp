@@ -23,7 +23,7 @@ Results lowerOp(Operation *op, const IRMapping &lowered) {
             ReverseOp, SliceOp, ConcatenateOp, PadOp, DynamicSliceOp,
             DynamicUpdateSliceOp, GatherOp, ScatterOp, CustomCallOp,
             DotGeneralOp, ConvolutionOp, ReduceOp, ReduceWindowOp,
-            SelectAndScatterOp>(
+            SelectAndScatterOp, SortOp, chlo::TopKOp>(
           [&](auto typed) { return lowering.lower(typed); })
       .Case<OptimizationBarrierOp, sdy::ShardingConstraintOp>([&](auto) {
         return llvm::map_to_vector(op->getOperands(), [&](Value value) {
