@@ -191,8 +191,8 @@ struct FormGroups : impl::FormGroupsBase<FormGroups> {
     if (!fuse)
       return;
     GroupFormer former(*target, Schedule::of(entry));
-    for (auto generic : entry.getOps<linalg::GenericOp>())
-      if (attention)
+    if (attention)
+      for (auto generic : entry.getOps<linalg::GenericOp>())
         former.addAttention(generic);
     for (auto generic : entry.getOps<linalg::GenericOp>())
       if (isRegular(generic))

@@ -178,22 +178,30 @@ def _index_vectors(indices: dict[int, Value]) -> Value:
     return concatenate(columns, len(batch))
 
 
+def _selection(
+    x: Value, indices: dict[int, Value], position: int
+) -> tuple[tuple[int, ...], list[int]]:
+    """The shape of what the indices select, and those of its dimensions that come from `x`."""
+    batch = broadcast_shape(*indices.values())
+    kept = [extent for dim, extent in enumerate(x.shape) if dim not in indices]
+    shape = (*kept[:position], *batch, *kept[position:])
+    return shape, [dim for dim in range(len(shape)) if not position <= dim < position + len(batch)]
+
+
 def take(x: Value, indices: dict[int, Value], position: int) -> Value:
     """Indexes some dimensions together; the indices' own dimensions go at `position`.
 
     An index out of range is clamped, as on a TPU.
     """
-    batch = broadcast_shape(*indices.values())
-    kept = [extent for dim, extent in enumerate(x.shape) if dim not in indices]
-    shape = (*kept[:position], *batch, *kept[position:])
-    offset_dims = [dim for dim in range(len(shape)) if not position <= dim < position + len(batch)]
+    vectors = _index_vectors(indices)
+    shape, offset_dims = _selection(x, indices, position)
     properties = (
         f"dimension_numbers = #stablehlo.gather<offset_dims = {offset_dims}, "
         f"collapsed_slice_dims = {list(indices)}, start_index_map = {list(indices)}, "
-        f"index_vector_dim = {len(batch)}>, "
+        f"index_vector_dim = {vectors.rank - 1}>, "
         f"slice_sizes = {array(1 if d in indices else n for d, n in enumerate(x.shape))}"
     )
-    return x.graph.emit("gather", [x, _index_vectors(indices)], shape, x.dtype, properties)
+    return x.graph.emit("gather", [x, vectors], shape, x.dtype, properties)
 
 
 @lowers("embedding")
@@ -241,17 +249,15 @@ def _index(_: Call, x: Value, indices: Sequence[Value | None]) -> Value:
 
 def put(x: Value, indices: dict[int, Value], position: int, values: Value, combiner: str) -> Value:
     """The inverse of `take`. An index out of range is dropped, as on a TPU."""
-    batch = broadcast_shape(*indices.values())
-    kept = [extent for dim, extent in enumerate(x.shape) if dim not in indices]
-    shape = (*kept[:position], *batch, *kept[position:])
-    window_dims = [dim for dim in range(len(shape)) if not position <= dim < position + len(batch)]
+    vectors = _index_vectors(indices)
+    shape, window_dims = _selection(x, indices, position)
     properties = (
         f"scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {window_dims}, "
         f"inserted_window_dims = {list(indices)}, scatter_dims_to_operand_dims = {list(indices)}, "
-        f"index_vector_dim = {len(batch)}>"
+        f"index_vector_dim = {vectors.rank - 1}>"
     )
     values = values.to(x.dtype).reshape(values.shape[max(values.rank - len(shape), 0) :])
-    operands = [x, _index_vectors(indices), values.broadcast(shape)]
+    operands = [x, vectors, values.broadcast(shape)]
     region = combiner_region(combiner, x.dtype)
     return x.graph.emit("scatter", operands, x.shape, x.dtype, properties, region)
 
