@@ -18,6 +18,8 @@ generate(dialects/Stablehlo.td Chlo Dialect dialect -dialect=chlo)
 generate(dialects/Stablehlo.td Sdy Dialect dialect -dialect=sdy)
 generate(dialects/Stablehlo.td Stablehlo Attrs attrdef
          -attrdefs-dialect=stablehlo)
+generate(dialects/Stablehlo.td Stablehlo Types typedef
+  -typedefs-dialect=stablehlo)
 generate(dialects/Stablehlo.td Stablehlo Ops op)
 generate(dialects/Kernel.td Kernel Dialect dialect -dialect=kernel)
 generate(dialects/Kernel.td Kernel Attrs attrdef -attrdefs-dialect=kernel)

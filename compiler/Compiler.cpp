@@ -2,16 +2,19 @@
 
 #include "compiler/Diagnostics.h"
 #include "compiler/Passes.h"
+#include "compiler/Reader.h"
 #include "compiler/back/Emit.h"
 #include "compiler/dialects/Stablehlo.h"
+#include "compiler/front/SupportedOps.h"
 #include "compiler/kernel/Choices.h"
 #include "sim/arch/TargetFile.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
-#include "llvm/Support/SourceMgr.h"
 
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
@@ -22,11 +25,21 @@ namespace tpuc {
 #include "compiler/Passes.h.inc"
 
 void registerDialects(DialectRegistry &registry) {
-  registry.insert<affine::AffineDialect, arith::ArithDialect, func::FuncDialect,
-                  linalg::LinalgDialect, math::MathDialect,
-                  memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect,
-                  stablehlo::StablehloDialect, chlo::ChloDialect,
-                  sdy::SdyDialect, kernel::KernelDialect, tpu::TpuDialect>();
+  registry.insert<bufferization::BufferizationDialect, cf::ControlFlowDialect,
+                  ml_program::MLProgramDialect, affine::AffineDialect,
+                  arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
+                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+                  tensor::TensorDialect, stablehlo::StablehloDialect,
+                  chlo::ChloDialect, sdy::SdyDialect, kernel::KernelDialect,
+                  tpu::TpuDialect>();
+}
+
+std::string describeSupportedOps() {
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry);
+  context.loadAllAvailableDialects();
+  return describeSupportedOps(context);
 }
 
 void registerPasses() {
@@ -45,11 +58,18 @@ Passes passesTo(Stage stage, const Options &options) {
   case Stage::Stablehlo:
     break;
   case Stage::Linalg:
-    add(createInlineCalls(), createCheckTypes(), createStablehloToLinalg());
+    add(createCheckOps(), createInlineCalls(), createFlattenTuples(),
+        createSerializeLoops(), createDebufferize(), createNameSignature(),
+        createNarrowConstants(), createCheckTypes(),
+        createStablehloToLinalg({llvm::to_vector(options.shapes)}));
     break;
   case Stage::Kernels:
-    add(createNormalize(), createExtractGathers(), createSplitRepeats(),
-        createIsolateContractions(), createCSEPass());
+    // Upstream's decompositions index by affine ops.
+    add(createDecomposeAggregates(), createSerializeLoops(),
+        createOutlineControl(), createNormalize(), createExtractGathers(),
+        createSplitRepeats(), createIsolateContractions(), createCSEPass());
+    // After CSE, which would let bodies capture its constants.
+    add(createUnboxSelectors());
     if (options.fusion)
       add(createFuseElementwise(), createHoistScales());
     add(createAssignLayouts());
@@ -80,11 +100,7 @@ public:
     context.loadAllAvailableDialects();
     context.printOpOnDiagnostic(false);
 
-    source.consume_front("\xef\xbb\xbf");
-    llvm::SourceMgr sources;
-    sources.AddNewSourceBuffer(
-        llvm::MemoryBuffer::getMemBufferCopy(source, origin), {});
-    module = parseSourceFile<ModuleOp>(sources, &context);
+    module = readModule(context, source, origin);
     check(success(static_cast<bool>(module)));
   }
 
@@ -104,7 +120,7 @@ public:
       if (stage == Stage::Kernels)
         run(createTile());
     }
-    // The entry is not tidied: none of its values may live across a call.
+    // The entry is not tidied: values that live across calls crowd them out.
     for (auto function : module->getOps<func::FuncOp>()) {
       if (isEntry(function))
         continue;

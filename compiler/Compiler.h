@@ -13,6 +13,8 @@ namespace tpuc {
 
 struct Options {
   tpusim::Target target;
+  /// The shapes of inputs with dynamic dimensions, each as `NAME=AxBxC`.
+  std::vector<std::string> shapes;
   /// MXU passes for a product of f32 values: 1, 3 or 6.
   int matmulPasses = 1;
   /// Makes the choices that XLA does, rather than the fastest.
@@ -47,12 +49,16 @@ struct KernelChoice {
 /// Where in the pipeline to stop and print.
 enum class Stage { Stablehlo, Linalg, Kernels, Tpu };
 
-/// `source` is StableHLO or linalg, as text or bytecode; `origin` names it.
+/// `source` is StableHLO or linalg, as text or bytecode, or HLO text; `origin`
+/// names it.
 tpusim::Executable compile(std::string_view source, std::string_view origin,
                            const Options &options,
                            std::vector<KernelChoice> *choices = nullptr);
 std::string compileToText(std::string_view source, std::string_view origin,
                           const Options &options, Stage stage);
+
+/// The text of docs/operations.md.
+std::string describeSupportedOps();
 
 void registerDialects(mlir::DialectRegistry &registry);
 void registerPasses();

@@ -10,6 +10,33 @@ func::FuncOp entryOf(ModuleOp module) {
   return {};
 }
 
+SmallVector<func::FuncOp> graphsOf(func::FuncOp entry) {
+  SmallVector<func::FuncOp> graphs = {entry};
+  for (size_t i = 0; i < graphs.size(); ++i)
+    for (auto control : graphs[i].getOps<kernel::ControlOp>())
+      llvm::append_range(graphs, control.getFunctions());
+  return graphs;
+}
+
+void updateSignature(func::FuncOp function) {
+  Block &body = function.front();
+  function.setType(FunctionType::get(function.getContext(),
+                                     body.getArgumentTypes(),
+                                     body.back().getOperandTypes()));
+}
+
+SmallVector<Value> inlineRegion(OpBuilder &builder, Region &region,
+                                ValueRange arguments, IRMapping mapping) {
+  if (region.empty())
+    return {};
+  mapping.map(region.getArguments(), arguments);
+  for (Operation &op : region.front().without_terminator())
+    builder.clone(op, mapping);
+  return llvm::map_to_vector(
+      region.front().back().getOperands(),
+      [&](Value value) { return mapping.lookupOrDefault(value); });
+}
+
 void eraseDeadOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (isOpTriviallyDead(&op))

@@ -12,6 +12,17 @@ namespace tpuc {
 /// The function that `inline-calls` leaves, or null, with an error.
 func::FuncOp entryOf(ModuleOp module);
 
+/// The entry, and the bodies of the loops and branches that it reaches.
+SmallVector<func::FuncOp> graphsOf(func::FuncOp entry);
+
+/// Gives a function the types of its block's arguments and of what it returns.
+void updateSignature(func::FuncOp function);
+
+/// Clones a region of at most one block at the builder, and returns what its
+/// terminator takes.
+SmallVector<Value> inlineRegion(OpBuilder &builder, Region &region,
+                                ValueRange arguments, IRMapping mapping = {});
+
 /// Erases the ops of a block that have no use and no effect.
 void eraseDeadOps(Block &block);
 

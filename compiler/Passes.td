@@ -11,29 +11,75 @@ class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
     "::tpuc::kernel::KernelDialect", "::tpuc::tpu::TpuDialect"];
 }
 
+def CheckOps : ModulePass<"check-ops"> {
+  let summary = "Refuses the operations that docs/operations.md does not list";
+}
+
 def InlineCalls : ModulePass<"inline-calls"> {
-  let summary = "Leaves one function, @main, with named arguments and results";
+  let summary = "Leaves one function, @main";
   let description = [{
     The entry is @main, or the only public function. Calls and composites are
-    replaced by their bodies; recursion is an error.
+    replaced by their bodies, and constant globals by their values; recursion is
+    an error.
   }];
 }
 
+def FlattenTuples : ModulePass<"flatten-tuples"> {
+  let summary = "Replaces each tuple by its tensors, and drops tokens";
+}
+
+def SerializeLoops : ModulePass<"serialize-loops"> {
+  let summary = "Turns affine and parallel loops into scf.for";
+}
+
+def Debufferize : ModulePass<"debufferize"> {
+  let summary = "Turns memrefs into tensors";
+  let description = [{
+    A memref argument that the program writes becomes a further result too.
+  }];
+}
+
+def NameSignature : ModulePass<"name-signature"> {
+  let summary = "Names arguments and results, and marks the donated ones";
+}
+
+def NarrowConstants : ModulePass<"narrow-constants"> {
+  let summary = "Rounds the f64 constants that are only converted";
+  let description = "PyTorch's exporters write Python's numbers so.";
+}
+
 def CheckTypes : ModulePass<"check-types"> {
-  let summary = "Refuses dynamic shapes and types that the machine lacks";
+  let summary = "Refuses the types that the machine lacks";
 }
 
 def StablehloToLinalg : ModulePass<"stablehlo-to-linalg"> {
-  let summary = "Lowers StableHLO to linalg and tensor, on signless integers";
+  let summary = "Lowers StableHLO to linalg, tensor and scf, on signless integers";
+  let description = [{
+    Shapes follow from the arguments', op by op, so afterwards all are static.
+  }];
+  let options = [
+    ListOption<"shapes", "shapes", "std::string", "As for tpuc's --shape">];
+}
+
+def DecomposeAggregates : ModulePass<"decompose-aggregates"> {
+  let summary = "Spells out softmax, pack, unpack and Winograd's transforms";
+}
+
+def OutlineControl : ModulePass<"outline-control"> {
+  let summary = "Turns loops and branches into kernel.control and functions";
+  let description = [{
+    @main and those functions are the graphs. Each is one block that takes and
+    returns only tensors, and the passes up to `tile` treat them alike.
+  }];
 }
 
 def Normalize : ModulePass<"normalize"> {
   let summary = "Reduces linalg and tensor to generics, views and updates";
   let description = [{
-    Afterwards @main holds only linalg.generic, kernel.view, update and scatter,
-    tensor.empty, dense constants, and tensor.pad with a constant whose users
-    all read it through windows. No tensor is empty of elements unless it is a
-    result. Bodies capture nothing but tensors that they index.
+    Afterwards a graph holds only linalg.generic, kernel.view, update, scatter
+    and control, tensor.empty, dense constants, and tensor.pad with a constant
+    whose users all read it through windows. No tensor is empty of elements
+    unless it is a result. Bodies capture nothing but tensors that they index.
   }];
 }
 
@@ -51,6 +97,15 @@ def SplitRepeats : ModulePass<"split-repeats"> {
 
 def IsolateContractions : ModulePass<"isolate-contractions"> {
   let summary = "Gives sums 32-bit accumulators, and products plain factors";
+}
+
+def UnboxSelectors : ModulePass<"unbox-selectors"> {
+  let summary = "Leaves what decides a loop or a branch to the scalar unit";
+  let description = [{
+    Selectors, and the single elements that they are computed from, become
+    scalars: tensor.extract reads one from memory, and kernel.box puts one
+    back. A run without tensor data can so follow its loop counters.
+  }];
 }
 
 def FuseElementwise : ModulePass<"fuse-elementwise"> {
@@ -71,6 +126,7 @@ def AssignLayouts : ModulePass<"assign-layouts"> {
     Afterwards every view's source is a whole tensor, the operands of matrix
     work lie as the MXU needs them, each update's value is a generic's result
     with no other use, and no destination is read after it is overwritten.
+    A body returns each tensor of its state in the memory where it got it.
     Copies are added where that takes one.
   }];
 }
@@ -110,7 +166,10 @@ def Tile : ModulePass<"tile"> {
 
 def PlanMemory : ModulePass<"plan-memory"> {
   let summary = "Gives every tensor its place, and calls their addresses";
-  let description = "Calls that run at load move to a second entry, @load.";
+  let description = [{
+    Calls that run at load move to a second entry, @load. The other graphs
+    become scf loops and branches in @main.
+  }];
   let options = [Option<"residency", "residency", "bool", "true",
                         "Keep tensors in VMEM between kernels, and prefetch">];
 }

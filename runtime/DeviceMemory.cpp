@@ -48,6 +48,13 @@ static NamedTensors matchInputs(const Executable &executable,
   return matched;
 }
 
+bool hasAllValues(const Executable &executable, const NamedTensors &inputs) {
+  NamedTensors matched = matchInputs(executable, inputs);
+  return std::ranges::all_of(executable.buffers, [&](const Buffer &buffer) {
+    return !buffer.isGiven() || buffer.data || matched.contains(buffer.name);
+  });
+}
+
 /// Memory of our own, which starts with `initial` and is zero after it.
 static Tensor allocate(const TensorType &type,
                        std::span<const std::byte> initial) {

@@ -36,4 +36,7 @@ private:
   int64_t usedBytes = 0;
 };
 
+/// Whether every input and weight has values.
+bool hasAllValues(const Executable &executable, const NamedTensors &inputs);
+
 } // namespace tpusim

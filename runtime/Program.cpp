@@ -125,20 +125,19 @@ static Counters execute(const Launch &launch, const Target &target,
                memory.peakBytes());
 }
 
-Result Program::run(const NamedTensors &inputs,
-                    const RunOptions &options) const {
+static Result runOnce(const Executable *executable, const NamedTensors &inputs,
+                      const RunOptions &options, bool computeValues) {
   Target target = executable->target;
   for (const std::string &setting : options.settings)
     applyOverride(target, setting, /*compiled=*/true);
   if (options.checkNan && options.timingOnly)
     throw badInput(
         "a check for NaN needs inputs and values, not a timing-only run");
-  bool computeValues = !options.timingOnly;
   DeviceMemory memory(*executable, target, inputs, computeValues);
   std::vector<std::unique_ptr<Report>> reports =
       createReports(*executable, target, options);
   auto launchOf = [&](bool atLoad, size_t entry) -> Launch {
-    return {executable.get(), memory.bindings(atLoad), computeValues,
+    return {executable, memory.bindings(atLoad), computeValues,
             options.checkNan, entry};
   };
 
@@ -153,10 +152,23 @@ Result Program::run(const NamedTensors &inputs,
     launch.observers.push_back(report.get());
   Result result = {memory.outputs(), execute(launch, target, memory, options)};
   result.counters.loadCycles = loadCycles;
-  result.counters.computedValues = computeValues;
+  result.counters.computedValues = !options.timingOnly;
   for (const std::unique_ptr<Report> &report : reports)
     report->complete(result.counters);
   return result;
+}
+
+Result Program::run(const NamedTensors &inputs,
+                    const RunOptions &options) const {
+  try {
+    return runOnce(executable.get(), inputs, options, !options.timingOnly);
+  } catch (const Error &error) {
+    if (!options.timingOnly || error.kind() != Error::Kind::BadInput ||
+        !hasAllValues(*executable, inputs))
+      throw;
+  }
+  // A branch may depend on what kernels compute, and everything is at hand.
+  return {{}, runOnce(executable.get(), inputs, options, true).counters};
 }
 
 } // namespace tpusim

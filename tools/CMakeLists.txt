@@ -14,9 +14,9 @@ target_link_libraries(tpusim_regress
 
 add_executable(tpuc
   tpuc/Autotune.cpp
+  tpuc/Import.cpp
   tpuc/Main.cpp
-  tpuc/Report.cpp
-  tpuc/TorchImport.cpp)
+  tpuc/Report.cpp)
 target_link_libraries(tpuc
   PRIVATE tpusim_tools tpuc_compiler tpusim_tensors tpusim_text nlohmann_json::nlohmann_json)
 

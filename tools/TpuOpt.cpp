@@ -4,6 +4,10 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char **argv) {
+  if (argc == 2 && std::string_view(argv[1]) == "--supported-ops") {
+    llvm::outs() << tpuc::describeSupportedOps();
+    return 0;
+  }
   mlir::DialectRegistry registry;
   tpuc::registerDialects(registry);
   tpuc::registerPasses();

@@ -61,7 +61,7 @@ void labelCalls(ModuleOp module, Emission &emission) {
   SmallVector<func::CallOp> calls;
   for (StringRef name : {entryName, loadEntryName})
     if (auto entry = symbols.lookup<func::FuncOp>(name))
-      llvm::append_range(calls, entry.getOps<func::CallOp>());
+      entry.walk([&](func::CallOp call) { calls.push_back(call); });
 
   std::vector<tpusim::KernelLabel> &labels = emission.executable.kernels;
   for (func::CallOp call : calls) {
@@ -95,6 +95,10 @@ FailureOr<tpusim::Executable> emitExecutable(ModuleOp module) {
   emission.executable.target = *target;
   emission.executable.cores = target->cores;
   labelCalls(module, emission);
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!isEntry(function))
+      emission.kernelSlots =
+          std::max(emission.kernelSlots, ScalarRegisters(function, 0).count());
 
   std::vector<tpusim::Instruction> &code = emission.executable.code;
   if (failed(FunctionEmitter(emission, entry).run()))

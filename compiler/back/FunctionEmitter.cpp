@@ -58,17 +58,18 @@ void FunctionEmitter::markKernel(Operation *op) {
   if (!isEntry(function) || isMarked || isa<tpu::WaitOp>(op))
     return;
   Operation *call = op;
-  while (call && !isa<func::CallOp>(call))
+  while (call && !isa<func::CallOp, scf::WhileOp, scf::IfOp>(call))
     call = call->getNextNode();
-  if (call)
-    code.push_back(
-        start(Opcode::Kernel).add(immediate(emission.labelOfCall.at(call))));
+  if (!isa_and_nonnull<func::CallOp>(call))
+    return;
+  code.push_back(
+      start(Opcode::Kernel).add(immediate(emission.labelOfCall.at(call))));
   isMarked = call != op;
 }
 
 LogicalResult FunctionEmitter::emitOp(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<scf::ForOp, scf::IfOp, tpu::VectorLoopOp>(
+      .Case<scf::ForOp, scf::WhileOp, scf::IfOp, tpu::VectorLoopOp>(
           [&](auto typed) { return emit(typed); })
       .Case<func::CallOp, func::ReturnOp, tpu::BufferOp, tpu::ComputeOp,
             tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
@@ -78,8 +79,15 @@ LogicalResult FunctionEmitter::emitOp(Operation *op) {
             return success();
           })
       .Case([&](scf::YieldOp yield) {
-        copyAll(slotsOf(yield->getParentOp()->getResults()),
+        auto loop = dyn_cast<scf::WhileOp>(yield->getParentOp());
+        copyAll(slotsOf(loop ? ValueRange(loop.getBeforeArguments())
+                             : yield->getParentOp()->getResults()),
                 yield.getOperands());
+        return success();
+      })
+      .Case([&](scf::ConditionOp condition) {
+        copyAll(slotsOf(condition->getParentOp()->getResults()),
+                condition.getArgs());
         return success();
       })
       .Case<arith::ConstantOp, tpu::RetypeOp>([](auto) { return success(); })
@@ -167,9 +175,6 @@ void FunctionEmitter::land(size_t index) {
 }
 
 LogicalResult FunctionEmitter::emit(scf::ForOp loop) {
-  if (!loop.getInductionVar().getType().isIndex())
-    return emitError(loop.getLoc(),
-                     "unsupported loop: its counter must be an index");
   Value counter = loop.getInductionVar();
   Shape slots = slotsOf(loop.getResults());
   slots.push_back(registers.slotOf(counter));
@@ -197,6 +202,21 @@ LogicalResult FunctionEmitter::emit(scf::ForOp loop) {
   test(Opcode::BranchLt, top);
   if (skip)
     land(*skip);
+  return success();
+}
+
+LogicalResult FunctionEmitter::emit(scf::WhileOp loop) {
+  copyAll(slotsOf(loop.getBeforeArguments()), loop.getInits());
+  size_t top = code.size();
+  if (failed(emitBlock(*loop.getBeforeBody())))
+    return failure();
+  size_t exit =
+      branch(Opcode::BranchEq, read(loop.getConditionOp().getCondition()),
+             immediate(0));
+  if (failed(emitBlock(*loop.getAfterBody())))
+    return failure();
+  code.push_back(start(Opcode::Jump).add(immediate(top)));
+  land(exit);
   return success();
 }
 

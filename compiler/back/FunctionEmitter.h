@@ -10,6 +10,8 @@ struct Emission {
   tpusim::Executable executable;
   llvm::StringMap<int64_t> bufferNumbers;
   DenseMap<Operation *, int64_t> labelOfCall;
+  /// The most scalar slots that a kernel uses.
+  int64_t kernelSlots = 0;
   /// The `call` instructions, whose targets are known only at the end.
   SmallVector<std::pair<size_t, StringRef>> calls;
 };
@@ -19,7 +21,7 @@ class FunctionEmitter {
 public:
   FunctionEmitter(Emission &emission, func::FuncOp function)
       : emission(emission), code(emission.executable.code), function(function),
-        registers(function) {}
+        registers(function, emission.kernelSlots) {}
 
   LogicalResult run();
 
@@ -32,6 +34,7 @@ private:
   void markKernel(Operation *op);
   LogicalResult emitOp(Operation *op);
   LogicalResult emit(scf::ForOp loop);
+  LogicalResult emit(scf::WhileOp loop);
   LogicalResult emit(scf::IfOp branch);
   LogicalResult emit(tpu::VectorLoopOp loop);
   void emit(func::CallOp call);

@@ -12,6 +12,8 @@ Value storageOf(Value tensor) {
       tensor = view.getSource();
     else if (auto call = tensor.getDefiningOp<kernel::CallOp>())
       tensor = call.getDests()[cast<OpResult>(tensor).getResultNumber()];
+    else if (auto control = tensor.getDefiningOp<kernel::ControlOp>())
+      tensor = control.getState()[cast<OpResult>(tensor).getResultNumber()];
     else
       return tensor;
   }
@@ -25,23 +27,37 @@ int64_t allocatedBytesOf(Value tensor) {
   return roundUp(std::max<int64_t>(byteSizeOf(tensor), 1), alignmentBytes);
 }
 
+llvm::SmallSetVector<Value, 8> storagesOf(Operation *op) {
+  llvm::SmallSetVector<Value, 8> storages;
+  for (ValueRange values :
+       {ValueRange(op->getOperands()), ValueRange(op->getResults())})
+    for (Value value : values)
+      if (isa<RankedTensorType>(value.getType()))
+        storages.insert(storageOf(value));
+  return storages;
+}
+
 class Placer {
 public:
   Placer(const Target &target, const SymbolTable &kernels,
-         ArrayRef<kernel::CallOp> calls,
-         const DenseMap<Value, StringAttr> &buffers, bool usesVmem)
-      : target(target), kernels(kernels), buffers(buffers), vmem(0, 0) {
+         ArrayRef<Operation *> ops, const DenseMap<Value, StringAttr> &buffers,
+         bool usesVmem)
+      : target(target), kernels(kernels), ops(ops), buffers(buffers),
+        vmem(0, 0) {
     int64_t blockBytes = 0;
-    for (kernel::CallOp call : calls) {
-      placement.steps.push_back({call});
+    for (auto [position, op] : llvm::enumerate(ops)) {
+      placement.steps.try_emplace(op);
+      for (Value tensor : storagesOf(op))
+        lastStep[tensor] = position;
+      auto call = dyn_cast<kernel::CallOp>(op);
+      if (!call)
+        continue;
       kernel::FuncOp function = kernelOf(call);
       blockBytes = std::max(blockBytes, blockBytesOf(function));
-      for (auto [i, tensor] : llvm::enumerate(call.getOperands())) {
-        lastCall[storageOf(tensor)] = call;
-        // A body that moves a tensor itself expects it in HBM.
+      // A body that moves a tensor itself expects it in HBM.
+      for (auto [i, tensor] : llvm::enumerate(call.getOperands()))
         if (function.getBlock(i).getBuffers() == 0)
           keptInHbm.insert(storageOf(tensor));
-      }
     }
     // One core cannot read another's VMEM.
     if (usesVmem && target.cores == 1)
@@ -49,34 +65,85 @@ public:
   }
 
   Placement run() && {
-    if (!placement.steps.empty() &&
-        Schedule::of(placement.steps[0].call).preloadsOperand)
+    if (!ops.empty() && Schedule::of(ops.front()).preloadsOperand)
       preload();
-    for (Placement::Step &step : placement.steps) {
-      llvm::SmallSetVector<Value, 8> tensors;
-      tensors.insert_range(llvm::map_range(step.call.getOperands(), storageOf));
+    for (auto [position, op] : llvm::enumerate(ops)) {
+      llvm::SmallSetVector<Value, 8> tensors = storagesOf(op);
       for (Value tensor : tensors)
         if (!buffers.contains(tensor) &&
             !placement.temporaries.contains(tensor))
           placement.temporaries[tensor] = allocate(tensor);
-      step.liveScratchBytes = scratch.takenBytes();
-      if (&step != &placement.steps.back())
-        prefetch(step, *(&step + 1));
+      if (auto call = dyn_cast<kernel::CallOp>(op))
+        visit(call, ops.drop_front(position + 1));
+      else if (auto control = dyn_cast<kernel::ControlOp>(op))
+        visit(control);
 
       for (Value tensor : tensors)
         if (auto place = placement.temporaries.find(tensor);
             place != placement.temporaries.end() &&
-            lastCall[tensor] == step.call)
+            lastStep[tensor] == position)
           (place->second.space == Space::Vmem ? vmem : scratch)
               .release(place->second.offset);
-      for (int64_t address : llvm::make_second_range(step.prefetched))
-        vmem.release(address);
     }
     placement.scratchBytes = scratch.peakBytes();
     return std::move(placement);
   }
 
 private:
+  void visit(kernel::CallOp call, ArrayRef<Operation *> later) {
+    Placement::Step &step = placement.steps[call];
+    step.liveScratchBytes = scratch.takenBytes();
+    step.usable = copies;
+    Placement::Copies prefetched = std::exchange(forNextCall, {});
+    const auto *next =
+        llvm::find_if(later, llvm::IsaPred<kernel::CallOp, kernel::ControlOp>);
+    if (next != later.end() && isa<kernel::CallOp>(*next) &&
+        (*next)->getBlock() == call->getBlock()) {
+      forNextCall = step.fetched = prefetch(call, cast<kernel::CallOp>(*next));
+      // A copy that both calls read stays.
+      for (Value tensor : storagesOf(*next)) {
+        if (auto *kept = prefetched.find(tensor);
+            kept != prefetched.end() && !isDonated(tensor)) {
+          forNextCall.insert(*kept);
+          prefetched.erase(kept);
+        }
+      }
+    }
+    release(prefetched);
+  }
+
+  /// What a loop only reads stays in VMEM, in up to half the room that kernels
+  /// leave.
+  void visit(kernel::ControlOp control) {
+    Placement::Copies &fetched = placement.steps[control].fetched;
+    if (!entered.insert(control).second)
+      return release(fetched);
+    if (!control.getRepeats())
+      return;
+    for (Value tensor : llvm::map_range(control.getCaptured(), storageOf))
+      if (buffers.contains(tensor) && !keptInHbm.contains(tensor) &&
+          !placement.temporaries.contains(tensor) &&
+          2 * (vmem.takenBytes() + byteSizeOf(tensor)) <=
+              target.vmemBytes() - target.kernelBudgetBytes())
+        makeCopy(tensor, fetched);
+  }
+
+  bool makeCopy(Value tensor, Placement::Copies &fetched) {
+    std::optional<int64_t> address =
+        copies.contains(tensor) ? std::nullopt
+                                : vmem.allocate(allocatedBytesOf(tensor));
+    if (address)
+      copies[tensor] = fetched[tensor] = *address;
+    return address.has_value();
+  }
+
+  void release(const Placement::Copies &fetched) {
+    for (auto [tensor, address] : fetched) {
+      vmem.release(address);
+      copies.erase(tensor);
+    }
+  }
+
   kernel::FuncOp kernelOf(kernel::CallOp call) const {
     return kernels.lookup<kernel::FuncOp>(call.getCallee());
   }
@@ -99,15 +166,14 @@ private:
 
   /// What HBM could deliver during a step beyond the step's own needs: while
   /// the MXUs work, and while its first loads and last stores are on their way.
-  double spareHbmBytes(const Placement::Step &step) const {
-    kernel::CallOp call = step.call;
+  double spareHbmBytes(kernel::CallOp call) const {
     auto matrixCycles = call->getAttrOfType<IntegerAttr>(attr::matrixCycles);
     double bytes =
         target.sustainedHbmBytesPerCycle() *
         static_cast<double>(matrixCycles ? matrixCycles.getInt() : 0);
     for (Value tensor : llvm::map_range(call.getOperands(), storageOf))
       if (placement.temporaries.lookup(tensor).space == Space::Hbm &&
-          !step.prefetched.contains(tensor))
+          !copies.contains(tensor))
         bytes -= static_cast<double>(byteSizeOf(tensor));
     return std::max(bytes, 0.0) + target.sustainedHbmBytesPerCycle() *
                                       target.cyclesOfNs(target.hbm.latencyNs) /
@@ -132,11 +198,12 @@ private:
   /// budget, and the first of equals.
   void preload() {
     Value largest;
-    for (Placement::Step &step : placement.steps) {
-      if (!step.call->hasAttr(attr::multipliesMatrices))
+    for (Operation *op : ops) {
+      if (!op->hasAttr(attr::multipliesMatrices))
         continue;
-      for (auto [i, input] : llvm::enumerate(step.call.getInputs()))
-        if (canFetchEarly(step.call, i) && !isDonated(input) &&
+      auto call = cast<kernel::CallOp>(op);
+      for (auto [i, input] : llvm::enumerate(call.getInputs()))
+        if (canFetchEarly(call, i) && !isDonated(input) &&
             byteSizeOf(input) <=
                 target.vmemBytes() - target.kernelBudgetBytes() &&
             (!largest || byteSizeOf(input) > byteSizeOf(largest)))
@@ -151,28 +218,28 @@ private:
 
   /// Takes the next step's weights and inputs that it reads whole, as far as
   /// the current step hides them.
-  void prefetch(const Placement::Step &current, Placement::Step &next) {
+  Placement::Copies prefetch(kernel::CallOp current, kernel::CallOp next) {
+    Placement::Copies fetched;
     double spare = spareHbmBytes(current);
-    for (auto [i, input] : llvm::enumerate(next.call.getInputs())) {
+    for (auto [i, input] : llvm::enumerate(next.getInputs())) {
       Value tensor = storageOf(input);
       auto bytes = static_cast<double>(byteSizeOf(tensor));
-      if (!canFetchEarly(next.call, i) || bytes > spare ||
-          next.prefetched.contains(tensor))
-        continue;
-      if (std::optional<int64_t> address =
-              vmem.allocate(allocatedBytesOf(tensor))) {
-        next.prefetched[tensor] = *address;
+      if (canFetchEarly(next, i) && bytes <= spare && makeCopy(tensor, fetched))
         spare -= bytes;
-      }
     }
+    return fetched;
   }
 
   const Target &target;
   const SymbolTable &kernels;
+  ArrayRef<Operation *> ops;
   const DenseMap<Value, StringAttr> &buffers;
   Arena vmem;
   Arena scratch{0, INT64_MAX};
-  DenseMap<Value, Operation *> lastCall;
+  DenseMap<Value, size_t> lastStep;
+  /// All that exist at this step, and those that end with the next call.
+  Placement::Copies copies, forNextCall;
+  DenseSet<Operation *> entered;
   DenseSet<Value> keptInHbm;
   Placement placement;
 };
@@ -180,10 +247,10 @@ private:
 } // namespace
 
 Placement Placement::plan(const Target &target, const SymbolTable &kernels,
-                          ArrayRef<kernel::CallOp> calls,
+                          ArrayRef<Operation *> ops,
                           const DenseMap<Value, StringAttr> &buffers,
                           bool usesVmem) {
-  return Placer(target, kernels, calls, buffers, usesVmem).run();
+  return Placer(target, kernels, ops, buffers, usesVmem).run();
 }
 
 } // namespace tpuc

@@ -5,12 +5,12 @@
 
 namespace tpuc {
 
-/// The tensor whose memory `tensor` is in. A call's result is in that of its
-/// destination, and only reshapes remain as views.
+/// The tensor whose memory `tensor` is in. The result of a call, a loop or a
+/// branch is in that of its destination.
 Value storageOf(Value tensor);
 
-/// Where the temporaries of a sequence of calls live. Each does from its first
-/// call to its last: in the VMEM above the kernels' blocks if there is room,
+/// Where the temporaries of a sequence of steps live. Each does from its first
+/// step to its last: in the VMEM above the kernels' blocks if there is room,
 /// and else in the scratch buffer.
 struct Placement {
   struct Place {
@@ -18,22 +18,27 @@ struct Placement {
     int64_t offset = 0;
   };
 
+  /// Inputs that have a copy in VMEM, and where.
+  using Copies = llvm::MapVector<Value, int64_t>;
+
   struct Step {
-    kernel::CallOp call;
-    /// The inputs that were copied into VMEM during the step before, and where.
-    llvm::MapVector<Value, int64_t> prefetched;
+    /// Made during a call for the next one, or before a loop for all of it.
+    Copies fetched;
+    Copies usable;
     int64_t liveScratchBytes = 0;
   };
 
   DenseMap<Value, Place> temporaries;
   /// An input that is copied to its place among the temporaries first, or null.
   Value preloaded;
-  SmallVector<Step> steps;
+  DenseMap<Operation *, Step> steps;
   int64_t scratchBytes = 0;
 
+  /// `ops` are calls, loads and boxes of scalars, and kernel.control, which
+  /// stands both before and after the ops of its bodies.
   /// Storages in `buffers` have their own, and are no temporaries.
   static Placement plan(const Target &target, const SymbolTable &kernels,
-                        ArrayRef<kernel::CallOp> calls,
+                        ArrayRef<Operation *> ops,
                         const DenseMap<Value, StringAttr> &buffers,
                         bool usesVmem);
 };

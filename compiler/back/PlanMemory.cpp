@@ -1,6 +1,5 @@
 #include "compiler/Passes.h"
-#include "compiler/Scalars.h"
-#include "compiler/back/Placement.h"
+#include "compiler/back/EntryBuilder.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_PLANMEMORY
@@ -19,33 +18,25 @@ public:
         builder(entry), usesVmem(usesVmem) {}
 
   LogicalResult run() {
-    SmallVector<kernel::CallOp> runCalls, loadCalls;
-    for (Operation &op : entry.front()) {
-      if (auto call = dyn_cast<kernel::CallOp>(op)) {
-        bool atLoad = call->hasAttr(attr::atLoad);
-        (atLoad ? loadCalls : runCalls).push_back(call);
-        (atLoad ? usedAtLoad : usedInRuns)
-            .insert_range(llvm::map_range(call.getOperands(), storageOf));
-      } else if (!isa<kernel::ViewOp, tensor::EmptyOp, arith::ConstantOp,
-                      func::ReturnOp>(op)) {
-        return emitError(op.getLoc(), "unsupported operation '")
-               << op.getName() << "'";
-      }
-    }
+    SmallVector<func::FuncOp> graphs = graphsOf(entry);
+    if (failed(collectSteps(entry)))
+      return failure();
     declareSignature();
-    for (auto constant : entry.getOps<arith::ConstantOp>())
-      declare(Role::Constant, "constant" + std::to_string(names.size()),
-              constant, false, dyn_cast<ElementsAttr>(constant.getValue()));
-    for (kernel::CallOp call : loadCalls)
-      for (Value result : call.getResults())
+    for (func::FuncOp graph : graphs)
+      for (auto constant : graph.getOps<arith::ConstantOp>())
+        if (isa<RankedTensorType>(constant.getType()))
+          declare(Role::Constant, "constant" + std::to_string(names.size()),
+                  constant, false, dyn_cast<ElementsAttr>(constant.getValue()));
+    for (Operation *call : loadSteps)
+      for (Value result : call->getResults())
         if (usedInRuns.contains(storageOf(result)))
           declare(Role::Prepared, "prepared" + std::to_string(names.size()),
                   result, false);
 
     Placement runs =
-        Placement::plan(target, kernels, runCalls, buffers, usesVmem);
+        Placement::plan(target, kernels, runSteps, buffers, usesVmem);
     Placement load =
-        Placement::plan(target, kernels, loadCalls, buffers, false);
+        Placement::plan(target, kernels, loadSteps, buffers, false);
     if (int64_t bytes = std::max(runs.scratchBytes, load.scratchBytes);
         bytes > 0) {
       scratch = uniqueName("scratch");
@@ -54,14 +45,50 @@ public:
                              ElementsAttr(), /*only_at_load=*/false,
                              StringAttr());
     }
-    buildEntry(entryName, runs);
-    if (!loadCalls.empty())
-      buildEntry(loadEntryName, load);
-    entry.erase();
+    auto old = llvm::to_vector(entry->getBlock()->getOps<func::FuncOp>());
+    buildEntry({target, kernels, runs, buffers, scratch}, entry, entryName);
+    if (!loadSteps.empty())
+      buildEntry({target, kernels, load, buffers, scratch}, entry,
+                 loadEntryName);
+    for (func::FuncOp graph : old)
+      graph->dropAllReferences();
+    for (func::FuncOp graph : old)
+      graph.erase();
     return success();
   }
 
 private:
+  /// Lists the ops that touch memory. A body's tensor arguments are replaced by
+  /// what they stand for, so that one tensor has one storage in all graphs.
+  LogicalResult collectSteps(func::FuncOp graph) {
+    for (Operation &op : graph.front()) {
+      if (isa<kernel::ViewOp, tensor::EmptyOp, func::ReturnOp>(op) ||
+          isa<arith::ArithDialect, math::MathDialect>(op.getDialect()))
+        continue;
+      if (!isa<kernel::CallOp, kernel::ControlOp, kernel::BoxOp,
+               tensor::ExtractOp>(op))
+        return emitError(op.getLoc(), "unsupported operation '")
+               << op.getName() << "'";
+      bool atLoad = op.hasAttr(attr::atLoad);
+      (atLoad ? loadSteps : runSteps).push_back(&op);
+      (atLoad ? usedAtLoad : usedInRuns)
+          .insert_range(llvm::map_range(op.getOperands(), storageOf));
+      auto control = dyn_cast<kernel::ControlOp>(op);
+      if (!control)
+        continue;
+      for (func::FuncOp body : control.getFunctions()) {
+        for (auto [argument, operand] :
+             llvm::zip(body.getArguments(), op.getOperands()))
+          if (isa<RankedTensorType>(operand.getType()))
+            argument.replaceAllUsesWith(operand);
+        if (failed(collectSteps(body)))
+          return failure();
+      }
+      runSteps.push_back(&op);
+    }
+    return success();
+  }
+
   StringAttr uniqueName(std::string name) {
     while (!names.insert(name).second)
       name += '_';
@@ -97,68 +124,6 @@ private:
                  entry.getResultAttrDict(i));
   }
 
-  void buildEntry(StringRef name, const Placement &placement) {
-    auto function = func::FuncOp::create(builder, entry.getLoc(), name,
-                                         builder.getFunctionType({}, {}));
-    OpBuilder body = OpBuilder::atBlockBegin(function.addEntryBlock());
-    for (const Placement::Step &step : placement.steps) {
-      Scalars s(body, step.call->getLoc());
-      if (Value tensor = placement.preloaded;
-          tensor && &step == &placement.steps.front()) {
-        fetch(s, tensor, placement.temporaries.lookup(tensor).offset);
-        tpu::WaitOp::create(body, s.location, prefetchSemaphore(target),
-                            s.index(1));
-      }
-      llvm::MapVector<Value, int64_t> fetched;
-      if (&step != &placement.steps.back())
-        fetched = (&step + 1)->prefetched;
-      for (auto [tensor, address] : fetched)
-        fetch(s, tensor, address);
-      Value count = s.index(std::ssize(fetched));
-      launch(s, step, placement);
-      if (!fetched.empty())
-        tpu::WaitOp::create(body, s.location, prefetchSemaphore(target), count);
-    }
-    func::ReturnOp::create(body, entry.getLoc());
-  }
-
-  void fetch(const Scalars &s, Value tensor, int64_t address) {
-    tpu::DmaOp::create(s.builder, s.location, ElementType::U8, Space::Vmem,
-                       s.index(address), Shape{1}, Space::Hbm,
-                       addressOf(s, buffers[tensor]), Shape{1},
-                       s.index(byteSizeOf(tensor)), prefetchSemaphore(target),
-                       {}, {}, 0, nullptr);
-  }
-
-  static Value addressOf(const Scalars &s, StringAttr buffer) {
-    return tpu::BufferOp::create(s.builder, s.location,
-                                 s.builder.getIndexType(), buffer);
-  }
-
-  void launch(const Scalars &s, const Placement::Step &step,
-              const Placement &placement) {
-    kernel::CallOp call = step.call;
-    SmallVector<Value> addresses;
-    Shape homes;
-    for (Value tensor : llvm::map_range(call.getOperands(), storageOf)) {
-      Placement::Place place = placement.temporaries.lookup(tensor);
-      if (step.prefetched.contains(tensor))
-        place = {Space::Vmem, step.prefetched.lookup(tensor)};
-      homes.push_back(static_cast<int64_t>(place.space));
-      addresses.push_back(
-          place.space == Space::Vmem
-              ? s.index(place.offset)
-              : s.add(addressOf(s, buffers.lookup_or(tensor, scratch)),
-                      place.offset));
-    }
-    kernels.lookup<kernel::FuncOp>(call.getCallee()).setHomes(homes);
-    auto launched = kernel::LaunchOp::create(s.builder, s.location,
-                                             call.getCalleeAttr(), addresses);
-    launched->setDiscardableAttrs(call->getDiscardableAttrDictionary());
-    launched->setAttr(attr::scratchBytes,
-                      builder.getI64IntegerAttr(step.liveScratchBytes));
-  }
-
   const Target &target;
   func::FuncOp entry;
   SymbolTable kernels;
@@ -167,6 +132,7 @@ private:
   llvm::StringSet<> names;
   DenseMap<Value, StringAttr> buffers;
   StringAttr scratch;
+  SmallVector<Operation *> loadSteps, runSteps;
   DenseSet<Value> usedAtLoad, usedInRuns;
 };
 

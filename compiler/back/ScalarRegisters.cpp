@@ -27,8 +27,22 @@ public:
 
   /// In the order of their starts.
   SmallVector<Interval> intervals;
+  /// The arguments that share a slot with a loop's result.
+  SmallVector<std::pair<Value, Value>> aliases;
+
+  bool outlivesCall(const Interval &interval) const {
+    const int64_t *call = llvm::upper_bound(calls, interval.first);
+    return call != calls.end() && *call < interval.last;
+  }
 
 private:
+  void alias(ValueRange arguments, ValueRange results) {
+    for (auto [argument, result] : llvm::zip(arguments, results)) {
+      indexOf[argument] = indexOf.lookup(result);
+      aliases.emplace_back(argument, result);
+    }
+  }
+
   void define(Value value, int64_t position) {
     indexOf[value] = intervals.size();
     intervals.push_back({value, position, position});
@@ -43,9 +57,13 @@ private:
           define(result, entry);
       if (auto loop = dyn_cast<scf::ForOp>(op)) {
         define(loop.getInductionVar(), entry);
-        for (auto [carried, result] :
-             llvm::zip(loop.getRegionIterArgs(), op.getResults()))
-          indexOf[carried] = indexOf.lookup(result);
+        alias(loop.getRegionIterArgs(), op.getResults());
+      } else if (auto open = dyn_cast<scf::WhileOp>(op)) {
+        for (Value argument : open.getBeforeArguments())
+          define(argument, entry);
+        alias(open.getAfterArguments(), op.getResults());
+      } else if (isa<func::CallOp>(op)) {
+        calls.push_back(entry);
       }
       size_t endOfDefined = intervals.size();
       if (!isa<tpu::VectorLoopOp>(op))
@@ -67,23 +85,25 @@ private:
     Operation *end = user;
     for (Operation *op = user; op != value.getParentRegion()->getParentOp();
          op = op->getParentOp())
-      if (isa<scf::ForOp, tpu::VectorLoopOp>(op))
+      if (isa<scf::ForOp, scf::WhileOp, tpu::VectorLoopOp>(op))
         end = op;
     Interval &interval = intervals[found->second];
     interval.last = std::max(interval.last, exitOf[end]);
   }
 
   int64_t clock = 0;
+  Shape calls;
   DenseMap<Value, size_t> indexOf;
   DenseMap<Operation *, int64_t> exitOf;
 };
 
 } // namespace
 
-ScalarRegisters::ScalarRegisters(func::FuncOp function) {
+ScalarRegisters::ScalarRegisters(func::FuncOp function, int64_t calleeSlots) {
+  Liveness liveness(function);
   std::set<int64_t> free;
   std::multimap<int64_t, int64_t> slotsByEnd;
-  for (const Interval &interval : Liveness(function).intervals) {
+  for (const Interval &interval : liveness.intervals) {
     // An instruction reads before it writes, so its result may take the slot
     // of an operand that dies there. Arguments all start at 0.
     while (!slotsByEnd.empty() && interval.first > 0 &&
@@ -91,16 +111,15 @@ ScalarRegisters::ScalarRegisters(func::FuncOp function) {
       free.insert(slotsByEnd.begin()->second);
       slotsByEnd.erase(slotsByEnd.begin());
     }
-    int64_t slot =
-        free.empty() ? slotCount++ : free.extract(free.begin()).value();
+    int64_t least = liveness.outlivesCall(interval) ? calleeSlots : 0;
+    while (free.lower_bound(least) == free.end())
+      free.insert(slotCount++);
+    int64_t slot = free.extract(free.lower_bound(least)).value();
     slots[interval.value] = slot;
     slotsByEnd.emplace(interval.last, slot);
   }
-  function.walk([&](scf::ForOp loop) {
-    for (auto [carried, result] :
-         llvm::zip(loop.getRegionIterArgs(), loop.getResults()))
-      slots[carried] = slots.lookup(result);
-  });
+  for (auto [argument, result] : liveness.aliases)
+    slots[argument] = slots.lookup(result);
 }
 
 } // namespace tpuc

@@ -47,6 +47,13 @@ LogicalResult UpdateOp::verify() {
                     getOffsetAttr().getInt(), getStrides());
 }
 
+SmallVector<func::FuncOp> ControlOp::getFunctions() {
+  return llvm::map_to_vector(
+      getBodies().getAsRange<FlatSymbolRefAttr>(), [&](FlatSymbolRefAttr name) {
+        return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(*this, name);
+      });
+}
+
 size_t FuncOp::getTensorCount() {
   return llvm::count_if(getBlocks().getAsRange<BlockAttr>(), [](BlockAttr b) {
     return b.getRole() != Role::Scratch;

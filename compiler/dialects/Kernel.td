@@ -79,6 +79,37 @@ def Kernel_ScatterOp
   }];
 }
 
+def Kernel_ControlOp : Kernel_Op<"control", [Pure, AttrSizedOperandSegments,
+    RangedTypesMatchWith<"", "state", "results", "$_self">]> {
+  let summary = "a branch or a loop, whose bodies are functions of their own";
+  let description = [{
+    A body takes `state` and `captured`, and returns the next state. The state
+    starts with a selector. If the op `repeats`, its one body runs while that is
+    not zero. Otherwise the body of that number runs once, or the last one if
+    there is none.
+
+    Tensors of the state are overwritten where they lie.
+  }];
+  let arguments = (ins FlatSymbolRefArrayAttr:$bodies, Variadic<AnyType>:$state,
+                       Variadic<AnyType>:$captured, UnitAttr:$repeats);
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = [{
+    (`repeats` $repeats^)? $bodies `(` $state `:` type($state) `)`
+    (`captures` `(` $captured^ `:` type($captured) `)`)? attr-dict
+  }];
+  let extraClassDeclaration = [{
+    ::llvm::SmallVector<::mlir::func::FuncOp> getFunctions();
+  }];
+}
+
+def Kernel_BoxOp : Kernel_Op<"box", [Pure]> {
+  let summary = "a tensor of one element, which the scalar unit stores";
+  let arguments = (ins AnyType:$element);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat =
+      "$element attr-dict `:` type($element) `to` type($result)";
+}
+
 def Kernel_Role : I32EnumAttr<"Role", "what a kernel does with an operand", [
     I32EnumAttrCase<"Input", 0, "input">,
     I32EnumAttrCase<"Output", 1, "output">,

@@ -9,6 +9,9 @@
 #define GET_ATTRDEF_CLASSES
 #include "compiler/dialects/StablehloAttrs.cpp.inc"
 
+#define GET_TYPEDEF_CLASSES
+#include "compiler/dialects/StablehloTypes.cpp.inc"
+
 #define GET_OP_CLASSES
 #include "compiler/dialects/StablehloOps.cpp.inc"
 
@@ -32,6 +35,13 @@ static void addOps(Dialect &dialect) {
 
 void chlo::ChloDialect::initialize() { addOps(*this); }
 
+Attribute chlo::ChloDialect::parseAttribute(DialectAsmParser &parser,
+                                            Type type) const {
+  return getContext()
+      ->getOrLoadDialect<stablehlo::StablehloDialect>()
+      ->parseAttribute(parser, type);
+}
+
 void sdy::SdyDialect::initialize() { addOps(*this); }
 
 /// On one chip a sharding changes nothing, so it is kept only as text.
@@ -49,6 +59,7 @@ namespace stablehlo {
 void StablehloDialect::initialize() {
   addOps(*this);
   addAttributes<ChoiceAttr, RecordAttr>();
+  addTypes<TokenType>();
 }
 
 Attribute StablehloDialect::parseAttribute(DialectAsmParser &parser,
@@ -56,6 +67,10 @@ Attribute StablehloDialect::parseAttribute(DialectAsmParser &parser,
   StringRef kind;
   if (parser.parseKeyword(&kind))
     return {};
+  // Bounds on dynamic dimensions, and hints that change no value.
+  if (Attribute text; kind == "bounds" || kind == "type_extensions" ||
+                      kind == "result_accuracy_mode")
+    return parseVerbatim(parser, text) ? Attribute() : text;
   RecordAttr record;
   if (kind == "conv")
     return parser.parseLess() || parseConvDimensions(parser, record) ||
@@ -65,7 +80,7 @@ Attribute StablehloDialect::parseAttribute(DialectAsmParser &parser,
   if (*parser.getCurrentLocation().getPointer() == '<')
     return parseRecord(parser, record, kind) ? Attribute() : record;
   ChoiceAttr choice;
-  return parseChoice(parser, choice, kind) ? Attribute() : choice;
+  return parseCase(parser, choice, kind) ? Attribute() : choice;
 }
 
 void StablehloDialect::printAttribute(Attribute attribute,
@@ -206,6 +221,46 @@ void ReduceOp::print(OpAsmPrinter &printer) {
     printer << ") ";
   }
   printer.printRegion(getBody(), /*printEntryBlockArgs=*/false);
+}
+
+ParseResult WhileOp::parse(OpAsmParser &parser, OperationState &state) {
+  SmallVector<OpAsmParser::Argument> arguments;
+  SmallVector<OpAsmParser::UnresolvedOperand> operands;
+  if (parser.parseAssignmentList(arguments, operands) ||
+      (!operands.empty() && parser.parseColonTypeList(state.types)) ||
+      parser.resolveOperands(operands, state.types, parser.getNameLoc(),
+                             state.operands))
+    return failure();
+  for (auto [argument, type] : llvm::zip(arguments, state.types))
+    argument.type = type;
+  return failure(parser.parseOptionalAttrDictWithKeyword(state.attributes) ||
+                 parser.parseKeyword("cond") ||
+                 parser.parseRegion(*state.addRegion(), arguments) ||
+                 parser.parseKeyword("do") ||
+                 parser.parseRegion(*state.addRegion(), arguments));
+}
+
+void WhileOp::print(OpAsmPrinter &printer) {
+  printer.shadowRegionArgs(getBody(), getCond().getArguments());
+  printer << '(';
+  llvm::interleaveComma(llvm::zip(getCond().getArguments(), getInputs()),
+                        printer, [&](auto pair) {
+                          printer << std::get<0>(pair) << " = "
+                                  << std::get<1>(pair);
+                        });
+  printer << (getInputs().empty() ? ")" : ") : ") << getResultTypes()
+          << " cond ";
+  printer.printRegion(getCond(), /*printEntryBlockArgs=*/false);
+  printer << " do ";
+  printer.printRegion(getBody(), /*printEntryBlockArgs=*/false);
+}
+
+LogicalResult WhileOp::verify() {
+  for (Region &region : getOperation()->getRegions())
+    if (region.getNumArguments() != getNumOperands() ||
+        getNumResults() != getNumOperands())
+      return emitOpError("needs an argument and a result for each operand");
+  return success();
 }
 
 } // namespace stablehlo

@@ -18,5 +18,8 @@ void printElementwise(mlir::OpAsmPrinter &printer, mlir::Operation *op);
 #define GET_ATTRDEF_CLASSES
 #include "compiler/dialects/StablehloAttrs.h.inc"
 
+#define GET_TYPEDEF_CLASSES
+#include "compiler/dialects/StablehloTypes.h.inc"
+
 #define GET_OP_CLASSES
 #include "compiler/dialects/StablehloOps.h.inc"

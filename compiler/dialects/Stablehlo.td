@@ -9,6 +9,7 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Stablehlo_Dialect : Dialect {
   let name = "stablehlo";
   let cppNamespace = "::tpuc::stablehlo";
+  let useDefaultTypePrinterParser = 1;
   let extraClassDeclaration = [{
     ::mlir::Attribute parseAttribute(::mlir::DialectAsmParser &parser,
                                      ::mlir::Type type) const override;
@@ -20,6 +21,10 @@ def Stablehlo_Dialect : Dialect {
 def Chlo_Dialect : Dialect {
   let name = "chlo";
   let cppNamespace = "::tpuc::chlo";
+  let extraClassDeclaration = [{
+    ::mlir::Attribute parseAttribute(::mlir::DialectAsmParser &parser,
+                                     ::mlir::Type type) const override;
+  }];
 }
 
 def Sdy_Dialect : Dialect {
@@ -49,6 +54,10 @@ def Stablehlo_RecordAttr : AttrDef<Stablehlo_Dialect, "Record"> {
   }];
 }
 
+def Stablehlo_TokenType : TypeDef<Stablehlo_Dialect, "Token"> {
+  let mnemonic = "token";
+}
+
 class Stablehlo_Op<string mnemonic, list<Trait> traits = []>
     : Op<Stablehlo_Dialect, mnemonic, traits # [Pure]> {
   let results = (outs AnyRankedTensor:$result);
@@ -59,18 +68,20 @@ class Stablehlo_Op<string mnemonic, list<Trait> traits = []>
 // Elementwise
 //===----------------------------------------------------------------------===//
 
+defvar ElementwiseSyntax = [{
+  ParseResult $cppClass::parse(OpAsmParser &parser, OperationState &state) {
+    return parseElementwise(parser, state);
+  }
+  void $cppClass::print(OpAsmPrinter &printer) {
+    printElementwise(printer, *this);
+  }
+}];
+
 class Stablehlo_Elementwise<string mnemonic, dag operands>
     : Stablehlo_Op<mnemonic> {
   let arguments = operands;
   let hasCustomAssemblyFormat = 1;
-  let extraClassDefinition = [{
-    ParseResult $cppClass::parse(OpAsmParser &parser, OperationState &state) {
-      return parseElementwise(parser, state);
-    }
-    void $cppClass::print(OpAsmPrinter &printer) {
-      printElementwise(printer, *this);
-    }
-  }];
+  let extraClassDefinition = ElementwiseSyntax;
 }
 
 class Stablehlo_Unary<string mnemonic>
@@ -89,6 +100,7 @@ def Stablehlo_CosineOp : Stablehlo_Unary<"cosine">;
 def Stablehlo_ExpOp : Stablehlo_Unary<"exponential">;
 def Stablehlo_Expm1Op : Stablehlo_Unary<"exponential_minus_one">;
 def Stablehlo_FloorOp : Stablehlo_Unary<"floor">;
+def Stablehlo_ImagOp : Stablehlo_Unary<"imag">;
 def Stablehlo_IsFiniteOp : Stablehlo_Unary<"is_finite">;
 def Stablehlo_Log1pOp : Stablehlo_Unary<"log_plus_one">;
 def Stablehlo_LogOp : Stablehlo_Unary<"log">;
@@ -96,6 +108,7 @@ def Stablehlo_LogisticOp : Stablehlo_Unary<"logistic">;
 def Stablehlo_NegateOp : Stablehlo_Unary<"negate">;
 def Stablehlo_NotOp : Stablehlo_Unary<"not">;
 def Stablehlo_PopcntOp : Stablehlo_Unary<"popcnt">;
+def Stablehlo_RealOp : Stablehlo_Unary<"real">;
 def Stablehlo_RoundAwayOp : Stablehlo_Unary<"round_nearest_afz">;
 def Stablehlo_RoundEvenOp : Stablehlo_Unary<"round_nearest_even">;
 def Stablehlo_RsqrtOp : Stablehlo_Unary<"rsqrt">;
@@ -132,7 +145,7 @@ def Stablehlo_CompareOp : Stablehlo_Op<"compare"> {
                        Stablehlo_ChoiceAttr:$comparison_direction,
                        OptionalAttr<Stablehlo_ChoiceAttr>:$compare_type);
   let assemblyFormat = [{
-    custom<Direction>($comparison_direction) `,` $lhs `,` $rhs
+    custom<Case>($comparison_direction, "\"comparison_direction\"") `,` $lhs `,` $rhs
     (`,` custom<Ordering>($compare_type)^)?
   }] # signature;
 }
@@ -146,40 +159,11 @@ def Stablehlo_ReducePrecisionOp : Stablehlo_Op<"reduce_precision"> {
       "attr-dict `:` custom<ShortSignature>(type($operand), type($result))";
 }
 
-class Chlo_Unary<string mnemonic> : Op<Chlo_Dialect, mnemonic, [Pure]> {
-  let arguments = (ins AnyRankedTensor:$operand);
-  let results = (outs AnyRankedTensor:$result);
-  let assemblyFormat = "$operand attr-dict `:` type($operand) `->` type($result)";
+def Stablehlo_MapOp : Stablehlo_Op<"map"> {
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
+                       DenseI64ArrayAttr:$dimensions);
+  let regions = (region SizedRegion<1>:$computation);
 }
-
-class Chlo_Binary<string mnemonic> : Op<Chlo_Dialect, mnemonic, [Pure]> {
-  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs);
-  let results = (outs AnyRankedTensor:$result);
-  let assemblyFormat =
-      "$lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)";
-}
-
-def Chlo_AcosOp : Chlo_Unary<"acos">;
-def Chlo_AcoshOp : Chlo_Unary<"acosh">;
-def Chlo_AsinOp : Chlo_Unary<"asin">;
-def Chlo_AsinhOp : Chlo_Unary<"asinh">;
-def Chlo_AtanOp : Chlo_Unary<"atan">;
-def Chlo_AtanhOp : Chlo_Unary<"atanh">;
-def Chlo_BesselI1EOp : Chlo_Unary<"bessel_i1e">;
-def Chlo_CoshOp : Chlo_Unary<"cosh">;
-def Chlo_DigammaOp : Chlo_Unary<"digamma">;
-def Chlo_ErfOp : Chlo_Unary<"erf">;
-def Chlo_ErfInvOp : Chlo_Unary<"erf_inv">;
-def Chlo_ErfcOp : Chlo_Unary<"erfc">;
-def Chlo_IsInfOp : Chlo_Unary<"is_inf">;
-def Chlo_IsNegInfOp : Chlo_Unary<"is_neg_inf">;
-def Chlo_IsPosInfOp : Chlo_Unary<"is_pos_inf">;
-def Chlo_LgammaOp : Chlo_Unary<"lgamma">;
-def Chlo_SinhOp : Chlo_Unary<"sinh">;
-def Chlo_SquareOp : Chlo_Unary<"square">;
-def Chlo_TanOp : Chlo_Unary<"tan">;
-
-def Chlo_NextAfterOp : Chlo_Binary<"next_after">;
 
 //===----------------------------------------------------------------------===//
 // Making and moving data
@@ -294,17 +278,20 @@ def Stablehlo_DotGeneralOp : Stablehlo_Op<"dot_general"> {
   }] # signature;
 }
 
+defvar ConvolutionAttributes = (ins
+    OptionalAttr<DenseI64ArrayAttr>:$window_strides,
+    OptionalAttr<I64ElementsAttr>:$padding,
+    OptionalAttr<DenseI64ArrayAttr>:$lhs_dilation,
+    OptionalAttr<DenseI64ArrayAttr>:$rhs_dilation,
+    OptionalAttr<DenseBoolArrayAttr>:$window_reversal,
+    Stablehlo_RecordAttr:$dimension_numbers,
+    I64Attr:$feature_group_count,
+    I64Attr:$batch_group_count,
+    OptionalAttr<ArrayAttr>:$precision_config);
+
 def Stablehlo_ConvolutionOp : Stablehlo_Op<"convolution"> {
-  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
-                       OptionalAttr<DenseI64ArrayAttr>:$window_strides,
-                       OptionalAttr<I64ElementsAttr>:$padding,
-                       OptionalAttr<DenseI64ArrayAttr>:$lhs_dilation,
-                       OptionalAttr<DenseI64ArrayAttr>:$rhs_dilation,
-                       OptionalAttr<DenseBoolArrayAttr>:$window_reversal,
-                       Stablehlo_RecordAttr:$dimension_numbers,
-                       I64Attr:$feature_group_count,
-                       I64Attr:$batch_group_count,
-                       OptionalAttr<ArrayAttr>:$precision_config);
+  let arguments = !con((ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs),
+                       ConvolutionAttributes);
   let assemblyFormat = [{
     `(` operands `)` `dim_numbers` `=` custom<ConvDimensions>($dimension_numbers)
     `,` `window` `=` custom<Window>($window_strides, $padding, $lhs_dilation,
@@ -349,13 +336,232 @@ def Stablehlo_SortOp : Stablehlo_Op<"sort"> {
   let regions = (region SizedRegion<1>:$comparator);
 }
 
-def Chlo_TopKOp : Op<Chlo_Dialect, "top_k", [Pure]> {
-  let arguments = (ins AnyRankedTensor:$operand, I64Attr:$k);
-  let results = (outs AnyRankedTensor:$values, AnyRankedTensor:$indices);
+//===----------------------------------------------------------------------===//
+// Linear algebra, normalization and random numbers
+//===----------------------------------------------------------------------===//
+
+def Stablehlo_CholeskyOp : Stablehlo_Op<"cholesky"> {
+  let arguments = (ins RankedTensorOf<[AnyFloat]>:$a,
+                       DefaultValuedOptionalAttr<BoolAttr, "false">:$lower);
+  let assemblyFormat = "$a (`,` `lower` `=` $lower^)? attr-dict `:` "
+                       "custom<ShortSignature>(type($a), type($result))";
+}
+
+def Stablehlo_TriangularSolveOp : Stablehlo_Op<"triangular_solve"> {
+  let arguments = (ins RankedTensorOf<[AnyFloat]>:$a,
+                       RankedTensorOf<[AnyFloat]>:$b, BoolAttr:$left_side,
+                       BoolAttr:$lower, BoolAttr:$unit_diagonal,
+                       Stablehlo_ChoiceAttr:$transpose_a);
+}
+
+class Stablehlo_BatchNorm<string mnemonic, dag operands>
+    : Stablehlo_Op<mnemonic> {
+  let arguments = !con(operands, (ins F32Attr:$epsilon, I64Attr:$feature_index));
+  let results = (outs Variadic<AnyRankedTensor>);
+}
+
+defvar Reals = RankedTensorOf<[AnyFloat]>;
+def Stablehlo_BatchNormInferenceOp : Stablehlo_BatchNorm<"batch_norm_inference",
+    (ins Reals:$input, Reals:$scale, Reals:$offset, Reals:$mean, Reals:$variance)>;
+def Stablehlo_BatchNormTrainingOp : Stablehlo_BatchNorm<"batch_norm_training",
+    (ins Reals:$input, Reals:$scale, Reals:$offset)>;
+def Stablehlo_BatchNormGradOp : Stablehlo_BatchNorm<"batch_norm_grad",
+    (ins Reals:$input, Reals:$scale, Reals:$mean, Reals:$variance,
+         Reals:$grad_output)>;
+
+def Stablehlo_RngBitGeneratorOp : Stablehlo_Op<"rng_bit_generator"> {
+  let arguments = (ins AnyRankedTensor:$initial_state,
+                       Stablehlo_ChoiceAttr:$rng_algorithm);
+  let results = (outs AnyRankedTensor:$output_state, AnyRankedTensor:$output);
   let assemblyFormat = [{
-    `(` $operand `,` `k` `=` $k `)` attr-dict `:` type($operand)
-    `->` `(` type($values) `,` type($indices) `)`
-  }];
+    $initial_state `,` `algorithm` `=` custom<Case>($rng_algorithm, "\"rng_algorithm\"")
+  }] # signature;
+}
+
+def Stablehlo_RngOp : Stablehlo_Op<"rng"> {
+  let arguments = (ins AnyRankedTensor:$a, AnyRankedTensor:$b,
+                       AnyRankedTensor:$shape,
+                       Stablehlo_ChoiceAttr:$rng_distribution);
+  let assemblyFormat = [{
+    $a `,` $b `,` $shape `,` `distribution` `=`
+    custom<Case>($rng_distribution, "\"rng_distribution\"")
+  }] # signature;
+}
+
+//===----------------------------------------------------------------------===//
+// Shapes that are operands
+//===----------------------------------------------------------------------===//
+
+def Stablehlo_GetDimensionSizeOp : Stablehlo_Op<"get_dimension_size"> {
+  let arguments = (ins AnyRankedTensor:$operand, I64Attr:$dimension);
+  let assemblyFormat = "$operand `,` `dim` `=` $dimension" # signature;
+}
+
+def Stablehlo_SetDimensionSizeOp : Stablehlo_Op<"set_dimension_size"> {
+  let arguments = (ins AnyRankedTensor:$operand, AnyRankedTensor:$size,
+                       I64Attr:$dimension);
+  let assemblyFormat = "$operand `,` $size `,` `dim` `=` $dimension" # signature;
+}
+
+def Stablehlo_DynamicBroadcastInDimOp : Stablehlo_Op<"dynamic_broadcast_in_dim"> {
+  let arguments = (ins AnyRankedTensor:$operand, AnyRankedTensor:$shape,
+                       DenseI64ArrayAttr:$broadcast_dimensions,
+                       OptionalAttr<DenseI64ArrayAttr>:$known_expanding_dimensions,
+                       OptionalAttr<DenseI64ArrayAttr>:$known_nonexpanding_dimensions);
+  let assemblyFormat =
+      "$operand `,` $shape `,` `dims` `=` $broadcast_dimensions" # signature;
+}
+
+def Stablehlo_DynamicIotaOp : Stablehlo_Op<"dynamic_iota"> {
+  let arguments = (ins AnyRankedTensor:$shape, I64Attr:$iota_dimension);
+  let assemblyFormat = "$shape `,` `dim` `=` $iota_dimension" # signature;
+}
+
+class Stablehlo_OnlyOperands<string mnemonic, list<string> names>
+    : Stablehlo_Op<mnemonic> {
+  let arguments = !dag(ins, !listsplat(AnyRankedTensor, !size(names)), names);
+  let assemblyFormat = "operands" # signature;
+}
+
+def Stablehlo_DynamicReshapeOp
+    : Stablehlo_OnlyOperands<"dynamic_reshape", ["operand", "shape"]>;
+def Stablehlo_DynamicPadOp : Stablehlo_OnlyOperands<"dynamic_pad",
+    ["operand", "padding_value", "low", "high", "interior"]>;
+def Stablehlo_RealDynamicSliceOp : Stablehlo_OnlyOperands<"real_dynamic_slice",
+    ["operand", "starts", "limits", "strides"]>;
+
+def Stablehlo_DynamicGatherOp : Stablehlo_Op<"dynamic_gather"> {
+  let arguments = (ins AnyRankedTensor:$operand,
+                       RankedTensorOf<[AnyInteger]>:$start_indices,
+                       AnyRankedTensor:$slice_sizes,
+                       Stablehlo_RecordAttr:$dimension_numbers,
+                       OptionalAttr<BoolAttr>:$indices_are_sorted);
+}
+
+def Stablehlo_DynamicConvOp : Stablehlo_Op<"dynamic_conv"> {
+  let arguments = !con((ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
+                            AnyRankedTensor:$edges), ConvolutionAttributes);
+}
+
+//===----------------------------------------------------------------------===//
+// Older spellings
+//===----------------------------------------------------------------------===//
+
+def Stablehlo_BroadcastOp : Stablehlo_Op<"broadcast"> {
+  let arguments = (ins AnyRankedTensor:$operand,
+                       DenseI64ArrayAttr:$broadcast_sizes);
+  let assemblyFormat = "$operand `,` `sizes` `=` $broadcast_sizes" # signature;
+}
+
+def Stablehlo_DotOp : Stablehlo_Op<"dot"> {
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
+                       OptionalAttr<ArrayAttr>:$precision_config);
+  let assemblyFormat =
+      "$lhs `,` $rhs (`,` `precision` `=` custom<Precisions>($precision_config)^)?"
+      # signature;
+}
+
+def Stablehlo_EinsumOp : Stablehlo_Op<"einsum"> {
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
+                       StrAttr:$einsum_config);
+  let assemblyFormat = "$lhs `,` $rhs `,` `config` `=` $einsum_config" # signature;
+}
+
+def Stablehlo_UnaryEinsumOp : Stablehlo_Op<"unary_einsum"> {
+  let arguments = (ins AnyRankedTensor:$operand, StrAttr:$einsum_config);
+  let assemblyFormat = "$operand `,` `config` `=` $einsum_config" # signature;
+}
+
+def Stablehlo_TorchIndexSelectOp : Stablehlo_Op<"torch_index_select"> {
+  let arguments = (ins AnyRankedTensor:$operand,
+                       RankedTensorOf<[AnyInteger]>:$index, I64Attr:$dim,
+                       I64Attr:$batch_dims);
+}
+
+//===----------------------------------------------------------------------===//
+// Collectives, among the one chip that there is
+//===----------------------------------------------------------------------===//
+
+class Stablehlo_Collective<string mnemonic, dag own = (ins)>
+    : Stablehlo_Op<mnemonic> {
+  let arguments = !con((ins Variadic<AnyRankedTensor>:$inputs,
+                            OptionalAttr<Stablehlo_RecordAttr>:$channel_handle),
+                       own);
+  let results = (outs Variadic<AnyRankedTensor>);
+}
+
+defvar Groups = (ins I64ElementsAttr:$replica_groups,
+                     UnitAttr:$use_global_device_ids);
+def Stablehlo_AllGatherOp : Stablehlo_Collective<"all_gather",
+    !con(Groups, (ins I64Attr:$all_gather_dim))>;
+def Stablehlo_AllToAllOp : Stablehlo_Collective<"all_to_all",
+    !con(Groups, (ins I64Attr:$split_dimension, I64Attr:$concat_dimension,
+                      I64Attr:$split_count))>;
+def Stablehlo_CollectiveBroadcastOp
+    : Stablehlo_Collective<"collective_broadcast", Groups>;
+def Stablehlo_CollectivePermuteOp : Stablehlo_Collective<"collective_permute",
+    (ins I64ElementsAttr:$source_target_pairs)>;
+def Stablehlo_CrossReplicaSumOp
+    : Stablehlo_Collective<"cross-replica-sum", Groups>;
+let regions = (region SizedRegion<1>:$computation) in {
+  def Stablehlo_AllReduceOp : Stablehlo_Collective<"all_reduce", Groups>;
+  def Stablehlo_ReduceScatterOp : Stablehlo_Collective<"reduce_scatter",
+      !con(Groups, (ins I64Attr:$scatter_dimension))>;
+}
+
+let assemblyFormat = "attr-dict `:` type($result)" in {
+  def Stablehlo_PartitionIdOp : Stablehlo_Op<"partition_id">;
+  def Stablehlo_ReplicaIdOp : Stablehlo_Op<"replica_id">;
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow, tuples and tokens
+//===----------------------------------------------------------------------===//
+
+def Stablehlo_WhileOp : Stablehlo_Op<"while"> {
+  let arguments = (ins Variadic<AnyType>:$inputs);
+  let results = (outs Variadic<AnyType>);
+  let regions = (region SizedRegion<1>:$cond, SizedRegion<1>:$body);
+  let hasVerifier = 1;
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Stablehlo_IfOp : Stablehlo_Op<"if"> {
+  let arguments = (ins 0DTensorOf<[I1]>:$pred);
+  let results = (outs Variadic<AnyType>);
+  let regions = (region SizedRegion<1>:$true_branch,
+                        SizedRegion<1>:$false_branch);
+}
+
+def Stablehlo_CaseOp : Stablehlo_Op<"case"> {
+  let arguments = (ins 0DTensorOf<[I32]>:$index);
+  let results = (outs Variadic<AnyType>);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$branches);
+}
+
+def Stablehlo_TupleOp : Stablehlo_Op<"tuple"> {
+  let arguments = (ins Variadic<AnyType>:$values);
+  let results = (outs AnyTuple:$result);
+  let assemblyFormat =
+      "$values attr-dict `:` custom<TupleType>(type($values), type($result))";
+}
+
+def Stablehlo_GetTupleElementOp : Stablehlo_Op<"get_tuple_element"> {
+  let arguments = (ins AnyTuple:$tuple, I32Attr:$index);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$tuple `[` $index `]`" # signature;
+}
+
+def Stablehlo_AfterAllOp : Stablehlo_Op<"after_all"> {
+  let arguments = (ins Variadic<Stablehlo_TokenType>:$inputs);
+  let results = (outs Stablehlo_TokenType:$result);
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDefinition = ElementwiseSyntax;
+}
+
+def Stablehlo_CreateTokenOp : Stablehlo_Op<"create_token"> {
+  let results = (outs Stablehlo_TokenType:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
 
 def Stablehlo_ReturnOp : Stablehlo_Op<"return", [Terminator]> {
@@ -378,9 +584,11 @@ def Stablehlo_CompositeOp : Stablehlo_Op<"composite"> {
 def Stablehlo_CustomCallOp : Op<Stablehlo_Dialect, "custom_call"> {
   let arguments = (ins Variadic<AnyType>:$inputs, StrAttr:$call_target_name);
   let results = (outs Variadic<AnyType>);
+  // `inline-calls` puts the first of `called_computations` here.
+  let regions = (region VariadicRegion<SizedRegion<1>>:$called);
   let assemblyFormat =
       "custom<Symbol>($call_target_name) `(` $inputs `)` attr-dict `:` "
-      "functional-type(operands, results)";
+      "functional-type(operands, results) $called";
 }
 
 def Stablehlo_OptimizationBarrierOp
@@ -388,8 +596,10 @@ def Stablehlo_OptimizationBarrierOp
                    [RangedTypesMatchWith<"", "inputs", "outputs", "$_self">]> {
   let arguments = (ins Variadic<AnyType>:$inputs);
   let results = (outs Variadic<AnyType>:$outputs);
-  let assemblyFormat = "attr-dict $inputs `:` type($inputs)";
+  let assemblyFormat = "attr-dict ($inputs^ `:` type($inputs)):(`(` `)`)?";
 }
+
+include "dialects/Chlo.td"
 
 def Sdy_MeshOp : Op<Sdy_Dialect, "mesh"> {
   let arguments = (ins StrAttr:$sym_name, AnyAttr:$mesh);

@@ -26,7 +26,7 @@ static void printList(AsmPrinter &printer, const Range &list) {
   printer << ']';
 }
 
-ParseResult parseChoice(AsmParser &parser, ChoiceAttr &choice, StringRef kind) {
+ParseResult parseCase(AsmParser &parser, ChoiceAttr &choice, StringRef kind) {
   StringRef value;
   if (parser.parseKeyword(&value))
     return failure();
@@ -34,21 +34,45 @@ ParseResult parseChoice(AsmParser &parser, ChoiceAttr &choice, StringRef kind) {
   return success();
 }
 
-ParseResult parseDirection(AsmParser &parser, ChoiceAttr &choice) {
-  return parseChoice(parser, choice, "comparison_direction");
-}
-
-ParseResult parseOrdering(AsmParser &parser, ChoiceAttr &choice) {
-  return parseChoice(parser, choice, "comparison_type");
-}
-
-void printDirection(AsmPrinter &printer, Operation * /*op*/,
-                    ChoiceAttr choice) {
+void printCase(AsmPrinter &printer, Operation * /*op*/, ChoiceAttr choice,
+               StringRef /*kind*/) {
   printer << choice.getValue();
 }
 
-void printOrdering(AsmPrinter &printer, Operation *op, ChoiceAttr choice) {
-  printDirection(printer, op, choice);
+ParseResult parsePrecisions(OpAsmParser &parser, ArrayAttr &precisions) {
+  SmallVector<Attribute> choices;
+  if (parser.parseCommaSeparatedList(Delimiter::Square, [&] {
+        ChoiceAttr choice;
+        ParseResult result = parseCase(parser, choice, "precision");
+        choices.push_back(choice);
+        return result;
+      }))
+    return failure();
+  precisions = parser.getBuilder().getArrayAttr(choices);
+  return success();
+}
+
+void printPrecisions(OpAsmPrinter &printer, Operation * /*op*/,
+                     ArrayAttr precisions) {
+  printList(printer, llvm::map_to_vector(precisions, [](Attribute entry) {
+              auto choice = dyn_cast<ChoiceAttr>(entry);
+              return choice ? choice.getValue() : StringRef("DEFAULT");
+            }));
+}
+
+ParseResult parseTupleType(OpAsmParser &parser, SmallVectorImpl<Type> &members,
+                           Type &tuple) {
+  TupleType type;
+  if (parser.parseType(type))
+    return failure();
+  llvm::append_range(members, type.getTypes());
+  tuple = type;
+  return success();
+}
+
+void printTupleType(OpAsmPrinter &printer, Operation * /*op*/,
+                    TypeRange /*members*/, Type tuple) {
+  printer << tuple;
 }
 
 ParseResult parseRecord(AsmParser &parser, RecordAttr &record, StringRef kind) {
@@ -251,15 +275,8 @@ ParseResult parseDotOptions(OpAsmParser &parser, RecordAttr &dimensions,
       fields.set("lhs_" + suffix, lhs);
       fields.set("rhs_" + suffix, rhs);
     } else if (key == "precision") {
-      SmallVector<Attribute> choices;
-      if (parser.parseCommaSeparatedList(Delimiter::Square, [&] {
-            ChoiceAttr choice;
-            ParseResult result = parseChoice(parser, choice, "precision");
-            choices.push_back(choice);
-            return result;
-          }))
+      if (parsePrecisions(parser, precision))
         return failure();
-      precision = parser.getBuilder().getArrayAttr(choices);
     } else if (key != "algorithm") {
       return parser.emitError(start) << "unknown dot attribute " << key;
     } else if (parseRecord(parser, algorithm, "dot_algorithm")) {
@@ -285,10 +302,7 @@ void printDotOptions(OpAsmPrinter &printer, Operation * /*op*/,
   }
   if (precision) {
     printer << ", precision = ";
-    printList(printer, llvm::map_to_vector(precision, [](Attribute entry) {
-                auto choice = dyn_cast<ChoiceAttr>(entry);
-                return choice ? choice.getValue() : StringRef("DEFAULT");
-              }));
+    printPrecisions(printer, nullptr, precision);
   }
   if (algorithm) {
     printer << ", algorithm = ";

@@ -11,11 +11,27 @@ using stablehlo::ChoiceAttr;
 using stablehlo::RecordAttr;
 
 /// `LT`
-ParseResult parseChoice(AsmParser &parser, ChoiceAttr &choice, StringRef kind);
-ParseResult parseDirection(AsmParser &parser, ChoiceAttr &choice);
-ParseResult parseOrdering(AsmParser &parser, ChoiceAttr &choice);
-void printDirection(AsmPrinter &printer, Operation *op, ChoiceAttr choice);
-void printOrdering(AsmPrinter &printer, Operation *op, ChoiceAttr choice);
+ParseResult parseCase(AsmParser &parser, ChoiceAttr &choice, StringRef kind);
+void printCase(AsmPrinter &printer, Operation *op, ChoiceAttr choice,
+               StringRef kind);
+inline ParseResult parseOrdering(AsmParser &parser, ChoiceAttr &choice) {
+  return parseCase(parser, choice, "comparison_type");
+}
+inline void printOrdering(AsmPrinter &printer, Operation *op,
+                          ChoiceAttr choice) {
+  printCase(printer, op, choice, "");
+}
+
+/// `[DEFAULT, HIGHEST]`
+ParseResult parsePrecisions(OpAsmParser &parser, ArrayAttr &precisions);
+void printPrecisions(OpAsmPrinter &printer, Operation *op,
+                     ArrayAttr precisions);
+
+/// `tuple<A, B>`, which gives the operands' types too.
+ParseResult parseTupleType(OpAsmParser &parser, SmallVectorImpl<Type> &members,
+                           Type &tuple);
+void printTupleType(OpAsmPrinter &printer, Operation *op, TypeRange members,
+                    Type tuple);
 
 /// `<name = [1, 2], name = 3>`
 ParseResult parseRecord(AsmParser &parser, RecordAttr &record, StringRef kind);

@@ -6,28 +6,15 @@ namespace tpuc {
 
 namespace {
 
-LogicalResult checkTensor(RankedTensorType type, Location location) {
-  if (!type.hasStaticShape())
-    return emitError(location, "unsupported dynamic shape in ")
-           << type << "; every dimension must be a number";
-  if (type.getEncoding())
-    return emitError(location, "unsupported encoding in ") << type;
-  int64_t elements = 1;
-  for (int64_t extent : type.getShape())
-    if (llvm::MulOverflow(elements, std::max<int64_t>(extent, 1), elements) ||
-        elements > (1LL << 46))
-      return emitError(location) << type << " has more than 2^46 elements";
-  return success();
-}
-
 /// Bodies may round through an f64 or i4 constant, which folding removes; what
 /// remains of those is refused when instructions are selected.
 LogicalResult checkType(Type type, Location location, bool insideBody) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor && insideBody)
+  if (insideBody && type.isIntOrIndexOrFloat())
     return success();
-  if (tensor && failed(checkTensor(tensor, location)))
-    return failure();
+  // Bounds on dynamic dimensions are kept as text.
+  if (tensor && tensor.getEncoding() && !isa<StringAttr>(tensor.getEncoding()))
+    return emitError(location, "unsupported encoding in ") << type;
   Type element = tensor ? tensor.getElementType() : type;
   if (findElementType(element))
     return success();
@@ -43,7 +30,10 @@ struct CheckTypes : impl::CheckTypesBase<CheckTypes> {
     if (!entry)
       return signalPassFailure();
     auto checkBlock = [&](Block *block) {
-      bool insideBody = block->getParentOp() != entry;
+      bool insideBody =
+          block->getParentOp() != entry &&
+          (isa<linalg::LinalgOp>(block->getParentOp()) ||
+           block->getParentOp()->getParentOfType<linalg::LinalgOp>());
       auto isBad = [&](Value value) {
         Location location = value.getLoc();
         if (!location->findInstanceOf<FileLineColRange>())

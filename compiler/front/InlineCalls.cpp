@@ -1,6 +1,8 @@
 #include "compiler/Passes.h"
 #include "compiler/dialects/Stablehlo.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+
 namespace tpuc {
 #define GEN_PASS_DEF_INLINECALLS
 #include "compiler/Passes.h.inc"
@@ -23,14 +25,22 @@ public:
                                           "nested too deeply, in @")
              << function.getName();
     SmallVector<std::pair<Operation *, StringRef>> calls;
+    SmallVector<memref::GetGlobalOp> globals;
     function.walk([&](Operation *op) {
       if (auto call = dyn_cast<func::CallOp>(op))
         calls.emplace_back(op, call.getCallee());
       else if (auto composite = dyn_cast<stablehlo::CompositeOp>(op))
         calls.emplace_back(op, composite.getDecomposition());
+      else if (auto global = dyn_cast<memref::GetGlobalOp>(op))
+        globals.push_back(global);
+      else if (StringRef helper = helperOf(op); !helper.empty())
+        calls.emplace_back(op, helper);
     });
     for (auto [call, name] : calls)
       if (failed(inlineCall(call, name)))
+        return failure();
+    for (memref::GetGlobalOp global : globals)
+      if (failed(inlineGlobal(global)))
         return failure();
     inProgress.erase(function);
     finished.insert(function);
@@ -38,25 +48,71 @@ public:
   }
 
 private:
+  /// The function that a custom call takes in place of a region, or "".
+  static StringRef helperOf(Operation *op) {
+    auto names = op->getAttrOfType<ArrayAttr>("called_computations");
+    auto name = isa<stablehlo::CustomCallOp>(op) && names && !names.empty()
+                    ? dyn_cast<FlatSymbolRefAttr>(names[0])
+                    : nullptr;
+    return name ? name.getValue() : "";
+  }
+
+  static void attachHelper(Operation *call, func::FuncOp helper) {
+    OpBuilder builder(call);
+    call->removeAttr("called_computations");
+    OperationState state(call->getLoc(), call->getName(), call->getOperands(),
+                         call->getResultTypes(), call->getAttrs());
+    IRMapping mapping;
+    helper.getBody().cloneInto(state.addRegion(), mapping);
+    Operation *exit = state.regions[0]->front().getTerminator();
+    call->replaceAllUsesWith(builder.create(state));
+    call->erase();
+    builder.setInsertionPoint(exit);
+    stablehlo::ReturnOp::create(builder, exit->getLoc(), exit->getOperands());
+    exit->erase();
+  }
+
+  LogicalResult inlineGlobal(memref::GetGlobalOp use) {
+    auto global = symbols.lookup<memref::GlobalOp>(use.getName());
+    ElementsAttr values = global ? global.getConstantInitValue() : nullptr;
+    if (!values)
+      return emitError(use.getLoc(), "unsupported global @")
+             << use.getName() << ", which is not a constant with values";
+    OpBuilder builder(use);
+    use.replaceAllUsesWith(
+        bufferization::ToBufferOp::create(
+            builder, use.getLoc(), use.getType(),
+            arith::ConstantOp::create(builder, use.getLoc(), values))
+            .getResult());
+    use.erase();
+    return success();
+  }
+
   LogicalResult inlineCall(Operation *call, StringRef name) {
     auto callee = symbols.lookup<func::FuncOp>(name);
     if (!callee || !callee.getBody().hasOneBlock())
       return emitError(call->getLoc(), "unsupported call of @")
              << name << ", which needs a body of one block";
+    if (failed(inlineInto(callee)))
+      return failure();
+    if (isa<stablehlo::CustomCallOp>(call)) {
+      attachHelper(call, callee);
+      return success();
+    }
     if (callee.getArgumentTypes() != call->getOperandTypes() ||
         callee.getResultTypes() != call->getResultTypes())
       return emitError(call->getLoc(), "the types do not match @") << name;
-    if (failed(inlineInto(callee)))
-      return failure();
 
     OpBuilder builder(call);
     IRMapping mapping;
     Block &body = callee.front();
     mapping.map(body.getArguments(), call->getOperands());
     for (Operation &op : body.without_terminator()) {
-      Operation *clone = builder.clone(op, mapping);
-      clone->setLoc(CallSiteLoc::get(op.getLoc(), call->getLoc()));
-      if (++inlinedOps > maxInlinedOps)
+      builder.clone(op, mapping)->walk([&](Operation *clone) {
+        clone->setLoc(CallSiteLoc::get(clone->getLoc(), call->getLoc()));
+        ++inlinedOps;
+      });
+      if (inlinedOps > maxInlinedOps)
         return emitError(call->getLoc(), "the program has more than ")
                << maxInlinedOps << " operations once calls are inlined";
     }
@@ -86,41 +142,6 @@ func::FuncOp findEntry(ModuleOp module) {
   return {};
 }
 
-/// Arguments keep a name that the model gave them, by attribute or location.
-void nameSignature(func::FuncOp entry) {
-  Builder builder(entry.getContext());
-  llvm::StringSet<> taken;
-  auto unique = [&](std::string name) {
-    while (!taken.insert(name).second)
-      name += '_';
-    return builder.getStringAttr(name);
-  };
-  for (unsigned i = 0; i < entry.getNumResults(); ++i) {
-    auto given = entry.getResultAttrOfType<StringAttr>(i, attr::name);
-    entry.setResultAttr(
-        i, attr::name, unique(given ? given.str() : "out" + std::to_string(i)));
-  }
-  for (BlockArgument argument : entry.getArguments()) {
-    unsigned i = argument.getArgNumber();
-    std::string name = "arg" + std::to_string(i);
-    if (auto given = entry.getArgAttrOfType<StringAttr>(i, attr::name))
-      name = given.str();
-    else if (auto named = dyn_cast<NameLoc>(argument.getLoc()))
-      name = named.getName().str();
-    entry.setArgAttr(i, attr::name, unique(name));
-  }
-}
-
-/// JAX has two spellings for `donate_argnums`.
-void markDonations(func::FuncOp entry) {
-  for (unsigned i = 0; i < entry.getNumArguments(); ++i) {
-    auto donor = entry.getArgAttrOfType<BoolAttr>(i, "jax.buffer_donor");
-    if ((donor && donor.getValue()) ||
-        entry.getArgAttr(i, "tf.aliasing_output"))
-      entry.setArgAttr(i, attr::donated, UnitAttr::get(entry.getContext()));
-  }
-}
-
 struct InlineCalls : impl::InlineCallsBase<InlineCalls> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -132,9 +153,7 @@ struct InlineCalls : impl::InlineCallsBase<InlineCalls> {
         op.erase();
     entry.setName(entryName);
     if (!entryOf(module))
-      return signalPassFailure();
-    nameSignature(entry);
-    markDonations(entry);
+      signalPassFailure();
   }
 };
 

@@ -159,22 +159,135 @@ Real besselI1e(Real x) {
       .withSignOf(x);
 }
 
+Value isWhole(Real x) {
+  return (x - x.apply<math::FloorOp>()).is(Predicate::OEQ, 0);
+}
+
+/// Hurwitz's zeta: ten terms, and Euler and Maclaurin's formula for the rest.
+Real zeta(Real x, Real q) {
+  constexpr int terms = 10;
+  // B(2k) / (2k)!
+  constexpr double bernoulli[] = {1. / 12,       -1. / 720,
+                                  1. / 30240,    -1. / 1209600,
+                                  1. / 47900160, -691. / 1307674368000};
+  Real sum = x.like(0);
+  for (int k = 0; k < terms; ++k)
+    sum = sum + (q + k).apply<math::PowFOp>(-x);
+  Real a = q + terms, r = a.inverse(), series = x.like(0);
+  for (int k = std::size(bernoulli); k > 0; --k)
+    series =
+        series * (x + (2 * k - 1)) * r * (x + 2 * k) * r + bernoulli[k - 1];
+  Real last = a.apply<math::PowFOp>(-x);
+  sum = sum + (last * (a / (x - 1) + 0.5 + series * x * r))
+                  .unless(last.is(Predicate::OEQ, 0), last);
+
+  const Scalars &s = *x.s;
+  Real nan = x.like(notANumber), pole = x.like(infinity);
+  Real atNegative = nan.unless(isWhole(x), sum)
+                        .unless(isWhole(q), nan.unless(isWhole(x * 0.5), pole));
+  return sum.unless(q.is(Predicate::OLE, 0), atNegative)
+      .unless(s.either(x.isBelow(1), x.is(Predicate::UNO, 0)), nan)
+      .unless(x.is(Predicate::OEQ, 1), pole);
+}
+
+Real polygamma(Real n, Real x) {
+  Real size = lgamma(n + 1).exp() * zeta(n + 1, x);
+  Real result = size.unless(isWhole(n * 0.5), -size)
+                    .unless(n.is(Predicate::OEQ, 0), digamma(x));
+  return x.like(notANumber)
+      .unless(x.s->both(isWhole(n), n.is(Predicate::OGE, 0)), result);
+}
+
+} // namespace
+
 Value bitsOf(const Scalars &s, Value real) {
   return s.make<arith::BitcastOp>(
       s.builder.getIntegerType(real.getType().getIntOrFloatBitWidth()), real);
 }
 
-} // namespace
-
-Value computeSpecialFunction(const Scalars &s, StringRef name, Value x) {
-  using Function = Real (*)(Real);
-  static const llvm::StringMap<Function> functions = {
+Value computeSpecialFunction(const Scalars &s, StringRef name,
+                             ValueRange operands) {
+  static const llvm::StringMap<Real (*)(Real)> unary = {
       {"acos", acos},     {"acosh", acosh},     {"asin", asin},
       {"asinh", asinh},   {"atanh", atanh},     {"bessel_i1e", besselI1e},
       {"cosh", cosh},     {"digamma", digamma}, {"erf_inv", erfInverse},
       {"lgamma", lgamma}, {"sinh", sinh}};
-  Function function = functions.lookup(name);
-  return function ? function({&s, x}).value : Value();
+  static const llvm::StringMap<Real (*)(Real, Real)> binary = {
+      {"polygamma", polygamma}, {"zeta", zeta}};
+  if (!unary.contains(name) && !binary.contains(name))
+    return {};
+  Type type = operands[0].getType(), wide = s.builder.getF32Type();
+  if (type.getIntOrFloatBitWidth() > 32)
+    return {};
+  auto real = [&](Value x) -> Real {
+    return {&s, type == wide ? x : s.make<arith::ExtFOp>(wide, x)};
+  };
+  Real result = unary.contains(name)
+                    ? unary.at(name)(real(operands[0]))
+                    : binary.at(name)(real(operands[0]), real(operands[1]));
+  return type == wide ? result.value
+                      : s.make<arith::TruncFOp>(type, result.value);
+}
+
+Value multiplyHigh(const Scalars &s, Value a, Value b, bool isSigned) {
+  Type type = a.getType();
+  int64_t width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  auto above = [&](Value x, int64_t bits) {
+    return s.make<arith::ShRUIOp>(x, s.integerLike(x, bits));
+  };
+  if (width < 64) {
+    auto widened = [&](Value x) {
+      Type wide = s.builder.getIntegerType(width <= 16 ? 32 : 64);
+      return isSigned ? s.make<arith::ExtSIOp>(wide, x)
+                      : s.make<arith::ExtUIOp>(wide, x);
+    };
+    return s.make<arith::TruncIOp>(type,
+                                   above(s.mul(widened(a), widened(b)), width));
+  }
+  auto low = [&](Value x) { return s.both(x, s.integerLike(x, UINT32_MAX)); };
+  Value first =
+      s.add(s.mul(above(a, 32), low(b)), above(s.mul(low(a), low(b)), 32));
+  Value second = s.add(s.mul(low(a), above(b, 32)), low(first));
+  Value high = s.add(s.mul(above(a, 32), above(b, 32)),
+                     s.add(above(first, 32), above(second, 32)));
+  if (!isSigned)
+    return high;
+  return s.sub(high, s.add(s.mul(above(a, 63), b), s.mul(above(b, 63), a)));
+}
+
+SmallVector<Value> expandArithmetic(const Scalars &s, Operation *op) {
+  if (!isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+      op->getNumOperands() == 0)
+    return {};
+  Value x = op->getOperand(0), y = op->getOperands().back();
+  if (Value special =
+          computeSpecialFunction(s, op->getName().stripDialect(), x))
+    return {special};
+  if (isa<math::SincosOp>(op))
+    return {s.make<math::SinOp>(x), s.make<math::CosOp>(x)};
+  if (isa<math::ClampFOp>(op))
+    return {s.make<arith::MaximumFOp>(s.make<arith::MinimumFOp>(x, y),
+                                      op->getOperand(1))};
+  if (isa<math::IsNormalOp>(op)) {
+    APFloat least = APFloat::getSmallestNormalized(
+        cast<FloatType>(x.getType()).getFloatSemantics());
+    return {
+        s.both(s.make<math::IsFiniteOp>(x),
+               Real{&s, x}.abs().is(Predicate::OGE, least.convertToDouble()))};
+  }
+  if (isa<math::CountTrailingZerosOp>(op))
+    return {s.make<math::CtPopOp>(
+        s.both(s.add(x, -1), s.make<arith::XOrIOp>(x, s.like(x, -1))))};
+  if (isa<arith::CeilDivUIOp>(op))
+    return {s.select(s.equals(x, 0), x,
+                     s.add(s.make<arith::DivUIOp>(s.add(x, -1), y), 1))};
+  if (isa<arith::AddUIExtendedOp>(op))
+    return {s.add(x, y),
+            s.make<arith::CmpIOp>(arith::CmpIPredicate::ult, s.add(x, y), x)};
+  if (isa<arith::MulSIExtendedOp, arith::MulUIExtendedOp>(op))
+    return {s.mul(x, y),
+            multiplyHigh(s, x, y, isa<arith::MulSIExtendedOp>(op))};
+  return {};
 }
 
 Value nextAfter(const Scalars &s, Value from, Value toward) {

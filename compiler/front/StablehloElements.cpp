@@ -1,7 +1,6 @@
 #include "compiler/front/StablehloElements.h"
 
 #include "compiler/dialects/Stablehlo.h"
-#include "compiler/front/SpecialFunctions.h"
 
 namespace tpuc {
 namespace {
@@ -79,7 +78,7 @@ Value computeDirectly(const Scalars &s, StringRef name, Type type,
 /// Maps floats to integers that order as IEEE's totalOrder does.
 Value orderedBits(const Scalars &s, Value real) {
   unsigned width = real.getType().getIntOrFloatBitWidth();
-  Value bits = s.make<arith::BitcastOp>(s.builder.getIntegerType(width), real);
+  Value bits = bitsOf(s, real);
   Value flipped =
       s.make<arith::XOrIOp>(bits, s.integerLike(bits, llvm::maxIntN(width)));
   return s.select(s.less(bits, s.like(bits, 0)), flipped, bits);
@@ -147,10 +146,16 @@ Value computeRealFunction(const Scalars &s, Operation *op,
         arith::CmpFPredicate::OEQ,
         isa<chlo::IsInfOp>(op) ? s.make<math::AbsFOp>(x) : x,
         s.like(x, isa<chlo::IsNegInfOp>(op) ? -HUGE_VAL : HUGE_VAL));
-  Type wide = s.builder.getF32Type();
-  Value result = computeSpecialFunction(
-      s, op->getName().stripDialect(), convertElement(s, x, x.getType(), wide));
-  return result ? convertElement(s, result, wide, x.getType()) : result;
+  return computeSpecialFunction(s, op->getName().stripDialect(), operands);
+}
+
+/// The top bit of the exponent is no sign.
+Value unsignedPower(const Scalars &s, Value base, Value exponent) {
+  Value one = s.like(base, 1);
+  Value root =
+      s.make<math::IPowIOp>(base, s.make<arith::ShRUIOp>(exponent, one));
+  return s.mul(s.mul(root, root),
+               s.select(s.equals(s.both(exponent, one), 0), one, base));
 }
 
 } // namespace
@@ -233,6 +238,10 @@ Value computeElement(const Scalars &s, Operation *op, ValueRange operands) {
     return direct("minimum", {direct("maximum", operands.take_front(2)), x});
   if (isa<chlo::SquareOp>(op))
     return direct("multiply", {x, x});
+  if (type.isUnsignedInteger() && isa<AbsOp, PowerOp>(op))
+    return isa<AbsOp>(op) ? x : unsignedPower(s, operands[0], x);
+  if (isa<chlo::MulhiOp>(op) && !real)
+    return multiplyHigh(s, operands[0], x, !type.isUnsignedInteger());
   if (isa<SignOp>(op))
     return sign(s, type, x);
   if (isa<NegateOp>(op) && !real)
@@ -251,62 +260,6 @@ Value computeElement(const Scalars &s, Operation *op, ValueRange operands) {
   if (Value result = direct(op->getName().stripDialect(), operands))
     return result;
   return real ? computeRealFunction(s, op, operands) : Value();
-}
-
-/// The one element of a splat constant, without its sign; or null.
-static Value constantElement(const Scalars &s, Operation *op) {
-  auto constant = dyn_cast_or_null<stablehlo::ConstantOp>(op);
-  auto splat = constant ? dyn_cast<SplatElementsAttr>(constant.getValue())
-                        : SplatElementsAttr();
-  if (!splat)
-    return {};
-  return s.constant(splat.bitcast(signlessOf(splat.getElementType()))
-                        .getSplatValue<TypedAttr>());
-}
-
-FailureOr<SmallVector<Value>> computeRegion(OpBuilder &builder, Region &region,
-                                            ValueRange arguments,
-                                            TypeRange results) {
-  if (results.empty())
-    results = arguments.take_front(arguments.size() / 2);
-  Operation *owner = region.getParentOp();
-  auto signlessElements = [](TypeRange types) {
-    return llvm::map_to_vector(types, [](Type type) {
-      return signlessOf(getElementTypeOrSelf(type));
-    });
-  };
-  if (signlessElements(region.getArgumentTypes()) !=
-      signlessElements(arguments.getTypes()))
-    return owner->emitOpError("has a body whose arguments do not match");
-
-  IRMapping elements;
-  elements.map(region.getArguments(), arguments);
-  for (Operation &op : region.front()) {
-    Scalars scalars(builder, op.getLoc());
-    SmallVector<Value> operands;
-    for (Value operand : op.getOperands()) {
-      Value element = elements.lookupOrNull(operand);
-      operands.push_back(
-          element ? element
-                  : constantElement(scalars, operand.getDefiningOp()));
-      if (!operands.back())
-        return op.emitOpError("uses a value from outside the reduction, which "
-                              "is not supported");
-    }
-    if (isa<stablehlo::ReturnOp>(op)) {
-      if (ValueRange(operands).getTypes() != results)
-        break;
-      return operands;
-    }
-    Value result = op.getNumOperands() == 0
-                       ? constantElement(scalars, &op)
-                       : computeElement(scalars, &op, operands);
-    if (!result)
-      return emitError(op.getLoc(), "unsupported operation '")
-             << op.getName() << "' in a reduction";
-    elements.map(op.getResult(0), result);
-  }
-  return owner->emitOpError("has a body whose results do not match");
 }
 
 } // namespace tpuc

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/Scalars.h"
+#include "compiler/front/SpecialFunctions.h"
 
 namespace tpuc {
 
@@ -20,10 +20,12 @@ Value isGreater(const Scalars &scalars, Type type, Value a, Value b);
 Value computeElement(const Scalars &scalars, Operation *op,
                      ValueRange operands);
 
-/// Computes a reduction's region, which works on rank-0 tensors, on elements.
-/// It must give `results`, by default the types of its arguments' first half.
+/// Computes a region that works on single elements, as a reduction's does. It
+/// must give `results`, by default the types of its arguments' first half.
+/// `lowered` has the tensors that it may capture.
 FailureOr<SmallVector<Value>> computeRegion(OpBuilder &builder, Region &region,
+                                            const IRMapping &lowered,
                                             ValueRange arguments,
-                                            TypeRange results = {});
+                                            TypeRange results);
 
 } // namespace tpuc

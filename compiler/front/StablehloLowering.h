@@ -14,8 +14,11 @@ public:
   using Results = FailureOr<SmallVector<Value>>;
 
   /// `lowered` maps the op's operands to their signless replacements.
-  StablehloLowering(Operation *op, const IRMapping &lowered, Location location)
-      : op(op), lowered(lowered), builder(op), location(location) {}
+  /// `openSize` stands for a dynamic dimension that no operand settles.
+  StablehloLowering(Operation *op, const IRMapping &lowered, Location location,
+                    int64_t openSize)
+      : op(op), lowered(lowered), builder(op), location(location),
+        openSize(openSize) {}
 
   Results lowerElementwise();
   Results lower(stablehlo::ConstantOp constant);
@@ -31,15 +34,20 @@ public:
   Results lower(stablehlo::DynamicUpdateSliceOp update);
   Results lower(stablehlo::GatherOp gather);
   Results lower(stablehlo::ScatterOp scatter);
-  Results lower(stablehlo::CustomCallOp call);
+  Results lower(stablehlo::BitcastConvertOp bitcast);
+  Results lower(stablehlo::MapOp map);
 
   Results lower(stablehlo::DotGeneralOp dot);
+  Results lower(stablehlo::EinsumOp einsum);
   Results lower(stablehlo::ConvolutionOp convolution);
   Results lower(stablehlo::ReduceOp reduce);
   Results lower(stablehlo::ReduceWindowOp reduce);
   Results lower(stablehlo::SelectAndScatterOp scatter);
   Results lower(stablehlo::SortOp sort);
   Results lower(chlo::TopKOp top);
+  Results lower(stablehlo::CholeskyOp cholesky);
+  Results lower(stablehlo::TriangularSolveOp solve);
+  Results lower(stablehlo::RngBitGeneratorOp generator);
 
   /// Negative edges cut.
   struct Padding {
@@ -55,6 +63,15 @@ private:
     return signlessOf(getElementTypeOrSelf(op->getResult(0)));
   }
   static Results one(Value result) { return SmallVector<Value>{result}; }
+
+  /// Gives the result this shape, if its declared one allows that.
+  LogicalResult settle(ArrayRef<int64_t> shape) const;
+  /// For a shape with dynamic dimensions.
+  LogicalResult settleOpen(Shape shape) const;
+  Results computeBody(OpBuilder &inner, Region &body, ValueRange arguments,
+                      TypeRange results = {}) const {
+    return computeRegion(inner, body, lowered, arguments, results);
+  }
 
   /// Reports that `what` does not fit the op's shapes.
   LogicalResult invalid(StringRef what) const {
@@ -77,9 +94,15 @@ private:
   FailureOr<SmallVector<Value>> clampedStarts(Value tensor, ValueRange starts,
                                               ArrayRef<int64_t> sizes);
 
-  /// A kernel.scatter that combines elements by `body`, a StableHLO region.
-  Results combineInto(Value dest, Value slices, Value offsets,
+  /// Scatters that combine elements by `body`, a StableHLO region.
+  Results combineInto(ValueRange dests, ValueRange slices, Value offsets,
                       ArrayRef<int64_t> strides, Region &body);
+  Results combineOneByOne(ValueRange dests, ValueRange slices, Value offsets,
+                          ArrayRef<int64_t> strides, Region &body);
+
+  /// A batch of f32 matrices, from any tensor of floats; and back.
+  Value asMatrices(Value tensor);
+  Value fromMatrices(Value matrices, Value model);
 
   /// Whether elements `a`, one of each tensor, come before `b`; null on
   /// failure.
@@ -98,6 +121,7 @@ private:
   const IRMapping &lowered;
   OpBuilder builder;
   Location location;
+  int64_t openSize;
 };
 
 } // namespace tpuc

@@ -1,6 +1,9 @@
-/// The ops that make, move or map elements.
+/// The ops that make or move elements.
 
 #include "compiler/front/StablehloLowering.h"
+#include "compiler/front/StaticShapes.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
 
 namespace tpuc {
 
@@ -16,53 +19,26 @@ bool StablehloLowering::areDimensions(ArrayRef<int64_t> dims, size_t rank) {
   return true;
 }
 
-Results StablehloLowering::lowerElementwise() {
-  if (op->getNumResults() != 1 || op->getNumRegions() != 0)
-    return emitError(location, "unsupported operation '")
-           << op->getName() << "'";
-  SmallVector<Value> tensors;
-  for (Value original : op->getOperands()) {
-    if (!shapeOf(original).empty() && shapeOf(original) != resultShape())
-      return op->emitOpError("is supported only between equal shapes");
-    tensors.push_back(operand(original));
-  }
-  bool supported = true;
-  Value result = createMap(
-      builder, location, resultShape(), resultElement(), tensors,
-      [&](OpBuilder &inner, ValueRange elements) {
-        Scalars scalars(inner, location);
-        Value element = computeElement(scalars, op, elements);
-        supported = element && element.getType() == resultElement();
-        return supported ? element
-                         : scalars.constant(inner.getZeroAttr(resultElement()));
-      });
-  if (!supported)
-    return emitError(location, "unsupported operation '")
-           << op->getName() << "' on " << op->getOperandTypes();
-  return one(result);
+LogicalResult StablehloLowering::settle(ArrayRef<int64_t> shape) const {
+  if (failed(verifyCompatibleShape(resultShape(), shape)))
+    return op->emitOpError("should give the shape [") << shape << "]";
+  return setShape(op->getResult(0), shape);
 }
 
-Results StablehloLowering::lower(stablehlo::CustomCallOp call) {
-  if (call.getCallTargetName() == "Sharding" && call.getNumOperands() == 1)
-    return one(operand(call.getOperand(0)));
-  if (call.getCallTargetName() == "mhlo.erf" && call.getNumOperands() == 1 &&
-      call.getOperandTypes() == call.getResultTypes() &&
-      isa<RankedTensorType>(call.getType(0)) && isa<FloatType>(resultElement()))
-    return one(createMap(builder, location, resultShape(), resultElement(),
-                         operand(call.getOperand(0)),
-                         [&](OpBuilder &inner, ValueRange x) {
-                           return math::ErfOp::create(inner, location, x[0]);
-                         }));
-  return emitError(location, "unsupported operation 'stablehlo.custom_call @")
-         << call.getCallTargetName() << "'";
+LogicalResult StablehloLowering::settleOpen(Shape shape) const {
+  if (openSize < 0 && ShapedType::isDynamicShape(shape))
+    return op->emitOpError("has a dynamic dimension that no operand settles");
+  llvm::replace(shape, ShapedType::kDynamic, openSize);
+  return settle(shape);
 }
 
 Results StablehloLowering::lower(stablehlo::ConstantOp constant) {
   auto values = cast<TypedAttr>(constant.getValue());
   if (auto dense = dyn_cast<DenseElementsAttr>(values))
     values = dense.bitcast(resultElement());
-  else if (hasUnsignedElements(constant))
-    return constant.emitOpError("of unsigned integers must be dense");
+  else if (auto resource = dyn_cast<DenseResourceElementsAttr>(values))
+    values = DenseResourceElementsAttr::get(
+        resource.getType().clone(resultElement()), resource.getRawHandle());
   return one(arith::ConstantOp::create(builder, location, values));
 }
 
@@ -70,6 +46,8 @@ Results StablehloLowering::lower(stablehlo::IotaOp iota) {
   int64_t dim = iota.getIotaDimensionAttr().getInt();
   if (!areDimensions(dim, resultShape().size()))
     return invalid("dimension");
+  if (failed(settleOpen(Shape(resultShape()))))
+    return failure();
   Type counter =
       builder.getIntegerType(resultShape()[dim] > INT32_MAX ? 64 : 32);
   return one(
@@ -102,6 +80,12 @@ Results StablehloLowering::lower(stablehlo::BroadcastInDimOp broadcast) {
   ArrayRef<int64_t> shape = shapeOf(broadcast.getOperand());
   if (dims.size() != shape.size() || !areDimensions(dims, resultShape().size()))
     return invalid("list of dimensions");
+  Shape declared(resultShape());
+  for (auto [extent, dim] : llvm::zip(shape, dims))
+    if (ShapedType::isDynamic(declared[dim]))
+      declared[dim] = extent;
+  if (failed(settleOpen(declared)))
+    return failure();
   SmallVector<AffineExpr> indices;
   for (auto [extent, dim] : llvm::zip(shape, dims)) {
     if (extent != 1 && extent != resultShape()[dim])
@@ -136,7 +120,16 @@ Value StablehloLowering::reshaped(Value tensor, ArrayRef<int64_t> shape) {
 }
 
 Results StablehloLowering::lower(stablehlo::ReshapeOp reshape) {
-  if (productOf(shapeOf(reshape.getOperand())) != productOf(resultShape()))
+  int64_t elements = productOf(shapeOf(reshape.getOperand()));
+  Shape declared(resultShape());
+  if (llvm::count(declared, ShapedType::kDynamic) == 1) {
+    auto *open = llvm::find(declared, ShapedType::kDynamic);
+    *open = 1;
+    *open = elements / std::max<int64_t>(productOf(declared), 1);
+  }
+  if (failed(settleOpen(declared)))
+    return failure();
+  if (elements != productOf(resultShape()))
     return invalid("result shape");
   return one(reshaped(operand(reshape.getOperand()), resultShape()));
 }
@@ -215,10 +208,13 @@ Results StablehloLowering::lower(stablehlo::ConcatenateOp concatenate) {
       !areDimensions(dim, resultShape().size()))
     return invalid("dimension");
   SmallVector<Value> inputs;
+  Value first = concatenate.getInputs().front();
   for (Value input : concatenate.getInputs()) {
-    Shape expected(resultShape());
-    if (shapeOf(input).size() == expected.size())
-      expected[dim] = shapeOf(input)[dim];
+    Shape expected(shapeOf(first));
+    if (expected.size() != resultShape().size() ||
+        shapeOf(input).size() != expected.size())
+      return invalid("operand type");
+    expected[dim] = shapeOf(input)[dim];
     if (concatenate.getType().clone(expected) != input.getType())
       return invalid("operand type");
     inputs.push_back(operand(input));
@@ -378,15 +374,22 @@ Results StablehloLowering::lower(stablehlo::GatherOp gather) {
   for (auto [dim, indexDim] : llvm::zip(batchingDims, indexBatchingDims))
     operandLoops[dim] = indexLoops[indexDim];
   const int64_t *offsetDim = offsetDims.begin();
+  Shape expected(resultShape().size());
+  for (auto [loop, extent] : llvm::zip(indexLoops, indexShape))
+    if (loop >= 0)
+      expected[loop] = extent;
   for (auto [dim, size] : llvm::enumerate(sizes)) {
     if (!llvm::is_contained(dropped, dim))
-      operandLoops[dim] = *offsetDim++;
+      expected[operandLoops[dim] = *offsetDim++] = size;
     int64_t loop = operandLoops[dim];
-    int64_t reach = loop < 0 ? 1 : resultShape()[loop];
     if (size < 0 || size > shape[dim] ||
-        (reach > size && !llvm::is_contained(batchingDims, dim)))
+        (llvm::is_contained(batchingDims, dim) && expected[loop] != shape[dim]))
       return invalid("slice size");
   }
+  if (failed(settle(expected)))
+    return failure();
+  if (productOf(shape) == 0 && productOf(expected) > 0)
+    return invalid("operand, which has no element to read");
   if (productOf(resultShape()) == 0)
     return one(createEmpty(builder, location, resultShape(), resultElement()));
 

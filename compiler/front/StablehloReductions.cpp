@@ -107,6 +107,41 @@ Results StablehloLowering::lower(stablehlo::DotGeneralOp dot) {
       contract(generic, generic.firstLoops(shape.size()), shape, {lhs, rhs}));
 }
 
+Results StablehloLowering::lower(stablehlo::EinsumOp einsum) {
+  std::string config = einsum.getEinsumConfig().str();
+  std::erase(config, ' ');
+  auto [inputs, output] = StringRef(config).split("->");
+  auto [left, right] = inputs.split(',');
+  std::string letters = output.str();
+  Shape extents(letters.size(), -1);
+  std::array<Shape, 2> loops;
+  for (auto [side, term, value] :
+       llvm::zip(loops, std::array{left, right}, einsum->getOperands())) {
+    if (term.size() != shapeOf(value).size() ||
+        !llvm::all_of(term, llvm::isAlpha))
+      return invalid("configuration");
+    for (auto [letter, extent] : llvm::zip(term, shapeOf(value))) {
+      if (letters.find(letter) == std::string::npos) {
+        letters += letter;
+        extents.push_back(-1);
+      }
+      side.push_back(static_cast<int64_t>(letters.find(letter)));
+      int64_t known = std::exchange(extents[side.back()], extent);
+      if (known >= 0 && known != extent)
+        return invalid("pair of operand shapes");
+    }
+  }
+  if (llvm::is_contained(extents, -1))
+    return invalid("configuration");
+  GenericBuilder generic(builder, location, extents);
+  size_t lhs =
+      generic.addInput(operand(einsum.getLhs()), generic.mapOfLoops(loops[0]));
+  size_t rhs =
+      generic.addInput(operand(einsum.getRhs()), generic.mapOfLoops(loops[1]));
+  return one(contract(generic, generic.firstLoops(output.size()),
+                      ArrayRef(extents).take_front(output.size()), {lhs, rhs}));
+}
+
 namespace {
 
 /// How a window slides along each of some dimensions.
@@ -273,7 +308,7 @@ Results StablehloLowering::reduceOver(GenericBuilder &generic,
         SmallVector<Value> arguments(accumulated);
         for (size_t input : inputs)
           arguments.push_back(elements[input]);
-        Results next = computeRegion(inner, op->getRegion(0), arguments);
+        Results next = computeBody(inner, op->getRegion(0), arguments);
         lowered = succeeded(next);
         return lowered ? *next : SmallVector<Value>(accumulated);
       });
@@ -369,8 +404,8 @@ Results StablehloLowering::lower(stablehlo::SelectAndScatterOp scatter) {
       llvm::any_of(sizes, [](int64_t n) { return n < 1 || n > INT32_MAX; }))
     return invalid("window");
   Type element = getElementTypeOrSelf(input), wide = builder.getI64Type();
-  if (!shapeOf(init).empty() || getElementTypeOrSelf(init) != element ||
-      getElementTypeOrSelf(source) != element)
+  if (!shapeOf(init).empty() ||
+      getElementTypeOrSelf(init) != getElementTypeOrSelf(source))
     return invalid("initial value or source");
   Value zero = createSplat(builder, location, {}, builder.getZeroAttr(element));
   Value padding = padded(input, zero, window->padding);
@@ -411,8 +446,8 @@ Results StablehloLowering::lower(stablehlo::SelectAndScatterOp scatter) {
                         isInside);
       offset = s.add(s.mul(offset, shape[dim]), at);
     }
-    Results keeps = computeRegion(inner, scatter.getSelect(),
-                                  {chosen[1], next[0]}, inner.getI1Type());
+    Results keeps = computeBody(inner, scatter.getSelect(),
+                                {chosen[1], next[0]}, inner.getI1Type());
     lowered = succeeded(keeps);
     if (!lowered)
       return SmallVector<Value>(chosen);

@@ -151,38 +151,88 @@ StablehloLowering::lower(stablehlo::ScatterOp scatter) {
                   body.getNumArguments() == 2 * results.size() &&
                   llvm::equal(body.back().getOperands(),
                               body.getArguments().drop_front(results.size()));
-  if (!replaces && results.size() > 1)
-    return emitError(location, "unsupported operation 'stablehlo.scatter' "
-                               "that combines several operands");
+  SmallVector<Value> slices;
   for (auto [result, update] : llvm::zip(results, scatter.getUpdates())) {
     if (getElementTypeOrSelf(operand(update)) != getElementTypeOrSelf(result))
       return invalid("type of updates");
-    Value slices =
-        reshaped(transposed(operand(update), list.order), slicesShape);
-    if (!replaces)
-      return combineInto(result, slices, offsets, list.sliceStrides,
-                         scatter.getBody());
-    result =
-        kernel::ScatterOp::create(builder, location, result.getType(), slices,
-                                  result, offsets, list.sliceStrides);
+    slices.push_back(
+        reshaped(transposed(operand(update), list.order), slicesShape));
   }
+  if (!replaces)
+    return combineInto(results, slices, offsets, list.sliceStrides,
+                       scatter.getBody());
+  for (auto [result, itsSlices] : llvm::zip(results, slices))
+    result = kernel::ScatterOp::create(builder, location, result.getType(),
+                                       itsSlices, result, offsets,
+                                       list.sliceStrides);
   return results;
 }
 
 StablehloLowering::Results
-StablehloLowering::combineInto(Value dest, Value slices, Value offsets,
-                               ArrayRef<int64_t> strides, Region &body) {
-  auto scatter = kernel::ScatterOp::create(builder, location, dest.getType(),
-                                           slices, dest, offsets, strides);
+StablehloLowering::combineInto(ValueRange dests, ValueRange slices,
+                               Value offsets, ArrayRef<int64_t> strides,
+                               Region &body) {
+  llvm::SetVector<Value> captured;
+  getUsedValuesDefinedAbove(body, captured);
+  if (dests.size() > 1 || !llvm::all_of(captured, [&](Value value) {
+        return findSplat(operand(value));
+      }))
+    return combineOneByOne(dests, slices, offsets, strides, body);
+  auto scatter =
+      kernel::ScatterOp::create(builder, location, dests[0].getType(),
+                                slices[0], dests[0], offsets, strides);
   OpBuilder inner(builder.getContext());
-  Type element = getElementTypeOrSelf(dest);
+  Type element = getElementTypeOrSelf(dests[0]);
   Block *block = inner.createBlock(&scatter.getCombiner(), {},
                                    {element, element}, {location, location});
-  Results combined = computeRegion(inner, body, block->getArguments());
+  Results combined = computeBody(inner, body, block->getArguments());
   if (failed(combined))
     return failure();
   kernel::CombinedOp::create(inner, location, combined->front());
   return one(scatter);
+}
+
+/// A loop that reads, combines and writes one slice of each tensor.
+StablehloLowering::Results
+StablehloLowering::combineOneByOne(ValueRange dests, ValueRange slices,
+                                   Value offsets, ArrayRef<int64_t> strides,
+                                   Region &body) {
+  Scalars s(builder, location);
+  auto loop =
+      scf::ForOp::create(builder, location, s.index(0),
+                         s.index(shapeOf(offsets)[0]), s.index(1), dests);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(loop.getBody());
+  Value offset =
+      createSliceAt(builder, location, offsets, 0, loop.getInductionVar());
+  SmallVector<Value> olds, news;
+  for (auto [dest, all] : llvm::zip(loop.getRegionIterArgs(), slices)) {
+    news.push_back(
+        createSliceAt(builder, location, all, 0, loop.getInductionVar()));
+    olds.push_back(kernel::GatherOp::create(
+        builder, location, news.back().getType(), dest, offset, strides));
+  }
+  GenericBuilder generic(builder, location, shapeOf(news[0]));
+  for (Value tensor : llvm::concat<Value>(olds, news))
+    generic.addInput(tensor, generic.identity());
+  for (Value dest : dests)
+    generic.addFreshOutput(getElementTypeOrSelf(dest), generic.identity());
+  bool computed = false;
+  SmallVector<Value> next =
+      generic
+          .build([&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
+            Results combined = computeBody(inner, body, inputs);
+            computed = succeeded(combined);
+            return computed ? *combined : SmallVector<Value>(outputs);
+          })
+          .getResults();
+  if (!computed)
+    return failure();
+  for (auto [value, dest] : llvm::zip(next, loop.getRegionIterArgs()))
+    value = kernel::ScatterOp::create(builder, location, dest.getType(), value,
+                                      dest, offset, strides);
+  scf::YieldOp::create(builder, location, next);
+  return SmallVector<Value>(loop.getResults());
 }
 
 } // namespace tpuc

@@ -118,8 +118,8 @@ Results StablehloLowering::lower(stablehlo::SortOp sort) {
         SmallVector<Value> arguments;
         for (auto [first, second] : llvm::zip(a, b))
           arguments.append({first, second});
-        Results holds = computeRegion(s.builder, sort.getComparator(),
-                                      arguments, s.builder.getI1Type());
+        Results holds = computeBody(s.builder, sort.getComparator(), arguments,
+                                    s.builder.getI1Type());
         return succeeded(holds) ? holds->front() : Value();
       });
   if (succeeded(results))

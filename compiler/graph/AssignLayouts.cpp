@@ -60,8 +60,8 @@ Shape orderWithLast(AffineMap map, ArrayRef<int64_t> loops) {
 
 class LayoutAssigner {
 public:
-  LayoutAssigner(const Target &target, func::FuncOp entry)
-      : target(target), builder(entry.getContext()) {}
+  LayoutAssigner(const Target &target, func::FuncOp graph)
+      : target(target), graph(graph), builder(graph.getContext()) {}
 
   /// The op's operands are settled already: whole tensors, or views or paddings
   /// of those.
@@ -85,7 +85,11 @@ public:
           makeOverwritable(update.getDestMutable());
           copy(update.getValueMutable());
         })
-        .Case([&](func::ReturnOp) { makeResults(op); });
+        .Case([&](tensor::ExtractOp load) { unpad(load.getTensorMutable()); })
+        .Case([&](kernel::ControlOp control) { arrange(control); })
+        .Case([&](func::ReturnOp) {
+          isEntry(graph) ? makeResults(op) : writeStateBack(op);
+        });
   }
 
 private:
@@ -135,10 +139,9 @@ private:
 
   /// Whether what `use` overwrites will, with any later changes, be a result.
   static bool endsAsResult(OpOperand *use) {
-    while (isa<kernel::UpdateOp, kernel::ScatterOp>(use->getOwner()) &&
-           overwrites(*use)) {
+    while (!isa<linalg::GenericOp>(use->getOwner()) && overwrites(*use)) {
       OpOperand *last = nullptr;
-      forEachUse(use->getOwner()->getResult(0), [&](OpOperand &next) {
+      forEachUse(resultOverwriting(*use), [&](OpOperand &next) {
         Operation *user = next.getOwner();
         bool inherits = isa<func::ReturnOp>(user) || overwrites(next);
         if (inherits && isWhole(next.get()) && isLastUse(next))
@@ -159,7 +162,8 @@ private:
       return;
     }
     bool isCopy = llvm::is_contained(llvm::make_second_range(copies), base);
-    bool isOurs = !isReadOnly(base) || (isDonated(base) && endsAsResult(&use));
+    bool isOurs = !isReadOnly(base) ||
+                  (isDonated(base) && (!isEntry(graph) || endsAsResult(&use)));
     if (isCopy || !isOurs || !isWhole(use.get()) || !isLastUse(use))
       copy(use);
   }
@@ -179,6 +183,44 @@ private:
                !taken.insert(base).second)
         copy(result);
     }
+  }
+
+  /// Copies each result of a body into the memory of its argument, unless it
+  /// lies there. What lies in the state's memory is first copied out of harm's
+  /// way; fusion drops the copies that prove needless.
+  void writeStateBack(Operation *terminator) {
+    auto dests = llvm::map_to_vector(
+        graph.getArguments().take_front(terminator->getNumOperands()),
+        lastVersionOf);
+    SmallVector<OpOperand *> moved;
+    for (auto [result, dest] : llvm::zip(terminator->getOpOperands(), dests)) {
+      if (!isa<RankedTensorType>(dest.getType()))
+        continue;
+      Value base = View::of(result.get()).base;
+      if (base == dest && isWhole(result.get()))
+        continue;
+      location = result.get().getLoc();
+      unpad(result);
+      if (llvm::is_contained(dests, base))
+        copy(result);
+      moved.push_back(&result);
+    }
+    for (OpOperand *result : moved) {
+      location = result->get().getLoc();
+      ArrayRef<int64_t> shape = shapeOf(result->get());
+      Value dest = createReshape(builder, *location,
+                                 dests[result->getOperandNumber()], shape);
+      copy(*result);
+      result->set(kernel::UpdateOp::create(
+          builder, *location, dest.getType(), result->get(), dest, 0,
+          StridedLayout::rowMajor(shape).strides));
+    }
+  }
+
+  void arrange(kernel::ControlOp control) {
+    for (OpOperand &operand : control->getOpOperands())
+      if (isa<RankedTensorType>(operand.get().getType()))
+        overwrites(operand) ? makeOverwritable(operand) : makeWhole(operand);
   }
 
   void settle(kernel::ViewOp op) {
@@ -346,6 +388,7 @@ private:
   }
 
   const Target &target;
+  func::FuncOp graph;
   OpBuilder builder;
   std::optional<Location> location;
   DenseMap<Value, Value> copies;
@@ -358,12 +401,14 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
     std::optional<Target> target = targetOf(getOperation());
     if (!entry || !target)
       return signalPassFailure();
-    // The copies that this adds have their layouts already.
-    LayoutAssigner assigner(*target, entry);
-    for (Operation *op :
-         llvm::to_vector(llvm::make_pointer_range(entry.front())))
-      assigner.visit(op);
-    eraseDeadOps(entry.front());
+    for (func::FuncOp graph : graphsOf(entry)) {
+      // The copies that this adds have their layouts already.
+      LayoutAssigner assigner(*target, graph);
+      for (Operation *op :
+           llvm::to_vector(llvm::make_pointer_range(graph.front())))
+        assigner.visit(op);
+      eraseDeadOps(graph.front());
+    }
   }
 };
 

@@ -256,15 +256,17 @@ struct ExtractGathers : impl::ExtractGathersBase<ExtractGathers> {
     func::FuncOp entry = entryOf(getOperation());
     if (!entry)
       return signalPassFailure();
-    for (auto generic : llvm::to_vector(entry.getOps<linalg::GenericOp>())) {
-      generic = spellOutIrregularInputs(generic);
-      while (linalg::GenericOp next = hoistFirstExtract(generic))
-        generic = next;
-      OpBuilder builder(generic);
-      if (Value view = createViewForCopy(builder, generic))
-        generic.getResult(0).replaceAllUsesWith(view);
+    for (func::FuncOp graph : graphsOf(entry)) {
+      for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
+        generic = spellOutIrregularInputs(generic);
+        while (linalg::GenericOp next = hoistFirstExtract(generic))
+          generic = next;
+        OpBuilder builder(generic);
+        if (Value view = createViewForCopy(builder, generic))
+          generic.getResult(0).replaceAllUsesWith(view);
+      }
+      eraseDeadOps(graph.front());
     }
-    eraseDeadOps(entry.front());
   }
 };
 

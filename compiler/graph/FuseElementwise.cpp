@@ -223,18 +223,20 @@ struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
                      target->vector.registers / 4,
                      target->kernelBudgetBytes() / (2 * smallestBlock) - 2})));
 
-    // Fusion erases only ops before the consumer.
-    for (Operation &op : llvm::make_early_inc_range(entry.front())) {
-      auto consumer = dyn_cast<linalg::GenericOp>(op);
-      if (!consumer || op.hasAttr(attr::matrix) || !isRegular(consumer) ||
-          awaitsReaders(consumer))
-        continue;
-      while (consumer)
-        consumer = fuseOneProducer(consumer, maxInputs);
+    for (func::FuncOp graph : graphsOf(entry)) {
+      // Fusion erases only ops before the consumer.
+      for (Operation &op : llvm::make_early_inc_range(graph.front())) {
+        auto consumer = dyn_cast<linalg::GenericOp>(op);
+        if (!consumer || op.hasAttr(attr::matrix) || !isRegular(consumer) ||
+            awaitsReaders(consumer))
+          continue;
+        while (consumer)
+          consumer = fuseOneProducer(consumer, maxInputs);
+      }
+      for (auto generic : graph.getOps<linalg::GenericOp>())
+        eraseDeadOps(*generic.getBody());
+      eraseDeadOps(graph.front());
     }
-    for (auto generic : entry.getOps<linalg::GenericOp>())
-      eraseDeadOps(*generic.getBody());
-    eraseDeadOps(entry.front());
   }
 };
 

@@ -127,6 +127,18 @@ Value createEmpty(OpBuilder &builder, Location location,
   return tensor::EmptyOp::create(builder, location, shape, element);
 }
 
+Value createSliceAt(OpBuilder &builder, Location location, Value tensor,
+                    size_t dim, Value index) {
+  SmallVector<OpFoldResult> sizes =
+      getAsIndexOpFoldResult(builder.getContext(), shapeOf(tensor));
+  SmallVector<OpFoldResult> starts(sizes.size(), builder.getIndexAttr(0));
+  SmallVector<OpFoldResult> strides(sizes.size(), builder.getIndexAttr(1));
+  starts[dim] = index;
+  sizes[dim] = strides[dim];
+  return tensor::ExtractSliceOp::create(builder, location, tensor, starts,
+                                        sizes, strides);
+}
+
 Value createPad(OpBuilder &builder, Location location, Value tensor,
                 ArrayRef<int64_t> low, ArrayRef<int64_t> high,
                 TypedAttr constant) {

@@ -59,6 +59,10 @@ void replaceOp(Operation *op, ValueRange results);
 Value createEmpty(OpBuilder &builder, Location location,
                   ArrayRef<int64_t> shape, Type element);
 
+/// The slice of length 1 that starts at `index` along `dim`.
+Value createSliceAt(OpBuilder &builder, Location location, Value tensor,
+                    size_t dim, Value index);
+
 /// The constant stands inside the op, where CSE cannot share it with a body.
 Value createPad(OpBuilder &builder, Location location, Value tensor,
                 ArrayRef<int64_t> low, ArrayRef<int64_t> high,

@@ -234,20 +234,23 @@ struct HoistScales : impl::HoistScalesBase<HoistScales> {
     func::FuncOp entry = entryOf(getOperation());
     if (!entry)
       return signalPassFailure();
-    for (auto generic : llvm::to_vector(entry.getOps<linalg::GenericOp>())) {
-      std::optional<Contraction> contraction = Contraction::ofMarked(generic);
-      if (!contraction || !isFloat(contraction->factors[0].type))
-        continue;
-      for (auto [operand, type] : contraction->factors) {
-        std::optional<Access> access = Access::of(*operand);
-        auto producer =
-            access ? access->base.getDefiningOp<linalg::GenericOp>() : nullptr;
-        if (producer && isElementwise(producer) &&
-            !operand->get().getDefiningOp<tensor::PadOp>())
-          FactorRewriter(generic, *operand, producer, *access).run();
+    for (func::FuncOp graph : graphsOf(entry)) {
+      for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
+        std::optional<Contraction> contraction = Contraction::ofMarked(generic);
+        if (!contraction || !isFloat(contraction->factors[0].type))
+          continue;
+        for (auto [operand, type] : contraction->factors) {
+          std::optional<Access> access = Access::of(*operand);
+          auto producer = access
+                              ? access->base.getDefiningOp<linalg::GenericOp>()
+                              : nullptr;
+          if (producer && isElementwise(producer) &&
+              !operand->get().getDefiningOp<tensor::PadOp>())
+            FactorRewriter(generic, *operand, producer, *access).run();
+        }
       }
+      eraseDeadOps(graph.front());
     }
-    eraseDeadOps(entry.front());
   }
 };
 

@@ -223,17 +223,19 @@ struct IsolateContractions
     std::optional<Target> target = targetOf(getOperation());
     if (!entry || !target)
       return signalPassFailure();
-    for (auto generic : llvm::to_vector(entry.getOps<linalg::GenericOp>())) {
-      if (generic.getNumResults() != 1 || generic.getNumReductionLoops() == 0 ||
-          !isRegular(generic))
-        continue;
-      std::optional<Combiner> sum = Combiner::of(generic, 0);
-      if (sum && sum->op == AluOp::Add)
-        SumRewriter(generic, *sum).run(*target);
+    for (func::FuncOp graph : graphsOf(entry)) {
+      for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
+        if (generic.getNumResults() != 1 ||
+            generic.getNumReductionLoops() == 0 || !isRegular(generic))
+          continue;
+        std::optional<Combiner> sum = Combiner::of(generic, 0);
+        if (sum && sum->op == AluOp::Add)
+          SumRewriter(generic, *sum).run(*target);
+      }
+      for (auto generic : graph.getOps<linalg::GenericOp>())
+        eraseDeadOps(*generic.getBody());
+      eraseDeadOps(graph.front());
     }
-    for (auto generic : entry.getOps<linalg::GenericOp>())
-      eraseDeadOps(*generic.getBody());
-    eraseDeadOps(entry.front());
   }
 };
 

@@ -1,11 +1,13 @@
 #include "compiler/Locations.h"
 #include "compiler/Passes.h"
 #include "compiler/Scalars.h"
+#include "compiler/front/ConstantFolder.h"
+#include "compiler/front/SpecialFunctions.h"
 #include "compiler/graph/Access.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/Updates.h"
 
-#include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_NORMALIZE
@@ -38,7 +40,7 @@ SmallVector<Value> flatten(OpBuilder &builder, scf::IfOp branch) {
 }
 
 /// Copies into a body the scalar computations that it captures, expands its
-/// affine ops, flattens its branches, and folds its constants.
+/// rare ops, flattens its branches, and folds its constants.
 void closeBody(linalg::GenericOp generic) {
   Region &region = generic.getRegion();
   OpBuilder builder(generic.getContext());
@@ -61,44 +63,18 @@ void closeBody(linalg::GenericOp generic) {
   region.walk([&](Operation *op) {
     builder.setInsertionPoint(op);
     SmallVector<Value> results;
-    if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
-      results = affine::expandAffineMap(builder, op->getLoc(),
-                                        apply.getAffineMap(), op->getOperands())
-                    .value_or(SmallVector<Value, 8>());
-    else if (auto branch = dyn_cast<scf::IfOp>(op))
+    if (auto branch = dyn_cast<scf::IfOp>(op))
       results = flatten(builder, branch);
     else if (op->getNumResults() > 0 && !op->hasTrait<OpTrait::ConstantLike>())
       static_cast<void>(builder.tryFold(op, results));
+    if (results.empty())
+      results = expandArithmetic(Scalars(builder, op->getLoc()), op);
     if (!results.empty()) {
       op->replaceAllUsesWith(results);
       op->erase();
     }
   });
   eraseDeadOps(*generic.getBody());
-}
-
-/// Folds scalar arithmetic on elements of constant tensors.
-Attribute evaluate(Value scalar, int depth = 0) {
-  Operation *op = scalar.getDefiningOp();
-  if (auto extract = dyn_cast_or_null<tensor::ExtractOp>(op))
-    return findSplat(extract.getTensor());
-  if (!op || op->getNumResults() != 1 || depth > 8)
-    return {};
-  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-    return evaluate(operand, depth + 1);
-  });
-  SmallVector<OpFoldResult> folded;
-  if (llvm::is_contained(operands, Attribute()) ||
-      failed(op->fold(operands, folded)) || folded.empty())
-    return {};
-  auto same = dyn_cast<Value>(folded[0]);
-  return same ? evaluate(same, depth + 1) : cast<Attribute>(folded[0]);
-}
-
-std::optional<int64_t> findConstant(OpFoldResult index) {
-  auto value = dyn_cast<Value>(index);
-  Attribute constant = value ? evaluate(value) : cast<Attribute>(index);
-  return constant ? getConstantIntValue(constant) : std::nullopt;
 }
 
 /// Rewrites one op of the entry, whose operands are already in normal form.
@@ -118,19 +94,20 @@ public:
     return llvm::TypeSwitch<Operation *, Results>(op)
         .Case<linalg::LinalgOp, arith::ConstantOp, tensor::ExtractSliceOp,
               tensor::InsertSliceOp, tensor::InsertOp, tensor::ConcatOp,
-              tensor::PadOp, tensor::FromElementsOp, tensor::GenerateOp>(
+              tensor::PadOp, tensor::FromElementsOp, tensor::GenerateOp,
+              tensor::BitcastOp, bufferization::AllocTensorOp>(
             [&](auto typed) { return rewrite(typed); })
         .Case<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp,
-              tensor::CastOp>([&](auto) {
+              bufferization::MaterializeInDestinationOp>([&](auto) {
           return one(createReshape(builder, location, op->getOperand(0),
                                    resultShape()));
         })
         .Case([&](tensor::SplatOp splat) {
           return one(filledWith(splat.getInput(), resultShape()));
         })
-        .Case<tensor::EmptyOp, tensor::ExtractOp, tensor::DimOp,
-              affine::AffineApplyOp, func::ReturnOp, kernel::ViewOp,
-              kernel::ScatterOp>([](auto) { return SmallVector<Value>(); })
+        .Case<tensor::EmptyOp, tensor::ExtractOp, func::ReturnOp,
+              kernel::ViewOp, kernel::GatherOp, kernel::ScatterOp,
+              kernel::ControlOp>([](auto) { return SmallVector<Value>(); })
         .Default([&](auto) { return rewriteArithmetic(); });
   }
 
@@ -169,17 +146,48 @@ private:
       return unsupported();
     if (llvm::none_of(op->getResultTypes(), isTensor))
       return SmallVector<Value>();
-    if (op->getNumResults() != 1 ||
-        !llvm::all_of(op->getOperandTypes(), isTensor))
-      return unsupported();
-    return one(createMap(builder, location, resultShape(), resultElement(),
-                         op->getOperands(),
-                         [&](OpBuilder &inner, ValueRange x) {
-                           Operation *scalar = inner.clone(*op);
-                           scalar->setOperands(x);
-                           scalar->getResult(0).setType(resultElement());
-                           return scalar->getResult(0);
-                         }));
+    return mapElements([&](OpBuilder &inner, ValueRange x) {
+      Operation *scalar = inner.clone(*op);
+      scalar->setOperands(x);
+      for (Value result : scalar->getResults())
+        result.setType(getElementTypeOrSelf(result));
+      return SmallVector<Value>(scalar->getResults());
+    });
+  }
+
+  /// An operand that is a scalar stands for itself.
+  Results mapElements(
+      function_ref<SmallVector<Value>(OpBuilder &, ValueRange)> function) {
+    GenericBuilder generic(builder, location, resultShape());
+    auto positions = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+      return generic.addInput(isTensor(operand.getType())
+                                  ? operand
+                                  : filledWith(operand, resultShape()),
+                              generic.identity());
+    });
+    for (Value result : op->getResults())
+      generic.addFreshOutput(getElementTypeOrSelf(result), generic.identity());
+    linalg::GenericOp result =
+        generic.build([&](OpBuilder &inner, ValueRange inputs, ValueRange) {
+          return function(inner, llvm::map_to_vector(positions, [&](size_t i) {
+                            return inputs[i];
+                          }));
+        });
+    closeBody(result);
+    return SmallVector<Value>(result.getResults());
+  }
+
+  Results rewrite(tensor::BitcastOp /*unused*/) {
+    return mapElements([&](OpBuilder &inner, ValueRange x) {
+      return SmallVector<Value>{
+          arith::BitcastOp::create(inner, location, resultElement(), x[0])};
+    });
+  }
+
+  Results rewrite(bufferization::AllocTensorOp fresh) {
+    if (fresh.getCopy())
+      return one(fresh.getCopy());
+    return one(createEmpty(builder, location, resultShape(), resultElement()));
   }
 
   Results rewrite(arith::ConstantOp constant) {
@@ -188,17 +196,15 @@ private:
     return SmallVector<Value>();
   }
 
+  Value generateBy(Region &body) {
+    return generate(resultShape(), resultElement(),
+                    [&](const Scalars &s, ValueRange index) {
+                      return inlineRegion(s.builder, body, index)[0];
+                    });
+  }
+
   Results rewrite(tensor::GenerateOp source) {
-    return one(generate(resultShape(), resultElement(),
-                        [&](const Scalars &s, ValueRange index) {
-                          IRMapping mapping;
-                          Block &body = source.getBody().front();
-                          mapping.map(body.getArguments(), index);
-                          for (Operation &step : body.without_terminator())
-                            s.builder.clone(step, mapping);
-                          return mapping.lookupOrDefault(
-                              body.back().getOperand(0));
-                        }));
+    return one(generateBy(source.getBody()));
   }
 
   Results rewrite(tensor::FromElementsOp source) {
@@ -237,7 +243,7 @@ private:
       std::optional<int64_t> knownStep = getConstantIntValue(step);
       if (!knownStep)
         return std::nullopt;
-      if (std::optional<int64_t> known = findConstant(offset))
+      if (std::optional<int64_t> known = ConstantFolder().integer(offset))
         result.layout.offset += *known * stride;
       else
         result.scaledOffsets.emplace_back(cast<Value>(offset), stride);
@@ -324,24 +330,19 @@ private:
 
   Results rewrite(tensor::PadOp pad) {
     Value value = pad.getConstantPaddingValue();
-    std::optional<SmallVector<int64_t>> low =
-        getConstantIntValues(pad.getMixedLowPad());
-    std::optional<SmallVector<int64_t>> high =
-        getConstantIntValues(pad.getMixedHighPad());
+    ArrayRef<int64_t> low = pad.getStaticLow(), high = pad.getStaticHigh();
     auto isNegative = [](int64_t edge) { return edge < 0; };
-    if (!value || !low || !high || llvm::any_of(*low, isNegative) ||
-        llvm::any_of(*high, isNegative))
-      return unsupported(" with varying or negative padding");
+    if (llvm::any_of(low, isNegative) || llvm::any_of(high, isNegative))
+      return unsupported(" with negative padding");
     TypedAttr constant;
-    if (matchPattern(value, m_Constant(&constant)) &&
+    if (value && matchPattern(value, m_Constant(&constant)) &&
         productOf(shapeOf(pad.getSource())) > 0) {
       return one(
-          createPad(builder, location, pad.getSource(), *low, *high, constant));
+          createPad(builder, location, pad.getSource(), low, high, constant));
     }
     Slice slice = {StridedLayout::rowMajor(resultShape())};
-    slice.layout.offset = linearize(*low, slice.layout.strides);
-    return one(
-        insert(pad.getSource(), filledWith(value, resultShape()), slice));
+    slice.layout.offset = linearize(low, slice.layout.strides);
+    return one(insert(pad.getSource(), generateBy(pad.getRegion()), slice));
   }
 
   /// Drops the dimensions of size 1 that a result indexes by a constant.
@@ -360,7 +361,7 @@ private:
 
   Results rewrite(linalg::LinalgOp source) {
     if (!source.hasPureTensorSemantics() || source.getNumDpsInits() == 0)
-      return unsupported(" on memrefs");
+      return unsupported(" without a tensor to write");
     Shape extents(source.getStaticLoopRanges());
     if (productOf(extents) == 0)
       return SmallVector<Value>(source.getDpsInits());
@@ -426,42 +427,35 @@ void boxScalarArguments(func::FuncOp entry) {
   }
 }
 
-LogicalResult decomposeAggregates(Block &body) {
-  for (auto op :
-       llvm::to_vector(body.getOps<linalg::AggregatedOpInterface>())) {
-    OpBuilder builder(op);
-    FailureOr<SmallVector<Value>> results = op.decomposeOperation(builder);
+LogicalResult normalize(func::FuncOp graph) {
+  Block &body = graph.front();
+  boxScalarArguments(graph);
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    OpNormalizer::Results results = OpNormalizer(&op).run();
     if (failed(results))
-      return op.emitOpError("cannot be decomposed");
-    op->replaceAllUsesWith(*results);
-    op->erase();
+      return failure();
+    if (!results->empty()) {
+      op.replaceAllUsesWith(*results);
+      op.erase();
+    }
   }
+  Operation *terminator = body.getTerminator();
+  for (OpOperand &result : terminator->getOpOperands())
+    if (!isTensor(result.get().getType()))
+      result.set(OpNormalizer(terminator).filledWith(result.get(), {}));
+  updateSignature(graph);
+  eraseDeadOps(body);
   return success();
 }
 
 struct Normalize : impl::NormalizeBase<Normalize> {
   void runOnOperation() override {
     func::FuncOp entry = entryOf(getOperation());
-    if (!entry || failed(decomposeAggregates(entry.front())))
+    if (!entry)
       return signalPassFailure();
-    Block &body = entry.front();
-    boxScalarArguments(entry);
-    for (Operation &op : llvm::make_early_inc_range(body)) {
-      OpNormalizer::Results results = OpNormalizer(&op).run();
-      if (failed(results))
+    for (func::FuncOp graph : graphsOf(entry))
+      if (failed(normalize(graph)))
         return signalPassFailure();
-      if (!results->empty()) {
-        op.replaceAllUsesWith(*results);
-        op.erase();
-      }
-    }
-    Operation *terminator = body.getTerminator();
-    for (OpOperand &result : terminator->getOpOperands())
-      if (!isTensor(result.get().getType()))
-        result.set(OpNormalizer(terminator).filledWith(result.get(), {}));
-    entry.setType(FunctionType::get(&getContext(), body.getArgumentTypes(),
-                                    terminator->getOperandTypes()));
-    eraseDeadOps(body);
   }
 };
 

@@ -97,15 +97,17 @@ struct SplitRepeats : impl::SplitRepeatsBase<SplitRepeats> {
     func::FuncOp entry = entryOf(getOperation());
     if (!entry)
       return signalPassFailure();
-    for (auto generic : llvm::to_vector(entry.getOps<linalg::GenericOp>())) {
-      if (!llvm::all_of(generic.getIndexingMapsArray(), [](AffineMap map) {
-            return map.isProjectedPermutation();
-          }))
-        continue;
-      while (generic)
-        generic = splitOnce(generic);
+    for (func::FuncOp graph : graphsOf(entry)) {
+      for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
+        if (!llvm::all_of(generic.getIndexingMapsArray(), [](AffineMap map) {
+              return map.isProjectedPermutation();
+            }))
+          continue;
+        while (generic)
+          generic = splitOnce(generic);
+      }
+      eraseDeadOps(graph.front());
     }
-    eraseDeadOps(entry.front());
   }
 };
 

@@ -70,10 +70,31 @@ bool overwrites(OpOperand &use) {
   return llvm::TypeSwitch<Operation *, bool>(use.getOwner())
       .Case<kernel::UpdateOp, kernel::ScatterOp>(
           [&](auto op) { return &op.getDestMutable() == &use; })
+      .Case([&](kernel::ControlOp control) {
+        return use.getOperandNumber() < control.getState().size();
+      })
       .Case([&](linalg::GenericOp generic) {
         return generic.isDpsInit(&use) && !isRegular(generic);
       })
       .Default(false);
+}
+
+Value resultOverwriting(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
+    return generic.getTiedOpResult(&use);
+  return op->getResult(isa<kernel::ControlOp>(op) ? use.getOperandNumber() : 0);
+}
+
+Value lastVersionOf(Value base) {
+  for (Value next = base; next;) {
+    base = std::exchange(next, nullptr);
+    forEachUse(base, [&](OpOperand &use) {
+      if (overwrites(use))
+        next = resultOverwriting(use);
+    });
+  }
+  return base;
 }
 
 Operation *findOverwriter(linalg::GenericOp reader) {

@@ -1,7 +1,7 @@
 #pragma once
 
-/// Ops that write into a tensor where it lies: updates, scatters, and irregular
-/// generics.
+/// Ops that write into a tensor where it lies: updates, scatters, loops and
+/// branches, and irregular generics.
 
 #include "compiler/graph/StridedLayout.h"
 
@@ -16,6 +16,9 @@ bool isDonated(Value base);
 
 /// Whether `use` is the destination of such an op.
 bool overwrites(OpOperand &use);
+Value resultOverwriting(OpOperand &use);
+/// What the memory of `base` holds in the end, once layouts are assigned.
+Value lastVersionOf(Value base);
 
 /// The first op that overwrites a tensor which `reader` reads, or null. Reads
 /// must not be moved past it.

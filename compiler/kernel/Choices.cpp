@@ -25,7 +25,7 @@ operationsOf(ArrayRef<linalg::GenericOp> members) {
 std::vector<KernelChoice> describeChoices(const Target &target,
                                           func::FuncOp entry) {
   std::vector<KernelChoice> choices;
-  for (ArrayRef<linalg::GenericOp> members : collectGroups(entry.front())) {
+  for (ArrayRef<linalg::GenericOp> members : collectGroups(entry)) {
     KernelChoice &choice = choices.emplace_back();
     choice.name =
         members.back()->getAttrOfType<StringAttr>(attr::kernelName).str();

@@ -114,7 +114,7 @@ struct ChooseBlocks : impl::ChooseBlocksBase<ChooseBlocks> {
       parsed.push_back(*pin);
     }
     BlockChooser chooser(target, rank, parsed);
-    for (ArrayRef<linalg::GenericOp> members : collectGroups(entry.front())) {
+    for (ArrayRef<linalg::GenericOp> members : collectGroups(entry)) {
       linalg::GenericOp last = members.back();
       if (last->hasAttr(attr::blocks) || !llvm::all_of(members, isRegular))
         continue;

@@ -191,10 +191,13 @@ struct FormGroups : impl::FormGroupsBase<FormGroups> {
     if (!fuse)
       return;
     GroupFormer former(*target, Schedule::of(entry));
+    SmallVector<linalg::GenericOp> generics;
+    for (func::FuncOp graph : graphsOf(entry))
+      llvm::append_range(generics, graph.getOps<linalg::GenericOp>());
     if (attention)
-      for (auto generic : entry.getOps<linalg::GenericOp>())
+      for (linalg::GenericOp generic : generics)
         former.addAttention(generic);
-    for (auto generic : entry.getOps<linalg::GenericOp>())
+    for (linalg::GenericOp generic : generics)
       if (isRegular(generic))
         former.add(generic);
     former.addReducingProducers();

@@ -1,5 +1,6 @@
 #include "compiler/kernel/Group.h"
 
+#include "compiler/Passes.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/kernel/DimKinds.h"
 #include "compiler/kernel/Loops.h"
@@ -411,9 +412,13 @@ std::string Group::signature() const {
   return text;
 }
 
-SmallVector<SmallVector<linalg::GenericOp, 2>> collectGroups(Block &block) {
+SmallVector<SmallVector<linalg::GenericOp, 2>>
+collectGroups(func::FuncOp entry) {
+  SmallVector<linalg::GenericOp> generics;
+  for (func::FuncOp graph : graphsOf(entry))
+    llvm::append_range(generics, graph.getOps<linalg::GenericOp>());
   llvm::MapVector<const void *, SmallVector<linalg::GenericOp, 2>> groups;
-  for (auto op : llvm::reverse(block.getOps<linalg::GenericOp>())) {
+  for (linalg::GenericOp op : llvm::reverse(generics)) {
     Attribute mark = op->getAttr(attr::group);
     auto &members =
         groups[mark ? mark.getAsOpaquePointer() : op.getOperation()];

@@ -108,8 +108,9 @@ struct Group {
 /// The member that a kernel is named after.
 linalg::GenericOp anchorOf(ArrayRef<linalg::GenericOp> members);
 
-/// The generics of a block by their `kernel.group` mark, in the order in which
-/// the groups end. An unmarked generic is a group of its own.
-SmallVector<SmallVector<linalg::GenericOp, 2>> collectGroups(Block &block);
+/// The generics of all graphs by their `kernel.group` mark, in the order in
+/// which the groups end. An unmarked generic is a group of its own.
+SmallVector<SmallVector<linalg::GenericOp, 2>>
+collectGroups(func::FuncOp entry);
 
 } // namespace tpuc

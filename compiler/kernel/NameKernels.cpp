@@ -36,11 +36,12 @@ struct NameKernels : impl::NameKernelsBase<NameKernels> {
     func::FuncOp entry = entryOf(getOperation());
     if (!entry)
       return signalPassFailure();
-    auto candidates =
-        llvm::map_to_vector(collectGroups(entry.front()), candidateOf);
-    for (Operation &op : entry.front())
-      if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
-        candidates.push_back({&op, op.getLoc(), Precedence::LookUp});
+    auto candidates = llvm::map_to_vector(collectGroups(entry), candidateOf);
+    for (func::FuncOp graph : graphsOf(entry)) {
+      for (Operation &op : graph.front())
+        if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
+          candidates.push_back({&op, op.getLoc(), Precedence::LookUp});
+    }
     std::ranges::stable_sort(candidates, {}, &Candidate::precedence);
 
     llvm::StringMap<int64_t> uses;

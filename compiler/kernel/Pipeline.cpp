@@ -1,5 +1,5 @@
 #include "compiler/Passes.h"
-#include "compiler/Scalars.h"
+#include "compiler/kernel/Barrier.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_PIPELINE
@@ -186,7 +186,8 @@ public:
       runSteps(s.index(0), s.index(productOf(grid)));
     } else {
       runShare();
-      awaitOtherCores();
+      // The next kernel may read what any core wrote.
+      awaitOtherCores(s, target);
     }
     func::ReturnOp::create(builder, s.location);
     source.erase();
@@ -206,16 +207,6 @@ private:
     Value count = s.min(s.sub(s.index(productOf(grid)), first), share);
     s.when(s.less(s.index(0), count),
            [&] { runSteps(first, share == 1 ? s.index(1) : count); });
-  }
-
-  /// The next kernel may read what any core wrote.
-  void awaitOtherCores() {
-    Value others = s.index(target.cores - 1);
-    s.repeat(others, target.cores - 1, 1, [&](Value other) {
-      tpu::SignalOp::create(builder, s.location, barrierSemaphore(target),
-                            s.add(other, 1));
-    });
-    tpu::WaitOp::create(builder, s.location, barrierSemaphore(target), others);
   }
 
   void runSteps(Value first, Value count) {
@@ -271,14 +262,8 @@ private:
     return success();
   }
 
-  SmallVector<Value> inlineRegion(Region &region, ValueRange arguments) {
-    IRMapping mapping;
-    mapping.map(region.getArguments(), arguments);
-    for (Operation &op : region.front().without_terminator())
-      builder.clone(op, mapping);
-    return llvm::map_to_vector(
-        region.front().back().getOperands(),
-        [&](Value value) { return mapping.lookup(value); });
+  SmallVector<Value> positionsAt(ValueRange index) {
+    return inlineRegion(builder, source.getPositions(), index);
   }
 
   State start(Value firstStep) {
@@ -286,8 +271,7 @@ private:
     for (auto [steps, stride] : llvm::zip(grid, computeSuffixProduct(grid)))
       state.index.push_back(s.make<arith::RemUIOp>(
           s.make<arith::DivUIOp>(firstStep, s.index(stride)), s.index(steps)));
-    SmallVector<Value> positions =
-        inlineRegion(source.getPositions(), state.index);
+    SmallVector<Value> positions = positionsAt(state.index);
     for (const Stream &stream : streams) {
       state.buffers.push_back(s.index(stream.firstBuffer));
       state.unwaited.push_back(s.index(stream.is(Role::Input) ? 1 : 0));
@@ -316,7 +300,7 @@ private:
           builder, s.location, stream.type, isWhole ? stream.home : Space::Vmem,
           isWhole ? stream.tensorAddress : buffer));
     }
-    inlineRegion(source.getBody(), arguments);
+    inlineRegion(builder, source.getBody(), arguments);
   }
 
   /// Starts the loads of the step after `state`, for inputs with three buffers.
@@ -326,9 +310,8 @@ private:
     };
     if (llvm::none_of(streams, isDeep))
       return;
-    SmallVector<Value> from = inlineRegion(source.getPositions(), state.index);
-    SmallVector<Value> to =
-        inlineRegion(source.getPositions(), nextIndex(state.index));
+    SmallVector<Value> from = positionsAt(state.index);
+    SmallVector<Value> to = positionsAt(nextIndex(state.index));
     for (size_t i = 0; i < streams.size(); ++i)
       if (const Stream &stream = streams[i]; isDeep(stream))
         s.when(s.both(stepExists, stream.moves(s, from, to)), [&] {
@@ -339,10 +322,8 @@ private:
   State step(const State &state, Value stepsAfter) {
     State next = state;
     next.index = nextIndex(state.index);
-    SmallVector<Value> positions =
-        inlineRegion(source.getPositions(), state.index);
-    SmallVector<Value> nextPositions =
-        inlineRegion(source.getPositions(), next.index);
+    SmallVector<Value> positions = positionsAt(state.index);
+    SmallVector<Value> nextPositions = positionsAt(next.index);
     Value isLast = s.equals(stepsAfter, 0);
     Value goesOn = s.make<arith::XOrIOp>(isLast, s.boolean(true));
 

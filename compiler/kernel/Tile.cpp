@@ -41,7 +41,10 @@ void keepCalledKernels(func::FuncOp entry) {
   llvm::StringMap<kernel::FuncOp> uncalled;
   for (auto function : entry->getBlock()->getOps<kernel::FuncOp>())
     uncalled[function.getSymName()] = function;
-  for (auto [number, call] : llvm::enumerate(entry.getOps<kernel::CallOp>())) {
+  SmallVector<kernel::CallOp> calls;
+  for (func::FuncOp graph : graphsOf(entry))
+    llvm::append_range(calls, graph.getOps<kernel::CallOp>());
+  for (auto [number, call] : llvm::enumerate(calls)) {
     kernel::FuncOp function =
         std::exchange(uncalled[call.getCallee()], nullptr);
     function.setSymName("kernel" + std::to_string(number));
@@ -77,25 +80,27 @@ struct Tile : impl::TileBase<Tile> {
     if (!entry || !target)
       return signalPassFailure();
     DenseMap<Operation *, SmallVector<linalg::GenericOp, 2>> groupEndingAt;
-    for (auto &members : collectGroups(entry.front()))
+    for (auto &members : collectGroups(entry))
       groupEndingAt[members.back()] = members;
 
     // Last to first, so that each group still sees the producers that its
     // blocks were chosen for.
     size_t count = 0;
-    for (Operation *op : llvm::to_vector(
-             llvm::make_pointer_range(llvm::reverse(entry.front())))) {
-      ArrayRef<linalg::GenericOp> members = groupEndingAt[op];
-      if (members.empty() && !isa<kernel::GatherOp, kernel::ScatterOp>(op))
-        continue;
-      FailureOr<kernel::CallOp> call =
-          tile(*target, op, members, "kernel" + std::to_string(count++));
-      if (failed(call))
-        return signalPassFailure();
-      if (Attribute name = op->getAttr(attr::kernelName); name && *call)
-        (*call)->setAttr(attr::kernelName, name);
+    for (func::FuncOp graph : graphsOf(entry)) {
+      for (Operation *op : llvm::to_vector(
+               llvm::make_pointer_range(llvm::reverse(graph.front())))) {
+        ArrayRef<linalg::GenericOp> members = groupEndingAt[op];
+        if (members.empty() && !isa<kernel::GatherOp, kernel::ScatterOp>(op))
+          continue;
+        FailureOr<kernel::CallOp> call =
+            tile(*target, op, members, "kernel" + std::to_string(count++));
+        if (failed(call))
+          return signalPassFailure();
+        if (Attribute name = op->getAttr(attr::kernelName); name && *call)
+          (*call)->setAttr(attr::kernelName, name);
+      }
+      eraseReplacedOps(graph.front());
     }
-    eraseReplacedOps(entry.front());
     keepCalledKernels(entry);
   }
 };

@@ -1,5 +1,6 @@
 /// Kernels whose bodies reach into whole tensors.
 
+#include "compiler/Passes.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/kernel/KernelBuilder.h"
 #include "compiler/kernel/Tiling.h"
@@ -47,11 +48,7 @@ static void combineSlices(const Scalars &s, Region &combiner, Value offsets,
       {all.getSubMap(0), all.getSubMap(1), all.dropResult(1),
        all.dropResult(0)},
       iterators, [&](OpBuilder &inner, Location location, ValueRange args) {
-        IRMapping mapping;
-        mapping.map(combiner.getArguments(), ValueRange{args[3], args[2]});
-        for (Operation &op : combiner.front().without_terminator())
-          inner.clone(op, mapping);
-        Value combined = mapping.lookup(combiner.front().back().getOperand(0));
+        Value combined = inlineRegion(inner, combiner, {args[3], args[2]})[0];
         Scalars lanes(inner, location);
         linalg::YieldOp::create(
             inner, location,

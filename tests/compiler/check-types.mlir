@@ -8,7 +8,7 @@ func.func @main(%x: tensor<2xf32>) {
 
 // -----
 
-// expected-error @+1 {{unsupported dynamic shape in 'tensor<?xf32>'}}
-func.func @main(%x: tensor<?xf32>) {
+// expected-error @+1 {{unsupported type 'tensor<*xf32>'}}
+func.func @main(%x: tensor<*xf32>) {
   return
 }

@@ -1,9 +1,9 @@
 // RUN: tpu-opt %s --inline-calls --split-input-file --verify-diagnostics | FileCheck %s
 
-// CHECK: func.func @main(%arg0: f32 {tpu.name = "x"}, %arg1: f32 {tpu.name = "arg1"}) -> (f32 {tpu.name = "out0"})
+// CHECK: func.func @main(%arg0: f32, %arg1: f32) -> f32
 // CHECK-NEXT: arith.negf %arg0
 // CHECK-NOT: func.func
-func.func @only_public(%x: f32 loc("x"), %y: f32) -> f32 {
+func.func @only_public(%x: f32, %y: f32) -> f32 {
   %0 = call @helper(%x) : (f32) -> f32
   return %0 : f32
 }

@@ -34,6 +34,20 @@ TARGETS = [
     {"target": "tpu-v2", "set": {"vector.lanes": 8, "vmem.kernel_budget_mib": 1 / 64}},
 ]  # fmt: skip
 
+
+def random_target(choose):
+    if choose.random() < 0.5:
+        return choose.choice(TARGETS)
+    settings = {
+        "cores": [1, 1, 2, 3], "mxu.size": [4, 7, 16, 128], "mxu.count": [1, 2, 3],
+        "vector.lanes": [2, 5, 16, 128], "vector.sublanes": [1, 3, 8], "dma.engines": [1, 2, 4],
+        "vmem.mib": [1 / 4, 1, 16],
+    }  # fmt: skip
+    return {"set": {key: choose.choice(values) for key, values in settings.items()}}
+
+
+FORMS = ["pretty", "generic", "hlo", "optimized hlo"]
+
 MLIR_TYPES = {
     "f32": np.float32,
     "f16": np.float16,
@@ -43,6 +57,10 @@ MLIR_TYPES = {
     "i16": np.int16,
     "i32": np.int32,
     "i64": np.int64,
+    "ui8": np.uint8,
+    "ui16": np.uint16,
+    "ui32": np.uint32,
+    "ui64": np.uint64,
 }
 
 
@@ -60,6 +78,34 @@ def stablehlo(function, *arguments, **options):
 
     exported = jax.export.export(jax.jit(function, **options), platforms=["tpu"])
     return exported(*arguments).mlir_module()
+
+
+def spell(form, function, *arguments, **options):
+    """A JAX function as text, in one of FORMS."""
+    import jax
+    from jax.extend.mlir import ir
+    from jax.interpreters.mlir import make_ir_context
+
+    options["keep_unused"] = True
+    if form == "pretty":
+        return stablehlo(function, *arguments, **options)
+    if form == "generic":
+        with make_ir_context():
+            module = ir.Module.parse(stablehlo(function, *arguments, **options))
+            return module.operation.get_asm(print_generic_op_form=True)
+    traced = jax.jit(function, **options).trace(*arguments)
+    if form == "hlo":
+        return traced.lower(lowering_platforms=("tpu",)).as_text("hlo", debug_info=True)
+    return traced.lower().compile().as_text()
+
+
+def run_xla(text, inputs):
+    """Runs StableHLO text on XLA:CPU."""
+    import jax
+    from jax.extend.backend import get_backend
+
+    program = get_backend().compile_and_load(text, jax.devices()[:1])
+    return [np.asarray(x) for x in program.execute([jax.device_put(x) for x in inputs])]
 
 
 def tool(name, *arguments, cwd=None):
@@ -99,14 +145,17 @@ def scalar_share(counters):
     return scalar / counters["cycles"]
 
 
-def simulate(source, inputs, *, precision="highest", flags=(), **options):
+def simulate(
+    source, inputs, *, precision="highest", flags=(), timing_needs_inputs=False, **options
+):
     """Runs with values, and checks that a timing-only run counts the same."""
     program = tpusim.compile(
         source, matmul_precision=precision, flags=["--verify-each", *flags], **options
     )
     result = program.run(*inputs)
     check_counters(result.counters)
-    assert program.time() == result.counters | {"mode": "timing"}
+    timed = program.time(*inputs) if timing_needs_inputs else program.time()
+    assert timed == result.counters | {"mode": "timing"}
     return result
 
 
@@ -126,7 +175,7 @@ def assert_close(actual, expected, tolerance=1e-5):
 _TO_LLVM = """builtin.module(
     func.func(convert-elementwise-to-linalg, linalg-generalize-named-ops),
     empty-tensor-to-alloc-tensor,
-    one-shot-bufferize{bufferize-function-boundaries
+    one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops
                        function-boundary-type-conversion=identity-layout-map},
     convert-linalg-to-loops, expand-strided-metadata, lower-affine, arith-expand,
     convert-math-to-funcs, convert-scf-to-cf, convert-math-to-llvm, convert-math-to-libm,

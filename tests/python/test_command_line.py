@@ -127,7 +127,7 @@ def test_bytecode_and_a_target_file(folder):
         ("stablehlo.add", "stablehlo.xor", "bad.mlir:2: unsupported operation 'stablehlo.xor'"),
         ("f32", "f64", "bad.mlir:1: unsupported type 'f64'"),
         ("f32", "complex<f32>", "bad.mlir:1: unsupported type 'complex<f32>'"),
-        ("2x3", "?x3", "bad.mlir:1: unsupported dynamic shape"),
+        ("2x3", "?x3", "bad.mlir:1: the inputs have dynamic dimensions; pass --shape"),
         ("%x, %y :", "%x %y :", "bad.mlir:2: "),
     ],
 )
@@ -213,3 +213,7 @@ def test_the_examples_run(folder):
 @pytest.mark.parametrize("page", ["instructions", "settings"])
 def test_the_reference_pages_are_current(page):
     assert (ROOT / f"docs/{page}.md").read_text() == succeed("tpusim", "reference", page)
+
+
+def test_the_table_of_operations_is_current():
+    assert (ROOT / "docs/operations.md").read_text() == succeed("tpu-opt", "--supported-ops")

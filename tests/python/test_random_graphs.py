@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support import TARGETS, assert_close, scalar_share, seeds, simulate
+from support import FORMS, assert_close, random_target, scalar_share, seeds, simulate, spell
 
 EXTENTS = [1, 1, 2, 3, 4, 5, 6, 7, 8, 11, 12, 13, 17, 31, 37, 67, 131]
 MOST_ELEMENTS = 20_000
@@ -22,17 +22,22 @@ class RandomGraph:
         self.is_real = self.dtype == "float32"
         self.given = inputs
         self.specs = []
+        self.depth = 0
 
     def build(self):
         values = [self.input(self.shape(self.random.randint(0, 4)))]
-        steps = [name for name in dir(self) if name.startswith("step_")]
+        self.values = values
         for _ in range(self.random.randint(1, 8)):
-            x = values[-1] if self.random.random() < 0.75 else self.random.choice(values)
-            self.values = values
-            result = getattr(self, self.random.choice(steps))(x)
-            if result is not None and 0 < result.size <= MOST_ELEMENTS:
-                values.append(result.astype(self.dtype))
+            self.take_step(values[-1])
         return [values[-1], *self.random.sample(values, self.random.randint(0, 1))]
+
+    def take_step(self, x):
+        x = x if self.random.random() < 0.75 else self.random.choice(self.values)
+        step = self.random.choice([name for name in dir(self) if name.startswith("step_")])
+        result = getattr(self, step)(x)
+        if result is not None and 0 < result.size <= MOST_ELEMENTS:
+            self.values.append(result.astype(self.dtype))
+        return self.values[-1]
 
     def input(self, shape, dtype=None):
         self.specs.append((tuple(shape), dtype or self.dtype))
@@ -180,6 +185,60 @@ class RandomGraph:
             return lax.dynamic_slice(x, starts, sizes)
         return lax.dynamic_update_slice(x, self.input(sizes), starts)
 
+    def step_scatter(self, x):
+        if not 0 < x.ndim < 4:
+            return None
+        rows = x.at[self.input([self.random.choice(EXTENTS[:12])], "int32") % (len(x) + 2)]
+        updates = self.input(rows.get().shape)
+        return self.random.choice([rows.add, rows.max, rows.min])(updates)
+
+    def step_sort(self, x):
+        if x.ndim == 0 or x.size > 1000:
+            return None
+        if self.random.random() < 0.5:
+            return lax.top_k(x, self.random.randint(1, x.shape[-1]))[0]
+        return lax.sort((self.input(x.shape, "int8"), x), self.axis(x))[1]
+
+    def step_cumulate(self, x):
+        cumulate = self.random.choice([lax.cumsum, lax.cummax])
+        return cumulate(x, self.axis(x), self.random.random() < 0.3) if x.ndim else None
+
+    def inner_graph(self, x):
+        """A few steps, from `x` and outer values, to something like `x`."""
+        outer, y = self.values, x
+        self.values, self.depth = [*outer, x], self.depth + 1
+        for _ in range(self.random.randint(0, 2)):
+            y = self.take_step(y)
+        self.values, self.depth = outer, self.depth - 1
+        y = jnp.resize(y, x.shape)
+        return jnp.tanh(y) if self.is_real else y
+
+    def step_loop(self, x):
+        if self.depth > 1 or x.size > 2000:
+            return None
+
+        def body(i, state):
+            state = [self.inner_graph(state[0]), state[1] + i.astype(self.dtype), state[0]]
+            return self.random.sample(state, 3)
+
+        trips = np.int32(self.random.randint(0, 3))
+        return sum(lax.fori_loop(np.int32(0), trips, body, [x, self.input(x.shape), x])[:2])
+
+    def step_scan(self, x):
+        if self.depth > 1 or x.ndim == 0 or len(x) > 8:
+            return None
+        last, rows = lax.scan(
+            lambda carry, row: (self.inner_graph(carry + row), carry),
+            x[0], x, reverse=self.random.random() < 0.3,
+        )  # fmt: skip
+        return rows + last
+
+    def step_branch(self, x):
+        if self.depth > 1:
+            return None
+        branches = [lambda v: self.inner_graph(v) for _ in range(self.random.randint(2, 3))]
+        return lax.switch(self.input([], "int32") % 3, branches, x)
+
 
 def make_case(seed):
     probe = RandomGraph(seed)
@@ -190,18 +249,19 @@ def make_case(seed):
         .astype(dtype)
         for shape, dtype in probe.specs
     ]  # fmt: skip
-    return jax.jit(lambda *xs: RandomGraph(seed, xs).build(), keep_unused=True), inputs
+    return lambda *xs: RandomGraph(seed, xs).build(), inputs
 
 
 @pytest.mark.parametrize("seed", seeds(120))
 def test_tiers_agree_with_xla(seed):
     function, inputs = make_case(seed)
-    text = jax.export.export(function, platforms=["tpu"])(*inputs).mlir_module()
-    expected = function(*inputs)
-    target = TARGETS[seed % len(TARGETS)]
+    choose = random.Random(seed)
+    text = spell(choose.choice(["pretty", *FORMS]), function, *inputs)
+    expected = jax.jit(lambda *xs: function(*xs))(*inputs)
+    options = random_target(choose) | {"timing_needs_inputs": True}
 
-    fast = simulate(text, inputs, **target)
+    fast = simulate(text, inputs, **options)
     assert_close(fast.outputs, expected, 1e-4)
     assert scalar_share(fast.counters) == 0
     other = [["--force-scalar"], ["--no-fusion", "--no-vmem-residency"]][seed % 3 // 2]
-    assert_close(simulate(text, inputs, flags=other, **target).outputs, expected, 1e-4)
+    assert_close(simulate(text, inputs, flags=other, **options).outputs, expected, 1e-4)

@@ -139,10 +139,3 @@ def test_operators(name):
 def test_refusal_names_the_cause_and_the_place(model, example, message):
     with pytest.raises(tpusim.BadInput, match=message):
         tpusim.compile(model, (example,))
-
-
-def test_dynamic_shapes_are_refused():
-    shapes = [{0: torch.export.Dim("batch")}]
-    exported = torch.export.export(nn.Linear(4, 4), (real(3, 4),), dynamic_shapes=shapes)
-    with pytest.raises(tpusim.BadInput, match="dynamic_shapes"):
-        tpusim.compile(exported)

@@ -7,8 +7,8 @@
 #include "sim/arch/TargetSettings.h"
 #include "tools/CommandLine.h"
 #include "tools/tpuc/Autotune.h"
+#include "tools/tpuc/Import.h"
 #include "tools/tpuc/Report.h"
-#include "tools/tpuc/TorchImport.h"
 
 #include <CLI/CLI.hpp>
 #include <spdlog/spdlog.h>
@@ -36,8 +36,8 @@ struct Arguments {
 
 void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_option("MODEL", arguments.model,
-                 ".pt2, .mlir or .mlirbc (StableHLO or linalg), .s, or a .tpux "
-                 "to disassemble")
+                 ".pt2, .mlir or .mlirbc (StableHLO or linalg), .hlo, a "
+                 "jax.export artifact, .s, or a .tpux to disassemble")
       ->required();
   app.add_option(
       "-o,--output", arguments.output,
@@ -48,6 +48,10 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
       ->capture_default_str();
   app.add_option("--set", arguments.settings, "Change a setting of the target")
       ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  app.add_option("--shape", arguments.options.shapes,
+                 "Give an input with dynamic dimensions its shape")
+      ->type_name("NAME=AxBxC")
       ->allow_extra_args(false);
   app.add_option("--matmul-precision", arguments.precision,
                  "One, three or six bf16 passes for an f32 product")
@@ -135,15 +139,9 @@ void compileModel(Arguments &arguments) {
   std::string extension = std::filesystem::path(model).extension();
   if (extension == ".tpux" && arguments.emit == "asm")
     return finish(arguments, loadExecutable(model));
-  if (extension != ".pt2" && extension != ".mlir" && extension != ".mlirbc" &&
-      extension != ".s")
-    throw badInput("{}: expected a .pt2, .mlir, .mlirbc or .s file, or a .tpux "
-                   "with --emit asm",
-                   model);
-
-  ImportedModel source =
-      extension == ".pt2" ? importTorchModel(model)
-                          : ImportedModel{std::string(readFile(model).text())};
+  ImportedModel source = importModel(model, options.shapes);
+  if (extension == ".pt2")
+    options.shapes.clear();
   if (arguments.autotune && extension != ".s")
     options = autotune(source.text, model, options);
   if (auto stage = stages.find(arguments.emit); stage != stages.end()) {

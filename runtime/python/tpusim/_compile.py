@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tpusim._errors import BadInput, Error
+from tpusim._jax import stablehlo_of
 from tpusim._program import Program, Settings, load_native, spell_settings
 
 _TPUC = Path(__file__).parent / "bin" / "tpuc"
@@ -24,28 +25,38 @@ def compile(
     matmul_precision: str = "default",
     set: Settings | None = None,
     flags: Sequence[str] = (),
+    shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> Program:
-    """Compiles a module with example `args`, an ExportedProgram, a path, or MLIR text.
+    """Compiles a module with example `args`, an export of PyTorch or JAX, a path, or text.
 
-    `target` is a preset or a target file, and `set` changes its settings. `flags` are further
-    arguments for tpuc.
+    `target` is a preset or a target file, and `set` changes its settings. `shapes` gives inputs
+    with dynamic dimensions their shapes, by name. `flags` are further arguments for tpuc.
     """
     options = [f"--target={os.fspath(target)}", f"--matmul-precision={matmul_precision}"]
     options += [f"--set={setting}" for setting in spell_settings(set)]
     with tempfile.TemporaryDirectory(prefix="tpusim-") as name:
         folder = Path(name)
-        model, weights = _stage(source, args, kwargs, folder)
+        model, weights = _stage(source, args, kwargs, shapes or {}, folder)
         output = folder / "model.tpux"
-        options += [f"--weights={weights}"] if weights else []
+        if weights:
+            options.append(f"--weights={weights}")
+        else:
+            options += [f"--shape={n}={'x'.join(map(str, s))}" for n, s in (shapes or {}).items()]
         _run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
         return Program(load_native(output), from_torch=weights is not None)
 
 
 def _stage(
-    source: Any, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None, folder: Path
+    source: Any,
+    args: Sequence[Any] | None,
+    kwargs: Mapping[str, Any] | None,
+    shapes: Mapping[str, Sequence[int]],
+    folder: Path,
 ) -> tuple[Path, Path | None]:
     """Returns a file that tpuc reads, and the file of its weights if it has one."""
     model = folder / _TEXT_NAME
+    if isinstance(source, bytes | bytearray) or hasattr(source, "mlir_module_serialized"):
+        source = stablehlo_of(source)
     if isinstance(source, str) and ("\n" in source or "func.func" in source):
         model.write_text(source, encoding="utf-8")
         return model, None
@@ -55,20 +66,28 @@ def _stage(
     elif "torch" not in sys.modules:
         raise BadInput(
             f"cannot compile a {type(source).__name__}; give a torch.nn.Module, "
-            "an ExportedProgram, a path or MLIR text"
+            "an export of PyTorch or JAX, a path, or MLIR or HLO text"
         )
 
     from tpusim._torch.exporting import exported_program
     from tpusim._torch.importer import write_stablehlo
+    from tpusim._torch.shapes import with_static_shapes
 
     weights = folder / "weights.safetensors"
-    write_stablehlo(exported_program(source, args, kwargs), model, weights)
+    program = with_static_shapes(exported_program(source, args, kwargs), shapes)
+    write_stablehlo(program, model, weights)
     return model, weights
 
 
 def _run_tpuc(arguments: list[str], folder: Path) -> None:
+    environment = {"TPUSIM_PYTHON": sys.executable, **os.environ}
     done = subprocess.run(
-        [_TPUC, *arguments], capture_output=True, text=True, errors="replace", check=False
+        [_TPUC, *arguments],
+        env=environment,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
     )
     message = done.stderr.strip().removeprefix("tpuc: error: ")
     if done.returncode == 2:

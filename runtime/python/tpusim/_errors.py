@@ -8,3 +8,7 @@ class BadInput(Error, ValueError):
 
 class Fault(Error, RuntimeError):
     """The simulated program faulted or ran out of cycles: exit status 3."""
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

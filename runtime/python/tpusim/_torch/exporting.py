@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from tpusim._errors import BadInput
+from tpusim._errors import BadInput, first_line
 
 _OUTPUT_MODULE = re.compile(r'"type\\*": \\*"(transformers(?:\.\w+)+)\.\w+\\*"')
 
@@ -121,7 +121,3 @@ def _silenced(name: str) -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -14,9 +14,9 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
-from tpusim._errors import BadInput
+from tpusim._errors import BadInput, first_line
 from tpusim._torch import contractions, elementwise, movement, reductions  # noqa: F401
-from tpusim._torch.exporting import first_line, mutates_constants
+from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Graph, Unsupported, Value, quoted, tensor_type
 from tpusim._torch.places import Place
 from tpusim._torch.registry import LOWERINGS, Call
@@ -63,8 +63,7 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
     if program.range_constraints:
         symbols = ", ".join(map(str, program.range_constraints))
         raise BadInput(
-            f"unsupported dynamic shapes ({symbols}); export without dynamic_shapes, "
-            f"and without operators whose shape depends on data{_first_dynamic(program)}"
+            f"unsupported shapes that depend on data ({symbols}){_first_dynamic(program)}"
         )
     if _is_lowerable(program.graph_module):
         return program

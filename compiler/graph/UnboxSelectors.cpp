@@ -1,0 +1,173 @@
+#include "compiler/Passes.h"
+#include "compiler/Scalars.h"
+#include "compiler/graph/Access.h"
+#include "compiler/graph/GenericBuilder.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_UNBOXSELECTORS
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+/// Longer chains of arithmetic start in kernels.
+constexpr int maxDepth = 500;
+
+bool computesOneElement(linalg::GenericOp generic) {
+  return productOf(generic.getStaticLoopRanges()) == 1 && isRegular(generic) &&
+         llvm::all_of(generic->getOperands(),
+                      [](Value operand) {
+                        return !operand.getDefiningOp<tensor::PadOp>();
+                      }) &&
+         llvm::all_of(generic.getBody()->without_terminator(),
+                      [](Operation &op) { return op.getNumRegions() == 0; });
+}
+
+class Unboxer {
+public:
+  explicit Unboxer(ArrayRef<func::FuncOp> graphs) : graphs(graphs) {
+    for (func::FuncOp graph : graphs) {
+      for (auto control : graph.getOps<kernel::ControlOp>()) {
+        pending.insert({control, 0});
+        for (func::FuncOp body : control.getFunctions())
+          callerOf[body] = control;
+      }
+    }
+  }
+
+  void run() {
+    for (size_t i = 0; i < pending.size(); ++i)
+      unboxOperand(pending[i].first, pending[i].second);
+    for (auto [control, number] : pending)
+      retype(control, number);
+    for (func::FuncOp graph : graphs) {
+      for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>()))
+        followBoxes(generic);
+      updateSignature(graph);
+      eraseDeadOps(graph.front());
+    }
+  }
+
+private:
+  void unboxOperand(kernel::ControlOp control, unsigned number) {
+    auto unbox = [&](Operation *user) {
+      user->setOperand(number, elementOf(View::of(user->getOperand(number))));
+    };
+    unbox(control);
+    if (number < control.getState().size())
+      for (func::FuncOp body : control.getFunctions())
+        unbox(&body.front().back());
+  }
+
+  /// Turns the arguments and the result that stand for an unboxed operand into
+  /// scalars, and boxes them again for the kernels that read them.
+  void retype(kernel::ControlOp control, unsigned number) {
+    SmallVector<Value> values;
+    if (number < control.getState().size())
+      values.push_back(control.getResult(number));
+    for (func::FuncOp body : control.getFunctions())
+      values.push_back(body.getArgument(number));
+    for (Value value : values) {
+      OpBuilder builder(value.getContext());
+      builder.setInsertionPointAfterValue(value);
+      Type type = value.getType();
+      value.setType(getElementTypeOrSelf(type));
+      auto box = kernel::BoxOp::create(builder, value.getLoc(), type, value);
+      value.replaceAllUsesExcept(box, box);
+      if (Value load = elements.lookup({value, 0})) {
+        load.replaceAllUsesWith(value);
+        for (auto &known : elements)
+          known.second = known.second == load ? value : known.second;
+      }
+      elements[{box, 0}] = value;
+    }
+  }
+
+  /// What follows from scalars alone, such as the offset of a loop's slice,
+  /// needs no kernel either.
+  void followBoxes(linalg::GenericOp generic) {
+    SmallVector<OpOperand *> inputs = usedInputsOf(generic);
+    auto isBox = [](OpOperand *input) {
+      return View::of(input->get()).base.getDefiningOp<kernel::BoxOp>();
+    };
+    auto isKnown = [&](OpOperand *input) {
+      return isBox(input) || findSplat(input->get());
+    };
+    if (!llvm::any_of(inputs, isBox) || !llvm::all_of(inputs, isKnown) ||
+        !isElementwise(generic) || !computesOneElement(generic))
+      return;
+    Value result = generic.getResult(0);
+    Value element = elementOf(View::of(result));
+    OpBuilder builder(generic);
+    builder.setInsertionPointAfter(generic);
+    Value box = kernel::BoxOp::create(builder, generic.getLoc(),
+                                      result.getType(), element);
+    result.replaceAllUsesWith(box);
+    elements[{box, 0}] = element;
+  }
+
+  /// The view's first element, as a scalar that stands by its base.
+  Value elementOf(const View &view, int depth = 0) {
+    std::pair<Value, int64_t> key = {view.base, view.layout.offset};
+    if (Value known = elements.lookup(key))
+      return known;
+    Value element = compute(view.base, key.second, depth);
+    elements[key] = element;
+    return element;
+  }
+
+  Value compute(Value base, int64_t offset, int depth) {
+    OpBuilder builder(base.getContext());
+    builder.setInsertionPointAfterValue(base);
+    Scalars s(builder, base.getLoc());
+    if (TypedAttr constant = findSplat(base))
+      return s.constant(constant);
+    if (base.getDefiningOp<tensor::EmptyOp>())
+      return s.constant(builder.getZeroAttr(getElementTypeOrSelf(base)));
+    auto generic = base.getDefiningOp<linalg::GenericOp>();
+    if (generic && depth < maxDepth && computesOneElement(generic)) {
+      auto arguments = llvm::map_to_vector(
+          generic->getOpOperands(), [&](OpOperand &operand) -> Value {
+            std::optional<Access> read =
+                isUsed(generic, operand) ? Access::of(operand) : std::nullopt;
+            return read ? elementOf({read->base, {read->offset}}, depth + 1)
+                        : nullptr;
+          });
+      builder.setInsertionPoint(generic);
+      return cloneBody(builder, generic, arguments, [&](unsigned) {
+        return s.index(0);
+      })[cast<OpResult>(base).getResultNumber()];
+    }
+    if (productOf(shapeOf(base)) == 1)
+      followThroughControl(base);
+    return tensor::ExtractOp::create(
+        builder, s.location,
+        createView(builder, s.location, base, StridedLayout{offset}),
+        ValueRange());
+  }
+
+  void followThroughControl(Value base) {
+    if (auto control = base.getDefiningOp<kernel::ControlOp>())
+      pending.insert({control, cast<OpResult>(base).getResultNumber()});
+    if (auto argument = dyn_cast<BlockArgument>(base))
+      if (auto control = callerOf.lookup(argument.getOwner()->getParentOp()))
+        pending.insert({control, argument.getArgNumber()});
+  }
+
+  ArrayRef<func::FuncOp> graphs;
+  DenseMap<Operation *, kernel::ControlOp> callerOf;
+  /// The operands that become scalars.
+  llvm::SetVector<std::pair<kernel::ControlOp, unsigned>> pending;
+  DenseMap<std::pair<Value, int64_t>, Value> elements;
+};
+
+struct UnboxSelectors : impl::UnboxSelectorsBase<UnboxSelectors> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    if (!entry)
+      return signalPassFailure();
+    Unboxer(graphsOf(entry)).run();
+  }
+};
+
+} // namespace
+} // namespace tpuc

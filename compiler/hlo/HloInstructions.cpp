@@ -1,0 +1,598 @@
+#include "compiler/hlo/HloInstructions.h"
+
+#include "compiler/dialects/Stablehlo.h"
+#include "compiler/hlo/HloImport.h"
+
+namespace tpuc::hlo {
+namespace {
+
+using namespace stablehlo;
+
+/// These have no attributes, and StableHLO's name with `-` for `_`.
+constexpr StringLiteral plainOpcodes =
+    "abs add after-all and atan2 bitcast-convert cbrt ceil clamp convert "
+    "cosine "
+    "count-leading-zeros divide dynamic-update-slice exponential "
+    "exponential-minus-one floor imag is-finite log log-plus-one logistic "
+    "maximum minimum multiply negate not or partition-id popcnt power real "
+    "remainder replica-id reshape round-nearest-afz round-nearest-even rsqrt "
+    "select shift-left shift-right-arithmetic shift-right-logical sign sine "
+    "sqrt "
+    "subtract tan tanh xor";
+constexpr StringLiteral chloOpcodes =
+    "acos acosh asin asinh atanh cosh erf mulhi sinh";
+/// Also `X-start`, `X-update` and `X-done`, for an opcode X.
+constexpr StringLiteral asyncOpcodes = "async-done async-start async-update";
+
+/// Numbers `first`, `first + step`, and so on, of a list.
+Shape every(ArrayRef<int64_t> list, size_t first, size_t step) {
+  Shape picked;
+  for (size_t i = first; i < list.size(); i += step)
+    picked.push_back(list[i]);
+  return picked;
+}
+
+class Translator {
+public:
+  using Method = Value (Translator::*)();
+  static const std::map<StringRef, Method> &methods();
+
+  Translator(Translation &into, const Instruction &source, Location location)
+      : into(into), builder(into.builder), source(source), location(location),
+        opcode(source.opcode), type(source.type) {
+    for (const Instruction *operand : source.operands)
+      x.push_back(into.values[operand]);
+  }
+
+  /// An asynchronous op does its work when it starts.
+  Value run() {
+    if (opcode.ends_with("-done") || opcode.ends_with("-update"))
+      return first();
+    auto tuple = dyn_cast<TupleType>(type);
+    if (opcode.consume_back("-start") && tuple && tuple.size() > 1 &&
+        opcode != "all-reduce")
+      type = tuple.getType(opcode == "copy" ? 0 : 1);
+    opcode = opcode == "async" ? "call" : opcode;
+    if (auto method = methods().find(opcode); method != methods().end())
+      return (this->*method->second)();
+    if (llvm::is_contained(llvm::split(plainOpcodes, ' '), opcode))
+      return create();
+    if (llvm::is_contained(llvm::split(chloOpcodes, ' '), opcode))
+      return create(("chlo." + opcode).str());
+    throw error("unsupported operation '" + source.opcode + "'");
+  }
+
+private:
+  tpusim::Error error(const Twine &cause) const {
+    return source.start.error(cause);
+  }
+
+  bool has(StringRef field) const { return source.fields.contains(field); }
+  Text text(StringRef field) const {
+    if (!has(field))
+      throw error("'" + opcode + "' needs the attribute " + field);
+    return source.fields.lookup(field);
+  }
+  Shape list(StringRef field) const {
+    return source.fields.lookup(field).integers();
+  }
+  bool flag(StringRef field) const {
+    return has(field) && text(field).str() == "true";
+  }
+
+  RankedTensorType asArray(Type shape) const {
+    if (auto array = dyn_cast<RankedTensorType>(shape))
+      return array;
+    throw error("'" + opcode + "' works on arrays");
+  }
+
+  void set(StringRef name, Attribute value) { attributes.set(name, value); }
+  void setList(StringRef name, ArrayRef<int64_t> values) {
+    set(name, builder.getDenseI64ArrayAttr(values));
+  }
+  void setNumber(StringRef name, int64_t value) {
+    set(name, builder.getI64IntegerAttr(value));
+  }
+  void setSmall(StringRef name) {
+    set(name, builder.getI32IntegerAttr(static_cast<int32_t>(
+                  std::clamp<int64_t>(text(name).integer(), -1, INT32_MAX))));
+  }
+  void setChoice(StringRef name, StringRef kind, StringRef value) {
+    set(name, builder.getAttr<ChoiceAttr>(kind, value.upper()));
+  }
+  /// Moves the attributes so far into a record.
+  void setRecord(StringRef name, StringRef kind) {
+    DictionaryAttr fields = attributes.getDictionary(builder.getContext());
+    attributes.clear();
+    set(name, builder.getAttr<RecordAttr>(kind, fields));
+  }
+
+  /// The StableHLO op, by default of the opcode's name, with the attributes and
+  /// regions so far. Several results are packed into the tuple that HLO has.
+  Value create(std::string name = "") {
+    if (name.empty())
+      llvm::replace(name = opcode.str(), '-', '_');
+    auto tuple = dyn_cast<TupleType>(type);
+    bool unpacks = tuple &&
+                   !llvm::is_contained({"tuple", "get_tuple_element"}, name) &&
+                   !llvm::is_contained({"while", "if", "case"}, name);
+    OperationState state(
+        location, StringRef(name).contains('.') ? name : "stablehlo." + name, x,
+        unpacks ? tuple.getTypes() : ArrayRef(type), attributes);
+    state.addRegions(regions);
+    ValueRange results = builder.create(state)->getResults();
+    return unpacks ? TupleOp::create(builder, location, type, results)
+                   : results[0];
+  }
+
+  Value callOf(func::FuncOp function, ValueRange operands) {
+    // Without its name, which each instruction's metadata repeats.
+    Location place = cast<NameLoc>(location).getChildLoc();
+    return func::CallOp::create(builder, place, function, operands)
+        .getResult(0);
+  }
+
+  /// A region that calls a computation: on `captured`, or else on its own
+  /// arguments.
+  void addRegion(Text name, Value captured = {}) {
+    func::FuncOp function = into.functionOf(name);
+    OpBuilder::InsertionGuard guard(builder);
+    TypeRange arguments = captured ? TypeRange() : function.getArgumentTypes();
+    Block *block = builder.createBlock(
+        regions.emplace_back(std::make_unique<Region>()).get(), {}, arguments,
+        SmallVector<Location>(arguments.size(), location));
+    ReturnOp::create(builder, location,
+                     callOf(function, captured ? ValueRange(captured)
+                                               : block->getArguments()));
+  }
+
+  Value first() {
+    if (x.empty())
+      throw error("'" + opcode + "' needs an operand");
+    return x.front();
+  }
+
+  Value tuple() { return create(); }
+
+  Value member() {
+    setSmall("index");
+    return create();
+  }
+
+  Value constantOf(DenseElementsAttr values) {
+    return ConstantOp::create(builder, location, values.getType(), values);
+  }
+
+  Value literal(Type shape, Text &values) {
+    auto members = dyn_cast<TupleType>(shape);
+    if (!members) {
+      if (Shape order;
+          Text(values).value().str().split('{').first.contains('['))
+        parseShape(*builder.getContext(), values, order);
+      return constantOf(parseLiteral(asArray(shape), values));
+    }
+    SmallVector<Value> parts;
+    values.expect("(");
+    for (Type part : members) {
+      parts.push_back(literal(part, values));
+      values.take(",");
+    }
+    values.expect(")");
+    return TupleOp::create(builder, location, shape, parts);
+  }
+
+  Value constant() {
+    Text values = source.arguments;
+    return literal(type, values);
+  }
+
+  /// Reads the operand's memory under another shape and layout.
+  Value bitcast() {
+    auto permuted = [&](Value array, ArrayRef<int64_t> order) -> Value {
+      RankedTensorType from = asArray(array.getType());
+      return TransposeOp::create(
+          builder, location,
+          from.clone(applyPermutation(from.getShape(), order)), array, order);
+    };
+    RankedTensorType to = asArray(type);
+    if (asArray(first().getType()).getRank() !=
+            std::ssize(source.operands[0]->order) ||
+        to.getRank() != std::ssize(source.order))
+      throw error("the layouts of 'bitcast' are unknown");
+    Value stored = permuted(first(), source.operands[0]->order);
+    stored = BitcastConvertOp::create(
+        builder, location, asArray(stored.getType()).clone(to.getElementType()),
+        stored);
+    stored = ReshapeOp::create(
+        builder, location,
+        to.clone(applyPermutation(to.getShape(), source.order)), stored);
+    return permuted(stored, invertPermutationVector(source.order));
+  }
+
+  Value dynamicReshape() {
+    x = {first()};
+    return create("reshape");
+  }
+
+  Value broadcast() {
+    setList("broadcast_dimensions", list("dimensions"));
+    return create("broadcast_in_dim");
+  }
+
+  Value transpose() {
+    setList("permutation", list("dimensions"));
+    return create();
+  }
+
+  /// The opcodes whose attributes are `dimensions`, and perhaps `to_apply`.
+  Value withDimensions() {
+    setList("dimensions", list("dimensions"));
+    if (opcode != "reverse")
+      addRegion(text("to_apply"));
+    return create();
+  }
+
+  Value withOneDimension() {
+    Shape dims = list("dimensions");
+    if (dims.size() != 1)
+      throw error("'" + opcode + "' needs one dimension");
+    setNumber("dimension", dims[0]);
+    if (opcode == "sort")
+      addRegion(text("to_apply"));
+    return create();
+  }
+
+  Value iota() {
+    setNumber("iota_dimension", text("iota_dimension").integer());
+    return create();
+  }
+
+  Value compare() {
+    setChoice("comparison_direction", "comparison_direction",
+              text("direction").str());
+    if (has("type"))
+      setChoice("compare_type", "comparison_type", text("type").str());
+    return create();
+  }
+
+  Value reducePrecision() {
+    setSmall("exponent_bits");
+    setSmall("mantissa_bits");
+    return create();
+  }
+
+  Value slice() {
+    Shape all;
+    for (Text ranges = text("slice").inside(); !ranges.atEnd();
+         ranges.take(",")) {
+      Shape range = ranges.inside().integers();
+      range.resize(3, 1);
+      llvm::append_range(all, range);
+    }
+    setList("start_indices", every(all, 0, 3));
+    setList("limit_indices", every(all, 1, 3));
+    setList("strides", every(all, 2, 3));
+    return create();
+  }
+
+  Value dynamicSlice() {
+    setList("slice_sizes", list("dynamic_slice_sizes"));
+    return create();
+  }
+
+  /// `1_2x0_0`, with a third number for each dimension or for none.
+  Value pad() {
+    Shape all = list("padding");
+    size_t rank = asArray(type).getRank(),
+           step = all.size() == 2 * rank ? 2 : 3;
+    setList("edge_padding_low", every(all, 0, step));
+    setList("edge_padding_high", every(all, 1, step));
+    setList("interior_padding", step == 2 ? Shape(rank) : every(all, 2, step));
+    return create();
+  }
+
+  Value gather() {
+    for (StringRef name :
+         {"offset_dims", "collapsed_slice_dims", "start_index_map",
+          "operand_batching_dims", "start_indices_batching_dims"})
+      setList(name, list(name));
+    setNumber("index_vector_dim", text("index_vector_dim").integer());
+    setRecord("dimension_numbers", "gather");
+    setList("slice_sizes", list("slice_sizes"));
+    return create();
+  }
+
+  Value scatter() {
+    for (StringRef name :
+         {"update_window_dims", "inserted_window_dims",
+          "scatter_dims_to_operand_dims", "input_batching_dims",
+          "scatter_indices_batching_dims"})
+      setList(name, list(name));
+    setNumber("index_vector_dim", text("index_vector_dim").integer());
+    setRecord("scatter_dimension_numbers", "scatter");
+    addRegion(text("to_apply"));
+    return create();
+  }
+
+  void setPrecision() {
+    StringRef asked = source.fields.lookup("operand_precision").str();
+    StringRef algorithm = source.fields.lookup("algorithm").str();
+    StringRef precision =
+        asked.contains_insensitive("high") ? "HIGH" : "DEFAULT";
+    if (algorithm == "dot_bf16_bf16_f32_x3")
+      precision = "HIGH";
+    else if (asked.contains_insensitive("highest") ||
+             !llvm::is_contained(
+                 {"", "unset", "dot_bf16_bf16_f32", "dot_bf16_bf16_bf16"},
+                 algorithm))
+      precision = "HIGHEST";
+    Attribute choice = builder.getAttr<ChoiceAttr>("precision", precision);
+    set("precision_config", builder.getArrayAttr({choice, choice}));
+  }
+
+  Value dot() {
+    for (std::string side : {"lhs_", "rhs_"}) {
+      setList(side + "batching_dimensions", list(side + "batch_dims"));
+      setList(side + "contracting_dimensions", list(side + "contracting_dims"));
+    }
+    if (opcode == "dot") {
+      setRecord("dot_dimension_numbers", "dot");
+    } else {
+      setList("lhs_ragged_dimensions", list("lhs_ragged_dims"));
+      setList("rhs_group_dimensions", list("rhs_group_dims"));
+      setRecord("ragged_dot_dimension_numbers", "ragged_dot");
+    }
+    setPrecision();
+    return create(opcode == "dot" ? "dot_general" : "chlo.ragged_dot");
+  }
+
+  /// `names` are the attributes for its size and its two dilations.
+  Text::Fields setWindow(std::array<StringRef, 3> names) {
+    Text::Fields window =
+        has("window") ? text("window").bracedFields() : Text::Fields();
+    for (auto [name, field] :
+         llvm::zip(names, std::array{"size", "lhs_dilate", "rhs_dilate"}))
+      if (!name.empty())
+        setList(name, window[field].integers());
+    setList("window_strides", window["stride"].integers());
+    set("padding", builder.getI64TensorAttr(window["pad"].integers()));
+    return window;
+  }
+
+  Value reduceWindow() {
+    setWindow({"window_dimensions", "base_dilations", "window_dilations"});
+    addRegion(text("to_apply"));
+    return create();
+  }
+
+  Value selectAndScatter() {
+    setWindow({"window_dimensions"});
+    addRegion(text("select"));
+    addRegion(text("scatter"));
+    return create();
+  }
+
+  /// One part of `b01f_01io->b01f`, in which `letters` are not spatial.
+  void setLabels(StringRef name, StringRef labels, std::string letters) {
+    for (char digit = '0'; letters.size() < labels.size() && digit <= '9';
+         ++digit)
+      letters += digit;
+    if (!std::ranges::is_permutation(labels, letters))
+      throw error("dim_labels must name each dimension once");
+    setList(name, llvm::map_to_vector(letters, [&](char letter) {
+              return static_cast<int64_t>(labels.find(letter));
+            }));
+  }
+
+  Value convolution() {
+    auto [operands, output] = text("dim_labels").str().split("->");
+    setLabels("input", operands.split('_').first, "bf");
+    setLabels("kernel", operands.split('_').second, "io");
+    setLabels("output", output, "bf");
+    setRecord("dimension_numbers", "conv");
+    Shape reversed =
+        setWindow({"", "lhs_dilation", "rhs_dilation"})["rhs_reversal"]
+            .integers();
+    set("window_reversal", builder.getDenseBoolArrayAttr(SmallVector<bool>(
+                               reversed.begin(), reversed.end())));
+    for (StringRef name : {"feature_group_count", "batch_group_count"})
+      setNumber(name, has(name) ? text(name).integer() : 1);
+    setPrecision();
+    return create();
+  }
+
+  /// The smallest are the largest of the opposites.
+  Value topK() {
+    setNumber("k", text("k").integer());
+    if (!has("largest") || flag("largest"))
+      return create("chlo.top_k");
+    auto opposite = [&](Value array) -> Value {
+      if (isa<FloatType>(getElementTypeOrSelf(array)))
+        return NegateOp::create(builder, location, array.getType(), array);
+      return NotOp::create(builder, location, array.getType(), array);
+    };
+    x = {opposite(first())};
+    Value largest = create("chlo.top_k");
+    if (auto pair = largest.getDefiningOp<TupleOp>();
+        pair && pair->getNumOperands() > 0) {
+      OpBuilder::InsertionGuard guard(builder);
+      builder.setInsertionPoint(pair);
+      pair->setOperand(0, opposite(pair.getOperand(0)));
+    }
+    return largest;
+  }
+
+  Value solver() {
+    set("lower", builder.getBoolAttr(flag("lower")));
+    if (opcode == "cholesky")
+      return create();
+    for (StringRef name : {"left_side", "unit_diagonal"})
+      set(name, builder.getBoolAttr(flag(name)));
+    setChoice("transpose_a", "transpose",
+              has("transpose_a") ? text("transpose_a").str() : "NO_TRANSPOSE");
+    return create();
+  }
+
+  Value batchNorm() {
+    double epsilon = 0;
+    if (text("epsilon").str().getAsDouble(epsilon))
+      throw error("epsilon must be a number");
+    set("epsilon", builder.getF32FloatAttr(static_cast<float>(epsilon)));
+    setNumber("feature_index", text("feature_index").integer());
+    return create();
+  }
+
+  Value randomBits() {
+    setChoice("rng_algorithm", "rng_algorithm",
+              text("algorithm").str().split("rng_").second);
+    return create();
+  }
+
+  Value random() {
+    setChoice("rng_distribution", "rng_distribution",
+              text("distribution").str().split("rng_").second);
+    x.push_back(constantOf(builder.getI64TensorAttr(asArray(type).getShape())));
+    return create();
+  }
+
+  /// What XLA expands `rng` into starts from this. As there, each op has a
+  /// state of its own.
+  Value randomState() {
+    RankedTensorType state = asArray(type);
+    if (!state.getElementType().isInteger(64) || !state.hasStaticShape())
+      throw error("the state must be 64-bit integers");
+    return constantOf(DenseElementsAttr::get(state, APInt(64, source.line)));
+  }
+
+  Value call() {
+    return callOf(into.functionOf(text(has("calls") ? "calls" : "to_apply")),
+                  x);
+  }
+
+  Value loop() {
+    addRegion(text("condition"));
+    addRegion(text("body"));
+    return create();
+  }
+
+  Value conditional() {
+    SmallVector<Text> names;
+    if (has("true_computation"))
+      names = {text("true_computation"), text("false_computation")};
+    else
+      for (Text all = text("branch_computations").inside(); !all.atEnd();
+           all.take(",")) {
+        names.push_back(all);
+        all.word();
+      }
+    if (x.size() != names.size() + 1)
+      throw error("'conditional' needs an operand for each branch");
+    for (auto [name, operand] : llvm::zip(names, llvm::drop_begin(x)))
+      addRegion(name, operand);
+    x.resize(1);
+    return create(getElementTypeOrSelf(x[0]).isInteger(1) ? "if" : "case");
+  }
+
+  Value customCall() {
+    set("call_target_name",
+        builder.getStringAttr(text("custom_call_target").string()));
+    return create();
+  }
+
+  /// Its groups are lists of chips, or an iota such as `[1,1]<=[1]`.
+  Value collective() {
+    StringRef groups =
+        source.fields
+            .lookup(has("replica_groups") ? "replica_groups"
+                                          : "source_target_pairs")
+            .str();
+    if (groups.find_first_of(groups.starts_with("{")
+                                 ? "123456789"
+                                 : "23456789") != StringRef::npos)
+      throw error("unsupported operation '" + source.opcode +
+                  "' among several chips");
+    return isa<TupleType>(type) ? create("tuple") : first();
+  }
+
+  Translation &into;
+  OpBuilder &builder;
+  const Instruction &source;
+  Location location;
+  StringRef opcode;
+  Type type;
+  SmallVector<Value> x; ///< The operands.
+  NamedAttrList attributes;
+  SmallVector<std::unique_ptr<Region>> regions;
+};
+
+const std::map<StringRef, Translator::Method> &Translator::methods() {
+  using T = Translator;
+  static const std::map<StringRef, Method> table = {
+      {"add-dependency", &T::first},
+      {"all-gather", &T::collective},
+      {"all-reduce", &T::collective},
+      {"all-to-all", &T::collective},
+      {"batch-norm-grad", &T::batchNorm},
+      {"batch-norm-inference", &T::batchNorm},
+      {"batch-norm-training", &T::batchNorm},
+      {"bitcast", &T::bitcast},
+      {"broadcast", &T::broadcast},
+      {"call", &T::call},
+      {"cholesky", &T::solver},
+      {"compare", &T::compare},
+      {"concatenate", &T::withOneDimension},
+      {"conditional", &T::conditional},
+      {"constant", &T::constant},
+      {"convolution", &T::convolution},
+      {"copy", &T::first},
+      {"custom-call", &T::customCall},
+      {"domain", &T::first},
+      {"dot", &T::dot},
+      {"dynamic-reshape", &T::dynamicReshape},
+      {"dynamic-slice", &T::dynamicSlice},
+      {"fusion", &T::call},
+      {"gather", &T::gather},
+      {"get-dimension-size", &T::withOneDimension},
+      {"get-tuple-element", &T::member},
+      {"iota", &T::iota},
+      {"map", &T::withDimensions},
+      {"opt-barrier", &T::first},
+      {"pad", &T::pad},
+      {"ragged-dot", &T::dot},
+      {"reduce", &T::withDimensions},
+      {"reduce-precision", &T::reducePrecision},
+      {"reduce-scatter", &T::collective},
+      {"reduce-window", &T::reduceWindow},
+      {"reverse", &T::withDimensions},
+      {"rng", &T::random},
+      {"rng-bit-generator", &T::randomBits},
+      {"rng-get-and-update-state", &T::randomState},
+      {"scatter", &T::scatter},
+      {"select-and-scatter", &T::selectAndScatter},
+      {"set-dimension-size", &T::withOneDimension},
+      {"slice", &T::slice},
+      {"sort", &T::withOneDimension},
+      {"topk", &T::topK},
+      {"transpose", &T::transpose},
+      {"triangular-solve", &T::solver},
+      {"tuple", &T::tuple},
+      {"while", &T::loop}};
+  return table;
+}
+
+} // namespace
+
+Value translate(Translation &translation, const Instruction &instruction,
+                Location location) {
+  return Translator(translation, instruction, location).run();
+}
+
+SmallVector<StringRef> supportedOpcodes() {
+  SmallVector<StringRef> names = {"parameter"};
+  for (StringRef list : {plainOpcodes, chloOpcodes, asyncOpcodes})
+    list.split(names, ' ');
+  llvm::append_range(names, llvm::make_first_range(Translator::methods()));
+  return names;
+}
+
+} // namespace tpuc::hlo

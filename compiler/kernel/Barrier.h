@@ -1,0 +1,20 @@
+#pragma once
+
+#include "compiler/Scalars.h"
+#include "compiler/dialects/Tpu.h"
+
+namespace tpuc {
+
+/// Waits until every core has come here. With one core, builds nothing.
+inline void awaitOtherCores(const Scalars &s, const Target &target) {
+  if (target.cores == 1)
+    return;
+  Value others = s.index(target.cores - 1);
+  s.repeat(others, target.cores - 1, 1, [&](Value other) {
+    tpu::SignalOp::create(s.builder, s.location, barrierSemaphore(target),
+                          s.add(other, 1));
+  });
+  tpu::WaitOp::create(s.builder, s.location, barrierSemaphore(target), others);
+}
+
+} // namespace tpuc

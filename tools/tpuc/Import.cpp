@@ -1,0 +1,73 @@
+#include "tools/tpuc/Import.h"
+
+#include "sim/arch/Errors.h"
+#include "sim/arch/Files.h"
+#include "tools/Process.h"
+
+#include <algorithm>
+#include <array>
+
+namespace tpusim {
+
+static std::string findPython() {
+  if (const char *chosen = std::getenv("TPUSIM_PYTHON"))
+    return chosen;
+  std::filesystem::path venv = programFolder() / "../../.venv/bin/python";
+  return exists(venv) ? venv.lexically_normal().string() : "python3";
+}
+
+/// A jax.export artifact holds MLIR bytecode. In such bytecode, StableHLO's
+/// attributes have an encoding that only its own implementation knows.
+static bool needsJax(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  size_t magic = bytes.find("ML\xefR");
+  if (magic == std::string_view::npos)
+    return false;
+  return magic > 0 ||
+         std::ranges::any_of(
+             std::array{"\0vhlo\0"sv, "\0stablehlo\0"sv, "\0chlo\0"sv},
+             [&](std::string_view dialect) {
+               return bytes.find(dialect) != std::string_view::npos;
+             });
+}
+
+static ImportedModel importInPython(const std::filesystem::path &path,
+                                    const std::vector<std::string> &shapes) {
+  TemporaryFolder folder;
+  auto text = folder / "model.mlir";
+  auto weights = folder / "weights.safetensors";
+  auto message = folder / "error.txt";
+  std::string python = findPython();
+  std::vector<std::string> command = {python, "-P", "-m",    "tpusim._import",
+                                      path,   text, weights, message};
+  command.insert(command.end(), shapes.begin(), shapes.end());
+  ProcessResult result = runProcess(command);
+  if (exists(message))
+    throw badInput("{}", readFile(message).text());
+  if (result.status != 0)
+    throw badInput("{}: the importer failed in {}; TPUSIM_PYTHON must name a "
+                   "Python that has tpusim and {}\n{}",
+                   path.string(), python,
+                   path.extension() == ".pt2" ? "torch" : "jax",
+                   result.errorOutput);
+  return {std::string(readFile(text).text()),
+          exists(weights) ? readTensors(weights) : NamedTensors()};
+}
+
+ImportedModel importModel(const std::filesystem::path &path,
+                          const std::vector<std::string> &shapes) {
+  SharedBytes bytes = readFile(path);
+  std::string extension = path.extension();
+  if (extension == ".pt2" || (extension != ".s" && needsJax(bytes.text())))
+    return importInPython(path, shapes);
+  // XLA's dumps end in .txt.
+  if (std::ranges::count(std::array<std::string_view, 5>{".mlir", ".mlirbc",
+                                                         ".hlo", ".txt", ".s"},
+                         extension) == 0)
+    throw badInput("{}: expected a .pt2, .mlir, .mlirbc, .hlo or .s file, a "
+                   "jax.export artifact, or a .tpux with --emit asm",
+                   path.string());
+  return {std::string(bytes.text())};
+}
+
+} // namespace tpusim
