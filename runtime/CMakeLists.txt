@@ -19,6 +19,7 @@ add_library(tpusim_runtime STATIC
   report/CountersJson.cpp
   report/KernelCode.cpp
   report/Page.cpp
+  report/Sequence.cpp
   report/Summary.cpp
   report/Tally.cpp
   report/Trace.cpp

@@ -55,6 +55,15 @@ bool hasAllValues(const Executable &executable, const NamedTensors &inputs) {
   });
 }
 
+int64_t hbmBytesOf(const Executable &executable) {
+  int64_t bytes = 0;
+  for (const Buffer &buffer : executable.buffers)
+    if (!buffer.onlyAtLoad && !buffer.overwrites)
+      bytes = std::min<int64_t>(
+          bytes + roundUp(buffer.type.byteSize(), allocationBytes), 1LL << 60);
+  return bytes;
+}
+
 /// Memory of our own, which starts with `initial` and is zero after it.
 static Tensor allocate(const TensorType &type,
                        std::span<const std::byte> initial) {
@@ -86,13 +95,8 @@ static std::optional<Tensor> contentsOf(const Executable &executable,
 
 DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
                            const NamedTensors &inputs, bool computeValues)
-    : executable(executable) {
+    : executable(executable), usedBytes(hbmBytesOf(executable)) {
   NamedTensors matched = matchInputs(executable, inputs);
-  for (const Buffer &buffer : executable.buffers)
-    if (!buffer.onlyAtLoad && !buffer.overwrites)
-      usedBytes = std::min<int64_t>(
-          usedBytes + roundUp(buffer.type.byteSize(), allocationBytes),
-          1LL << 60);
   if (usedBytes > target.hbmBytes())
     throw badInput("the program needs {:.3f} GiB of HBM, but {} has {} "
                    "(hbm.gib)",

@@ -33,8 +33,11 @@ private:
   std::vector<Binding> places;
   std::vector<std::optional<Tensor>> contents;
   std::set<size_t> overwritten;
-  int64_t usedBytes = 0;
+  int64_t usedBytes;
 };
+
+/// What a run holds, once the load entry is over.
+int64_t hbmBytesOf(const Executable &executable);
 
 /// Whether every input and weight has values.
 bool hasAllValues(const Executable &executable, const NamedTensors &inputs);

@@ -2,6 +2,7 @@
 
 #include "runtime/DeviceMemory.h"
 #include "runtime/report/Page.h"
+#include "runtime/report/Sequence.h"
 #include "runtime/report/Tally.h"
 #include "runtime/report/Trace.h"
 #include "runtime/report/Waveform.h"
@@ -54,6 +55,8 @@ std::vector<TensorSpec> Program::inputs() const {
 std::vector<TensorSpec> Program::outputs() const {
   return specsOf(*executable, Buffer::Role::Output);
 }
+
+int64_t Program::hbmBytes() const { return hbmBytesOf(*executable); }
 
 /// Simulates in slices, between which the run can be bounded or interrupted.
 static void simulate(const Executable &executable, const Chip &chip,
@@ -108,8 +111,9 @@ static Error blameNan(const Error &error, const DeviceMemory &memory) {
 }
 
 /// One launch, in a simulation of its own.
-static Counters execute(const Launch &launch, const Target &target,
-                        const DeviceMemory &memory, const RunOptions &options) {
+static ChipStatistics execute(const Launch &launch, const Target &target,
+                              const DeviceMemory &memory,
+                              const RunOptions &options) {
   SimulationContext context;
   auto &chip = context.add<Chip>("chip", target);
   auto &hbm = context.add<Hbm>("hbm", target);
@@ -121,15 +125,20 @@ static Counters execute(const Launch &launch, const Target &target,
     throw failure->kind() == Error::Kind::CheckFailed
         ? blameNan(*failure, memory)
         : *failure;
-  return tally(*launch.executable, target, chip.statistics(),
-               memory.peakBytes());
+  return chip.statistics();
+}
+
+static Target targetOf(const Executable &executable,
+                       const RunOptions &options) {
+  Target target = executable.target;
+  for (const std::string &setting : options.settings)
+    applyOverride(target, setting, /*compiled=*/true);
+  return target;
 }
 
 static Result runOnce(const Executable *executable, const NamedTensors &inputs,
                       const RunOptions &options, bool computeValues) {
-  Target target = executable->target;
-  for (const std::string &setting : options.settings)
-    applyOverride(target, setting, /*compiled=*/true);
+  Target target = targetOf(*executable, options);
   if (options.checkNan && options.timingOnly)
     throw badInput(
         "a check for NaN needs inputs and values, not a timing-only run");
@@ -140,17 +149,18 @@ static Result runOnce(const Executable *executable, const NamedTensors &inputs,
     return {executable, memory.bindings(atLoad), computeValues,
             options.checkNan, entry};
   };
+  auto count = [&](const Launch &launch) {
+    return tally(*executable, target, execute(launch, target, memory, options),
+                 memory.peakBytes());
+  };
 
   int64_t loadCycles = 0;
-  if (std::optional<size_t> entry = executable->loadEntry) {
-    loadCycles =
-        execute(launchOf(/*atLoad=*/true, *entry), target, memory, options)
-            .cycles;
-  }
+  if (std::optional<size_t> entry = executable->loadEntry)
+    loadCycles = count(launchOf(/*atLoad=*/true, *entry)).cycles;
   Launch launch = launchOf(/*atLoad=*/false, 0);
   for (const std::unique_ptr<Report> &report : reports)
     launch.observers.push_back(report.get());
-  Result result = {memory.outputs(), execute(launch, target, memory, options)};
+  Result result = {memory.outputs(), count(launch)};
   result.counters.loadCycles = loadCycles;
   result.counters.computedValues = !options.timingOnly;
   for (const std::unique_ptr<Report> &report : reports)
@@ -169,6 +179,32 @@ Result Program::run(const NamedTensors &inputs,
   }
   // A branch may depend on what kernels compute, and everything is at hand.
   return {{}, runOnce(executable.get(), inputs, options, true).counters};
+}
+
+Counters Program::timeSequence(const std::vector<Program> &programs,
+                               const RunOptions &options) {
+  std::vector<const Executable *> executables;
+  executables.reserve(programs.size());
+  for (const Program &program : programs)
+    executables.push_back(program.executable.get());
+  Sequence sequence(executables);
+  Target target = targetOf(sequence.executable(), options);
+  sequence.reports = createReports(sequence.executable(), target, options);
+  int64_t peakBytes = 0;
+  for (const Executable *executable : executables) {
+    DeviceMemory memory(*executable, target, {}, /*computeValues=*/false);
+    peakBytes = std::max(peakBytes, memory.peakBytes());
+    sequence.begin(executable);
+    sequence.end(execute({.executable = executable,
+                          .bindings = memory.bindings(/*atLoad=*/false),
+                          .computeValues = false,
+                          .observers = {&sequence}},
+                         target, memory, options));
+  }
+  Counters counters =
+      tally(sequence.executable(), target, sequence.statistics(), peakBytes);
+  sequence.complete(counters);
+  return counters;
 }
 
 } // namespace tpusim

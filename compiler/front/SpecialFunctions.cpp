@@ -164,7 +164,7 @@ Value isWhole(Real x) {
 }
 
 /// Hurwitz's zeta: ten terms, and Euler and Maclaurin's formula for the rest.
-Real zeta(Real x, Real q) {
+Real zetaOfPositive(Real x, Real q) {
   constexpr int terms = 10;
   // B(2k) / (2k)!
   constexpr double bernoulli[] = {1. / 12,       -1. / 720,
@@ -178,14 +178,23 @@ Real zeta(Real x, Real q) {
     series =
         series * (x + (2 * k - 1)) * r * (x + 2 * k) * r + bernoulli[k - 1];
   Real last = a.apply<math::PowFOp>(-x);
-  sum = sum + (last * (a / (x - 1) + 0.5 + series * x * r))
-                  .unless(last.is(Predicate::OEQ, 0), last);
+  return sum + (last * (a / (x - 1) + 0.5 + series * x * r))
+                   .unless(last.is(Predicate::OEQ, 0), last);
+}
 
+/// The negative terms of the series are those of two others, mirrored.
+Real zeta(Real x, Real q) {
   const Scalars &s = *x.s;
+  Value isPositive = q.is(Predicate::OGT, 0), isEven = isWhole(x * 0.5);
+  Real fraction = q - q.apply<math::FloorOp>();
+  Real sum = zetaOfPositive(x, fraction.unless(isPositive, q));
+  Real gap = q.apply<math::CeilOp>() - q;
+  Real mirrored = zetaOfPositive(x, gap) - zetaOfPositive(x, -q + 1);
   Real nan = x.like(notANumber), pole = x.like(infinity);
-  Real atNegative = nan.unless(isWhole(x), sum)
-                        .unless(isWhole(q), nan.unless(isWhole(x * 0.5), pole));
-  return sum.unless(q.is(Predicate::OLE, 0), atNegative)
+  Real atNegative =
+      nan.unless(isWhole(x), sum + (-mirrored).unless(isEven, mirrored))
+          .unless(isWhole(q), nan.unless(isEven, pole));
+  return atNegative.unless(isPositive, sum)
       .unless(s.either(x.isBelow(1), x.is(Predicate::UNO, 0)), nan)
       .unless(x.is(Predicate::OEQ, 1), pole);
 }

@@ -72,10 +72,17 @@ public:
   std::string targetName() const;
   std::vector<TensorSpec> inputs() const;
   std::vector<TensorSpec> outputs() const;
+  /// What a run holds in HBM: inputs, weights, outputs and temporaries.
+  int64_t hbmBytes() const;
 
   /// `inputs` may also give or replace the program's constants, by name. Runs
   /// on several threads take turns, since the SystemC kernel is global.
   Result run(const NamedTensors &inputs, const RunOptions &options = {}) const;
+
+  /// Times one launch of each, in order, and reports them as one timing-only
+  /// run. Work at load is left out.
+  static Counters timeSequence(const std::vector<Program> &programs,
+                               const RunOptions &options = {});
 
 private:
   explicit Program(Executable executable);

@@ -14,6 +14,7 @@ foreach(entry ${entries})
   get_filename_component(name ${entry} NAME)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/torch_tpu.py ${package}/../torch_tpu.py SYMBOLIC)
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tpuc ${package}/bin/tpuc SYMBOLIC)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE Native.cpp)

@@ -1,6 +1,8 @@
 /// The extension module `tpusim._native`. Tensors cross it as an element type's
 /// name, a shape and bytes; the Python side knows NumPy and PyTorch.
 
+#include "sim/arch/TargetFile.h"
+#include "sim/arch/TargetSettings.h"
 #include "tpusim/Program.h"
 
 #include <nanobind/nanobind.h>
@@ -42,6 +44,11 @@ OutputBytes share(const Tensor &tensor) {
           owner};
 }
 
+bool hasNoSignal(const Progress & /*progress*/) {
+  nb::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() == 0;
+}
+
 auto run(const Program &program, const Inputs &inputs, bool timingOnly,
          const std::vector<std::string> &settings, int64_t maxCycles) {
   NamedTensors tensors;
@@ -55,11 +62,7 @@ auto run(const Program &program, const Inputs &inputs, bool timingOnly,
         name, Tensor({*element, shape},
                      std::as_bytes(std::span(bytes.data(), bytes.size()))));
   }
-  RunOptions options = {timingOnly, settings, maxCycles,
-                        [](const Progress & /*progress*/) {
-                          nb::gil_scoped_acquire gil;
-                          return PyErr_CheckSignals() == 0;
-                        }};
+  RunOptions options = {timingOnly, settings, maxCycles, hasNoSignal};
   Result result = [&] {
     nb::gil_scoped_release released;
     return program.run(tensors, options);
@@ -70,6 +73,23 @@ auto run(const Program &program, const Inputs &inputs, bool timingOnly,
   for (const Tensor &output : result.outputs)
     outputs.push_back(share(output));
   return std::tuple(outputs, result.counters.json(), result.counters.summary());
+}
+
+auto timeSequence(const std::vector<Program> &programs,
+                  const std::string &trace, const std::string &html) {
+  nb::gil_scoped_release released;
+  Counters counters = Program::timeSequence(
+      programs, {.keepRunning = hasNoSignal, .trace = {trace}, .html = html});
+  return std::tuple(counters.json(), counters.summary());
+}
+
+/// The whole target file, and the capacity of HBM.
+auto resolveTarget(const std::string &nameOrPath,
+                   const std::vector<std::string> &settings) {
+  Target target = loadTarget(nameOrPath);
+  for (const std::string &setting : settings)
+    applyOverride(target, setting, /*compiled=*/false);
+  return std::tuple(printTarget(target), target.hbmBytes());
 }
 
 void translate(const std::exception_ptr &thrown, void * /*payload*/) {
@@ -99,5 +119,8 @@ NB_MODULE(_native, module) {
            [](const Program &program) { return describe(program.inputs()); })
       .def("outputs",
            [](const Program &program) { return describe(program.outputs()); })
+      .def("hbm_bytes", &Program::hbmBytes)
       .def("run", &run);
+  module.def("time_sequence", &timeSequence);
+  module.def("resolve_target", &resolveTarget);
 }

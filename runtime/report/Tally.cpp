@@ -31,21 +31,6 @@ void addWork(KernelStatistics &total, const KernelStatistics &part) {
   total.vmemPeakBytes = std::max(total.vmemPeakBytes, part.vmemPeakBytes);
 }
 
-KernelStatistics sumOf(const CoreStatistics &kernels) {
-  auto add = [](auto &sums, const auto &terms) {
-    std::ranges::transform(sums, terms, sums.begin(), std::plus());
-  };
-  KernelStatistics total;
-  for (const KernelStatistics &kernel : kernels) {
-    addWork(total, kernel);
-    add(total.breakdown, kernel.breakdown);
-    total.units.resize(kernel.units.size());
-    for (size_t unit = 0; unit < kernel.units.size(); ++unit)
-      add(total.units[unit], kernel.units[unit]);
-  }
-  return total;
-}
-
 /// The work of all cores, in the cycles of the last to finish.
 CoreStatistics combine(const ChipStatistics &cores) {
   auto last =
@@ -119,6 +104,22 @@ void derive(Activity &activity, const KernelStatistics &counted,
 }
 
 } // namespace
+
+KernelStatistics sumOf(const CoreStatistics &kernels) {
+  auto add = [](auto &sums, const auto &terms) {
+    std::ranges::transform(sums, terms, sums.begin(), std::plus());
+  };
+  KernelStatistics total;
+  for (const KernelStatistics &kernel : kernels) {
+    total.calls += kernel.calls;
+    addWork(total, kernel);
+    add(total.breakdown, kernel.breakdown);
+    total.units.resize(kernel.units.size());
+    for (size_t unit = 0; unit < kernel.units.size(); ++unit)
+      add(total.units[unit], kernel.units[unit]);
+  }
+  return total;
+}
 
 Counters tally(const Executable &executable, const Target &target,
                const ChipStatistics &cores, int64_t hbmBytes) {

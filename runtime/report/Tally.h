@@ -6,6 +6,8 @@
 
 namespace tpusim {
 
+KernelStatistics sumOf(const CoreStatistics &kernels);
+
 /// Derives the public counters from what the model counted on `target`, with
 /// `hbmBytes` allocated.
 Counters tally(const Executable &executable, const Target &target,

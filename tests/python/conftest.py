@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -12,3 +13,18 @@ def workspace(tmp_path, monkeypatch):
     """An empty folder that is the current one."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def device():
+    """The PyTorch device at its highest precision, without fallbacks, and with fresh metrics."""
+    import torch
+
+    import torch_tpu
+
+    gc.collect()
+    torch.manual_seed(0)
+    with torch_tpu.configure(matmul_precision="highest", strict=True):
+        torch_tpu.sync()
+        torch_tpu.clear_metrics()
+        yield "tpu"

@@ -83,20 +83,17 @@ def stablehlo(function, *arguments, **options):
 def spell(form, function, *arguments, **options):
     """A JAX function as text, in one of FORMS."""
     import jax
-    from jax.extend.mlir import ir
-    from jax.interpreters.mlir import make_ir_context
 
     options["keep_unused"] = True
     if form == "pretty":
         return stablehlo(function, *arguments, **options)
-    if form == "generic":
-        with make_ir_context():
-            module = ir.Module.parse(stablehlo(function, *arguments, **options))
-            return module.operation.get_asm(print_generic_op_form=True)
     traced = jax.jit(function, **options).trace(*arguments)
+    if form == "optimized hlo":
+        return traced.lower().compile().as_text()
+    lowered = traced.lower(lowering_platforms=("tpu",))
     if form == "hlo":
-        return traced.lower(lowering_platforms=("tpu",)).as_text("hlo", debug_info=True)
-    return traced.lower().compile().as_text()
+        return lowered.as_text("hlo", debug_info=True)
+    return lowered.compiler_ir().operation.get_asm(print_generic_op_form=True)
 
 
 def run_xla(text, inputs):

@@ -43,6 +43,13 @@ def test_real_functions(name):
     np.testing.assert_allclose(run(f"chlo.{name} %x : T -> T", x), expected, 4e-6, near_roots)
 
 
+@pytest.mark.parametrize("order", [1, 2, 5])
+def test_polygamma_far_below_zero(order):
+    x = np.arange(-30.3, 30, dtype=np.float32)
+    actual = run("chlo.polygamma %x, %y : T, T -> T", np.full_like(x, order), x)
+    np.testing.assert_allclose(actual, special.polygamma(order, x.astype(np.float64)), 2e-5)
+
+
 @pytest.mark.parametrize("element", ["f32", "f16", "bf16"])
 def test_next_after(element):
     x = numbers(MLIR_TYPES[element])

@@ -12,7 +12,7 @@ from tpusim._errors import BadInput, Error
 from tpusim._jax import stablehlo_of
 from tpusim._program import Program, Settings, load_native, spell_settings
 
-_TPUC = Path(__file__).parent / "bin" / "tpuc"
+TPUC = Path(__file__).parent / "bin" / "tpuc"
 _TEXT_NAME = "model.mlir"
 
 
@@ -42,7 +42,7 @@ def compile(
             options.append(f"--weights={weights}")
         else:
             options += [f"--shape={n}={'x'.join(map(str, s))}" for n, s in (shapes or {}).items()]
-        _run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
+        run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
         return Program(load_native(output), from_torch=weights is not None)
 
 
@@ -79,10 +79,10 @@ def _stage(
     return model, weights
 
 
-def _run_tpuc(arguments: list[str], folder: Path) -> None:
+def run_tpuc(arguments: list[str], folder: Path) -> None:
     environment = {"TPUSIM_PYTHON": sys.executable, **os.environ}
     done = subprocess.run(
-        [_TPUC, *arguments],
+        [TPUC, *arguments],
         env=environment,
         capture_output=True,
         text=True,

@@ -37,6 +37,12 @@ def numpy_dtype(element: str) -> np.dtype[Any]:
     return np.dtype(ml_dtypes.bfloat16 if element == "bf16" else ELEMENT_TYPES[element])
 
 
+def element_name(dtype: object) -> str:
+    """Of either library's type. One that the runtime lacks keeps its name, for the error."""
+    name = str(dtype).removeprefix("torch.")
+    return _RUNTIME_NAMES.get(name, name)
+
+
 def flatten(value: object) -> list[Any]:
     """The leaves of nested lists, tuples and dicts."""
     if isinstance(value, Mapping):
@@ -47,9 +53,8 @@ def flatten(value: object) -> list[Any]:
 
 
 def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
-    """An element type that the runtime lacks keeps its name, for the error."""
     if is_torch(tensor):
-        dtype = str(tensor.dtype).removeprefix("torch.")
+        dtype = tensor.dtype
         flat = tensor.detach().cpu().reshape(-1)
         if flat.stride() != (1,):
             flat = flat.new_empty(flat.shape).copy_(flat)
@@ -59,7 +64,7 @@ def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
         dtype = tensor.dtype.name
         native = tensor if tensor.dtype.isnative else tensor.astype(dtype)
         data = np.ascontiguousarray(native).reshape(-1).view(np.uint8)
-    return _RUNTIME_NAMES.get(dtype, dtype), list(tensor.shape), data
+    return element_name(dtype), list(tensor.shape), data
 
 
 def from_bytes(element: str, shape: Sequence[int], data: Bytes, *, as_torch: bool) -> Any:

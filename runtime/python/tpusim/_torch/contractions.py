@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from tpusim._torch.graph import Scalar, Unsupported, Value, array, dot, pairs
-from tpusim._torch.reductions import per_dimension
+from tpusim._torch.pooling import per_dimension
 from tpusim._torch.registry import Call, lowers
 
 
@@ -97,3 +97,28 @@ def _attention(
     total = weights.reduce("add", [-1]).apply("maximum", 1)
     mixed = dot(weights.to(value.dtype), value, torch.float32, (-1, -2), range(len(shared)))
     return mixed / total
+
+
+@lowers("linalg_solve_triangular")
+def _solve_triangular(
+    call: Call, a: Value, b: Value, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Value:
+    flags = {"left_side": left, "lower": not upper, "unit_diagonal": unitriangular}
+    properties = "".join(f"{name} = {str(flag).lower()}, " for name, flag in flags.items())
+    properties += "transpose_a = #stablehlo<transpose NO_TRANSPOSE>"
+    operands = [a.broadcast(call.shape[:-2] + a.shape[-2:]), b.broadcast(call.shape)]
+    return call.graph.emit("triangular_solve", operands, call.shape, call.dtype, properties)
+
+
+@lowers("linalg_cholesky_ex")
+def _cholesky(
+    call: Call, x: Value, *, upper: bool = False, check_errors: bool = False
+) -> list[Value]:
+    """The second result is the order of the first minor that is not positive, or 0."""
+    if check_errors:
+        raise Unsupported("the chip cannot raise an error; pass check_errors=False")
+    factor = call.graph.emit("cholesky", [x], x.shape, x.dtype, f"lower = {str(not upper).lower()}")
+    rows, columns = (call.graph.iota(x.shape, x.axis(dim)) for dim in (-2, -1))
+    is_sound = rows.compare("NE", columns) | factor.compare("GT", 0)
+    first = rows.like(x.shape[-1]).where(is_sound, rows).reduce("minimum", [-2, -1])
+    return [factor, (first + 1).where(first.compare("LT", x.shape[-1]), 0)]

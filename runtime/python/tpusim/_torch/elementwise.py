@@ -8,14 +8,17 @@ from typing import Any
 
 import torch
 
-from tpusim._torch.graph import Scalar, Unsupported, Value
+from tpusim._torch.graph import Scalar, Value
 from tpusim._torch.registry import Call, lowers
 
 Operand = Value | Scalar
 
 _UNARY = {
     "abs": "abs",
-    "atan": "chlo.atan",
+    **{name: f"chlo.{name}" for name in ["acos", "acosh", "asin", "asinh", "atan", "atanh"]},
+    **{name: f"chlo.{name}" for name in ["cosh", "lgamma", "sinh"]},
+    "erfinv": "chlo.erf_inv",
+    "special_i1e": "chlo.bessel_i1e",
     "bitwise_not": "not",
     "cos": "cosine",
     "erf": "chlo.erf",
@@ -41,8 +44,10 @@ _BINARY = {
     "bitwise_xor.Scalar bitwise_xor.Tensor logical_xor": "xor",
     "div.Scalar div.Tensor": "divide",
     "fmod.Scalar fmod.Tensor": "remainder",
-    "maximum clamp_min": "maximum",
-    "minimum clamp_max": "minimum",
+    "bitwise_left_shift.Tensor __lshift__.Scalar __lshift__.Tensor": "shift_left",
+    "maximum clamp_min clamp_min.Tensor": "maximum",
+    "special_zeta": "chlo.zeta",
+    "minimum clamp_max clamp_max.Tensor": "minimum",
     "mul.Scalar mul.Tensor": "multiply",
     "pow.Scalar pow.Tensor_Tensor": "power",
 }
@@ -74,13 +79,99 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 
 
 @lowers("add.Scalar", "add.Tensor")
-def _add(call: Call, x: Operand, y: Operand, alpha: Scalar = 1) -> Value:
+def _add(call: Call, x: Operand, y: Operand, alpha: Operand = 1) -> Value:
     return call.operand(x) + call.operand(y).scaled(alpha)
 
 
 @lowers("sub.Scalar", "sub.Tensor")
-def _sub(call: Call, x: Operand, y: Operand, alpha: Scalar = 1) -> Value:
+def _sub(call: Call, x: Operand, y: Operand, alpha: Operand = 1) -> Value:
     return call.operand(x) - call.operand(y).scaled(alpha)
+
+
+@lowers("rsub.Scalar", "rsub.Tensor")
+def _rsub(call: Call, x: Operand, y: Operand, alpha: Operand = 1) -> Value:
+    return _sub(call, y, x, alpha)
+
+
+@lowers("addcmul")
+def _add_product(call: Call, x: Value, a: Value, b: Value, value: Operand = 1) -> Value:
+    return call.operand(a).scaled(value) * b + x
+
+
+@lowers("addcdiv")
+def _add_quotient(call: Call, x: Value, a: Value, b: Value, value: Operand = 1) -> Value:
+    return call.operand(a).scaled(value) / b + x
+
+
+@lowers("lerp.Scalar", "lerp.Tensor")
+def _interpolate(call: Call, start: Value, end: Value, weight: Operand) -> Value:
+    """From the nearer end, which it so meets exactly."""
+    share, span = call.operand(weight), call.operand(end) - start
+    return (span * share + start).where(share.compare("LT", 0.5), span * (share - 1) + end)
+
+
+@lowers("bitwise_right_shift.Tensor", "__rshift__.Scalar", "__rshift__.Tensor")
+def _shift_right(call: Call, x: Operand, bits: Operand) -> Value:
+    kind = "arithmetic" if call.dtype.is_signed else "logical"
+    return call.operand(x).apply(f"shift_right_{kind}", bits)
+
+
+@lowers("signbit")
+def _signbit(_: Call, x: Value) -> Value:
+    return x.to(torch.float32).bitcast(torch.int32).compare("LT", 0)
+
+
+@lowers("copysign.Scalar", "copysign.Tensor")
+def _copysign(call: Call, x: Value, sign: Operand) -> Value:
+    size = call.operand(x).apply("abs")
+    return size.apply("negate").where(_signbit(call, call.operand(sign)), size)
+
+
+@lowers("nextafter")
+def _next_after(call: Call, x: Value, towards: Value) -> Value:
+    return x.to(call.dtype).apply("chlo.next_after", towards)
+
+
+@lowers("hypot")
+def _hypot(call: Call, x: Value, y: Value) -> Value:
+    x, y = call.operand(x).apply("abs"), call.operand(y).apply("abs")
+    large = x.apply("maximum", y)
+    ratio = (x.apply("minimum", y) / large).where(x.compare("NE", y), 1)
+    is_finite = x.compare("NE", math.inf) & y.compare("NE", math.inf)
+    return (large * (ratio * ratio + 1).apply("sqrt")).where(is_finite, math.inf)
+
+
+@lowers("digamma")
+def _digamma(call: Call, x: Value) -> Value:
+    x = call.operand(x)
+    return x.apply("chlo.digamma").where(x.compare("NE", 0), call.operand(-1) / x)
+
+
+@lowers("polygamma")
+def _polygamma(call: Call, order: int, x: Value) -> Value:
+    return call.operand(order).apply("chlo.polygamma", x) if order else _digamma(call, x)
+
+
+def _ignoring_nan(op: str) -> Callable[[Call, Value, Value], Value]:
+    def lower(call: Call, x: Value, y: Value) -> Value:
+        x, y = call.operand(x), call.operand(y)
+        return y.where(x.is_nan(), x).apply(op, x.where(y.is_nan(), y))
+
+    return lower
+
+
+lowers("fmax")(_ignoring_nan("maximum"))
+lowers("fmin")(_ignoring_nan("minimum"))
+
+
+@lowers("exp2")
+def _exp2(call: Call, x: Value) -> Value:
+    return call.operand(2).apply("power", x)
+
+
+@lowers("floor_divide", "floor_divide.Scalar")
+def _floor_divide(call: Call, x: Value, y: Operand) -> Value:
+    return divide(call, x, y, "floor")
 
 
 @lowers("reciprocal")
@@ -108,7 +199,7 @@ def _crosses_zero(rest: Value, divisor: Value) -> Value:
     return rest.compare("NE", 0) & signs_differ
 
 
-@lowers("remainder.Scalar", "remainder.Tensor")
+@lowers("remainder.Scalar", "remainder.Tensor", "remainder.Scalar_Tensor")
 def _remainder(call: Call, x: Value, y: Operand) -> Value:
     divisor = call.operand(y)
     rest = call.operand(x).apply("remainder", divisor)
@@ -116,7 +207,7 @@ def _remainder(call: Call, x: Value, y: Operand) -> Value:
 
 
 @lowers("div.Scalar_mode", "div.Tensor_mode")
-def _divide(call: Call, x: Value, y: Operand, rounding_mode: str | None = None) -> Value:
+def divide(call: Call, x: Value, y: Operand, rounding_mode: str | None = None) -> Value:
     x, y = call.operand(x), call.operand(y)
     if rounding_mode != "floor":
         return _trunc(call, x / y) if rounding_mode else x / y
@@ -149,7 +240,7 @@ def _log10(call: Call, x: Value) -> Value:
 
 @lowers("isnan")
 def _isnan(_: Call, x: Value) -> Value:
-    return x.compare("NE", x)
+    return x.is_nan()
 
 
 @lowers("isinf")
@@ -211,10 +302,3 @@ def _gelu(call: Call, x: Value, approximate: str = "none") -> Value:
     else:
         gate = (x * math.sqrt(0.5)).apply("chlo.erf")
     return x * 0.5 * (gate + 1)
-
-
-@lowers("dropout", "feature_dropout", "native_dropout")
-def _dropout(call: Call, x: Value, p: float, train: bool | None) -> list[Value]:
-    if train is not False and p > 0:
-        raise Unsupported("dropout is random in training mode; call model.eval() before exporting")
-    return [x, call.graph.full(x.shape, True, torch.bool)]

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+
+from tpusim._tensors import numpy_dtype
 
 Shape = tuple[int, ...]
 Scalar = bool | int | float
 
-_TYPE_NAMES = {
+TYPE_NAMES = {
     torch.bool: "i1",
     torch.int8: "i8",
     torch.int16: "i16",
@@ -32,10 +35,10 @@ class Unsupported(Exception):
 
 
 def tensor_type(shape: Sequence[int], dtype: torch.dtype) -> str:
-    if dtype not in _TYPE_NAMES:
+    if dtype not in TYPE_NAMES:
         advice = "; convert the model and its inputs with .float()"
         raise Unsupported(f"unsupported type {dtype}{advice if dtype == torch.float64 else ''}")
-    return f"tensor<{''.join(f'{extent}x' for extent in shape)}{_TYPE_NAMES[dtype]}>"
+    return f"tensor<{''.join(f'{extent}x' for extent in shape)}{TYPE_NAMES[dtype]}>"
 
 
 def quoted(text: str) -> str:
@@ -53,29 +56,61 @@ def pairs(low: Sequence[int], high: Sequence[int]) -> str:
     return f"dense<{rows}> : tensor<{len(rows)}x2xi64>"
 
 
-class Graph:
-    """The body of a function. Ops take the location that is current."""
+def names_of(values: Iterable[Value]) -> str:
+    return ", ".join(value.name for value in values)
 
-    def __init__(self) -> None:
+
+def types_of(values: Iterable[Value]) -> str:
+    return ", ".join(value.type for value in values)
+
+
+class Graph:
+    """The body of a function. Ops take the location that is current.
+
+    `next_seed` gives each random operator its i64.
+    """
+
+    def __init__(self, next_seed: Callable[[], Value]) -> None:
         self.lines: list[str] = []
         self.location = "unknown"
+        self.next_seed = next_seed
 
     def emit(
         self, op: str, operands: Sequence[Value], shape: Sequence[int], dtype: torch.dtype,
         properties: str = "", region: str = "",
     ) -> Value:  # fmt: skip
-        result = Value(self, f"%{len(self.lines)}", tuple(shape), dtype)
-        self.lines.append(
-            f'{result.name} = "{op if "." in op else "stablehlo." + op}"'
-            f"({', '.join(operand.name for operand in operands)})"
-            f"{f' <{{{properties}}}>' if properties else ''}{region} : "
-            f"({', '.join(operand.type for operand in operands)}) -> {result.type} "
-            f"loc({self.location})"
-        )
-        return result
+        return self.emit_several(op, operands, [(shape, dtype)], properties, region)[0]
 
-    def full(self, shape: Sequence[int], value: Scalar, dtype: torch.dtype) -> Value:
-        literal = f"dense<{_literal(value, dtype)}> : {tensor_type(shape, dtype)}"
+    def emit_several(
+        self, op: str, operands: Sequence[Value],
+        types: Sequence[tuple[Sequence[int], torch.dtype]], properties: str = "", region: str = "",
+    ) -> list[Value]:  # fmt: skip
+        results = [
+            Value(self, f"%v{len(self.lines)}_{i}", tuple(shape), dtype)
+            for i, (shape, dtype) in enumerate(types)
+        ]
+        self.lines.append(
+            f'{names_of(results)} = "{op if "." in op else "stablehlo." + op}"({names_of(operands)})'
+            f"{f' <{{{properties}}}>' if properties else ''}{region} : "
+            f"({types_of(operands)}) -> ({types_of(results)}) loc({self.location})"
+        )
+        return results
+
+    def region(self, dtypes: Sequence[torch.dtype], body: Callable[..., Sequence[Value]]) -> str:
+        """Applies `body` to one scalar of each type."""
+        outer = len(self.lines)
+        arguments = [Value(self, f"%r{i}", (), dtype) for i, dtype in enumerate(dtypes)]
+        results = body(*arguments)
+        lines, self.lines[outer:] = self.lines[outer:], [""] * (len(self.lines) - outer)
+        declared = ", ".join(f"{argument.name}: {argument.type}" for argument in arguments)
+        returned = f"stablehlo.return {names_of(results)} : {types_of(results)}"
+        return f" ({{ ^bb0({declared}): {' '.join(lines)} {returned} }})"
+
+    def full(self, shape: Sequence[int], value: Value | Scalar, dtype: torch.dtype) -> Value:
+        if isinstance(value, Value):
+            return value.to(dtype).broadcast(shape)
+        kind = tensor_type(shape, dtype)
+        literal = f"dense<{_literal(value, dtype)}> : {kind}"
         return self.emit("constant", [], shape, dtype, f"value = {literal}")
 
     def iota(self, shape: Sequence[int], dim: int, dtype: torch.dtype = torch.int32) -> Value:
@@ -87,9 +122,9 @@ def _literal(value: Scalar, dtype: torch.dtype) -> str:
         return str(bool(value)).lower()
     bits = 8 * dtype.itemsize
     if dtype.is_floating_point:
-        rounded = torch.tensor(float(value), dtype=torch.float64, device="cpu").to(dtype)
-        pattern = rounded.view(torch.int32 if bits == 32 else torch.int16)
-        return f"0x{int(pattern) % 2**bits:0{bits // 4}X}"
+        with np.errstate(over="ignore"):
+            rounded = np.array(float(value)).astype(numpy_dtype(TYPE_NAMES[dtype]))
+        return f"0x{int(rounded.view(f'u{dtype.itemsize}')):0{bits // 4}X}"
     lowest = -(2 ** (bits - 1)) if dtype.is_signed else 0
     return str((int(value) - lowest) % 2**bits + lowest)
 
@@ -137,6 +172,22 @@ class Value:
             return self
         return self.graph.emit("convert", [self], self.shape, dtype)
 
+    def bitcast(self, dtype: torch.dtype) -> Value:
+        """The last dimension grows or shrinks with the element's size."""
+        if dtype == self.dtype or torch.bool in (dtype, self.dtype):
+            wanted = torch.uint8 if dtype == torch.bool else dtype
+            same = self.to(torch.uint8) if self.dtype == torch.bool else self
+            return self if dtype == self.dtype else same.bitcast(wanted).to(dtype)
+        if dtype.itemsize == self.dtype.itemsize:
+            return self.graph.emit("bitcast_convert", [self], self.shape, dtype)
+        *rest, last = self.shape
+        shape = (*rest, last * self.dtype.itemsize // dtype.itemsize)
+        if shape[-1] > last:
+            parts = (*self.shape, shape[-1] // last)
+            return self.graph.emit("bitcast_convert", [self], parts, dtype).reshape(shape)
+        grouped = self.reshape((*shape, last // shape[-1]))
+        return self.graph.emit("bitcast_convert", [grouped], shape, dtype)
+
     def widened(self) -> Value:
         """PyTorch computes each operator on 16-bit floats in f32."""
         return self.to(torch.float32) if self.dtype.is_floating_point else self
@@ -175,11 +226,20 @@ class Value:
         )
         return self.graph.emit("slice", [self], shape, self.dtype, properties)
 
-    def pad(self, low: Sequence[int], high: Sequence[int], value: Scalar) -> Value:
-        shape = [sum(parts) for parts in zip(low, self.shape, high, strict=True)]
+    def update(self, part: Value, starts: Sequence[int]) -> Value:
+        offsets = [self.graph.full((), start, torch.int64) for start in starts]
+        operands = [self, part.to(self.dtype), *offsets]
+        return self.graph.emit("dynamic_update_slice", operands, self.shape, self.dtype)
+
+    def pad(
+        self, low: Sequence[int], high: Sequence[int], value: Scalar, gaps: Sequence[int] = ()
+    ) -> Value:
+        gaps = gaps or [0] * self.rank
+        rows = zip(low, self.shape, high, gaps, strict=True)
+        shape = [before + n + after + (n - 1) * gap for before, n, after, gap in rows]
         properties = (
             f"edge_padding_low = {array(low)}, edge_padding_high = {array(high)}, "
-            f"interior_padding = {array([0] * self.rank)}"
+            f"interior_padding = {array(gaps)}"
         )
         filler = self.graph.full((), value, self.dtype)
         return self.graph.emit("pad", [self, filler], shape, self.dtype, properties)
@@ -230,23 +290,11 @@ class Value:
         return result.reshape([1 if d in reduced else n for d, n in enumerate(self.shape)])
 
     def reduce_window(self, op: str, window: Window) -> Value:
-        """The window slides along the last dimensions."""
-        ones, zeros = ([fill] * (self.rank - len(window.sizes)) for fill in (1, 0))
-        properties = (
-            f"window_dimensions = {array([*ones, *window.sizes])}, "
-            f"window_strides = {array([*ones, *window.strides])}, "
-            f"window_dilations = {array([*ones, *window.dilations])}, "
-            f"padding = {pairs([*zeros, *window.low], [*zeros, *window.high])}"
-        )
         init = self.graph.full((), identity_of(op, self.dtype), self.dtype)
-        shape = (*self.shape[: len(ones)], *window.positions(self.shape[len(ones) :]))
+        window, region = window.of_rank(self.rank), combiner_region(op, self.dtype)
+        shape = window.positions(self.shape)
         return self.graph.emit(
-            "reduce_window",
-            [self, init],
-            shape,
-            self.dtype,
-            properties,
-            combiner_region(op, self.dtype),
+            "reduce_window", [self, init], shape, self.dtype, window.properties(), region
         )
 
     def __add__(self, other: Value | Scalar) -> Value:
@@ -264,7 +312,13 @@ class Value:
     def __and__(self, other: Value | Scalar) -> Value:
         return self.apply("and", other)
 
-    def scaled(self, factor: Scalar) -> Value:
+    def __or__(self, other: Value | Scalar) -> Value:
+        return self.apply("or", other)
+
+    def is_nan(self) -> Value:
+        return self.compare("NE", self)
+
+    def scaled(self, factor: Value | Scalar) -> Value:
         return self if factor == 1 else self * factor
 
 
@@ -275,6 +329,18 @@ class Window:
     dilations: Sequence[int]
     low: Sequence[int]
     high: Sequence[int]
+
+    def of_rank(self, rank: int) -> Window:
+        """The window that slides along the last dimensions of so many."""
+        ones, zeros = ([fill] * (rank - len(self.sizes)) for fill in (1, 0))
+        factors = ([*ones, *given] for given in (self.sizes, self.strides, self.dilations))
+        return Window(*factors, *([*zeros, *edge] for edge in (self.low, self.high)))
+
+    def properties(self) -> str:
+        return (
+            f"window_dimensions = {array(self.sizes)}, window_strides = {array(self.strides)}, "
+            f"window_dilations = {array(self.dilations)}, padding = {pairs(self.low, self.high)}"
+        )
 
     def positions(self, extents: Sequence[int]) -> Shape:
         rows = zip(

@@ -2,34 +2,34 @@
 
 import operator
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
-from torch._decomp import get_decompositions
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
 from tpusim._errors import BadInput, first_line
-from tpusim._torch import contractions, elementwise, movement, reductions  # noqa: F401
+from tpusim._torch.decompositions import decompositions, is_decomposing
 from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Graph, Unsupported, Value, quoted, tensor_type
+from tpusim._torch.lowering import LOWERINGS, lower
 from tpusim._torch.places import Place
-from tpusim._torch.registry import LOWERINGS, Call
+from tpusim._torch.rewrites import REWRITES
+from tpusim._torch.strides import Layout, read_strided, write_strided
 
-# Operators that export keeps by default, though PyTorch has a decomposition for them.
-_ALSO_DECOMPOSED = [
-    "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d", "upsample_linear1d",
-    "upsample_bilinear2d", "upsample_trilinear3d", "reflection_pad1d", "reflection_pad2d",
-    "reflection_pad3d", "replication_pad2d", "replication_pad3d",
-]  # fmt: skip
+_BY_STRIDES = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
+_SEED_NAME = "random_seed"
+# Odd, and with its bits well mixed: 2^64 over the golden ratio.
+_SEED_STEP = 0x9E3779B97F4A7C15
 
 
 def write_stablehlo(program: ExportedProgram, text: Path, weights: Path) -> None:
+    _check_mode(program)
     importer = _Importer(_decomposed(program))
     text.write_text(importer.run(), encoding="utf-8")
     safetensors.torch.save_file(importer.weights, weights)
@@ -68,8 +68,10 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
     if _is_lowerable(program.graph_module):
         return program
     table = torch.export.default_decompositions()
-    packets = [getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED]
-    table.update(get_decompositions(packets))
+    for op, decomposition in decompositions().items():
+        is_better = op in REWRITES or op not in table or "upsample" in op.name()
+        if is_better and op not in _BY_STRIDES:
+            table[op] = _or_kept(decomposition)
     for known in LOWERINGS:
         # Functionalization must see through the operators that may return their input.
         if known in table and not any(result.alias_info for result in known._schema.returns):
@@ -86,6 +88,30 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
     return decomposed
 
 
+def _or_kept(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    """An operator that stays is refused later, by its own name."""
+
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return decomposition(*args, **kwargs)
+        except Unsupported:
+            if is_decomposing():
+                raise
+            return NotImplemented
+
+    return decompose
+
+
+def _check_mode(program: ExportedProgram) -> None:
+    """A model in training mode is most likely a slip. The device is there for training."""
+    for node in program.graph.nodes:
+        name, advice = getattr(node.target, "_opname", ""), "call model.eval() before exporting"
+        if "dropout" in name and node.args[1] and node.args[2] is not False:
+            raise BadInput(f"{Place.of(node)}: dropout is random in training mode; {advice}")
+        if name == "batch_norm" and node.args[5] and node.args[3] is not None:
+            raise BadInput(f"{Place.of(node)}: batch norm is in training mode; {advice}")
+
+
 def _first_dynamic(program: ExportedProgram) -> str:
     for node in program.graph.nodes:
         if node.meta.get("unbacked_bindings"):
@@ -97,7 +123,8 @@ class _Importer:
     def __init__(self, program: ExportedProgram) -> None:
         self.weights: dict[str, torch.Tensor] = {}
         self._program = program
-        self._graph = Graph()
+        self._graph = Graph(self._next_seed)
+        self._seed: Value | None = None
         self._arguments: list[Value] = []
         self._marks: dict[Value, set[str]] = {}
         self._stored: dict[tuple[Any, ...], Value] = {}
@@ -136,6 +163,14 @@ class _Importer:
             *self._graph.lines,
             f"return {returned}\n}}\n",
         ])  # fmt: skip
+
+    def _next_seed(self) -> Value:
+        """A weight, so that a run can be given another."""
+        if self._seed is None:
+            self.weights[_SEED_NAME] = torch.zeros((), dtype=torch.int64, device="cpu")
+            self._seed = self._add_argument(_SEED_NAME, self.weights[_SEED_NAME], "tpu.weight")
+        self._seed += _SEED_STEP
+        return self._seed
 
     def _as_tensor(self, value: Any) -> Value:
         if isinstance(value, Value):
@@ -197,22 +232,32 @@ class _Importer:
             if values[source][index] is None and node.users:
                 raise Unsupported(f"unsupported result {index} of {source.target}")
             return values[source][index]
-        if node.target not in LOWERINGS:
+        if node.target not in LOWERINGS and node.target not in _BY_STRIDES:
             raise Unsupported(f"unsupported operator {node.target}")
 
         expected = node.meta.get("val")
         examples: Sequence[Any] = expected if isinstance(expected, list | tuple) else [expected]
-        first = torch.empty(0, device="meta") if examples[0] is None else examples[0]
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-        call = Call(self._graph, tuple(first.shape), first.dtype)
-        lowered = LOWERINGS[node.target](call, *args, **kwargs)
-        results = [
-            result and result.to(example.dtype).reshape(example.shape)
-            for result, example in zip(
-                lowered if isinstance(lowered, Sequence) else [lowered], examples, strict=False
-            )
-        ]
+        if node.target in _BY_STRIDES:
+            return _lower_strided(node, *args, **kwargs)
+        results = lower(self._graph, node.target, args, kwargs, examples)
         return results if examples is expected else results[0]
+
+
+def _lower_strided(node: Node, x: Value, *rest: Any, storage_offset: int | None = None) -> Value:
+    """These count in the memory of `x`, whose layout only its example knows."""
+    assert isinstance(node.args[0], Node)
+    own = Layout.of(node.args[0].meta["val"])
+    *written, shape, strides, offset = (*rest, storage_offset)[: 3 + isinstance(rest[0], Value)]
+    layout = Layout(tuple(shape), tuple(strides), 0 if offset is None else offset - own.offset)
+    if 0 in layout.shape:
+        return x if written else x.graph.full(shape, 0, x.dtype)
+    order = own.dense_order()
+    if order is None or layout.offset < 0 or layout.offset + layout.span() > own.span():
+        raise Unsupported(f"{node.target} may reach beyond its tensor; call .contiguous() first")
+    if not written:
+        return read_strided(x.permute(order), layout)
+    return read_strided(write_strided(x.permute(order), layout, written[0]), own._replace(offset=0))
 
 
 def _compact(tensor: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Reductions, normalizations and pooling."""
+"""Reductions and normalizations."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tpusim._torch.graph import Unsupported, Value, Window, concatenate
+from tpusim._torch.graph import Value, Window
 from tpusim._torch.registry import Call, lowers
 
 Dims = Sequence[int] | int | None
@@ -23,7 +23,8 @@ def _count(x: Value, dims: Sequence[int]) -> int:
 def _reduction(op: str) -> Callable[..., Value]:
     def lower(call: Call, x: Value, dim: Dims = None, *_args: Any, **_kwargs: Any) -> Value:
         values = x.to(torch.bool) if op in ("and", "or") else call.operand(x)
-        return values.reduce(op, _dims(x, dim))
+        # Only for `any` and `all` does an empty list mean no dimension.
+        return values.reduce(op, [] if dim == [] and op in ("and", "or") else _dims(x, dim))
 
     return lower
 
@@ -36,13 +37,13 @@ lowers("any", "any.dim", "any.dims")(_reduction("or"))
 lowers("all", "all.dim", "all.dims")(_reduction("and"))
 
 
-def _average(x: Value, dims: Sequence[int]) -> Value:
+def average(x: Value, dims: Sequence[int]) -> Value:
     return x.reduce("add", dims) / _count(x, dims)
 
 
 @lowers("mean", "mean.dim")
 def _mean(call: Call, x: Value, dim: Dims = None, *_args: Any, **_kwargs: Any) -> Value:
-    return _average(call.operand(x), _dims(x, dim))
+    return average(call.operand(x), _dims(x, dim))
 
 
 @lowers("var.correction", "var_mean.correction")
@@ -50,7 +51,7 @@ def _variance(
     call: Call, x: Value, dim: Dims = None, correction: float | None = None, **_: Any
 ) -> list[Value]:
     x, dims = call.operand(x), _dims(x, dim)
-    mean = _average(x, dims)
+    mean = average(x, dims)
     centred = x - mean
     freedom = max(_count(x, dims) - (1 if correction is None else correction), 0)
     return [(centred * centred).reduce("add", dims) / freedom, mean]
@@ -61,7 +62,7 @@ def _extreme(op: str, x: Value, dim: int | None) -> list[Value]:
     if dim is None or x.rank == 0:
         x, dim = x.reshape([math.prod(x.shape)]), 0
     extreme = x.reduce(op, [dim])
-    found = x.compare("EQ", extreme).apply("or", x.compare("NE", x))
+    found = x.compare("EQ", extreme) | x.is_nan()
     positions = x.graph.iota(x.shape, x.axis(dim)).where(found, x.shape[dim])
     return [extreme, positions.reduce("minimum", [dim])]
 
@@ -75,14 +76,27 @@ _register_extreme("max", "maximum")
 _register_extreme("min", "minimum")
 
 
-@lowers("cumsum")
-def _cumsum(call: Call, x: Value, dim: int, **_: Any) -> Value:
+def running(op: str, x: Value, dim: int) -> Value:
+    """Combines each element with all before it."""
     if math.prod(x.shape) <= 1:
         return x
     sizes = [extent if d == x.axis(dim) else 1 for d, extent in enumerate(x.shape)]
     ones = [1] * x.rank
-    window = Window(sizes, ones, ones, [size - 1 for size in sizes], [0] * x.rank)
-    return call.operand(x).reduce_window("add", window)
+    return x.reduce_window(op, Window(sizes, ones, ones, [n - 1 for n in sizes], [0] * x.rank))
+
+
+def _running_extreme(op: str, x: Value, dim: int) -> list[Value]:
+    """With the last index that has it."""
+    x = x.reshape(x.shape or (1,))
+    extreme = running(op, x, dim)
+    found = x.compare("EQ", extreme) | x.is_nan()
+    return [extreme, running("maximum", x.graph.iota(x.shape, x.axis(dim)).where(found, 0), dim)]
+
+
+lowers("cumsum")(lambda call, x, dim, **_: running("add", call.operand(x), dim))
+lowers("cumprod")(lambda call, x, dim, **_: running("multiply", call.operand(x), dim))
+lowers("cummax")(lambda _, x, dim: _running_extreme("maximum", x, dim))
+lowers("cummin")(lambda _, x, dim: _running_extreme("minimum", x, dim))
 
 
 @lowers("_softmax", "softmax.int")
@@ -100,9 +114,9 @@ def _log_softmax(call: Call, x: Value, dim: int, *_args: Any, **_kwargs: Any) ->
 
 
 def _standardize(x: Value, dims: Sequence[int], eps: float) -> list[Value]:
-    mean = _average(x, dims)
+    mean = average(x, dims)
     centred = x - mean
-    scale = (_average(centred * centred, dims) + eps).apply("rsqrt")
+    scale = (average(centred * centred, dims) + eps).apply("rsqrt")
     return [centred * scale, mean, scale]
 
 
@@ -138,10 +152,14 @@ def _group_norm(
 def _batch_norm(
     _: Call, x: Value, weight: Value | None, bias: Value | None,
     mean: Value, variance: Value, _momentum: float, eps: float,
-) -> list[Value | None]:  # fmt: skip
+) -> list[Value]:  # fmt: skip
     scale = _affine((variance.widened() + eps).apply("rsqrt"), weight, None)
     shift = _affine(mean.widened().apply("negate"), scale, bias)
-    return [_affine(x.widened(), *_by_channel(x, scale, shift)), None, None]
+    return [
+        _affine(x.widened(), *_by_channel(x, scale, shift)),
+        mean,
+        (variance + eps).apply("rsqrt"),
+    ]
 
 
 @lowers("_native_batch_norm_legit.no_stats")
@@ -151,75 +169,3 @@ def _batch_norm_of_batch(
 ) -> list[Value]:  # fmt: skip
     normal, *statistics = _standardize(x.widened(), [0, *range(2, x.rank)], eps)
     return [_affine(normal, *_by_channel(x, weight, bias)), *statistics]
-
-
-@lowers("_native_batch_norm_legit_functional")
-def _batch_norm_in_training(*_: Any) -> None:
-    raise Unsupported("batch norm is in training mode; call model.eval() before exporting")
-
-
-def per_dimension(values: Sequence[int] | int, rank: int) -> list[int]:
-    listed = [values] if isinstance(values, int) else list(values)
-    return listed * rank if len(listed) == 1 else listed
-
-
-def _pooling_window(
-    call: Call, x: Value, rank: int, size: Sequence[int], stride: Sequence[int],
-    padding: Sequence[int] | int, dilation: Sequence[int] | int,
-) -> Window:  # fmt: skip
-    """The high padding is whatever gives PyTorch's shape, which covers `ceil_mode`."""
-    sizes, strides, low, dilations = (
-        per_dimension(values, rank) for values in (size, stride or size, padding, dilation)
-    )
-    high = [
-        (call.shape[i] - 1) * strides[i] + (sizes[i] - 1) * dilations[i] + 1 - x.shape[i] - low[i]
-        for i in range(-rank, 0)
-    ]
-    return Window(sizes, strides, dilations, low, high)
-
-
-def _register_pooling(rank: int) -> None:
-    @lowers(f"max_pool{rank}d", f"max_pool{rank}d_with_indices")
-    def _max_pool(
-        call: Call, x: Value, size: Sequence[int], stride: Sequence[int] = (),
-        padding: Sequence[int] | int = 0, dilation: Sequence[int] | int = 1, _ceil: bool = False,
-    ) -> list[Value | None]:  # fmt: skip
-        window = _pooling_window(call, x, rank, size, stride, padding, dilation)
-        return [x.reduce_window("maximum", window), None]
-
-    @lowers(f"avg_pool{rank}d")
-    def _average_pool(
-        call: Call, x: Value, size: Sequence[int], stride: Sequence[int] = (),
-        padding: Sequence[int] | int = 0, _ceil: bool = False, count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> Value:  # fmt: skip
-        window = _pooling_window(call, x, rank, size, stride, padding, 1)
-        total = x.widened().reduce_window("add", window)
-        if divisor_override:
-            return total / divisor_override
-        for i in range(-rank, 0):
-            margin = window.low[i] if count_include_pad else 0
-            if window.low[i] <= margin and window.high[i] <= margin:
-                total /= window.sizes[i]
-                continue
-            first = call.graph.iota([call.shape[i]], 0) * window.strides[i] - window.low[i]
-            last = (first + window.sizes[i]).apply("minimum", x.shape[i] + margin)
-            total /= (last - first.apply("maximum", -margin)).broadcast(total.shape, [x.axis(i)])
-        return total
-
-    @lowers(f"adaptive_avg_pool{rank}d", f"_adaptive_avg_pool{rank}d")
-    def _adaptive_average_pool(call: Call, x: Value, _size: Sequence[int]) -> Value:
-        x, dims = x.widened(), range(x.rank - rank, x.rank)
-        if all(x.shape[dim] % call.shape[dim] == 0 for dim in dims):
-            sizes = [x.shape[dim] // call.shape[dim] for dim in dims]
-            window = Window(sizes, sizes, [1] * rank, [0] * rank, [0] * rank)
-            return x.reduce_window("add", window) / math.prod(sizes)
-        for dim in dims:
-            extent, cells = x.shape[dim], call.shape[dim]
-            spans = [(i * extent // cells, -(-(i + 1) * extent // cells)) for i in range(cells)]
-            x = concatenate([_average(x.slice(dim, *span), [dim]) for span in spans], dim)
-        return x
-
-
-for _rank in (1, 2, 3):
-    _register_pooling(_rank)

@@ -29,7 +29,7 @@ class Call:
 
 # Takes a Call and the operator's arguments. The importer converts and reshapes each result to
 # PyTorch's type, so a lowering may leave it wider, or with dimensions of size 1. A result that
-# it cannot give is None, which is an error only if the model uses it.
+# it cannot give is None, which is an error only if the model uses it. A number may come as a Value.
 Lowering = Callable[..., Value | Sequence[Value | None] | None]
 
 LOWERINGS: dict[Any, Lowering] = {}
@@ -37,15 +37,16 @@ LOWERINGS: dict[Any, Lowering] = {}
 _Function = TypeVar("_Function", bound=Lowering)
 
 
-def lowers(*names: str) -> Callable[[_Function], _Function]:
-    """Registers for "add.Tensor" and the like; a name without a dot is the default overload."""
+def operators_named(*names: str) -> list[Any]:
+    """Takes "add.Tensor" and the like; a name without a dot is the default overload."""
+    packets = [(getattr(torch.ops.aten, n.split(".")[0], None), n.partition(".")[2]) for n in names]
+    found = [getattr(packet, overload or "default", None) for packet, overload in packets]
+    return [operator for operator in found if operator is not None]  # Older PyTorch lacks some.
 
+
+def lowers(*names: str) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        for name in names:
-            packet, _, overload = name.partition(".")
-            operator = getattr(getattr(torch.ops.aten, packet, None), overload or "default", None)
-            if operator is not None:  # Older PyTorch lacks some.
-                LOWERINGS[operator] = function
+        LOWERINGS.update(dict.fromkeys(operators_named(*names), function))
         return function
 
     return register

@@ -1,0 +1,1 @@
+"""The PyTorch device. `torch_tpu` holds its public names."""

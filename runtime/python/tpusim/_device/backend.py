@@ -1,0 +1,93 @@
+"""Registers the device with PyTorch."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch._decomp import core_aten_decompositions
+from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+from tpusim._device import dispatch, module, patches, storage
+from tpusim._device.autocast import autocast_kernels
+from tpusim._device.dynamo import compile_graph
+from tpusim._device.kernels import KERNELS
+from tpusim._device.launch import sync
+from tpusim._device.optimizers import FUSED_STEPS
+from tpusim._device.recurrent import CELLS
+from tpusim._torch.decompositions import decompositions
+from tpusim._torch.lowering import LOWERINGS
+from tpusim._torch.rewrites import REWRITES
+
+# PyTorch's kernels for these only make a view, allocate, or check.
+_LEFT_TO_PYTORCH = ("_unsafe_view", "_assert_tensor_metadata", "empty", "new_empty", "resize")
+_libraries: list[torch.library.Library] = []
+
+
+@functools.cache
+def register() -> None:
+    _setup_privateuseone_for_python_backend("tpu", module, device_guard=patches.DeviceGuard())
+    _register_operators()
+    torch.set_autocast_dtype("tpu", torch.bfloat16)
+    torch._dynamo.register_backend(compile_graph, name="tpu")
+    torch.serialization.register_package(0, _tag_of, _restore)
+    # A step's end is where the graphs of a training loop repeat.
+    register_optimizer_step_post_hook(_untraced(lambda *_: sync()))
+    patches.apply()
+
+
+def _untraced(function: Callable[..., Any]) -> Any:
+    """Dynamo must not follow a compiled model into the device."""
+    return torch._dynamo.disable(lambda *args, **kwargs: function(*args, **kwargs))
+
+
+def _is_ours_to_run(op: Any) -> bool:
+    """Views stay PyTorch's, and so do the operators whose gradients follow from their parts."""
+    return (
+        op.namespace == "aten"
+        and torch._C._dispatch_has_kernel(op.name())
+        and not torch._C._dispatch_has_kernel_for_dispatch_key(
+            op.name(), "CompositeImplicitAutograd"
+        )
+        and not any(result.alias_info for result in op._schema.returns)
+        and not op._opname.startswith(_LEFT_TO_PYTORCH)
+    )
+
+
+def _register_operators() -> None:
+    aten, everything = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
+    _libraries.extend([aten, everything])
+    call = _untraced(dispatch.call)
+    everything.fallback(call, "PrivateUse1")
+    # PyTorch's generic kernels would come before the fallback.
+    known = [
+        *LOWERINGS,
+        *REWRITES,
+        *(op for op in core_aten_decompositions() if op in decompositions()),
+    ]
+    kernels = {op: functools.partial(call, op) for op in known if _is_ours_to_run(op)}
+    for op, kernel in (
+        kernels | {op: _untraced(f) for op, f in (KERNELS | FUSED_STEPS).items()}
+    ).items():
+        aten.impl(op, kernel, "PrivateUse1")
+    for op, cell in CELLS.items():
+        for key in ("PrivateUse1", "AutogradPrivateUse1"):
+            aten.impl(op, cell, key)
+    everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+    for op, kernel in autocast_kernels():
+        aten.impl(op, _untraced(kernel), "AutocastPrivateUse1")
+    # Any host memory is as near to the chip as any other.
+    aten.impl("_pin_memory", lambda x, device=None: x.clone(), "CPU")
+
+
+def _tag_of(stored: Any) -> str | None:
+    return "tpu:0" if stored.device.type == "tpu" else None
+
+
+def _restore(stored: Any, location: str) -> Any:
+    if location.partition(":")[0] != "tpu":
+        return None
+    on_host = torch.empty(0, dtype=torch.uint8, device="cpu").set_(stored)
+    return storage.to_device(on_host).untyped_storage()

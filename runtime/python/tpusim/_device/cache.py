@@ -1,0 +1,156 @@
+"""Keeps compiled programs in memory, and in a folder that processes share."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+import time
+import warnings
+from collections import OrderedDict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tpusim._compile import TPUC, run_tpuc
+from tpusim._device import metrics, reasons, settings
+from tpusim._device.graphs import RecordedGraph
+from tpusim._errors import BadInput
+from tpusim._program import load_native
+
+if TYPE_CHECKING:
+    from tpusim._native import Program
+
+_KEPT_PROGRAMS = 1024
+_DEFAULT_BYTES = 2**30
+_ABANDONED_SECONDS = 3600
+
+
+class Folder:
+    """An entry is a program after the SHA-256 of its key and of the program, so any damage shows.
+
+    It appears whole, by a rename. Its time of change is that of its last use.
+    """
+
+    def __init__(self, path: Path, max_bytes: int = _DEFAULT_BYTES, readonly: bool = False) -> None:
+        self._path, self._max_bytes, self._readonly = path.absolute(), max_bytes, readonly
+
+    def read(self, key: str) -> bytes | None:
+        entry = self._path / f"{key}.tpucache"
+        try:
+            stored = entry.read_bytes()
+        except OSError:
+            return None
+        if stored[:32] != _checksum(key, stored[32:]):
+            return None
+        if not self._readonly:
+            with contextlib.suppress(OSError):
+                os.utime(entry)
+        return stored[32:]
+
+    def write(self, key: str, program: bytes) -> None:
+        if self._readonly:
+            return
+        try:
+            self._path.mkdir(parents=True, exist_ok=True)
+            partial = self._path / f"{os.urandom(16).hex()}.tpupartial"
+            try:
+                partial.write_bytes(_checksum(key, program) + program)
+                partial.replace(self._path / f"{key}.tpucache")
+            finally:
+                partial.unlink(missing_ok=True)
+            self._trim()
+        except OSError as error:
+            warnings.warn(f"cannot write the cache in {self._path}: {error.strerror}", stacklevel=1)
+
+    def _trim(self) -> None:
+        """Other processes may remove the same files meanwhile."""
+        entries = []
+        for path in self._path.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                status = path.stat()
+                if path.suffix == ".tpucache":
+                    entries.append((status.st_mtime_ns, status.st_size, path))
+                elif (
+                    path.suffix == ".tpupartial"
+                    and time.time() - status.st_mtime > _ABANDONED_SECONDS
+                ):
+                    path.unlink()
+        kept_bytes = 0
+        for _, size, path in sorted(entries, reverse=True):
+            if kept_bytes + size > self._max_bytes:
+                path.unlink(missing_ok=True)
+            else:
+                kept_bytes += size
+
+
+def _checksum(key: str, program: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + program).digest()
+
+
+_programs: OrderedDict[tuple[object, ...], Program] = OrderedDict()
+_folder = Folder(Path(named)) if (named := os.environ.get("TPUSIM_CACHE_DIR")) else None
+
+
+def initialize_cache(
+    folder: str | os.PathLike[str] | None,
+    readonly: bool = False,
+    *,
+    max_bytes: int = _DEFAULT_BYTES,
+) -> None:
+    """Keeps programs in `folder` too, for other processes; None stops that.
+
+    Beyond `max_bytes`, the programs that were used longest ago go.
+    """
+    global _folder
+    if folder is not None and Path(folder).exists() and not Path(folder).is_dir():
+        raise BadInput(f"{folder}: the cache must be a folder")
+    _folder = None if folder is None else Folder(Path(folder), max_bytes, readonly)
+
+
+@functools.cache
+def _compiler_build() -> str:
+    with TPUC.open("rb") as compiler:
+        return hashlib.file_digest(compiler, "sha256").hexdigest()
+
+
+def program_for(graph: RecordedGraph) -> Program:
+    key = (graph.key, settings.current.chip[0], settings.current.flags)
+    if key in _programs:
+        metrics.count("CachedCompile")
+        _programs.move_to_end(key)
+        return _programs[key]
+    with tempfile.TemporaryDirectory(prefix="tpusim-") as name:
+        path = Path(name) / "graph.tpux"
+        if _folder:
+            _fetch_or_compile(_folder, repr((key, _compiler_build())), graph, path)
+        else:
+            _compile(graph, path)
+        program = _programs[key] = load_native(path)
+    reasons.remember(graph)
+    if len(_programs) > _KEPT_PROGRAMS:
+        _programs.popitem(last=False)
+    return program
+
+
+def _fetch_or_compile(folder: Folder, identity: str, graph: RecordedGraph, path: Path) -> None:
+    key = hashlib.sha256(identity.encode()).hexdigest()
+    if stored := folder.read(key):
+        metrics.count("PersistentCacheHit")
+        path.write_bytes(stored)
+        return
+    metrics.count("PersistentCacheMiss")
+    _compile(graph, path)
+    folder.write(key, path.read_bytes())
+
+
+def _compile(graph: RecordedGraph, output: Path) -> None:
+    model, target = output.with_name("model.mlir"), output.with_name("target.toml")
+    with metrics.timed("CompileTime"):
+        model.write_text(graph.text(), encoding="utf-8")
+        target.write_text(settings.current.chip[0], encoding="utf-8")
+        options = [f"--target={target}", *settings.current.flags, "-o", str(output)]
+        run_tpuc([*options, str(model)], output.parent)
+    metrics.count("UncachedCompile")
+    metrics.explain_compilation(reasons.explain(graph))

@@ -1,0 +1,103 @@
+"""Gathers recorded steps into one StableHLO program."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import torch
+
+from tpusim._device.nodes import Allocation, Node, Spec, Step
+from tpusim._torch.graph import quoted, tensor_type
+
+_NUMBER_TYPES = {"reals": torch.float32, "integers": torch.int64}
+
+
+def _steps_for(outputs: Sequence[Node]) -> list[Step]:
+    steps: dict[int, Step] = {}
+    stack: list[Any] = list(outputs)
+    while stack:
+        step = getattr(stack.pop(), "origin", None)
+        if isinstance(step, Step) and step.serial not in steps:
+            steps[step.serial] = step
+            stack += step.operands
+    return [steps[serial] for serial in sorted(steps)]
+
+
+class RecordedGraph:
+    """Numbers are gathered into two inputs, so that new values need no new program."""
+
+    def __init__(self, outputs: Sequence[Node], donated: Collection[Node]) -> None:
+        self.steps = _steps_for(outputs)
+        self.inputs: list[Node] = []
+        self.numbers: dict[str, list[float]] = {name: [] for name in _NUMBER_TYPES}
+        self._positions = {step.serial: i for i, step in enumerate(self.steps)}
+        self._input_names: dict[tuple[Any, ...], str] = {}
+        self.operands = [[self._name(operand) for operand in step.operands] for step in self.steps]
+        self._results = [(self._name(node), node.spec) for node in outputs]
+        self._donated = {self._input_names.get(self._identity(node)) for node in donated}
+        self.ending = (
+            tuple(n for n, _ in self._results),
+            tuple(sorted(filter(None, self._donated))),
+        )
+        # Source lines stay out of it: they only label kernels.
+        structure = ([step.function.digest for step in self.steps], self.operands, self.ending)
+        self.key = hashlib.sha256(repr(structure).encode()).hexdigest()
+
+    @staticmethod
+    def _identity(node: Node) -> tuple[Any, ...]:
+        return id(node.origin), node.index, node.spec
+
+    def _name(self, operand: Node | int | float) -> str:
+        if not isinstance(operand, Node):
+            kind = "reals" if isinstance(operand, float) else "integers"
+            self.numbers[kind].append(operand)
+            return f"%{kind}_{len(self.numbers[kind]) - 1}"
+        if not isinstance(operand.origin, Allocation):
+            return f"%step{self._positions[operand.origin.serial]}#{operand.index}"
+        if (identity := self._identity(operand)) not in self._input_names:
+            self._input_names[identity] = f"%arg{len(self.inputs)}"
+            self.inputs.append(operand)
+        return self._input_names[identity]
+
+    def number_tensors(self) -> dict[str, torch.Tensor]:
+        wide = {"reals": torch.float64, "integers": torch.int64}
+        return {
+            kind: torch.tensor(values, dtype=wide[kind], device="cpu").to(_NUMBER_TYPES[kind])
+            for kind, values in self.numbers.items()
+            if values
+        }
+
+    def text(self) -> str:
+        arguments, body = [], []
+        for node in self.inputs:
+            name = self._name(node)
+            arguments.append(
+                f"{name}: {_types([node.spec])}{' {tpu.donated}' * (name in self._donated)}"
+            )
+        for kind, tensor in self.number_tensors().items():
+            every, one, scalar = (tensor_type(s, tensor.dtype) for s in (tensor.shape, [1], []))
+            arguments.append(f'%{kind}: {every} {{tpu.name = "{kind}"}}')
+            for i in range(len(tensor)):
+                body.append(
+                    f"%{kind}.{i} = stablehlo.slice %{kind} [{i}:{i + 1}] : ({every}) -> {one}"
+                )
+                body.append(f"%{kind}_{i} = stablehlo.reshape %{kind}.{i} : ({one}) -> {scalar}")
+        for i, (step, operands) in enumerate(zip(self.steps, self.operands, strict=True)):
+            function, (file, line) = step.function, step.source
+            body.append(
+                f"%step{i}:{len(function.results)} = call @f{function.digest[:16]}"
+                f"({', '.join(operands)}) : ({_types(function.operands)}) -> "
+                f"({_types(function.results)}) loc({quoted(function.name)}({quoted(file)}:{line}:0))"
+            )
+        results = _types([spec for _, spec in self._results])
+        functions = {step.function.digest: step.function.text for step in self.steps}
+        return "\n".join([
+            f"func.func @main({', '.join(arguments)}) -> ({results}) {{",
+            *body,
+            f"return {', '.join(self.ending[0])} : {results}\n}}",
+            *(f"func.func private @f{digest[:16]}{text}" for digest, text in functions.items()),
+        ])  # fmt: skip
+
+
+def _types(specs: Sequence[Spec]) -> str:
+    return ", ".join(tensor_type(*spec) for spec in specs)

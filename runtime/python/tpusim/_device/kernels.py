@@ -1,0 +1,150 @@
+"""The operators that make, move and resize tensors, rather than compute them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tpusim._device import dispatch, launch, storage
+from tpusim._torch.registry import operators_named
+from tpusim._torch.strides import Layout
+
+aten = torch.ops.aten
+KERNELS: dict[Any, Callable[..., Any]] = {}
+
+
+def _implements(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        KERNELS.update(dict.fromkeys(operators_named(*names), function))
+        return function
+
+    return register
+
+
+for _view in operators_named(
+    "as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to"
+):
+    KERNELS[_view] = functools.partial(_view.redispatch, storage.METADATA_KERNELS)
+
+
+def _check_index(device: torch.device | None) -> None:
+    if device is not None and device.index:
+        raise RuntimeError(f"there is no device {device}; the only one is tpu:0")
+
+
+def _empty(op: Any, *args: Any, device: torch.device | None = None, **options: Any) -> Tensor:
+    _check_index(device)
+    return storage.allocate_like(op(*args, device="meta", **options))
+
+
+for _factory in operators_named("empty.memory_format", "empty_strided"):
+    KERNELS[_factory] = functools.partial(_empty, _factory)
+
+
+@_implements("_copy_from")
+def _copy_from(source: Tensor, dest: Tensor, _non_blocking: bool = False) -> Tensor:
+    if not storage.is_on_device(dest):
+        return dest.copy_(storage.download(source))
+    if not storage.is_on_device(source):
+        storage.copy_from_host(dest, source)
+    else:
+        dispatch.call(aten.copy_.default, dest, source.expand(dest.shape), False)
+    launch.after_operator()
+    return dest
+
+
+@_implements("_to_copy")
+def _to_copy(x: Tensor, **options: Any) -> Any:
+    device = options.get("device") or x.device
+    _check_index(device if device.type == "tpu" else None)
+    if storage.is_on_device(x) and device.type == "tpu":
+        return dispatch.call(aten._to_copy.default, x, **options)
+    model = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta")
+    model = torch.empty_like(
+        model, dtype=options.get("dtype"), memory_format=options.get("memory_format")
+    )
+    return torch.empty_strided(model.shape, model.stride(), dtype=model.dtype, device=device).copy_(
+        x
+    )
+
+
+@_implements("_local_scalar_dense")
+def _item(x: Tensor) -> Any:
+    return storage.download(x).item()
+
+
+@_implements("equal")
+def _equal(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and bool(torch.eq(a, b).all())
+
+
+@_implements("_assert_async", "_assert_async.msg")
+def _assert(condition: Tensor, *message: str) -> None:
+    torch._assert_async(storage.download(condition), *message)
+
+
+@_implements("_linalg_check_errors")
+def _check_errors(info: Tensor, *args: Any, **kwargs: Any) -> None:
+    aten._linalg_check_errors(storage.download(info), *args, **kwargs)
+
+
+@_implements("_index_put_impl_")
+def _index_put(
+    x: Tensor, indices: Any, values: Tensor, accumulate: bool = False, _unsafe: bool = False
+) -> Any:
+    return dispatch.call(aten.index_put_.default, x, indices, values, accumulate)
+
+
+@_implements("set_.source_Storage_storage_offset")
+def _set(
+    x: Tensor, source: Any, offset: int, size: Sequence[int], stride: Sequence[int] = ()
+) -> Tensor:
+    if source.device != x.device:
+        raise RuntimeError(f"a tensor on {x.device} cannot take a storage on {source.device}")
+    strides = tuple(stride) or torch.empty(size, device="meta").stride()
+    storage.point_at(x, source, Layout(tuple(size), strides, offset))
+    return x
+
+
+@_implements("set_.source_Storage")
+def _set_whole(x: Tensor, source: Any) -> Tensor:
+    return _set(x, source, 0, [source.nbytes() // x.itemsize])
+
+
+@_implements("set_.source_Tensor", "set_")
+def _set_like(x: Tensor, source: Tensor | None = None) -> Tensor:
+    source = x.new_empty(0) if source is None else source
+    storage.point_at(x, source.untyped_storage(), Layout.of(source))
+    return x
+
+
+@_implements("resize_")
+def _resize(x: Tensor, size: Sequence[int], memory_format: Any = None) -> Tensor:
+    """A tensor that grows gets a storage of its own, which its other views do not follow."""
+    if x.shape == tuple(size) and memory_format is None:
+        return x
+    model = torch.empty(size, device="meta", memory_format=memory_format)
+    layout = Layout(tuple(size), model.stride(), int(x.storage_offset()))
+    old = _set_whole(x.new_empty(0), x.untyped_storage())
+    if layout.offset + model.numel() > len(old):
+        grown = x.new_empty(layout.offset + model.numel())
+        if storage.memory_of(old).node:
+            grown[: len(old)] = old
+        old = grown
+    storage.point_at(x, old.untyped_storage(), layout)
+    return x
+
+
+@_implements("native_batch_norm", "_native_batch_norm_legit")
+def _batch_norm(
+    x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, *rest: float
+) -> Any:
+    if training:
+        return dispatch.call(
+            aten.native_batch_norm.default, x, weight, bias, mean, variance, True, *rest
+        )
+    inference = aten._native_batch_norm_legit_no_training.default
+    result, *_ = dispatch.call(inference, x, weight, bias, mean, variance, *rest)
+    return result, x.new_empty(0), x.new_empty(0)

@@ -1,0 +1,70 @@
+"""Replaces the parts of PyTorch for which a backend in Python has no hook."""
+
+import functools
+from typing import Any
+
+import torch
+
+from tpusim._device import generators, module, storage
+
+
+class DeviceGuard(torch._C._acc.DeviceGuard):
+    """Autograd asks it for its type in a destructor, even while a hook's exception is set.
+
+    Python would raise a SystemError from that, and end the process. So the guard takes the
+    exception, for `backward` to raise.
+    """
+
+    taken: BaseException | None = None
+
+    def type_(self) -> Any:
+        try:
+            _noticing_exceptions()
+        except SystemError as error:
+            DeviceGuard.taken = error.__cause__
+        return _DEVICE_TYPE
+
+
+_DEVICE_TYPE = torch._C._autograd.DeviceType.PrivateUse1
+# The interpreter checks for a stray exception after a call of this kind.
+_noticing_exceptions = functools.partial(int)
+
+
+def _run_backward(original: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return original(*args, **kwargs)
+    except Exception:
+        taken, DeviceGuard.taken = DeviceGuard.taken, None
+        if taken is None:
+            raise
+        raise taken from taken.__cause__
+
+
+def _format_elements(original: Any, tensor: torch.Tensor, indent: int) -> Any:
+    """Choosing the digits is the host's work."""
+    return original(tensor.cpu() if storage.is_on_device(tensor) else tensor, indent)
+
+
+def _clone_storage(original: Any, stored: torch.UntypedStorage) -> Any:
+    """PyTorch's own needs an allocator."""
+    if stored.device.type != "tpu":
+        return original(stored)
+    return storage.whole_of(stored).clone().untyped_storage()
+
+
+def _wrap(owner: Any, name: str, wrapper: Any) -> None:
+    original = getattr(owner, name)
+    setattr(owner, name, functools.wraps(original)(lambda *a, **k: wrapper(original, *a, **k)))
+
+
+def apply() -> None:
+    for owner, name, replacement in [
+        (torch, "Generator", generators.Generator),
+        (torch.accelerator, "synchronize", module.synchronize),
+        (torch.accelerator, "empty_cache", module.empty_cache),
+        (torch.accelerator, "memory_allocated", module.memory_allocated),
+    ]:
+        setattr(owner, name, replacement)
+    _wrap(torch.autograd, "_engine_run_backward", _run_backward)
+    _wrap(torch._tensor_str, "_tensor_str", _format_elements)
+    _wrap(torch.UntypedStorage, "clone", _clone_storage)

@@ -1,0 +1,61 @@
+"""Reports a region's launches as one run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from json import loads
+from pathlib import Path
+from typing import Any
+
+from tpusim._device import launch, metrics
+from tpusim._errors import BadInput
+
+_File = str | os.PathLike[str] | None
+
+
+@dataclass
+class Profile:
+    """It is filled in when the region ends."""
+
+    counters: dict[str, Any] = field(default_factory=dict)
+    """What `tpusim run --json` writes."""
+    summary: str = field(default="", repr=False)
+    """What `tpusim run` prints, and the fallbacks."""
+    launches: int = 0
+    fallbacks: dict[str, int] = field(default_factory=dict)
+    """How often each operator ran on the CPU. Their time is not in the cycles."""
+
+
+@contextlib.contextmanager
+def profile(*, json: _File = None, trace: _File = None, html: _File = None) -> Iterator[Profile]:
+    """Profiles the work that is recorded inside it. The files are those of `tpusim run`."""
+    from tpusim import _native
+
+    launch.sync()
+    result, programs = Profile(), list[_native.Program]()
+    earlier = {name: metrics.counter_value(name) for name in metrics.fallback_ops()}
+    launch.launch_logs.append(programs)
+    try:
+        yield result
+        launch.sync()
+    finally:
+        launch.launch_logs[:] = [log for log in launch.launch_logs if log is not programs]
+    if not programs:
+        raise BadInput(
+            "nothing ran on the TPU in the profiled region; only kept results are computed"
+        )
+    text, result.summary = _native.time_sequence(
+        programs, *(os.fspath(f or "") for f in (trace, html))
+    )
+    result.counters, result.launches = loads(text), len(programs)
+    for name in metrics.fallback_ops():
+        if (calls := metrics.counter_value(name) - earlier.get(name, 0)) > 0:
+            result.fallbacks[name] = calls
+            result.summary += f"{name} ran on the CPU {calls} times, which is not in the cycles\n"
+    if json:
+        partial = Path(f"{os.fspath(json)}.partial")
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(json)

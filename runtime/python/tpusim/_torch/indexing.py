@@ -1,0 +1,193 @@
+"""Operators that read or write by index."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from tpusim._torch.elementwise import divide
+from tpusim._torch.graph import (
+    Scalar,
+    Unsupported,
+    Value,
+    array,
+    broadcast_shape,
+    combiner_region,
+    concatenate,
+    identity_of,
+)
+from tpusim._torch.registry import Call, lowers
+
+
+@lowers("slice_scatter")
+def _slice_scatter(
+    call: Call, x: Value, src: Value, dim: int = 0,
+    start: int | None = None, end: int | None = None, step: int = 1,
+) -> Value:  # fmt: skip
+    dim = x.axis(dim)
+    first, _, _ = slice(start, end, step).indices(x.shape[dim])
+    if step == 1 or src.shape[dim] <= 1:
+        return x.update(src, [first * (d == dim) for d in range(x.rank)])
+    offset = call.graph.iota([x.shape[dim]], 0) - first
+    chosen = offset.apply("remainder", step).compare("EQ", 0) & offset.compare("GE", 0)
+    chosen &= offset.compare("LT", src.shape[dim] * step)
+    spread = take(src.to(x.dtype), {dim: offset / step}, dim)
+    return spread.where(chosen.broadcast(x.shape, [dim]), x)
+
+
+@lowers("select_scatter")
+def _select_scatter(call: Call, x: Value, src: Value, dim: int, index: int) -> Value:
+    dim = x.axis(dim)
+    row = src.reshape((*src.shape[:dim], 1, *src.shape[dim:]))
+    return _slice_scatter(call, x, row, dim, index % x.shape[dim])
+
+
+def _index_vectors(indices: dict[int, Value]) -> Value:
+    batch = broadcast_shape(*indices.values())
+    dtype = max((index.dtype for index in indices.values()), key=lambda type: type.itemsize)
+    columns = [index.to(dtype).broadcast(batch).reshape((*batch, 1)) for index in indices.values()]
+    return concatenate(columns, len(batch))
+
+
+def _selection(
+    x: Value, indices: dict[int, Value], position: int
+) -> tuple[tuple[int, ...], list[int]]:
+    """The shape of what the indices select, and those of its dimensions that come from `x`."""
+    batch = broadcast_shape(*indices.values())
+    kept = [extent for dim, extent in enumerate(x.shape) if dim not in indices]
+    shape = (*kept[:position], *batch, *kept[position:])
+    return shape, [dim for dim in range(len(shape)) if not position <= dim < position + len(batch)]
+
+
+def take(x: Value, indices: dict[int, Value], position: int) -> Value:
+    """Indexes some dimensions together; the indices' own dimensions go at `position`.
+
+    An index out of range is clamped, as on a TPU.
+    """
+    vectors = _index_vectors(indices)
+    shape, offset_dims = _selection(x, indices, position)
+    properties = (
+        f"dimension_numbers = #stablehlo.gather<offset_dims = {offset_dims}, "
+        f"collapsed_slice_dims = {list(indices)}, start_index_map = {list(indices)}, "
+        f"index_vector_dim = {vectors.rank - 1}>, "
+        f"slice_sizes = {array(1 if d in indices else n for d, n in enumerate(x.shape))}"
+    )
+    return x.graph.emit("gather", [x, vectors], shape, x.dtype, properties)
+
+
+@lowers("embedding")
+def _embedding(_: Call, weight: Value, indices: Value, *_args: Any, **_kwargs: Any) -> Value:
+    return take(weight, {0: indices}, 0)
+
+
+@lowers("index_select")
+def _index_select(_: Call, x: Value, dim: int, index: Value) -> Value:
+    return take(x.reshape(x.shape or (1,)), {x.axis(dim): index}, x.axis(dim))
+
+
+@lowers("diagonal")
+def _diagonal(call: Call, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
+    steps = call.graph.iota(call.shape[-1:], 0)
+    indices = {x.axis(dim1): steps + max(-offset, 0), x.axis(dim2): steps + max(offset, 0)}
+    return take(x, dict(sorted(indices.items())), x.rank - 2)
+
+
+@lowers("gather")
+def _gather(call: Call, x: Value, dim: int, index: Value, **_: Any) -> Value:
+    x, index = x.reshape(x.shape or (1,)), index.reshape(index.shape or (1,))
+    others = {d: call.graph.iota(index.shape, d) for d in range(x.rank)}
+    return take(x, others | {x.axis(dim): index}, 0)
+
+
+def wrapped_indices(x: Value, indices: Sequence[Value | None]) -> dict[int, Value]:
+    """The tensor indices by dimension, with negative ones counted from the end."""
+    given = {dim: index for dim, index in enumerate(indices) if index is not None}
+    if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
+        raise Unsupported("indexing by a mask gives a shape that depends on data; use torch.where")
+    return {dim: i.where(i.compare("GE", 0), i + x.shape[dim]) for dim, i in given.items()}
+
+
+def _position_of(indices: dict[int, Value]) -> int:
+    """NumPy's rule: the indices' dimensions go first, unless the indices are adjacent."""
+    return min(indices) if max(indices) - min(indices) + 1 == len(indices) else 0
+
+
+@lowers("index.Tensor", "_unsafe_index.Tensor")
+def _index(_: Call, x: Value, indices: Sequence[Value | None]) -> Value:
+    given = wrapped_indices(x, indices)
+    return take(x, given, _position_of(given))
+
+
+def put(x: Value, indices: dict[int, Value], position: int, values: Value, combiner: str) -> Value:
+    """The inverse of `take`. An index out of range is dropped, as on a TPU."""
+    vectors = _index_vectors(indices)
+    shape, window_dims = _selection(x, indices, position)
+    properties = (
+        f"scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {window_dims}, "
+        f"inserted_window_dims = {list(indices)}, scatter_dims_to_operand_dims = {list(indices)}, "
+        f"index_vector_dim = {vectors.rank - 1}>"
+    )
+    values = values.to(x.dtype).reshape(values.shape[max(values.rank - len(shape), 0) :])
+    operands = [x, vectors, values.broadcast(shape)]
+    region = combiner_region(combiner, x.dtype)
+    return x.graph.emit("scatter", operands, x.shape, x.dtype, properties, region)
+
+
+@lowers("index_put", "_unsafe_index_put")
+def _index_put(
+    _: Call, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False
+) -> Value:
+    mask = indices[0]
+    if len(indices) == 1 and mask and mask.dtype == torch.bool and math.prod(values.shape) == 1:
+        value = x.like(values.reshape(()))
+        chosen = mask.broadcast(x.shape, range(mask.rank))
+        return (x + value if accumulate else value).where(chosen, x)
+    given = wrapped_indices(x, indices)
+    return put(x, given, _position_of(given), values, "add" if accumulate else "replace")
+
+
+@lowers("index_copy")
+def _index_copy(_: Call, x: Value, dim: int, index: Value, source: Value) -> Value:
+    x, dim = x.reshape(x.shape or (1,)), x.axis(dim)
+    return put(x, {dim: index.reshape(index.shape or (1,))}, dim, source, "replace")
+
+
+_COMBINERS = {
+    "sum": "add", "mean": "add", "prod": "multiply", "amax": "maximum", "amin": "minimum",
+}  # fmt: skip
+
+
+@lowers("scatter.src", "scatter.value", "scatter.reduce", "scatter.value_reduce")
+def _scatter(
+    call: Call, x: Value, dim: int, index: Value, src: Value | Scalar, reduce: str = "replace"
+) -> Value:
+    if math.prod(index.shape) == 0:
+        return x
+    x, index = x.reshape(x.shape or (1,)), index.reshape(index.shape or (1,))
+    values = x.like(src)
+    for axis, extent in enumerate(index.shape[: values.rank]):
+        values = values.slice(axis, 0, extent)
+    others = {d: call.graph.iota(index.shape, d) for d in range(x.rank)}
+    return put(x, others | {x.axis(dim): index}, 0, values, reduce)
+
+
+@lowers("scatter_add")
+def _scatter_add(call: Call, x: Value, dim: int, index: Value, src: Value) -> Value:
+    return _scatter(call, x, dim, index, src, "add")
+
+
+@lowers("scatter_reduce.two")
+def _scatter_reduce(
+    call: Call, x: Value, dim: int, index: Value, src: Value, reduce: str, include_self: bool = True
+) -> Value:
+    combiner = _COMBINERS[reduce]
+    if not include_self:
+        x = _scatter(call, x, dim, index, identity_of(combiner, x.dtype))
+    total = _scatter(call, x, dim, index, src, combiner)
+    if reduce != "mean":
+        return total
+    counts = _scatter(call, call.graph.full(x.shape, include_self, x.dtype), dim, index, 1, "add")
+    return divide(
+        call, total, counts.apply("maximum", 1), None if x.dtype.is_floating_point else "floor"
+    )

@@ -1,0 +1,292 @@
+"""Decompositions that PyTorch lacks, or has only for other devices."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from tpusim._torch.graph import Unsupported
+from tpusim._torch.pooling import per_dimension
+from tpusim._torch.registry import operators_named
+
+REWRITES: dict[Any, Callable[..., Any]] = {}
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _rewrites(*names: str) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        REWRITES.update(dict.fromkeys(operators_named(*names), function))
+        return function
+
+    return register
+
+
+@_rewrites("convolution_backward")
+def _convolution_gradients(
+    gradient: Tensor, x: Tensor, weight: Tensor, _bias_sizes: Any, stride: Sequence[int],
+    padding: Sequence[int], dilation: Sequence[int], transposed: bool, _output_padding: Any,
+    groups: int, wanted: Sequence[bool],
+) -> tuple[Tensor | None, ...]:  # fmt: skip
+    rank = weight.dim() - 2
+    stride, padding, dilation = (per_dimension(v, rank) for v in (stride, padding, dilation))
+    large, small = (gradient, x) if transposed else (x, gradient)
+
+    def cut(result: Tensor, model: Tensor) -> Tensor:
+        return result[tuple(slice(extent) for extent in model.shape)]
+
+    def by_input() -> Tensor:
+        rows = zip(large.shape[2:], padding, dilation, weight.shape[2:], stride, strict=True)
+        unseen = [0 if transposed else (n + 2 * p - d * (k - 1) - 1) % s for n, p, d, k, s in rows]
+        return torch.convolution(
+            gradient, weight, None, stride, padding, dilation, not transposed, unseen, groups
+        )
+
+    def by_weight() -> Tensor:
+        """The batch is summed over, so it becomes the channels."""
+        image = large.unflatten(1, (groups, -1)).transpose(0, 2).flatten(1, 2)
+        filters = small.transpose(0, 1)
+        sums = torch.convolution(
+            image, filters, None, dilation, padding, stride, False, [0] * rank, groups
+        )
+        return sums.transpose(0, 1)
+
+    return (
+        cut(by_input(), x) if wanted[0] else None,
+        cut(by_weight(), weight).contiguous() if wanted[1] else None,
+        gradient.sum([0, *range(2, rank + 2)]) if wanted[2] else None,
+    )
+
+
+@_rewrites("_cdist_forward")
+def _distances(a: Tensor, b: Tensor, p: float, _mode: int | None = None) -> Tensor:
+    distances: Tensor = torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+    return distances
+
+
+@_rewrites("_pdist_forward")
+def _pairwise_distances(x: Tensor, p: float = 2) -> Tensor:
+    count = x.shape[0]
+    row = torch.arange(count, device=x.device)
+    starts, pair = (
+        row * (2 * count - row - 1) // 2,
+        torch.arange(math.comb(count, 2), device=x.device),
+    )
+    first = torch.searchsorted(starts, pair, right=True) - 1
+    return _distances(x, x, p)[first, pair - starts[first] + first + 1]
+
+
+@_rewrites("_embedding_bag", "_embedding_bag_forward_only")
+def _embedding_bag(
+    weight: Tensor, indices: Tensor, offsets: Tensor, _scale: bool = False, mode: int = 0,
+    _sparse: bool = False, per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False, padding_idx: int = -1,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    """`mode` is 0 for the sum, 1 for the mean and 2 for the maximum."""
+    positions = torch.arange(len(indices), device=weight.device)
+    bag = torch.searchsorted(offsets, positions, right=True) - 1
+    bags = torch.arange(len(offsets) - include_last_offset, device=weight.device)
+    holds = ((bag == bags[:, None]) & (indices != padding_idx))[..., None]
+    rows, sizes = weight[indices], holds.sum(1)
+    if per_sample_weights is not None:
+        rows = rows * per_sample_weights[:, None]
+    chosen = sizes[:, 0]
+    if mode == 2 and len(indices):
+        largest, places = torch.where(holds, rows, -math.inf).max(1)
+        result, chosen = torch.where(sizes > 0, largest, 0), indices[places]
+    else:
+        result = torch.where(holds, rows, 0).sum(1) / (sizes.clamp(min=1) if mode else 1)
+    return result, *(numbers.to(offsets.dtype, copy=True) for numbers in (bag, sizes[:, 0], chosen))
+
+
+@_rewrites("masked_scatter")
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    x, mask = torch.broadcast_tensors(x, mask)
+    if source.numel() == 0:
+        return x.clone()
+    ranks = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)
+    return torch.where(mask, source.flatten()[ranks].view(x.shape), x)
+
+
+@_rewrites("diagonal_scatter")
+def _diagonal_scatter(
+    x: Tensor, values: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
+    steps = torch.arange(values.shape[-1], device=x.device)
+    places = steps + max(-offset, 0), steps + max(offset, 0)
+    moved = x.movedim((dim1, dim2), (0, 1)).index_put(places, values.movedim(-1, 0))
+    return moved.movedim((0, 1), (dim1, dim2))
+
+
+@_rewrites("index_reduce")
+def _index_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    shape = [-1 if d == dim % max(x.dim(), 1) else 1 for d in range(source.dim())]
+    spread = index.long().view(shape).expand(source.shape)
+    return x.scatter_reduce(dim, spread, source, reduce, include_self=include_self)
+
+
+@_rewrites("put")
+def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)
+
+
+def _median(x: Tensor, dim: int, keepdim: bool, skips_nan: bool) -> tuple[Tensor, ...]:
+    if x.dim() == 0:
+        return x.clone(), x.new_zeros((), dtype=torch.long)
+    count = (~x.isnan()).sum(dim, keepdim=True)
+    middle = ((count - 1) // 2).clamp(min=0)
+    place = middle if skips_nan else torch.where(count < x.shape[dim], count, middle)
+    parts = (part.gather(dim, place) for part in x.sort(dim=dim, stable=True))
+    return tuple(part if keepdim else part.squeeze(dim) for part in parts)
+
+
+def _register_median(name: str) -> None:
+    skips_nan = name == "nanmedian"
+    _rewrites(name)(lambda x: _median(x.flatten(), 0, False, skips_nan)[0])
+    _rewrites(f"{name}.dim")(lambda x, dim, keepdim=False: _median(x, dim, keepdim, skips_nan))
+
+
+_register_median("median")
+_register_median("nanmedian")
+
+
+@_rewrites("logcumsumexp")
+def _running_logsumexp(x: Tensor, dim: int) -> Tensor:
+    """Each round doubles what an element has taken in."""
+    length = x.shape[dim] if x.dim() else 1
+    for reach in (2**i for i in range((length - 1).bit_length())):
+        later = torch.logaddexp(
+            x.narrow(dim, 0, length - reach), x.narrow(dim, reach, length - reach)
+        )
+        x = torch.cat([x.narrow(dim, 0, reach), later], dim)
+    return x.clone()
+
+
+@_rewrites("multinomial")
+def _multinomial(weights: Tensor, count: int, replacement: bool = False, **random: Any) -> Tensor:
+    """A race of exponential clocks, whose rates are the weights."""
+    rates = (
+        weights.float().unsqueeze(-2).expand(*weights.shape[:-1], count, -1)
+        if replacement
+        else weights.float()
+    )
+    speeds = rates / torch.empty_like(rates).exponential_(**random)
+    if replacement or count == 1:
+        return speeds.argmax(-1, keepdim=not replacement)
+    return speeds.topk(count).indices
+
+
+@_rewrites("addbmm")
+def _add_products(x: Tensor, a: Tensor, b: Tensor, **factors: Any) -> Tensor:
+    return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)
+
+
+@_rewrites("triangular_solve")
+def _triangular_solve(
+    b: Tensor, a: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> tuple[Tensor, Tensor]:
+    solution = torch.linalg.solve_triangular(
+        a.mT if transpose else a, b, upper=upper != transpose, unitriangular=unitriangular
+    )
+    return solution, a.expand(*solution.shape[:-2], -1, -1).clone()
+
+
+@_rewrites("cholesky_solve")
+def _cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False) -> Tensor:
+    lower = factor.mT if upper else factor
+    half = torch.linalg.solve_triangular(lower, b, upper=False)
+    solution: Tensor = torch.linalg.solve_triangular(lower.mT, half, upper=True)
+    return solution
+
+
+@_rewrites("cholesky_inverse")
+def _cholesky_inverse(factor: Tensor, upper: bool = False) -> Tensor:
+    identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
+    return _cholesky_solve(identity.expand(factor.shape), factor, upper)
+
+
+def _gathered_back(gradient: Tensor, dim: int, sources: Tensor, extent: int) -> Tensor:
+    """The gradient of reading `sources` along a dimension, clamped to its extent."""
+    total = gradient.new_zeros(*gradient.shape[:dim], extent, *gradient.shape[dim + 1 :])
+    return total.index_add(dim, sources.long().clamp(0, extent - 1), gradient)
+
+
+def _positions(gradient: Tensor, dim: int) -> Tensor:
+    return torch.arange(gradient.shape[dim], device=gradient.device)
+
+
+@_rewrites(*(f"upsample_nearest{rank}d_backward" for rank in (1, 2, 3)))
+def _nearest_gradient(gradient: Tensor, _size: Any, shape: Sequence[int], *scales: Any) -> Tensor:
+    for dim, scale in zip(range(2, len(shape)), [*scales, *[None] * 3], strict=False):
+        step = 1 / scale if scale else shape[dim] / gradient.shape[dim]
+        gradient = _gathered_back(gradient, dim, _positions(gradient, dim) * step, shape[dim])
+    return gradient
+
+
+@_rewrites(
+    "upsample_linear1d_backward", "upsample_bilinear2d_backward", "upsample_trilinear3d_backward"
+)
+def _linear_gradient(
+    gradient: Tensor, _size: Any, shape: Sequence[int], align_corners: bool, *scales: Any
+) -> Tensor:
+    for dim, scale in zip(range(2, len(shape)), [*scales, *[None] * 3], strict=False):
+        extent, count, index = shape[dim], gradient.shape[dim], _positions(gradient, dim)
+        if align_corners:
+            source = index * ((extent - 1) / max(count - 1, 1))
+        else:
+            source = ((index + 0.5) * (1 / scale if scale else extent / count) - 0.5).clamp(min=0)
+        later = gradient * source.frac().to(gradient.dtype).view(-1, *[1] * (len(shape) - dim - 1))
+        shares, sources = (
+            torch.cat([gradient - later, later], dim),
+            torch.cat([source, source.floor() + 1]),
+        )
+        gradient = _gathered_back(shares, dim, sources, extent)
+    return gradient
+
+
+@_rewrites(*(f"replication_pad{rank}d_backward" for rank in (1, 2, 3)))
+def _replication_gradient(gradient: Tensor, x: Tensor, padding: Sequence[int]) -> Tensor:
+    for dim, low in zip(reversed(range(x.dim())), padding[::2], strict=False):
+        gradient = _gathered_back(gradient, dim, _positions(gradient, dim) - low, x.shape[dim])
+    return gradient
+
+
+@_rewrites("adaptive_max_pool2d_backward")
+def _adaptive_max_gradient(gradient: Tensor, x: Tensor, indices: Tensor) -> Tensor:
+    planes = x.new_zeros(x.shape).flatten(-2)
+    return planes.scatter_add(-1, indices.flatten(-2), gradient.flatten(-2)).view(x.shape)
+
+
+@_rewrites("repeat_interleave.Tensor")
+def _repeated_positions(counts: Tensor, *, output_size: int | None = None) -> Tensor:
+    if output_size is None:
+        raise Unsupported("its shape depends on data; pass output_size")
+    positions = torch.arange(output_size, device=counts.device)
+    return torch.searchsorted(counts.cumsum(0), positions, right=True).to(counts.dtype)
+
+
+@_rewrites("_scaled_dot_product_flash_attention_for_cpu")
+def _attention_with_logsumexp(
+    query: Tensor, key: Tensor, value: Tensor, dropout_p: float = 0, is_causal: bool = False, *,
+    attn_mask: Tensor | None = None, scale: float | None = None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """PyTorch's decomposition gives the weights in place of the second result."""
+    key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
+    scores = (query @ key.mT).float() * (query.shape[-1] ** -0.5 if scale is None else scale)
+    if is_causal:
+        scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -math.inf)
+    scores = scores if attn_mask is None else scores + attn_mask
+    total = scores.logsumexp(-1).nan_to_num(math.nan, math.inf, 0)
+    mixed = (scores - total[..., None]).exp().to(value.dtype) @ value
+    return mixed.transpose(1, 2).contiguous().transpose(1, 2), total
+
+
+@_rewrites("angle")
+def _angle(x: Tensor) -> Tensor:
+    if x.is_complex():
+        raise Unsupported(f"unsupported type {x.dtype}")
+    return torch.where(x.isnan(), x, (x < 0) * math.pi)
