@@ -8,6 +8,9 @@
 #include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/SourceMgr.h"
 
+#include <csignal>
+#include <sys/time.h>
+
 namespace tpuc {
 
 /// Far above any real model, and far below what overflows a parser's stack.
@@ -40,11 +43,19 @@ static void checkNesting(StringRef text, StringRef origin) {
 }
 
 /// MLIR's readers and verifiers trust some of what they read, and our build of
-/// them has no assertions.
-static void guardUpstream(StringRef origin, function_ref<void()> action) {
+/// them has no assertions. Bytecode that refers to itself keeps them busy for
+/// ever, so they get some fifty times the processor time that they need.
+static void guardUpstream(StringRef origin, size_t bytes,
+                          function_ref<void()> action) {
+  itimerval limit = {{}, {static_cast<time_t>(3 + bytes / 200'000), 0}},
+            none = {};
+  auto *previous = std::signal(SIGVTALRM, [](int) { std::abort(); });
   llvm::CrashRecoveryContext::Enable();
+  setitimer(ITIMER_VIRTUAL, &limit, nullptr);
   bool returned = llvm::CrashRecoveryContext().RunSafely(action);
+  setitimer(ITIMER_VIRTUAL, &none, nullptr);
   llvm::CrashRecoveryContext::Disable();
+  std::signal(SIGVTALRM, previous);
   if (!returned)
     throw tpusim::badInput("{}: the file is malformed in a way that MLIR's "
                            "reader cannot describe",
@@ -64,7 +75,7 @@ OwningOpRef<ModuleOp> readModule(MLIRContext &context, StringRef source,
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBufferCopy(source, origin), {});
-  guardUpstream(origin,
+  guardUpstream(origin, source.size(),
                 [&] { module = parseSourceFile<ModuleOp>(sources, &context); });
   return module;
 }

@@ -18,7 +18,7 @@ constexpr Support table[] = {
   {"chlo", Support::AllBut, ""},
   {"sdy", Support::AllBut, ""},
   {"linalg", Support::AllBut, ""},
-  {"tensor", Support::AllBut, "gather scatter"},
+  {"tensor", Support::AllBut, ""},
   {"arith", Support::AllBut, "scaling_extf scaling_truncf"},
   {"math", Support::AllBut, ""},
   {"scf", Support::AllBut, ""},

@@ -1,6 +1,10 @@
 #include "compiler/Passes.h"
+#include "compiler/Scalars.h"
+#include "compiler/graph/GenericBuilder.h"
+#include "compiler/graph/StridedLayout.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/IR/Verifier.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_DECOMPOSEAGGREGATES
@@ -8,8 +12,107 @@ namespace tpuc {
 
 namespace {
 
+/// What `tensor.gather` and `tensor.scatter` reach of a tensor, in the terms of
+/// `kernel.gather`.
+struct Slices {
+  Value offsets;
+  Shape shape, strides;
+
+  Slices(const Scalars &s, Value whole, Value indices, ArrayRef<int64_t> dims)
+      : shape{productOf(shapeOf(indices).drop_back())} {
+    Shape all = StridedLayout::rowMajor(shapeOf(whole)).strides;
+    Value rows = createReshape(s.builder, s.location, indices,
+                               {shape[0], std::ssize(dims)});
+    Type wide = s.builder.getI64Type();
+    offsets =
+        createMap(s.builder, s.location, shape, wide, {},
+                  [&](OpBuilder &builder, ValueRange) {
+                    Scalars inner(builder, s.location);
+                    Value row = inner.make<linalg::IndexOp>(0),
+                          sum = inner.index(0);
+                    for (int64_t i = 0; i < std::ssize(dims); ++i) {
+                      Value at = inner.make<tensor::ExtractOp>(
+                          rows, ValueRange{row, inner.index(i)});
+                      if (!at.getType().isIndex())
+                        at = inner.make<arith::IndexCastOp>(sum.getType(), at);
+                      sum = inner.add(sum, inner.mul(at, all[dims[i]]));
+                    }
+                    return inner.make<arith::IndexCastOp>(wide, sum);
+                  });
+    for (auto [dim, extent] : llvm::enumerate(shapeOf(whole))) {
+      if (llvm::is_contained(dims, dim))
+        continue;
+      shape.push_back(extent);
+      strides.push_back(all[dim]);
+    }
+  }
+};
+
+Value decompose(const Scalars &s, tensor::GatherOp gather) {
+  Slices slices(s, gather.getSource(), gather.getIndices(),
+                gather.getGatherDims());
+  Value gathered = kernel::GatherOp::create(
+      s.builder, s.location, gather.getType().clone(slices.shape),
+      gather.getSource(), slices.offsets, slices.strides);
+  return createReshape(s.builder, s.location, gathered, shapeOf(gather));
+}
+
+Value decompose(const Scalars &s, tensor::ScatterOp scatter) {
+  if (productOf(shapeOf(scatter.getSource())) == 0)
+    return scatter.getDest();
+  Slices slices(s, scatter.getDest(), scatter.getIndices(),
+                scatter.getScatterDims());
+  return kernel::ScatterOp::create(
+      s.builder, s.location, scatter.getType(),
+      createReshape(s.builder, s.location, scatter.getSource(), slices.shape),
+      scatter.getDest(), slices.offsets, slices.strides);
+}
+
+/// Its definition scales the random integers in f64; this does so in f32.
+LogicalResult decompose(RewriterBase &rewriter, linalg::FillRng2DOp fill) {
+  FailureOr<linalg::GenericOp> generic =
+      linalg::generalizeNamedOp(rewriter, fill);
+  if (failed(generic))
+    return failure();
+  Block &body = *generic->getBody();
+  rewriter.setInsertionPointToStart(&body);
+  Scalars s(rewriter, generic->getLoc());
+  Type single = rewriter.getF32Type();
+  auto narrow = [&](Value use, Value constant) {
+    if (APFloat number(0.0); use.getType().isF64() &&
+                             matchPattern(constant, m_ConstantFloat(&number)))
+      use.replaceAllUsesWith(
+          s.constant(rewriter.getFloatAttr(single, number.convertToDouble())));
+  };
+  for (auto [argument, input] :
+       llvm::zip(body.getArguments(), generic->getInputs()))
+    narrow(argument, input);
+  for (Operation &op : llvm::make_early_inc_range(body.without_terminator())) {
+    Value result = op.getResult(0);
+    if (isa<arith::ConstantOp>(op)) {
+      narrow(result, result);
+    } else if (result.getType().isF64()) {
+      result.setType(single);
+    } else if (isa<arith::TruncFOp>(op) && result.getType() == single) {
+      rewriter.replaceOp(&op, op.getOperand(0));
+    }
+  }
+  return verify(*generic);
+}
+
 LogicalResult decompose(RewriterBase &rewriter, Operation *op) {
   rewriter.setInsertionPoint(op);
+  Scalars s(rewriter, op->getLoc());
+  llvm::TypeSwitch<Operation *>(op).Case<tensor::GatherOp, tensor::ScatterOp>(
+      [&](auto typed) {
+        op->getResult(0).replaceAllUsesWith(decompose(s, typed));
+      });
+  if (isa<tensor::GatherOp, tensor::ScatterOp>(op)) {
+    op->erase();
+    return success();
+  }
+  if (auto fill = dyn_cast<linalg::FillRng2DOp>(op))
+    return decompose(rewriter, fill);
   if (auto pack = dyn_cast<linalg::PackOp>(op))
     return linalg::lowerPack(rewriter, pack,
                              /*lowerPadLikeWithInsertSlice=*/false);
@@ -37,8 +140,7 @@ struct DecomposeAggregates
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     WalkResult result = getOperation().walk([&](Operation *op) -> WalkResult {
-      if (!isa<linalg::LinalgDialect>(op->getDialect()) ||
-          succeeded(decompose(rewriter, op)))
+      if (succeeded(decompose(rewriter, op)))
         return WalkResult::advance();
       return op->emitOpError("cannot be decomposed");
     });

@@ -87,10 +87,15 @@ public:
 
   /// Returns no values if the op stays.
   Results run() {
-    if (op->getNumResults() == 1 && isTensor(op->getResult(0).getType()) &&
-        productOf(resultShape()) == 0 && !isa<tensor::EmptyOp>(op))
-      return one(
-          createEmpty(builder, location, resultShape(), resultElement()));
+    auto isEmpty = [](Value result) {
+      return isTensor(result.getType()) && productOf(shapeOf(result)) == 0;
+    };
+    if (op->getNumResults() > 0 && llvm::all_of(op->getResults(), isEmpty) &&
+        !isa<tensor::EmptyOp>(op))
+      return llvm::map_to_vector(op->getResults(), [&](Value result) {
+        return createEmpty(builder, location, shapeOf(result),
+                           getElementTypeOrSelf(result));
+      });
     return llvm::TypeSwitch<Operation *, Results>(op)
         .Case<linalg::LinalgOp, arith::ConstantOp, tensor::ExtractSliceOp,
               tensor::InsertSliceOp, tensor::InsertOp, tensor::ConcatOp,
@@ -427,8 +432,19 @@ void boxScalarArguments(func::FuncOp entry) {
   }
 }
 
+/// An argument without elements has nothing to read.
+void dropEmptyArguments(func::FuncOp graph) {
+  OpBuilder builder = OpBuilder::atBlockBegin(&graph.front());
+  for (BlockArgument argument : graph.getArguments())
+    if (isTensor(argument.getType()) && productOf(shapeOf(argument)) == 0)
+      argument.replaceAllUsesWith(createEmpty(builder, argument.getLoc(),
+                                              shapeOf(argument),
+                                              getElementTypeOrSelf(argument)));
+}
+
 LogicalResult normalize(func::FuncOp graph) {
   Block &body = graph.front();
+  dropEmptyArguments(graph);
   boxScalarArguments(graph);
   for (Operation &op : llvm::make_early_inc_range(body)) {
     OpNormalizer::Results results = OpNormalizer(&op).run();

@@ -52,7 +52,7 @@ class _Decoding(nn.Module):
 
     def forward(self, prompt: Tensor, token: Tensor) -> tuple[Tensor, Tensor]:
         first = self.model(prompt, use_cache=True)
-        second = self.model(token, past_key_values=first.past_key_values, use_cache=True)
+        second = self.model(token, cache=first.past_key_values, use_cache=True)
         return first.logits, second.logits
 
 

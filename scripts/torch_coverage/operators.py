@@ -30,7 +30,9 @@ def entries() -> dict[str, Any]:
 
 
 class _RandomnessWatcher(TorchDispatchMode):
-    has_drawn = False
+    def __init__(self) -> None:
+        super().__init__()
+        self.has_drawn = False
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         state = torch.get_rng_state()

@@ -157,6 +157,7 @@ def test_mistakes_raise_as_on_any_device():
         (lambda: x + x[:2], "broadcast|must match"),
         (lambda: x.long().add_(0.5), "result type Float can't be cast"),
         (lambda: x.expand(2, 3).add_(1), "more than one element"),
+        (lambda: torch.UntypedStorage(8, device="tpu"), "comes only with a tensor"),
         (lambda: x.to("tpu:1"), "there is no device tpu:1"),
     ]:
         with pytest.raises(RuntimeError, match=message):

@@ -66,13 +66,14 @@ def test_a_profile_joins_its_launches(workspace, target):
 
 
 SCRIPT = """
-import pathlib, torch, torch_tpu
+import torch, torch_tpu
 torch_tpu.initialize_cache("cache")
 model = torch.nn.Linear(784, 10).to("tpu:0")
 print(model(torch.randn(64, 784).to("tpu:0")))
 for size in (3, 4):
     assert (torch.ones(size, device="tpu") * 2).sum().item() == 2 * size
-print(*map(torch_tpu.counter_value, ["UncachedCompile", "PersistentCacheHit"]), torch_tpu.fallback_ops())
+counts = map(torch_tpu.counter_value, ["UncachedCompile", "PersistentCacheHit"])
+print(*counts, torch_tpu.fallback_ops())
 """
 
 

@@ -6,7 +6,7 @@ import lightning
 import pytest
 import torch
 import transformers
-from test_models import download
+from test_models import download, small_llama
 from torch import nn
 from torch_support import F
 
@@ -170,10 +170,23 @@ def test_generate_gives_the_greedy_tokens(cache):
     prompt = torch.tensor([[464, 3139, 286, 4881, 318]])
     options = {"do_sample": False, "pad_token_id": 50256, "max_new_tokens": 6}
     expected = model.generate(prompt, **options)
-    compilations = []
-    model.to("tpu").register_forward_hook(
-        lambda *_: compilations.append(torch_tpu.counter_value("UncachedCompile"))
-    )
-    tokens = model.generate(prompt.to("tpu"), cache_implementation=cache, **options)
+    tokens = model.to("tpu").generate(prompt.to("tpu"), cache_implementation=cache, **options)
     assert tokens.tolist() == expected.tolist()
-    print(compilations, *torch_tpu.recompilations(), sep="\n")
+
+
+@torch.no_grad()
+def test_decoding_with_a_static_cache_compiles_once():
+    model, prompt = small_llama(), torch.randint(211, (1, 5))
+    expected = model.generate(prompt, do_sample=False, max_new_tokens=9, min_new_tokens=9)
+    cache, token, tokens = (
+        transformers.StaticCache(model.to("tpu").config, 16),
+        prompt.to("tpu"),
+        [],
+    )
+    for step in range(9):
+        if step == 2:
+            torch_tpu.clear_metrics()
+        token = model(token, cache=cache).logits[:, -1:].argmax(-1)
+        tokens.append(token.item())
+    assert tokens == expected[0, 5:].tolist()
+    assert torch_tpu.recompilations() == []

@@ -114,6 +114,15 @@ def test_named_op(op):
     assert scalar_share(check("\n".join(lines), specs, specs[-1:])) == 0
 
 
+def test_fill_rng():
+    body = """%low = arith.constant -2.0 : f64
+              %high = arith.constant 5.0 : f64
+              %seed = arith.constant 7 : i32
+              %r0 = linalg.fill_rng_2d ins(%low, %high, %seed : f64, f64, i32)
+                  outs(%x0 : tensor<5x7xf32>) -> tensor<5x7xf32>"""
+    check(body, real([5, 7]), real([5, 7]))
+
+
 def test_every_listed_op_has_a_test():
     row = re.search(r"\| linalg \|(.*)", (ROOT / "docs/operations.md").read_text())[1]
     elsewhere = {"generic", "index", "yield", "pack", "unpack", "softmax", "fill_rng_2d"}

@@ -99,6 +99,20 @@ def test_weights_in_a_resource(workspace, suffix):
     assert_close(outputs, [special.softmax(A @ B * C, 0)])
 
 
+def test_gather_and_scatter():
+    text = """func.func @main(%x: tensor<10x7xf32>, %i: tensor<3x1xi32>) -> tensor<10x7xf32> {
+      %j = arith.constant dense<[[6], [0], [2]]> : tensor<3x1xindex>
+      %columns = tensor.gather %x[%i] gather_dims([1])
+          : (tensor<10x7xf32>, tensor<3x1xi32>) -> tensor<3x10x1xf32>
+      %0 = tensor.scatter %columns into %x[%j] scatter_dims([1]) unique
+          : (tensor<3x10x1xf32>, tensor<10x7xf32>, tensor<3x1xindex>) -> tensor<10x7xf32>
+      return %0 : tensor<10x7xf32>
+    }"""
+    expected = A.copy()
+    expected[:, [6, 0, 2]] = A[:, [1, 1, 6]]
+    assert_close(simulate(text, [A, np.array([[1], [1], [6]], np.int32)]).outputs, [expected])
+
+
 def test_loops_and_branches_around_tensors():
     body = """
       %c0 = arith.constant 0 : index

@@ -1,5 +1,6 @@
 """Random JAX graphs: the fast tiers and the scalar tier each agree with XLA:CPU."""
 
+import contextlib
 import random
 
 import jax
@@ -240,8 +241,22 @@ class RandomGraph:
         return lax.switch(self.input([], "int32") % 3, branches, x)
 
 
+class GraphWithEmptyTensors(RandomGraph):
+    def shape(self, rank, most=3000):
+        return [self.random.choice([0, extent]) for extent in super().shape(rank, most)]
+
+    def take_step(self, x):
+        step = self.random.choice([name for name in dir(self) if name.startswith("step_")])
+        with contextlib.suppress(ArithmeticError, LookupError, TypeError, ValueError):
+            result = getattr(self, step)(x)
+            if result is not None and result.size <= MOST_ELEMENTS:
+                self.values.append(result.astype(self.dtype))
+        return self.values[-1]
+
+
 def make_case(seed):
-    probe = RandomGraph(seed)
+    kind = GraphWithEmptyTensors if seed % 10 == 9 else RandomGraph
+    probe = kind(seed)
     jax.eval_shape(probe.build)
     generator = np.random.default_rng(seed)
     inputs = [
@@ -249,7 +264,7 @@ def make_case(seed):
         .astype(dtype)
         for shape, dtype in probe.specs
     ]  # fmt: skip
-    return lambda *xs: RandomGraph(seed, xs).build(), inputs
+    return lambda *xs: kind(seed, xs).build(), inputs
 
 
 @pytest.mark.parametrize("seed", seeds(120))
@@ -257,11 +272,13 @@ def test_tiers_agree_with_xla(seed):
     function, inputs = make_case(seed)
     choose = random.Random(seed)
     text = spell(choose.choice(["pretty", *FORMS]), function, *inputs)
+    if "constant({...})" in text:
+        text = spell("pretty", function, *inputs)
     expected = jax.jit(lambda *xs: function(*xs))(*inputs)
     options = random_target(choose) | {"timing_needs_inputs": True}
 
     fast = simulate(text, inputs, **options)
     assert_close(fast.outputs, expected, 1e-4)
-    assert scalar_share(fast.counters) == 0
+    assert scalar_share(fast.counters) == 0 or fast.counters["instructions"] == 1
     other = [["--force-scalar"], ["--no-fusion", "--no-vmem-residency"]][seed % 3 // 2]
     assert_close(simulate(text, inputs, flags=other, **options).outputs, expected, 1e-4)

@@ -129,7 +129,7 @@ def test_operators(name):
     ("model", "example", "message"),
     [
         (Function(lambda x: torch.fft.fft(x).real), real(4), r"torch_support.py:\d+.*fft"),
-        (Function(torch.nonzero), real(4), "depends on data, such as aten.nonzero"),
+        (Function(torch.nonzero), real(4), r"depend on data.*such as aten.nonzero"),
         (nn.Linear(4, 4).double(), real(4).double(), r"float64.*\.float\(\)"),
         (Function(lambda x: x.double().sum()), real(4), r"\.py:\d+.*float64"),
         (nn.Sequential(nn.Dropout()), real(4), r"\(0\).*model\.eval\(\)"),

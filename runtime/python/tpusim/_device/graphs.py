@@ -87,7 +87,8 @@ class RecordedGraph:
             body.append(
                 f"%step{i}:{len(function.results)} = call @f{function.digest[:16]}"
                 f"({', '.join(operands)}) : ({_types(function.operands)}) -> "
-                f"({_types(function.results)}) loc({quoted(function.name)}({quoted(file)}:{line}:0))"
+                f"({_types(function.results)}) "
+                f"loc({quoted(function.name)}({quoted(file)}:{line}:0))"
             )
         results = _types([spec for _, spec in self._results])
         functions = {step.function.digest: step.function.text for step in self.steps}

@@ -109,7 +109,7 @@ def _set(
 
 
 @_implements("set_.source_Storage")
-def _set_whole(x: Tensor, source: Any) -> Tensor:
+def _set_whole(x: Tensor, source: Any) -> Any:
     return _set(x, source, 0, [source.nbytes() // x.itemsize])
 
 

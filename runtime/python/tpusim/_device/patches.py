@@ -52,6 +52,13 @@ def _clone_storage(original: Any, stored: torch.UntypedStorage) -> Any:
     return storage.whole_of(stored).clone().untyped_storage()
 
 
+def _new_storage(kind: type, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch's own would follow a null pointer."""
+    if (device := kwargs.get("device")) is not None and torch.device(device).type == "tpu":
+        raise RuntimeError("a storage on the TPU comes only with a tensor; move or make one")
+    return torch._C.StorageBase.__new__(kind, *args, **kwargs)
+
+
 def _wrap(owner: Any, name: str, wrapper: Any) -> None:
     original = getattr(owner, name)
     setattr(owner, name, functools.wraps(original)(lambda *a, **k: wrapper(original, *a, **k)))
@@ -60,6 +67,7 @@ def _wrap(owner: Any, name: str, wrapper: Any) -> None:
 def apply() -> None:
     for owner, name, replacement in [
         (torch, "Generator", generators.Generator),
+        (torch.UntypedStorage, "__new__", staticmethod(_new_storage)),
         (torch.accelerator, "synchronize", module.synchronize),
         (torch.accelerator, "empty_cache", module.empty_cache),
         (torch.accelerator, "memory_allocated", module.memory_allocated),

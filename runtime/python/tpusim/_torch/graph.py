@@ -89,8 +89,9 @@ class Graph:
             Value(self, f"%v{len(self.lines)}_{i}", tuple(shape), dtype)
             for i, (shape, dtype) in enumerate(types)
         ]
+        op = op if "." in op else f"stablehlo.{op}"
         self.lines.append(
-            f'{names_of(results)} = "{op if "." in op else "stablehlo." + op}"({names_of(operands)})'
+            f'{names_of(results)} = "{op}"({names_of(operands)})'
             f"{f' <{{{properties}}}>' if properties else ''}{region} : "
             f"({types_of(operands)}) -> ({types_of(results)}) loc({self.location})"
         )

@@ -106,7 +106,7 @@ def _check_mode(program: ExportedProgram) -> None:
     """A model in training mode is most likely a slip. The device is there for training."""
     for node in program.graph.nodes:
         name, advice = getattr(node.target, "_opname", ""), "call model.eval() before exporting"
-        if "dropout" in name and node.args[1] and node.args[2] is not False:
+        if name.rstrip("_").endswith("dropout") and node.args[1] and node.args[2] is not False:
             raise BadInput(f"{Place.of(node)}: dropout is random in training mode; {advice}")
         if name == "batch_norm" and node.args[5] and node.args[3] is not None:
             raise BadInput(f"{Place.of(node)}: batch norm is in training mode; {advice}")
@@ -239,16 +239,18 @@ class _Importer:
         examples: Sequence[Any] = expected if isinstance(expected, list | tuple) else [expected]
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
         if node.target in _BY_STRIDES:
-            return _lower_strided(node, *args, **kwargs)
+            return _lower_strided(node, args, kwargs)
         results = lower(self._graph, node.target, args, kwargs, examples)
         return results if examples is expected else results[0]
 
 
-def _lower_strided(node: Node, x: Value, *rest: Any, storage_offset: int | None = None) -> Value:
+def _lower_strided(node: Node, args: Any, kwargs: Any) -> Value:
     """These count in the memory of `x`, whose layout only its example knows."""
     assert isinstance(node.args[0], Node)
     own = Layout.of(node.args[0].meta["val"])
-    *written, shape, strides, offset = (*rest, storage_offset)[: 3 + isinstance(rest[0], Value)]
+    x: Value = args[0]
+    rest: Any = (*args[1:], kwargs.get("storage_offset"))
+    *written, shape, strides, offset = rest[: 3 + isinstance(rest[0], Value)]
     layout = Layout(tuple(shape), tuple(strides), 0 if offset is None else offset - own.offset)
     if 0 in layout.shape:
         return x if written else x.graph.full(shape, 0, x.dtype)

@@ -155,6 +155,8 @@ def _diff(
     call: Call, x: Value, n: int = 1, dim: int = -1,
     prepend: Value | None = None, append: Value | None = None,
 ) -> Value:  # fmt: skip
+    if n == 0:
+        return x
     x, dim = _cat(call, [part for part in (prepend, x, append) if part], dim), x.axis(dim)
     for _ in range(min(n, x.shape[dim])):
         later, earlier = x.slice(dim, 1, x.shape[dim]), x.slice(dim, 0, x.shape[dim] - 1)

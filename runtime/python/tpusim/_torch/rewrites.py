@@ -129,6 +129,21 @@ def _index_reduce(
     return x.scatter_reduce(dim, spread, source, reduce, include_self=include_self)
 
 
+@_rewrites("take")
+def _take(x: Tensor, index: Tensor) -> Tensor:
+    return x.flatten()[index.flatten()].view(index.shape)
+
+
+@_rewrites("binary_cross_entropy")
+def _binary_cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = 1
+) -> Tensor:
+    """A probability out of range gives NaN, since the chip cannot raise."""
+    loss = (target - 1) * torch.log1p(-x).clamp(min=-100) - target * x.log().clamp(min=-100)
+    loss = loss if weight is None else loss * weight
+    return loss if reduction == 0 else loss.mean() if reduction == 1 else loss.sum()
+
+
 @_rewrites("put")
 def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)
