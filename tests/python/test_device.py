@@ -130,6 +130,19 @@ def test_autocast():
     assert_close(y.float().cpu(), expected, atol=0.03, rtol=0)
 
 
+def test_a_transformer_encoder_in_inference_has_no_fallback():
+    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
+    model = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).eval()
+    x, padding = torch.randn(2, 5, 16), torch.arange(5) >= torch.tensor([[5], [3]])
+    expected = model(x, src_key_padding_mask=padding)
+    model = copy.deepcopy(model).to("tpu")
+    model.use_nested_tensor = True
+    with torch.inference_mode():
+        actual = model(x.to("tpu"), src_key_padding_mask=padding.to("tpu")).cpu()
+    assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+    assert not torch_tpu.fallback_ops()
+
+
 def test_saving_loading_and_copying():
     model, x = mlp().to("tpu"), torch.randn(5, 12)
     model(x.to("tpu"))

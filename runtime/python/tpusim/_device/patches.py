@@ -71,6 +71,8 @@ def apply() -> None:
         (torch.accelerator, "synchronize", module.synchronize),
         (torch.accelerator, "empty_cache", module.empty_cache),
         (torch.accelerator, "memory_allocated", module.memory_allocated),
+        # By this name, attention layers would take us for a device with their fused kernels.
+        (torch.utils.backend_registration, "_privateuse1_backend_name", "privateuseone"),
     ]:
         setattr(owner, name, replacement)
     _wrap(torch.autograd, "_engine_run_backward", _run_backward)
