@@ -66,8 +66,9 @@ Passes passesTo(Stage stage, const Options &options) {
   case Stage::Kernels:
     // Upstream's decompositions index by affine ops.
     add(createDecomposeAggregates(), createSerializeLoops(),
-        createOutlineControl(), createNormalize(), createExtractGathers(),
-        createSplitRepeats(), createIsolateContractions(), createCSEPass());
+        createOutlineControl(), createImportKernels(), createNormalize(),
+        createExtractGathers(), createSplitRepeats(),
+        createIsolateContractions(), createCSEPass());
     // After CSE, which would let bodies capture its constants.
     add(createUnboxSelectors());
     if (options.fusion)
@@ -75,7 +76,7 @@ Passes passesTo(Stage stage, const Options &options) {
     add(createAssignLayouts());
     if (options.fusion)
       add(createFuseElementwise());
-    add(createMarkWeightWork(),
+    add(createBufferizeKernels(), createMarkWeightWork(),
         createFormGroups({options.fusion, options.blockwiseAttention}),
         createNameKernels(),
         createChooseBlocks(

@@ -1,5 +1,7 @@
 #include "compiler/Locations.h"
 
+#include "llvm/Support/Path.h"
+
 namespace tpuc {
 
 /// Appends the names around `location`, callers first.
@@ -37,6 +39,10 @@ SourcePlace SourcePlace::of(Location location) {
 
 std::string SourcePlace::fileAndLine() const {
   return file.empty() || line == 0 ? file : file + ":" + std::to_string(line);
+}
+
+std::string SourcePlace::briefly() const {
+  return llvm::sys::path::filename(fileAndLine()).str();
 }
 
 Location namedLocationOf(Operation *op) {

@@ -16,6 +16,8 @@ struct SourcePlace {
 
   /// "file:line", or "" if there is no file.
   std::string fileAndLine() const;
+  /// The same without the file's folder.
+  std::string briefly() const;
 };
 
 /// The op's location, named after the op if it has no name yet.

@@ -75,6 +75,34 @@ VmemLayout::VmemLayout(const Target &target, ArrayRef<int64_t> shape,
   bytes = roundUp(bytes, rows * target.vector.lanes * elementBytes);
 }
 
+Shape paddedShapeOf(const Target &target, MemRefType block) {
+  Shape shape(block.getShape());
+  if (shape.empty() || spaceOf(block) != Space::Vmem)
+    return shape;
+  int64_t packing = ceilDiv(4, elementBytesOf(block));
+  if (shape.size() == 1)
+    return {roundUp(shape[0], target.vector.lanes * packing)};
+  int64_t &rows = shape[shape.size() - 2];
+  rows =
+      roundUp(rows, std::clamp(static_cast<int64_t>(llvm::PowerOf2Ceil(rows)),
+                               packing, target.vector.sublanes * packing));
+  shape.back() = roundUp(shape.back(), target.vector.lanes);
+  return shape;
+}
+
+int64_t bufferBytesOf(const Target &target, MemRefType block) {
+  if (isa<StridedLayoutAttr>(block.getLayout()))
+    return VmemLayout(target, block.getShape(), elementBytesOf(block)).bytes;
+  return roundUp(
+      productOf(paddedShapeOf(target, block)) * elementBytesOf(block), 8);
+}
+
+MemRefType denseBlockType(Space space, ArrayRef<int64_t> shape, Type element) {
+  return MemRefType::get(shape, element, AffineMap(),
+                         Builder(element.getContext())
+                             .getI64IntegerAttr(static_cast<int64_t>(space)));
+}
+
 MemRefType vmemBlockType(const Target &target, ArrayRef<int64_t> shape,
                          Type element) {
   int64_t elementBytes = elementBytesOf(element);

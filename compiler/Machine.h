@@ -51,6 +51,14 @@ constexpr StringLiteral deep = "kernel.deep";
 constexpr StringLiteral atLoad = "tpu.at_load";
 /// On a kernel: how many of its grid's first dimensions cores may share out.
 constexpr StringLiteral parallelDims = "kernel.parallel_dims";
+/// On a kernel that the user wrote, and on its function: the VMEM that its
+/// blocks may take.
+constexpr StringLiteral customLimit = "kernel.custom_limit";
+/// On such a kernel: how many semaphores its body has, from the operands' last
+/// downward.
+constexpr StringLiteral semaphores = "kernel.semaphores";
+/// On a function: it is a stretch of such a kernel's body.
+constexpr StringLiteral stretch = "kernel.stretch";
 /// On a call: the least that its MXUs will take.
 constexpr StringLiteral matrixCycles = "kernel.matrix_cycles";
 /// On a call: it multiplies matrices, rather than a matrix and a vector.
@@ -58,6 +66,7 @@ constexpr StringLiteral multipliesMatrices = "kernel.multiplies_matrices";
 /// On a lowered kernel.
 constexpr StringLiteral tier = "tpu.tier";
 constexpr StringLiteral reason = "tpu.reason";
+constexpr StringLiteral smemBytes = "tpu.smem_bytes";
 constexpr StringLiteral blocksInWords = "tpu.blocks";
 /// On a launch: the bytes of scratch that are live during it.
 constexpr StringLiteral scratchBytes = "tpu.scratch_bytes";
@@ -103,12 +112,15 @@ struct VmemLayout {
              int64_t elementBytes);
 };
 
-inline int64_t vmemBytesOf(const Target &target, Type block) {
-  return VmemLayout(target, cast<ShapedType>(block).getShape(),
-                    elementBytesOf(block))
-      .bytes;
-}
+/// The shape that a custom kernel's block has in a chip's VMEM. Few rows take a
+/// lower tile there.
+Shape paddedShapeOf(const Target &target, MemRefType block);
 
+/// The room that one buffer of a kernel's block takes in VMEM or SMEM. Ours
+/// have the strides of `VmemLayout`. Those of custom kernels are dense.
+int64_t bufferBytesOf(const Target &target, MemRefType block);
+
+MemRefType denseBlockType(Space space, ArrayRef<int64_t> shape, Type element);
 MemRefType vmemBlockType(const Target &target, ArrayRef<int64_t> shape,
                          Type element);
 Space spaceOf(MemRefType type);

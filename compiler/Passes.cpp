@@ -1,5 +1,7 @@
 #include "compiler/Passes.h"
 
+#include "mlir/IR/Iterators.h"
+
 namespace tpuc {
 
 func::FuncOp entryOf(ModuleOp module) {
@@ -16,6 +18,14 @@ SmallVector<func::FuncOp> graphsOf(func::FuncOp entry) {
     for (auto control : graphs[i].getOps<kernel::ControlOp>())
       llvm::append_range(graphs, control.getFunctions());
   return graphs;
+}
+
+SmallVector<func::FuncOp> graphsAndStretchesOf(func::FuncOp entry) {
+  SmallVector<func::FuncOp> all = graphsOf(entry);
+  for (auto function : entry->getBlock()->getOps<func::FuncOp>())
+    if (function->hasAttr(attr::stretch))
+      all.push_back(function);
+  return all;
 }
 
 void updateSignature(func::FuncOp function) {
@@ -41,6 +51,13 @@ void eraseDeadOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (isOpTriviallyDead(&op))
       op.erase();
+}
+
+void eraseDeadOpsIn(Region &region) {
+  region.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op))
+      op->erase();
+  });
 }
 
 } // namespace tpuc

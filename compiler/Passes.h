@@ -15,6 +15,9 @@ func::FuncOp entryOf(ModuleOp module);
 /// The entry, and the bodies of the loops and branches that it reaches.
 SmallVector<func::FuncOp> graphsOf(func::FuncOp entry);
 
+/// The graphs, and the stretches of custom kernels.
+SmallVector<func::FuncOp> graphsAndStretchesOf(func::FuncOp entry);
+
 /// Gives a function the types of its block's arguments and of what it returns.
 void updateSignature(func::FuncOp function);
 
@@ -25,5 +28,7 @@ SmallVector<Value> inlineRegion(OpBuilder &builder, Region &region,
 
 /// Erases the ops of a block that have no use and no effect.
 void eraseDeadOps(Block &block);
+/// The same in all its blocks, however deep.
+void eraseDeadOpsIn(Region &region);
 
 } // namespace tpuc

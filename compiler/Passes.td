@@ -62,7 +62,11 @@ def StablehloToLinalg : ModulePass<"stablehlo-to-linalg"> {
 }
 
 def DecomposeAggregates : ModulePass<"decompose-aggregates"> {
-  let summary = "Spells out softmax, pack, unpack and Winograd's transforms";
+  let summary = "Spells out the ops of linalg and tensor that stand for several";
+  let description = [{
+    These are softmax, pack, unpack, Winograd's transforms, gather, scatter and
+    fill_rng_2d.
+  }];
 }
 
 def OutlineControl : ModulePass<"outline-control"> {
@@ -73,11 +77,21 @@ def OutlineControl : ModulePass<"outline-control"> {
   }];
 }
 
+def ImportKernels : ModulePass<"import-kernels"> {
+  let summary = "Turns each tpu_custom_call into a kernel and its call";
+  let description = [{
+    The kernel has its author's grid and blocks. Its body reads and writes parts
+    of blocks, and what it computes on tensors in between stands in functions of
+    its own, the stretches. The passes up to `bufferize-kernels` treat those
+    like graphs.
+  }];
+}
+
 def Normalize : ModulePass<"normalize"> {
   let summary = "Reduces linalg and tensor to generics, views and updates";
   let description = [{
-    Afterwards a graph holds only linalg.generic, kernel.view, update, scatter
-    and control, tensor.empty, dense constants, and tensor.pad with a constant
+    Afterwards a graph holds only linalg.generic, kernel.view, update, scatter,
+    call and control, tensor.empty, dense constants, and tensor.pad with a constant
     whose users all read it through windows. No tensor is empty of elements
     unless it is a result. Bodies capture nothing but tensors that they index.
   }];
@@ -128,6 +142,14 @@ def AssignLayouts : ModulePass<"assign-layouts"> {
     with no other use, and no destination is read after it is overwritten.
     A body returns each tensor of its state in the memory where it got it.
     Copies are added where that takes one.
+  }];
+}
+
+def BufferizeKernels : ModulePass<"bufferize-kernels"> {
+  let summary = "Puts the stretches back, as linalg on blocks";
+  let description = [{
+    A tensor lies in the block that it is read from or written to where that is
+    safe, and else in one further block of scratch.
   }];
 }
 

@@ -5,7 +5,6 @@
 #include "compiler/back/FunctionEmitter.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
-#include "llvm/Support/Path.h"
 
 namespace tpuc {
 namespace {
@@ -71,12 +70,11 @@ void labelCalls(ModuleOp module, Emission &emission) {
       return text ? text.str() : "";
     };
     SourcePlace place = SourcePlace::of(call.getLoc());
-    place.file = llvm::sys::path::filename(place.file).str();
     size_t tier =
         llvm::find(tpusim::tierNames, textOf(attr::tier)) - tpusim::tierNames;
     emission.labelOfCall[call] = std::ssize(labels);
     labels.push_back({call->getAttrOfType<StringAttr>(attr::kernelName).str(),
-                      place.fileAndLine(), place.scope,
+                      place.briefly(), place.scope,
                       static_cast<Tier>(tier % std::size(tpusim::tierNames)),
                       textOf(attr::reason), textOf(attr::blocksInWords)});
     if (auto live = call->getAttrOfType<IntegerAttr>(attr::scratchBytes))
@@ -95,10 +93,14 @@ FailureOr<tpusim::Executable> emitExecutable(ModuleOp module) {
   emission.executable.target = *target;
   emission.executable.cores = target->cores;
   labelCalls(module, emission);
-  for (auto function : module.getOps<func::FuncOp>())
+  for (auto function : module.getOps<func::FuncOp>()) {
     if (!isEntry(function))
       emission.kernelSlots =
           std::max(emission.kernelSlots, ScalarRegisters(function, 0).count());
+    if (auto bytes = function->getAttrOfType<IntegerAttr>(attr::smemBytes))
+      emission.smemBlockBytes =
+          std::max(emission.smemBlockBytes, bytes.getInt());
+  }
 
   std::vector<tpusim::Instruction> &code = emission.executable.code;
   if (failed(FunctionEmitter(emission, entry).run()))

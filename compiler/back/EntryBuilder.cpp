@@ -150,16 +150,17 @@ private:
 
   void fetch(const Placement::Copies &copies) {
     for (auto [tensor, address] : copies)
-      tpu::DmaOp::create(builder, s.location, ElementType::U8, Space::Vmem,
-                         s.index(address), Shape{1}, Space::Hbm,
-                         addressOf(tensor, {}), Shape{1},
-                         s.index(byteSizeOf(tensor)),
-                         prefetchSemaphore(plan.target), {}, {}, 0, nullptr);
+      tpu::DmaOp::create(
+          builder, s.location, ElementType::U8, Space::Vmem, s.index(address),
+          Shape{1}, Space::Hbm, addressOf(tensor, {}), Shape{1},
+          s.index(byteSizeOf(tensor)), s.index(prefetchSemaphore(plan.target)),
+          {}, {}, 0, nullptr);
   }
 
   void await(const Placement::Copies &copies) {
     if (!copies.empty())
-      tpu::WaitOp::create(builder, s.location, prefetchSemaphore(plan.target),
+      tpu::WaitOp::create(builder, s.location,
+                          s.index(prefetchSemaphore(plan.target)),
                           s.index(std::ssize(copies)));
   }
 

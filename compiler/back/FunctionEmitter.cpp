@@ -1,5 +1,6 @@
 #include "compiler/back/FunctionEmitter.h"
 
+#include "compiler/Locations.h"
 #include "compiler/body/VectorRegisters.h"
 
 namespace tpuc {
@@ -31,9 +32,10 @@ static SmallVector<Operand, 8> spillAddress(int64_t slot) {
 }
 
 LogicalResult FunctionEmitter::run() {
-  if (registers.spillBytes() > emission.executable.target.smemBytes())
+  if (int64_t bytes = registers.spillBytes() + emission.smemBlockBytes;
+      bytes > emission.executable.target.smemBytes())
     return emitError(function.getLoc(), "the kernel's scalars need ")
-           << registers.spillBytes() << " bytes of SMEM; raise smem.kib";
+           << bytes << " bytes of SMEM; raise smem.kib";
   return emitBlock(function.front());
 }
 
@@ -41,8 +43,10 @@ LogicalResult FunctionEmitter::emitBlock(Block &block) {
   for (Operation &op : block) {
     markKernel(&op);
     nextStaging = ScalarRegisters::slotRegisters;
+    size_t first = code.size();
     if (failed(emitOp(&op)))
       return failure();
+    noteSource(&op, first);
     if (nextStaging > tpusim::scalarRegisterCount)
       return emitError(op.getLoc(),
                        "the operation needs too many scalars at once");
@@ -50,12 +54,28 @@ LogicalResult FunctionEmitter::emitBlock(Block &block) {
   return success();
 }
 
+/// A custom kernel's faults are its author's, who needs to know the line.
+void FunctionEmitter::noteSource(Operation *op, size_t first) {
+  if (!function->hasAttr(attr::customLimit) ||
+      !isa<tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
+           tpu::VectorLoopOp, tpu::DmaOp, tpu::WaitOp, tpu::SignalOp,
+           tpu::CheckOp>(op))
+    return;
+  std::string note = SourcePlace::of(op->getLoc()).briefly();
+  if (auto check = dyn_cast<tpu::CheckOp>(op))
+    note += (note.empty() ? "" : ": ") + check.getMessage().str();
+  for (size_t index = first; index < code.size() && !note.empty(); ++index)
+    if (const tpusim::InstructionInfo &info = code[index].info();
+        !info.isVectorBody() && info.opcode != Opcode::VectorEnd)
+      emission.executable.notes[index] = note;
+}
+
 /// A kernel's cycles run from the end of the kernel before it, and of the wait
 /// for what was prefetched during that one.
 void FunctionEmitter::markKernel(Operation *op) {
   if (isa<func::CallOp>(op) && std::exchange(isMarked, false))
     return;
-  if (!isEntry(function) || isMarked || isa<tpu::WaitOp>(op))
+  if (!isEntry(function) || isMarked || isa<tpu::WaitOp, arith::ConstantOp>(op))
     return;
   Operation *call = op;
   while (call && !isa<func::CallOp, scf::WhileOp, scf::IfOp>(call))
@@ -73,11 +93,11 @@ LogicalResult FunctionEmitter::emitOp(Operation *op) {
           [&](auto typed) { return emit(typed); })
       .Case<func::CallOp, func::ReturnOp, tpu::BufferOp, tpu::ComputeOp,
             tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
-            tpu::DmaOp, tpu::WaitOp, tpu::SignalOp, tpu::CoreOp>(
-          [&](auto typed) {
-            emit(typed);
-            return success();
-          })
+            tpu::DmaOp, tpu::WaitOp, tpu::SignalOp, tpu::IdleOp, tpu::CheckOp,
+            tpu::CoreOp>([&](auto typed) {
+        emit(typed);
+        return success();
+      })
       .Case([&](scf::YieldOp yield) {
         auto loop = dyn_cast<scf::WhileOp>(yield->getParentOp());
         copyAll(slotsOf(loop ? ValueRange(loop.getBeforeArguments())
@@ -372,7 +392,7 @@ void FunctionEmitter::emit(tpu::DmaOp dma) {
       .add(read(dma.getShape()))
       .add(immediates(dma.getDestStrides()))
       .add(immediates(dma.getSourceStrides()))
-      .add(immediate(dma.getSemaphore()));
+      .add(read(dma.getSemaphore()));
   if (dma.getIndices())
     instruction.add(address(Space::Vmem, dma.getIndices()))
         .add(immediate(dma.getLimit()));
@@ -380,6 +400,8 @@ void FunctionEmitter::emit(tpu::DmaOp dma) {
     instruction.add(read(dma.getPadLow())).add(read(dma.getPadHigh()));
   if (!dma.getScatter())
     instruction.add(immediate(dma.getFill()));
+  if (!dma.getIndices())
+    instruction.add(immediate(dma.getCountsBytes()));
   code.push_back(instruction);
 }
 
@@ -390,18 +412,27 @@ void FunctionEmitter::emit(tpu::CoreOp core) {
 }
 
 void FunctionEmitter::emit(tpu::SignalOp signal) {
-  Operand hops = read(signal.getHops());
-  code.push_back(start(Opcode::SemaphoreSignal)
-                     .add(immediate(signal.getSemaphore()))
-                     .add(immediate(1))
-                     .add(hops));
+  Operands x = read(signal->getOperands());
+  code.push_back(start(Opcode::SemaphoreSignal).add(x[0]).add(x[1]).add(x[2]));
 }
 
 void FunctionEmitter::emit(tpu::WaitOp wait) {
-  if (Operand count = read(wait.getCount()); count != immediate(0))
-    code.push_back(start(Opcode::SemaphoreWait)
-                       .add(immediate(wait.getSemaphore()))
-                       .add(count));
+  if (Operands x = read(wait->getOperands()); x[1] != immediate(0))
+    code.push_back(start(Opcode::SemaphoreWait).add(x[0]).add(x[1]));
+}
+
+void FunctionEmitter::emit(tpu::IdleOp idle) {
+  code.push_back(start(Opcode::SemaphoreIdle)
+                     .add(immediate(idle.getFirst()))
+                     .add(immediate(idle.getCount())));
+}
+
+void FunctionEmitter::emit(tpu::CheckOp check) {
+  Operands x = read(check->getOperands());
+  code.push_back(start(Opcode::Check)
+                     .add(x[0])
+                     .add(x[1])
+                     .add(Operands(ArrayRef(x).drop_front(2))));
 }
 
 } // namespace tpuc

@@ -12,6 +12,8 @@ struct Emission {
   DenseMap<Operation *, int64_t> labelOfCall;
   /// The most scalar slots that a kernel uses.
   int64_t kernelSlots = 0;
+  /// The most that a kernel's blocks take, at the top of SMEM.
+  int64_t smemBlockBytes = 0;
   /// The `call` instructions, whose targets are known only at the end.
   SmallVector<std::pair<size_t, StringRef>> calls;
 };
@@ -32,6 +34,7 @@ private:
 
   LogicalResult emitBlock(Block &block);
   void markKernel(Operation *op);
+  void noteSource(Operation *op, size_t first);
   LogicalResult emitOp(Operation *op);
   LogicalResult emit(scf::ForOp loop);
   LogicalResult emit(scf::WhileOp loop);
@@ -48,6 +51,8 @@ private:
   void emit(tpu::DmaOp dma);
   void emit(tpu::WaitOp wait);
   void emit(tpu::SignalOp signal);
+  void emit(tpu::IdleOp idle);
+  void emit(tpu::CheckOp check);
   void emit(tpu::CoreOp core);
 
   Instruction translate(tpu::ComputeOp compute, tpusim::Opcode opcode,

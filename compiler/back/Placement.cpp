@@ -37,6 +37,10 @@ llvm::SmallSetVector<Value, 8> storagesOf(Operation *op) {
   return storages;
 }
 
+MemRefType blockTypeOf(kernel::FuncOp function, size_t block) {
+  return cast<MemRefType>(function.getBlockArgument(block).getType());
+}
+
 class Placer {
 public:
   Placer(const Target &target, const SymbolTable &kernels,
@@ -54,10 +58,12 @@ public:
         continue;
       kernel::FuncOp function = kernelOf(call);
       blockBytes = std::max(blockBytes, blockBytesOf(function));
-      // A body that moves a tensor itself expects it in HBM.
-      for (auto [i, tensor] : llvm::enumerate(call.getOperands()))
-        if (function.getBlock(i).getBuffers() == 0)
-          keptInHbm.insert(storageOf(tensor));
+      // A body that moves a tensor itself expects it in HBM, and a timing-only
+      // run finds the values for SMEM only there.
+      for (size_t i = 0; i < function.getBlocks().size(); ++i)
+        if (std::optional<size_t> tensor = function.getTensorOf(i);
+            tensor && spaceOf(blockTypeOf(function, i)) != Space::Vmem)
+          keptInHbm.insert(storageOf(call.getOperand(*tensor)));
     }
     // One core cannot read another's VMEM.
     if (usesVmem && target.cores == 1)
@@ -151,8 +157,10 @@ private:
   int64_t blockBytesOf(kernel::FuncOp function) const {
     int64_t bytes = 0;
     for (size_t i = 0; i < function.getBlocks().size(); ++i)
-      bytes += function.getBlock(i).getBuffers() *
-               vmemBytesOf(target, function.getBlockArgument(i).getType());
+      if (MemRefType type = blockTypeOf(function, i);
+          spaceOf(type) == Space::Vmem)
+        bytes +=
+            function.getBlock(i).getBuffers() * bufferBytesOf(target, type);
     return bytes;
   }
 

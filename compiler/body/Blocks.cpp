@@ -1,5 +1,6 @@
 #include "compiler/body/Blocks.h"
 
+#include "compiler/dialects/Kernel.h"
 #include "compiler/dialects/Tpu.h"
 #include "compiler/graph/Access.h"
 
@@ -28,7 +29,25 @@ static std::optional<PlacedBlock> placeSubview(const Scalars &s,
   return block;
 }
 
+static std::optional<PlacedBlock> placePart(const Scalars &s,
+                                            kernel::PartOp part) {
+  auto whole = part.getWhole().getDefiningOp<tpu::BlockOp>();
+  if (!whole)
+    return std::nullopt;
+  PlacedBlock block = {whole.getSpace(),
+                       s.add(whole.getAddress(), part.getOffset()),
+                       part.getSizes(), Shape(shapeOf(part))};
+  for (auto [size, stride] : llvm::zip(shapeOf(part), part.getStrides())) {
+    if (part.getSizes().empty())
+      block.sizes.push_back(s.index(size));
+    block.strides.push_back(stride * elementBytesOf(part.getType()));
+  }
+  return block;
+}
+
 std::optional<PlacedBlock> PlacedBlock::of(const Scalars &s, Value memref) {
+  if (auto part = memref.getDefiningOp<kernel::PartOp>())
+    return placePart(s, part);
   if (auto subview = memref.getDefiningOp<memref::SubViewOp>())
     return placeSubview(s, subview);
   auto type = dyn_cast<MemRefType>(memref.getType());

@@ -5,7 +5,7 @@
 
 namespace tpuc {
 
-/// A memref in a kernel's body: a tpu.block, or a subview of one.
+/// A memref in a kernel's body: a tpu.block, or a subview or part of one.
 struct PlacedBlock {
   Space space = Space::Vmem;
   Value address; ///< Null for a memref that only gives extents.

@@ -30,6 +30,35 @@ LogicalResult lowerLoad(memref::LoadOp load) {
   return success();
 }
 
+LogicalResult lowerStore(memref::StoreOp store) {
+  OpBuilder builder(store);
+  Scalars s(builder, store.getLoc());
+  std::optional<PlacedBlock> block = PlacedBlock::of(s, store.getMemRef());
+  if (!block || !block->address)
+    return unplaced(store);
+  tpu::StoreOp::create(
+      builder, s.location, elementTypeOf(store.getMemRefType()), block->space,
+      block->addressOf(s, store.getIndices()), store.getValue());
+  store.erase();
+  return success();
+}
+
+LogicalResult lowerCopy(kernel::CopyOp copy) {
+  OpBuilder builder(copy);
+  Scalars s(builder, copy.getLoc());
+  std::optional<PlacedBlock> source = PlacedBlock::of(s, copy.getSource());
+  std::optional<PlacedBlock> dest = PlacedBlock::of(s, copy.getDest());
+  if (!source || !dest)
+    return unplaced(copy);
+  tpu::DmaOp::create(
+      builder, s.location, elementTypeOf(copy.getDest().getType()), dest->space,
+      dest->address, dest->strides, source->space, source->address,
+      source->strides, dest->sizes, copy.getSemaphore(), {}, {}, 0, nullptr)
+      .setCountsBytes(true);
+  copy.erase();
+  return success();
+}
+
 LogicalResult lowerCopy(kernel::CopySlicesOp copy) {
   OpBuilder builder(copy);
   Scalars s(builder, copy.getLoc());
@@ -62,9 +91,9 @@ LogicalResult lowerCopy(kernel::CopySlicesOp copy) {
   tpu::DmaOp::create(builder, s.location,
                      elementTypeOf(copy.getBlock().getType()), dest.space,
                      dest.address, dest.strides, source.space, source.address,
-                     source.strides, shape, 0, {}, {}, 0, offsets->address,
-                     copy.getLimit(), copy.getScatter());
-  tpu::WaitOp::create(builder, s.location, 0, s.index(1));
+                     source.strides, shape, s.index(0), {}, {}, 0,
+                     offsets->address, copy.getLimit(), copy.getScatter());
+  tpu::WaitOp::create(builder, s.location, s.index(0), s.index(1));
   copy.erase();
   return success();
 }
@@ -89,14 +118,16 @@ public:
           return failure();
     }
     WalkResult rest = function.walk([](Operation *op) -> WalkResult {
-      if (auto load = dyn_cast<memref::LoadOp>(op))
-        return lowerLoad(load);
-      if (auto copy = dyn_cast<kernel::CopySlicesOp>(op))
-        return lowerCopy(copy);
-      return WalkResult::advance();
+      return llvm::TypeSwitch<Operation *, LogicalResult>(op)
+          .Case(lowerLoad)
+          .Case(lowerStore)
+          .Case<kernel::CopyOp, kernel::CopySlicesOp>(
+              [](auto copy) { return lowerCopy(copy); })
+          .Default(success());
     });
     function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-      if (isa<memref::SubViewOp, memref::AllocaOp, tpu::BlockOp>(op) &&
+      if (isa<memref::SubViewOp, memref::AllocaOp, kernel::PartOp,
+              tpu::BlockOp>(op) &&
           op->use_empty())
         op->erase();
     });

@@ -56,15 +56,36 @@ SmallVector<func::FuncOp> ControlOp::getFunctions() {
 
 size_t FuncOp::getTensorCount() {
   return llvm::count_if(getBlocks().getAsRange<BlockAttr>(), [](BlockAttr b) {
-    return b.getRole() != Role::Scratch;
+    return b.getRole() != Role::Scratch && b.getAlias() < 0;
   });
+}
+
+std::optional<size_t> FuncOp::getTensorOf(size_t block) {
+  if (getBlock(block).getRole() == Role::Scratch)
+    return std::nullopt;
+  return getBlock(block).getAlias() < 0 ? block : getBlock(block).getAlias();
+}
+
+BlockArgument FuncOp::addScratch(MemRefType type, Location location) {
+  OpBuilder builder(getPositions().front().getTerminator());
+  SmallVector<Attribute> blocks(getBlocks().getValue());
+  blocks.push_back(
+      BlockAttr::get(getContext(), Role::Scratch, 1, 0, {}, {}, {}, -1));
+  setBlocksAttr(builder.getArrayAttr(blocks));
+  Value zero = arith::ConstantIndexOp::create(builder, location, 0);
+  cast<YieldOp>(getPositions().front().back())
+      .getValuesMutable()
+      .append(SmallVector<Value>(type.getRank(), zero));
+  return getBody().addArgument(type, location);
 }
 
 LogicalResult FuncOp::verify() {
   size_t gridRank = getGrid().size();
-  if (llvm::any_of(getGrid(), [](int64_t steps) { return steps < 1; }))
+  if (llvm::count_if(getGrid(), [](int64_t steps) { return steps < 1; }) >
+          static_cast<int64_t>(getPrefetched()) ||
+      llvm::is_contained(getGrid(), 0))
     return emitOpError("has an empty grid");
-  if (getPositions().getNumArguments() != gridRank ||
+  if (getPositions().getNumArguments() != gridRank + getPrefetched() ||
       getBody().getNumArguments() != gridRank + getBlocks().size())
     return emitOpError("needs an argument for each grid dimension and block");
 
@@ -75,7 +96,10 @@ LogicalResult FuncOp::verify() {
     auto type = dyn_cast<MemRefType>(getBlockArgument(i).getType());
     if (!type || !type.hasStaticShape())
       return emitOpError("needs a static memref for block ") << i;
-    if (block.getRole() < std::exchange(previous, block.getRole()))
+    if (block.getAlias() >= static_cast<int64_t>(getTensorCount()))
+      return emitOpError("has no output for the alias of block ") << i;
+    Role rank = block.getAlias() < 0 ? block.getRole() : Role::Scratch;
+    if (rank < std::exchange(previous, rank))
       return emitOpError("must list inputs, then outputs, then scratch");
     if (block.getBuffers() < 0 || block.getBuffers() > 3)
       return emitOpError("needs 0 to 3 buffers for block ") << i;

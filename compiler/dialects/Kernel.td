@@ -129,6 +129,9 @@ def Kernel_BlockAttr : AttrDef<Kernel_Dialect, "Block"> {
 
     With no buffers, the body gets the whole tensor where it lives, and moves
     what it needs itself.
+
+    An input with an `alias` reads the tensor of the output that has this number
+    among the blocks, and stands after the outputs.
   }];
   let parameters = (ins
       EnumParameter<Kernel_Role>:$role,
@@ -136,9 +139,12 @@ def Kernel_BlockAttr : AttrDef<Kernel_Dialect, "Block"> {
       DefaultValuedParameter<"int64_t", "0">:$offset,
       OptionalParameter<"::mlir::DenseI64ArrayAttr">:$sizes,
       OptionalParameter<"::mlir::DenseI64ArrayAttr">:$strides,
-      OptionalParameter<"::mlir::TypedAttr">:$padding);
-  let assemblyFormat =
-      "`<` $role `,` struct($buffers, $offset, $sizes, $strides, $padding) `>`";
+      OptionalParameter<"::mlir::TypedAttr">:$padding,
+      DefaultValuedParameter<"int64_t", "-1">:$alias);
+  let assemblyFormat = [{
+    `<` $role `,` struct($buffers, $offset, $sizes, $strides, $padding, $alias)
+    `>`
+  }];
 }
 
 def Kernel_FuncOp : Kernel_Op<"func", 
@@ -152,10 +158,15 @@ def Kernel_FuncOp : Kernel_Op<"func",
     recur once it has changed.
 
     `homes` gives the memory space of each tensor; the default is HBM.
+
+    The first blocks, as many as are `prefetched`, are loaded into SMEM before
+    the first step, and `positions` takes them too. The n-th dynamic extent of
+    the grid is the one element of the n-th.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, DenseI64ArrayAttr:$grid,
                        TypedArrayAttrBase<Kernel_BlockAttr, "blocks">:$blocks,
-                       OptionalAttr<DenseI64ArrayAttr>:$homes);
+                       OptionalAttr<DenseI64ArrayAttr>:$homes,
+                       DefaultValuedAttr<I64Attr, "0">:$prefetched);
   let regions = (region SizedRegion<1>:$positions, SizedRegion<1>:$body);
   let assemblyFormat = [{
     $sym_name `grid` $grid `blocks` $blocks (`homes` $homes^)?
@@ -170,6 +181,11 @@ def Kernel_FuncOp : Kernel_Op<"func",
     }
     /// The inputs and outputs, which a call passes.
     size_t getTensorCount();
+    /// Which of them a block is cut from; none for scratch.
+    std::optional<size_t> getTensorOf(size_t block);
+    /// Appends a block of scratch.
+    ::mlir::BlockArgument addScratch(::mlir::MemRefType type,
+                                     ::mlir::Location location);
   }];
   let hasVerifier = 1;
 }
@@ -222,4 +238,55 @@ def Kernel_CopySlicesOp : Kernel_Op<"copy_slices"> {
     $tensor `[` $offsets `+` $shift `]` `,` $block attr-dict
     `:` type($tensor) `,` type($offsets) `,` type($block)
   }];
+}
+
+//===----------------------------------------------------------------------===//
+// What the bodies of custom kernels are made of
+//===----------------------------------------------------------------------===//
+
+def Kernel_PartOp : Kernel_Op<"part", [Pure]> {
+  let summary = "some elements of a block, of any type";
+  let description = [{
+    Element `i` lies `offset` bytes and `sum(i * strides)` elements into `whole`.
+    With `sizes`, the result's shape is only their bound.
+  }];
+  let arguments = (ins AnyStaticShapeMemRef:$whole, Index:$offset,
+                       DenseI64ArrayAttr:$strides, Variadic<Index>:$sizes);
+  let results = (outs AnyStaticShapeMemRef:$result);
+  let assemblyFormat = [{
+    $whole `[` $offset `]` `strides` $strides (`sizes` `[` $sizes^ `]`)?
+    attr-dict `:` type($whole) `to` type($result)
+  }];
+}
+
+def Kernel_ReadOp : Kernel_Op<"read", [MemoryEffects<[MemRead]>]> {
+  let summary = "what a part holds now";
+  let arguments = (ins AnyStaticShapeMemRef:$part);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$part attr-dict `:` type($part) `to` type($result)";
+}
+
+def Kernel_WriteOp : Kernel_Op<"write"> {
+  let arguments = (ins AnyStaticShapeTensor:$value, AnyStaticShapeMemRef:$part);
+  let assemblyFormat =
+      "$value `,` $part attr-dict `:` type($value) `to` type($part)";
+}
+
+def Kernel_CopyOp : Kernel_Op<"copy"> {
+  let summary = "starts a DMA, which adds its bytes to the semaphore when done";
+  let arguments = (ins AnyStaticShapeMemRef:$source, AnyStaticShapeMemRef:$dest,
+                       Index:$semaphore);
+  let assemblyFormat = [{
+    $source `,` $dest `sem` $semaphore attr-dict
+    `:` type($source) `to` type($dest)
+  }];
+}
+
+def Kernel_WrittenOp : Kernel_Op<"written"> {
+  let summary = "notes that the body wrote to an output's block";
+  let description = [{
+    If a body has this for an output, a block that lacks it is a fault.
+  }];
+  let arguments = (ins I64Attr:$number);
+  let assemblyFormat = "$number attr-dict";
 }

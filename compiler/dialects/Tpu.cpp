@@ -16,6 +16,19 @@ void TpuDialect::initialize() {
       >();
 }
 
+Attribute TpuDialect::parseAttribute(DialectAsmParser &parser,
+                                     Type /*type*/) const {
+  return parser.getBuilder().getStringAttr(parser.getFullSymbolSpec());
+}
+
+Type TpuDialect::parseType(DialectAsmParser &parser) const {
+  if (parser.getFullSymbolSpec().ends_with("semaphore"))
+    return parser.getBuilder().getI32Type();
+  parser.emitError(parser.getNameLoc(), "unsupported type !tpu.")
+      << parser.getFullSymbolSpec();
+  return {};
+}
+
 ArrayRef<std::string_view> namesOf(tpusim::ElementType /*unused*/) {
   static const auto names =
       llvm::map_to_vector(llvm::seq(tpusim::elementTypeCount), [](int index) {

@@ -11,6 +11,14 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Tpu_Dialect : Dialect {
   let name = "tpu";
   let cppNamespace = "::tpuc::tpu";
+  let extraClassDeclaration = [{
+    /// Mosaic has a dialect of this name too, whose attributes and types stand
+    /// in the kernels that we import. The former are kept as their text, and
+    /// the latter, which are semaphores, read as i32.
+    ::mlir::Attribute parseAttribute(::mlir::DialectAsmParser &parser,
+                                     ::mlir::Type type) const override;
+    ::mlir::Type parseType(::mlir::DialectAsmParser &parser) const override;
+  }];
 }
 
 // A name from one of the tables in sim/arch, stored as a string.
@@ -151,12 +159,12 @@ def Tpu_DmaOp : Tpu_Op<"dma", [AttrSizedOperandSegments]> {
                        DenseI64ArrayAttr:$dest_strides,
                        Tpu_Space:$source_space, Index:$source,
                        DenseI64ArrayAttr:$source_strides,
-                       Variadic<Index>:$shape, I64Attr:$semaphore,
+                       Variadic<Index>:$shape, Index:$semaphore,
                        Variadic<Index>:$pad_low, Variadic<Index>:$pad_high,
                        DefaultValuedAttr<I64Attr, "0">:$fill,
                        Optional<Index>:$indices,
                        DefaultValuedAttr<I64Attr, "0">:$limit,
-                       UnitAttr:$scatter);
+                       UnitAttr:$scatter, UnitAttr:$counts_bytes);
   let assemblyFormat = [{
     $element `shape` `[` $shape `]`
     `from` $source_space `[` $source `]` $source_strides
@@ -166,14 +174,28 @@ def Tpu_DmaOp : Tpu_Op<"dma", [AttrSizedOperandSegments]> {
 }
 
 def Tpu_WaitOp : Tpu_Op<"wait"> {
-  let arguments = (ins I64Attr:$semaphore, Index:$count);
+  let arguments = (ins Index:$semaphore, Index:$count);
   let assemblyFormat = "`sem` $semaphore `,` $count attr-dict";
 }
 
 def Tpu_SignalOp : Tpu_Op<"signal"> {
-  let summary = "adds 1 to a semaphore of the core that is `hops` after this one";
-  let arguments = (ins I64Attr:$semaphore, Index:$hops);
-  let assemblyFormat = "`sem` $semaphore `,` $hops attr-dict";
+  let summary = "adds to a semaphore of the core that is `hops` after this one";
+  let arguments = (ins Index:$semaphore, Index:$count, Index:$hops);
+  let assemblyFormat = "`sem` $semaphore `,` $count `hops` $hops attr-dict";
+}
+
+def Tpu_IdleOp : Tpu_Op<"idle"> {
+  let summary = "faults unless all that these semaphores got was waited for";
+  let arguments = (ins I64Attr:$first, I64Attr:$count);
+  let assemblyFormat = "$first `,` $count attr-dict";
+}
+
+def Tpu_CheckOp : Tpu_Op<"check"> {
+  let summary = "faults unless `value` is from 0 to `limit` - 1";
+  let description = "`shown` takes the place of the last `{}`s in `message`.";
+  let arguments = (ins Index:$value, Index:$limit, StrAttr:$message,
+                       Variadic<Index>:$shown);
+  let assemblyFormat = "$value `below` $limit $message `[` $shown `]` attr-dict";
 }
 
 def Tpu_CoreOp : Tpu_Op<"core", [Pure]> {

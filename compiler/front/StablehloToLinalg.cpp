@@ -1,3 +1,5 @@
+#include "compiler/front/StablehloToLinalg.h"
+
 #include "compiler/Locations.h"
 #include "compiler/Passes.h"
 #include "compiler/front/ConstantFolder.h"
@@ -36,6 +38,8 @@ LogicalResult checkTensors(Operation *op) {
 /// Lowers ops in order, so that each finds its operands' shapes settled. An old
 /// op stays until its block is done, since its users read their signs from it.
 class ProgramLowering {
+  enum class Outcome { Failed, Kept, Lowered, Rewritten };
+
 public:
   /// `inputSize` is what all dynamic dimensions of the inputs are, or -1.
   explicit ProgramLowering(int64_t inputSize) : inputSize(inputSize) {}
@@ -62,9 +66,6 @@ public:
     block.eraseArguments(0, old.size());
     return success();
   }
-
-private:
-  enum class Outcome { Failed, Kept, Lowered, Rewritten };
 
   LogicalResult lowerOps(Block &block) {
     SmallVector<Operation *> replaced;
@@ -93,6 +94,7 @@ private:
     return success();
   }
 
+private:
   Outcome visitUpstream(Operation *op) {
     for (OpOperand &use : op->getOpOperands())
       use.set(lowered.lookupOrDefault(use.get()));
@@ -122,7 +124,9 @@ private:
   Outcome visitStablehlo(Operation *op) {
     if (failed(checkTensors(op)))
       return Outcome::Failed;
-    FailureOr<bool> expanded = StablehloExpansion(op, lowered, randomOps).run();
+    FailureOr<bool> expanded =
+        isKernelCall(op) ? false
+                         : StablehloExpansion(op, lowered, randomOps).run();
     if (failed(expanded))
       return Outcome::Failed;
     if (*expanded)
@@ -171,9 +175,20 @@ private:
               ReduceWindowOp, SelectAndScatterOp, SortOp, chlo::TopKOp,
               CholeskyOp, TriangularSolveOp, RngBitGeneratorOp>(
             [&](auto typed) { return lowering.lower(typed); })
+        .Case([&](CustomCallOp) { return keepKernelCall(op); })
         .Case([&](WhileOp loop) { return lowerLoop(loop); })
         .Case<IfOp, CaseOp>([&](auto) { return lowerBranch(op); })
         .Default([&](auto) { return lowering.lowerElementwise(); });
+  }
+
+  Results keepKernelCall(Operation *call) {
+    Operation *kept = OpBuilder(call).cloneWithoutRegions(*call, lowered);
+    for (Value result : kept->getResults()) {
+      if (!cast<ShapedType>(result.getType()).hasStaticShape())
+        return emitError(call->getLoc(), "a kernel needs static shapes");
+      result.setType(signlessOf(result.getType()));
+    }
+    return SmallVector<Value>(kept->getResults());
   }
 
   /// Returns what the region gave, without its terminator.
@@ -305,4 +320,14 @@ struct StablehloToLinalg : impl::StablehloToLinalgBase<StablehloToLinalg> {
 };
 
 } // namespace
+
+bool isKernelCall(Operation *op) {
+  auto call = dyn_cast<stablehlo::CustomCallOp>(op);
+  return call && call.getCallTargetName() == kernelCallName;
+}
+
+LogicalResult lowerStablehloIn(Block &block) {
+  return ProgramLowering(-1).lowerOps(block);
+}
+
 } // namespace tpuc

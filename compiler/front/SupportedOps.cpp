@@ -1,6 +1,8 @@
 #include "compiler/front/SupportedOps.h"
 
+#include "compiler/custom/MosaicTranslator.h"
 #include "compiler/front/StablehloExpansion.h"
+#include "compiler/front/StablehloToLinalg.h"
 #include "compiler/hlo/HloImport.h"
 
 namespace tpuc {
@@ -64,7 +66,10 @@ std::string describeSupportedOps(MLIRContext &context) {
     addRow(row.dialect, names);
   }
   addRow("HLO", hlo::supportedOpcodes());
-  addRow("custom calls", StablehloExpansion::customCalls());
+  SmallVector<StringRef> calls = StablehloExpansion::customCalls();
+  calls.push_back(kernelCallName);
+  addRow("custom calls", calls);
+  addRow("Mosaic, with arith and math", custom::MosaicTranslator::operations());
   return text;
 }
 

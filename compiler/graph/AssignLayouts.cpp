@@ -86,9 +86,10 @@ public:
           copy(update.getValueMutable());
         })
         .Case([&](tensor::ExtractOp load) { unpad(load.getTensorMutable()); })
-        .Case([&](kernel::ControlOp control) { arrange(control); })
+        .Case<kernel::ControlOp, kernel::CallOp>([&](auto) { passWhole(op); })
         .Case([&](func::ReturnOp) {
-          isEntry(graph) ? makeResults(op) : writeStateBack(op);
+          isEntry(graph) || graph->hasAttr(attr::stretch) ? makeResults(op)
+                                                          : writeStateBack(op);
         });
   }
 
@@ -217,8 +218,8 @@ private:
     }
   }
 
-  void arrange(kernel::ControlOp control) {
-    for (OpOperand &operand : control->getOpOperands())
+  void passWhole(Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
       if (isa<RankedTensorType>(operand.get().getType()))
         overwrites(operand) ? makeOverwritable(operand) : makeWhole(operand);
   }
@@ -401,7 +402,7 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
     std::optional<Target> target = targetOf(getOperation());
     if (!entry || !target)
       return signalPassFailure();
-    for (func::FuncOp graph : graphsOf(entry)) {
+    for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       // The copies that this adds have their layouts already.
       LayoutAssigner assigner(*target, graph);
       for (Operation *op :

@@ -256,7 +256,7 @@ struct ExtractGathers : impl::ExtractGathersBase<ExtractGathers> {
     func::FuncOp entry = entryOf(getOperation());
     if (!entry)
       return signalPassFailure();
-    for (func::FuncOp graph : graphsOf(entry)) {
+    for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
         generic = spellOutIrregularInputs(generic);
         while (linalg::GenericOp next = hoistFirstExtract(generic))

@@ -223,7 +223,7 @@ struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
                      target->vector.registers / 4,
                      target->kernelBudgetBytes() / (2 * smallestBlock) - 2})));
 
-    for (func::FuncOp graph : graphsOf(entry)) {
+    for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       // Fusion erases only ops before the consumer.
       for (Operation &op : llvm::make_early_inc_range(graph.front())) {
         auto consumer = dyn_cast<linalg::GenericOp>(op);

@@ -223,7 +223,7 @@ struct IsolateContractions
     std::optional<Target> target = targetOf(getOperation());
     if (!entry || !target)
       return signalPassFailure();
-    for (func::FuncOp graph : graphsOf(entry)) {
+    for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
         if (generic.getNumResults() != 1 ||
             generic.getNumReductionLoops() == 0 || !isRegular(generic))

@@ -112,7 +112,8 @@ public:
         })
         .Case<tensor::EmptyOp, tensor::ExtractOp, func::ReturnOp,
               kernel::ViewOp, kernel::GatherOp, kernel::ScatterOp,
-              kernel::ControlOp>([](auto) { return SmallVector<Value>(); })
+              kernel::UpdateOp, kernel::ControlOp, kernel::CallOp>(
+            [](auto) { return SmallVector<Value>(); })
         .Default([&](auto) { return rewriteArithmetic(); });
   }
 
@@ -469,7 +470,7 @@ struct Normalize : impl::NormalizeBase<Normalize> {
     func::FuncOp entry = entryOf(getOperation());
     if (!entry)
       return signalPassFailure();
-    for (func::FuncOp graph : graphsOf(entry))
+    for (func::FuncOp graph : graphsAndStretchesOf(entry))
       if (failed(normalize(graph)))
         return signalPassFailure();
   }

@@ -97,7 +97,7 @@ struct SplitRepeats : impl::SplitRepeatsBase<SplitRepeats> {
     func::FuncOp entry = entryOf(getOperation());
     if (!entry)
       return signalPassFailure();
-    for (func::FuncOp graph : graphsOf(entry)) {
+    for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
         if (!llvm::all_of(generic.getIndexingMapsArray(), [](AffineMap map) {
               return map.isProjectedPermutation();

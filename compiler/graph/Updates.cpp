@@ -73,6 +73,9 @@ bool overwrites(OpOperand &use) {
       .Case([&](kernel::ControlOp control) {
         return use.getOperandNumber() < control.getState().size();
       })
+      .Case([&](kernel::CallOp call) {
+        return use.getOperandNumber() >= call.getInputs().size();
+      })
       .Case([&](linalg::GenericOp generic) {
         return generic.isDpsInit(&use) && !isRegular(generic);
       })
@@ -83,6 +86,8 @@ Value resultOverwriting(OpOperand &use) {
   Operation *op = use.getOwner();
   if (auto generic = dyn_cast<linalg::GenericOp>(op))
     return generic.getTiedOpResult(&use);
+  if (auto call = dyn_cast<kernel::CallOp>(op))
+    return call.getResult(use.getOperandNumber() - call.getInputs().size());
   return op->getResult(isa<kernel::ControlOp>(op) ? use.getOperandNumber() : 0);
 }
 

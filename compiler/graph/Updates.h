@@ -1,7 +1,7 @@
 #pragma once
 
 /// Ops that write into a tensor where it lies: updates, scatters, loops and
-/// branches, and irregular generics.
+/// branches, calls, and irregular generics.
 
 #include "compiler/graph/StridedLayout.h"
 

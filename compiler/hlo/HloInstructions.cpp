@@ -496,7 +496,32 @@ private:
   Value customCall() {
     set("call_target_name",
         builder.getStringAttr(text("custom_call_target").string()));
+    if (has("backend_config")) {
+      Text config = text("backend_config");
+      set("backend_config",
+          builder.getStringAttr(config.startsWith("\"") ? config.string()
+                                                        : config.str().str()));
+    }
+    if (has("output_to_operand_aliasing"))
+      set("output_operand_aliases", outputAliases());
     return create();
+  }
+
+  /// From `{{1}: (0, {}), ...}`.
+  ArrayAttr outputAliases() {
+    SmallVector<Attribute> aliases;
+    for (Text rest = text("output_to_operand_aliasing").inside(); !rest.atEnd();
+         rest.take(",")) {
+      NamedAttrList fields;
+      fields.set("output_tuple_indices",
+                 builder.getDenseI64ArrayAttr(rest.inside().integers()));
+      rest.expect(":");
+      fields.set("operand_index",
+                 builder.getI64IntegerAttr(rest.inside().integer()));
+      aliases.push_back(builder.getAttr<RecordAttr>(
+          "output_operand_alias", fields.getDictionary(builder.getContext())));
+    }
+    return builder.getArrayAttr(aliases);
   }
 
   /// Its groups are lists of chips, or an iota such as `[1,1]<=[1]`.

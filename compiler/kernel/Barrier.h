@@ -10,11 +10,12 @@ inline void awaitOtherCores(const Scalars &s, const Target &target) {
   if (target.cores == 1)
     return;
   Value others = s.index(target.cores - 1);
+  Value semaphore = s.index(barrierSemaphore(target));
   s.repeat(others, target.cores - 1, 1, [&](Value other) {
-    tpu::SignalOp::create(s.builder, s.location, barrierSemaphore(target),
+    tpu::SignalOp::create(s.builder, s.location, semaphore, s.index(1),
                           s.add(other, 1));
   });
-  tpu::WaitOp::create(s.builder, s.location, barrierSemaphore(target), others);
+  tpu::WaitOp::create(s.builder, s.location, semaphore, others);
 }
 
 } // namespace tpuc

@@ -18,14 +18,14 @@ bool areEqual(kernel::FuncOp a, kernel::FuncOp b) {
 struct DeduplicateKernels : impl::DeduplicateKernelsBase<DeduplicateKernels> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    using Header = std::tuple<Attribute, Attribute, Attribute, Attribute>;
-    DenseMap<Header, SmallVector<kernel::FuncOp>> kept;
+    DenseMap<DictionaryAttr, SmallVector<kernel::FuncOp>> kept;
     DenseMap<StringAttr, StringAttr> replacements;
     for (auto function :
          llvm::make_early_inc_range(module.getOps<kernel::FuncOp>())) {
-      SmallVector<kernel::FuncOp> &alike = kept[{
-          function.getGridAttr(), function.getBlocksAttr(),
-          function.getHomesAttr(), function->getAttr(attr::parallelDims)}];
+      NamedAttrList header(function->getAttrDictionary());
+      header.erase(function.getSymNameAttrName());
+      SmallVector<kernel::FuncOp> &alike =
+          kept[header.getDictionary(&getContext())];
       auto *equal = llvm::find_if(alike, [&](kernel::FuncOp other) {
         return areEqual(function, other);
       });

@@ -121,11 +121,11 @@ size_t KernelBuilder::addBlocked(Role role, Value tensor, Type element,
   auto block =
       role == Role::Scratch
           ? builder.getAttr<kernel::BlockAttr>(role, buffers, 0, nullptr,
-                                               nullptr, nullptr)
+                                               nullptr, nullptr, -1)
           : builder.getAttr<kernel::BlockAttr>(
                 role, buffers, access.offset,
                 builder.getDenseI64ArrayAttr(viewSizes),
-                builder.getDenseI64ArrayAttr(viewStrides), access.padding);
+                builder.getDenseI64ArrayAttr(viewStrides), access.padding, -1);
   operands.push_back(
       {tensor, block, vmemBlockType(target, shape, element), access.axes});
   return operands.size() - 1;
@@ -134,7 +134,8 @@ size_t KernelBuilder::addBlocked(Role role, Value tensor, Type element,
 size_t KernelBuilder::addWhole(Role role, Value tensor) {
   operands.push_back(
       {tensor,
-       kernel::BlockAttr::get(location.getContext(), role, 0, 0, {}, {}, {}),
+       kernel::BlockAttr::get(location.getContext(), role, 0, 0, {}, {}, {},
+                              -1),
        MemRefType::get(shapeOf(tensor), getElementTypeOrSelf(tensor))});
   return operands.size() - 1;
 }

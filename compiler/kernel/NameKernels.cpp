@@ -11,7 +11,7 @@ namespace {
 
 /// A module's own path names the first of its kernels in this order. Most
 /// constants are only initial values, and never get a kernel.
-enum class Precedence { Matrix, LookUp, Other, AtLoad, Constant };
+enum class Precedence { Custom, Matrix, LookUp, Other, AtLoad, Constant };
 
 struct Candidate {
   Operation *holder;
@@ -38,9 +38,12 @@ struct NameKernels : impl::NameKernelsBase<NameKernels> {
       return signalPassFailure();
     auto candidates = llvm::map_to_vector(collectGroups(entry), candidateOf);
     for (func::FuncOp graph : graphsOf(entry)) {
-      for (Operation &op : graph.front())
+      for (Operation &op : graph.front()) {
         if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
           candidates.push_back({&op, op.getLoc(), Precedence::LookUp});
+        else if (isa<kernel::CallOp>(op))
+          candidates.push_back({&op, op.getLoc(), Precedence::Custom});
+      }
     }
     std::ranges::stable_sort(candidates, {}, &Candidate::precedence);
 
@@ -53,6 +56,9 @@ struct NameKernels : impl::NameKernelsBase<NameKernels> {
       std::string stem = place.scope;
       if (stem.empty() || uses.contains(stem) || atLoad)
         stem += (stem.empty() ? "" : "/") + place.op;
+      if (auto given = holder->getAttrOfType<StringAttr>(attr::kernelName);
+          given && precedence == Precedence::Custom)
+        stem = given.str();
       std::string name = stem;
       while (!uses.try_emplace(name, 1).second)
         name = stem + "#" + std::to_string(++uses[stem]);

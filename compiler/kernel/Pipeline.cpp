@@ -1,5 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/kernel/Barrier.h"
+#include "compiler/kernel/Stream.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_PIPELINE
@@ -8,119 +9,6 @@ namespace tpuc {
 namespace {
 
 using kernel::Role;
-
-struct Range {
-  int64_t least, most;
-};
-
-/// The values that a position takes over the grid, if it is simple enough.
-std::optional<Range> rangeOf(Value position, ArrayRef<int64_t> grid) {
-  if (std::optional<int64_t> constant = getConstantIntValue(position))
-    return Range{*constant, *constant};
-  if (auto index = dyn_cast<BlockArgument>(position))
-    return Range{0, grid[index.getArgNumber()] - 1};
-  Operation *op = position.getDefiningOp();
-  if (!isa<arith::AddIOp, arith::MulIOp>(op))
-    return std::nullopt;
-  std::optional<Range> a = rangeOf(op->getOperand(0), grid);
-  std::optional<Range> b = rangeOf(op->getOperand(1), grid);
-  if (!a || !b)
-    return std::nullopt;
-  if (isa<arith::AddIOp>(op))
-    return Range{a->least + b->least, a->most + b->most};
-  auto [least, most] = std::minmax({a->least * b->least, a->least * b->most,
-                                    a->most * b->least, a->most * b->most});
-  return Range{least, most};
-}
-
-/// One operand's buffers in VMEM, and the transfers that fill or drain them.
-struct Stream {
-  kernel::BlockAttr block;
-  MemRefType type;
-  int64_t semaphore = 0;
-  Space home = Space::Hbm;
-  Value tensorAddress;
-  int64_t firstBuffer = 0;
-  int64_t bufferBytes = 0;
-  size_t firstPosition = 0;
-  SmallVector<std::optional<Range>> ranges;
-
-  bool is(Role role) const {
-    return block.getBuffers() > 0 && block.getRole() == role;
-  }
-  ArrayRef<Value> positionsIn(ArrayRef<Value> all) const {
-    return all.slice(firstPosition, ranges.size());
-  }
-
-  Value bufferAfter(const Scalars &s, Value buffer) const {
-    int64_t last = firstBuffer + (block.getBuffers() - 1) * bufferBytes;
-    if (block.getBuffers() < 2)
-      return buffer;
-    if (block.getBuffers() == 2)
-      return s.sub(s.index(firstBuffer + last), buffer);
-    return s.select(s.equals(buffer, last), s.index(firstBuffer),
-                    s.add(buffer, bufferBytes));
-  }
-
-  Value moves(const Scalars &s, ArrayRef<Value> from,
-              ArrayRef<Value> to) const {
-    Value differs = s.boolean(false);
-    for (auto [range, now, then] :
-         llvm::zip(ranges, positionsIn(from), positionsIn(to)))
-      if (!range || range->least != range->most)
-        differs = s.either(s.differs(now, then), differs);
-    return differs;
-  }
-
-  /// Moves the part of the block that lies within the tensor, and pads the rest
-  /// if the block asks for it.
-  void startTransfer(const Scalars &s, ArrayRef<Value> allPositions,
-                     Value buffer) const {
-    int64_t bytes = elementBytesOf(type);
-    Value address = s.add(tensorAddress, block.getOffset() * bytes);
-    SmallVector<Value> shape, padLow, padHigh;
-    Shape tensorStrides, bufferStrides;
-    for (auto [position, range, extent, bufferStride, size, stride] : llvm::zip(
-             positionsIn(allPositions), ranges, type.getShape(),
-             type.getStridesAndOffset().first, block.getSizes().asArrayRef(),
-             block.getStrides().asArrayRef())) {
-      bool mayUnderrun = block.getPadding() && (!range || range->least < 0);
-      bool mayOverrun = !range || range->most + extent > size;
-      Value zero = s.index(0);
-      Value first = mayUnderrun ? s.max(position, 0) : position;
-      Value beyond =
-          mayOverrun ? s.max(s.add(position, extent - size), 0) : zero;
-      address = s.add(s.mul(first, stride * bytes), address);
-      if (extent == 1 && !mayUnderrun && !mayOverrun)
-        continue;
-      tensorStrides.push_back(stride * bytes);
-      bufferStrides.push_back(bufferStride * bytes);
-      shape.push_back(s.index(extent));
-      if (block.getPadding()) {
-        padLow.push_back(s.sub(first, position));
-        padHigh.push_back(beyond);
-      } else {
-        shape.back() = s.sub(shape.back(), beyond);
-      }
-    }
-
-    ElementType element = elementTypeOf(type);
-    if (block.getRole() == Role::Output)
-      tpu::DmaOp::create(s.builder, s.location, element, home, address,
-                         tensorStrides, Space::Vmem, buffer, bufferStrides,
-                         shape, semaphore, {}, {}, 0, nullptr);
-    else
-      tpu::DmaOp::create(
-          s.builder, s.location, element, Space::Vmem, buffer, bufferStrides,
-          home, address, tensorStrides, shape, semaphore, padLow, padHigh,
-          block.getPadding() ? tpu::registerBitsOf(block.getPadding()) : 0,
-          nullptr);
-  }
-
-  void wait(const Scalars &s, Value count) const {
-    tpu::WaitOp::create(s.builder, s.location, semaphore, count);
-  }
-};
 
 /// What one step hands to the next.
 struct State {
@@ -144,7 +32,9 @@ struct State {
 std::string describeBlocks(kernel::FuncOp function) {
   std::string text;
   llvm::raw_string_ostream out(text);
-  llvm::interleave(function.getGrid(), out << "grid ", "x");
+  llvm::interleave(
+      function.getGrid(), out << "grid ",
+      [&](int64_t steps) { steps < 0 ? out << '?' : out << steps; }, "x");
   out << (function.getGrid().empty() ? "1" : "");
   for (size_t i = 0; i < function.getBlocks().size(); ++i) {
     kernel::BlockAttr block = function.getBlock(i);
@@ -156,6 +46,8 @@ std::string describeBlocks(kernel::FuncOp function) {
         << tpusim::TensorType{elementTypeOf(memref.getType()),
                               shapeOf(memref).vec()}
                .str();
+    if (spaceOf(cast<MemRefType>(memref.getType())) == Space::Smem)
+      out << " in smem";
     if (i < function.getTensorCount() && function.getHomesAttr() &&
         static_cast<Space>(function.getHomesAttr()[i]) == Space::Vmem)
       out << (block.getRole() == Role::Input ? " from vmem" : " to vmem");
@@ -179,34 +71,73 @@ public:
     function->setAttr(attr::blocksInWords,
                       builder.getStringAttr(describeBlocks(source)));
     builder.setInsertionPointToStart(function.addEntryBlock());
-    if (failed(placeStreams(function.getArguments())))
+    if (Attribute limit = source->getAttr(attr::customLimit))
+      function->setAttr(attr::customLimit, limit);
+    if (failed(placeStreams(function)))
       return failure();
 
+    prefetch();
     if (target.cores == 1) {
-      runSteps(s.index(0), s.index(productOf(grid)));
+      Value count = stepsOf(extents);
+      s.when(s.less(s.index(0), count), [&] { runSteps(s.index(0), count); });
     } else {
       runShare();
-      // The next kernel may read what any core wrote.
-      awaitOtherCores(s, target);
     }
+    if (auto count = source->getAttrOfType<IntegerAttr>(attr::semaphores))
+      tpu::IdleOp::create(builder, s.location,
+                          maxKernelOperands(target) + 1 - count.getInt(),
+                          count.getInt());
+    // The next kernel may read what any core wrote.
+    awaitOtherCores(s, target);
     func::ReturnOp::create(builder, s.location);
     source.erase();
     return success();
   }
 
 private:
+  Value stepsOf(ArrayRef<Value> someExtents) const {
+    Value steps = s.index(1);
+    for (Value extent : someExtents)
+      steps = s.mul(steps, extent);
+    return steps;
+  }
+
+  /// Loads what the positions depend on, and so learns the grid's extents.
+  void prefetch() {
+    auto early = ArrayRef(streams).take_front(source.getPrefetched());
+    SmallVector<Value> origin(positionCount, s.index(0));
+    for (const Stream &stream : early)
+      stream.startTransfer(s, origin, s.index(stream.firstBuffer));
+    for (const Stream &stream : early) {
+      stream.wait(s, s.index(1));
+      prefetched.push_back(stream.blockAt(s, s.index(stream.firstBuffer)));
+    }
+    const Value *next = prefetched.begin();
+    for (int64_t steps : grid)
+      extents.push_back(
+          steps > 0 ? s.index(steps)
+                    : s.max(s.make<arith::IndexCastOp>(
+                                builder.getIndexType(),
+                                s.make<memref::LoadOp>(*next++, ValueRange())),
+                            0));
+  }
+
   /// Each core takes one run of the grid's parallel indices.
   void runShare() {
     auto marked = source->getAttrOfType<IntegerAttr>(attr::parallelDims);
-    int64_t parallel = productOf(grid.take_front(marked ? marked.getInt() : 0));
-    int64_t share =
-        ceilDiv(parallel, target.cores) * (productOf(grid) / parallel);
+    size_t dims = marked ? marked.getInt() : 0;
+    Value parallel = stepsOf(ArrayRef(extents).take_front(dims));
+    Value share =
+        s.mul(s.make<arith::DivSIOp>(s.add(parallel, target.cores - 1),
+                                     s.index(target.cores)),
+              stepsOf(ArrayRef(extents).drop_front(dims)));
     Value first =
         s.mul(tpu::CoreOp::create(builder, s.location, builder.getIndexType()),
               share);
-    Value count = s.min(s.sub(s.index(productOf(grid)), first), share);
-    s.when(s.less(s.index(0), count),
-           [&] { runSteps(first, share == 1 ? s.index(1) : count); });
+    Value count = s.min(s.sub(stepsOf(extents), first), share);
+    s.when(s.less(s.index(0), count), [&] {
+      runSteps(first, getConstantIntValue(share) == 1 ? share : count);
+    });
   }
 
   void runSteps(Value first, Value count) {
@@ -230,61 +161,80 @@ private:
         stream.wait(s, unwaited);
   }
 
-  LogicalResult placeStreams(ValueRange addresses) {
+  LogicalResult placeStreams(func::FuncOp function) {
     ValueRange positions = source.getPositions().front().back().getOperands();
-    int64_t used = 0;
-    size_t nextPosition = 0;
+    int64_t vmemBytes = 0, smemBytes = 0;
+    // The bottom of SMEM is for spills.
+    auto allocate = [&](Space space, int64_t bytes) {
+      return space == Space::Smem ? target.smemBytes() - (smemBytes += bytes)
+                                  : std::exchange(vmemBytes, vmemBytes + bytes);
+    };
     for (size_t i = 0; i < source.getBlocks().size(); ++i) {
       Stream &stream = streams.emplace_back();
       stream.block = source.getBlock(i);
       stream.type = cast<MemRefType>(source.getBlockArgument(i).getType());
       stream.semaphore = static_cast<int64_t>(i) + 1;
-      if (i < addresses.size()) {
-        stream.tensorAddress = addresses[i];
+      stream.isPrefetched = i < source.getPrefetched();
+      if (std::optional<size_t> tensor = source.getTensorOf(i)) {
+        stream.tensorAddress = function.getArgument(*tensor);
         if (source.getHomesAttr())
-          stream.home = static_cast<Space>(source.getHomesAttr()[i]);
+          stream.home = static_cast<Space>(source.getHomesAttr()[*tensor]);
       }
       if (stream.block.getBuffers() == 0)
         continue;
-      stream.firstBuffer = used;
-      stream.bufferBytes = vmemBytesOf(target, stream.type);
-      used += stream.block.getBuffers() * stream.bufferBytes;
-      stream.firstPosition = nextPosition;
+      stream.bufferBytes = bufferBytesOf(target, stream.type);
+      stream.firstBuffer = allocate(
+          spaceOf(stream.type), stream.block.getBuffers() * stream.bufferBytes);
+      stream.firstPosition = positionCount;
       for (int64_t dim = 0; dim < stream.type.getRank(); ++dim)
-        stream.ranges.push_back(rangeOf(positions[nextPosition++], grid));
+        stream.ranges.push_back(Range::of(positions[positionCount++], grid));
     }
-    if (used > target.vmemBytes())
+    source.walk([&](kernel::WrittenOp written) {
+      if (std::optional<int64_t> &flag = streams[written.getNumber()].unwritten;
+          !flag)
+        flag = allocate(Space::Smem, 8);
+    });
+    if (smemBytes > 0)
+      function->setAttr(attr::smemBytes, builder.getI64IntegerAttr(smemBytes));
+    if (vmemBytes > target.vmemBytes())
       return emitError(s.location, "the kernel's blocks need ")
-             << used << " bytes of VMEM, but there are " << target.vmemBytes();
-    if (std::ssize(addresses) > maxKernelOperands(target))
+             << vmemBytes << " bytes of VMEM, but there are "
+             << target.vmemBytes();
+    if (function.getNumArguments() > maxKernelOperands(target))
       return emitError(s.location, "the kernel has ")
-             << addresses.size() << " operands, too many for dma.semaphores";
+             << function.getNumArguments()
+             << " operands, too many for dma.semaphores";
     return success();
   }
 
-  SmallVector<Value> positionsAt(ValueRange index) {
+  SmallVector<Value> positionsAt(SmallVector<Value> index) {
+    llvm::append_range(index, prefetched);
     return inlineRegion(builder, source.getPositions(), index);
   }
 
   State start(Value firstStep) {
     State state;
-    for (auto [steps, stride] : llvm::zip(grid, computeSuffixProduct(grid)))
+    for (auto [dim, steps] : llvm::enumerate(extents))
       state.index.push_back(s.make<arith::RemUIOp>(
-          s.make<arith::DivUIOp>(firstStep, s.index(stride)), s.index(steps)));
+          s.make<arith::DivUIOp>(
+              firstStep, stepsOf(ArrayRef(extents).drop_front(dim + 1))),
+          steps));
     SmallVector<Value> positions = positionsAt(state.index);
     for (const Stream &stream : streams) {
       state.buffers.push_back(s.index(stream.firstBuffer));
       state.unwaited.push_back(s.index(stream.is(Role::Input) ? 1 : 0));
       if (stream.is(Role::Input))
         stream.startTransfer(s, positions, state.buffers.back());
+      stream.setWritten(s, false);
     }
     return state;
   }
 
   SmallVector<Value> nextIndex(SmallVector<Value> index) {
     Value carry = s.boolean(true);
-    for (auto [value, steps] : llvm::reverse(llvm::zip(index, grid))) {
-      Value wraps = s.equals(value, steps - 1);
+    for (auto [value, steps] : llvm::reverse(llvm::zip(index, extents))) {
+      Value wraps = s.make<arith::CmpIOp>(arith::CmpIPredicate::eq, value,
+                                          s.add(steps, -1));
       value =
           s.select(carry, s.select(wraps, s.index(0), s.add(value, 1)), value);
       carry = s.both(wraps, carry);
@@ -294,13 +244,15 @@ private:
 
   void runBody(const State &state) {
     SmallVector<Value> arguments = state.index;
-    for (auto [stream, buffer] : llvm::zip(streams, state.buffers)) {
-      bool isWhole = stream.block.getBuffers() == 0;
-      arguments.push_back(tpu::BlockOp::create(
-          builder, s.location, stream.type, isWhole ? stream.home : Space::Vmem,
-          isWhole ? stream.tensorAddress : buffer));
-    }
+    for (auto [stream, buffer] : llvm::zip(streams, state.buffers))
+      arguments.push_back(stream.blockAt(s, buffer));
     inlineRegion(builder, source.getBody(), arguments);
+    builder.getInsertionBlock()->walk([&](kernel::WrittenOp written) {
+      OpBuilder inner(written);
+      streams[written.getNumber()].setWritten(Scalars(inner, written.getLoc()),
+                                              true);
+      written.erase();
+    });
   }
 
   /// Starts the loads of the step after `state`, for inputs with three buffers.
@@ -362,17 +314,27 @@ private:
       if (!streams[i].is(Role::Output))
         continue;
       Value isComplete = s.either(moves[i], isLast);
-      s.when(isComplete,
-             [&] { streams[i].startTransfer(s, positions, state.buffers[i]); });
+      s.when(isComplete, [&] {
+        streams[i].checkWritten(s, outputNumberOf(i), state.index);
+        streams[i].startTransfer(s, positions, state.buffers[i]);
+      });
       next.unwaited[i] = s.add(next.unwaited[i], count(isComplete));
     }
     fetchNext(1);
     return next;
   }
 
+  size_t outputNumberOf(size_t block) const {
+    return llvm::count_if(
+        ArrayRef(streams).take_front(block),
+        [](const Stream &s) { return s.block.getRole() == Role::Output; });
+  }
+
   const Target &target;
   kernel::FuncOp source;
   ArrayRef<int64_t> grid;
+  SmallVector<Value> extents, prefetched;
+  size_t positionCount = 0;
   OpBuilder builder;
   Scalars s;
   SmallVector<Stream, 4> streams;

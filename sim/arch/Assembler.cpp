@@ -88,6 +88,9 @@ private:
       executable.cores = lexer.takeInteger();
     else if (name == "load" && !executable.loadEntry)
       executable.loadEntry = executable.code.size();
+    else if (name == "note" &&
+             !executable.notes.contains(executable.code.size()))
+      executable.notes[executable.code.size()] = lexer.takeName("a note");
     else if (name == "set")
       parseSymbol();
     else

@@ -76,8 +76,14 @@ std::string disassemble(const Executable &executable, size_t index) {
   return spellInstruction(executable, index, 0);
 }
 
+std::string nameInstruction(const Executable &executable, size_t index) {
+  std::string_view note = executable.noteOf(index);
+  return fmt::format("instruction {}{}{}", index, note.empty() ? "" : " at ",
+                     note);
+}
+
 std::string disassembleRange(const Executable &executable, size_t first,
-                             size_t end) {
+                             size_t end, bool withNotes) {
   std::set<size_t> targets;
   for (const Instruction &instruction :
        std::span(executable.code).subspan(first, end - first))
@@ -91,6 +97,8 @@ std::string disassembleRange(const Executable &executable, size_t first,
       text += ".load\n";
     if (targets.contains(index))
       text += fmt::format("L{}:\n", index - first);
+    if (withNotes && executable.notes.contains(index))
+      text += fmt::format("  .note {}\n", spellName(executable.noteOf(index)));
     text += executable.code[index].info().isVectorBody() ? "    " : "  ";
     text +=
         spellInstruction(executable, index, static_cast<int64_t>(first)) + "\n";
@@ -135,7 +143,9 @@ std::string disassemble(const Executable &executable) {
     text += declarationOf(executable, buffer) + "\n";
   for (const KernelLabel &kernel : executable.kernels)
     text += declarationOf(kernel) + "\n";
-  return text + "\n" + disassembleRange(executable, 0, executable.code.size());
+  return text + "\n" +
+         disassembleRange(executable, 0, executable.code.size(),
+                          /*withNotes=*/true);
 }
 
 } // namespace tpusim

@@ -223,6 +223,9 @@ void verify(const Executable &executable,
                    executable.target.cores);
   if (executable.loadEntry && !isJumpTarget(executable, *executable.loadEntry))
     throw badInput("the load entry is not at an instruction");
+  if (executable.notes.lower_bound(executable.code.size()) !=
+      executable.notes.end())
+    throw badInput("a note is not at an instruction");
   CodeVerifier verifier(executable);
   for (size_t index = 0; index < executable.code.size(); ++index) {
     try {

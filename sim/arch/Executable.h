@@ -79,6 +79,14 @@ struct Executable {
   int64_t cores = 1;
   /// Where the work on weights alone starts, which runs once before all runs.
   std::optional<size_t> loadEntry;
+  /// What a fault says about an instruction, by its index: the line that it
+  /// comes from, or a check's message.
+  std::map<size_t, std::string> notes;
+
+  std::string_view noteOf(size_t instruction) const {
+    auto note = notes.find(instruction);
+    return note == notes.end() ? std::string_view() : note->second;
+  }
 
   /// The number past the last label stands for code that has none.
   const KernelLabel &labelOf(size_t number) const {

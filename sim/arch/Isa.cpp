@@ -60,6 +60,8 @@ std::vector<InstructionInfo> buildTable() {
     {Opcode::Return, "ret", 0, {}, "Returns from a call."},
     {Opcode::Kernel, "kernel", 0, {{"name", Kernel}},
      "Counts the following cycles for the kernel `name`. Takes no time."},
+    {Opcode::Check, "check", 0, {{"value", Value}, {"limit", Value}, {"show", List, optional}},
+     "Faults unless `value` is from 0 to `limit` - 1. The message is the instruction's note, with `show` in place of its last `{}`s. Takes no time, and passes if a timing-only run lacks the values."},
 
     {Opcode::ScalarLoad, "s.load", types::all, {{"dest", ScalarDest}, {"address", Address}},
      "Loads one element from any memory. From VMEM, it first waits for the MXUs and the vector unit."},
@@ -96,8 +98,9 @@ std::vector<InstructionInfo> buildTable() {
      "Gives each element its 32-bit index along dimension `dim` of the loop."},
 
     {Opcode::DmaCopy, "dma.copy", types::all,
-     dma({{"pad_low", List, optional}, {"pad_high", List, optional}, {"fill", Value, optional}}),
-     "Starts to copy `shape` elements, and adds 1 to `sem` when done. Strides left out are dense. The first `pad_low` and last `pad_high` indices of each dimension get `fill`; `source` is the first element that is read."},
+     dma({{"pad_low", List, optional}, {"pad_high", List, optional}, {"fill", Value, optional},
+          {"counts_bytes", Value, optional}}),
+     "Starts to copy `shape` elements. When done, it adds 1 to `sem` or, with `counts_bytes`, their size. Strides left out are dense. The first `pad_low` and last `pad_high` indices of each dimension get `fill`; `source` is the first element that is read."},
     {Opcode::DmaGather, "dma.gather", types::all,
      dma({{"index", Address, keyword}, {"limit", Value, keyword}, {"fill", Value, optional}}),
      "Like `dma.copy`, but slice i of the first dimension comes from slice index[i] of the source. Indices are i64, on chip. One outside 0 to `limit` - 1 gives `fill`."},
@@ -108,6 +111,8 @@ std::vector<InstructionInfo> buildTable() {
      "Waits until the semaphore has reached `count`, and subtracts it. Transfers on one semaphore signal in the order of their start."},
     {Opcode::SemaphoreSignal, "sem.signal", 0, {{"sem", Value}, {"count", Value}, {"core", Value, optional}},
      "Adds `count` to the semaphore, after the transfers already started on it. `core` counts on from this one, and wraps; a signal to another core takes as long as a DMA start-up."},
+    {Opcode::SemaphoreIdle, "sem.idle", 0, {{"first", Value}, {"count", Value}},
+     "Faults if one of `count` semaphores from `first` on has a transfer or a signal that no wait has consumed. Takes no time."},
   };
   // clang-format on
   appendAluRows(rows, /*vector=*/false);

@@ -36,6 +36,7 @@ enum class Opcode : uint16_t {
   Call = 6,
   Return = 7,
   Kernel = 8,
+  Check = 9,
   ScalarLoad = 16,
   ScalarStore = 17,
   BufferAddress = 18,
@@ -53,6 +54,7 @@ enum class Opcode : uint16_t {
   DmaScatter = 66,
   SemaphoreWait = 80,
   SemaphoreSignal = 81,
+  SemaphoreIdle = 82,
   ScalarAlu = 256, ///< Encoded as this plus the AluOp.
   VectorAlu = 512, ///< Likewise.
 };
@@ -116,6 +118,7 @@ const InstructionInfo *findInstruction(std::string_view mnemonic);
 // clang-format off
 namespace field {
 struct Branch { enum { A, B, Target }; };
+struct Check { enum { Value, Limit, Shown }; };
 struct ScalarLoad { enum { Dest, Address }; };
 struct ScalarStore { enum { Address, Value }; };
 struct LoadWeights { enum { Unit, Source, Depth, Columns, Stride, Transposed, Part }; };
@@ -123,7 +126,7 @@ struct Matmul { enum { Unit, Dest, Source, Rows, DestStrides, SourceStrides, Acc
 struct VectorLoad { enum { Dest, Address, Strides }; };
 struct VectorStore { enum { Address, Value, Strides, Combiner }; };
 struct Dma { enum { Dest, Source, Shape, DestStrides, SourceStrides, Semaphore }; };
-struct DmaCopy { enum { PadLow = Dma::Semaphore + 1, PadHigh, Fill }; };
+struct DmaCopy { enum { PadLow = Dma::Semaphore + 1, PadHigh, Fill, CountsBytes }; };
 struct DmaIndexed { enum { Index = Dma::Semaphore + 1, Limit, Fill }; };
 } // namespace field
 // clang-format on

@@ -44,13 +44,18 @@ void saveExecutable(const Executable &executable,
                                          static_cast<uint8_t>(kernel.tier),
                                          reason, blocks, kernel.scratchBytes));
   }
+  std::vector<flatbuffers::Offset<file::Note>> notes;
+  notes.reserve(executable.notes.size());
+  for (const auto &[instruction, text] : executable.notes)
+    notes.push_back(file::CreateNote(builder, instruction,
+                                     builder.CreateSharedString(text)));
   std::vector<uint8_t> code = encode(executable.code);
   file::FinishSizePrefixedProgramBuffer(
       builder,
       file::CreateProgramDirect(
           builder, programFormat, printTarget(executable.target).c_str(),
           &buffers, &kernels, &code, executable.cores,
-          static_cast<int64_t>(executable.loadEntry.value_or(-1))));
+          static_cast<int64_t>(executable.loadEntry.value_or(-1)), &notes));
 
   AtomicFile out(path);
   out.write(
@@ -128,6 +133,9 @@ Executable parseExecutable(const SharedBytes &file) {
   executable.cores = program.cores();
   if (program.load_entry() >= 0)
     executable.loadEntry = program.load_entry();
+  if (program.notes())
+    for (const file::Note *note : *program.notes())
+      executable.notes[note->instruction()] = note->text()->str();
   verify(executable);
   return executable;
 }

@@ -56,10 +56,12 @@ void AccessChecker::check(const Region &region, bool write) const {
   for (const Semaphores::Signal &signal : semaphores.outstanding())
     if (std::ranges::any_of(signal.owned.writes, touches) ||
         (write && std::ranges::any_of(signal.owned.reads, touches)))
-      throw fault("DMA race on {}, which the transfer of instruction {} owns "
-                  "until a wait on semaphore {}\n  instruction {}: {}",
-                  describe(region), signal.instruction, signal.semaphore,
-                  signal.instruction,
+      throw fault("DMA race on {}, which the transfer of {} owns "
+                  "until a wait on semaphore {}; that wait is missing\n  "
+                  "instruction {}: {}",
+                  describe(region),
+                  nameInstruction(*launch.executable, signal.instruction),
+                  signal.semaphore, signal.instruction,
                   disassemble(*launch.executable, signal.instruction));
 }
 

@@ -70,11 +70,15 @@ Error Core::locate(const Error &error, size_t instruction) const {
     kernel += fmt::format(" ({})", label.source);
   if (executable.cores > 1)
     kernel += fmt::format(" on core {}", number);
+  const InstructionInfo &info = executable.code[instruction].info();
+  // A check's note is its whole message.
+  if (info.opcode == Opcode::Check)
+    return {error.kind(), fmt::format("kernel {}: {}", kernel, error.what())};
   return {error.kind(),
-          fmt::format(
-              "kernel {}, instruction {} ({}): {}\n  instruction {}: {}",
-              kernel, instruction, executable.code[instruction].info().mnemonic,
-              error.what(), instruction, disassemble(executable, instruction))};
+          fmt::format("kernel {}, {} ({}): {}\n  instruction {}: {}", kernel,
+                      nameInstruction(executable, instruction), info.mnemonic,
+                      error.what(), instruction,
+                      disassemble(executable, instruction))};
 }
 
 } // namespace tpusim

@@ -1,11 +1,13 @@
 #include "sim/model/ScalarUnit.h"
 
+#include "sim/arch/Disassembler.h"
 #include "sim/arch/Errors.h"
 #include "sim/exec/ScalarExecutor.h"
 
 namespace tpusim {
 
 static constexpr size_t returnStackDepth = 64;
+static constexpr int64_t maxSemaphoreCount = 1LL << 40;
 /// Bounds the run-ahead, so that even an endless loop lets time pass.
 static constexpr Cycle quantumCycles = 4096;
 
@@ -86,12 +88,57 @@ void ScalarUnit::awaitComputeUnits() {
              [&] { return core.scoreboard.empty(); });
 }
 
-size_t ScalarUnit::step(const Instruction &instruction) {
-  if (instruction.opcode() == Opcode::Kernel) {
+bool ScalarUnit::annotate(const Instruction &instruction) {
+  switch (instruction.opcode()) {
+  case Opcode::Kernel:
     synchronize();
     core.ledger.enterKernel(instruction.operand(0).value);
-    return pc + 1;
+    return true;
+  case Opcode::Check:
+    checkRange(instruction);
+    return true;
+  case Opcode::SemaphoreIdle:
+    checkIdle(instruction);
+    return true;
+  default:
+    return false;
   }
+}
+
+void ScalarUnit::checkRange(const Instruction &instruction) const {
+  ScalarValue value = registers.read(instruction.operand(field::Check::Value));
+  ScalarValue limit = registers.read(instruction.operand(field::Check::Limit));
+  if (value.origin != known || limit.origin != known ||
+      (value.bits >= 0 && value.bits < limit.bits))
+    return;
+  std::string message(executable.noteOf(pc));
+  if (message.empty())
+    throw fault("{} is not from 0 to below {}", value.bits, limit.bits);
+  // From the end, since a file's name in front may hold braces too.
+  std::span<const Operand> shown = instruction.field(field::Check::Shown);
+  for (size_t i = shown.size(); i-- > 0;)
+    if (size_t at = message.rfind("{}"); at != std::string::npos)
+      message.replace(at, 2, std::to_string(registers.read(shown[i]).bits));
+  throw fault("{}", message);
+}
+
+void ScalarUnit::checkIdle(const Instruction &instruction) const {
+  int64_t first =
+      registers.readUpTo(instruction, 0, core.target.dma.semaphores - 1);
+  int64_t count =
+      registers.readUpTo(instruction, 1, core.target.dma.semaphores - first);
+  for (const Semaphores::Signal &signal : units.semaphores.outstanding())
+    if (signal.semaphore >= first && signal.semaphore < first + count)
+      throw fault("the {} of {} has had no wait on semaphore {}; that wait is "
+                  "missing",
+                  signal.owned.writes.empty() ? "signal" : "transfer",
+                  nameInstruction(executable, signal.instruction),
+                  signal.semaphore);
+}
+
+size_t ScalarUnit::step(const Instruction &instruction) {
+  if (annotate(instruction))
+    return pc + 1;
   ++core.ledger.kernel().instructions;
   ++localTime;
   switch (instruction.opcode()) {
@@ -328,6 +375,12 @@ size_t ScalarUnit::runVectorLoop() {
 void ScalarUnit::startTransfer(const Instruction &instruction) {
   DmaJob job;
   job.transfer = registers.readTransfer(instruction);
+  int64_t amount = 1;
+  if (instruction.opcode() == Opcode::DmaCopy &&
+      registers.readKnown(instruction.operand(field::DmaCopy::CountsBytes)))
+    amount = job.transfer.shape.product() * byteSizeOf(job.transfer.type);
+  if (amount == 0)
+    return;
   Footprint &footprint = job.task.footprint = job.transfer.footprint();
   Region &source = footprint.reads[0];
   Region &dest = footprint.writes[0];
@@ -365,14 +418,15 @@ void ScalarUnit::startTransfer(const Instruction &instruction) {
   job.task.opcode = instruction.opcode();
   job.task.instruction = pc;
   job.task.issuedAt = localTime;
-  job.signal = &units.semaphores.promise({semaphore, 1, false, footprint, pc});
+  job.signal =
+      &units.semaphores.promise({semaphore, amount, false, footprint, pc});
   units.dma.push(std::move(job));
 }
 
 void ScalarUnit::signal(const Instruction &instruction) {
   int64_t semaphore =
       registers.readUpTo(instruction, 0, core.target.dma.semaphores - 1);
-  int64_t amount = registers.readUpTo(instruction, 1, INT32_MAX);
+  int64_t amount = registers.readUpTo(instruction, 1, maxSemaphoreCount);
   int64_t hops =
       registers.readUpTo(instruction, 2, INT32_MAX) % executable.cores;
   if (hops != 0) {
@@ -388,7 +442,7 @@ void ScalarUnit::signal(const Instruction &instruction) {
 void ScalarUnit::await(const Instruction &instruction) {
   int64_t semaphore =
       registers.readUpTo(instruction, 0, core.target.dma.semaphores - 1);
-  int64_t count = registers.readUpTo(instruction, 1, INT32_MAX);
+  int64_t count = registers.readUpTo(instruction, 1, maxSemaphoreCount);
   // Another core may yet signal. If none does, the simulation runs dry.
   if (int64_t most = units.semaphores.promised(semaphore);
       most < count && executable.cores == 1)

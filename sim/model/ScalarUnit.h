@@ -42,6 +42,10 @@ private:
 
   /// Returns the index of the next instruction.
   size_t step(const Instruction &instruction);
+  /// Executes an instruction that takes no time; false for any other.
+  bool annotate(const Instruction &instruction);
+  void checkRange(const Instruction &instruction) const;
+  void checkIdle(const Instruction &instruction) const;
   size_t jump(size_t target);
   size_t branch(const Instruction &instruction);
   void compute(const Instruction &instruction);

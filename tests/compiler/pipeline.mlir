@@ -2,18 +2,18 @@
 
 // The moving input is fetched a step ahead, with padding; the still one only once.
 // CHECK: func.func private @copy(%[[X:.*]]: index, %[[STILL:.*]]: index, %[[Y:.*]]: index)
-// CHECK: tpu.dma "f32" {{.*}} sem 1 pad
-// CHECK: tpu.dma "f32" {{.*}} from "hbm"[%[[STILL]]] {{.*}} sem 2
+// CHECK: tpu.dma "f32" {{.*}} sem %c1{{(_[0-9]+)?}} pad
+// CHECK: tpu.dma "f32" {{.*}} from "hbm"[%[[STILL]]] {{.*}} sem %c2{{(_[0-9]+)?}}
 // CHECK: scf.for
 // CHECK: scf.if
-// CHECK: tpu.dma {{.*}} sem 1 pad
+// CHECK: tpu.dma {{.*}} sem %c1{{(_[0-9]+)?}} pad
 // CHECK-NOT: tpu.dma
-// CHECK: tpu.wait sem 1
-// CHECK: tpu.wait sem 3
+// CHECK: tpu.wait sem %c1{{(_[0-9]+)?}}
+// CHECK: tpu.wait sem %c3{{(_[0-9]+)?}}
 // CHECK: linalg.add
-// CHECK: tpu.dma {{.*}} to "hbm"{{.*}} sem 3
+// CHECK: tpu.dma {{.*}} to "hbm"{{.*}} sem %c3{{(_[0-9]+)?}}
 // CHECK: scf.yield
-// CHECK: tpu.wait sem 3
+// CHECK: tpu.wait sem %c3{{(_[0-9]+)?}}
 !block = memref<128xf32, strided<[1]>, 1>
 kernel.func @copy grid [4] blocks [
     #kernel.block<input, buffers = 2, sizes = [500], strides = [1], padding = 0.0 : f32>,

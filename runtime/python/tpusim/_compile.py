@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tpusim._errors import BadInput, Error
-from tpusim._jax import stablehlo_of
+from tpusim._jax import export_function, is_jax_function, stablehlo_of
 from tpusim._program import Program, Settings, load_native, spell_settings
 
 TPUC = Path(__file__).parent / "bin" / "tpuc"
@@ -27,13 +27,15 @@ def compile(
     flags: Sequence[str] = (),
     shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> Program:
-    """Compiles a module with example `args`, an export of PyTorch or JAX, a path, or text.
+    """Compiles a module or a jitted JAX function with example `args`, an export, a path, or text.
 
     `target` is a preset or a target file, and `set` changes its settings. `shapes` gives inputs
     with dynamic dimensions their shapes, by name. `flags` are further arguments for tpuc.
     """
     options = [f"--target={os.fspath(target)}", f"--matmul-precision={matmul_precision}"]
     options += [f"--set={setting}" for setting in spell_settings(set)]
+    if is_jax_function(source):
+        source = export_function(source, args, kwargs, os.fspath(target))
     with tempfile.TemporaryDirectory(prefix="tpusim-") as name:
         folder = Path(name)
         model, weights = _stage(source, args, kwargs, shapes or {}, folder)
@@ -43,7 +45,13 @@ def compile(
         else:
             options += [f"--shape={n}={'x'.join(map(str, s))}" for n, s in (shapes or {}).items()]
         run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
-        return Program(load_native(output), from_torch=weights is not None)
+        return Program(
+            load_native(output), from_torch=weights is not None, from_jax=_is_from_jax(source)
+        )
+
+
+def _is_from_jax(source: Any) -> bool:
+    return isinstance(source, bytes | bytearray) or hasattr(source, "mlir_module_serialized")
 
 
 def _stage(
@@ -55,7 +63,7 @@ def _stage(
 ) -> tuple[Path, Path | None]:
     """Returns a file that tpuc reads, and the file of its weights if it has one."""
     model = folder / _TEXT_NAME
-    if isinstance(source, bytes | bytearray) or hasattr(source, "mlir_module_serialized"):
+    if _is_from_jax(source):
         source = stablehlo_of(source)
     if isinstance(source, str) and ("\n" in source or "func.func" in source):
         model.write_text(source, encoding="utf-8")
@@ -65,8 +73,8 @@ def _stage(
             return Path(source), None
     elif "torch" not in sys.modules:
         raise BadInput(
-            f"cannot compile a {type(source).__name__}; give a torch.nn.Module, "
-            "an export of PyTorch or JAX, a path, or MLIR or HLO text"
+            f"cannot compile a {type(source).__name__}; give a torch.nn.Module, a jitted "
+            "JAX function, an export of PyTorch or JAX, a path, or MLIR or HLO text"
         )
 
     from tpusim._torch.exporting import exported_program

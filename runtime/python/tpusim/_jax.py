@@ -1,10 +1,38 @@
-"""Gets StableHLO text from what JAX serializes, which only jaxlib can read."""
+"""Gets StableHLO text from a JAX function, or from what JAX serializes."""
 
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tpusim._errors import BadInput, first_line
 
 _BYTECODE = b"ML\xefR"
+_GENERATIONS = ("v2", "v3", "v4", "v5e", "v5p", "v6e")
+
+
+def is_jax_function(source: Any) -> bool:
+    return "jax" in sys.modules and isinstance(source, sys.modules["jax"].stages.Wrapped)
+
+
+def export_function(
+    jitted: Any, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None, target: str
+) -> Any:
+    """Kernels may ask which chip they are for. One that is no preset passes for the newest."""
+    import jax
+
+    if args is None and kwargs is None:
+        raise BadInput("a JAX function needs example arguments, as in args=(x,)")
+    generation = target.removeprefix("tpu-")
+    kind = f"TPU {generation if generation in _GENERATIONS else _GENERATIONS[-1]}"
+    chip = jax.sharding.AbstractDevice(kind, 1, "tpu")
+    args = (args,) if hasattr(args, "shape") else args or ()
+    try:
+        with jax.sharding.use_abstract_mesh(
+            jax.sharding.AbstractMesh((), (), abstract_device=chip)
+        ):
+            return jax.export.export(jitted, platforms=["tpu"])(*args, **(kwargs or {}))
+    except Exception as error:
+        raise BadInput(f"JAX cannot export the function: {first_line(error)}") from error
 
 
 def stablehlo_of(source: Any) -> str:

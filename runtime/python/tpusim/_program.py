@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -40,9 +41,11 @@ def spell_settings(settings: Settings | None) -> list[str]:
 class Program:
     """A compiled program, from `tpusim.compile` or `tpusim.load`."""
 
-    def __init__(self, native: _native.Program, *, from_torch: bool = False) -> None:
+    def __init__(
+        self, native: _native.Program, *, from_torch: bool = False, from_jax: bool = False
+    ) -> None:
         self._native = native
-        self._from_torch = from_torch
+        self._from_torch, self._from_jax = from_torch, from_jax
 
     @property
     def target(self) -> str:
@@ -101,7 +104,8 @@ class Program:
             if name in specs or hasattr(value, "shape")
         }
         free = [name for name in specs if name not in bound]
-        leaves = _tensors.flatten(args)
+        # JAX has its own containers, and takes a dict in the order of its keys.
+        leaves = sys.modules["jax"].tree.leaves(args) if self._from_jax else _tensors.flatten(args)
         if len(leaves) > len(free):
             leaves = [leaf for leaf in leaves if hasattr(leaf, "shape")]
         if len(leaves) > len(free):

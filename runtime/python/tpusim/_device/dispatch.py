@@ -1,6 +1,5 @@
 """Records an ATen operator: by its lowering, else by a decomposition, else on the CPU."""
 
-import functools
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from tpusim._device.fallback import run_on_cpu
 from tpusim._device.functions import Fixed, Number, TensorArgument
 from tpusim._device.generators import draw_seed
 from tpusim._device.nodes import Memory, Node, Spec
-from tpusim._torch.decompositions import decompositions, is_decomposing
+from tpusim._torch.decompositions import decompositions, functional_form, is_decomposing
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.lowering import LOWERINGS
 
@@ -23,7 +22,6 @@ _WITH_VARYING_NUMBERS = frozenset([
     "scalar_tensor", "sub",
 ])  # fmt: skip
 _WITH_HOST_INDICES = frozenset(["index", "index_put", "_unsafe_index", "_unsafe_index_put"])
-_TENSOR_OPTIONS = frozenset(["dtype", "layout", "device", "pin_memory"])
 _META = torch.device("meta")
 
 
@@ -59,7 +57,7 @@ def _call_on_device(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         return _record(op, args, kwargs)
     if op in decompositions():
         return _decompose(op, args, kwargs)
-    functional, written = _functional_form(op)
+    functional, written = functional_form(op)
     if functional is None:
         raise Unsupported(f"unsupported operator {op}")
     options = {name: value for name, value in kwargs.items() if name not in written}
@@ -72,25 +70,6 @@ def _call_on_device(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     for output, result in zip(tree_leaves(outputs), results, strict=True):
         _assign(output, result, may_resize=bool(written))
     return tuple(outputs) if len(outputs) > 1 else outputs[0] if op._schema.returns else None
-
-
-@functools.cache
-def _functional_form(op: Any) -> tuple[Any, list[str]]:
-    """The operator that returns what this one writes, and the names of its `out` arguments."""
-
-    def signature(overload: Any) -> list[tuple[str, str]]:
-        arguments = [a for a in overload._schema.arguments if not a.is_out]
-        return [(a.name, str(a.type)) for a in arguments if a.name not in _TENSOR_OPTIONS]
-
-    written = [argument.name for argument in op._schema.arguments if argument.is_out]
-    stem = op._opname.removesuffix("_").replace("__i", "__", 1) + "_" * op._opname.endswith("__")
-    for name in (stem, f"{stem}_functional") if op._schema.is_mutable else ():
-        packet = getattr(getattr(torch.ops, op.namespace), name, None)
-        for overload in packet.overloads() if packet else ():
-            other = getattr(packet, overload)
-            if not other._schema.is_mutable and signature(other) == signature(op):
-                return other, written
-    return None, written
 
 
 def _assign(output: Tensor, result: Tensor, *, may_resize: bool) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from tpusim._device import launch, metrics, settings, storage
+from tpusim._device import metrics, settings, storage
 from tpusim._device.generators import generator_for
 from tpusim._errors import Error
+from tpusim._torch.places import current_source
 
 
 class FallbackError(Error, RuntimeError):
@@ -23,7 +24,7 @@ _warned: set[str] = set()
 
 
 def _announce(name: str, cause: str) -> None:
-    file, line = launch.current_source()
+    file, line = current_source()
     if settings.current.strict:
         raise FallbackError(f"{file}:{line}: {name} cannot run on the TPU: {cause}")
     metrics.count(name)

@@ -10,7 +10,7 @@ import torch
 from tpusim._device.nodes import Function, Spec
 from tpusim._torch.graph import Graph, Shape, Unsupported, Value, names_of, tensor_type, types_of
 from tpusim._torch.lowering import lower
-from tpusim._torch.strides import Layout, read_strided, write_strided
+from tpusim._torch.strides import Layout, as_type, read_strided, write_strided
 
 _KEPT_FUNCTIONS = 16384
 
@@ -122,25 +122,17 @@ def lowered(
     )
 
 
-def _as_type(whole: Value, dtype: torch.dtype) -> Value:
-    if whole.dtype == dtype:
-        return whole
-    return whole.reshape([Spec(whole.shape, whole.dtype).nbytes // whole.dtype.itemsize]).bitcast(
-        dtype
-    )
-
-
 @functools.lru_cache(_KEPT_FUNCTIONS)
 def reading(whole: Spec, layout: Layout, dtype: torch.dtype) -> Function:
     builder = _Builder()
-    return builder.finish("view", [read_strided(_as_type(builder.argument(whole), dtype), layout)])
+    return builder.finish("view", [read_strided(as_type(builder.argument(whole), dtype), layout)])
 
 
 @functools.lru_cache(_KEPT_FUNCTIONS)
 def writing(whole: Spec, layout: Layout, dtype: torch.dtype) -> Function:
     builder = _Builder()
     old, part = builder.argument(whole), builder.argument(Spec(layout.shape, dtype))
-    return builder.finish("update", [write_strided(_as_type(old, dtype), layout, part)])
+    return builder.finish("update", [write_strided(as_type(old, dtype), layout, part)])
 
 
 @functools.lru_cache(_KEPT_FUNCTIONS)

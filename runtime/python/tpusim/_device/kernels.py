@@ -75,6 +75,12 @@ def _item(x: Tensor) -> Any:
     return storage.download(x).item()
 
 
+@_implements("_nested_tensor_from_mask_left_aligned")
+def _can_nest(x: Tensor, mask: Tensor) -> bool:
+    """An encoder asks this to choose nested tensors, which the device does not have."""
+    return False
+
+
 @_implements("equal")
 def _equal(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and bool(torch.eq(a, b).all())

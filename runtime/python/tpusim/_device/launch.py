@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import itertools
 import json
-import sys
 import threading
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,6 +16,7 @@ from tpusim._device.cache import program_for
 from tpusim._device.graphs import RecordedGraph
 from tpusim._device.nodes import Allocation, Function, Memory, Node, Step
 from tpusim._tensors import element_name, to_bytes
+from tpusim._torch.places import current_source
 
 if TYPE_CHECKING:
     from tpusim._native import Program
@@ -25,21 +24,12 @@ if TYPE_CHECKING:
 # Far above a large model's training step. It bounds a loop that never asks for a value.
 _MOST_STEPS = 50_000
 _LISTED_TENSORS = 8
-_LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/", "<")
 
 _serials = itertools.count()
 _unlaunched = 0
 _lock = threading.RLock()
 launch_logs: list[list[Program]] = []
 """Each gets the program of every launch."""
-
-
-def current_source() -> tuple[str, int]:
-    """The innermost line that is not PyTorch's or ours. Autograd's thread has none."""
-    frame: Any = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
-        frame = frame.f_back
-    return (frame.f_code.co_filename, frame.f_lineno or 0) if frame else ("backward", 0)
 
 
 def record(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:

@@ -16,6 +16,7 @@ from tpusim._device import functions, launch, metrics
 from tpusim._device.nodes import Allocation, Memory, Node, Spec
 from tpusim._tensors import to_bytes
 from tpusim._torch.graph import TYPE_NAMES
+from tpusim._torch.places import current_source
 from tpusim._torch.strides import Layout
 
 DEVICE = torch.device("privateuseone", 0)
@@ -43,7 +44,7 @@ def point_at(tensor: Tensor, storage: torch.UntypedStorage, layout: Layout) -> N
 def allocate(layout: Layout, dtype: torch.dtype, node: Node | None = None) -> Tensor:
     is_dense = layout.offset == 0 and (0 in layout.shape or layout.dense_order() is not None)
     spec = Spec(layout.shape if is_dense else (layout.offset + layout.span(),), dtype)
-    memory = Memory(spec, launch.current_source())
+    memory = Memory(spec, current_source())
     if node and spec.nbytes:
         memory.set(node)
     address = next(

@@ -17,6 +17,7 @@ from tpusim._torch.rewrites import REWRITES
 _ACTIVE: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("active", default=())
 # Some call themselves on a simpler case. Beyond that, they go round in a circle.
 _MOST_REENTRIES = 3
+_TENSOR_OPTIONS = frozenset(["dtype", "layout", "device", "pin_memory"])
 
 
 def is_decomposing() -> bool:
@@ -53,3 +54,22 @@ def _guarded(op: Any, function: Callable[..., Any]) -> Callable[..., Any]:
             _ACTIVE.reset(token)
 
     return decompose
+
+
+@functools.cache
+def functional_form(op: Any) -> tuple[Any, list[str]]:
+    """The operator that returns what this one writes, and the names of its `out` arguments."""
+
+    def signature(overload: Any) -> list[tuple[str, str]]:
+        arguments = [a for a in overload._schema.arguments if not a.is_out]
+        return [(a.name, str(a.type)) for a in arguments if a.name not in _TENSOR_OPTIONS]
+
+    written = [argument.name for argument in op._schema.arguments if argument.is_out]
+    stem = op._opname.removesuffix("_").replace("__i", "__", 1) + "_" * op._opname.endswith("__")
+    for name in (stem, f"{stem}_functional") if op._schema.is_mutable else ():
+        packet = getattr(getattr(torch.ops, op.namespace), name, None)
+        for overload in packet.overloads() if packet else ():
+            other = getattr(packet, overload)
+            if not other._schema.is_mutable and signature(other) == signature(op):
+                return other, written
+    return None, written

@@ -1,14 +1,37 @@
-"""Where in the user's model an FX node comes from."""
+"""Where in the user's model an operator comes from."""
 
+import contextlib
 import re
+import sys
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+import torch
 from torch.fx import Node
 
 from tpusim._torch.graph import quoted
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _INSIDE_TORCH = re.compile(r"[/\\]torch[/\\]")
+_LIBRARIES = (
+    f"{Path(torch.__file__).parent}/",
+    f"{Path(__file__).parents[1]}/",
+    contextlib.__file__,
+    "<",
+)
+
+
+def is_library(file: str) -> bool:
+    return file.startswith(_LIBRARIES)
+
+
+def current_source() -> tuple[str, int]:
+    """The innermost line that is not PyTorch's or ours. Autograd's thread has none."""
+    frame: Any = sys._getframe(1)
+    while frame and is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno or 0) if frame else ("backward", 0)
 
 
 @dataclass(frozen=True)

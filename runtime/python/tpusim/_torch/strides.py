@@ -95,3 +95,8 @@ def _unfold(call: Call, x: Value, dim: int, size: int, step: int) -> Value:
     strides.append(strides[x.axis(dim)])
     strides[x.axis(dim)] *= step
     return read_strided(x, Layout(call.shape, tuple(strides[-len(call.shape) :]), 0))
+
+
+def as_type(whole: Value, dtype: torch.dtype) -> Value:
+    """The same bytes, as elements of another type."""
+    return whole if whole.dtype == dtype else whole.reshape([math.prod(whole.shape)]).bitcast(dtype)

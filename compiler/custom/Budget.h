@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/Machine.h"
+#include "compiler/dialects/Kernel.h"
+
+namespace tpuc::custom {
+
+/// What all buffers of a kernel's blocks take in one memory.
+int64_t bytesIn(Space space, const Target &target, kernel::FuncOp function);
+
+/// As in "1.5 MiB".
+std::string spellBytes(int64_t bytes);
+
+/// Reports, buffer by buffer, blocks that overflow the kernel's share of VMEM,
+/// or SMEM. `names` has one for each block.
+LogicalResult checkBudget(const Target &target, kernel::FuncOp function,
+                          ArrayRef<std::string> names);
+
+} // namespace tpuc::custom

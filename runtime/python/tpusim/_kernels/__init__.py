@@ -1,0 +1,1 @@
+"""Kernels written in PyTorch. `tpusim.kernels` is the public face."""
