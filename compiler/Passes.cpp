@@ -1,7 +1,5 @@
 #include "compiler/Passes.h"
 
-#include "mlir/IR/Iterators.h"
-
 namespace tpuc {
 
 func::FuncOp entryOf(ModuleOp module) {
@@ -54,10 +52,14 @@ void eraseDeadOps(Block &block) {
 }
 
 void eraseDeadOpsIn(Region &region) {
-  region.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
-      op->erase();
-  });
+  for (Block &block : region) {
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+      for (Region &inner : op.getRegions())
+        eraseDeadOpsIn(inner);
+      if (isOpTriviallyDead(&op))
+        op.erase();
+    }
+  }
 }
 
 } // namespace tpuc

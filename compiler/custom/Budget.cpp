@@ -48,7 +48,7 @@ static std::string listBuffers(Space space, const Target &target,
 }
 
 LogicalResult checkBudget(const Target &target, kernel::FuncOp function,
-                          ArrayRef<std::string> names) {
+                          StringRef kernel, ArrayRef<std::string> names) {
   int64_t limit =
       function->getAttrOfType<IntegerAttr>(attr::customLimit).getInt();
   for (Space space : {Space::Vmem, Space::Smem}) {
@@ -61,9 +61,10 @@ LogicalResult checkBudget(const Target &target, kernel::FuncOp function,
     if (isVmem && bytes <= target.vmemBytes())
       advice += ", or raise vmem_limit_bytes up to the chip's " +
                 spellBytes(target.vmemBytes());
-    return emitError(function.getLoc(), "the kernel's blocks overflow ")
-           << (isVmem ? "VMEM" : "SMEM") << ": they need " << spellBytes(bytes)
-           << ", but may use " << spellBytes(room) << "; " << advice
+    return emitError(function.getLoc(), "the blocks of kernel '")
+           << kernel << "' overflow " << (isVmem ? "VMEM" : "SMEM")
+           << ": they need " << spellBytes(bytes) << ", but may use "
+           << spellBytes(room) << "; " << advice
            << listBuffers(space, target, function, names);
   }
   return success();

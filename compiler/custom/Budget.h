@@ -14,6 +14,6 @@ std::string spellBytes(int64_t bytes);
 /// Reports, buffer by buffer, blocks that overflow the kernel's share of VMEM,
 /// or SMEM. `names` has one for each block.
 LogicalResult checkBudget(const Target &target, kernel::FuncOp function,
-                          ArrayRef<std::string> names);
+                          StringRef kernel, ArrayRef<std::string> names);
 
 } // namespace tpuc::custom

@@ -34,7 +34,7 @@ public:
     lowerAndCheck(function.getBody());
     placeBlocks();
     checkStores();
-    check(checkBudget(target, function, resources.names));
+    check(checkBudget(target, function, source.name, resources.names));
     check(verify(function));
     check(outlineStretches(function, symbols));
     replaceCall();

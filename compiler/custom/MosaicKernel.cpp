@@ -85,17 +85,25 @@ private:
     context.allowUnregisteredDialects(allowed);
     if (!kernel.module)
       throw call.error("the kernel's body cannot be read: " + cause);
-    kernel.module->walk([&](Operation *op) {
-      auto file = op->getLoc()->findInstanceOf<FileLineColRange>();
-      if (!file || file.getFilename().empty())
-        op->setLoc(call->getLoc());
-    });
+    kernel.module->walk([&](Operation *op) { locate(op); });
     int64_t version =
         MosaicOp(*kernel.module).integer("stable_mosaic.version", 0);
     if (version < firstVersion || version > lastVersion)
       throw call.error("unsupported Mosaic version " + Twine(version) +
                        "; this tpuc reads " + Twine(firstVersion) + " to " +
                        Twine(lastVersion));
+  }
+
+  /// JAX gives functions no line, so they take that of their first op with one.
+  void locate(Operation *op) const {
+    auto file = op->getLoc()->findInstanceOf<FileLineColRange>();
+    if (file && !file.getFilename().empty())
+      return;
+    op->setLoc(call->getLoc());
+    for (Region &region : op->getRegions())
+      for (Operation &inner : region.getOps())
+        if (op->getLoc() == call->getLoc())
+          op->setLoc(inner.getLoc());
   }
 
   Operation *findMain() {

@@ -582,7 +582,9 @@ def Stablehlo_CompositeOp : Stablehlo_Op<"composite"> {
 }
 
 def Stablehlo_CustomCallOp : Op<Stablehlo_Dialect, "custom_call"> {
-  let arguments = (ins Variadic<AnyType>:$inputs, StrAttr:$call_target_name);
+  let arguments = (ins Variadic<AnyType>:$inputs, StrAttr:$call_target_name,
+                       OptionalAttr<AnyAttr>:$backend_config,
+                       OptionalAttr<ArrayAttr>:$output_operand_aliases);
   let results = (outs Variadic<AnyType>);
   // `inline-calls` puts the first of `called_computations` here.
   let regions = (region VariadicRegion<SizedRegion<1>>:$called);

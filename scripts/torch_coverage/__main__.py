@@ -20,15 +20,6 @@ KINDS = {
 }
 
 
-def _check_operator(name: str) -> list[operators.Outcome]:
-    return [operators.check(name, route) for route in ROUTES]
-
-
-def _check_model(name: str) -> tuple[str, list[float]]:
-    case = models.load(name)
-    return case.weights, [models.error_of(case, route) for route in ROUTES]
-
-
 def _table(heading: list[str], rows: list[list[str]]) -> str:
     lines = [heading, ["---"] * len(heading), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
@@ -76,8 +67,8 @@ def main() -> int:
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(None, context, torch.set_num_threads, (1,)) as pool:
         names = list(operators.entries())
-        errors = dict(zip(models.MODELS, pool.map(_check_model, models.MODELS), strict=True))
-        outcomes = dict(zip(names, pool.map(_check_operator, names), strict=True))
+        errors = dict(zip(models.MODELS, pool.map(models.check_both, models.MODELS), strict=True))
+        outcomes = dict(zip(names, pool.map(operators.check_both, names), strict=True))
     PAGE.write_text(_page(outcomes, errors), encoding="utf-8")
     wrong = [f"{n}: {o.detail}" for n, pair in outcomes.items() for o in pair if o.kind == "wrong"]
     wrong += [n for n, (_, pair) in errors.items() if not all(e < models.TOLERANCE for e in pair)]

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_tpu
 import tpusim
+from torch_coverage.operators import ROUTES
 
 TOLERANCE = 2e-4
 
@@ -149,3 +150,9 @@ def error_of(case: Case, route: str) -> float:
     both = (tree_leaves(outputs) for outputs in (actual, case.model(**case.inputs)))
     pairs = zip(*([x for x in leaves if isinstance(x, Tensor)] for leaves in both), strict=True)
     return float(torch.stack([(x - y).abs().max() / y.abs().max() for x, y in pairs]).max())
+
+
+def check_both(name: str) -> tuple[str, list[float]]:
+    """The kind of its weights, and its error by each route."""
+    case = load(name)
+    return case.weights, [error_of(case, route) for route in ROUTES]

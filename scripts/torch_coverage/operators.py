@@ -118,3 +118,7 @@ def check(name: str, route: str) -> Outcome:
     except (AssertionError, ValueError) as error:
         return Outcome("wrong", _first_lines(error))
     return Outcome("right" if has_values else "unchecked")
+
+
+def check_both(name: str) -> list[Outcome]:
+    return [check(name, route) for route in ROUTES]

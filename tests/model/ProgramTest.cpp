@@ -216,3 +216,20 @@ TEST_CASE("the load entry runs first, and is counted apart", "[model]") {
   CHECK(result.counters.hbm.peakBytes == 2 * 512);
   CHECK_THROWS_WITH(run(program("")), Contains("write to the read-only"));
 }
+
+TEST_CASE("checks take no time, and fault with their note", "[model]") {
+  CHECK(cyclesOf("check 2, 3\n sem.idle 0, 8") == cyclesOf(""));
+  CHECK_THROWS_WITH(
+      run(".note \"{}.py: got {} of {}\"\n check -1, 3, show=[-1, 3]"),
+      Contains("{}.py: got -1 of 3"));
+  CHECK_THROWS_WITH(run(".note \"k.py:3\"\n sem.signal 5, 1\n sem.idle 4, 2"),
+                    Contains("instruction 0 at k.py:3 has had no wait"));
+}
+
+TEST_CASE("a semaphore can count bytes", "[model]") {
+  std::string copies =
+      "dma.copy.i32 vmem[0], hbm[r0+4], shape=[1], sem=0, counts_bytes=1\n"
+      "dma.copy.i32 vmem[4], hbm[r0+20], shape=[2], sem=0, counts_bytes=1\n";
+  CHECK(vmemAfter(copies + "sem.wait 0, 12", 3) == Ints{1, 5, 6});
+  CHECK_THROWS_WITH(vmemAfter(copies + "sem.wait 0, 11", 3), Contains("race"));
+}

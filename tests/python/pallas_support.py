@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from support import assert_close, scalar_share, simulate, stablehlo
 
@@ -18,6 +19,11 @@ def in_32_bits():
 
 def normal(*shape, dtype=np.float32, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def pallas_call(*args, **kwargs):
+    """Waits for its inputs, since Pallas decides when it is made whether to interpret."""
+    return lambda *inputs: pl.pallas_call(*args, **kwargs)(*inputs)
 
 
 def interpret(function, *inputs):

@@ -10,8 +10,10 @@ import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from pallas_support import check, in_32_bits, normal  # noqa: F401
+from pallas_support import check, in_32_bits, normal, pallas_call  # noqa: F401
 from support import FORMS, assert_close, simulate, spell
+
+import tpusim
 
 like = jax.ShapeDtypeStruct
 ANY = pl.BlockSpec(memory_space=pl.ANY)
@@ -33,7 +35,7 @@ def add(x, y):
 
     block = pl.BlockSpec((8, 128), lambda i, j: (i, j))
     grid = (pl.cdiv(x.shape[0], 8), pl.cdiv(x.shape[1], 128))
-    return pl.pallas_call(
+    return pallas_call(
         add_blocks, like(x.shape, x.dtype), grid=grid, in_specs=[block, block], out_specs=block,
         compiler_params=semantics("parallel", "parallel"),
     )(x, y)  # fmt: skip
@@ -52,7 +54,7 @@ def matmul(a, b, blocks=(128, 128, 128), activation=jax.nn.gelu):
             o_ref[...] = activation(acc_ref[...]).astype(o_ref.dtype)
 
     (m, k), n, (bm, bk, bn) = a.shape, b.shape[1], blocks
-    return pl.pallas_call(
+    return pallas_call(
         matmul_blocks, like((m, n), a.dtype), grid=(m // bm, n // bn, k // bk),
         in_specs=[pl.BlockSpec((bm, bk), lambda i, j, k: (i, k)),
                   pl.BlockSpec((bk, bn), lambda i, j, k: (k, j))],
@@ -67,7 +69,7 @@ def test_add_with_edge_blocks(chip):
     counters = check(add, normal(20, 300), normal(20, 300, seed=1), **chip)
     (kernel,) = counters["kernels"]
     assert (kernel["name"], kernel["tier"]) == ("add_blocks", "vector")
-    assert kernel["source"].startswith("test_pallas.py:")
+    assert kernel["source"].startswith("pallas_support.py:")
     assert counters["hbm"]["read_bytes"] == 2 * 20 * 300 * 4
 
 
@@ -87,8 +89,6 @@ def test_parallel_dimensions_go_to_both_cores():
 @pytest.mark.parametrize(("blocks", "measured_ms"), [((128,) * 3, 11.8), ((512, 1024, 1024), 0.89)])
 def test_block_size_shows_as_on_a_v5e(blocks, measured_ms):
     """The measurements are from JAX's tutorial on matrix multiplication in Pallas."""
-    import tpusim
-
     function = jax.jit(functools.partial(matmul, blocks=blocks, activation=lambda x: x))
     operand = like((4096, 4096), jnp.bfloat16)
     simulated_ms = tpusim.compile(function, (operand, operand), target="tpu-v5e").time()["time_us"]
@@ -101,7 +101,7 @@ def test_softmax_with_a_squeezed_dimension():
         o_ref[...] = weights / weights.sum(-1, keepdims=True)
 
     x, block = normal(3, 32, 200), pl.BlockSpec((None, 16, 200), lambda b, i: (b, i, 0))
-    check(pl.pallas_call(softmax, x, grid=(3, 2), in_specs=[block], out_specs=block), x)
+    check(pallas_call(softmax, x, grid=(3, 2), in_specs=[block], out_specs=block), x)
 
 
 @pytest.mark.parametrize("chip", CHIPS[:2])
@@ -123,7 +123,7 @@ def test_block_sparse_matmul_with_a_dynamic_grid(chip):
             pl.BlockSpec((8, 128), lambda s, rows, columns: (rows[s], 0)),
         )  # fmt: skip
         zeros = jnp.zeros((32, 128))
-        call = pl.pallas_call(sparse, zeros, grid_spec=spec, input_output_aliases={4: 0})
+        call = pallas_call(sparse, zeros, grid_spec=spec, input_output_aliases={4: 0})
         return call(rows, columns, blocks, x, zeros)
 
     def dense(count, rows, columns, blocks, x):
@@ -143,7 +143,7 @@ def test_in_a_graph_with_a_loop(form):
         o_ref[...] = 2 * x_ref[...]
 
     def model(x, w):
-        step = pl.pallas_call(double, x, input_output_aliases={0: 0})
+        step = pallas_call(double, x, input_output_aliases={0: 0})
         y = lax.fori_loop(0, 3, lambda _, y: add(step(y), x), jnp.tanh(x @ w))
         return add(y.T[:16], y.T[16:32]).sum(0), step(x), x
 
@@ -153,9 +153,16 @@ def test_in_a_graph_with_a_loop(form):
     assert_close(outputs, [y[:, :32].sum(1), 2 * x, x])
 
 
-def test_a_jitted_function_takes_its_arguments_as_jax_does():
-    import tpusim
+def test_notes_survive_the_file_and_the_assembler(workspace):
+    x = normal(8, 256)
+    tpusim.compile(jax.jit(add), (x, x)).save("add.tpux")
+    text = tpusim.load("add.tpux").disassemble()
+    assert '.note "test_pallas.py:' in text
+    (workspace / "add.s").write_text(text)
+    assert tpusim.compile("add.s").disassemble() == text
 
+
+def test_a_jitted_function_takes_its_arguments_as_jax_does():
     function = jax.jit(lambda p, unused, n: add(p["b"], -p["a"]) * n, static_argnums=2)
     arguments = {"b": normal(8, 128), "a": normal(8, 128, seed=1)}, normal(3), 4
     outputs = tpusim.compile(function, arguments).run(*arguments).outputs
@@ -178,7 +185,7 @@ def test_explicit_copies_overlap_with_work():
         pltpu.sync_copy(result, o_hbm)
 
     def call(ahead):
-        return pl.pallas_call(
+        return pallas_call(
             functools.partial(total, ahead=ahead), like((1, 512), jnp.float32),
             in_specs=[ANY], out_specs=ANY,
             scratch_shapes=[pltpu.VMEM((2, 256, 512), jnp.float32),
@@ -199,7 +206,7 @@ def test_copies_within_hbm_and_of_dynamic_sizes_in_place():
         return np.concatenate([cache[: place[0]], new[: place[1]], cache[place.sum() :]])
 
     cache = normal(3000, 128)
-    call = pl.pallas_call(
+    call = pallas_call(
         update, cache, in_specs=[SMEM, ANY, ANY], out_specs=ANY, input_output_aliases={2: 0},
         scratch_shapes=[pltpu.SemaphoreType.DMA],
     )  # fmt: skip
@@ -218,7 +225,7 @@ def test_one_wait_for_several_copies_and_scoped_scratch():
 
         pl.run_scoped(scoped, pltpu.SemaphoreType.DMA, pltpu.SemaphoreType.REGULAR)
 
-    call = pl.pallas_call(gather, like((4, 8, 128), jnp.float32), in_specs=[SMEM, ANY])
+    call = pallas_call(gather, like((4, 8, 128), jnp.float32), in_specs=[SMEM, ANY])
     check(call, np.int32([5, 0, 0, 3]), normal(6, 8, 128), reference=lambda order, x: x[order])
 
 
@@ -229,7 +236,7 @@ def test_a_pipeline_inside_a_kernel():
     block = pl.BlockSpec((8, 128), lambda i, j: (i, j))
     inner = pltpu.emit_pipeline(scale, grid=(4, 2), in_specs=[block], out_specs=[block])
     x = normal(32, 256)
-    call = pl.pallas_call(lambda x, o: inner(x, o), x, in_specs=[ANY], out_specs=ANY)
+    call = pallas_call(lambda x, o: inner(x, o), x, in_specs=[ANY], out_specs=ANY)
     check(call, x, reference=lambda x: 3 * x)
 
 
@@ -248,7 +255,7 @@ def test_scalars_in_smem_and_loops_that_depend_on_them():
         steps[1] = seen[0]
 
     x = normal(8, 128)
-    call = pl.pallas_call(
+    call = pallas_call(
         collatz, (like((2,), jnp.int32), x), in_specs=[SMEM, pl.BlockSpec()],
         out_specs=(SMEM, pl.BlockSpec()), scratch_shapes=[pltpu.SMEM((1,), jnp.int32)],
     )  # fmt: skip
@@ -261,7 +268,7 @@ def test_windows_that_overlap():
 
     window = pl.BlockSpec((pl.Element(16, (8, 0)), pl.Element(128)), lambda i: (8 * i, 0))
     x, block = normal(32, 128), pl.BlockSpec((8, 128), lambda i: (i, 0))
-    call = pl.pallas_call(stencil, x, grid=(4,), in_specs=[window], out_specs=block)
+    call = pallas_call(stencil, x, grid=(4,), in_specs=[window], out_specs=block)
     check(lambda x: call(x)[1:], x, reference=lambda x: x[1:] + x[:-1])
 
 
@@ -300,7 +307,7 @@ def test_expression(name):
 
     x, n = normal(16, 128), np.int32([5])
     result = jax.eval_shape(EXPRESSIONS[name], x, n[0])
-    call = pl.pallas_call(body, result, in_specs=[SMEM, pl.BlockSpec()])
+    call = pallas_call(body, result, in_specs=[SMEM, pl.BlockSpec()])
     check(call, n, x)
 
 
@@ -319,4 +326,4 @@ def test_strided_masked_and_packed_accesses():
 
     outputs = like((16, 128), jnp.float32), like((8, 128), jnp.int32)
     x = normal(16, 128, dtype=ml_dtypes.bfloat16)
-    check(pl.pallas_call(body, outputs), x, reference=expected)
+    check(pallas_call(body, outputs), x, reference=expected)

@@ -12,7 +12,7 @@ import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from pallas_support import fault, in_32_bits, normal, refusal  # noqa: F401
-from support import stablehlo
+from support import seeds, stablehlo
 
 import tpusim
 
@@ -40,7 +40,7 @@ def test_blocks_that_overflow_vmem():
 
     x = jax.ShapeDtypeStruct((8192, 300), jnp.float32)
     first, *buffers = refusal(call(), x, target="tpu-v5e").splitlines()
-    assert re.search(HERE + ".*overflow VMEM: they need 24.25 MiB, but may use 16 MiB", first)
+    assert "overflow VMEM: they need 24.25 MiB, but may use 16 MiB" in first
     assert "vmem_limit_bytes" in first
     assert buffers == [
         "  input 0: 12 MiB = f32[4096,300], padded to [4096,384], x 2 for double buffering",
@@ -175,8 +175,6 @@ def test_an_unknown_version_is_named():
 
 
 def test_a_damaged_kernel_never_crashes_the_compiler():
-    from support import seeds
-
     def body(order, x_ref, whole, o_ref, buffer, semaphore):
         pltpu.async_copy(whole.at[pl.ds(order[0], 8)], buffer.at[1], semaphore).wait()
         x = jax.lax.fori_loop(0, order[1], lambda i, x: x + buffer[i], x_ref[...])

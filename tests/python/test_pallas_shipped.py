@@ -17,6 +17,8 @@ from jax.experimental.pallas.ops.tpu import (
 from jax.experimental.pallas.ops.tpu.matmul import matmul
 from pallas_support import check, in_32_bits, normal  # noqa: F401
 
+import tpusim
+
 
 def heads(*shape, dtype=np.float32):
     return [normal(*shape, dtype=dtype, seed=seed) / dtype(3) for seed in range(3)]
@@ -95,8 +97,6 @@ def test_paged_attention():
 
 
 def test_ragged_paged_attention():
-    import tpusim
-
     dtype = ml_dtypes.bfloat16
     inputs = (
         normal(32, 4, 128, dtype=dtype) / dtype(3), normal(12, 16, 4, 128, dtype=dtype),
@@ -111,8 +111,6 @@ def test_ragged_paged_attention():
 
 
 def test_grouped_matmul():
-    import tpusim
-
     inputs = normal(384, 256), normal(3, 256, 128), np.int32([100, 0, 284])
     function = jax.jit(lambda *operands: megablox.gmm(*operands))
     (actual,) = tpusim.compile(function, inputs, matmul_precision="highest").run(*inputs).outputs

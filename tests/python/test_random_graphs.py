@@ -279,6 +279,6 @@ def test_tiers_agree_with_xla(seed):
 
     fast = simulate(text, inputs, **options)
     assert_close(fast.outputs, expected, 1e-4)
-    assert scalar_share(fast.counters) == 0 or fast.counters["instructions"] == 1
+    assert scalar_share(fast.counters) == 0 or not any(x.size for x in fast.outputs)
     other = [["--force-scalar"], ["--no-fusion", "--no-vmem-residency"]][seed % 3 // 2]
     assert_close(simulate(text, inputs, flags=other, **options).outputs, expected, 1e-4)

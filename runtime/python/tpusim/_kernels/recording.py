@@ -102,12 +102,14 @@ class Recorder(TorchDispatchMode):
                 "this value is not known until the kernel runs; "
                 "use when, fori_loop, ds or torch.where rather than Python's own forms"
             )
-        if op.is_view or torch.Tag.inplace_view in op.tags or op._opname == "_unsafe_view":
+        # Some that count as views, such as `to`, may copy.
+        is_view = op.is_view and not op._can_decompose()
+        if is_view or torch.Tag.inplace_view in op.tags or op._opname == "_unsafe_view":
             return op(*args, **kwargs)
         if op._opname.startswith(("empty", "new_empty")):
             model = op(*args, **kwargs)
             return self.tensor_of(self.graph.full(model.shape, 0, model.dtype), model)
-        if op in LOWERINGS:
+        if op in LOWERINGS and not op.is_view:
             return self._lower(op, args, kwargs)
         functional, written = functional_form(op)
         if functional is not None and not written:
@@ -115,9 +117,13 @@ class Recorder(TorchDispatchMode):
             self._overwrite(args[0], self.value_of(self._record(functional, args, kwargs)))
             return args[0]
         with self:
-            result = decompositions().get(op, op.decompose)(*args, **kwargs)
+            result = op.decompose(*args, **kwargs)
+            if result is NotImplemented and op in decompositions():
+                result = decompositions()[op](*args, **kwargs)
         if result is NotImplemented:
             raise Unsupported(f"unsupported operator {op}")
+        if any(returned.alias_info for returned in op._schema.returns):
+            return result
         # It may return a view of an argument, where the operator makes a copy.
         return tree_map_only(Tensor, lambda x: self.tensor_of(self.value_of(x), x), result)
 
