@@ -61,13 +61,15 @@ Passes passesTo(Stage stage, const Options &options) {
     add(createCheckOps(), createInlineCalls(), createFlattenTuples(),
         createSerializeLoops(), createDebufferize(), createNameSignature(),
         createNarrowConstants(), createCheckTypes(),
+        createPartition({options.topology, options.autoShard}),
+        createExpandCollectives(),
         createStablehloToLinalg({llvm::to_vector(options.shapes)}));
     break;
   case Stage::Kernels:
     // Upstream's decompositions index by affine ops.
     add(createDecomposeAggregates(), createSerializeLoops(),
-        createOutlineControl(), createImportKernels(), createNormalize(),
-        createExtractGathers(), createSplitRepeats(),
+        createOutlineControl(), createImportKernels(), createSplitCollectives(),
+        createNormalize(), createExtractGathers(), createSplitRepeats(),
         createIsolateContractions(), createCSEPass());
     // After CSE, which would let bodies capture its constants.
     add(createUnboxSelectors());
@@ -83,8 +85,9 @@ Passes passesTo(Stage stage, const Options &options) {
             {llvm::to_vector(options.pinnedBlocks), options.blockRank}));
     break;
   case Stage::Tpu:
-    add(createPlanMemory({options.vmemResidency}), createDeduplicateKernels(),
-        createPipeline(), createLowerBodies({options.forceScalar}));
+    add(createOverlapCollectives(), createPlanMemory({options.vmemResidency}),
+        createDeduplicateKernels(), createLowerCollectives(), createPipeline(),
+        createLowerBodies({options.forceScalar}));
     break;
   }
   return passes;
@@ -103,21 +106,27 @@ public:
 
     module = readModule(context, source, origin);
     check(success(static_cast<bool>(module)));
+    Builder builder(&context);
+    (*module)->setAttr(attr::target, builder.getStringAttr(
+                                         printTargetBriefly(options.target)));
+    (*module)->setAttr(attr::passes,
+                       builder.getI64IntegerAttr(options.matmulPasses));
   }
 
-  void runTo(Stage last, std::vector<KernelChoice> *choices = nullptr) {
+  void runTo(Stage last, Choices *choices = nullptr) {
     for (Stage stage : {Stage::Linalg, Stage::Kernels, Stage::Tpu}) {
       if (stage > last)
         return;
       if (stage == Stage::Kernels)
-        attachOptions();
+        attachSchedule();
       for (std::unique_ptr<Pass> &pass : passesTo(stage, options))
         run(std::move(pass));
       // What the input can get wrong shows by then.
       if (stage == Stage::Linalg)
         check(verify(*module));
       if (stage == Stage::Kernels && choices)
-        *choices = describeChoices(options.target, entryOf(*module));
+        *choices = {describeChoices(options.target, entryOf(*module)),
+                    describeParallelism(entryOf(*module))};
       if (stage == Stage::Kernels)
         run(createTile());
     }
@@ -156,12 +165,8 @@ private:
       throw diagnostics.error();
   }
 
-  void attachOptions() {
+  void attachSchedule() {
     Builder builder(&context);
-    (*module)->setAttr(attr::target, builder.getStringAttr(
-                                         printTargetBriefly(options.target)));
-    (*module)->setAttr(attr::passes,
-                       builder.getI64IntegerAttr(options.matmulPasses));
     if (options.followsXla)
       (*module)->setAttr(attr::xlaSchedule, builder.getUnitAttr());
     // A few temporaries are live at once, beside the kernels' blocks.
@@ -192,8 +197,7 @@ private:
 } // namespace
 
 tpusim::Executable compile(std::string_view source, std::string_view origin,
-                           const Options &options,
-                           std::vector<KernelChoice> *choices) {
+                           const Options &options, Choices *choices) {
   Compilation compilation(source, origin, options);
   compilation.runTo(Stage::Tpu, choices);
   return compilation.emit();

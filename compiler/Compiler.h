@@ -15,6 +15,10 @@ struct Options {
   tpusim::Target target;
   /// The shapes of inputs with dynamic dimensions, each as `NAME=AxBxC`.
   std::vector<std::string> shapes;
+  /// As `Topology::parse` takes it. By default, the model's mesh says how many
+  /// chips there are.
+  std::string topology;
+  bool autoShard = false;
   /// MXU passes for a product of f32 values: 1, 3 or 6.
   int matmulPasses = 1;
   /// Makes the choices that XLA does, rather than the fastest.
@@ -46,14 +50,19 @@ struct KernelChoice {
   int64_t vmemBytes = 0;
 };
 
+struct Choices {
+  std::vector<KernelChoice> kernels;
+  /// For a pod, by argument: "data", "tensor", "fully sharded" and so on.
+  std::map<std::string, std::string> parallelism;
+};
+
 /// Where in the pipeline to stop and print.
 enum class Stage { Stablehlo, Linalg, Kernels, Tpu };
 
 /// `source` is StableHLO or linalg, as text or bytecode, or HLO text; `origin`
 /// names it.
 tpusim::Executable compile(std::string_view source, std::string_view origin,
-                           const Options &options,
-                           std::vector<KernelChoice> *choices = nullptr);
+                           const Options &options, Choices *choices = nullptr);
 std::string compileToText(std::string_view source, std::string_view origin,
                           const Options &options, Stage stage);
 

@@ -16,6 +16,16 @@ std::optional<Target> targetOf(ModuleOp module) {
   }
 }
 
+Topology topologyOf(ModuleOp module, const Target &target) {
+  auto text = module->getAttrOfType<StringAttr>(attr::topology);
+  try {
+    return text ? Topology::parse(text.strref(), target) : Topology();
+  } catch (const tpusim::Error &error) {
+    emitError(module.getLoc(), error.what());
+    return {};
+  }
+}
+
 int64_t precisionPassesOf(Operation *op) {
   int64_t passes = 1;
   for (; op; op = op->getParentOp())

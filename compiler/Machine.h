@@ -4,7 +4,7 @@
 
 #include "compiler/Upstream.h"
 #include "sim/arch/Isa.h"
-#include "sim/arch/Target.h"
+#include "sim/arch/Topology.h"
 
 namespace tpuc {
 
@@ -15,6 +15,7 @@ using tpusim::ElementType;
 using tpusim::roundUp;
 using tpusim::Space;
 using tpusim::Target;
+using tpusim::Topology;
 
 using Shape = SmallVector<int64_t, 6>;
 
@@ -22,6 +23,8 @@ using Shape = SmallVector<int64_t, 6>;
 namespace attr {
 /// On the module: a target file's text. Without it, the default preset.
 constexpr StringLiteral target = "tpu.target";
+/// On the module: how its chips are joined. Without it there is one.
+constexpr StringLiteral topology = "tpu.topology";
 /// On the module, for all contractions, or on one: its number of MXU passes.
 constexpr StringLiteral passes = "tpu.passes";
 /// On the module: the size up to which a temporary is likely to stay in VMEM.
@@ -36,6 +39,11 @@ constexpr StringLiteral matrix = "tpu.matrix";
 constexpr StringLiteral name = "tpu.name";
 constexpr StringLiteral isUnsigned = "tpu.unsigned";
 constexpr StringLiteral weight = "tpu.weight";
+/// On arguments and results that chips share out: as in `tpusim::Sharding`.
+constexpr StringLiteral wholeShape = "tpu.whole_shape";
+constexpr StringLiteral splits = "tpu.splits";
+/// On an argument: the kind of parallelism that it takes part in.
+constexpr StringLiteral parallelism = "tpu.parallelism";
 /// On an argument: the program may overwrite it with a result.
 constexpr StringLiteral donated = "tpu.donated";
 /// On a group's last op, on an indexed copy, and on their calls: what the
@@ -63,6 +71,17 @@ constexpr StringLiteral stretch = "kernel.stretch";
 constexpr StringLiteral matrixCycles = "kernel.matrix_cycles";
 /// On a call: it multiplies matrices, rather than a matrix and a vector.
 constexpr StringLiteral multipliesMatrices = "kernel.multiplies_matrices";
+/// On the two kernels of a collective: what it does, and that this is the one
+/// that waits. The second is on that one's call too.
+constexpr StringLiteral exchange = "kernel.exchange";
+constexpr StringLiteral waits = "kernel.waits";
+/// On both calls: the first of the collective's semaphores.
+constexpr StringLiteral channel = "kernel.channel";
+/// On the first call: about how long the collective takes.
+constexpr StringLiteral linkCycles = "kernel.link_cycles";
+/// On the first kernel and its call: other chips do not ask before they write,
+/// so the destination is free from the program's start.
+constexpr StringLiteral landsAnyTime = "kernel.lands_any_time";
 /// On a lowered kernel.
 constexpr StringLiteral tier = "tpu.tier";
 constexpr StringLiteral reason = "tpu.reason";
@@ -92,6 +111,9 @@ inline int64_t maxKernelOperands(const Target &target) {
 
 /// Reports a malformed target attribute on the module.
 std::optional<Target> targetOf(ModuleOp module);
+
+/// One chip if the attribute is malformed.
+Topology topologyOf(ModuleOp module, const Target &target);
 
 /// The passes that `--matmul-precision` and the op itself ask for: 1, 3 or 6.
 int64_t precisionPassesOf(Operation *op);

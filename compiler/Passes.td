@@ -16,7 +16,7 @@ def CheckOps : ModulePass<"check-ops"> {
 }
 
 def InlineCalls : ModulePass<"inline-calls"> {
-  let summary = "Leaves one function, @main";
+  let summary = "Leaves one function, @main, and the meshes";
   let description = [{
     The entry is @main, or the only public function. Calls and composites are
     replaced by their bodies, and constant globals by their values; recursion is
@@ -52,6 +52,25 @@ def CheckTypes : ModulePass<"check-types"> {
   let summary = "Refuses the types that the machine lacks";
 }
 
+def Partition : ModulePass<"partition"> {
+  let summary = "Turns a sharded program into the one that each chip runs";
+  let description = [{
+    Tensors become a chip's part of them, collectives are added, and nothing of
+    sdy is left. The module gets its topology, by default from its mesh.
+  }];
+  let options = [
+    Option<"topology", "topology", "std::string", "", "As for tpuc">,
+    Option<"automatic", "auto", "bool", "false", "As tpuc's --auto-shard">];
+}
+
+def ExpandCollectives : ModulePass<"expand-collectives"> {
+  let summary = "Turns StableHLO's collectives into kernel.collective";
+  let description = [{
+    Each gets the method that is fastest for its size. Where that is to send
+    directly, the chips reduce for themselves.
+  }];
+}
+
 def StablehloToLinalg : ModulePass<"stablehlo-to-linalg"> {
   let summary = "Lowers StableHLO to linalg, tensor and scf, on signless integers";
   let description = [{
@@ -85,6 +104,11 @@ def ImportKernels : ModulePass<"import-kernels"> {
     its own, the stretches. The passes up to `bufferize-kernels` treat those
     like graphs.
   }];
+}
+
+def SplitCollectives : ModulePass<"split-collectives"> {
+  let summary = "Turns each collective into a call that starts and one that waits";
+  let description = "Their kernels stay empty until `lower-collectives`.";
 }
 
 def Normalize : ModulePass<"normalize"> {
@@ -186,6 +210,10 @@ def Tile : ModulePass<"tile"> {
   let summary = "Turns groups, gathers and scatters into kernels and calls";
 }
 
+def OverlapCollectives : ModulePass<"overlap-collectives"> {
+  let summary = "Orders calls so that chips compute while their links work";
+}
+
 def PlanMemory : ModulePass<"plan-memory"> {
   let summary = "Gives every tensor its place, and calls their addresses";
   let description = [{
@@ -198,6 +226,10 @@ def PlanMemory : ModulePass<"plan-memory"> {
 
 def DeduplicateKernels : ModulePass<"deduplicate-kernels"> {
   let summary = "Keeps one of each set of equal kernels";
+}
+
+def LowerCollectives : ModulePass<"lower-collectives"> {
+  let summary = "Turns the kernels of collectives into functions that use the links";
 }
 
 def Pipeline : ModulePass<"pipeline"> {

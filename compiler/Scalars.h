@@ -39,6 +39,13 @@ public:
   Value mul(Value a, int64_t b) const { return mul(a, integerLike(a, b)); }
   Value min(Value a, int64_t b) const { return min(a, integerLike(a, b)); }
   Value max(Value a, int64_t b) const { return max(a, integerLike(a, b)); }
+  /// Of what is not negative.
+  Value div(Value a, int64_t b) const {
+    return make<arith::DivUIOp>(a, integerLike(a, b));
+  }
+  Value rem(Value a, int64_t b) const {
+    return make<arith::RemUIOp>(a, integerLike(a, b));
+  }
   Value equals(Value a, int64_t b) const {
     return make<arith::CmpIOp>(arith::CmpIPredicate::eq, a, integerLike(a, b));
   }

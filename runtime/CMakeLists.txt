@@ -15,7 +15,9 @@ file(CONFIGURE OUTPUT Page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 
 add_library(tpusim_runtime STATIC
   DeviceMemory.cpp
+  Pod.cpp
   Program.cpp
+  Shards.cpp
   report/CountersJson.cpp
   report/KernelCode.cpp
   report/Page.cpp

@@ -1,5 +1,6 @@
 #include "runtime/DeviceMemory.h"
 
+#include "runtime/Shards.h"
 #include "sim/arch/Errors.h"
 
 namespace tpusim {
@@ -12,7 +13,8 @@ static std::string listInputs(const Executable &executable) {
   std::vector<std::string> inputs;
   for (const Buffer &buffer : executable.buffers)
     if (buffer.role == Buffer::Role::Input)
-      inputs.push_back(fmt::format("{}: {}", buffer.name, buffer.type.str()));
+      inputs.push_back(
+          fmt::format("{}: {}", buffer.name, buffer.wholeType().str()));
   if (inputs.empty())
     return "the program takes no inputs";
   return fmt::format("the program takes {}", fmt::join(inputs, ", "));
@@ -38,9 +40,9 @@ static NamedTensors matchInputs(const Executable &executable,
       throw badInput("there is no input named '{}'; {}", name,
                      listInputs(executable));
     const Buffer &buffer = *found->second;
-    if (tensor.type() != buffer.type)
+    if (tensor.type() != buffer.wholeType())
       throw badInput("input '{}' is {}, but must be {}", name,
-                     tensor.type().str(), buffer.type.str());
+                     tensor.type().str(), buffer.wholeType().str());
     if (!matched.emplace(buffer.name, tensor).second)
       throw badInput("input '{}' is given both by its name and by its position",
                      buffer.name);
@@ -64,15 +66,6 @@ int64_t hbmBytesOf(const Executable &executable) {
   return bytes;
 }
 
-/// Memory of our own, which starts with `initial` and is zero after it.
-static Tensor allocate(const TensorType &type,
-                       std::span<const std::byte> initial) {
-  size_t bytes = type.byteSize();
-  auto storage = std::make_shared<ZeroedArray<std::byte>>(bytes);
-  std::ranges::copy(initial, storage->data());
-  return {type, {storage->data(), bytes}, storage};
-}
-
 static std::optional<Tensor> contentsOf(const Executable &executable,
                                         const Buffer &buffer,
                                         const NamedTensors &inputs,
@@ -80,7 +73,7 @@ static std::optional<Tensor> contentsOf(const Executable &executable,
   if (auto input = inputs.find(buffer.name); input != inputs.end())
     return input->second;
   if (buffer.data)
-    return Tensor(buffer.type, buffer.data->bytes, buffer.data->owner);
+    return Tensor(buffer.wholeType(), buffer.data->bytes, buffer.data->owner);
   if (!computeValues || buffer.overwrites)
     return std::nullopt;
   if (buffer.role == Buffer::Role::Input)
@@ -90,22 +83,45 @@ static std::optional<Tensor> contentsOf(const Executable &executable,
     throw badInput("the weight '{}' has no stored values; give it as an "
                    "input, or run timing-only",
                    buffer.name);
-  return allocate(buffer.type, {});
+  return allocateTensor(buffer.type);
+}
+
+static void checkCapacity(const Executable &executable, const Target &target,
+                          int64_t bytes) {
+  if (bytes <= target.hbmBytes())
+    return;
+  double gib = static_cast<double>(bytes) / 0x1p30;
+  int64_t chips = executable.topology.chips();
+  if (chips == 1)
+    throw badInput(
+        "the program needs {:.3f} GiB of HBM, but {} has {} "
+        "(hbm.gib); --topology and --auto-shard spread it over chips",
+        gib, target.name, target.hbm.gib);
+  throw badInput(
+      "the program needs {:.3f} GiB of HBM on each of its {} chips, "
+      "{:.1f} GiB in all, but {} has {} (hbm.gib); shard more of it, "
+      "or take a larger slice",
+      gib, chips, gib * static_cast<double>(chips), target.name,
+      target.hbm.gib);
 }
 
 DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
-                           const NamedTensors &inputs, bool computeValues)
+                           const NamedTensors &inputs, bool computeValues,
+                           std::optional<int64_t> chip)
     : executable(executable), usedBytes(hbmBytesOf(executable)) {
   NamedTensors matched = matchInputs(executable, inputs);
-  if (usedBytes > target.hbmBytes())
-    throw badInput("the program needs {:.3f} GiB of HBM, but {} has {} "
-                   "(hbm.gib)",
-                   static_cast<double>(usedBytes) / 0x1p30, target.name,
-                   target.hbm.gib);
+  checkCapacity(executable, target, usedBytes);
 
   int64_t address = addressAlignment;
   for (const Buffer &buffer : executable.buffers) {
-    contents.push_back(contentsOf(executable, buffer, matched, computeValues));
+    std::optional<Tensor> &own = contents.emplace_back(
+        contentsOf(executable, buffer, matched, computeValues));
+    // Timing can depend only on what fits SMEM.
+    if (own && buffer.isGiven() && buffer.isSplit())
+      own = chip && (computeValues ||
+                     buffer.type.byteSize() <= target.smemBytes())
+                ? std::optional(partOf(buffer, *own, *chip))
+                : std::nullopt;
     places.push_back({address, contents.back().has_value()});
     address += roundUp(buffer.type.byteSize() + 1, addressAlignment);
     if (!buffer.overwrites)
@@ -113,7 +129,7 @@ DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
     // The caller's tensor stays as it is.
     if (const std::optional<Tensor> &given = contents[*buffer.overwrites];
         given && computeValues)
-      contents.back() = allocate(buffer.type, given->bytes());
+      contents.back() = allocateTensor(buffer.type, given->bytes());
     overwritten.insert(*buffer.overwrites);
   }
 }

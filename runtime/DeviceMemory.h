@@ -15,9 +15,11 @@ namespace tpusim {
 class DeviceMemory {
 public:
   /// Checks the inputs against the signature, and the total against the
-  /// capacity. Without `computeValues` it allocates nothing.
+  /// capacity. Without `computeValues` it allocates nothing. Without `chip` it
+  /// stands for several, and has no part of what they share out.
   DeviceMemory(const Executable &executable, const Target &target,
-               const NamedTensors &inputs, bool computeValues);
+               const NamedTensors &inputs, bool computeValues,
+               std::optional<int64_t> chip);
 
   std::vector<Binding> bindings(bool atLoad) const;
   /// Of a run, once the load entry is over.

@@ -43,6 +43,12 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
     if (std::optional<StringRef> donor = declaration.getOverwrites())
       buffer.overwrites = emission.bufferNumbers.lookup(*donor);
     buffer.type = {declaration.getElement(), declaration.getShape().vec()};
+    if (auto splits =
+            declaration->getAttrOfType<DenseI64ArrayAttr>(attr::splits))
+      buffer.sharding.setFlatSplits(splits.asArrayRef());
+    if (auto whole =
+            declaration->getAttrOfType<DenseI64ArrayAttr>(attr::wholeShape))
+      buffer.sharding.wholeShape = whole.asArrayRef().vec();
     if (ElementsAttr values = declaration.getValuesAttr()) {
       FailureOr<tpusim::SharedBytes> bytes =
           bytesOf(values, buffer.type, declaration.getLoc());
@@ -92,6 +98,7 @@ FailureOr<tpusim::Executable> emitExecutable(ModuleOp module) {
     return failure();
   emission.executable.target = *target;
   emission.executable.cores = target->cores;
+  emission.executable.topology = topologyOf(module, *target);
   labelCalls(module, emission);
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!isEntry(function))

@@ -26,6 +26,11 @@ static Instruction startAlu(AluOp op) {
   return Instruction(infoOf(Opcode::ScalarAlu, op));
 }
 
+static int64_t numberOf(AluOp combiner) {
+  return llvm::find(tpusim::combiners, combiner) -
+         std::begin(tpusim::combiners);
+}
+
 static SmallVector<Operand, 8> spillAddress(int64_t slot) {
   return immediates({static_cast<int64_t>(Space::Smem),
                      ScalarRegisters::spillAddress(slot), 0});
@@ -94,10 +99,11 @@ LogicalResult FunctionEmitter::emitOp(Operation *op) {
       .Case<func::CallOp, func::ReturnOp, tpu::BufferOp, tpu::ComputeOp,
             tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
             tpu::DmaOp, tpu::WaitOp, tpu::SignalOp, tpu::IdleOp, tpu::CheckOp,
-            tpu::CoreOp>([&](auto typed) {
-        emit(typed);
-        return success();
-      })
+            tpu::IdentifyOp, tpu::IciCopyOp, tpu::IciSignalOp, tpu::IciWaitOp>(
+          [&](auto typed) {
+            emit(typed);
+            return success();
+          })
       .Case([&](scf::YieldOp yield) {
         auto loop = dyn_cast<scf::WhileOp>(yield->getParentOp());
         copyAll(slotsOf(loop ? ValueRange(loop.getBeforeArguments())
@@ -352,8 +358,7 @@ Instruction FunctionEmitter::translateVectorOp(Operation *op) {
         .add(asType(read(store.getValue()), store.getElement()))
         .add(immediates(store.getStrides()));
     if (combiner)
-      instruction.add(immediate(llvm::find(tpusim::combiners, *combiner) -
-                                std::begin(tpusim::combiners)));
+      instruction.add(immediate(numberOf(*combiner)));
     return instruction;
   }
   Operand dest = read(op->getResult(0));
@@ -405,10 +410,43 @@ void FunctionEmitter::emit(tpu::DmaOp dma) {
   code.push_back(instruction);
 }
 
-void FunctionEmitter::emit(tpu::CoreOp core) {
-  define(registers.slotOf(core), [&](Operand dest) {
-    return start(Opcode::Identify).add(dest).add(immediate(0));
+void FunctionEmitter::emit(tpu::IdentifyOp identify) {
+  define(registers.slotOf(identify), [&](Operand dest) {
+    return start(Opcode::Identify)
+        .add(dest)
+        .add(immediate(identify.getOf()))
+        .add(immediate(identify.getMod()));
   });
+}
+
+void FunctionEmitter::emit(tpu::IciCopyOp copy) {
+  Instruction instruction = start(Opcode::IciCopy, copy.getElement());
+  instruction.add(address(Space::Hbm, copy.getDest()))
+      .add(address(Space::Hbm, copy.getSource()))
+      .add(read(copy.getShape()))
+      .add(immediates(copy.getDestStrides()))
+      .add(immediates(copy.getSourceStrides()))
+      .add(read(copy.getSemaphore()))
+      .add(read(copy.getQueue()));
+  for (Operand hops : read(copy.getHops()))
+    instruction.add(hops);
+  std::optional<AluOp> combiner = copy.getCombiner();
+  instruction.add(immediate(combiner ? numberOf(*combiner) + 1 : 0))
+      .add(read(copy.getOnto()))
+      .add(immediates(copy.getOntoStrides()));
+  code.push_back(instruction);
+}
+
+void FunctionEmitter::emit(tpu::IciSignalOp signal) {
+  Instruction instruction = start(Opcode::IciSignal);
+  for (Operand operand : read(signal->getOperands()))
+    instruction.add(operand);
+  code.push_back(instruction);
+}
+
+void FunctionEmitter::emit(tpu::IciWaitOp wait) {
+  Operands x = read(wait->getOperands());
+  code.push_back(start(Opcode::IciWait).add(x[0]).add(x[1]).add(x[2]));
 }
 
 void FunctionEmitter::emit(tpu::SignalOp signal) {

@@ -53,7 +53,10 @@ private:
   void emit(tpu::SignalOp signal);
   void emit(tpu::IdleOp idle);
   void emit(tpu::CheckOp check);
-  void emit(tpu::CoreOp core);
+  void emit(tpu::IdentifyOp identify);
+  void emit(tpu::IciCopyOp copy);
+  void emit(tpu::IciSignalOp signal);
+  void emit(tpu::IciWaitOp wait);
 
   Instruction translate(tpu::ComputeOp compute, tpusim::Opcode opcode,
                         Operand dest);

@@ -73,6 +73,10 @@ public:
   Placement run() && {
     if (!ops.empty() && Schedule::of(ops.front()).preloadsOperand)
       preload();
+    for (Operation *op : ops)
+      if (op->hasAttr(attr::landsAnyTime))
+        if (Value dest = storageOf(op->getResult(0)); !buffers.contains(dest))
+          placement.temporaries[dest] = allocate(dest);
     for (auto [position, op] : llvm::enumerate(ops)) {
       llvm::SmallSetVector<Value, 8> tensors = storagesOf(op);
       for (Value tensor : tensors)

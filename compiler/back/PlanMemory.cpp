@@ -62,7 +62,8 @@ private:
   /// what they stand for, so that one tensor has one storage in all graphs.
   LogicalResult collectSteps(func::FuncOp graph) {
     for (Operation &op : graph.front()) {
-      if (isa<kernel::ViewOp, tensor::EmptyOp, func::ReturnOp>(op) ||
+      if (isa<kernel::ViewOp, tensor::EmptyOp, tpu::IdentifyOp, func::ReturnOp>(
+              op) ||
           isa<arith::ArithDialect, math::MathDialect>(op.getDialect()))
         continue;
       if (!isa<kernel::CallOp, kernel::ControlOp, kernel::BoxOp,
@@ -95,16 +96,16 @@ private:
     return builder.getStringAttr(name);
   }
 
-  void declare(Role role, const std::string &name, Value tensor,
-               bool isUnsigned, ElementsAttr values = {}) {
+  Operation *declare(Role role, const std::string &name, Value tensor,
+                     bool isUnsigned, ElementsAttr values = {}) {
     StringAttr unique = uniqueName(name);
     auto [known, isNew] = buffers.try_emplace(storageOf(tensor), unique);
     bool onlyAtLoad = role == Role::Constant && usedAtLoad.contains(tensor) &&
                       !usedInRuns.contains(tensor);
-    tpu::DeclareOp::create(builder, tensor.getLoc(), role, unique.strref(),
-                           elementTypeOf(tensor.getType(), isUnsigned),
-                           shapeOf(tensor), values, onlyAtLoad,
-                           isNew ? nullptr : known->second);
+    return tpu::DeclareOp::create(
+        builder, tensor.getLoc(), role, unique.strref(),
+        elementTypeOf(tensor.getType(), isUnsigned), shapeOf(tensor), values,
+        onlyAtLoad, isNew ? nullptr : known->second);
   }
 
   void declareSignature() {
@@ -113,8 +114,12 @@ private:
       NamedAttrList list(marks);
       if (auto given = dyn_cast_or_null<StringAttr>(list.get(attr::name)))
         name = given.str();
-      declare(list.get(attr::weight) ? Role::Constant : role, name, tensor,
-              list.get(attr::isUnsigned) != nullptr);
+      Operation *declaration =
+          declare(list.get(attr::weight) ? Role::Constant : role, name, tensor,
+                  list.get(attr::isUnsigned) != nullptr);
+      for (StringRef mark : {attr::wholeShape, attr::splits})
+        if (Attribute value = list.get(mark))
+          declaration->setAttr(mark, value);
     };
     for (auto [i, argument] : llvm::enumerate(entry.getArguments()))
       declareOne(Role::Input, "arg" + std::to_string(i), argument,

@@ -176,7 +176,7 @@ struct LowerBodies : impl::LowerBodiesBase<LowerBodies> {
     if (!target)
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (!isEntry(function) &&
+      if (!isEntry(function) && !function->hasAttr(attr::tier) &&
           failed(BodyLowering(*target, forceScalar).run(function)))
         return signalPassFailure();
   }

@@ -1,15 +1,16 @@
 // CHLO's ops, a part of Stablehlo.td.
 
-class Chlo_Op<string mnemonic> : Op<Chlo_Dialect, mnemonic, [Pure]> {
+class Chlo_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Chlo_Dialect, mnemonic, traits # [Pure]> {
   let results = (outs AnyRankedTensor:$result);
 }
 
-class Chlo_Unary<string mnemonic> : Chlo_Op<mnemonic> {
+class Chlo_Unary<string mnemonic> : Chlo_Op<mnemonic, [Pointwise]> {
   let arguments = (ins AnyRankedTensor:$operand);
   let assemblyFormat = "$operand attr-dict `:` type($operand) `->` type($result)";
 }
 
-class Chlo_Binary<string mnemonic> : Chlo_Op<mnemonic> {
+class Chlo_Binary<string mnemonic> : Chlo_Op<mnemonic, [Pointwise]> {
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs);
   let assemblyFormat =
       "$lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)";

@@ -14,7 +14,7 @@ namespace tpuc::kernel {
 using namespace mlir;
 
 void KernelDialect::initialize() {
-  addAttributes<BlockAttr>();
+  addAttributes<BlockAttr, ExchangeAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/dialects/KernelOps.cpp.inc"

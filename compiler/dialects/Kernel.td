@@ -110,6 +110,50 @@ def Kernel_BoxOp : Kernel_Op<"box", [Pure]> {
       "$element attr-dict `:` type($element) `to` type($result)";
 }
 
+def Kernel_Pattern : I32EnumAttr<"Pattern", "who gets what in a collective", [
+    I32EnumAttrCase<"AllGather", 0, "all_gather">,
+    I32EnumAttrCase<"AllReduce", 1, "all_reduce">,
+    I32EnumAttrCase<"AllToAll", 2, "all_to_all">,
+    I32EnumAttrCase<"ReduceScatter", 3, "reduce_scatter">,
+    I32EnumAttrCase<"Permute", 4, "collective_permute">]> {
+  let cppNamespace = "::tpuc::kernel";
+  let genSpecializedAttr = 0;
+}
+
+def Kernel_ExchangeAttr : AttrDef<Kernel_Dialect, "Exchange"> {
+  let mnemonic = "exchange";
+  let summary = "what a collective does";
+  let description = [{
+    `chips` lists all chips, in groups of `count`. For a permutation it has the
+    chip that each sends to, or -1; one that gets nothing has zeros.
+
+    Along `source_dim` and `dest_dim`, unless they are -1, the tensors have one
+    chunk for each chip of a group. Chunks go from neighbour to neighbour
+    `in_rings`, and else straight to each chip. Only rings have a `combiner`,
+    which works on `element`.
+  }];
+  let parameters = (ins
+      EnumParameter<Kernel_Pattern>:$pattern,
+      "::mlir::DenseI64ArrayAttr":$chips, "int64_t":$count,
+      "int64_t":$source_dim, "int64_t":$dest_dim, "bool":$in_rings,
+      "::mlir::Type":$element,
+      OptionalParameter<"::mlir::StringAttr">:$combiner);
+  let assemblyFormat = [{
+    `<` $pattern `,` struct($chips, $count, $source_dim, $dest_dim, $in_rings,
+                            $element, $combiner) `>`
+  }];
+}
+
+def Kernel_CollectiveOp : Kernel_Op<"collective", [Pure]> {
+  let summary = "an exchange among chips, each of which runs this op";
+  let arguments = (ins AnyStaticShapeTensor:$source,
+                       Kernel_ExchangeAttr:$exchange, StrAttr:$name);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $name $source $exchange attr-dict `:` type($source) `to` type($result)
+  }];
+}
+
 def Kernel_Role : I32EnumAttr<"Role", "what a kernel does with an operand", [
     I32EnumAttrCase<"Input", 0, "input">,
     I32EnumAttrCase<"Output", 1, "output">,

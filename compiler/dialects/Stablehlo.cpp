@@ -44,7 +44,7 @@ Attribute chlo::ChloDialect::parseAttribute(DialectAsmParser &parser,
 
 void sdy::SdyDialect::initialize() { addOps(*this); }
 
-/// On one chip a sharding changes nothing, so it is kept only as text.
+/// Kept as text, which `partition` reads.
 Attribute sdy::SdyDialect::parseAttribute(DialectAsmParser &parser,
                                           Type /*type*/) const {
   StringRef kind;

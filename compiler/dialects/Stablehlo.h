@@ -2,6 +2,14 @@
 
 #include "compiler/Upstream.h"
 
+namespace tpuc {
+
+/// Each element of the result follows from the operands' at its index.
+template <typename Op>
+struct Pointwise : mlir::OpTrait::TraitBase<Op, Pointwise> {};
+
+} // namespace tpuc
+
 namespace tpuc::stablehlo {
 
 /// `%a, %b : type`, `%p, %a, %b : predicate, type`, or with a function type.

@@ -1,6 +1,6 @@
 // StableHLO and CHLO, written from their specification, and as much of Shardy
-// as a program for one chip carries. `stablehlo-to-linalg` checks the ops'
-// attributes against their shapes.
+// as JAX writes. `stablehlo-to-linalg` checks the ops' attributes against their
+// shapes.
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
@@ -77,8 +77,10 @@ defvar ElementwiseSyntax = [{
   }
 }];
 
+def Pointwise : NativeOpTrait<"Pointwise"> { let cppNamespace = "::tpuc"; }
+
 class Stablehlo_Elementwise<string mnemonic, dag operands>
-    : Stablehlo_Op<mnemonic> {
+    : Stablehlo_Op<mnemonic, [Pointwise]> {
   let arguments = operands;
   let hasCustomAssemblyFormat = 1;
   let extraClassDefinition = ElementwiseSyntax;
@@ -140,7 +142,7 @@ def Stablehlo_SelectOp : Stablehlo_Elementwise<"select",
     (ins RankedTensorOf<[I1]>:$pred, AnyRankedTensor:$on_true,
          AnyRankedTensor:$on_false)>;
 
-def Stablehlo_CompareOp : Stablehlo_Op<"compare"> {
+def Stablehlo_CompareOp : Stablehlo_Op<"compare", [Pointwise]> {
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
                        Stablehlo_ChoiceAttr:$comparison_direction,
                        OptionalAttr<Stablehlo_ChoiceAttr>:$compare_type);
@@ -150,7 +152,7 @@ def Stablehlo_CompareOp : Stablehlo_Op<"compare"> {
   }] # signature;
 }
 
-def Stablehlo_ReducePrecisionOp : Stablehlo_Op<"reduce_precision"> {
+def Stablehlo_ReducePrecisionOp : Stablehlo_Op<"reduce_precision", [Pointwise]> {
   let arguments = (ins RankedTensorOf<[AnyFloat]>:$operand,
                        ConfinedAttr<I32Attr, [IntMinValue<1>]>:$exponent_bits,
                        ConfinedAttr<I32Attr, [IntMinValue<0>]>:$mantissa_bits);
@@ -159,7 +161,7 @@ def Stablehlo_ReducePrecisionOp : Stablehlo_Op<"reduce_precision"> {
       "attr-dict `:` custom<ShortSignature>(type($operand), type($result))";
 }
 
-def Stablehlo_MapOp : Stablehlo_Op<"map"> {
+def Stablehlo_MapOp : Stablehlo_Op<"map", [Pointwise]> {
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
                        DenseI64ArrayAttr:$dimensions);
   let regions = (region SizedRegion<1>:$computation);
@@ -479,7 +481,7 @@ def Stablehlo_TorchIndexSelectOp : Stablehlo_Op<"torch_index_select"> {
 }
 
 //===----------------------------------------------------------------------===//
-// Collectives, among the one chip that there is
+// Collectives
 //===----------------------------------------------------------------------===//
 
 class Stablehlo_Collective<string mnemonic, dag own = (ins)>
@@ -609,10 +611,39 @@ def Sdy_MeshOp : Op<Sdy_Dialect, "mesh"> {
       "custom<Symbol>($sym_name) `=` custom<Verbatim>($mesh) attr-dict";
 }
 
-def Sdy_ShardingConstraintOp : Op<Sdy_Dialect, "sharding_constraint",
-                                  [Pure, AllTypesMatch<["input", "result"]>]> {
+class Sdy_Constraint<string mnemonic>
+    : Op<Sdy_Dialect, mnemonic, [Pure, AllTypesMatch<["input", "result"]>]> {
   let arguments = (ins AnyRankedTensor:$input, AnyAttr:$sharding);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat =
       "$input custom<Verbatim>($sharding) attr-dict `:` type($input)";
+}
+
+def Sdy_ShardingConstraintOp : Sdy_Constraint<"sharding_constraint">;
+def Sdy_ReshardOp : Sdy_Constraint<"reshard">;
+
+def Sdy_ShardingGroupOp : Op<Sdy_Dialect, "sharding_group", [Pure]> {
+  let arguments = (ins AnyRankedTensor:$input, I64Attr:$group_id);
+  let assemblyFormat =
+      "$input `group_id` `=` $group_id attr-dict `:` type($input)";
+}
+
+def Sdy_ManualComputationOp
+    : Op<Sdy_Dialect, "manual_computation", [Pure, IsolatedFromAbove]> {
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs, AnyAttr:$in_shardings,
+                       AnyAttr:$out_shardings, AnyAttr:$manual_axes);
+  let results = (outs Variadic<AnyRankedTensor>);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `(` $inputs `)` `in_shardings` `=` custom<Verbatim>($in_shardings)
+    `out_shardings` `=` custom<Verbatim>($out_shardings)
+    `manual_axes` `=` custom<Verbatim>($manual_axes) custom<Body>($body)
+    attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Sdy_ReturnOp : Op<Sdy_Dialect, "return",
+                      [Pure, Terminator, HasParent<"ManualComputationOp">]> {
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "$values attr-dict (`:` type($values)^)?";
 }

@@ -413,24 +413,43 @@ void printSymbol(OpAsmPrinter &printer, Operation * /*op*/, StringAttr name) {
   printer.printSymbolName(name);
 }
 
+ParseResult parseBody(OpAsmParser &parser, Region &body) {
+  SmallVector<OpAsmParser::Argument> arguments;
+  return failure(parser.parseArgumentList(arguments,
+                                          OpAsmParser::Delimiter::Paren,
+                                          /*allowType=*/true) ||
+                 parser.parseRegion(body, arguments));
+}
+
+void printBody(OpAsmPrinter &printer, Operation * /*op*/, Region &body) {
+  llvm::interleaveComma(
+      body.getArguments(), printer << '(',
+      [&](BlockArgument argument) { printer.printRegionArgument(argument); });
+  printer << ") ";
+  printer.printRegion(body, /*printEntryBlockArgs=*/false);
+}
+
 ParseResult parseVerbatim(AsmParser &parser, Attribute &text) {
   const char *start = parser.getCurrentLocation().getPointer();
-  if (parser.parseLess())
-    return failure();
+  auto opens = [&] {
+    return !(parser.parseOptionalLess() && parser.parseOptionalLSquare() &&
+             parser.parseOptionalLBrace());
+  };
+  if (!opens())
+    return parser.emitError(parser.getCurrentLocation(), "expected '<'");
   const char *end = start;
   for (int depth = 1; depth > 0;) {
     end = parser.getCurrentLocation().getPointer() + 1;
     std::string word;
     StringAttr symbol;
     APInt number;
-    if (succeeded(parser.parseOptionalLess()))
+    if (opens())
       ++depth;
-    else if (succeeded(parser.parseOptionalGreater()))
+    else if (!(parser.parseOptionalGreater() && parser.parseOptionalRSquare() &&
+               parser.parseOptionalRBrace()))
       --depth;
     else if (parser.parseOptionalComma() && parser.parseOptionalEqual() &&
              parser.parseOptionalColon() && parser.parseOptionalQuestion() &&
-             parser.parseOptionalLSquare() && parser.parseOptionalRSquare() &&
-             parser.parseOptionalLBrace() && parser.parseOptionalRBrace() &&
              parser.parseOptionalLParen() && parser.parseOptionalRParen() &&
              parser.parseOptionalKeywordOrString(&word) &&
              parser.parseOptionalSymbolName(symbol) &&

@@ -91,7 +91,11 @@ void printFormat(OpAsmPrinter &printer, Operation *op, IntegerAttr exponent,
 ParseResult parseSymbol(OpAsmParser &parser, StringAttr &name);
 void printSymbol(OpAsmPrinter &printer, Operation *op, StringAttr name);
 
-/// Anything in angle brackets, kept as text.
+/// `(%a: type) { ... }`
+ParseResult parseBody(OpAsmParser &parser, Region &body);
+void printBody(OpAsmPrinter &printer, Operation *op, Region &body);
+
+/// Anything in brackets or braces, kept as text.
 ParseResult parseVerbatim(AsmParser &parser, Attribute &text);
 void printVerbatim(AsmPrinter &printer, Operation *op, Attribute text);
 

@@ -10,6 +10,9 @@ llvm::ArrayRef<std::string_view> namesOf(tpusim::ElementType);
 llvm::ArrayRef<std::string_view> namesOf(tpusim::Space);
 llvm::ArrayRef<std::string_view> namesOf(tpusim::AluOp);
 llvm::ArrayRef<std::string_view> namesOf(tpusim::Part);
+inline llvm::ArrayRef<std::string_view> namesOf(tpusim::Identity /*unused*/) {
+  return tpusim::identityNames;
+}
 llvm::ArrayRef<std::string_view> namesOf(tpusim::Buffer::Role);
 
 template <typename Enum>

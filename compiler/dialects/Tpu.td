@@ -34,6 +34,7 @@ def Tpu_Type : Tpu_Name<"::tpusim::ElementType", "an element type">;
 def Tpu_Space : Tpu_Name<"::tpusim::Space", "a memory space">;
 def Tpu_Alu : Tpu_Name<"::tpusim::AluOp", "an ALU operation">;
 def Tpu_Part : Tpu_Name<"::tpusim::Part", "a part of a float">;
+def Tpu_Identity : Tpu_Name<"::tpusim::Identity", "what has a number">;
 def Tpu_Role : Tpu_Name<"::tpusim::Buffer::Role", "a buffer's role">;
 
 class Tpu_Op<string mnemonic, list<Trait> traits = []>
@@ -198,8 +199,34 @@ def Tpu_CheckOp : Tpu_Op<"check"> {
   let assemblyFormat = "$value `below` $limit $message `[` $shown `]` attr-dict";
 }
 
-def Tpu_CoreOp : Tpu_Op<"core", [Pure]> {
-  let summary = "the number of this core";
+def Tpu_IdentifyOp : Tpu_Op<"id", [Pure]> {
+  let summary = "the number of this core or chip, or its place along an axis";
+  let arguments = (ins Tpu_Identity:$of, DefaultValuedAttr<I64Attr, "0">:$mod);
   let results = (outs Index:$number);
-  let assemblyFormat = "attr-dict";
+  let assemblyFormat = "$of attr-dict";
+}
+
+def Tpu_IciCopyOp : Tpu_Op<"ici_copy", [AttrSizedOperandSegments]> {
+  let arguments = (ins Tpu_Type:$element,
+                       Index:$dest, DenseI64ArrayAttr:$dest_strides,
+                       Index:$source, DenseI64ArrayAttr:$source_strides,
+                       Variadic<Index>:$shape, Index:$semaphore, Index:$queue,
+                       Variadic<Index>:$hops, OptionalAttr<Tpu_Alu>:$combiner,
+                       Index:$onto, DenseI64ArrayAttr:$onto_strides);
+  let assemblyFormat = [{
+    $element `shape` `[` $shape `]` `from` $source $source_strides
+    `to` $dest $dest_strides `onto` $onto $onto_strides `sem` $semaphore
+    `queue` $queue `hops` `[` $hops `]` attr-dict
+  }];
+}
+
+def Tpu_IciSignalOp : Tpu_Op<"ici_signal"> {
+  let arguments = (ins Index:$semaphore, Index:$queue, Variadic<Index>:$hops);
+  let assemblyFormat =
+      "`sem` $semaphore `queue` $queue `hops` `[` $hops `]` attr-dict";
+}
+
+def Tpu_IciWaitOp : Tpu_Op<"ici_wait"> {
+  let arguments = (ins Index:$semaphore, Index:$count, Index:$queue);
+  let assemblyFormat = "`sem` $semaphore `,` $count `queue` $queue attr-dict";
 }

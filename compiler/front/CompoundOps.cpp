@@ -20,22 +20,6 @@ Expansion::Results Expansion::zeros() {
   return Values{full(type, 0)};
 }
 
-Expansion::Results Expansion::alone() {
-  bool permutes = isa<CollectivePermuteOp>(op);
-  auto chips = op->getAttrOfType<DenseIntElementsAttr>(
-      permutes ? "source_target_pairs" : "replica_groups");
-  if (!llvm::all_of(chips, [](const APInt &chip) { return chip.isZero(); }))
-    return emitError(location, "unsupported operation '")
-           << op->getName() << "' among several chips";
-  if (permutes && chips.empty())
-    return llvm::map_to_vector(x,
-                               [&](Value v) { return full(v.getType(), 0); });
-  Values results;
-  for (auto [value, type] : llvm::zip(x, op->getResultTypes()))
-    results.push_back(convert(value, getElementTypeOrSelf(type)));
-  return results;
-}
-
 Expansion::Results Expansion::constant() {
   if (x.empty())
     return recreate("constant", {});

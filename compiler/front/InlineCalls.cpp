@@ -149,7 +149,7 @@ struct InlineCalls : impl::InlineCallsBase<InlineCalls> {
     if (!entry || failed(Inliner(module).inlineInto(entry)))
       return signalPassFailure();
     for (Operation &op : llvm::make_early_inc_range(module.getOps()))
-      if (&op != entry)
+      if (&op != entry && !isa<sdy::MeshOp>(op))
         op.erase();
     entry.setName(entryName);
     if (!entryOf(module))

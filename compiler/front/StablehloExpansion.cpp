@@ -1,6 +1,5 @@
 #include "compiler/front/StablehloExpansion.h"
 
-#include "compiler/Locations.h"
 #include "compiler/front/ConstantFolder.h"
 
 #include "mlir/IR/Verifier.h"
@@ -12,20 +11,17 @@ using Expansion = StablehloExpansion;
 
 Expansion::StablehloExpansion(Operation *op, const IRMapping &lowered,
                               int64_t &randomOps)
-    : op(op), x(op->getOperands()), lowered(lowered), randomOps(randomOps),
-      builder(op), location(namedLocationOf(op)) {}
+    : StablehloBuilder(op), op(op), x(op->getOperands()), lowered(lowered),
+      randomOps(randomOps) {}
 
 Expansion::Method Expansion::findMethod() {
   if (op->getName().getStringRef().starts_with("chlo.broadcast_"))
     return &Expansion::broadcasting;
   auto is = [](Method method) { return [method](auto) { return method; }; };
   return llvm::TypeSwitch<Operation *, Method>(op)
-      .Case<OptimizationBarrierOp, sdy::ShardingConstraintOp, RealOp,
-            chlo::ConjOp>(is(&Expansion::passThrough))
-      .Case<ImagOp, PartitionIdOp, ReplicaIdOp>(is(&Expansion::zeros))
-      .Case<AllGatherOp, AllReduceOp, AllToAllOp, CollectiveBroadcastOp,
-            CollectivePermuteOp, CrossReplicaSumOp, ReduceScatterOp>(
-          is(&Expansion::alone))
+      .Case<OptimizationBarrierOp, RealOp, chlo::ConjOp>(
+          is(&Expansion::passThrough))
+      .Case<ImagOp>(is(&Expansion::zeros))
       .Case<chlo::ConstantOp, chlo::ConstantLikeOp>(is(&Expansion::constant))
       .Case<BroadcastOp>(is(&Expansion::prefixBroadcast))
       .Case<DotOp>(is(&Expansion::dot))
@@ -103,19 +99,6 @@ bool Expansion::promoteOperands() {
   return changed;
 }
 
-Operation *Expansion::create(StringRef name, ValueRange operands,
-                             TypeRange results,
-                             ArrayRef<NamedAttribute> attributes,
-                             Region *body) {
-  OperationState state(location,
-                       ((name.contains('.') ? "" : "stablehlo.") + name).str(),
-                       operands, results, attributes);
-  IRMapping mapping;
-  if (body)
-    body->cloneInto(state.addRegion(), mapping);
-  return builder.create(state);
-}
-
 Expansion::Results Expansion::recreate(StringRef name, ValueRange operands,
                                        ArrayRef<NamedAttribute> added,
                                        TypeRange results) {
@@ -127,97 +110,6 @@ Expansion::Results Expansion::recreate(StringRef name, ValueRange operands,
                        attributes,
                        op->getNumRegions() > 0 ? &op->getRegion(0) : nullptr)
                     ->getResults());
-}
-
-Value Expansion::apply(StringRef name, ValueRange operands) {
-  return create(name, operands, operands.back().getType())->getResult(0);
-}
-
-Value Expansion::compare(StringRef direction, Value a, Value b) {
-  return CompareOp::create(
-      builder, location, typeOf(a).clone(builder.getI1Type()), a, b,
-      builder.getAttr<ChoiceAttr>("comparison_direction", direction), nullptr);
-}
-
-Value Expansion::full(Type type, double number) {
-  Type element = getElementTypeOrSelf(type);
-  Attribute value =
-      isa<FloatType>(element)
-          ? Attribute(builder.getFloatAttr(element, number))
-          : builder.getIntegerAttr(element, static_cast<int64_t>(number));
-  return ConstantOp::create(
-      builder, location, type,
-      DenseElementsAttr::get(cast<ShapedType>(type), value));
-}
-
-Value Expansion::convert(Value tensor, Type element) {
-  if (getElementTypeOrSelf(tensor) == element)
-    return tensor;
-  return ConvertOp::create(builder, location, typeOf(tensor).clone(element),
-                           tensor);
-}
-
-Value Expansion::broadcast(Value tensor, ArrayRef<int64_t> shape,
-                           ArrayRef<int64_t> dims) {
-  return BroadcastInDimOp::create(builder, location,
-                                  typeOf(tensor).clone(shape), tensor, dims);
-}
-
-Value Expansion::iota(Type type, int64_t dim) {
-  return IotaOp::create(builder, location, type, dim);
-}
-
-Value Expansion::sum(Value tensor, ArrayRef<int64_t> dims) {
-  Shape kept;
-  for (auto [dim, extent] : llvm::enumerate(shapeOf(tensor)))
-    if (!llvm::is_contained(dims, dim))
-      kept.push_back(extent);
-  Type scalar = typeOf(tensor).clone(ArrayRef<int64_t>());
-  auto reduce = ReduceOp::create(builder, location, typeOf(tensor).clone(kept),
-                                 tensor, full(scalar, 0), dims);
-  OpBuilder::InsertionGuard guard(builder);
-  Block *body = builder.createBlock(&reduce.getBody(), {}, {scalar, scalar},
-                                    {location, location});
-  ReturnOp::create(builder, location, apply("add", body->getArguments()));
-  return reduce.getResult(0);
-}
-
-Value Expansion::slice(Value tensor, int64_t dim, int64_t start,
-                       int64_t limit) {
-  Shape shape(shapeOf(tensor)), starts(shape.size()), limits = shape;
-  starts[dim] = start;
-  limits[dim] = limit;
-  shape[dim] = limit - start;
-  return SliceOp::create(builder, location, typeOf(tensor).clone(shape), tensor,
-                         starts, limits, Shape(shape.size(), 1));
-}
-
-Value Expansion::pad(Value tensor, Value filler, int64_t dim, int64_t low,
-                     int64_t high) {
-  Shape shape(shapeOf(tensor)), none(shape.size()), lows = none, highs = none;
-  lows[dim] = low;
-  highs[dim] = high;
-  shape[dim] += low + high;
-  return PadOp::create(builder, location, typeOf(tensor).clone(shape), tensor,
-                       filler, lows, highs, none);
-}
-
-NamedAttribute Expansion::list(StringRef name, ArrayRef<int64_t> values) {
-  return {name, builder.getDenseI64ArrayAttr(values)};
-}
-
-NamedAttribute Expansion::number(StringRef name, int64_t value) {
-  return {name, builder.getI64IntegerAttr(value)};
-}
-
-NamedAttribute Expansion::record(StringRef name, StringRef kind,
-                                 ArrayRef<NamedAttribute> fields) {
-  return {name,
-          builder.getAttr<RecordAttr>(kind, builder.getDictionaryAttr(fields))};
-}
-
-NamedAttribute Expansion::edges(ArrayRef<int64_t> lowsAndHighs) {
-  return {"padding", builder.getI64TensorAttr(lowsAndHighs)};
 }
 
 std::optional<Shape> Expansion::findIntegers(Value operand) const {

@@ -16,9 +16,10 @@ namespace {
 using Results = StablehloLowering::Results;
 
 bool isStablehlo(Operation *op) {
-  return isa<stablehlo::StablehloDialect, chlo::ChloDialect, sdy::SdyDialect>(
-             op->getDialect()) &&
-         !op->hasTrait<OpTrait::IsTerminator>();
+  return isa<kernel::CollectiveOp>(op) ||
+         (isa<stablehlo::StablehloDialect, chlo::ChloDialect>(
+              op->getDialect()) &&
+          !op->hasTrait<OpTrait::IsTerminator>());
 }
 
 LogicalResult checkTensors(Operation *op) {
@@ -175,13 +176,26 @@ private:
               ReduceWindowOp, SelectAndScatterOp, SortOp, chlo::TopKOp,
               CholeskyOp, TriangularSolveOp, RngBitGeneratorOp>(
             [&](auto typed) { return lowering.lower(typed); })
-        .Case([&](CustomCallOp) { return keepKernelCall(op); })
+        .Case<CustomCallOp, kernel::CollectiveOp>(
+            [&](auto) { return keep(op); })
+        .Case([&](PartitionIdOp) { return identifyChip(op); })
         .Case([&](WhileOp loop) { return lowerLoop(loop); })
         .Case<IfOp, CaseOp>([&](auto) { return lowerBranch(op); })
         .Default([&](auto) { return lowering.lowerElementwise(); });
   }
 
-  Results keepKernelCall(Operation *call) {
+  static Results identifyChip(Operation *op) {
+    OpBuilder builder(op);
+    Scalars s(builder, namedLocationOf(op));
+    Type type = builder.getI32Type();
+    return SmallVector<Value>{s.make<kernel::BoxOp>(
+        RankedTensorType::get({}, type),
+        s.make<arith::IndexCastOp>(
+            type, s.make<tpu::IdentifyOp>(builder.getIndexType(),
+                                          tpusim::Identity::Chip)))};
+  }
+
+  Results keep(Operation *call) {
     Operation *kept = OpBuilder(call).cloneWithoutRegions(*call, lowered);
     for (Value result : kept->getResults()) {
       if (!cast<ShapedType>(result.getType()).hasStaticShape())

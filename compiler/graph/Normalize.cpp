@@ -112,7 +112,8 @@ public:
         })
         .Case<tensor::EmptyOp, tensor::ExtractOp, func::ReturnOp,
               kernel::ViewOp, kernel::GatherOp, kernel::ScatterOp,
-              kernel::UpdateOp, kernel::ControlOp, kernel::CallOp>(
+              kernel::UpdateOp, kernel::ControlOp, kernel::CallOp,
+              kernel::BoxOp, tpu::IdentifyOp>(
             [](auto) { return SmallVector<Value>(); })
         .Default([&](auto) { return rewriteArithmetic(); });
   }

@@ -121,6 +121,8 @@ private:
     Scalars s(builder, base.getLoc());
     if (TypedAttr constant = findSplat(base))
       return s.constant(constant);
+    if (auto box = base.getDefiningOp<kernel::BoxOp>())
+      return box.getElement();
     if (base.getDefiningOp<tensor::EmptyOp>())
       return s.constant(builder.getZeroAttr(getElementTypeOrSelf(base)));
     auto generic = base.getDefiningOp<linalg::GenericOp>();

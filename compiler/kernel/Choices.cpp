@@ -50,4 +50,13 @@ std::vector<KernelChoice> describeChoices(const Target &target,
   return choices;
 }
 
+std::map<std::string, std::string> describeParallelism(func::FuncOp entry) {
+  std::map<std::string, std::string> kinds;
+  for (unsigned i = 0; i < entry.getNumArguments(); ++i)
+    if (auto kind = entry.getArgAttrOfType<StringAttr>(i, attr::parallelism))
+      kinds[entry.getArgAttrOfType<StringAttr>(i, attr::name).str()] =
+          kind.str();
+  return kinds;
+}
+
 } // namespace tpuc

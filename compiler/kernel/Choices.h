@@ -9,4 +9,6 @@ namespace tpuc {
 std::vector<KernelChoice> describeChoices(const Target &target,
                                           func::FuncOp entry);
 
+std::map<std::string, std::string> describeParallelism(func::FuncOp entry);
+
 } // namespace tpuc

@@ -131,9 +131,9 @@ private:
         s.mul(s.make<arith::DivSIOp>(s.add(parallel, target.cores - 1),
                                      s.index(target.cores)),
               stepsOf(ArrayRef(extents).drop_front(dims)));
-    Value first =
-        s.mul(tpu::CoreOp::create(builder, s.location, builder.getIndexType()),
-              share);
+    Value first = s.mul(
+        s.make<tpu::IdentifyOp>(builder.getIndexType(), tpusim::Identity::Core),
+        share);
     Value count = s.min(s.sub(stepsOf(extents), first), share);
     s.when(s.less(s.index(0), count), [&] {
       runSteps(first, getConstantIntValue(share) == 1 ? share : count);

@@ -56,12 +56,14 @@ struct Activity {
 
   struct Roofline {
     double intensity = 0; ///< In FLOP per byte of HBM.
-    std::string bound;    ///< "mxu", "vector", "hbm" or "latency".
+    std::string bound;    ///< "mxu", "vector", "hbm", "ici" or "latency".
     int64_t cycles = 0;
     double distance = 0;
   } roofline;
 
   std::vector<UnitCounters> units;
+  /// Sent to other chips, each counted once however far it went.
+  int64_t iciBytes = 0;
 };
 
 struct KernelCounters : Activity {
@@ -75,6 +77,13 @@ struct KernelCounters : Activity {
   int64_t calls = 0;
 };
 
+struct LinkCounters {
+  int64_t chip = 0;
+  std::string name; ///< The way in which it leaves the chip, as in "x+".
+  int64_t bytes = 0;
+  double utilization = 0;
+};
+
 struct Counters : Activity {
   std::string target;
   std::map<std::string, double> settings;
@@ -83,7 +92,12 @@ struct Counters : Activity {
   /// The work on weights alone, done once before all runs. It is not in
   /// `cycles`.
   int64_t loadCycles = 0;
-  /// Each core by itself, if there are several.
+  std::string topology; ///< As in "2x4:mesh".
+  int64_t chips = 1;
+  /// Fewer if some stood for others that behave alike.
+  int64_t simulatedChips = 1;
+  std::vector<LinkCounters> links;
+  /// Each core by itself, chip after chip, if there are several.
   std::vector<Activity> cores;
   /// Those that ran, in the program's order.
   std::vector<KernelCounters> kernels;

@@ -49,6 +49,10 @@ struct RunOptions {
   } trace;
   std::filesystem::path vcd;
   std::filesystem::path html;
+
+  /// A timing-only run on a large pod simulates the chips that behave alike
+  /// once. This makes it simulate them all.
+  bool allChips = false;
 };
 
 struct Result {
@@ -72,7 +76,10 @@ public:
   std::string targetName() const;
   std::vector<TensorSpec> inputs() const;
   std::vector<TensorSpec> outputs() const;
-  /// What a run holds in HBM: inputs, weights, outputs and temporaries.
+  /// As in "2x4:mesh".
+  std::string topology() const;
+  /// What a run holds in each chip's HBM: inputs, weights, outputs and
+  /// temporaries.
   int64_t hbmBytes() const;
 
   /// `inputs` may also give or replace the program's constants, by name. Runs

@@ -3,6 +3,7 @@
 
 #include "sim/arch/TargetFile.h"
 #include "sim/arch/TargetSettings.h"
+#include "sim/arch/Topology.h"
 #include "tpusim/Program.h"
 
 #include <nanobind/nanobind.h>
@@ -50,7 +51,8 @@ bool hasNoSignal(const Progress & /*progress*/) {
 }
 
 auto run(const Program &program, const Inputs &inputs, bool timingOnly,
-         const std::vector<std::string> &settings, int64_t maxCycles) {
+         const std::vector<std::string> &settings, int64_t maxCycles,
+         bool allChips) {
   NamedTensors tensors;
   for (const auto &[name, input] : inputs) {
     const auto &[typeName, shape, bytes] = input;
@@ -63,6 +65,7 @@ auto run(const Program &program, const Inputs &inputs, bool timingOnly,
                      std::as_bytes(std::span(bytes.data(), bytes.size()))));
   }
   RunOptions options = {timingOnly, settings, maxCycles, hasNoSignal};
+  options.allChips = allChips;
   Result result = [&] {
     nb::gil_scoped_release released;
     return program.run(tensors, options);
@@ -83,13 +86,15 @@ auto timeSequence(const std::vector<Program> &programs,
   return std::tuple(counters.json(), counters.summary());
 }
 
-/// The whole target file, and the capacity of HBM.
+/// The whole target file, the capacity of a chip's HBM, and the count of chips.
 auto resolveTarget(const std::string &nameOrPath,
-                   const std::vector<std::string> &settings) {
+                   const std::vector<std::string> &settings,
+                   const std::string &topology) {
   Target target = loadTarget(nameOrPath);
   for (const std::string &setting : settings)
     applyOverride(target, setting, /*compiled=*/false);
-  return std::tuple(printTarget(target), target.hbmBytes());
+  return std::tuple(printTarget(target), target.hbmBytes(),
+                    Topology::parse(topology, target).chips());
 }
 
 void translate(const std::exception_ptr &thrown, void * /*payload*/) {
@@ -115,6 +120,7 @@ NB_MODULE(_native, module) {
       .def("save", &Program::save)
       .def("disassemble", &Program::disassemble)
       .def("target", &Program::targetName)
+      .def("topology", &Program::topology)
       .def("inputs",
            [](const Program &program) { return describe(program.inputs()); })
       .def("outputs",

@@ -14,8 +14,8 @@ std::vector<std::pair<std::string, int64_t>> Breakdown::causes() const {
 }
 
 static void describe(Json &object, const Activity &activity) {
-  const auto &[cycles, instructions, breakdown, mxu, hbm, vmem, roofline,
-               units] = activity;
+  const auto &[cycles, instructions, breakdown, mxu, hbm, vmem, roofline, units,
+               iciBytes] = activity;
   object["cycles"] = cycles;
   object["instructions"] = instructions;
   for (const auto &[cause, count] : breakdown.causes())
@@ -30,6 +30,7 @@ static void describe(Json &object, const Activity &activity) {
   object["vmem"] = {{"read_bytes", vmem.readBytes},
                     {"write_bytes", vmem.writeBytes},
                     {"peak_bytes", vmem.peakBytes}};
+  object["ici"] = {{"bytes", iciBytes}};
   object["roofline"] = {{"intensity", roofline.intensity},
                         {"bound", roofline.bound},
                         {"cycles", roofline.cycles},
@@ -45,10 +46,19 @@ std::string Counters::json() const {
                {"cycles", cycles},
                {"time_us", timeUs}};
   describe(root, *this);
-  root["ici"] = {{"bytes", 0}};
   root["load"] = {{"cycles", loadCycles}};
-  for (const Activity &core : cores)
-    describe(root["cores"].emplace_back(), core);
+  root["topology"] = topology;
+  root["chips"] = chips;
+  root["simulated_chips"] = simulatedChips;
+  for (const LinkCounters &link : links)
+    root["ici"]["links"].push_back({{"chip", link.chip},
+                                    {"name", link.name},
+                                    {"bytes", link.bytes},
+                                    {"utilization", link.utilization}});
+  for (int64_t i = 0; i < std::ssize(cores); ++i)
+    describe(root["cores"].emplace_back(
+                 Json{{"chip", i / (std::ssize(cores) / chips)}}),
+             cores[i]);
   root["settings"] = settings;
   Json &list = root["kernels"] = Json::array();
   for (const KernelCounters &kernel : kernels) {

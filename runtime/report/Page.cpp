@@ -19,17 +19,11 @@ public:
   Page(const Executable &executable, const Target &target,
        const std::filesystem::path &path)
       : executable(executable), target(target), file(path),
-        units(unitsOf(target)), lanes(units.size()) {}
+        units(unitsOf(target)), lanes(units.size() + linkCount) {}
 
   void stateChanged(size_t unit, UnitState state, Cycle now) override {
-    while (now > binCycles * binCount)
-      widenBins();
     Lane &lane = lanes[unit];
-    for (Cycle from = lane.since; lane.busy && from < now;) {
-      Cycle to = std::min(now, roundUp(from + 1, binCycles));
-      lane.busyCycles[from / binCycles] += to - from;
-      from = to;
-    }
+    addBusy(lane, lane.busy ? lane.since : now, now);
     lane.since = now;
     lane.busy = state == UnitState::Busy;
   }
@@ -41,6 +35,10 @@ public:
       spans.emplace_back(spans.empty() ? 0 : now, label);
   }
 
+  void linkBooked(int link, Cycle from, Cycle to) override {
+    addBusy(lanes[units.size() + link], from, to);
+  }
+
   void finished(Cycle now) override {
     for (size_t unit = 0; unit < units.size(); ++unit)
       stateChanged(unit, UnitState::Idle, now);
@@ -50,10 +48,11 @@ public:
 
   void complete(const Counters &counters) override {
     KernelCode code(executable);
-    nlohmann::json data = {{"counters", nlohmann::json::parse(counters.json())},
-                           {"listings", code.listings},
-                           {"binCycles", binCycles},
-                           {"peakMacsPerCycle", target.peakMacsPerCycle()}};
+    nlohmann::json data = {
+        {"counters", nlohmann::json::parse(counters.json())},
+        {"listings", code.listings},
+        {"binCycles", binCycles},
+        {"peakMacsPerCycle", target.peakMacsPerCycle() * counters.chips}};
     for (size_t label = 0; label < code.listingOfLabel.size(); ++label)
       data["labels"].push_back({{"name", executable.labelOf(label).name},
                                 {"listing", code.listingOfLabel[label]}});
@@ -61,6 +60,11 @@ public:
     for (size_t unit = 0; unit < units.size(); ++unit)
       data["lanes"].push_back(
           {{"name", units[unit].name}, {"busy", lanes[unit].busyCycles}});
+    for (int link = 0; link < linkCount; ++link)
+      if (hasLink(executable.topology, 0, link))
+        data["lanes"].push_back(
+            {{"name", "ici " + nameOfLink(executable.topology, 0, link)},
+             {"busy", lanes[units.size() + link].busyCycles}});
 
     // No text of the model's can close the script element that holds it.
     std::string json;
@@ -84,6 +88,16 @@ private:
     Cycle since = 0;
     std::array<Cycle, binCount> busyCycles{};
   };
+
+  void addBusy(Lane &lane, Cycle from, Cycle end) {
+    while (end > binCycles * binCount)
+      widenBins();
+    while (from < end) {
+      Cycle to = std::min(end, roundUp(from + 1, binCycles));
+      lane.busyCycles[from / binCycles] += to - from;
+      from = to;
+    }
+  }
 
   void widenBins() {
     binCycles *= 2;

@@ -9,6 +9,10 @@ namespace tpusim {
 /// `complete` leaves the file as it was.
 class Report : public Observer {
 public:
+  /// Null for a chip that it does not show.
+  virtual Observer *observerOf(int64_t chip) {
+    return chip == 0 ? this : nullptr;
+  }
   virtual void complete(const Counters &counters) = 0;
 };
 

@@ -13,19 +13,27 @@ Sequence::Sequence(const std::vector<const Executable *> &programs) {
   if (programs.empty())
     throw badInput("a sequence needs at least one program");
   joined.target = programs.front()->target;
+  for (const Executable *program : programs)
+    if (program->topology.chips() > 1)
+      joined.topology = program->topology;
   bool hasSeveral = std::set(programs.begin(), programs.end()).size() > 1;
   for (const Executable *program : programs)
     if (!offsets.contains(program))
       append(*program, hasSeveral);
   KernelStatistics nothing;
   nothing.units.resize(unitsOf(joined.target).size());
-  total.assign(joined.cores,
-               CoreStatistics(joined.kernels.size() + 1, nothing));
+  for (int64_t chip = 0; chip < joined.topology.chips(); ++chip) {
+    total.standIns.push_back(chip);
+    total.simulated.push_back({ChipStatistics(
+        joined.cores, CoreStatistics(joined.kernels.size() + 1, nothing))});
+  }
 }
 
 void Sequence::append(const Executable &program, bool isOneOfSeveral) {
-  if (printTarget(program.target) != printTarget(joined.target))
-    throw badInput("the programs of a sequence must share one target");
+  if (printTarget(program.target) != printTarget(joined.target) ||
+      (program.topology.chips() > 1 && program.topology != joined.topology))
+    throw badInput(
+        "the programs of a sequence must share one target and topology");
   Offsets first = {joined.code.size(), joined.buffers.size(),
                    joined.kernels.size()};
   offsets[&program] = first;
@@ -59,11 +67,18 @@ void Sequence::begin(const Executable *program) {
     kernelEntered(0, 0);
 }
 
-void Sequence::end(const ChipStatistics &counted) {
-  for (size_t core = 0; core < counted.size(); ++core) {
-    for (size_t label = 0; label < counted[core].size(); ++label) {
-      KernelStatistics &kernel = total[core][current.labels + label];
-      kernel = sumOf({kernel, counted[core][label]});
+void Sequence::end(const PodStatistics &counted) {
+  for (size_t chip = 0; chip < total.simulated.size(); ++chip) {
+    auto &[sums, bytes] = total.simulated[chip];
+    // A program for one chip is one that all run alike.
+    const auto &[cores, sent] =
+        counted.simulated[counted.standIns[chip % counted.standIns.size()]];
+    std::ranges::transform(bytes, sent, bytes.begin(), std::plus());
+    for (size_t core = 0; core < cores.size(); ++core) {
+      for (size_t label = 0; label < cores[core].size(); ++label) {
+        KernelStatistics &kernel = sums[core][current.labels + label];
+        kernel = sumOf({kernel, cores[core][label]});
+      }
     }
   }
 }
@@ -94,8 +109,13 @@ void Sequence::instructionIssued(size_t unit, size_t instruction, Cycle from,
                               start + to);
 }
 
+void Sequence::linkBooked(int link, Cycle from, Cycle to) {
+  for (const std::unique_ptr<Report> &report : reports)
+    report->linkBooked(link, start + from, start + to);
+}
+
 void Sequence::finished(Cycle now) {
-  for (size_t unit = 0; unit < total[0][0].units.size(); ++unit)
+  for (size_t unit = 0; unit < unitsOf(joined.target).size(); ++unit)
     stateChanged(unit, UnitState::Idle, now);
   start += now;
 }

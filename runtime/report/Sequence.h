@@ -5,26 +5,28 @@
 
 namespace tpusim {
 
-/// Presents launches that follow one another as one run of one program.
-class Sequence final : public Observer {
+/// Presents launches that follow one another as one run of one program. Its
+/// reports show the first chip.
+class Sequence final : public Report {
 public:
   /// Throws unless they share a target.
   explicit Sequence(const std::vector<const Executable *> &programs);
 
   /// Has the code and labels of them all. It cannot be run.
   const Executable &executable() const { return joined; }
-  const ChipStatistics &statistics() const { return total; }
+  const PodStatistics &statistics() const { return total; }
 
   /// These enclose each launch, which this must observe.
   void begin(const Executable *program);
-  void end(const ChipStatistics &counted);
+  void end(const PodStatistics &counted);
   /// Follows the last launch.
-  void complete(const Counters &counters);
+  void complete(const Counters &counters) override;
 
   void stateChanged(size_t unit, UnitState state, Cycle now) override;
   void kernelEntered(size_t label, Cycle now) override;
   void instructionIssued(size_t unit, size_t instruction, Cycle from,
                          Cycle to) override;
+  void linkBooked(int link, Cycle from, Cycle to) override;
   void finished(Cycle now) override;
 
   std::vector<std::unique_ptr<Report>> reports;
@@ -38,7 +40,7 @@ private:
   void append(const Executable &program, bool isOneOfSeveral);
 
   Executable joined;
-  ChipStatistics total;
+  PodStatistics total;
   std::map<const Executable *, Offsets> offsets;
   Offsets current;
   Cycle start = 0;

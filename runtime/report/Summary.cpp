@@ -59,7 +59,8 @@ std::string Counters::summary() const {
   };
   std::string text = fmt::format(
       "{}, {}\n{} cycles, {:.3f} us, {} instructions\n{}\n\ncycles",
-      printable(target),
+      printable(chips > 1 ? fmt::format("{} x {} ({})", chips, target, topology)
+                          : target),
       computedValues ? "with values" : "timing-only: no values were computed",
       groupDigits(cycles), timeUs, groupDigits(instructions), diagnose(*this));
   for (const auto &[cause, count] : breakdown.causes())
@@ -73,6 +74,15 @@ std::string Counters::summary() const {
                       spellBytes(hbm.writeBytes), spellBytes(hbm.peakBytes),
                       spellBytes(vmem.peakBytes));
 
+  if (!links.empty())
+    text.insert(
+        text.size() - 1,
+        fmt::format(
+            "ICI     {:.1f}% of peak on the busiest link, {} sent, {} cycles "
+            "not hidden\n",
+            100 * std::ranges::max(links, {}, &LinkCounters::utilization)
+                      .utilization,
+            spellBytes(iciBytes), groupDigits(breakdown.ici)));
   if (loadCycles > 0)
     text.insert(
         text.size() - 1,

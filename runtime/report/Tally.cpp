@@ -16,34 +16,41 @@ Tier tierByUse(const KernelStatistics &kernel) {
     return Tier::Matrix;
   if (kernel.breakdown[Cause::Vector] > 0)
     return Tier::Vector;
+  if (kernel.iciBytes > 0)
+    return Tier::Collective;
   return kernel.breakdown[Cause::Dma] > kernel.breakdown[Cause::Scalar]
              ? Tier::Dma
              : Tier::Scalar;
 }
 
-void addWork(KernelStatistics &total, const KernelStatistics &part) {
+void addWork(KernelStatistics &total, const KernelStatistics &part,
+             int64_t times = 1) {
   using S = KernelStatistics;
   for (int64_t S::*count :
        {&S::instructions, &S::usefulMacs, &S::usefulInt8Macs, &S::paddedMacs,
         &S::hbmReadBytes, &S::hbmWriteBytes, &S::vmemReadBytes,
-        &S::vmemWriteBytes})
-    total.*count += part.*count;
+        &S::vmemWriteBytes, &S::iciBytes})
+    total.*count += times * part.*count;
   total.vmemPeakBytes = std::max(total.vmemPeakBytes, part.vmemPeakBytes);
 }
 
 /// The work of all cores, in the cycles of the last to finish.
-CoreStatistics combine(const ChipStatistics &cores) {
-  auto last =
-      std::ranges::max_element(cores, {}, [](const CoreStatistics &core) {
-        CyclesBy<Cause> cycles = sumOf(core).breakdown;
-        return std::reduce(cycles.begin(), cycles.end());
-      });
-  CoreStatistics combined = *last;
-  for (const CoreStatistics &core : cores) {
-    for (size_t label = 0; label < core.size() && &core != &*last; ++label) {
-      addWork(combined[label], core[label]);
+CoreStatistics combine(const PodStatistics &pod) {
+  std::vector<std::pair<const CoreStatistics *, int64_t>> cores;
+  for (size_t chip = 0; chip < pod.simulated.size(); ++chip)
+    for (const CoreStatistics &core : pod.simulated[chip].cores)
+      cores.emplace_back(&core, std::ranges::count(pod.standIns, chip));
+  auto last = std::ranges::max_element(cores, {}, [](const auto &core) {
+    CyclesBy<Cause> cycles = sumOf(*core.first).breakdown;
+    return std::reduce(cycles.begin(), cycles.end());
+  });
+  CoreStatistics combined = *last->first;
+  --last->second;
+  for (auto [core, copies] : cores) {
+    for (size_t label = 0; label < core->size(); ++label) {
+      addWork(combined[label], (*core)[label], copies);
       combined[label].calls =
-          std::max(combined[label].calls, core[label].calls);
+          std::max(combined[label].calls, (*core)[label].calls);
     }
   }
   return combined;
@@ -59,12 +66,14 @@ UnitCounters countUnit(const Unit &unit, const CyclesBy<UnitState> &cycles) {
 }
 
 void derive(Activity &activity, const KernelStatistics &counted,
-            const Target &target, const std::vector<Unit> &units) {
+            const Target &target, const std::vector<Unit> &units,
+            int64_t chips) {
   const CyclesBy<Cause> &by = counted.breakdown;
   activity.cycles = std::reduce(by.begin(), by.end());
   activity.instructions = counted.instructions;
   activity.breakdown = {by[Cause::Mxu], by[Cause::Vector], by[Cause::Scalar],
                         by[Cause::Dma], by[Cause::Ici],    by[Cause::Launch]};
+  activity.iciBytes = counted.iciBytes;
   activity.vmem = {counted.vmemReadBytes, counted.vmemWriteBytes,
                    counted.vmemPeakBytes};
 
@@ -83,11 +92,11 @@ void derive(Activity &activity, const KernelStatistics &counted,
 
   double cycles = real(std::max<int64_t>(activity.cycles, 1));
   double bytes = real(counted.hbmReadBytes + counted.hbmWriteBytes);
-  double hbmFloor = bytes / target.hbmBytesPerCycle();
+  double hbmFloor = bytes / target.hbmBytesPerCycle() / real(chips);
   double mxuFloor = (real(counted.usefulMacs - counted.usefulInt8Macs) +
                      real(counted.usefulInt8Macs) /
                          real(std::max<int64_t>(target.mxu.int8Speedup, 1))) /
-                    real(target.peakMacsPerCycle());
+                    real(target.peakMacsPerCycle() * chips);
   activity.mxu = {counted.usefulMacs, counted.paddedMacs, mxuFloor / cycles};
   activity.hbm = {counted.hbmReadBytes, counted.hbmWriteBytes,
                   hbmFloor / cycles};
@@ -95,7 +104,8 @@ void derive(Activity &activity, const KernelStatistics &counted,
   using Limit = std::pair<double, const char *>;
   Limit bound =
       std::ranges::max({Limit{cycles / 2, "latency"}, Limit{mxuOccupied, "mxu"},
-                        Limit{vectorBusy, "vector"}, Limit{hbmFloor, "hbm"}},
+                        Limit{vectorBusy, "vector"}, Limit{hbmFloor, "hbm"},
+                        Limit{real(by[Cause::Ici]), "ici"}},
                        {}, &Limit::first);
   double floor = std::ceil(std::max({mxuFloor, hbmFloor, vectorBusy, 1.0}));
   activity.roofline = {bytes > 0 ? 2 * real(counted.usefulMacs) / bytes : 0,
@@ -122,7 +132,7 @@ KernelStatistics sumOf(const CoreStatistics &kernels) {
 }
 
 Counters tally(const Executable &executable, const Target &target,
-               const ChipStatistics &cores, int64_t hbmBytes) {
+               const PodStatistics &pod, int64_t hbmBytes) {
   int64_t scratchBytes = 0;
   for (const Buffer &buffer : executable.buffers)
     scratchBytes +=
@@ -133,7 +143,11 @@ Counters tally(const Executable &executable, const Target &target,
   std::ranges::transform(code.listings, std::back_inserter(hashes), hashOf);
 
   Counters counters;
-  CoreStatistics statistics = combine(cores);
+  const Topology &topology = executable.topology;
+  counters.topology = topology.str();
+  counters.chips = topology.chips();
+  counters.simulatedChips = std::ssize(pod.simulated);
+  CoreStatistics statistics = combine(pod);
   for (size_t i = 0; i < statistics.size(); ++i) {
     const KernelStatistics &counted = statistics[i];
     if (counted.calls == 0)
@@ -141,7 +155,7 @@ Counters tally(const Executable &executable, const Target &target,
 
     const KernelLabel &label = executable.labelOf(i);
     KernelCounters &kernel = counters.kernels.emplace_back();
-    derive(kernel, counted, target, units);
+    derive(kernel, counted, target, units, counters.chips);
     kernel.name = label.name;
     kernel.source = label.source;
     kernel.module = label.module;
@@ -157,10 +171,25 @@ Counters tally(const Executable &executable, const Target &target,
           std::max<int64_t>(scratchBytes - label.scratchBytes, 0);
   }
 
-  derive(counters, sumOf(statistics), target, units);
-  if (cores.size() > 1)
-    for (const CoreStatistics &core : cores)
-      derive(counters.cores.emplace_back(), sumOf(core), target, units);
+  derive(counters, sumOf(statistics), target, units, counters.chips);
+  std::vector<std::vector<Activity>> coresOfChips;
+  for (const PodStatistics::Chip &chip : pod.simulated) {
+    std::vector<Activity> &cores = coresOfChips.emplace_back();
+    for (const CoreStatistics &core : chip.cores)
+      derive(cores.emplace_back(), sumOf(core), target, units, 1);
+  }
+  for (int64_t chip = 0; chip < counters.chips; ++chip) {
+    size_t standIn = pod.standIns[chip];
+    if (counters.chips * executable.cores > 1)
+      std::ranges::copy(coresOfChips[standIn],
+                        std::back_inserter(counters.cores));
+    for (int link = 0; link < linkCount; ++link)
+      if (int64_t bytes = pod.simulated[standIn].linkBytes[link];
+          hasLink(topology, chip, link))
+        counters.links.push_back(
+            {chip, nameOfLink(topology, chip, link), bytes,
+             real(bytes) / target.iciBytesPerCycle() / real(counters.cycles)});
+  }
   counters.hbm.peakBytes = hbmBytes;
   for (Activity &core : counters.cores)
     core.hbm.peakBytes = hbmBytes;

@@ -11,6 +11,6 @@ KernelStatistics sumOf(const CoreStatistics &kernels);
 /// Derives the public counters from what the model counted on `target`, with
 /// `hbmBytes` allocated.
 Counters tally(const Executable &executable, const Target &target,
-               const ChipStatistics &cores, int64_t hbmBytes);
+               const PodStatistics &pod, int64_t hbmBytes);
 
 } // namespace tpusim

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <list>
 #include <utility>
 
 namespace tpusim {
@@ -13,18 +14,25 @@ namespace {
 
 using Detail = RunOptions::Trace::Detail;
 
-class Trace final : public Report {
+/// One process of the trace.
+class ChipTrace final : public Observer {
 public:
-  Trace(const Executable &executable, const Target &target,
-        const RunOptions::Trace &options)
-      : executable(executable), target(target), options(options),
-        file(options.path), units(unitsOf(target)), tracks(units.size()),
+  ChipTrace(const Executable &executable, const Target &target,
+            const RunOptions::Trace &options, AtomicFile &file, int64_t chip)
+      : executable(executable), target(target), options(options), file(file),
+        process(chip + 1), units(unitsOf(target)), tracks(units.size()),
         label(executable.kernels.size()) {
     file.write(fmt::format(
-        R"({{"displayTimeUnit":"ns","traceEvents":[)"
-        "\n"
-        R"({{"ph":"M","pid":1,"name":"process_name","args":{{"name":{}}}}})",
-        quoteJson(target.name)));
+        R"({}{{"ph":"M","pid":{},"name":"process_name","args":{{"name":{}}}}})",
+        chip == 0 ? "\n" : ",\n", process,
+        quoteJson(executable.topology.chips() == 1
+                      ? target.name
+                      : fmt::format("{} chip {}", target.name, chip))));
+    for (int link = 0; link < linkCount; ++link)
+      if (hasLink(executable.topology, chip, link) &&
+          options.detail != Detail::Kernels)
+        nameTrack(trackOf(units.size()) + link,
+                  "link " + nameOfLink(executable.topology, chip, link));
     nameTrack(kernelTrack, "kernels");
     for (size_t unit = 0;
          unit < units.size() && options.detail != Detail::Kernels; ++unit) {
@@ -76,9 +84,18 @@ public:
     }
   }
 
-  void complete(const Counters & /*counters*/) override {
-    file.write("\n]}\n");
-    file.commit();
+  void linkBooked(int link, Cycle from, Cycle to) override {
+    if (from > links[link].second + options.resolutionCycles) {
+      writeLink(link);
+      links[link].first = from;
+    }
+    links[link].second = to;
+  }
+
+  /// A chip passes packets on after its program has ended.
+  void endLinks() {
+    for (int link = 0; link < linkCount; ++link)
+      writeLink(link);
   }
 
 private:
@@ -124,6 +141,12 @@ private:
                track.shownFrom, track.pendingFrom, "");
   }
 
+  void writeLink(int link) {
+    if (auto [from, to] = links[link];
+        to > from && options.detail != Detail::Kernels)
+      writeSlice(trackOf(units.size()) + link, "busy", from, to, "");
+  }
+
   void endKernel(Cycle now) {
     const KernelLabel &kernel = executable.labelOf(label);
     writeSlice(kernelTrack, kernel.name, kernelStart, now,
@@ -136,9 +159,9 @@ private:
   void nameTrack(size_t track, std::string_view name) {
     file.write(fmt::format(
         ",\n"
-        R"({{"ph":"M","pid":1,"tid":{0},"name":"thread_name","args":{{"name":"{1}"}}}},)"
-        R"({{"ph":"M","pid":1,"tid":{0},"name":"thread_sort_index","args":{{"sort_index":{0}}}}})",
-        track, name));
+        R"({{"ph":"M","pid":{2},"tid":{0},"name":"thread_name","args":{{"name":"{1}"}}}},)"
+        R"({{"ph":"M","pid":{2},"tid":{0},"name":"thread_sort_index","args":{{"sort_index":{0}}}}})",
+        track, name, process));
   }
 
   /// Viewers keep whole nanoseconds. Both ends are rounded to them first, so
@@ -151,19 +174,70 @@ private:
     double start = nanoseconds(from);
     file.write(fmt::format(
         ",\n"
-        R"({{"ph":"X","pid":1,"tid":{},"ts":{:.3f},"dur":{:.3f},"name":{}{}}})",
-        track, start / 1e3, (nanoseconds(to) - start) / 1e3, quoteJson(name),
+        R"({{"ph":"X","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"name":{}{}}})",
+        process, track, start / 1e3, (nanoseconds(to) - start) / 1e3,
+        quoteJson(name),
         arguments.empty() ? "" : fmt::format(R"(,"args":{{{}}})", arguments)));
   }
 
   const Executable &executable;
   const Target &target;
-  RunOptions::Trace options;
-  AtomicFile file;
+  const RunOptions::Trace &options;
+  AtomicFile &file;
+  int64_t process;
+  /// The span in which each has been busy most lately.
+  std::array<std::pair<Cycle, Cycle>, linkCount> links{};
   std::vector<Unit> units;
   std::vector<Track> tracks;
   size_t label;
   Cycle kernelStart = 0;
+};
+
+/// What it is told itself goes to the first chip.
+class Trace final : public Report {
+public:
+  Trace(const Executable &executable, const Target &target,
+        RunOptions::Trace options)
+      : executable(executable), target(target), options(std::move(options)),
+        file(this->options.path) {
+    file.write(R"({"displayTimeUnit":"ns","traceEvents":[)");
+    chips.emplace_back(executable, target, this->options, file, 0);
+  }
+
+  Observer *observerOf(int64_t chip) override {
+    return chip == 0
+               ? &chips.front()
+               : &chips.emplace_back(executable, target, options, file, chip);
+  }
+
+  void stateChanged(size_t unit, UnitState state, Cycle now) override {
+    chips.front().stateChanged(unit, state, now);
+  }
+  void kernelEntered(size_t label, Cycle now) override {
+    chips.front().kernelEntered(label, now);
+  }
+  void instructionIssued(size_t unit, size_t index, Cycle from,
+                         Cycle to) override {
+    chips.front().instructionIssued(unit, index, from, to);
+  }
+  void linkBooked(int link, Cycle from, Cycle to) override {
+    chips.front().linkBooked(link, from, to);
+  }
+  void finished(Cycle now) override { chips.front().finished(now); }
+
+  void complete(const Counters & /*counters*/) override {
+    for (ChipTrace &chip : chips)
+      chip.endLinks();
+    file.write("\n]}\n");
+    file.commit();
+  }
+
+private:
+  const Executable &executable;
+  const Target &target;
+  RunOptions::Trace options;
+  AtomicFile file;
+  std::list<ChipTrace> chips;
 };
 
 } // namespace

@@ -5,10 +5,15 @@ import sys
 
 import torch
 
-from bench import efficiency, scalesim, speed
+from bench import efficiency, pods, scalesim, speed
 from bench.measure import heading
 
-PARTS = {"efficiency": efficiency.main, "speed": speed.main, "scalesim": scalesim.main}
+PARTS = {
+    "efficiency": efficiency.main,
+    "speed": speed.main,
+    "scalesim": scalesim.main,
+    "pods": pods.main,
+}
 
 
 def main(names: list[str]) -> int:
@@ -21,7 +26,7 @@ def main(names: list[str]) -> int:
     for name in names or PARTS:
         if name == "efficiency":
             heading("workload, in bf16", "target", "simulated")
-        else:
+        elif name != "pods":
             heading("what", "against", "result")
         PARTS[name]()
     return 0

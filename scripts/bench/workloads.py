@@ -41,12 +41,15 @@ class Int8Linear(nn.Module):
         return nn.functional.linear(x, self.weight.to(x.dtype) * self.scale)
 
 
-def llama(*, use_cache: bool, int8: bool = False) -> Any:
-    """Llama-3-8B, which is meant for the meta device."""
+def llama(*, use_cache: bool, int8: bool = False, billions: int = 8) -> Any:
+    """Llama-3-8B or -70B, which is meant for the meta device."""
     sizes: dict[str, Any] = {
         "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32,
         "num_key_value_heads": 8, "vocab_size": 128256, "use_cache": use_cache,
     }  # fmt: skip
+    if billions == 70:
+        sizes |= {"hidden_size": 8192, "intermediate_size": 28672}
+        sizes |= {"num_hidden_layers": 80, "num_attention_heads": 64}
     model = transformers.AutoModelForCausalLM.from_config(transformers.LlamaConfig(**sizes))
     model = model.eval().bfloat16()
     for parent in list(model.modules()) if int8 else []:
@@ -56,14 +59,14 @@ def llama(*, use_cache: bool, int8: bool = False) -> Any:
     return model
 
 
-def llama_prefill() -> Case:
+def llama_prefill(billions: int = 8) -> Case:
     with torch.device("meta"):
-        return llama(use_cache=False), (torch.ones(1, 2048, dtype=torch.long),)
+        return llama(use_cache=False, billions=billions), (torch.ones(1, 2048, dtype=torch.long),)
 
 
-def llama_decode(*, int8: bool) -> Case:
+def llama_decode(*, int8: bool, billions: int = 8) -> Case:
     with torch.device("meta"):
-        model = llama(use_cache=True, int8=int8)
+        model = llama(use_cache=True, int8=int8, billions=billions)
         model.generation_config.cache_implementation = "static"
         wrapper: Any = transformers.TorchExportableModuleWithStaticCache
         token = torch.ones(1, 1, dtype=torch.long)

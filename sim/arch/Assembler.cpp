@@ -86,6 +86,9 @@ private:
       checkProgramFormat(lexer.takeInteger());
     else if (name == "cores")
       executable.cores = lexer.takeInteger();
+    else if (name == "topology")
+      executable.topology =
+          Topology::parse(lexer.takeName("a topology"), executable.target);
     else if (name == "load" && !executable.loadEntry)
       executable.loadEntry = executable.code.size();
     else if (name == "note" &&
@@ -121,7 +124,16 @@ private:
     lexer.takeWord("a type");
     buffer.type.element = *element;
     parseBracketed([&] { buffer.type.shape.push_back(lexer.takeInteger()); });
-    int64_t bytes = buffer.type.byteSize();
+    if (acceptWord("of")) {
+      parseBracketed(
+          [&] { buffer.sharding.wholeShape.push_back(lexer.takeInteger()); });
+      if (!acceptWord("split"))
+        lexer.expected("split");
+      std::vector<int64_t> numbers;
+      parseBracketed([&] { numbers.push_back(lexer.takeInteger()); });
+      buffer.sharding.setFlatSplits(numbers);
+    }
+    int64_t bytes = buffer.wholeType().byteSize();
     buffer.onlyAtLoad =
         role == Buffer::Role::Constant && acceptWord("only_at_load");
     if (role == Buffer::Role::Output && acceptWord("overwrites")) {

@@ -34,5 +34,6 @@ add_library(tpusim_arch STATIC
   Region.cpp
   TargetFile.cpp
   TargetSettings.cpp
+  Topology.cpp
   ${header})
 target_link_libraries(tpusim_arch PUBLIC fmt::fmt PRIVATE PkgConfig::toml)

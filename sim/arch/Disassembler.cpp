@@ -110,11 +110,15 @@ static std::string declarationOf(const Executable &executable,
                                  const Buffer &buffer) {
   std::string text = fmt::format(".{} {} {}", nameOf(buffer.role),
                                  spellName(buffer.name), buffer.type.str());
+  if (buffer.isSplit())
+    text += fmt::format(" of [{}] split [{}]",
+                        fmt::join(buffer.sharding.wholeShape, ","),
+                        fmt::join(buffer.sharding.flatSplits(), ","));
   text += buffer.onlyAtLoad ? " only_at_load" : "";
   if (buffer.overwrites)
     text +=
         " overwrites " + spellName(executable.buffers[*buffer.overwrites].name);
-  if (buffer.data && buffer.type.byteSize() <= maxPrintedConstantBytes)
+  if (buffer.data && buffer.wholeType().byteSize() <= maxPrintedConstantBytes)
     text += fmt::format(" = \"{:02x}\"", fmt::join(buffer.data->bytes, ""));
   return text;
 }
@@ -139,6 +143,8 @@ std::string disassemble(const Executable &executable) {
   std::string text = fmt::format(".format {}\n", programFormat);
   if (executable.cores > 1)
     text += fmt::format(".cores {}\n", executable.cores);
+  if (executable.topology.chips() > 1)
+    text += fmt::format(".topology \"{}\"\n", executable.topology.str());
   for (const Buffer &buffer : executable.buffers)
     text += declarationOf(executable, buffer) + "\n";
   for (const KernelLabel &kernel : executable.kernels)

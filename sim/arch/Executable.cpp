@@ -151,8 +151,21 @@ private:
         throw badInput("{} cannot reduce {}", combiner.name,
                        nameOf(instruction.type()));
     }
+    if (info.opcode == Opcode::IciCopy)
+      checkRemoteTransfer(instruction);
     if (info.opcode >= Opcode::DmaCopy && info.opcode <= Opcode::DmaScatter)
       checkTransfer(instruction, rank);
+  }
+
+  static void checkRemoteTransfer(const Instruction &instruction) {
+    for (int end : {field::Dma::Dest, field::Dma::Source})
+      if (instruction.operand(end).value != static_cast<int>(Space::Hbm))
+        throw badInput("both ends of ici.copy must be in hbm");
+    if (int64_t op = instruction.operand(field::IciCopy::Combiner).value;
+        op > 0 && !contains(infoOf(combiners[op - 1]).types,
+                            registerTypeOf(instruction.type())))
+      throw badInput("{} cannot reduce {}", infoOf(combiners[op - 1]).name,
+                     nameOf(instruction.type()));
   }
 
   static void checkTransfer(const Instruction &instruction, int64_t rank) {
@@ -180,13 +193,14 @@ void verifyNames(const Executable &executable) {
   for (const Buffer &buffer : executable.buffers) {
     if (!names.insert(buffer.name).second)
       throw badInput("two buffers are named '{}'", buffer.name);
-    int64_t bytes = buffer.type.byteSize();
+    buffer.type.byteSize(); // Throws if it is absurd.
+    int64_t bytes = buffer.wholeType().byteSize();
     if (buffer.data && buffer.role != Buffer::Role::Constant)
       throw badInput("'{}' has values, but is no constant", buffer.name);
     if (buffer.data && std::ssize(buffer.data->bytes) != bytes)
       throw badInput("'{}' has {} bytes of values, but {} takes {}",
-                     buffer.name, buffer.data->bytes.size(), buffer.type.str(),
-                     bytes);
+                     buffer.name, buffer.data->bytes.size(),
+                     buffer.wholeType().str(), bytes);
   }
   names.clear();
   for (const KernelLabel &kernel : executable.kernels)
@@ -209,12 +223,56 @@ void verifyAliases(const std::vector<Buffer> &buffers) {
   }
 }
 
+/// The parts must tile the whole, with every one of them on some chip.
+bool fitsPod(const Buffer &buffer, int64_t chips) {
+  const auto &[wholeShape, splits] = buffer.sharding;
+  std::vector<int64_t> parts = wholeShape;
+  std::vector<Split> byStride = splits;
+  std::ranges::sort(byStride, {}, &Split::stride);
+  int64_t covered = 1;
+  for (auto [dim, stride, count] : byStride) {
+    if (dim < 0 || dim >= std::ssize(parts) || stride < 1 || count < 1 ||
+        stride % covered != 0 || chips % stride != 0 ||
+        chips / stride % count != 0)
+      return false;
+    covered = stride * count;
+    parts[dim] = ceilDiv(parts[dim], count);
+  }
+  return parts == buffer.type.shape;
+}
+
 } // namespace
+
+std::vector<int64_t> Sharding::flatSplits() const {
+  std::vector<int64_t> numbers;
+  for (auto [dim, stride, count] : splits)
+    numbers.insert(numbers.end(), {dim, stride, count});
+  return numbers;
+}
+
+void Sharding::setFlatSplits(std::span<const int64_t> numbers) {
+  if (numbers.size() % 3 != 0)
+    throw badInput("a split is a dimension, a stride and a count");
+  for (size_t i = 0; i < numbers.size(); i += 3)
+    splits.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
+}
+
+std::vector<int64_t>
+Sharding::startOf(int64_t chip, std::span<const int64_t> partShape) const {
+  std::vector<int64_t> start(partShape.size());
+  for (auto [dim, stride, count] : splits)
+    start[dim] = start[dim] * count + chip / stride % count * partShape[dim];
+  return start;
+}
 
 void verify(const Executable &executable,
             const std::function<std::string(size_t)> &placeOf) {
   verifyNames(executable);
   verifyAliases(executable.buffers);
+  for (const Buffer &buffer : executable.buffers)
+    if (buffer.isSplit() && !fitsPod(buffer, executable.topology.chips()))
+      throw badInput("the splits of '{}' do not fit its shape and {} chips",
+                     buffer.name, executable.topology.chips());
   if (executable.code.empty())
     throw badInput("the program has no instructions");
   if (executable.cores < 1 || executable.cores > executable.target.cores)

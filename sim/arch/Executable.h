@@ -2,13 +2,38 @@
 
 #include "sim/arch/Files.h"
 #include "sim/arch/Instruction.h"
-#include "sim/arch/Target.h"
+#include "sim/arch/Topology.h"
 
 #include <functional>
 
 namespace tpusim {
 
-/// A tensor in HBM. The launch gives it its address.
+/// Cuts a dimension into `count` parts, of which chip c has the one numbered
+/// `c / stride % count`. A later split of that dimension cuts the parts.
+struct Split {
+  int64_t dim = 0;
+  int64_t stride = 1;
+  int64_t count = 1;
+
+  bool operator==(const Split &) const = default;
+};
+
+/// How the chips share a tensor. Each has a part of the same shape, which the
+/// last ones fill only in part.
+struct Sharding {
+  std::vector<int64_t> wholeShape;
+  /// With none, each chip has it all.
+  std::vector<Split> splits;
+
+  /// The splits as threes of numbers, as files hold them.
+  std::vector<int64_t> flatSplits() const;
+  void setFlatSplits(std::span<const int64_t> numbers);
+  /// Where a chip's part starts.
+  std::vector<int64_t> startOf(int64_t chip,
+                               std::span<const int64_t> partShape) const;
+};
+
+/// A tensor in the HBM of each chip. The launch gives it its address.
 struct Buffer {
   /// The values are stored in program files.
   enum class Role : uint8_t {
@@ -22,7 +47,7 @@ struct Buffer {
   std::string name;
   Role role = Role::Input;
   TensorType type;
-  /// A constant's values. Absent for a model from the meta device.
+  /// A constant's values, all of them. Absent for a model from the meta device.
   std::optional<SharedBytes> data;
   /// A constant that is freed once the load entry has run.
   bool onlyAtLoad = false;
@@ -30,6 +55,13 @@ struct Buffer {
   /// takes. The program finds that one's values there.
   std::optional<size_t> overwrites;
 
+  Sharding sharding;
+
+  bool isSplit() const { return !sharding.splits.empty(); }
+  /// What users pass or get. `type` is that of a chip's part.
+  TensorType wholeType() const {
+    return isSplit() ? TensorType{type.element, sharding.wholeShape} : type;
+  }
   bool isGiven() const { return role == Role::Input || role == Role::Constant; }
 };
 
@@ -77,6 +109,8 @@ struct Executable {
   std::vector<Instruction> code;
   /// How many of the target's cores run the code, each from the same entry.
   int64_t cores = 1;
+  /// Each of its chips runs the code.
+  Topology topology;
   /// Where the work on weights alone starts, which runs once before all runs.
   std::optional<size_t> loadEntry;
   /// What a fault says about an instruction, by its index: the line that it

@@ -5,7 +5,8 @@
 namespace tpusim {
 namespace {
 
-constexpr std::string_view identityNames[] = {"core", "chip"};
+constexpr std::string_view landingNames[] = {"replace", "add", "mul", "min",
+                                             "max",     "and", "or",  "xor"};
 constexpr std::string_view combinerNames[] = {"add", "mul", "min", "max",
                                               "and", "or",  "xor"};
 constexpr std::string_view registerTypeNames[] = {"i32", "u32", "i64", "u64",
@@ -35,6 +36,8 @@ std::vector<InstructionInfo> buildTable() {
   const std::vector<Field> branch = {
       {"a", Value}, {"b", Value}, {"target", Label}};
   const Field part = {"part", Choice, optional, partNames};
+  const Field queue = {"queue", Value, optional}, x = {"x", Value, optional},
+              y = {"y", Value, optional}, z = {"z", Value, optional};
   auto dma = [](std::initializer_list<Field> more) {
     std::vector<Field> fields = {{"dest", Address},
                                  {"source", Address},
@@ -69,8 +72,8 @@ std::vector<InstructionInfo> buildTable() {
      "Stores one element, likewise."},
     {Opcode::BufferAddress, "s.buffer", 0, {{"dest", ScalarDest}, {"name", Buffer}},
      "Gives the HBM address that the launch bound to a buffer."},
-    {Opcode::Identify, "s.id", 0, {{"dest", ScalarDest}, {"of", Choice, Field::Positional, identityNames}},
-     "Gives the number of this core or chip."},
+    {Opcode::Identify, "s.id", 0, {{"dest", ScalarDest}, {"of", Choice, Field::Positional, identityNames}, {"mod", Value, optional}},
+     "Gives the number of this core or chip, or the chip's place along an axis; with `mod`, its remainder."},
 
     {Opcode::LoadWeights, "mxu.load", types::matrix,
      {{"unit", Value}, {"source", Address}, {"k", Value, keyword}, {"n", Value, keyword},
@@ -113,6 +116,15 @@ std::vector<InstructionInfo> buildTable() {
      "Adds `count` to the semaphore, after the transfers already started on it. `core` counts on from this one, and wraps; a signal to another core takes as long as a DMA start-up."},
     {Opcode::SemaphoreIdle, "sem.idle", 0, {{"first", Value}, {"count", Value}},
      "Faults if one of `count` semaphores from `first` on has a transfer or a signal that no wait has consumed. Takes no time."},
+
+    {Opcode::IciCopy, "ici.copy", types::all,
+     dma({queue, x, y, z, {"op", Choice, optional, landingNames},
+          {"onto", Value, optional}, {"onto_strides", List, optional}}),
+     "Queues a copy from this chip's HBM to that of the chip `x`, `y` and `z` hops away, and adds 1 to `sem` there when it has landed. With `op`, it lands combined with what is there, or `onto` bytes further on. The queue goes on once the source has been read."},
+    {Opcode::IciSignal, "ici.signal", 0, {{"sem", Value}, queue, x, y, z},
+     "Queues a signal, which adds 1 to `sem` on that chip. It may overtake copies that are on their way."},
+    {Opcode::IciWait, "ici.wait", 0, {{"sem", Value}, {"count", Value}, queue},
+     "Waits until the semaphore has reached `count`, and subtracts it. With a `queue` other than 0, that queue waits, and not the program."},
   };
   // clang-format on
   appendAluRows(rows, /*vector=*/false);

@@ -11,7 +11,16 @@
 namespace tpusim {
 
 constexpr int scalarRegisterCount = 256;
+constexpr int64_t iciSemaphoreCount = 1 << 24;
 constexpr int maxFields = 16;
+
+/// What `s.id` tells.
+enum class Identity : uint8_t { Core, Chip, X, Y, Z };
+constexpr std::string_view identityNames[] = {"core", "chip", "x", "y", "z"};
+/// Negative for a core or a chip.
+constexpr int64_t axisOfIdentity(int64_t identity) {
+  return identity - static_cast<int64_t>(Identity::X);
+}
 
 enum class Space : uint8_t { Hbm, Vmem, Smem };
 constexpr std::string_view spaceNames[] = {"hbm", "vmem", "smem"};
@@ -55,6 +64,9 @@ enum class Opcode : uint16_t {
   SemaphoreWait = 80,
   SemaphoreSignal = 81,
   SemaphoreIdle = 82,
+  IciCopy = 96,
+  IciSignal = 97,
+  IciWait = 98,
   ScalarAlu = 256, ///< Encoded as this plus the AluOp.
   VectorAlu = 512, ///< Likewise.
 };
@@ -128,6 +140,9 @@ struct VectorStore { enum { Address, Value, Strides, Combiner }; };
 struct Dma { enum { Dest, Source, Shape, DestStrides, SourceStrides, Semaphore }; };
 struct DmaCopy { enum { PadLow = Dma::Semaphore + 1, PadHigh, Fill, CountsBytes }; };
 struct DmaIndexed { enum { Index = Dma::Semaphore + 1, Limit, Fill }; };
+struct IciCopy { enum { Queue = Dma::Semaphore + 1, Hops, Combiner = Hops + 3, Onto, OntoStrides }; };
+struct IciSignal { enum { Semaphore, Queue, Hops }; };
+struct IciWait { enum { Semaphore, Count, Queue }; };
 } // namespace field
 // clang-format on
 

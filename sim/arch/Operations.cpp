@@ -49,14 +49,14 @@ Dims Transfer::copiedShape() const {
 Footprint Transfer::footprint() const {
   Dims read = copiedShape();
   Dims written = shape;
-  if (opcode != Opcode::DmaCopy && shape[0] > 0)
+  if (isIndexed() && shape[0] > 0)
     (opcode == Opcode::DmaGather ? read : written)[0] = limit;
   auto regionOf = [&](const End &end, const Dims &extents) {
     return Region::of(end.space, end.address, byteSizeOf(type), extents,
                       end.strides);
   };
   Footprint footprint = {{regionOf(source, read)}, {regionOf(dest, written)}};
-  if (opcode != Opcode::DmaCopy)
+  if (isIndexed())
     footprint.reads.push_back(Region::of(index.space, index.address, indexBytes,
                                          {shape[0]}, {indexBytes}));
   return footprint;

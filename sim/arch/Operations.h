@@ -78,6 +78,9 @@ struct Transfer {
   End index;
   int64_t limit = 0;
 
+  bool isIndexed() const {
+    return opcode == Opcode::DmaGather || opcode == Opcode::DmaScatter;
+  }
   /// The part of `shape` that is not padding.
   Dims copiedShape() const;
   /// An indexed end covers all its `limit` slices, so that nothing depends on

@@ -25,11 +25,14 @@ void saveExecutable(const Executable &executable,
   for (const Buffer &buffer : executable.buffers) {
     auto name = builder.CreateString(buffer.name);
     auto shape = builder.CreateVector(buffer.type.shape);
-    buffers.push_back(file::CreateBuffer(
-        builder, name, static_cast<uint8_t>(buffer.role),
-        static_cast<uint8_t>(buffer.type.element), shape,
-        buffer.data ? offset : -1, buffer.onlyAtLoad,
-        static_cast<int64_t>(buffer.overwrites.value_or(-1))));
+    auto wholeShape = builder.CreateVector(buffer.sharding.wholeShape);
+    auto splits = builder.CreateVector(buffer.sharding.flatSplits());
+    buffers.push_back(
+        file::CreateBuffer(builder, name, static_cast<uint8_t>(buffer.role),
+                           static_cast<uint8_t>(buffer.type.element), shape,
+                           buffer.data ? offset : -1, buffer.onlyAtLoad,
+                           static_cast<int64_t>(buffer.overwrites.value_or(-1)),
+                           wholeShape, splits));
     if (buffer.data)
       offset += roundUp(std::ssize(buffer.data->bytes), constantAlignment);
   }
@@ -55,7 +58,8 @@ void saveExecutable(const Executable &executable,
       file::CreateProgramDirect(
           builder, programFormat, printTarget(executable.target).c_str(),
           &buffers, &kernels, &code, executable.cores,
-          static_cast<int64_t>(executable.loadEntry.value_or(-1)), &notes));
+          static_cast<int64_t>(executable.loadEntry.value_or(-1)), &notes,
+          executable.topology.str().c_str()));
 
   AtomicFile out(path);
   out.write(
@@ -70,6 +74,16 @@ void saveExecutable(const Executable &executable,
   out.commit();
 }
 
+/// The verifier does not check the alignment of a vector's elements.
+static std::vector<int64_t>
+readNumbers(const flatbuffers::Vector<int64_t> *stored) {
+  std::vector<int64_t> numbers(stored ? stored->size() : 0);
+  if (stored)
+    std::copy_n(stored->Data(), numbers.size() * sizeof(int64_t),
+                reinterpret_cast<uint8_t *>(numbers.data()));
+  return numbers;
+}
+
 static Buffer readBuffer(const file::Buffer &stored, const SharedBytes &file,
                          int64_t constantsStart) {
   Buffer buffer;
@@ -82,12 +96,11 @@ static Buffer readBuffer(const file::Buffer &stored, const SharedBytes &file,
   if (stored.overwrites() >= 0)
     buffer.overwrites = stored.overwrites();
   buffer.type.element = static_cast<ElementType>(stored.element_type());
-  // The verifier does not check the alignment of a vector's elements.
-  buffer.type.shape.resize(stored.shape()->size());
-  std::copy_n(stored.shape()->Data(), stored.shape()->size() * sizeof(int64_t),
-              reinterpret_cast<uint8_t *>(buffer.type.shape.data()));
+  buffer.type.shape = readNumbers(stored.shape());
+  buffer.sharding.wholeShape = readNumbers(stored.whole_shape());
+  buffer.sharding.setFlatSplits(readNumbers(stored.splits()));
   if (stored.data_offset() >= 0) {
-    int64_t bytes = buffer.type.byteSize();
+    int64_t bytes = buffer.wholeType().byteSize();
     if (stored.data_offset() > std::ssize(file.bytes) - constantsStart - bytes)
       throw badInput("the file is cut short in the values of '{}'",
                      buffer.name);
@@ -133,6 +146,9 @@ Executable parseExecutable(const SharedBytes &file) {
   executable.cores = program.cores();
   if (program.load_entry() >= 0)
     executable.loadEntry = program.load_entry();
+  if (program.topology())
+    executable.topology =
+        Topology::parse(program.topology()->str(), executable.target);
   if (program.notes())
     for (const file::Note *note : *program.notes())
       executable.notes[note->instruction()] = note->text()->str();

@@ -84,6 +84,14 @@ struct Target {
     double refreshShare = 0;
   } hbm;
 
+  struct Ici {
+    int64_t axes = 0;
+    int64_t wrapChips = 0;
+    double gbPerS = 0;
+    double latencyNs = 0;
+    int64_t packetsInFlight = 0;
+  } ici;
+
   /// For each setting's key: "published", "derived", "fitted" or "assumed".
   /// A setting that the user changed has no entry.
   std::map<std::string, std::string, std::less<>> provenance;
@@ -99,6 +107,7 @@ struct Target {
   double sustainedHbmBytesPerCycle() const {
     return hbmBytesPerCycle() * (1 - hbm.refreshShare);
   }
+  double iciBytesPerCycle() const { return ici.gbPerS * 1e3 / clockMhz; }
   double cyclesOfNs(double ns) const { return ns * clockMhz / 1e3; }
   /// Of the whole chip, in bf16.
   int64_t peakMacsPerCycle() const {

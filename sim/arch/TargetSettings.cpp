@@ -75,6 +75,12 @@ static const Setting table[] = {
   {"hbm.turnaround_ns", MEMBER(hbm.turnaroundNs), 0, 1e6, timing, "Time lost in turning between reads and writes."},
   {"hbm.reorder_bytes", MEMBER(hbm.reorderBytes), 0, 1e9, timing, "Requests that a channel can reorder, so that it turns at most once for each so many."},
   {"hbm.refresh_share", MEMBER(hbm.refreshShare), 0, 0.9, timing, "Share of the time in which a channel refreshes, and moves nothing."},
+
+  {"ici.axes", MEMBER(ici.axes), 1, 3, code, "Axes of a pod. A chip has two links along each."},
+  {"ici.wrap_chips", MEMBER(ici.wrapChips), 0, 65536, code, "An axis is a ring if its length is a multiple of this; with three axes, only if all are. 0 for never."},
+  {"ici.gb_per_s", MEMBER(ici.gbPerS), 0.01, 1e7, timing, "Bandwidth of a link, one way."},
+  {"ici.latency_ns", MEMBER(ici.latencyNs), 0, 1e6, timing, "Latency of a hop."},
+  {"ici.packets_in_flight", MEMBER(ici.packetsInFlight), 1, 4096, timing, "Packets of `dma.chunk_bytes` that a chip fetches ahead of a link."},
 };
 // clang-format on
 

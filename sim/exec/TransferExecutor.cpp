@@ -96,4 +96,34 @@ void movePiece(const Transfer &transfer, const TransferPiece &piece,
     copyRuns<0>(runs, dest, source);
 }
 
+std::vector<std::byte> packSource(const Transfer &transfer,
+                                  const std::byte *source) {
+  int64_t bytes = byteSizeOf(transfer.type);
+  std::vector<std::byte> packed(transfer.shape.product() * bytes);
+  copyRuns<0>(CopyRuns::of(bytes, transfer.shape,
+                           denseStrides(transfer.shape, bytes),
+                           transfer.source.strides),
+              packed.data(), source);
+  return packed;
+}
+
+void landPacked(const Transfer &transfer, std::optional<AluOp> combiner,
+                const std::byte *packed, std::byte *dest) {
+  ElementType type = transfer.type;
+  int64_t bytes = byteSizeOf(type);
+  CopyRuns runs = CopyRuns::of(bytes, transfer.shape, transfer.dest.strides,
+                               denseStrides(transfer.shape, bytes));
+  if (!combiner)
+    return copyRuns<0>(runs, dest, packed);
+  TypedAluOp alu = {*combiner, registerTypeOf(type)};
+  forEachIndex(runs.counts, [&](const Dims &index) {
+    std::byte *to = dest + index.dot(runs.destStrides);
+    const std::byte *from = packed + index.dot(runs.sourceStrides);
+    for (int64_t at = 0; at < runs.runBytes; at += bytes)
+      storeScalar(type, to + at,
+                  computeScalar(alu, {loadScalar(type, to + at),
+                                      loadScalar(type, from + at)}));
+  });
+}
+
 } // namespace tpusim

@@ -25,4 +25,11 @@ void fillRun(const Transfer &transfer, std::byte *dest, int64_t bytes);
 void movePiece(const Transfer &transfer, const TransferPiece &piece,
                std::byte *dest, const std::byte *source);
 
+/// The two halves of a copy between chips, whose elements travel densely. The
+/// pointers are to the transfer's first element.
+std::vector<std::byte> packSource(const Transfer &transfer,
+                                  const std::byte *source);
+void landPacked(const Transfer &transfer, std::optional<AluOp> combiner,
+                const std::byte *packed, std::byte *dest);
+
 } // namespace tpusim

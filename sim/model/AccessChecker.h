@@ -16,12 +16,13 @@ public:
   /// the access. None may conflict with a transfer not yet waited for.
   void check(const Footprint &footprint) const;
   void check(const Region &region, bool write) const;
+  /// Without regard to transfers.
+  void checkBounds(const Region &region, bool write) const;
 
   /// The last buffer that starts at or below an HBM address, if any.
   std::optional<size_t> bufferAt(int64_t address) const;
 
 private:
-  void checkBounds(const Region &region, bool write) const;
   std::string describe(const Region &region) const;
 
   const Launch &launch;

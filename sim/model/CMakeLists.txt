@@ -5,10 +5,13 @@ add_library(tpusim_model STATIC
   Core.cpp
   DmaUnit.cpp
   Hbm.cpp
+  IciUnit.cpp
   Ledger.cpp
   MemoryPort.cpp
   Registers.cpp
+  Router.cpp
   ScalarUnit.cpp
+  ScalarUnitIci.cpp
   Scoreboard.cpp
   Semaphores.cpp
   SimulationContext.cpp

@@ -12,6 +12,8 @@ class Chip : public sc_core::sc_module {
 public:
   tlm_utils::simple_initiator_socket<Chip> memory{"memory"};
 
+  IciUnit ici;
+
   /// The target must outlive the chip.
   Chip(const sc_core::sc_module_name &name, const Target &target);
 
@@ -22,6 +24,7 @@ public:
 
   /// Once stopped: why it did not reach `halt`, if so, and what it counted.
   const std::optional<Error> &failure() const { return firstFailure; }
+  bool hasFailed() const { return firstFailure.has_value(); }
   ChipStatistics statistics() const;
 
   /// While running: where the program is, on the first core that has not

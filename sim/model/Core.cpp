@@ -8,10 +8,10 @@ namespace tpusim {
 
 Core::Core(const sc_core::sc_module_name &name, const Target &target,
            std::vector<Semaphores *> &semaphoresOfCores,
-           MemoryPort::Socket &socket,
+           MemoryPort::Socket &socket, IciUnit &ici,
            std::function<void(std::optional<Error>)> onStop)
     : sc_module(name), number(std::ssize(semaphoresOfCores)),
-      semaphoresOfCores(semaphoresOfCores), onStop(std::move(onStop)),
+      semaphoresOfCores(semaphoresOfCores), ici(ici), onStop(std::move(onStop)),
       resources(target), memory(socket, resources.clock),
       dma("dma", resources, memory, semaphores,
           [this](const Error &error, size_t instruction) {
@@ -32,7 +32,7 @@ void Core::start(const Launch &newLaunch) {
       std::span(launch->observers)
           .first(number == 0 ? launch->observers.size() : 0));
   scalar.emplace(CoreUnits{number, resources, mxus, vector, dma, semaphores,
-                           memory, semaphoresOfCores},
+                           memory, semaphoresOfCores, ici},
                  *launch);
   started.notify(sc_core::SC_ZERO_TIME);
 }
@@ -70,6 +70,8 @@ Error Core::locate(const Error &error, size_t instruction) const {
     kernel += fmt::format(" ({})", label.source);
   if (executable.cores > 1)
     kernel += fmt::format(" on core {}", number);
+  if (executable.topology.chips() > 1)
+    kernel += fmt::format(" on chip {}", launch->chip);
   const InstructionInfo &info = executable.code[instruction].info();
   // A check's note is its whole message.
   if (info.opcode == Opcode::Check)

@@ -24,6 +24,10 @@ struct Launch {
   size_t entry = 0;
   /// They watch the first core.
   std::vector<Observer *> observers;
+  int64_t chip = 0;
+  /// The chip stands for all whose coordinates differ from its own by multiples
+  /// of these, and so cannot know which of them it is. 0 for no others.
+  Coordinates periods{};
 };
 
 } // namespace tpusim

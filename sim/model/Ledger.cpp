@@ -87,6 +87,8 @@ void Ledger::chargeCore() {
     cause = Cause::Vector;
   else if (scalar == UnitState::Dma)
     cause = Cause::Dma;
+  else if (scalar == UnitState::Ici)
+    cause = Cause::Ici;
   else if (scalar == UnitState::Launch)
     cause = Cause::Launch;
   kernel().breakdown[cause] += elapsed;

@@ -16,6 +16,8 @@ public:
   /// An MXU, the vector unit or an engine issued an instruction over this span.
   virtual void instructionIssued(size_t /*unit*/, size_t /*instruction*/,
                                  Cycle /*from*/, Cycle /*to*/) {}
+  /// A link of the core's chip is booked. These spans may lie ahead.
+  virtual void linkBooked(int /*link*/, Cycle /*from*/, Cycle /*to*/) {}
   virtual void finished(Cycle now) = 0;
 };
 

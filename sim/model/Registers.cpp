@@ -8,6 +8,8 @@ namespace tpusim {
 static constexpr int64_t maxElements = 1LL << 34;
 
 void Registers::refuseUnknown(Origin origin) const {
+  if (origin == otherChips)
+    throw badInput("timing differs among chips that were taken to be alike");
   std::vector<std::string_view> needed;
   for (const Buffer &buffer : executable.buffers)
     if (origin == tensorData ? buffer.isGiven() && !buffer.data
@@ -152,7 +154,7 @@ Transfer Registers::readTransfer(const Instruction &instruction) const {
     if (!instruction.isDefault(F::PadHigh))
       transfer.padHigh = readShape(instruction, F::PadHigh);
     transfer.fill = read(instruction.operand(F::Fill)).bits;
-  } else {
+  } else if (transfer.isIndexed()) {
     using F = field::DmaIndexed;
     transfer.index = readEnd(F::Index);
     transfer.limit = readUpTo(instruction, F::Limit, 1LL << 50);
@@ -168,6 +170,20 @@ Transfer Registers::readTransfer(const Instruction &instruction) const {
   transfer.dest.strides = readStrides(field::Dma::DestStrides, transfer.shape);
   transfer.source.strides =
       readStrides(field::Dma::SourceStrides, transfer.copiedShape());
+  return transfer;
+}
+
+Transfer Registers::readOnto(const Instruction &instruction,
+                             Transfer transfer) const {
+  using F = field::IciCopy;
+  ScalarValue distance = read(instruction.operand(F::Onto));
+  transfer.source = transfer.dest;
+  if (distance.origin == known &&
+      readAddress(instruction, field::Dma::Dest).origin == known)
+    transfer.source.address = static_cast<int64_t>(
+        static_cast<uint64_t>(transfer.dest.address) + distance.bits);
+  if (!instruction.isDefault(F::OntoStrides))
+    transfer.source.strides = readList(instruction, F::OntoStrides);
   return transfer;
 }
 

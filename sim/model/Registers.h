@@ -10,6 +10,8 @@ namespace tpusim {
 using Origin = int32_t;
 constexpr Origin known = 0;
 constexpr Origin tensorData = -1;
+/// It differs among the chips that the simulated one stands for.
+constexpr Origin otherChips = -2;
 
 struct ScalarValue {
   int64_t bits = 0;
@@ -47,6 +49,8 @@ public:
                       VectorLoop &loop) const;
   /// An unknown HBM address reads as 0: cost does not depend on it.
   Transfer readTransfer(const Instruction &instruction) const;
+  /// The copy into `dest` of what an `ici.copy` is combined with.
+  Transfer readOnto(const Instruction &instruction, Transfer transfer) const;
 
 private:
   int64_t require(ScalarValue value) const {

@@ -175,8 +175,12 @@ size_t ScalarUnit::step(const Instruction &instruction) {
     break;
   }
   case Opcode::Identify:
-    registers.write(instruction.operand(0),
-                    {instruction.operand(1).value == 0 ? units.number : 0});
+    registers.write(instruction.operand(0), identify(instruction));
+    break;
+  case Opcode::IciCopy:
+  case Opcode::IciSignal:
+  case Opcode::IciWait:
+    useIci(instruction);
     break;
   case Opcode::LoadWeights:
     loadWeights(instruction);
@@ -463,6 +467,8 @@ void ScalarUnit::halt() {
                   signal.instruction, signal.semaphore);
   awaitComputeUnits();
   synchronize();
+  if (units.number == 0 && !units.ici.isIdle())
+    throw fault("the program ends while a queue of ICI commands is not empty");
 }
 
 } // namespace tpusim

@@ -5,6 +5,7 @@
 #include "sim/model/AccessChecker.h"
 #include "sim/model/ComputeUnit.h"
 #include "sim/model/DmaUnit.h"
+#include "sim/model/IciUnit.h"
 #include "sim/model/Registers.h"
 
 namespace tpusim {
@@ -19,6 +20,7 @@ struct CoreUnits {
   Semaphores &semaphores;
   MemoryPort &memory;
   const std::vector<Semaphores *> &semaphoresOfCores;
+  IciUnit &ici;
 };
 
 /// The scalar unit during one launch. It executes the program in order, gives
@@ -56,6 +58,9 @@ private:
   void startTransfer(const Instruction &instruction);
   void signal(const Instruction &instruction);
   void await(const Instruction &instruction);
+  ScalarValue identify(const Instruction &instruction) const;
+  void useIci(const Instruction &instruction);
+  void readRemoteCopy(const Instruction &instruction, IciCommand &command);
   void halt();
 
   Origin originOfRead(const Region &region) const;

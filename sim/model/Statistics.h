@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/arch/Target.h"
+#include "sim/arch/Topology.h"
 
 #include <string_view>
 #include <vector>
@@ -33,12 +33,13 @@ enum class UnitState : uint8_t {
   Hbm,
   Dma,
   Launch,
+  Ici,
   Count,
 };
 
 constexpr std::string_view unitStateNames[] = {
-    "idle",  "busy",    "weights", "drain", "vmem",  "dependency",
-    "queue", "startup", "hbm",     "dma",   "launch"};
+    "idle",  "busy",    "weights", "drain", "vmem",   "dependency",
+    "queue", "startup", "hbm",     "dma",   "launch", "ici"};
 inline std::string_view nameOf(UnitState state) {
   return unitStateNames[static_cast<size_t>(state)];
 }
@@ -67,6 +68,7 @@ struct KernelStatistics {
   int64_t vmemReadBytes = 0;
   int64_t vmemWriteBytes = 0;
   int64_t vmemPeakBytes = 0;
+  int64_t iciBytes = 0;
 };
 
 /// One entry for each of the program's kernel labels, and a last one for a
@@ -74,5 +76,24 @@ struct KernelStatistics {
 using CoreStatistics = std::vector<KernelStatistics>;
 /// One entry for each core that ran.
 using ChipStatistics = std::vector<CoreStatistics>;
+
+/// A chip's outgoing links: for each axis, the one upward and the one downward.
+constexpr int linkCount = 2 * maxAxes;
+using LinkBytes = std::array<int64_t, linkCount>;
+
+/// As in "x+".
+std::string nameOfLink(const Topology &topology, int64_t chip, int link);
+/// Whether the pod has that link.
+bool hasLink(const Topology &topology, int64_t chip, int link);
+
+struct PodStatistics {
+  struct Chip {
+    ChipStatistics cores;
+    LinkBytes linkBytes{};
+  };
+  std::vector<Chip> simulated;
+  /// For each of the pod's chips, the one of those that stands for it.
+  std::vector<size_t> standIns;
+};
 
 } // namespace tpusim

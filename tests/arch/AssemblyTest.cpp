@@ -57,8 +57,10 @@ private:
     case FieldKind::List:
       return {value(), Operand::immediate(static_cast<int64_t>(random()))};
     case FieldKind::Address:
-      return {Operand::immediate(static_cast<int>(Space::Vmem)), value(),
-              Operand::immediate(below(99) - 50)};
+      return {Operand::immediate(static_cast<int>(
+                  instruction.opcode() == Opcode::IciCopy ? Space::Hbm
+                                                          : Space::Vmem)),
+              value(), Operand::immediate(below(99) - 50)};
     case FieldKind::Choice:
       return {Operand::immediate(below(std::min<size_t>(
           field.choices.size(), field.name == "op" ? 4 : 99)))};

@@ -78,7 +78,8 @@ Result run(const std::string &text, const NamedTensors &inputs,
            const std::vector<std::string> &settings) {
   Program program = assembleForTestChip(text + "\nhalt", settings);
   Result result = program.run(inputs);
-  Counters timed = program.run(inputs, {.timingOnly = true}).counters;
+  Counters timed =
+      program.run(inputs, {.timingOnly = true, .allChips = true}).counters;
   timed.computedValues = true;
   CHECK(timed.json() == result.counters.json());
   return result;

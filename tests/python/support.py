@@ -151,7 +151,7 @@ def simulate(
     )
     result = program.run(*inputs)
     check_counters(result.counters)
-    timed = program.time(*inputs) if timing_needs_inputs else program.time()
+    timed = program.time(*(inputs if timing_needs_inputs else ()), all_chips=True)
     assert timed == result.counters | {"mode": "timing"}
     return result
 

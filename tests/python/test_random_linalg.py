@@ -137,7 +137,11 @@ class RandomProgram:
         for _ in range(3):
             self.take_step()
         alike = [name for name, its_shape in self.values if its_shape == shape]
-        self.lines.append(f"scf.yield {self.choose.choice(alike)}, {alike[-1]} : {t}, {t} }}")
+        # Upstream's bufferizer lets a value that is yielded twice share one buffer, wrongly.
+        first = f"bufferization.alloc_tensor() copy({self.choose.choice(alike)}) : {t}"
+        self.lines.append(
+            f"%first{number} = {first}\nscf.yield %first{number}, {alike[-1]} : {t}, {t} }}"
+        )
         self.values, self.depth = [*outer, (f"%v{number}#0", shape)], self.depth - 1
         return f"%v{number}#1", shape
 

@@ -28,7 +28,7 @@ Trial runTrial(std::string_view source, std::string_view origin,
                const tpuc::Options &options) {
   TemporaryFolder folder;
   std::string program = folder / "trial.tpux", json = folder / "counters.json";
-  std::vector<tpuc::KernelChoice> choices;
+  tpuc::Choices choices;
   saveExecutable(compile(source, origin, options, &choices), program);
   ProcessResult run =
       runProcess({programFolder() / "tpusim", "run", program, "--json", json});
@@ -41,7 +41,7 @@ Trial runTrial(std::string_view source, std::string_view origin,
   for (const nlohmann::json &kernel : counters.at("kernels"))
     cyclesOf[kernel.at("name")] = kernel.at("cycles");
   Trial trial = {options, counters.at("cycles")};
-  for (const tpuc::KernelChoice &choice : choices)
+  for (const tpuc::KernelChoice &choice : choices.kernels)
     if (!choice.dims.empty() && cyclesOf.contains(choice.name))
       trial.kernels[choice.name] = {cyclesOf[choice.name], pinOf(choice)};
   spdlog::debug("autotune: {} cycles", trial.cycles);

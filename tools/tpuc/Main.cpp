@@ -49,6 +49,12 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_option("--set", arguments.settings, "Change a setting of the target")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  app.add_option("--topology", arguments.options.topology,
+                 "The chips of a pod, as 2x4 or as a count; by default, as "
+                 "many as the model's mesh has")
+      ->type_name("AxB[xC][:mesh|:torus]");
+  app.add_flag("--auto-shard", arguments.options.autoShard,
+               "Choose how the chips share the work, and print the choice");
   app.add_option("--shape", arguments.options.shapes,
                  "Give an input with dynamic dimensions its shape")
       ->type_name("NAME=AxBxC")
@@ -96,9 +102,9 @@ void attachWeights(Executable &executable, const NamedTensors &weights) {
     if (weight == weights.end() || !buffer.isGiven())
       continue;
     const Tensor &tensor = weight->second;
-    if (tensor.type() != buffer.type)
+    if (tensor.type() != buffer.wholeType())
       throw badInput("weight '{}' is {}, but must be {}", buffer.name,
-                     tensor.type().str(), buffer.type.str());
+                     tensor.type().str(), buffer.wholeType().str());
     buffer.role = Buffer::Role::Constant;
     buffer.data = {tensor.owner(), tensor.bytes()};
   }
@@ -150,17 +156,22 @@ void compileModel(Arguments &arguments) {
     return print(arguments,
                  compileToText(source.text, model, options, stage->second));
   }
-  std::vector<tpuc::KernelChoice> choices;
-  Executable executable = extension == ".s"
-                              ? assemble(source.text, model, options.target)
-                              : compile(source.text, model, options,
-                                        arguments.report ? &choices : nullptr);
+  tpuc::Choices choices;
+  Executable executable =
+      extension == ".s"
+          ? assemble(source.text, model, options.target)
+          : compile(source.text, model, options,
+                    arguments.report || options.autoShard ? &choices : nullptr);
+  if (extension == ".s" && !options.topology.empty())
+    executable.topology = Topology::parse(options.topology, options.target);
   attachWeights(executable, source.weights);
   if (!arguments.weights.empty())
     attachWeights(executable, readTensors(arguments.weights));
   finish(arguments, executable);
+  if (arguments.report || (options.autoShard && arguments.emit.empty()))
+    fmt::print("{}", describeSharding(executable, choices.parallelism));
   if (arguments.report)
-    fmt::print("{}", describeKernels(executable, choices));
+    fmt::print("{}", describeKernels(executable, choices.kernels));
 }
 
 } // namespace

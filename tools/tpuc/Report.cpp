@@ -63,4 +63,31 @@ std::string describeKernels(const Executable &executable,
   return text;
 }
 
+std::string
+describeSharding(const Executable &executable,
+                 const std::map<std::string, std::string> &parallelism) {
+  if (executable.topology.chips() == 1)
+    return "";
+  std::vector<std::array<std::string, 4>> rows = {
+      {"tensor", "whole", "on each chip", "parallelism"}};
+  for (const Buffer &buffer : executable.buffers) {
+    auto kind = parallelism.find(buffer.name);
+    if (kind != parallelism.end() || buffer.role == Buffer::Role::Output)
+      rows.push_back({printable(buffer.name), buffer.wholeType().str(),
+                      buffer.type.str(),
+                      kind == parallelism.end() ? "(result)" : kind->second});
+  }
+  std::array<size_t, 4> widths{};
+  for (const auto &cells : rows)
+    for (size_t i = 0; i < widths.size(); ++i)
+      widths[i] = std::max(widths[i], cells[i].size());
+  std::string text =
+      fmt::format("Sharding over {} chips ({})\n", executable.topology.chips(),
+                  executable.topology.str());
+  for (const auto &[name, whole, part, kind] : rows)
+    text += fmt::format("  {:{}}  {:{}}  {:{}}  {}\n", name, widths[0], whole,
+                        widths[1], part, widths[2], kind);
+  return text;
+}
+
 } // namespace tpusim

@@ -11,4 +11,9 @@ std::string pinOf(const tpuc::KernelChoice &choice);
 std::string describeKernels(const Executable &executable,
                             const std::vector<tpuc::KernelChoice> &choices);
 
+/// How the chips share each input, weight and result; "" for one chip.
+std::string
+describeSharding(const Executable &executable,
+                 const std::map<std::string, std::string> &parallelism);
+
 } // namespace tpusim

@@ -124,6 +124,8 @@ Command declareRun(CLI::App &app) {
   app.add_option("--output", arguments->output, ".safetensors or .npz");
   app.add_flag("--timing-only", options.timingOnly,
                "Compute no values, even with inputs");
+  app.add_flag("--all-chips", options.allChips,
+               "Time each chip of a large pod, even those that behave alike");
   app.add_option("--set", options.settings,
                  "Change a setting that the compiled code does not depend on")
       ->type_name("KEY=VALUE")

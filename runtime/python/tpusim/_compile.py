@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from tpusim._program import Program, Settings, load_native, spell_settings
 
 TPUC = Path(__file__).parent / "bin" / "tpuc"
 _TEXT_NAME = "model.mlir"
+_WARNING = "tpuc: warning: "
 
 
 def compile(
@@ -26,14 +28,19 @@ def compile(
     set: Settings | None = None,
     flags: Sequence[str] = (),
     shapes: Mapping[str, Sequence[int]] | None = None,
+    topology: str | int | None = None,
+    auto_shard: bool = False,
 ) -> Program:
     """Compiles a module or a jitted JAX function with example `args`, an export, a path, or text.
 
     `target` is a preset or a target file, and `set` changes its settings. `shapes` gives inputs
-    with dynamic dimensions their shapes, by name. `flags` are further arguments for tpuc.
+    with dynamic dimensions their shapes, by name. `topology` is a pod, as "2x4" or a count of
+    chips, over which `auto_shard` shares out the model. `flags` are further arguments for tpuc.
     """
     options = [f"--target={os.fspath(target)}", f"--matmul-precision={matmul_precision}"]
     options += [f"--set={setting}" for setting in spell_settings(set)]
+    options += [] if topology is None else [f"--topology={topology}"]
+    options += ["--auto-shard"] if auto_shard else []
     if is_jax_function(source):
         source = export_function(source, args, kwargs, os.fspath(target))
     with tempfile.TemporaryDirectory(prefix="tpusim-") as name:
@@ -44,9 +51,12 @@ def compile(
             options.append(f"--weights={weights}")
         else:
             options += [f"--shape={n}={'x'.join(map(str, s))}" for n, s in (shapes or {}).items()]
-        run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
+        printed = run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
         return Program(
-            load_native(output), from_torch=weights is not None, from_jax=_is_from_jax(source)
+            load_native(output),
+            from_torch=weights is not None,
+            from_jax=_is_from_jax(source),
+            sharding=printed,
         )
 
 
@@ -87,7 +97,8 @@ def _stage(
     return model, weights
 
 
-def run_tpuc(arguments: list[str], folder: Path) -> None:
+def run_tpuc(arguments: list[str], folder: Path) -> str:
+    """Returns what it printed."""
     environment = {"TPUSIM_PYTHON": sys.executable, **os.environ}
     done = subprocess.run(
         [TPUC, *arguments],
@@ -102,3 +113,7 @@ def run_tpuc(arguments: list[str], folder: Path) -> None:
         raise BadInput(message.replace(str(folder / _TEXT_NAME), "<text>"))
     if done.returncode != 0:
         raise Error(f"tpuc ended with status {done.returncode}\n{message}")
+    for line in message.replace(str(folder / _TEXT_NAME), "<text>").splitlines():
+        if line.startswith(_WARNING):
+            warnings.warn(line.removeprefix(_WARNING), stacklevel=3)
+    return done.stdout

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from tpusim._errors import BadInput, first_line
 
 _BYTECODE = b"ML\xefR"
@@ -25,11 +27,11 @@ def export_function(
     generation = target.removeprefix("tpu-")
     kind = f"TPU {generation if generation in _GENERATIONS else _GENERATIONS[-1]}"
     chip = jax.sharding.AbstractDevice(kind, 1, "tpu")
+    if (mesh := jax.sharding.get_abstract_mesh()).empty:
+        mesh = jax.sharding.AbstractMesh((), (), abstract_device=chip)
     args = (args,) if hasattr(args, "shape") else args or ()
     try:
-        with jax.sharding.use_abstract_mesh(
-            jax.sharding.AbstractMesh((), (), abstract_device=chip)
-        ):
+        with jax.sharding.use_abstract_mesh(mesh):
             return jax.export.export(jitted, platforms=["tpu"])(*args, **(kwargs or {}))
     except Exception as error:
         raise BadInput(f"JAX cannot export the function: {first_line(error)}") from error
@@ -54,21 +56,55 @@ def stablehlo_of(source: Any) -> str:
 
 
 def _module_of(exported: Any) -> str:
+    """A module lacks the arguments that it does not use, and may take the platform as one more."""
+    from jax.extend.mlir import ir
+    from jax.extend.mlir.dialects import func, stablehlo
+    from jax.interpreters.mlir import ir_constant, make_ir_context
+
+    kept, platforms = exported.module_kept_var_idx, list(exported.platforms)
+    if len(platforms) == 1 and len(kept) == len(exported.in_avals):
+        return str(exported.mlir_module())
+    with make_ir_context(), ir.Location.unknown():
+        module: Any = ir.Module.parse(exported.mlir_module())
+        inner: Any = ir.SymbolTable(module.operation)["main"]
+        inner.attributes["sym_name"] = ir.StringAttr.get("exported.main")
+        first = len(inner.arguments) - len(kept)
+        places = {number: first + i for i, number in enumerate(kept)}
+        types = [
+            inner.arguments[places[i]].type if i in places else _type_of(aval)
+            for i, aval in enumerate(exported.in_avals)
+        ]
+        main: Any = func.FuncOp(
+            "main", (types, inner.type.results), ip=ir.InsertionPoint(module.body)
+        )
+        if "arg_attrs" in inner.attributes:
+            main.arg_attrs = [
+                inner.arg_attrs[places[i]] if i in places else ir.DictAttr.get({})
+                for i in range(len(types))
+            ]
+        if "res_attrs" in inner.attributes:
+            main.result_attrs = inner.result_attrs
+        with ir.InsertionPoint(main.add_entry_block()):
+            platform = np.int32(platforms.index("tpu") if "tpu" in platforms else 0)
+            leading = [
+                stablehlo.convert(argument.type, ir_constant(platform))
+                for argument in inner.arguments[:first]
+            ]
+            func.ReturnOp(
+                func.CallOp(inner, [*leading, *(main.arguments[i] for i in kept)]).results
+            )
+        return str(module.operation.get_asm(enable_debug_info=True))
+
+
+def _type_of(aval: Any) -> Any:
     import jax
+    from jax.extend.mlir import ir
+    from jax.interpreters.mlir import dtype_to_ir_type
 
-    # A module lacks the arguments that it does not use, and may take the platform as one more.
-    if len(exported.platforms) > 1 or len(exported.module_kept_var_idx) < len(exported.in_avals):
-        platform = "tpu" if "tpu" in exported.platforms else exported.platforms[0]
-
-        def call(*arg: Any) -> Any:
-            args, kwargs = exported.in_tree.unflatten(arg)
-            return exported.call(*args, **kwargs)
-
-        specs = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in exported.in_avals]
-        with jax.enable_x64(any(spec.dtype.itemsize == 8 for spec in specs)):
-            whole = jax.jit(call, keep_unused=True)
-            exported = jax.export.export(whole, platforms=[platform])(*specs)
-    return str(exported.mlir_module())
+    if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
+        aval = jax.eval_shape(jax.random.key_data, aval)
+    shape = [n if isinstance(n, int) else ir.ShapedType.get_dynamic_size() for n in aval.shape]
+    return ir.RankedTensorType.get(shape, dtype_to_ir_type(aval.dtype))
 
 
 def _text_of(bytecode: bytes) -> str:

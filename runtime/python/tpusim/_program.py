@@ -42,14 +42,25 @@ class Program:
     """A compiled program, from `tpusim.compile` or `tpusim.load`."""
 
     def __init__(
-        self, native: _native.Program, *, from_torch: bool = False, from_jax: bool = False
+        self,
+        native: _native.Program,
+        *,
+        from_torch: bool = False,
+        from_jax: bool = False,
+        sharding: str = "",
     ) -> None:
+        self.sharding = sharding
+        """The table of what `auto_shard` chose."""
         self._native = native
         self._from_torch, self._from_jax = from_torch, from_jax
 
     @property
     def target(self) -> str:
         return self._native.target()
+
+    @property
+    def topology(self) -> str:
+        return self._native.topology()
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -67,7 +78,7 @@ class Program:
         `set` changes settings that the compiled code does not depend on.
         """
         inputs = self._bind(args, kwargs)
-        outputs, counters, summary = self._launch(inputs, False, set, max_cycles)
+        outputs, counters, summary = self._launch(inputs, False, set, max_cycles, True)
         as_torch = any(map(_tensors.is_torch, inputs.values())) if inputs else self._from_torch
         tensors = [
             _tensors.from_bytes(spec.dtype, spec.shape, data, as_torch=as_torch)
@@ -76,10 +87,19 @@ class Program:
         return Result(tensors, json.loads(counters), summary)
 
     def time(
-        self, /, *args: Any, set: Settings | None = None, max_cycles: int = 0, **kwargs: Any
+        self,
+        /,
+        *args: Any,
+        set: Settings | None = None,
+        max_cycles: int = 0,
+        all_chips: bool = False,
+        **kwargs: Any,
     ) -> dict[str, Any]:
-        """The counters of a timing-only run, which needs no inputs and no weights."""
-        _, text, _ = self._launch(self._bind(args, kwargs), True, set, max_cycles)
+        """The counters of a timing-only run, which needs no inputs and no weights.
+
+        Chips of a large pod that behave alike are simulated once, unless `all_chips` is set.
+        """
+        _, text, _ = self._launch(self._bind(args, kwargs), True, set, max_cycles, all_chips)
         counters: dict[str, Any] = json.loads(text)
         return counters
 
@@ -90,10 +110,15 @@ class Program:
         return self._native.disassemble()
 
     def _launch(
-        self, inputs: dict[str, Any], timing_only: bool, settings: Settings | None, max_cycles: int
+        self,
+        inputs: dict[str, Any],
+        timing_only: bool,
+        settings: Settings | None,
+        max_cycles: int,
+        all_chips: bool,
     ) -> tuple[list[_tensors.Bytes], str, str]:
         raw = {name: _tensors.to_bytes(tensor) for name, tensor in inputs.items()}
-        return self._native.run(raw, timing_only, spell_settings(settings), max_cycles)
+        return self._native.run(raw, timing_only, spell_settings(settings), max_cycles, all_chips)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Names the arguments. Those that export turned into constants are dropped."""

@@ -17,6 +17,7 @@ from tpusim._device.kernels import KERNELS
 from tpusim._device.launch import sync
 from tpusim._device.optimizers import FUSED_STEPS
 from tpusim._device.recurrent import CELLS
+from tpusim._torch import sharding
 from tpusim._torch.decompositions import decompositions
 from tpusim._torch.lowering import LOWERINGS
 from tpusim._torch.rewrites import REWRITES
@@ -78,6 +79,7 @@ def _register_operators() -> None:
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     for op, kernel in autocast_kernels():
         aten.impl(op, _untraced(kernel), "AutocastPrivateUse1")
+    sharding.LIBRARY.impl("mark_sharding", _untraced(storage.mark), "PrivateUse1")
     # Any host memory is as near to the chip as any other.
     aten.impl("_pin_memory", lambda x, device=None: x.clone(), "CPU")
 

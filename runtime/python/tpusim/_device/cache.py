@@ -18,6 +18,7 @@ from tpusim._device import metrics, reasons, settings
 from tpusim._device.graphs import RecordedGraph
 from tpusim._errors import BadInput
 from tpusim._program import load_native
+from tpusim._torch.sharding import declare_meshes
 
 if TYPE_CHECKING:
     from tpusim._native import Program
@@ -116,7 +117,7 @@ def _compiler_build() -> str:
 
 
 def program_for(graph: RecordedGraph) -> Program:
-    key = (graph.key, settings.current.chip[0], settings.current.flags)
+    key = (graph.key, settings.current.chip[0], settings.current.flags, settings.current.topology)
     if key in _programs:
         metrics.count("CachedCompile")
         _programs.move_to_end(key)
@@ -148,9 +149,12 @@ def _fetch_or_compile(folder: Folder, identity: str, graph: RecordedGraph, path:
 def _compile(graph: RecordedGraph, output: Path) -> None:
     model, target = output.with_name("model.mlir"), output.with_name("target.toml")
     with metrics.timed("CompileTime"):
-        model.write_text(graph.text(), encoding="utf-8")
+        text = graph.text()
+        meshes = declare_meshes(text)
+        model.write_text(f"{text}\n{meshes}", encoding="utf-8")
         target.write_text(settings.current.chip[0], encoding="utf-8")
         options = [f"--target={target}", *settings.current.flags, "-o", str(output)]
-        run_tpuc([*options, str(model)], output.parent)
+        options += [f"--topology={pod}"] if (pod := settings.current.pod_for(bool(meshes))) else []
+        metrics.explain_sharding(run_tpuc([*options, str(model)], output.parent))
     metrics.count("UncachedCompile")
     metrics.explain_compilation(reasons.explain(graph))

@@ -10,6 +10,7 @@ import torch
 from tpusim._device.nodes import Function, Spec
 from tpusim._torch.graph import Graph, Shape, Unsupported, Value, names_of, tensor_type, types_of
 from tpusim._torch.lowering import lower
+from tpusim._torch.sharding import constrained
 from tpusim._torch.strides import Layout, as_type, read_strided, write_strided
 
 _KEPT_FUNCTIONS = 16384
@@ -139,3 +140,11 @@ def writing(whole: Spec, layout: Layout, dtype: torch.dtype) -> Function:
 def zeros(spec: Spec) -> Function:
     builder = _Builder()
     return builder.finish("empty", [builder.graph.full(spec.shape, 0, spec.dtype)])
+
+
+@functools.lru_cache(_KEPT_FUNCTIONS)
+def marking(whole: Spec, shape: Shape, sharding: str) -> Function:
+    builder = _Builder()
+    return builder.finish(
+        "mark_sharding", [constrained(builder.argument(whole).reshape(shape), sharding)]
+    )

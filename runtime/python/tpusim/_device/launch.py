@@ -85,7 +85,7 @@ def _launch(graph: RecordedGraph, outputs: Sequence[Node], overwritten_bytes: in
     for i, node in enumerate(graph.inputs):
         inputs[f"arg{i}"] = (element_name(node.spec.dtype), list(node.spec.shape), node.data())
     with metrics.timed("ExecuteTime"):
-        results, text, _ = program.run(inputs, False, [], 0)
+        results, text, _ = program.run(inputs, False, [], 0, True)
     for node, data in zip(outputs, results, strict=True):
         node.origin, node.index = Allocation(np.asarray(data)), 0
     counters = json.loads(text)
@@ -97,7 +97,8 @@ def _launch(graph: RecordedGraph, outputs: Sequence[Node], overwritten_bytes: in
 
 def reserve(extra_bytes: int) -> None:
     """Raises unless HBM has so much room."""
-    capacity, held = settings.current.chip[1], Allocation.total_bytes
+    _, chip_bytes, chips = settings.current.chip
+    capacity, held = chip_bytes * chips, Allocation.total_bytes
     if held + extra_bytes <= capacity:
         return
     largest = sorted(Memory.live, key=lambda memory: (-memory.spec.nbytes, memory.serial))

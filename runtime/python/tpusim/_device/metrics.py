@@ -21,6 +21,7 @@ class _Metric:
 _metrics: dict[str, _Metric] = {}
 _counters: Counter[str] = Counter()
 _reasons: deque[str] = deque(maxlen=_KEPT_SAMPLES)
+_sharding: list[str] = []
 
 
 def count(name: str) -> None:
@@ -45,6 +46,10 @@ def explain_compilation(reason: str) -> None:
     _reasons.append(reason)
 
 
+def explain_sharding(table: str) -> None:
+    _sharding[:] = table.splitlines() or _sharding
+
+
 def counter_value(name: str) -> int:
     """0 for a counter that has not moved. A metric's name gives its number of samples."""
     return _metrics[name].count if name in _metrics else _counters[name]
@@ -67,7 +72,7 @@ def recompilations() -> list[str]:
 
 
 def clear_metrics() -> None:
-    for record in (_metrics, _counters, _reasons):
+    for record in (_metrics, _counters, _reasons, _sharding):
         record.clear()
 
 
@@ -92,4 +97,6 @@ def metrics_report() -> str:
         lines += [f"Counter: {name}\n  Value: {_counters[name]}" for name in fallback_ops()]
     if _reasons:
         lines += ["", "Reasons for compiling", *(f"  {reason}" for reason in _reasons)]
+    if _sharding:
+        lines += ["", "The choice for the graph that was compiled last", *_sharding]
     return "\n".join(lines) + "\n"

@@ -85,6 +85,8 @@ class Memory:
         """None until something is written."""
         self.overwritten: Node | None = None
         """What it held in HBM before its pending steps."""
+        self.sharding: tuple[Shape, str] | None = None
+        """Of its elements, in the shape that they were marked in."""
         self.live.add(self)
 
     def set(self, node: Node) -> None:

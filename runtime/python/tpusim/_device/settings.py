@@ -11,6 +11,7 @@ from tpusim._errors import BadInput
 from tpusim._program import Settings, spell_settings
 
 _PRECISIONS = ("default", "high", "highest")
+_DEFAULT_POD = "8"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,17 +22,33 @@ class Configuration:
     schedule: str = "best"
     eager: bool = False
     strict: bool = False
+    spmd: bool = False
+    auto_shard: bool = False
+    topology: str = ""
 
     @functools.cached_property
-    def chip(self) -> tuple[str, int]:
-        """The whole target file, and its bytes of HBM."""
+    def chip(self) -> tuple[str, int, int]:
+        """The whole target file, its bytes of HBM, and the count of chips."""
         from tpusim import _native
 
-        return _native.resolve_target(self.target, list(self.set))
+        return _native.resolve_target(
+            self.target, list(self.set), self.topology or (_DEFAULT_POD if self.spmd else "1")
+        )
 
     @property
     def flags(self) -> tuple[str, ...]:
-        return f"--matmul-precision={self.matmul_precision}", f"--schedule={self.schedule}"
+        automatic = ("--auto-shard",) if self.auto_shard else ()
+        return (
+            f"--matmul-precision={self.matmul_precision}",
+            f"--schedule={self.schedule}",
+            *automatic,
+        )
+
+    def pod_for(self, has_mesh: bool) -> str:
+        """A graph in which nothing is sharded needs one chip. "" leaves it to the mesh."""
+        if has_mesh:
+            return self.topology
+        return (self.topology or _DEFAULT_POD) if self.auto_shard else "1"
 
 
 current = Configuration()
@@ -63,15 +80,42 @@ def configure(
     for name, choices in [("matmul_precision", _PRECISIONS), ("schedule", ("best", "xla"))]:
         if changes[name] not in (None, *choices):
             raise BadInput(f"{name} is {changes[name]!r}, but must be one of {', '.join(choices)}")
+    return _change(**{name: value for name, value in changes.items() if value is not None})
+
+
+def use_spmd(
+    auto: bool = False, *, topology: str | int | None = None
+) -> contextlib.AbstractContextManager[Any]:
+    """Makes the device a pod: by default of as many chips as the meshes have, or else of eight.
+
+    With `auto`, the compiler chooses what `mark_sharding` leaves open. As a context manager, it
+    changes the device back.
+    """
+    return _change(spmd=True, auto_shard=auto, topology=str(topology or ""))
+
+
+def is_spmd() -> bool:
+    return current.spmd
+
+
+def global_runtime_device_count() -> int:
+    return current.chip[2]
+
+
+def _change(**changes: Any) -> contextlib.AbstractContextManager[Any]:
     undo = contextlib.ExitStack()
     undo.callback(_switch_to, current)
-    _switch_to(dataclasses.replace(current, **{k: v for k, v in changes.items() if v is not None}))
+    _switch_to(dataclasses.replace(current, **changes))
     return undo
 
 
 def _switch_to(new: Configuration) -> None:
     global current
-    changes_code = (new.chip, new.flags) != (current.chip, current.flags)
+    changes_code = (new.chip, new.flags, new.topology) != (
+        current.chip,
+        current.flags,
+        current.topology,
+    )
     try:
         for action in before_change if changes_code else ():
             action()

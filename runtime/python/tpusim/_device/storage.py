@@ -14,9 +14,11 @@ from torch import Tensor
 
 from tpusim._device import functions, launch, metrics
 from tpusim._device.nodes import Allocation, Memory, Node, Spec
+from tpusim._errors import BadInput
 from tpusim._tensors import to_bytes
 from tpusim._torch.graph import TYPE_NAMES
 from tpusim._torch.places import current_source
+from tpusim._torch.sharding import permuted
 from tpusim._torch.strides import Layout
 
 DEVICE = torch.device("privateuseone", 0)
@@ -69,8 +71,25 @@ def memory_of(tensor: Tensor) -> Memory:
     return _memories[tensor.untyped_storage().data_ptr()]
 
 
+def _as_marked(memory: Memory, node: Node) -> Node:
+    if not memory.sharding or math.prod(memory.sharding[0]) != math.prod(node.spec.shape):
+        return node
+    return launch.record(functions.marking(node.spec, *memory.sharding), [node])[0]
+
+
 def _contents(memory: Memory) -> Node:
-    return memory.node or launch.record(functions.zeros(memory.spec), [])[0]
+    return _as_marked(memory, memory.node or launch.record(functions.zeros(memory.spec), [])[0])
+
+
+def mark(tensor: Tensor, sharding: str) -> None:
+    """The mark stays with the memory, through writes and launches."""
+    memory, layout = memory_of(tensor), Layout.of(tensor)
+    if tensor.numel() == 0:
+        return
+    if not _fills(tensor, memory, layout):
+        raise BadInput("a view of a part of a tensor cannot be marked; mark its clone()")
+    order = layout.dense_order() or ()
+    memory.sharding = tuple(layout.shape[dim] for dim in order), permuted(sharding, order)
 
 
 def _fills(tensor: Tensor, memory: Memory, layout: Layout) -> bool:
@@ -117,7 +136,7 @@ def write(tensor: Tensor, node: Node) -> None:
         strides = tuple(math.prod(sizes[dim + 1 :]) for dim in order)
         stored = Layout(tuple(sizes[dim] for dim in order), strides, 0)
         (node,) = launch.record(functions.reading(node.spec, stored, tensor.dtype), [node])
-    memory.set(node)
+    memory.set(_as_marked(memory, node))
 
 
 def upload(source: Tensor) -> Node:

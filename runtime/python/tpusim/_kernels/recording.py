@@ -35,7 +35,7 @@ class Recorder(TorchDispatchMode):
     """The body gets meta tensors. Views and writes go through their strides, as on a device."""
 
     def __init__(self) -> None:
-        super().__init__()
+        TorchDispatchMode.__init__(self)
         self.graph = Graph(_refuse_seed)
         self._contents: dict[int, _Contents] = {}
         self._scopes = [object()]

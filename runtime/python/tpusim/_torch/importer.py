@@ -12,6 +12,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves
 
 from tpusim._errors import BadInput, first_line
 from tpusim._torch.decompositions import decompositions, is_decomposing
@@ -20,6 +21,7 @@ from tpusim._torch.graph import Graph, Unsupported, Value, quoted, tensor_type
 from tpusim._torch.lowering import LOWERINGS, lower
 from tpusim._torch.places import Place
 from tpusim._torch.rewrites import REWRITES
+from tpusim._torch.sharding import MARK, attribute_of, constrained, declare_meshes, sharding_of
 from tpusim._torch.strides import Layout, read_strided, write_strided
 
 _BY_STRIDES = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
@@ -30,9 +32,18 @@ _SEED_STEP = 0x9E3779B97F4A7C15
 
 def write_stablehlo(program: ExportedProgram, text: Path, weights: Path) -> None:
     _check_mode(program)
-    importer = _Importer(_decomposed(program))
-    text.write_text(importer.run(), encoding="utf-8")
+    importer = _Importer(_decomposed(program), _shardings_of(program))
+    body = importer.run()
+    text.write_text(body + declare_meshes(body), encoding="utf-8")
     safetensors.torch.save_file(importer.weights, weights)
+
+
+def _shardings_of(program: ExportedProgram) -> dict[str, str]:
+    """The marks on weights and on example inputs, by name."""
+    inputs = [s for s in program.graph_signature.input_specs if s.kind == InputKind.USER_INPUT]
+    examples = zip(inputs, tree_leaves(program.example_inputs), strict=False)
+    tensors = program.state_dict | program.constants | {s.arg.name: x for s, x in examples}
+    return {name: mark for name, x in tensors.items() if (mark := sharding_of(x))}
 
 
 def _region_of(node: Node) -> tuple[GraphModule, Sequence[Any]] | None:
@@ -53,7 +64,7 @@ def _is_lowerable(module: GraphModule) -> bool:
         region = _region_of(node)
         if region:
             return _is_lowerable(region[0])
-        return node.target is operator.getitem or node.target in LOWERINGS
+        return node.target in (operator.getitem, MARK) or node.target in LOWERINGS
 
     return all(is_known(node) for node in module.graph.nodes if node.op == "call_function")
 
@@ -120,7 +131,8 @@ def _first_dynamic(program: ExportedProgram) -> str:
 
 
 class _Importer:
-    def __init__(self, program: ExportedProgram) -> None:
+    def __init__(self, program: ExportedProgram, shardings: dict[str, str]) -> None:
+        self._shardings = shardings
         self.weights: dict[str, torch.Tensor] = {}
         self._program = program
         self._graph = Graph(self._next_seed)
@@ -208,6 +220,8 @@ class _Importer:
         argument = Value(self._graph, f"%arg{number}", tuple(example.shape), example.dtype)
         self._arguments.append(argument)
         self._marks[argument] = {f"tpu.name = {quoted(name)}", *marks}
+        if sharding := self._shardings.get(name):
+            self._marks[argument].add(f"sdy.sharding = {attribute_of(sharding)}")
         return argument
 
     def _lower_graph(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
@@ -226,6 +240,11 @@ class _Importer:
     def _lower_call(self, node: Node, values: dict[Node, Any]) -> Any:
         if region := _region_of(node):
             return self._lower_graph(region[0], map_arg(region[1], values.__getitem__))
+        if node.target is MARK:
+            marked, sharding = node.args
+            assert isinstance(marked, Node)
+            values[marked] = constrained(values[marked], str(sharding))
+            return None
         if node.target is operator.getitem:
             source, index = node.args
             assert isinstance(source, Node)

@@ -93,11 +93,29 @@ def _diagonal(call: Call, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 
     return take(x, dict(sorted(indices.items())), x.rank - 2)
 
 
+def _along(x: Value, dim: int, index: Value) -> tuple[Value, list[int], list[int]]:
+    """Index vectors for `gather` and `scatter`, the dimensions that they index, and the rest.
+
+    The rest are batches, along which chips can share the work.
+    """
+    dim = x.axis(dim)
+    batches = [d for d in range(x.rank) if d != dim and index.shape[d] == x.shape[d]]
+    indexed = [d for d in range(x.rank) if d not in batches]
+    indices = {d: index if d == dim else x.graph.iota(index.shape, d) for d in indexed}
+    return _index_vectors(indices), indexed, batches
+
+
 @lowers("gather")
 def _gather(call: Call, x: Value, dim: int, index: Value, **_: Any) -> Value:
     x, index = x.reshape(x.shape or (1,)), index.reshape(index.shape or (1,))
-    others = {d: call.graph.iota(index.shape, d) for d in range(x.rank)}
-    return take(x, others | {x.axis(dim): index}, 0)
+    vectors, indexed, batches = _along(x, dim, index)
+    properties = (
+        f"dimension_numbers = #stablehlo.gather<collapsed_slice_dims = {indexed}, "
+        f"start_index_map = {indexed}, operand_batching_dims = {batches}, "
+        f"start_indices_batching_dims = {batches}, index_vector_dim = {x.rank}>, "
+        f"slice_sizes = {array([1] * x.rank)}"
+    )
+    return call.graph.emit("gather", [x, vectors], index.shape, x.dtype, properties)
 
 
 def wrapped_indices(x: Value, indices: Sequence[Value | None]) -> dict[int, Value]:
@@ -168,8 +186,14 @@ def _scatter(
     values = x.like(src)
     for axis, extent in enumerate(index.shape[: values.rank]):
         values = values.slice(axis, 0, extent)
-    others = {d: call.graph.iota(index.shape, d) for d in range(x.rank)}
-    return put(x, others | {x.axis(dim): index}, 0, values, reduce)
+    vectors, indexed, batches = _along(x, dim, index)
+    properties = (
+        f"scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = {indexed}, "
+        f"scatter_dims_to_operand_dims = {indexed}, input_batching_dims = {batches}, "
+        f"scatter_indices_batching_dims = {batches}, index_vector_dim = {x.rank}>"
+    )
+    operands, region = [x, vectors, values.broadcast(index.shape)], combiner_region(reduce, x.dtype)
+    return call.graph.emit("scatter", operands, x.shape, x.dtype, properties, region)
 
 
 @lowers("scatter_add")

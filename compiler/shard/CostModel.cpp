@@ -1,0 +1,243 @@
+#include "compiler/shard/CostModel.h"
+
+#include "compiler/pod/LinkCost.h"
+#include "compiler/shard/Propagation.h"
+#include "compiler/shard/Resharding.h"
+
+namespace tpuc::shard {
+
+using namespace stablehlo;
+
+Sharding Plan::shardingOf(const Node &node, size_t tensor) const {
+  Sharding sharding;
+  for (auto [dim, factor] : llvm::enumerate(node.rule.ties[tensor])) {
+    sharding.push_back(node.prefixOf(tensor, dim));
+    if (factor >= 0)
+      sharding.back().append(factors[factor]);
+  }
+  return sharding;
+}
+
+Axes Plan::partialAxes(const Node &node) const {
+  Axes partial;
+  for (auto [factor, axes] : llvm::zip(node.rule.factors, factors))
+    if (factor.reduces)
+      partial.append(axes);
+  llvm::sort(partial);
+  return partial;
+}
+
+/// The plan that suits the first of `tensors`, and the others where it can.
+Plan CostModel::follow(const Node &node, const Shardings &shardings,
+                       ArrayRef<size_t> tensors) const {
+  Plan plan = {Sharding(node.rule.factors.size())};
+  AxisSet taken = 0;
+  for (size_t tensor : tensors) {
+    for (auto [dim, factor] : llvm::enumerate(node.rule.ties[tensor])) {
+      if (factor < 0)
+        continue;
+      Axes offer = offerOf(graph, shardings, node, tensor, dim);
+      Axes &axes = plan.factors[factor];
+      while (offer.size() > axes.size() && startsWith(offer, axes) &&
+             !has(taken, offer[axes.size()])) {
+        axes.push_back(offer[axes.size()]);
+        taken |= setOf(axes);
+      }
+    }
+  }
+  return plan;
+}
+
+static bool keepsOperands(const Node &node, const Plan &plan,
+                          const Shardings &shardings) {
+  return llvm::all_of(llvm::seq(node.operandCount), [&](size_t tensor) {
+    return llvm::equal(plan.shardingOf(node, tensor),
+                       shardings[node.variables[tensor]], startsWith);
+  });
+}
+
+Plan CostModel::plan(const Node &node, const Shardings &shardings) const {
+  auto order = llvm::to_vector(llvm::reverse(llvm::seq(node.variables.size())));
+  std::optional<Plan> best;
+  // Returns whether that needs no communication.
+  auto consider = [&](ArrayRef<size_t> tensors) {
+    Plan plan = follow(node, shardings, tensors);
+    if (best && plan.factors == best->factors)
+      return false;
+    double moving = moveCycles(node, plan, shardings);
+    plan.cycles = node.repeats * (moving + workCycles(node, plan));
+    if (!best || plan.cycles < best->cycles)
+      best = std::move(plan);
+    return moving == 0;
+  };
+  if (node.edge) {
+    consider(order.front());
+  } else if (!order.empty() &&
+             graph.variables[node.variables.back()].isRemade) {
+    return follow(node, shardings, order.front());
+  } else if (!consider(order) && !node.rule.factors.empty()) {
+    // What the operands agree on is what their user meant.
+    Plan agreed =
+        follow(node, shardings, llvm::to_vector(llvm::reverse(order)));
+    if (keepsOperands(node, agreed, shardings)) {
+      best.reset();
+      consider(llvm::to_vector(llvm::reverse(order)));
+      return best.value_or(agreed);
+    }
+    consider(order.front());
+    // Every order of three tensors, and some of more.
+    constexpr size_t maxRotations = 4;
+    for (size_t i = 0; i < std::min(order.size(), maxRotations); ++i) {
+      consider(llvm::to_vector(llvm::reverse(order)));
+      std::ranges::rotate(order, order.begin() + 1);
+      consider(order);
+    }
+  }
+  return best.value_or(Plan());
+}
+
+double CostModel::moveCycles(const Node &node, const Plan &plan,
+                             const Shardings &shardings) const {
+  Axes partial = plan.partialAxes(node);
+  double cycles = 0;
+  for (auto [tensor, variable] : llvm::enumerate(node.variables)) {
+    Sharding used = plan.shardingOf(node, tensor);
+    if (tensor >= node.operandCount)
+      cycles += moveCycles(variable, used, partial, shardings[variable]);
+    else if (!graph.variables[variable].isRemade)
+      cycles += moveCycles(variable, shardings[variable], {}, used);
+  }
+  return cycles;
+}
+
+double CostModel::moveCycles(size_t variable, Sharding from,
+                             const Axes &partial, const Sharding &to) const {
+  using kernel::Pattern;
+  constexpr std::array patterns = {Pattern::ReduceScatter, Pattern::AllReduce,
+                                   Pattern::AllToAll, Pattern::AllGather};
+  if (partial.empty() && from == to)
+    return 0;
+  double cycles = 0;
+  for (const Move &move : planMoves(graph.mesh, graph.variables[variable].shape,
+                                    from, partial, to)) {
+    int64_t before = graph.bytesOf(variable, from);
+    move.applyTo(from);
+    int64_t after = graph.bytesOf(variable, from);
+    if (move.kind == Move::Slice)
+      cycles +=
+          target.cyclesOfNs(4 * target.hbm.latencyNs) +
+          2 * static_cast<double>(after) / target.sustainedHbmBytesPerCycle();
+    else
+      cycles += LinkCost(target, graph.mesh.groupsOf(move.axes))
+                    .choose(patterns[move.kind - Move::ReduceScatter],
+                            std::max(before, after))
+                    .cycles;
+  }
+  constexpr double exposedShare = 0.6;
+  return graph.variables[variable].isEarly ? exposedShare * cycles : cycles;
+}
+
+static int64_t passesOf(Operation *op) {
+  if (!getElementTypeOrSelf(op->getOperand(0)).isF32())
+    return 1;
+  int64_t passes = precisionPassesOf(op);
+  if (auto precisions = op->getAttrOfType<ArrayAttr>("precision_config"))
+    for (Attribute precision : precisions)
+      if (auto choice = dyn_cast<ChoiceAttr>(precision);
+          choice && choice.getValue() != "DEFAULT")
+        passes = std::max<int64_t>(passes, choice.getValue() == "HIGH" ? 3 : 6);
+  return passes;
+}
+
+/// The right side is taken for the weights, which fill whole tiles of the MXU.
+double CostModel::matrixCycles(const Node &node, const Plan &plan) const {
+  auto partOf = [&](size_t tensor) {
+    return graph.mesh.partOf(graph.variables[node.variables[tensor]].shape,
+                             plan.shardingOf(node, tensor));
+  };
+  int64_t depth = 1, columns = 1;
+  for (auto [extent, factor] : llvm::zip(partOf(1), node.rule.ties[1])) {
+    if (factor < 0 || node.rule.factors[factor].reduces)
+      depth *= extent;
+    else if (!llvm::is_contained(node.rule.ties[0], factor))
+      columns *= extent;
+  }
+  int64_t rows = productOf(partOf(2)) / std::max<int64_t>(columns, 1);
+  return static_cast<double>(rows * passesOf(node.op)) *
+         static_cast<double>(roundUp(depth, target.mxu.size) *
+                             roundUp(columns, target.mxu.size)) /
+         static_cast<double>(target.peakMacsPerCycle());
+}
+
+double CostModel::workCycles(const Node &node, const Plan &plan) const {
+  // Views are free, and what the entry returns has to be written.
+  if (node.edge ? !isa<func::ReturnOp>(node.op)
+                : isa<ReshapeOp, TransposeOp, SliceOp,
+                      sdy::ShardingConstraintOp, sdy::ReshardOp>(node.op))
+    return 0;
+  bool touchesPart =
+      isa<GatherOp, DynamicSliceOp, DynamicUpdateSliceOp, ScatterOp>(node.op);
+  int64_t bytes = 0, elements = 0;
+  for (auto [tensor, variable] : llvm::enumerate(node.variables)) {
+    if (touchesPart && graph.variables[variable].shape ==
+                           graph.variables[node.variables[0]].shape)
+      continue;
+    int64_t own = graph.bytesOf(variable, plan.shardingOf(node, tensor));
+    bytes += own;
+    elements = std::max(elements, own / graph.variables[variable].elementBytes);
+  }
+  double memory =
+      static_cast<double>(bytes) / target.sustainedHbmBytesPerCycle();
+  if (isContraction(node.op))
+    return std::max(memory, matrixCycles(node, plan));
+  if (node.edge || touchesPart)
+    return memory / 2;
+  return static_cast<double>(elements) /
+         static_cast<double>(target.cores * target.vector.sublanes *
+                             target.vector.lanes * target.vector.alus);
+}
+
+double CostModel::cyclesOf(const Shardings &shardings) const {
+  double cycles = 0;
+  for (const Node &node : graph.nodes)
+    cycles += plan(node, shardings).cycles;
+  return cycles;
+}
+
+int64_t CostModel::excessBytes(const Shardings &shardings) const {
+  // What lives more briefly is likely to be fused away.
+  constexpr size_t leastLifeNodes = 16;
+  constexpr double usableShare = 0.9;
+  std::vector<int64_t> growth(graph.nodes.size() + 1);
+  int64_t donated = 0, returned = 0, bytes = 0;
+  for (auto [i, argument] : llvm::enumerate(graph.arguments)) {
+    int64_t own = graph.bytesOf(argument, shardings[argument]);
+    bytes += own;
+    if (func::FuncOp entry = graph.entry; entry.getArgAttr(i, attr::donated))
+      donated += own;
+  }
+  for (size_t result : graph.results)
+    returned += graph.bytesOf(result, shardings[result]);
+  bytes += std::max<int64_t>(returned - donated, 0);
+  for (auto [number, variable] : llvm::enumerate(graph.variables)) {
+    if (variable.isRemade || variable.nodes.empty() ||
+        number < graph.arguments.size())
+      continue;
+    size_t first = variable.nodes.front(), last = variable.nodes.back();
+    if (last - first < leastLifeNodes ||
+        isa<func::ReturnOp>(graph.nodes[last].op) ||
+        (isa<ReshapeOp, TransposeOp>(graph.nodes[first].op) &&
+         graph.nodes[first].variables.front() < graph.arguments.size()))
+      continue;
+    growth[first] += graph.bytesOf(number, shardings[number]);
+    growth[last] -= graph.bytesOf(number, shardings[number]);
+  }
+  int64_t peak = bytes;
+  for (int64_t change : growth)
+    peak = std::max(peak, bytes += change);
+  return std::max<int64_t>(
+      peak - std::llround(usableShare * static_cast<double>(target.hbmBytes())),
+      0);
+}
+
+} // namespace tpuc::shard

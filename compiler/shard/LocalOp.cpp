@@ -1,0 +1,185 @@
+#include "compiler/shard/LocalOp.h"
+
+#include "compiler/shard/PartBuilder.h"
+
+namespace tpuc::shard {
+namespace {
+
+using namespace stablehlo;
+
+class LocalOp : PartBuilder {
+public:
+  LocalOp(const Graph &graph, const Node &node, const Plan &plan, Operation *op)
+      : PartBuilder(graph.mesh, op), graph(graph), node(node), plan(plan),
+        op(op), results(op->getResults()) {}
+
+  SmallVector<Value> run() && {
+    if (isa<sdy::ShardingConstraintOp, sdy::ReshardOp>(op))
+      return op->getOperands();
+    if (setOf(plan.factors) == 0)
+      return results;
+    for (auto [i, result] : llvm::enumerate(results))
+      result.setType(typeOf(result).clone(partOf(node.operandCount + i)));
+    for (OpOperand &use : op->getOpOperands())
+      maskPadding(use);
+    llvm::TypeSwitch<Operation *>(op)
+        .Case<ConstantOp, IotaOp, SliceOp, DynamicSliceOp, ConvolutionOp,
+              GatherOp, ScatterOp>([&](auto typed) { adapt(typed); });
+    return results;
+  }
+
+private:
+  ArrayRef<int64_t> wholeOf(size_t tensor) const {
+    return graph.variables[node.variables[tensor]].shape;
+  }
+  Shape partOf(size_t tensor) const {
+    return graph.mesh.partOf(wholeOf(tensor), plan.shardingOf(node, tensor));
+  }
+  /// Sizes of slices of the first operand: what was all of a dimension stays
+  /// so.
+  Shape fitted(ArrayRef<int64_t> sizes) const {
+    Shape fit(sizes);
+    for (auto [size, extent] : llvm::zip(fit, partOf(0)))
+      size = std::min(size, extent);
+    return fit;
+  }
+
+  /// What lies beyond a tensor's end must not go into a sum.
+  void maskPadding(OpOperand &use) {
+    size_t tensor = use.getOperandNumber();
+    if (isa<GatherOp>(op) || (isa<ScatterOp>(op) && tensor == 1))
+      return;
+    for (auto [dim, factor] : llvm::enumerate(node.rule.ties[tensor])) {
+      int64_t extent = wholeOf(tensor)[dim];
+      if (factor < 0 || !node.rule.factors[factor].reduces ||
+          extent % graph.mesh.countOf(plan.factors[factor]) == 0)
+        continue;
+      RankedTensorType type = typeOf(use.get());
+      Value indices = indicesOf(type.getShape(), static_cast<int64_t>(dim),
+                                plan.factors[factor]);
+      Value isInside = compare(
+          "LT", indices, full(indices.getType(), static_cast<double>(extent)));
+      use.set(
+          apply("select", {isInside, use.get(),
+                           isa<ReduceOp>(op) ? spread(op->getOperand(1), type)
+                                             : full(type, 0)}));
+    }
+  }
+
+  void adapt(ConstantOp constant) const {
+    constant.setValueAttr(cast<DenseElementsAttr>(constant.getValue())
+                              .resizeSplat(typeOf(constant)));
+  }
+
+  void adapt(IotaOp counting) {
+    int64_t dim = counting.getIotaDimensionAttr().getInt();
+    if (Axes axes = plan.shardingOf(node, 0)[dim]; !axes.empty())
+      results = {convert(indicesOf(partOf(0), dim, axes),
+                         getElementTypeOrSelf(counting))};
+  }
+
+  void adapt(SliceOp part) const {
+    Shape limits(part.getLimitIndices());
+    for (auto [limit, factor, extent] :
+         llvm::zip(limits, node.rule.ties[0], partOf(0)))
+      limit = factor < 0 ? limit : extent;
+    part.setLimitIndices(limits);
+  }
+
+  void adapt(DynamicSliceOp part) const {
+    part.setSliceSizes(fitted(part.getSliceSizes()));
+  }
+
+  void adapt(ConvolutionOp convolution) const {
+    for (auto [factor, axes] : llvm::zip(node.rule.factors, plan.factors))
+      if (factor.mustDivide)
+        convolution.setFeatureGroupCount(factor.size /
+                                         graph.mesh.countOf(axes));
+  }
+
+  /// Where an indexed dimension is split, counts its indices from the start of
+  /// this chip's part. Returns them, with the size of that part.
+  SmallVector<std::pair<Value, int64_t>> shiftIndices(bool clamps) {
+    Indexing numbers = Indexing::of(op);
+    SmallVector<std::pair<Value, int64_t>> shifted;
+    for (auto [i, dim] : llvm::enumerate(numbers.indexedDims)) {
+      if (dim < 0 || dim >= std::ssize(wholeOf(0)) ||
+          plan.shardingOf(node, 0)[dim].empty())
+        continue;
+      Value all = op->getOperand(1);
+      RankedTensorType type = typeOf(all);
+      Value own = all;
+      if (clamps)
+        own = apply("clamp",
+                    {full(type, 0), own,
+                     full(type, static_cast<double>(wholeOf(0)[dim] - 1))});
+      int64_t extent = partOf(0)[dim];
+      own =
+          apply("subtract",
+                {own, spread(positionOf(plan.shardingOf(node, 0)[dim], extent),
+                             type)});
+      Shape batch(type.getShape());
+      Value component = own;
+      if (auto number = static_cast<int64_t>(i);
+          numbers.vectorDim < type.getRank()) {
+        component = slice(own, numbers.vectorDim, number, number + 1);
+        batch.erase(batch.begin() + numbers.vectorDim);
+        own = apply("select", {compare("EQ", iota(type, numbers.vectorDim),
+                                       full(type, static_cast<double>(number))),
+                               own, all});
+      }
+      op->setOperand(1, own);
+      shifted.emplace_back(reshape(component, batch), extent);
+    }
+    return shifted;
+  }
+
+  /// A chip gives zeros for the slices that others have.
+  void adapt(GatherOp gather) {
+    gather.setSliceSizes(fitted(gather.getSliceSizes()));
+    RankedTensorType type = typeOf(gather);
+    Shape batchDims = range(0, type.getRank());
+    llvm::erase_if(batchDims, [&](int64_t dim) {
+      return llvm::is_contained(Indexing::of(op).windowDims, dim);
+    });
+    auto shifted = shiftIndices(/*clamps=*/true);
+    builder.setInsertionPointAfter(op);
+    for (auto [index, extent] : shifted) {
+      Value isOurs = apply(
+          "and", {compare("GE", index, full(index.getType(), 0)),
+                  compare("LT", index,
+                          full(index.getType(), static_cast<double>(extent)))});
+      results = {apply("select", {broadcast(isOurs, type.getShape(), batchDims),
+                                  results[0], full(type, 0)})};
+    }
+  }
+
+  /// Updates that fall to other chips are out of bounds here, and so dropped.
+  /// Of the chips whose results are summed, only the first keeps the operand.
+  void adapt(ScatterOp /*unused*/) {
+    shiftIndices(/*clamps=*/false);
+    Axes partial = plan.partialAxes(node);
+    Value table = op->getOperand(0);
+    if (partial.empty() || isFilledWith(table, 0))
+      return;
+    Value position = positionOf(partial);
+    op->setOperand(0, apply("select", {compare("EQ", position,
+                                               full(position.getType(), 0)),
+                                       table, full(table.getType(), 0)}));
+  }
+
+  const Graph &graph;
+  const Node &node;
+  const Plan &plan;
+  Operation *op;
+  SmallVector<Value> results;
+};
+
+} // namespace
+
+SmallVector<Value> makeLocal(const Graph &graph, const Node &node,
+                             const Plan &plan, Operation *op) {
+  return LocalOp(graph, node, plan, op).run();
+}
+
+} // namespace tpuc::shard

@@ -1,0 +1,103 @@
+#include "compiler/shard/PartBuilder.h"
+
+#include "compiler/shard/Resharding.h"
+
+namespace tpuc::shard {
+
+Value PartBuilder::positionOf(const Axes &axes, int64_t scale) {
+  Type type = RankedTensorType::get({}, builder.getIntegerType(32, false));
+  auto with = [&](StringRef name, Value value, int64_t constant) {
+    return apply(name, {value, full(type, static_cast<double>(constant))});
+  };
+  Value chip = stablehlo::PartitionIdOp::create(builder, location, type);
+  Value position = full(type, 0);
+  for (auto [stride, size] : mesh.merged(axes))
+    position =
+        apply("add", {with("multiply", position, size),
+                      with("remainder", with("divide", chip, stride), size)});
+  return convert(with("multiply", position, scale), builder.getI32Type());
+}
+
+Value PartBuilder::spread(Value scalar, RankedTensorType type) {
+  return broadcast(convert(scalar, type.getElementType()), type.getShape(), {});
+}
+
+Value PartBuilder::indicesOf(ArrayRef<int64_t> part, int64_t dim,
+                             const Axes &axes) {
+  auto type = RankedTensorType::get(part, builder.getI32Type());
+  return apply("add",
+               {iota(type, dim), spread(positionOf(axes, part[dim]), type)});
+}
+
+Value PartBuilder::collective(StringRef name, Value part,
+                              ArrayRef<int64_t> shape, const Axes &axes,
+                              SmallVector<NamedAttribute> attributes,
+                              StringRef combiner) {
+  const ChipGroups &groups = mesh.groupsOf(axes);
+  attributes.emplace_back(
+      "replica_groups",
+      DenseIntElementsAttr::get(
+          RankedTensorType::get(
+              {mesh.topology.chips() / groups.size, groups.size},
+              builder.getI64Type()),
+          groups.members));
+  Region body;
+  if (!combiner.empty())
+    buildCombiner(body, combiner, getElementTypeOrSelf(part));
+  return create(name, part, typeOf(part).clone(shape), attributes,
+                body.empty() ? nullptr : &body)
+      ->getResult(0);
+}
+
+Value PartBuilder::reshard(Value part, ArrayRef<int64_t> whole, Sharding from,
+                           const Sharding &to, const Axes &partial,
+                           StringRef combiner) {
+  for (const Move &move : planMoves(mesh, whole, from, partial, to)) {
+    int64_t count = mesh.countOf(move.axes);
+    if (move.to >= 0 && from[move.to].empty())
+      if (int64_t added = roundUp(whole[move.to], mesh.countOf(to[move.to])) -
+                          whole[move.to])
+        part = pad(part, full(typeOf(part).clone(ArrayRef<int64_t>()), 0),
+                   move.to, 0, added);
+    Shape shape(shapeOf(part));
+    if (move.from >= 0)
+      shape[move.from] *= count;
+    if (move.to >= 0)
+      shape[move.to] /= count;
+
+    switch (move.kind) {
+    case Move::Slice: {
+      Value start = positionOf(move.axes, shape[move.to]);
+      SmallVector<Value> starts(shape.size(), full(start.getType(), 0));
+      starts[move.to] = start;
+      part = stablehlo::DynamicSliceOp::create(
+          builder, location, typeOf(part).clone(shape), part, starts, shape);
+      break;
+    }
+    case Move::ReduceScatter:
+      part = collective("reduce_scatter", part, shape, move.axes,
+                        {number("scatter_dimension", move.to)}, combiner);
+      break;
+    case Move::AllReduce:
+      part = collective("all_reduce", part, shape, move.axes, {}, combiner);
+      break;
+    case Move::AllToAll:
+      part = collective("all_to_all", part, shape, move.axes,
+                        {number("split_dimension", move.to),
+                         number("concat_dimension", move.from),
+                         number("split_count", count)});
+      break;
+    case Move::AllGather:
+      part = collective("all_gather", part, shape, move.axes,
+                        {number("all_gather_dim", move.from)});
+      break;
+    }
+    move.applyTo(from);
+    if (move.from >= 0 && from[move.from].empty() &&
+        shape[move.from] > whole[move.from])
+      part = slice(part, move.from, 0, whole[move.from]);
+  }
+  return part;
+}
+
+} // namespace tpuc::shard

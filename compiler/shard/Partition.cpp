@@ -1,0 +1,192 @@
+#include "compiler/Passes.h"
+#include "compiler/shard/Rewrite.h"
+#include "compiler/shard/Search.h"
+#include "tpusim/Error.h"
+
+#include "mlir/IR/Iterators.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_PARTITION
+#include "compiler/Passes.h.inc"
+
+namespace shard {
+namespace {
+
+void dropConstraints(func::FuncOp entry, bool onlyOfScalars) {
+  entry.walk([&](Operation *op) {
+    if (isa<sdy::ShardingConstraintOp, sdy::ReshardOp>(op) &&
+        (!onlyOfScalars || shapeOf(op->getOperand(0)).empty()))
+      op->replaceAllUsesWith(op->getOperands());
+    if (isa<sdy::ShardingConstraintOp, sdy::ReshardOp, sdy::ShardingGroupOp>(
+            op) &&
+        op->use_empty())
+      op->erase();
+  });
+}
+
+/// A broadcast would else tie its users to each other.
+void unshareBroadcasts(func::FuncOp entry) {
+  entry.walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](stablehlo::BroadcastInDimOp op) {
+        while (!op->use_empty() && !op->hasOneUse())
+          op->use_begin()->set(OpBuilder(op).clone(*op)->getResult(0));
+      });
+}
+
+void inlineManualRegions(func::FuncOp entry) {
+  entry.walk([](sdy::ManualComputationOp op) {
+    Block &block = op.getBody().front();
+    if (block.getArgumentTypes() != op.getOperandTypes() ||
+        block.back().getOperandTypes() != op.getResultTypes())
+      throw ShardingError{
+          op.getLoc(),
+          "the types around 'sdy.manual_computation' do not match"};
+    OpBuilder builder(op);
+    op.replaceAllUsesWith(inlineRegion(builder, op.getBody(), op.getInputs()));
+    op.erase();
+  });
+}
+
+/// The attributes of an argument or a result, with what the runtime needs.
+DictionaryAttr describe(const Graph &graph, size_t variable,
+                        const Sharding &sharding, DictionaryAttr given) {
+  Builder builder(graph.entry->getContext());
+  NamedAttrList marks(given);
+  Shape splits;
+  for (auto [dim, axes] : llvm::enumerate(sharding))
+    for (auto [stride, size] : graph.mesh.merged(axes))
+      splits.append({static_cast<int64_t>(dim), stride, size});
+  if (!splits.empty()) {
+    marks.set(attr::splits, builder.getDenseI64ArrayAttr(splits));
+    marks.set(attr::wholeShape,
+              builder.getDenseI64ArrayAttr(graph.variables[variable].shape));
+  }
+  return marks.getDictionary(builder.getContext());
+}
+
+void partition(const Target &target, func::FuncOp entry, const Mesh &mesh,
+               const Annotations &annotations, bool automatic) {
+  dropConstraints(entry, /*onlyOfScalars=*/true);
+  eraseDeadOpsIn(entry.getBody());
+  unshareBroadcasts(entry);
+  Graph graph(entry, mesh, annotations);
+  CostModel costs(target, graph);
+  Shardings shardings = followAnnotations(graph, costs);
+  if (automatic)
+    shardings = shardAutomatically(graph, costs, shardings);
+  for (auto [i, variable] : llvm::enumerate(graph.arguments)) {
+    entry.setArgAttrs(i, describe(graph, variable, shardings[variable],
+                                  entry.getArgAttrDict(i)));
+    entry.setArgAttr(
+        i, attr::parallelism,
+        StringAttr::get(entry.getContext(),
+                        parallelismOf(graph, costs, shardings, variable)));
+  }
+  for (auto [i, variable] : llvm::enumerate(graph.results))
+    entry.setResultAttrs(i, describe(graph, variable, shardings[variable],
+                                     entry.getResultAttrDict(i)));
+  rewrite(graph, costs, shardings);
+}
+
+/// One chip can run a manual region only if it is all of it.
+void refuseManualAxes(func::FuncOp entry, const Annotations &annotations) {
+  Mesh mesh({{annotations.chips(), 1, 1}}, annotations.strides());
+  entry.walk([&](sdy::ManualComputationOp op) {
+    auto outs = annotations.read(mesh, op.getOutShardings(),
+                                 op.getResultTypes(), op.getLoc());
+    if (!outs.empty() &&
+        annotations.readAxes(mesh, outs.front().mesh, op.getManualAxes(),
+                             op.getLoc()) != 0)
+      throw ShardingError{op.getLoc(), "this shard_map needs the " +
+                                           std::to_string(annotations.chips()) +
+                                           " chips of its mesh"};
+  });
+}
+
+bool talksToOtherChips(func::FuncOp entry) {
+  return entry
+      .walk([](Operation *op) {
+        return op->hasAttr("replica_groups") ||
+                       op->hasAttr("source_target_pairs")
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+} // namespace
+} // namespace shard
+
+namespace {
+
+using shard::ShardingError;
+
+struct Partition : impl::PartitionBase<Partition> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    std::optional<Target> target = targetOf(getOperation());
+    if (!entry || !target)
+      return signalPassFailure();
+    try {
+      run(*target, entry);
+    } catch (const ShardingError &error) {
+      if (!error.cause.empty())
+        emitError(error.location, error.cause);
+      signalPassFailure();
+    } catch (const tpusim::Error &error) {
+      emitError(UnknownLoc::get(&getContext()), error.what());
+      signalPassFailure();
+    }
+  }
+
+  void run(const Target &target, func::FuncOp entry) {
+    ModuleOp module = getOperation();
+    Location whole = UnknownLoc::get(&getContext());
+    shard::Annotations annotations(module);
+    std::string meshChips = std::to_string(annotations.chips());
+    Topology pod =
+        Topology::parse(topology.empty() ? meshChips : topology, target);
+    if (automatic && topology.empty() && pod.chips() == 1)
+      throw ShardingError{whole, "--auto-shard needs --topology"};
+    if (pod.chips() > 1 && annotations.chips() > 1 &&
+        pod.chips() != annotations.chips())
+      throw ShardingError{whole, "the model's mesh has " + meshChips +
+                                     " chips, but the topology " + pod.str() +
+                                     " has " + std::to_string(pod.chips())};
+    forgetEarlierPartition(entry);
+    if (pod.chips() > 1)
+      module->setAttr(attr::topology,
+                      StringAttr::get(&getContext(), pod.str()));
+
+    if (pod.chips() > 1 && (automatic || annotations.chips() > 1)) {
+      module->removeAttr("mhlo.num_replicas");
+      shard::partition(target, entry, {pod, annotations.strides()}, annotations,
+                       automatic);
+    } else {
+      if (pod.chips() > 1 && !shard::talksToOtherChips(entry))
+        emitWarning(whole,
+                    "the model has no sdy shardings, so each chip runs all of "
+                    "it; annotate it, or pass --auto-shard");
+      shard::refuseManualAxes(entry, annotations);
+      shard::dropConstraints(entry, /*onlyOfScalars=*/false);
+    }
+    shard::inlineManualRegions(entry);
+  }
+
+  /// Later passes trust these marks.
+  void forgetEarlierPartition(func::FuncOp entry) {
+    getOperation()->removeAttr(attr::topology);
+    for (StringRef name : {attr::splits, attr::wholeShape, attr::parallelism}) {
+      auto mark = StringAttr::get(&getContext(), name);
+      for (unsigned i = 0; i < entry.getNumArguments(); ++i)
+        entry.removeArgAttr(i, mark);
+      for (unsigned i = 0; i < entry.getNumResults(); ++i)
+        entry.removeResultAttr(i, mark);
+    }
+  }
+};
+
+} // namespace
+} // namespace tpuc
