@@ -534,8 +534,9 @@ private:
     if (groups.find_first_of(groups.starts_with("{")
                                  ? "123456789"
                                  : "23456789") != StringRef::npos)
-      throw error("unsupported operation '" + source.opcode +
-                  "' among several chips");
+      throw error(
+          "unsupported operation '" + source.opcode +
+          "' among several chips; a pod needs the program as StableHLO");
     return isa<TupleType>(type) ? create("tuple") : first();
   }
 

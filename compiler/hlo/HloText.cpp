@@ -127,6 +127,9 @@ Text::Fields Text::trailingFields() {
     StringRef name = word();
     expect("=");
     fields[name] = value();
+    // Groups of chips may be a mesh, and then some of its axes.
+    if (fields[name].str().starts_with("mesh[") && startsWith("{"))
+      value();
   }
   return fields;
 }

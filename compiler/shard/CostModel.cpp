@@ -103,7 +103,8 @@ double CostModel::moveCycles(const Node &node, const Plan &plan,
   for (auto [tensor, variable] : llvm::enumerate(node.variables)) {
     Sharding used = plan.shardingOf(node, tensor);
     if (tensor >= node.operandCount)
-      cycles += moveCycles(variable, used, partial, shardings[variable]);
+      cycles += moveCycles(variable, used, partial, shardings[variable]) /
+                (partial.empty() ? 1 : graph.variables[variable].summands);
     else if (!graph.variables[variable].isRemade)
       cycles += moveCycles(variable, shardings[variable], {}, used);
   }
@@ -190,9 +191,12 @@ double CostModel::workCycles(const Node &node, const Plan &plan) const {
       static_cast<double>(bytes) / target.sustainedHbmBytesPerCycle();
   if (isContraction(node.op))
     return std::max(memory, matrixCycles(node, plan));
+  // An edge counts its tensor twice, for a result has a like argument as a
+  // rule.
   if (node.edge || touchesPart)
-    return memory / 2;
-  return static_cast<double>(elements) /
+    return memory;
+  // Loads and stores take as many slots again.
+  return 2 * static_cast<double>(elements) /
          static_cast<double>(target.cores * target.vector.sublanes *
                              target.vector.lanes * target.vector.alus);
 }

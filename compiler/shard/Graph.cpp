@@ -159,6 +159,23 @@ private:
       annotate(node.variables.back(), op->getResult(0).getType(), op->getLoc(),
                op->getAttr("sharding"));
     addNode(std::move(node));
+    countSummands(op);
+  }
+
+  void countSummands(Operation *op) {
+    SmallVector<size_t> products;
+    if (isa<DotGeneralOp>(op))
+      products = {numbers.at(op->getResult(0))};
+    if (isa<AddOp, ConvertOp, ReshapeOp>(op) &&
+        llvm::all_of(op->getOperands(), [&](Value v) {
+          return v.hasOneUse() && productsIn.contains(v);
+        }))
+      for (Value operand : op->getOperands())
+        products.append(productsIn[operand]);
+    for (size_t product : products)
+      graph.variables[product].summands = static_cast<double>(products.size());
+    if (!products.empty())
+      productsIn[op->getResult(0)] = products;
   }
 
   /// A loop's operand, arguments and result are one variable.
@@ -248,6 +265,8 @@ private:
   Graph &graph;
   const Annotations &annotations;
   DenseMap<Value, size_t> numbers;
+  /// For a sum of products, their variables.
+  DenseMap<Value, SmallVector<size_t>> productsIn;
   /// Of the regions around the op at hand.
   AxisSet manualAxes = 0;
   double repeats = 1;

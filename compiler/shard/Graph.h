@@ -17,6 +17,9 @@ struct Variable {
   bool isRemade = false;
   /// It follows from one argument alone, so other work can hide its moves.
   bool isEarly = false;
+  /// It is one of so many products that are added up, and so are summed over
+  /// chips together.
+  double summands = 1;
   /// The arguments of blocks, and results of ops without a node, that it is.
   SmallVector<Value, 1> values;
   SmallVector<size_t, 4> nodes;

@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/shard/MergedDims.h"
 #include "compiler/shard/Rewrite.h"
 #include "compiler/shard/Search.h"
 #include "tpusim/Error.h"
@@ -67,8 +68,8 @@ DictionaryAttr describe(const Graph &graph, size_t variable,
 void partition(const Target &target, func::FuncOp entry, const Mesh &mesh,
                const Annotations &annotations, bool automatic) {
   dropConstraints(entry, /*onlyOfScalars=*/true);
-  eraseDeadOpsIn(entry.getBody());
   unshareBroadcasts(entry);
+  splitMergedDims(entry);
   Graph graph(entry, mesh, annotations);
   CostModel costs(target, graph);
   Shardings shardings = followAnnotations(graph, costs);

@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import torch_tpu
 import tpusim
@@ -71,6 +72,56 @@ def test_a_decoder_from_transformers_runs_on_a_pod(automatic):
         model, (tokens,), topology="2x4", auto_shard=automatic, matmul_precision="highest"
     )
     torch.testing.assert_close(program.run(tokens).outputs[0], model(tokens).logits)
+
+
+class Attending(nn.Module):
+    """As in `bmm` and `nn.MultiheadAttention`, the batch and the heads are merged for products."""
+
+    def forward(self, x, weight):
+        length, batch, heads, depth = x.shape
+        rows = (
+            (x.reshape(length * batch, heads, depth) @ weight)
+            .reshape(length, -1, depth)
+            .transpose(0, 1)
+        )
+        return torch.bmm(torch.bmm(rows, rows.mT).softmax(-1), rows).reshape(
+            batch, heads, length, depth
+        )
+
+
+def test_merged_dimensions_stay_sharded():
+    x = mark_sharding(torch.randn(5, 6, 8, 7), MESH, (None, "data", "model", None))
+    weight = torch.randn(7, 7) / 3
+    result = tpusim.compile(Attending(), (x, weight), matmul_precision="highest").run(x, weight)
+    assert result.counters["ici"]["bytes"] == 0
+    torch.testing.assert_close(result.outputs[0], Attending()(x, weight))
+
+
+def test_an_encoder_layer_is_data_parallel_without_communication():
+    layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True).eval()
+    x = mark_sharding(torch.randn(16, 5, 32), MESH, ((0, 1), None, None))
+    result = tpusim.compile(layer, (x,), matmul_precision="highest").run(x)
+    assert result.counters["ici"]["bytes"] == 0
+    torch.testing.assert_close(result.outputs[0], layer(x))
+
+
+def test_a_traced_training_step_compiles_for_a_pod():
+    model, x = (
+        nn.Sequential(nn.Linear(30, 70), nn.SiLU(), nn.Linear(70, 11), nn.Mish()),
+        torch.randn(16, 30),
+    )
+    weights = dict(model.named_parameters())
+
+    def step(weights, x):
+        loss = torch.func.functional_call(model, weights, x).square().mean()
+        gradients = torch.autograd.grad(loss, list(weights.values()))
+        return [w.detach() - g for w, g in zip(weights.values(), gradients, strict=True)]
+
+    traced = make_fx(step, tracing_mode="fake")(weights, x)
+    mark_sharding(x, MESH, ((0, 1), None))
+    result = tpusim.compile(traced, (weights, x), matmul_precision="highest").run(weights, x)
+    assert result.counters["ici"]["bytes"] > 0
+    torch.testing.assert_close(result.outputs, step(weights, x))
 
 
 def cnn():

@@ -90,9 +90,8 @@ def _module_of(exported: Any) -> str:
                 stablehlo.convert(argument.type, ir_constant(platform))
                 for argument in inner.arguments[:first]
             ]
-            func.ReturnOp(
-                func.CallOp(inner, [*leading, *(main.arguments[i] for i in kept)]).results
-            )
+            operands = [*leading, *(main.arguments[i] for i in kept)]
+            func.ReturnOp(func.CallOp(inner.type.results, "exported.main", operands).results)
         return str(module.operation.get_asm(enable_debug_info=True))
 
 
@@ -101,7 +100,7 @@ def _type_of(aval: Any) -> Any:
     from jax.extend.mlir import ir
     from jax.interpreters.mlir import dtype_to_ir_type
 
-    if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
+    if jax.numpy.issubdtype(aval.dtype, jax.dtypes.prng_key):
         aval = jax.eval_shape(jax.random.key_data, aval)
     shape = [n if isinstance(n, int) else ir.ShapedType.get_dynamic_size() for n in aval.shape]
     return ir.RankedTensorType.get(shape, dtype_to_ir_type(aval.dtype))

@@ -302,3 +302,18 @@ def _gelu(call: Call, x: Value, approximate: str = "none") -> Value:
     else:
         gate = (x * math.sqrt(0.5)).apply("chlo.erf")
     return x * 0.5 * (gate + 1)
+
+
+# torch.export leaves these two whole, though PyTorch has decompositions for them.
+@lowers("silu_backward")
+def _silu_backward(call: Call, gradient: Value, x: Value) -> Value:
+    x = call.operand(x)
+    share = x.apply("logistic")
+    return share * (x * (share.like(1) - share) + 1) * gradient
+
+
+@lowers("mish_backward")
+def _mish_backward(call: Call, gradient: Value, x: Value) -> Value:
+    x = call.operand(x)
+    gate = x.apply("exponential").apply("log_plus_one").apply("tanh")
+    return (gate + x * x.apply("logistic") * (gate.like(1) - gate * gate)) * gradient
