@@ -17,6 +17,7 @@ endif()
 
 option(TPUSIM_PYTHON "Build the Python package (needs nanobind)" OFF)
 option(TPUSIM_TESTS "Build the tests" ON)
+option(TPUSIM_SANITIZE "Build with ASan and UBSan, and the fuzzers" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -35,6 +36,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
                     -ffp-contract=off -U__DEPRECATED)
 add_link_options(-fuse-ld=lld)
+if(TPUSIM_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only")
+  add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+# The tools find libMLIR where they were linked with it.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 
@@ -54,6 +62,8 @@ add_dependencies(programs tpuc tpusim)
 if(TPUSIM_PYTHON)
   add_dependencies(programs _native)
 endif()
+
+include(cmake/Install.cmake)
 
 if(TPUSIM_TESTS)
   enable_testing()

@@ -130,20 +130,22 @@ DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
     if (const std::optional<Tensor> &given = contents[*buffer.overwrites];
         given && computeValues)
       contents.back() = allocateTensor(buffer.type, given->bytes());
-    overwritten.insert(*buffer.overwrites);
+  }
+}
+
+void markWritable(const Executable &executable, bool atLoad,
+                  std::span<Binding> bindings) {
+  for (size_t i = 0; i < bindings.size(); ++i) {
+    const Buffer &buffer = executable.buffers[i];
+    if (buffer.role == Buffer::Role::Scratch ||
+        buffer.role == (atLoad ? Buffer::Role::Prepared : Buffer::Role::Output))
+      bindings[buffer.overwrites.value_or(i)].writable = true;
   }
 }
 
 std::vector<Binding> DeviceMemory::bindings(bool atLoad) const {
   std::vector<Binding> result = places;
-  for (size_t i = 0; i < result.size(); ++i) {
-    const Buffer &buffer = executable.buffers[i];
-    bool isResult = overwritten.contains(i) ||
-                    (buffer.role == Buffer::Role::Output && !buffer.overwrites);
-    result[i].writable =
-        buffer.role == Buffer::Role::Scratch ||
-        (atLoad ? buffer.role == Buffer::Role::Prepared : isResult);
-  }
+  markWritable(executable, atLoad, result);
   return result;
 }
 

@@ -5,8 +5,6 @@
 #include "sim/model/Launch.h"
 #include "tpusim/Tensor.h"
 
-#include <set>
-
 namespace tpusim {
 
 /// The places of a program's buffers in HBM, and the host memory behind them.
@@ -34,9 +32,12 @@ private:
   const Executable &executable;
   std::vector<Binding> places;
   std::vector<std::optional<Tensor>> contents;
-  std::set<size_t> overwritten;
   int64_t usedBytes;
 };
+
+/// Lets a run, or the load entry, write the buffers that are its to write.
+void markWritable(const Executable &executable, bool atLoad,
+                  std::span<Binding> bindings);
 
 /// What a run holds, once the load entry is over.
 int64_t hbmBytesOf(const Executable &executable);

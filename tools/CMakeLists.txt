@@ -14,7 +14,9 @@ target_link_libraries(tpusim_regress
 
 add_executable(tpuc
   tpuc/Autotune.cpp
+  tpuc/Csv.cpp
   tpuc/Import.cpp
+  tpuc/LayerTable.cpp
   tpuc/Main.cpp
   tpuc/Report.cpp)
 target_link_libraries(tpuc
@@ -25,7 +27,8 @@ add_executable(tpusim
   tpusim/Diff.cpp
   tpusim/Main.cpp
   tpusim/Regress.cpp
-  tpusim/Run.cpp)
+  tpusim/Run.cpp
+  tpusim/Sweep.cpp)
 target_link_libraries(tpusim PRIVATE tpusim_tools tpusim_regress)
 
 add_executable(tpu-opt TpuOpt.cpp)

@@ -53,6 +53,13 @@ std::filesystem::path programFolder() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path();
 }
 
+std::string findPython() {
+  if (const char *chosen = std::getenv("TPUSIM_PYTHON"))
+    return chosen;
+  std::filesystem::path venv = programFolder() / "../../.venv/bin/python";
+  return exists(venv) ? venv.lexically_normal().string() : "python3";
+}
+
 TemporaryFolder::TemporaryFolder() {
   std::string pattern =
       std::filesystem::temp_directory_path() / "tpusim-XXXXXX";

@@ -19,6 +19,10 @@ ProcessResult runProcess(const std::vector<std::string> &command);
 /// The folder that holds the running program.
 std::filesystem::path programFolder();
 
+/// The Python that has the package: `TPUSIM_PYTHON`, else that of the checkout
+/// which built this program, else the one on the PATH.
+std::string findPython();
+
 /// A new folder that is removed, with its contents, on destruction.
 class TemporaryFolder {
 public:

@@ -84,6 +84,16 @@ struct LinkCounters {
   double utilization = 0;
 };
 
+/// First-order figures for all chips, from the counters and the target's costs
+/// for each event and unit. They are not measurements.
+struct Estimates {
+  double energyUj = 0;
+  /// By "idle", "mxu", "vector", "vmem", "hbm" and "ici".
+  std::map<std::string, double> energyUjByPart;
+  double powerW = 0;
+  double areaMm2 = 0;
+};
+
 struct Counters : Activity {
   std::string target;
   std::map<std::string, double> settings;
@@ -101,6 +111,7 @@ struct Counters : Activity {
   std::vector<Activity> cores;
   /// Those that ran, in the program's order.
   std::vector<KernelCounters> kernels;
+  Estimates estimates;
 
   /// Equal runs give equal text.
   std::string json() const;

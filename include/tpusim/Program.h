@@ -92,6 +92,8 @@ public:
                                const RunOptions &options = {});
 
 private:
+  friend class ProgramImage;
+
   explicit Program(Executable executable);
 
   std::shared_ptr<const Executable> executable;

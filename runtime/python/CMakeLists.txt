@@ -5,7 +5,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # build/python/tpusim is the package as it would be installed: links to the
-# sources and to tpuc, and the extension.
+# sources and to the tools, and the extension.
 set(package ${PROJECT_BINARY_DIR}/python/tpusim)
 file(MAKE_DIRECTORY ${package}/bin)
 file(GLOB entries CONFIGURE_DEPENDS tpusim/*)
@@ -15,7 +15,9 @@ foreach(entry ${entries})
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/torch_tpu.py ${package}/../torch_tpu.py SYMBOLIC)
-file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tpuc ${package}/bin/tpuc SYMBOLIC)
+foreach(tool tpuc tpusim)
+  file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${tool} ${package}/bin/${tool} SYMBOLIC)
+endforeach()
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE Native.cpp)
 target_link_libraries(_native PRIVATE tpusim_runtime)

@@ -47,6 +47,10 @@ std::string Counters::json() const {
                {"time_us", timeUs}};
   describe(root, *this);
   root["load"] = {{"cycles", loadCycles}};
+  root["estimates"] = {{"energy_uj", estimates.energyUj},
+                       {"energy_uj_by_part", estimates.energyUjByPart},
+                       {"power_w", estimates.powerW},
+                       {"area_mm2", estimates.areaMm2}};
   root["topology"] = topology;
   root["chips"] = chips;
   root["simulated_chips"] = simulatedChips;

@@ -66,13 +66,15 @@ std::string Counters::summary() const {
   for (const auto &[cause, count] : breakdown.causes())
     if (count > 0)
       text += fmt::format("  {} {:.1f}%", cause, percent(count, cycles));
-  text += fmt::format("\nMXU     {:.1f}% of peak, {} useful MACs\n"
-                      "HBM     {:.1f}% of peak, {} read, {} written\n"
-                      "memory  {} of HBM and {} of VMEM at the most\n\n",
-                      100 * mxu.utilization, groupDigits(mxu.usefulMacs),
-                      100 * hbm.utilization, spellBytes(hbm.readBytes),
-                      spellBytes(hbm.writeBytes), spellBytes(hbm.peakBytes),
-                      spellBytes(vmem.peakBytes));
+  text += fmt::format(
+      "\nMXU     {:.1f}% of peak, {} useful MACs\n"
+      "HBM     {:.1f}% of peak, {} read, {} written\n"
+      "memory  {} of HBM and {} of VMEM at the most\n"
+      "energy  {:.4g} mJ at {:.0f} W, a first-order estimate\n\n",
+      100 * mxu.utilization, groupDigits(mxu.usefulMacs), 100 * hbm.utilization,
+      spellBytes(hbm.readBytes), spellBytes(hbm.writeBytes),
+      spellBytes(hbm.peakBytes), spellBytes(vmem.peakBytes),
+      estimates.energyUj / 1e3, estimates.powerW);
 
   if (!links.empty())
     text.insert(

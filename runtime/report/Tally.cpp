@@ -1,5 +1,6 @@
 #include "runtime/report/Tally.h"
 
+#include "runtime/report/Estimates.h"
 #include "runtime/report/KernelCode.h"
 #include "sim/arch/TargetSettings.h"
 
@@ -195,6 +196,7 @@ Counters tally(const Executable &executable, const Target &target,
     core.hbm.peakBytes = hbmBytes;
   counters.target = target.name;
   counters.timeUs = real(counters.cycles) / target.clockMhz;
+  counters.estimates = estimate(target, pod, counters.timeUs);
   for (const Setting &setting : settings())
     counters.settings[std::string(setting.key)] = setting.get(target);
   return counters;

@@ -13,6 +13,8 @@ namespace tpusim {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
+/// As NumPy's own reader has it.
+constexpr size_t maxHeaderBytes = 10000;
 /// In the order of `ElementType`.
 constexpr std::string_view typeCodes[] = {"b1", "i1", "i2", "i4", "i8", "u1",
                                           "u2", "u4", "u8", "f2", "V2", "f4"};
@@ -87,33 +89,39 @@ std::string serializeNpy(const Tensor &tensor) {
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
 /// Grows as data arrives, so a false size in the archive allocates nothing.
-template <typename Read>
-SharedBytes readAll(Read read) {
-  constexpr size_t step = 1 << 20;
+/// `limitOf` tells from the first bytes how many there may be.
+template <typename Read, typename Limit>
+SharedBytes readAll(Read read, Limit limitOf) {
   std::vector<std::byte> bytes;
-  for (int64_t count = 1; count > 0;) {
-    size_t size = bytes.size();
+  std::optional<size_t> limit;
+  for (int64_t count = 1; count > 0 && bytes.size() <= limit.value_or(0);) {
+    size_t size = bytes.size(), step = limit ? 1 << 20 : 2 * maxHeaderBytes;
     bytes.resize(size + step);
     count = read(&bytes[size], step);
     if (count < 0)
       throw badInput("the archive is corrupt");
     bytes.resize(size + count);
+    limit = limit ? limit : limitOf(SharedBytes{nullptr, bytes}.text());
   }
   return SharedBytes::adopt(std::move(bytes));
 }
 
-} // namespace
+struct Header {
+  TensorType type;
+  size_t dataStart = 0;
+  bool fortranOrder = false, bigEndian = false;
+};
 
-Tensor parseNpy(const SharedBytes &file) {
-  std::string_view text = file.text();
+Header parseHeader(std::string_view text) {
   if (text.size() < 12 || !text.starts_with(magic))
     throw badInput("not a .npy file");
   size_t lengthBytes = text[6] == 1 ? 2 : 4;
   uint32_t headerBytes = 0;
   std::memcpy(&headerBytes, &text[8], lengthBytes);
   size_t dataStart = 8 + lengthBytes + headerBytes;
-  if (dataStart > text.size())
-    throw badInput("the .npy header is cut short");
+  if (dataStart > text.size() || headerBytes > maxHeaderBytes)
+    throw badInput("the .npy header is cut short, or longer than {} bytes",
+                   maxHeaderBytes);
   std::string_view header = text.substr(8 + lengthBytes, headerBytes);
 
   std::string_view descr = valueOf(header, "descr").substr(1);
@@ -123,11 +131,27 @@ Tensor parseNpy(const SharedBytes &file) {
   if (code == std::end(typeCodes))
     throw badInput("the NumPy type '{}' is not supported{}", descr,
                    descr.ends_with("f8") ? "; save it as float32" : "");
-  Tensor stored({static_cast<ElementType>(code - typeCodes),
-                 parseShape(valueOf(header, "shape"))},
-                file.bytes.subspan(dataStart), file.owner);
-  bool fortranOrder = valueOf(header, "fortran_order").starts_with("True");
-  bool bigEndian = descr.starts_with('>');
+  return {{static_cast<ElementType>(code - typeCodes),
+           parseShape(valueOf(header, "shape"))},
+          dataStart,
+          valueOf(header, "fortran_order").starts_with("True"),
+          descr.starts_with('>')};
+}
+
+Tensor readMember(zip_file_t *member) {
+  return parseNpy(readAll(
+      [&](void *data, size_t size) { return zip_fread(member, data, size); },
+      [](std::string_view start) {
+        Header header = parseHeader(start);
+        return header.dataStart + header.type.byteSize();
+      }));
+}
+
+} // namespace
+
+Tensor parseNpy(const SharedBytes &file) {
+  auto [type, dataStart, fortranOrder, bigEndian] = parseHeader(file.text());
+  Tensor stored(type, file.bytes.subspan(dataStart), file.owner);
   return fortranOrder || bigEndian ? normalize(stored, fortranOrder, bigEndian)
                                    : stored;
 }
@@ -151,11 +175,8 @@ NamedTensors parseNpz(const SharedBytes &file) {
     std::string name = stored;
     if (name.ends_with(".npy"))
       name.resize(name.size() - 4);
-    tensors.emplace(name, at(fmt::format("tensor '{}'", name), [&] {
-                      return parseNpy(readAll([&](void *data, size_t size) {
-                        return zip_fread(member.get(), data, size);
-                      }));
-                    }));
+    tensors.emplace(name, at(fmt::format("tensor '{}'", name),
+                             [&] { return readMember(member.get()); }));
   }
   return tensors;
 }
@@ -191,9 +212,12 @@ void writeNpz(AtomicFile &file, const NamedTensors &tensors) {
   static_cast<void>(archive.release());
 
   zip_source_open(memory.get());
-  file.write(readAll([&](void *data, size_t size) {
-               return zip_source_read(memory.get(), data, size);
-             }).bytes);
+  file.write(readAll(
+                 [&](void *data, size_t size) {
+                   return zip_source_read(memory.get(), data, size);
+                 },
+                 [](std::string_view) { return SIZE_MAX; })
+                 .bytes);
   zip_source_close(memory.get());
 }
 

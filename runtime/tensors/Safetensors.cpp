@@ -1,14 +1,14 @@
 #include "runtime/tensors/Safetensors.h"
 
-#include "sim/arch/Errors.h"
+#include "runtime/tensors/Json.h"
 #include "sim/arch/Integers.h"
-
-#include <nlohmann/json.hpp>
 
 #include <cstring>
 
 namespace tpusim {
 
+/// As the format's own reader has it.
+static constexpr uint64_t maxHeaderBytes = 100'000'000;
 /// In the order of `ElementType`.
 static constexpr std::string_view dtypeNames[] = {"BOOL", "I8",  "I16",  "I32",
                                                   "I64",  "U8",  "U16",  "U32",
@@ -34,13 +34,15 @@ NamedTensors parseSafetensors(const SharedBytes &file) {
     std::memcpy(&headerBytes, file.bytes.data(), sizeof(headerBytes));
   if (headerBytes == 0 || headerBytes > file.bytes.size() - sizeof(headerBytes))
     throw badInput("not a safetensors file, or cut short");
+  if (headerBytes > maxHeaderBytes)
+    throw badInput("its header is longer than {} bytes", maxHeaderBytes);
   size_t dataStart = sizeof(headerBytes) + headerBytes;
   SharedBytes data = file.slice(dataStart, file.bytes.size() - dataStart);
 
   NamedTensors tensors;
   try {
-    auto header = nlohmann::json::parse(
-        file.slice(sizeof(headerBytes), headerBytes).text());
+    auto header =
+        parseJson(file.slice(sizeof(headerBytes), headerBytes).text());
     for (const auto &[name, entry] : header.items())
       if (name != "__metadata__")
         tensors.emplace(name, at(fmt::format("tensor '{}'", name),

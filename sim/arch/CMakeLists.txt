@@ -34,6 +34,7 @@ add_library(tpusim_arch STATIC
   Region.cpp
   TargetFile.cpp
   TargetSettings.cpp
+  TomlFile.cpp
   Topology.cpp
   ${header})
 target_link_libraries(tpusim_arch PUBLIC fmt::fmt PRIVATE PkgConfig::toml)

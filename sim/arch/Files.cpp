@@ -18,6 +18,8 @@ SharedBytes SharedBytes::adopt(std::vector<std::byte> storage) {
   return {owner, *owner};
 }
 
+static constexpr size_t maxStreamBytes = 1 << 30;
+
 SharedBytes readFile(const std::filesystem::path &path) {
   auto unreadable = [&] {
     return badInput("{}: cannot read: {}", path.string(), std::strerror(errno));
@@ -44,6 +46,9 @@ SharedBytes readFile(const std::filesystem::path &path) {
     size_t count = std::fread(block.data(), 1, block.size(), file.get());
     if (std::ferror(file.get()))
       throw unreadable();
+    if (bytes.size() > maxStreamBytes)
+      throw badInput("{}: a pipe or device may give at most {} GiB; use a file",
+                     path.string(), maxStreamBytes >> 30);
     bytes.insert(bytes.end(), block.begin(), block.begin() + count);
   }
   return SharedBytes::adopt(std::move(bytes));

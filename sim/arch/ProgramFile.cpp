@@ -17,8 +17,7 @@ void checkProgramFormat(int64_t format) {
                    format, programFormat);
 }
 
-void saveExecutable(const Executable &executable,
-                    const std::filesystem::path &path) {
+std::vector<std::byte> headerOf(const Executable &executable) {
   flatbuffers::FlatBufferBuilder builder;
   std::vector<flatbuffers::Offset<file::Buffer>> buffers;
   int64_t offset = 0;
@@ -61,9 +60,15 @@ void saveExecutable(const Executable &executable,
           static_cast<int64_t>(executable.loadEntry.value_or(-1)), &notes,
           executable.topology.str().c_str()));
 
+  auto bytes =
+      std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
+  return {bytes.begin(), bytes.end()};
+}
+
+void saveExecutable(const Executable &executable,
+                    const std::filesystem::path &path) {
   AtomicFile out(path);
-  out.write(
-      std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())));
+  out.write(headerOf(executable));
   int64_t alignment = constantsAlignment;
   for (const Buffer &buffer : executable.buffers) {
     if (!buffer.data)
@@ -118,13 +123,18 @@ static KernelLabel readKernel(const file::Kernel &stored) {
           stored.scratch_bytes()};
 }
 
+int64_t headerBytesOf(std::span<const std::byte> start) {
+  const auto *bytes = reinterpret_cast<const uint8_t *>(start.data());
+  constexpr int64_t sizeBytes = sizeof(flatbuffers::uoffset_t);
+  if (start.size() < headerPrefixBytes ||
+      !file::ProgramBufferHasIdentifier(bytes + sizeBytes))
+    throw badInput("not a .tpux program; compile it with tpuc first");
+  return flatbuffers::GetPrefixedSize(bytes) + sizeBytes;
+}
+
 Executable parseExecutable(const SharedBytes &file) {
   const auto *start = reinterpret_cast<const uint8_t *>(file.bytes.data());
-  constexpr size_t prefixBytes = sizeof(flatbuffers::uoffset_t);
-  if (file.bytes.size() < 4 * prefixBytes ||
-      !file::ProgramBufferHasIdentifier(start + prefixBytes))
-    throw badInput("not a .tpux program; compile it with tpuc first");
-  size_t headerBytes = flatbuffers::GetPrefixedSize(start) + prefixBytes;
+  size_t headerBytes = headerBytesOf(file.bytes);
   if (headerBytes > file.bytes.size() ||
       headerBytes >= FLATBUFFERS_MAX_BUFFER_SIZE)
     throw badInput("the file is cut short in its header");

@@ -92,6 +92,22 @@ struct Target {
     int64_t packetsInFlight = 0;
   } ici;
 
+  struct Energy {
+    double idleW = 0;
+    double macPj = 0;
+    double int8MacPj = 0;
+    double lanePj = 0;
+    double vmemPjPerByte = 0;
+    double hbmPjPerByte = 0;
+    double iciPjPerByte = 0;
+  } energy;
+
+  struct Area {
+    double macUm2 = 0;
+    double sramMm2PerMib = 0;
+    double restOfCoreMm2 = 0;
+  } area;
+
   /// For each setting's key: "published", "derived", "fitted" or "assumed".
   /// A setting that the user changed has no entry.
   std::map<std::string, std::string, std::less<>> provenance;

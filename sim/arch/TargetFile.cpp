@@ -3,8 +3,7 @@
 #include "sim/arch/Errors.h"
 #include "sim/arch/Files.h"
 #include "sim/arch/TargetSettings.h"
-
-#include <toml++/toml.h>
+#include "sim/arch/TomlFile.h"
 
 #include <sstream>
 
@@ -15,6 +14,9 @@ constexpr int64_t targetFormat = 1;
 constexpr std::string_view provenanceMarks[] = {"published", "derived",
                                                 "fitted", "assumed"};
 
+constexpr std::string_view otherKeys[] = {"format", "name", "base",
+                                          "provenance"};
+
 struct Preset {
   std::string_view name;
   std::string_view toml;
@@ -24,23 +26,10 @@ constexpr Preset presets[] = {
 #include "sim/arch/Presets.inc"
 };
 
-class TargetReader {
+class TargetReader : TomlFile {
 public:
   TargetReader(std::string_view text, std::string_view origin)
-      : origin(origin) {
-    try {
-      root = toml::parse(text);
-    } catch (const toml::parse_error &error) {
-      throw badInput("{}:{}: {}", origin, error.source().begin.line,
-                     error.description());
-    }
-    if (const toml::node *format = root.get("format")) {
-      if (format->value<int64_t>() != targetFormat)
-        throw badInput("{}: this tpusim reads target files of format {}; a "
-                       "later format needs a newer tpusim",
-                       placeOf(*format), targetFormat);
-    }
-  }
+      : TomlFile(text, std::string(origin), "target files", targetFormat) {}
 
   Target readBase() const {
     std::string base = readString("base", defaultTargetName);
@@ -55,41 +44,27 @@ public:
     target.name =
         readString("name", std::filesystem::path(origin).stem().string());
     for (auto &&[key, node] : root)
-      if (key != "format" && key != "name" && key != "base" &&
-          key != "provenance")
-        readSetting(target, std::string(key.str()), node);
+      if (std::ranges::count(otherKeys, key.str()) == 0)
+        forEachNumber(
+            node, std::string(key.str()),
+            [&](const std::string &name, std::optional<double> value) {
+              const Setting &setting = findSetting(name, otherKeys);
+              if (!value)
+                throw badInput("{} must be a number", name);
+              setting.set(target, *value);
+            });
     if (const toml::node *marks = root.get("provenance"))
       at(placeOf(*marks), [&] { readProvenance(target, *marks); });
     return target;
   }
 
 private:
-  std::string placeOf(const toml::node &node) const {
-    return fmt::format("{}:{}", origin, node.source().begin.line);
-  }
-
   std::string readString(std::string_view key,
                          std::string_view fallback) const {
     const toml::node *node = root.get(key);
     if (node && !node->is_string())
       throw badInput("{}: {} must be a string", placeOf(*node), key);
     return node ? node->as_string()->get() : std::string(fallback);
-  }
-
-  void readSetting(Target &target, const std::string &key,
-                   const toml::node &node) const {
-    if (const toml::table *table = node.as_table()) {
-      for (auto &&[inner, child] : *table)
-        readSetting(target, key + "." + std::string(inner.str()), child);
-      return;
-    }
-    at(placeOf(node), [&] {
-      const Setting &setting = findSetting(key);
-      std::optional<double> value = node.value<double>();
-      if (!value)
-        throw badInput("{} must be a number", key);
-      setting.set(target, *value);
-    });
   }
 
   static void readProvenance(Target &target, const toml::node &marks) {
@@ -109,9 +84,6 @@ private:
             findSetting(key.value_or(std::string())).key)] = mark.str();
     }
   }
-
-  std::string_view origin;
-  toml::table root;
 };
 
 } // namespace
@@ -135,8 +107,9 @@ Target loadTarget(std::string_view nameOrPath) {
   std::error_code ignored;
   if (!nameOrPath.ends_with(".toml") &&
       !std::filesystem::exists(nameOrPath, ignored))
-    throw badInput("unknown target '{}': give one of {}, or a .toml file",
-                   nameOrPath, fmt::join(presetNames(), ", "));
+    throw badInput("unknown target '{}': give one of {}, or a .toml file{}",
+                   nameOrPath, fmt::join(presetNames(), ", "),
+                   suggestion(nameOrPath, presetNames()));
   return parseTarget(readFile(nameOrPath).text(), nameOrPath);
 }
 

@@ -81,6 +81,18 @@ static const Setting table[] = {
   {"ici.gb_per_s", MEMBER(ici.gbPerS), 0.01, 1e7, timing, "Bandwidth of a link, one way."},
   {"ici.latency_ns", MEMBER(ici.latencyNs), 0, 1e6, timing, "Latency of a hop."},
   {"ici.packets_in_flight", MEMBER(ici.packetsInFlight), 1, 4096, timing, "Packets of `dma.chunk_bytes` that a chip fetches ahead of a link."},
+
+  {"energy.idle_w", MEMBER(energy.idleW), 0, 1e6, timing, "Power of the idle chip, with its HBM."},
+  {"energy.mac_pj", MEMBER(energy.macPj), 0, 1e6, timing, "A bf16 product and its f32 sum in an MXU."},
+  {"energy.int8_mac_pj", MEMBER(energy.int8MacPj), 0, 1e6, timing, "An int8 product and its 32-bit sum."},
+  {"energy.lane_pj", MEMBER(energy.lanePj), 0, 1e6, timing, "One element of a vector register, in each cycle that the vector unit is busy."},
+  {"energy.vmem_pj_per_byte", MEMBER(energy.vmemPjPerByte), 0, 1e6, timing, "A byte through VMEM's ports."},
+  {"energy.hbm_pj_per_byte", MEMBER(energy.hbmPjPerByte), 0, 1e6, timing, "A byte to or from HBM."},
+  {"energy.ici_pj_per_byte", MEMBER(energy.iciPjPerByte), 0, 1e6, timing, "A byte over one link."},
+
+  {"area.mac_um2", MEMBER(area.macUm2), 0, 1e9, timing, "An MXU's area for each bf16 MAC that it does in a cycle."},
+  {"area.sram_mm2_per_mib", MEMBER(area.sramMm2PerMib), 0, 1e6, timing, "VMEM and SMEM."},
+  {"area.rest_of_core_mm2", MEMBER(area.restOfCoreMm2), 0, 1e6, timing, "All else, for each core: vector unit, DMA, and the interfaces to HBM and other chips."},
 };
 // clang-format on
 
@@ -107,8 +119,9 @@ void Setting::set(Target &target, double value) const {
   target.provenance.erase(std::string(key));
 }
 
-const Setting &findSetting(std::string_view key) {
-  std::vector<std::string_view> keys;
+const Setting &findSetting(std::string_view key,
+                           std::span<const std::string_view> others) {
+  std::vector<std::string_view> keys(others.begin(), others.end());
   for (const Setting &setting : table) {
     if (setting.key == key)
       return setting;

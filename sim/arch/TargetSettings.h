@@ -30,8 +30,9 @@ struct Setting {
 
 std::span<const Setting> settings();
 
-/// Throws, naming the nearest key, if there is no such setting.
-const Setting &findSetting(std::string_view key);
+/// Throws if there is no such setting, naming the nearest of them and `others`.
+const Setting &findSetting(std::string_view key,
+                           std::span<const std::string_view> others = {});
 
 /// Applies a `KEY=VALUE` from the command line. With `compiled`, refuses to
 /// change what the code depends on.

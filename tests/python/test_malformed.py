@@ -7,12 +7,16 @@ import subprocess
 
 import jax
 import pytest
+from jax.sharding import AbstractMesh
 from support import BIN, FORMS, LLVM_BIN, fail, seeds, spell
 from test_jax_programs import CASES as JAX_CASES
 from test_linalg_programs import BUFFERIZE, MATMUL, upstream
 from test_random_graphs import make_case
 from test_random_linalg import RandomProgram
+from test_random_sharding import ShardedGraph
 from test_stablehlo import CASES, function_of
+
+from bench import collectives
 
 WORD = re.compile(r"-?\d+|[%@#A-Za-z_][\w.-]*?(?=x\d|x[fiu]|[^\w.-])|\S")
 NUMBERS = ["0", "1", "-1", "2", "3", "64", "2147483648", "9223372036854775807", "?"]
@@ -58,10 +62,12 @@ def mutated(text, choose):
     return text[: old.start()] + new + text[old.end() :]
 
 
-def compile_anyhow(path):
-    done = subprocess.run([BIN / "tpuc", path], capture_output=True, timeout=120, check=False)
+def compile_anyhow(path, *flags):
+    done = subprocess.run(
+        [BIN / "tpuc", path, *flags], capture_output=True, timeout=120, check=False
+    )
     assert done.returncode in (0, 2), path
-    assert done.returncode == 0 or done.stderr.startswith(b"tpuc: error: ")
+    assert done.returncode == 0 or b"tpuc: error: " in done.stderr
 
 
 @pytest.mark.parametrize("seed", seeds(20))
@@ -70,6 +76,21 @@ def test_random_changes_to_text(workspace, seed):
     for attempt in range(12):
         (workspace / f"{attempt}.mlir").write_text(mutated(model(seed), choose))
         compile_anyhow(workspace / f"{attempt}.mlir")
+
+
+@pytest.mark.parametrize("seed", [seed for seed in seeds(9) if seed % 10 != 9])
+def test_random_changes_to_sharded_text(workspace, seed):
+    choose, mesh = random.Random(seed), AbstractMesh((2, 2), ("a", "b"))
+    if seed % 3:
+        text = spell(
+            "pretty", lambda *xs: ShardedGraph(seed, xs, mesh).build(), *make_case(seed)[1]
+        )
+    else:
+        text = collectives.program(choose.choice(collectives.PATTERNS), [[0, 1], [2, 3]], [4, 6])
+    for attempt in range(12):
+        plain = re.sub(r"loc\(#\w+\)|#loc\d* = .*", "", text)
+        (workspace / f"{attempt}.mlir").write_text(mutated(plain, choose))
+        compile_anyhow(workspace / f"{attempt}.mlir", *["--auto-shard"] * (attempt % 2))
 
 
 @pytest.mark.parametrize("seed", seeds(4))

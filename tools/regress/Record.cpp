@@ -1,9 +1,7 @@
 #include "tools/regress/Record.h"
 
 #include "runtime/report/KernelCode.h"
-#include "sim/arch/Errors.h"
-
-#include <nlohmann/json.hpp>
+#include "runtime/tensors/Json.h"
 
 namespace tpusim {
 namespace {
@@ -17,7 +15,7 @@ auto readJson(const std::filesystem::path &path, std::string_view what,
               Read read) {
   SharedBytes file = readFile(path);
   try {
-    Json root = Json::parse(file.text());
+    Json root = at(path.string(), [&] { return parseJson(file.text()); });
     if (root.at("format") != recordFormat)
       throw badInput(
           "{}: this tpusim reads {} of format {}; a later format needs a "

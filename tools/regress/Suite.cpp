@@ -4,8 +4,7 @@
 #include "sim/arch/Files.h"
 #include "sim/arch/TargetFile.h"
 #include "sim/arch/TargetSettings.h"
-
-#include <toml++/toml.h>
+#include "sim/arch/TomlFile.h"
 
 #include <charconv>
 
@@ -21,32 +20,19 @@ constexpr std::string_view keys[] = {
     "flags",  "rtol",      "atol"};
 constexpr size_t kernelOnlyKeys = 4;
 
-class SuiteReader {
+class SuiteReader : TomlFile {
 public:
   explicit SuiteReader(const std::filesystem::path &path)
-      : path(path), folder(path.parent_path()) {
-    try {
-      root = toml::parse(readFile(path).text());
-    } catch (const toml::parse_error &error) {
-      throw badInput("{}:{}: {}", path.string(), error.source().begin.line,
-                     error.description());
-    }
-  }
+      : TomlFile(readFile(path).text(), path, "suites", suiteFormat),
+        folder(path.parent_path()) {}
 
   std::vector<SuiteEntry> read() {
-    if (const toml::node *format = root.get("format");
-        format && format->value<int64_t>() != suiteFormat)
-      throw badInput(
-          "{}: this tpusim reads suites of format {}; a later format needs a "
-          "newer tpusim",
-          placeOf(*format), suiteFormat);
     std::vector<std::string_view> topKeys = {"format", "kernel"};
     topKeys.insert(topKeys.end(), keys + kernelOnlyKeys, std::end(keys));
     checkKeys(root, topKeys);
     const toml::array *kernels = root.get_as<toml::array>("kernel");
     if (!kernels || !kernels->is_array_of_tables())
-      throw badInput("{}: a suite needs at least one [[kernel]]",
-                     path.string());
+      throw badInput("{}: a suite needs at least one [[kernel]]", origin);
 
     std::vector<SuiteEntry> entries;
     for (const toml::node &node : *kernels) {
@@ -70,18 +56,6 @@ public:
   }
 
 private:
-  std::string placeOf(const toml::node &node) const {
-    return fmt::format("{}:{}", path.string(), node.source().begin.line);
-  }
-
-  void checkKeys(const toml::table &table,
-                 std::span<const std::string_view> known) const {
-    for (auto &&[key, node] : table)
-      if (std::ranges::count(known, key.str()) == 0)
-        throw badInput("{}: unknown key '{}'{}", placeOf(node), key.str(),
-                       suggestion(key.str(), known));
-  }
-
   const toml::node *find(std::string_view key) const {
     return kernel->contains(key) ? kernel->get(key) : root.get(key);
   }
@@ -131,23 +105,16 @@ private:
     return percent / 100;
   }
 
-  void addSettings(const toml::node &node, const std::string &key,
+  void addSettings(const toml::node &node,
                    std::vector<std::string> &arguments) const {
-    if (const toml::table *table = node.as_table()) {
-      for (auto &&[inner, child] : *table)
-        addSettings(child,
-                    (key.empty() ? "" : key + ".") + std::string(inner.str()),
-                    arguments);
-      return;
-    }
-    at(placeOf(node), [&] {
-      std::optional<double> value = node.value<double>();
-      if (key.empty() || !value)
-        throw badInput("set must be a table of settings and their numbers");
-      Target checked;
-      findSetting(key).set(checked, *value);
-      arguments.push_back(fmt::format("--set={}={}", key, *value));
-    });
+    forEachNumber(
+        node, "", [&](const std::string &key, std::optional<double> value) {
+          if (key.empty() || !value)
+            throw badInput("set must be a table of settings and their numbers");
+          Target checked;
+          findSetting(key).set(checked, *value);
+          arguments.push_back(fmt::format("--set={}={}", key, *value));
+        });
   }
 
   SuiteEntry readEntry(const std::string &target) const {
@@ -166,7 +133,7 @@ private:
                         string("matmul_precision", "default"));
     for (const toml::table *table : {&root, kernel})
       if (const toml::node *settings = table->get("set"))
-        addSettings(*settings, "", arguments);
+        addSettings(*settings, arguments);
 
     for (const std::string &input : strings("inputs")) {
       size_t file = input.ends_with(".npy") ? input.find('=') + 1 : 0;
@@ -180,9 +147,7 @@ private:
     return entry;
   }
 
-  const std::filesystem::path &path;
   std::filesystem::path folder;
-  toml::table root;
   const toml::table *kernel = nullptr;
 };
 

@@ -3,18 +3,12 @@
 #include "sim/arch/Errors.h"
 #include "sim/arch/Files.h"
 #include "tools/Process.h"
+#include "tools/tpuc/LayerTable.h"
 
 #include <algorithm>
 #include <array>
 
 namespace tpusim {
-
-static std::string findPython() {
-  if (const char *chosen = std::getenv("TPUSIM_PYTHON"))
-    return chosen;
-  std::filesystem::path venv = programFolder() / "../../.venv/bin/python";
-  return exists(venv) ? venv.lexically_normal().string() : "python3";
-}
 
 /// A jax.export artifact holds MLIR bytecode. In such bytecode, StableHLO's
 /// attributes have an encoding that only its own implementation knows.
@@ -58,15 +52,20 @@ ImportedModel importModel(const std::filesystem::path &path,
                           const std::vector<std::string> &shapes) {
   SharedBytes bytes = readFile(path);
   std::string extension = path.extension();
+  if (extension == ".csv" || extension == ".CSV" || extension == ".tsv") {
+    LayerTable table = LayerTable::read(bytes.text(), path.string());
+    return {table.stablehlo, {}, table.mostBytes};
+  }
   if (extension == ".pt2" || (extension != ".s" && needsJax(bytes.text())))
     return importInPython(path, shapes);
   // XLA's dumps end in .txt.
   if (std::ranges::count(std::array<std::string_view, 5>{".mlir", ".mlirbc",
                                                          ".hlo", ".txt", ".s"},
                          extension) == 0)
-    throw badInput("{}: expected a .pt2, .mlir, .mlirbc, .hlo or .s file, a "
-                   "jax.export artifact, or a .tpux with --emit asm",
-                   path.string());
+    throw badInput(
+        "{}: expected a .pt2, .mlir, .mlirbc, .hlo, .csv or .s file, a "
+        "jax.export artifact, or a .tpux with --emit asm",
+        path.string());
   return {std::string(bytes.text())};
 }
 

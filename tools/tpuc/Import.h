@@ -7,6 +7,8 @@ namespace tpusim {
 struct ImportedModel {
   std::string text;
   NamedTensors weights;
+  /// For a table of layers: what the largest needs of HBM.
+  std::optional<double> layerBytes;
 };
 
 /// Reads a model as `tpuc::compile` takes it. What only PyTorch or JAX can read

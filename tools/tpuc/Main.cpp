@@ -36,7 +36,8 @@ struct Arguments {
 
 void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_option("MODEL", arguments.model,
-                 ".pt2, .mlir or .mlirbc (StableHLO or linalg), .hlo, a "
+                 ".pt2, .mlir or .mlirbc (StableHLO or linalg), .hlo, a .csv "
+                 "of layers, a "
                  "jax.export artifact, .s, or a .tpux to disassemble")
       ->required();
   app.add_option(
@@ -110,6 +111,23 @@ void attachWeights(Executable &executable, const NamedTensors &weights) {
   }
 }
 
+/// A table's layers have nothing to do with each other, so each need only fit
+/// by itself.
+void makeRoomForLayers(Executable &executable, double layerBytes) {
+  double bytes = 0;
+  for (const Buffer &buffer : executable.buffers)
+    bytes += static_cast<double>(buffer.type.byteSize() + 4096);
+  Target &target = executable.target;
+  if (auto room = static_cast<double>(target.hbmBytes());
+      layerBytes > room || bytes <= room)
+    return;
+  const Setting &capacity = findSetting("hbm.gib");
+  capacity.set(target, std::min(std::ceil(bytes / 0x1p30), capacity.most));
+  spdlog::warn("each layer fits into HBM, but not all at once; the program "
+               "gets hbm.gib = {}",
+               target.hbm.gib);
+}
+
 void print(const Arguments &arguments, std::string_view text) {
   if (arguments.output.empty() || arguments.output == "-")
     fmt::print("{}", text);
@@ -164,6 +182,8 @@ void compileModel(Arguments &arguments) {
                     arguments.report || options.autoShard ? &choices : nullptr);
   if (extension == ".s" && !options.topology.empty())
     executable.topology = Topology::parse(options.topology, options.target);
+  if (source.layerBytes)
+    makeRoomForLayers(executable, *source.layerBytes);
   attachWeights(executable, source.weights);
   if (!arguments.weights.empty())
     attachWeights(executable, readTensors(arguments.weights));

@@ -16,6 +16,7 @@ using Command = std::function<int()>;
 Command declareRun(CLI::App &app);
 Command declareRegress(CLI::App &app);
 Command declareDiff(CLI::App &app);
+Command declareSweep(CLI::App &app);
 Command declareTargets(CLI::App &app);
 Command declareReference(CLI::App &app);
 

@@ -19,6 +19,7 @@ int main(int argc, char **argv) {
   add("regress", "Time a suite and compare it with its baseline",
       declareRegress);
   add("diff", "Explain the difference between two runs", declareDiff);
+  add("sweep", "Time models over a grid of target settings", declareSweep);
   add("targets", "List the presets, or print one as a target file",
       declareTargets);
   add("reference", "Print a reference page", declareReference);

@@ -1,5 +1,7 @@
 """Runs tpuc as a child, which keeps libMLIR out of this process."""
 
+import functools
+import hashlib
 import os
 import subprocess
 import sys
@@ -95,6 +97,12 @@ def _stage(
     program = with_static_shapes(exported_program(source, args, kwargs), shapes)
     write_stablehlo(program, model, weights)
     return model, weights
+
+
+@functools.cache
+def digest_of(tool: Path) -> str:
+    with tool.open("rb") as build:
+        return hashlib.file_digest(build, "sha256").hexdigest()
 
 
 def run_tpuc(arguments: list[str], folder: Path) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
 import tempfile
@@ -13,7 +12,7 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tpusim._compile import TPUC, run_tpuc
+from tpusim._compile import TPUC, digest_of, run_tpuc
 from tpusim._device import metrics, reasons, settings
 from tpusim._device.graphs import RecordedGraph
 from tpusim._errors import BadInput
@@ -110,12 +109,6 @@ def initialize_cache(
     _folder = None if folder is None else Folder(Path(folder), max_bytes, readonly)
 
 
-@functools.cache
-def _compiler_build() -> str:
-    with TPUC.open("rb") as compiler:
-        return hashlib.file_digest(compiler, "sha256").hexdigest()
-
-
 def program_for(graph: RecordedGraph) -> Program:
     key = (graph.key, settings.current.chip[0], settings.current.flags, settings.current.topology)
     if key in _programs:
@@ -125,7 +118,7 @@ def program_for(graph: RecordedGraph) -> Program:
     with tempfile.TemporaryDirectory(prefix="tpusim-") as name:
         path = Path(name) / "graph.tpux"
         if _folder:
-            _fetch_or_compile(_folder, repr((key, _compiler_build())), graph, path)
+            _fetch_or_compile(_folder, repr((key, digest_of(TPUC))), graph, path)
         else:
             _compile(graph, path)
         program = _programs[key] = load_native(path)

@@ -1,0 +1,74 @@
+/// Feeds libFuzzer's inputs to the reader that `TPUSIM_READER` names. Anything
+/// but a result or an `Error` is a finding.
+
+#include "compiler/Diagnostics.h"
+#include "compiler/Reader.h"
+#include "compiler/dialects/Stablehlo.h"
+#include "runtime/tensors/Numpy.h"
+#include "runtime/tensors/Safetensors.h"
+#include "sim/arch/Assembler.h"
+#include "sim/arch/Disassembler.h"
+#include "sim/arch/ProgramFile.h"
+#include "sim/arch/TargetFile.h"
+#include "tools/tpuc/LayerTable.h"
+
+#include <spdlog/spdlog.h>
+
+using namespace tpusim;
+
+namespace {
+
+void readModel(std::string_view text, std::string_view origin) {
+  // Bytecode is MLIR's own to read.
+  if (text.starts_with("ML\xefR") || text.starts_with("\xef\xbb\xbfML\xefR"))
+    return;
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context
+      .loadDialect<mlir::func::FuncDialect, tpuc::stablehlo::StablehloDialect,
+                   tpuc::chlo::ChloDialect, tpuc::sdy::SdyDialect>();
+  tpuc::Diagnostics diagnostics(context, origin, text);
+  tpuc::readModule(context, text, origin);
+}
+
+void readTensorFile(const SharedBytes &file) {
+  if (file.text().starts_with("PK"))
+    parseNpz(file);
+  else if (file.text().starts_with("\x93"))
+    parseNpy(file);
+  else
+    parseSafetensors(file);
+}
+
+void read(std::string_view reader, const SharedBytes &file) {
+  static const Target target = loadTarget(defaultTargetName);
+  if (reader == "tpux")
+    disassemble(parseExecutable(file));
+  else if (reader == "assembly")
+    disassemble(assemble(file.text(), "fuzz.s", target));
+  else if (reader == "hlo")
+    readModel(file.text(), "fuzz.hlo");
+  else if (reader == "stablehlo")
+    readModel(file.text(), "fuzz.mlir");
+  else if (reader == "tensors")
+    readTensorFile(file);
+  else if (reader == "csv")
+    LayerTable::read(file.text(), "fuzz.csv");
+  else
+    std::abort();
+}
+
+} // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  static const char *reader = std::getenv("TPUSIM_READER");
+  spdlog::set_level(spdlog::level::off);
+  auto bytes = std::as_bytes(std::span(data, size));
+  try {
+    read(reader ? reader : "",
+         SharedBytes::adopt({bytes.begin(), bytes.end()}));
+  } catch (const Error &) {
+    return 0;
+  }
+  return 0;
+}

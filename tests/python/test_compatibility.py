@@ -1,0 +1,92 @@
+"""Files of format 1 keep opening. Those in tests/compatibility are never made anew."""
+
+import hashlib
+import json
+import shutil
+import tomllib
+
+import numpy as np
+import pytest
+from support import ROOT, assert_close, fail, succeed, tool
+
+import tpusim
+
+X = np.arange(32, dtype=np.float32).reshape(4, 8) / 8
+WEIGHT = np.arange(48, dtype=np.float32).reshape(8, 6) % 5 - 2
+
+
+@pytest.fixture
+def stored(workspace):
+    shutil.copytree(ROOT / "tests/compatibility/format-1", workspace, dirs_exist_ok=True)
+    return workspace
+
+
+def test_the_stored_files_are_as_they_were(stored):
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(stored.iterdir())))
+    assert digest.hexdigest()[:16] == "f7598f0c48b75521"
+
+
+@pytest.mark.parametrize("name", ["layer.tpux", "pod.tpux", "layer.s"])
+def test_programs_give_their_values(stored, name):
+    program = tpusim.compile(name, target="chip.toml") if name.endswith(".s") else tpusim.load(name)
+    assert_close(program.run(x=X).outputs, [np.tanh(X @ (WEIGHT * WEIGHT / 16))])
+
+
+def test_a_target_file_keeps_every_figure(stored):
+    then = tomllib.loads((stored / "chip.toml").read_text())
+    now = tomllib.loads(succeed("tpusim", "targets", "chip.toml"))
+    for key, value in then.items():
+        assert value.items() <= now[key].items() if isinstance(value, dict) else value == now[key]
+
+
+def test_a_suite_is_compared_with_its_baseline(stored):
+    """Timings may move with the compiler; the suite's tolerance is wide."""
+    done = tool("tpusim", "regress", "suite.toml")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert str(
+        json.loads((stored / "suite.baseline.json").read_text())["kernels"]["layer"]["cycles"]
+    ) in done.stdout.replace(",", "")
+
+
+def keys_of(value, prefix=""):
+    if isinstance(value, list):
+        return set().union(*(keys_of(item, prefix) for item in value))
+    if not isinstance(value, dict) or prefix.endswith("stalls."):
+        return {prefix}
+    return set().union(*(keys_of(item, f"{prefix}{key}.") for key, item in value.items()))
+
+
+def test_counters_open_and_no_key_has_gone(stored):
+    succeed("tpusim", "run", "pod.tpux", "--json", "now.json")
+    assert "cycles" in succeed("tpusim", "diff", "counters.json", "now.json")
+    then, now = (json.loads((stored / name).read_text()) for name in ("counters.json", "now.json"))
+    assert keys_of(then) <= keys_of(now)
+
+
+def test_a_sweep_runs(stored):
+    assert tool("tpusim", "sweep", "sweep.toml").stdout.startswith("2 points timed, 0 failed")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "command"),
+    [
+        ("chip.toml", "format = 1", "tpusim targets chip.toml"),
+        ("suite.toml", "format = 1", "tpusim regress suite.toml"),
+        ("suite.baseline.json", '"format": 1', "tpusim regress suite.toml"),
+        ("counters.json", '"format": 1', "tpusim diff counters.json counters.json"),
+        ("layer.s", ".format 1", "tpuc layer.s"),
+    ],
+)
+def test_a_newer_format_is_refused(stored, name, old, command):
+    (stored / name).write_text((stored / name).read_text().replace(old, old.replace("1", "2")))
+    assert "needs a newer tpusim" in fail(2, *command.split())
+
+
+def test_a_newer_program_is_refused(stored):
+    """The format is the first field of the FlatBuffer's root table."""
+    data = bytearray((stored / "layer.tpux").read_bytes())
+    table = 4 + int.from_bytes(data[4:8], "little")
+    fields = table - int.from_bytes(data[table : table + 4], "little", signed=True)
+    data[table + int.from_bytes(data[fields + 4 : fields + 6], "little")] = 2
+    (stored / "new.tpux").write_bytes(data)
+    assert "new.tpux: the program has format 2" in fail(2, "tpusim", "run", "new.tpux")
