@@ -5,31 +5,9 @@
 
 #include "sim/arch/AluOps.h"
 #include "sim/exec/Elements.h"
+#include "sim/exec/Sleef.h"
 
 namespace tpusim {
-
-/// Calls `X(op, name, accuracy)` for each function that SLEEF computes. Its
-/// "cinz" variants give the same bits at every vector width, on every host.
-#define TPUSIM_UNARY_SLEEF_FUNCTIONS(X)                                        \
-  X(Cbrt, cbrtf, u10)                                                          \
-  X(Exp, expf, u10)                                                            \
-  X(Expm1, expm1f, u10)                                                        \
-  X(Log, logf, u10)                                                            \
-  X(Log1p, log1pf, u10)                                                        \
-  X(Tanh, tanhf, u10)                                                          \
-  X(Erf, erff, u10)                                                            \
-  X(Erfc, erfcf, u15)                                                          \
-  X(Sin, sinf, u10)                                                            \
-  X(Cos, cosf, u10)                                                            \
-  X(Tan, tanf, u10)
-#define TPUSIM_BINARY_SLEEF_FUNCTIONS(X)                                       \
-  X(Pow, powf, u10)                                                            \
-  X(Atan2, atan2f, u10)
-
-constexpr bool isSleefFunction(AluOp op) { return op >= AluOp::Cbrt; }
-
-/// One lane of a function for which `isSleefFunction` holds.
-float computeSleefFunction(AluOp op, float a, float b);
 
 template <typename T>
 struct Arithmetic {

@@ -10,56 +10,18 @@
 
 #include <hwy/highway.h>
 
-#undef SLEEF_NAME
-#if HWY_TARGET == HWY_AVX3
-#define SLEEF_NAME(name, accuracy)                                             \
-  Sleef_cinz_##name##16_##accuracy##avx512fnofma
-#elif HWY_TARGET == HWY_AVX2
-#define SLEEF_NAME(name, accuracy) Sleef_cinz_##name##8_##accuracy##avx
-#endif
-
 HWY_BEFORE_NAMESPACE();
 namespace tpusim::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
-
-#ifdef SLEEF_NAME
-using Floats = hn::Vec<hn::ScalableTag<float>>;
-using RawFloats = decltype(Floats::raw);
-
-#define DECLARE_UNARY(op, name, accuracy)                                      \
-  extern "C" RawFloats SLEEF_NAME(name, accuracy)(RawFloats);
-#define DECLARE_BINARY(op, name, accuracy)                                     \
-  extern "C" RawFloats SLEEF_NAME(name, accuracy)(RawFloats, RawFloats);
-TPUSIM_UNARY_SLEEF_FUNCTIONS(DECLARE_UNARY)
-TPUSIM_BINARY_SLEEF_FUNCTIONS(DECLARE_BINARY)
 
 static void computeSleefLanes(AluOp op, float *dest, const float *a,
                               const float *b, int64_t count) {
-  const hn::ScalableTag<float> d;
-#define MAP_LANES(op, call)                                                    \
-  case AluOp::op:                                                              \
-    for (int64_t i = 0; i < count; i += hn::Lanes(d))                          \
-      hn::StoreU(Floats{call}, d, dest + i);                                   \
-    return;
-#define MAP_UNARY(op, name, accuracy)                                          \
-  MAP_LANES(op, SLEEF_NAME(name, accuracy)(hn::LoadU(d, a + i).raw))
-#define MAP_BINARY(op, name, accuracy)                                         \
-  MAP_LANES(op, SLEEF_NAME(name, accuracy)(hn::LoadU(d, a + i).raw,            \
-                                           hn::LoadU(d, b + i).raw))
-  switch (op) {
-    TPUSIM_UNARY_SLEEF_FUNCTIONS(MAP_UNARY)
-    TPUSIM_BINARY_SLEEF_FUNCTIONS(MAP_BINARY)
-  default:
-    return;
-  }
-}
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  computeSleefVectors<HWY_LANES(float)>(op, dest, a, b, count);
 #else
-static void computeSleefLanes(AluOp op, float *dest, const float *a,
-                              const float *b, int64_t count) {
   for (int64_t i = 0; i < count; ++i)
     dest[i] = computeSleefFunction(op, a[i], b ? b[i] : 0);
-}
 #endif
+}
 
 /// The lane-by-lane loops below are vectorized by the compiler, for the target
 /// that Highway has switched on.
