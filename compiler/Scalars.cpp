@@ -21,6 +21,14 @@ Value Scalars::valueOf(OpFoldResult size) const {
   return cast<Value>(size);
 }
 
+Value Scalars::castFloat(Value value, Type type) const {
+  if (value.getType() == type)
+    return value;
+  if (!value.getType().isF32())
+    value = make<arith::ExtFOp>(builder.getF32Type(), value);
+  return type.isF32() ? value : make<arith::TruncFOp>(type, value);
+}
+
 void Scalars::when(Value condition, function_ref<void()> body) const {
   if (matchPattern(condition, m_Zero()))
     return;

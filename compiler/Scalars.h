@@ -62,6 +62,9 @@ public:
     return make<arith::SelectOp>(condition, a, b);
   }
 
+  /// From one float type to another, by way of f32.
+  Value castFloat(Value value, Type type) const;
+
   /// Builds `body` to run if `condition` holds, without a branch if that is
   /// known.
   void when(Value condition, function_ref<void()> body) const;

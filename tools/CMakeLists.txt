@@ -16,6 +16,7 @@ add_executable(tpuc
   tpuc/Autotune.cpp
   tpuc/Csv.cpp
   tpuc/Import.cpp
+  tpuc/LayerProgram.cpp
   tpuc/LayerTable.cpp
   tpuc/Main.cpp
   tpuc/Report.cpp)

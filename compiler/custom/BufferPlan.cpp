@@ -286,10 +286,6 @@ BufferPlan::Place BufferPlan::placeOf(Value tensor) const {
               : view.layout.over(home.layout).value_or(view.layout)};
 }
 
-BufferPlan::Place BufferPlan::placeOfPart(Value part) {
-  return {partOf(part), 0, layoutOf(partOf(part))};
-}
-
 bool BufferPlan::needsInitialValue(OpOperand &init) const {
   auto generic = cast<linalg::GenericOp>(init.getOwner());
   Value base = View::of(init.get()).base;

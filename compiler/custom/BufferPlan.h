@@ -25,7 +25,6 @@ public:
 
   /// For any tensor that is read, through views too.
   Place placeOf(Value tensor) const;
-  static Place placeOfPart(Value part);
   /// Whether a generic's result must first get its initial value.
   bool needsInitialValue(OpOperand &init) const;
   /// Whether nothing reads the generic's result from memory.

@@ -196,9 +196,7 @@ Value convertElement(const Scalars &s, Value value, Type from, Type to) {
   if (!isa<FloatType>(to))
     return to.isUnsignedInteger() ? s.make<arith::FPToUIOp>(target, value)
                                   : s.make<arith::FPToSIOp>(target, value);
-  if (!from.isF32())
-    value = s.make<arith::ExtFOp>(s.builder.getF32Type(), value);
-  return to.isF32() ? value : s.make<arith::TruncFOp>(target, value);
+  return s.castFloat(value, target);
 }
 
 Value isGreater(const Scalars &s, Type type, Value a, Value b) {

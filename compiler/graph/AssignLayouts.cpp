@@ -327,6 +327,8 @@ private:
   }
 
   Value copyInOrder(Value tensor, ArrayRef<int64_t> order) {
+    if (isIdentityPermutation(order) && isWhole(tensor))
+      return tensor;
     Value &copied =
         permutedCopies[{tensor, builder.getDenseI64ArrayAttr(order)}];
     if (!copied)

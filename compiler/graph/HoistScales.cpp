@@ -20,14 +20,6 @@ Value beforeCasts(Value value) {
   return value;
 }
 
-Value castFloat(const Scalars &s, Value value, Type type) {
-  if (value.getType() == type)
-    return value;
-  if (!value.getType().isF32())
-    value = s.make<arith::ExtFOp>(s.builder.getF32Type(), value);
-  return type.isF32() ? value : s.make<arith::TruncFOp>(type, value);
-}
-
 /// The op that made a float from an 8-bit integer, or null.
 Operation *byteConversionOf(Value value) {
   Operation *op = beforeCasts(value).getDefiningOp();
@@ -160,8 +152,8 @@ private:
     Value scaled = createMap(builder, location, shapeOf(sum), type, tensors,
                              [&](OpBuilder &inner, ValueRange x) {
                                Scalars s(inner, location);
-                               Value by = castFloat(
-                                   s, scale.clone(inner, x.drop_front()), type);
+                               Value by = s.castFloat(
+                                   scale.clone(inner, x.drop_front()), type);
                                return divides ? s.make<arith::DivFOp>(x[0], by)
                                               : s.make<arith::MulFOp>(x[0], by);
                              });
@@ -194,7 +186,7 @@ private:
               inner, llvm::map_to_vector(positions,
                                          [&](size_t i) { return inputs[i]; }));
           if (!conversion)
-            value = castFloat(s, value, type);
+            value = s.castFloat(value, type);
           else if (isa<arith::UIToFPOp>(conversion))
             value = s.make<arith::UIToFPOp>(type, value);
           else

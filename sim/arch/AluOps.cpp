@@ -56,13 +56,6 @@ static constexpr AluOpInfo table[] = {
 
 std::span<const AluOpInfo> aluOps() { return table; }
 
-std::optional<AluOp> parseAluOp(std::string_view name) {
-  for (const AluOpInfo &info : table)
-    if (info.name == name)
-      return info.op;
-  return std::nullopt;
-}
-
 ElementType TypedAluOp::operandType(int index) const {
   if (op == Cvt)
     return registerTypeOf(from);

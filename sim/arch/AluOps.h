@@ -93,7 +93,6 @@ std::span<const AluOpInfo> aluOps();
 inline const AluOpInfo &infoOf(AluOp op) {
   return aluOps()[static_cast<size_t>(op)];
 }
-std::optional<AluOp> parseAluOp(std::string_view name);
 
 /// An operation with its types. `from` matters only to `Cvt`.
 struct TypedAluOp {

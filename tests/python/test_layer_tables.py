@@ -72,6 +72,13 @@ def test_untidy_tables_give_the_result_of_a_clean_one(workspace, text):
     assert work_of(compiled(workspace, text)) == work_of(compiled(workspace, CLEAN))
 
 
+def test_copies_count_for_their_row(workspace):
+    program = compiled(
+        workspace, f"{HEADER}\nstem, 224, 224, 7, 7, 3, 64, 2\nnext, 56, 56, 3, 3, 64, 64, 1"
+    )
+    assert [name for name, _, _ in work_of(program)] == ["stem", "next"]
+
+
 def test_a_batch_column_counts(workspace):
     program = compiled(workspace, f"{HEADER}, Batch Size\n{ROWS[0]}, 5")
     assert program.outputs[0].shape == (5, 7, 8, 8)

@@ -8,6 +8,7 @@
 #include "tools/CommandLine.h"
 #include "tools/tpuc/Autotune.h"
 #include "tools/tpuc/Import.h"
+#include "tools/tpuc/LayerProgram.h"
 #include "tools/tpuc/Report.h"
 
 #include <CLI/CLI.hpp>
@@ -111,23 +112,6 @@ void attachWeights(Executable &executable, const NamedTensors &weights) {
   }
 }
 
-/// A table's layers have nothing to do with each other, so each need only fit
-/// by itself.
-void makeRoomForLayers(Executable &executable, double layerBytes) {
-  double bytes = 0;
-  for (const Buffer &buffer : executable.buffers)
-    bytes += static_cast<double>(buffer.type.byteSize() + 4096);
-  Target &target = executable.target;
-  if (auto room = static_cast<double>(target.hbmBytes());
-      layerBytes > room || bytes <= room)
-    return;
-  const Setting &capacity = findSetting("hbm.gib");
-  capacity.set(target, std::min(std::ceil(bytes / 0x1p30), capacity.most));
-  spdlog::warn("each layer fits into HBM, but not all at once; the program "
-               "gets hbm.gib = {}",
-               target.hbm.gib);
-}
-
 void print(const Arguments &arguments, std::string_view text) {
   if (arguments.output.empty() || arguments.output == "-")
     fmt::print("{}", text);
@@ -183,7 +167,7 @@ void compileModel(Arguments &arguments) {
   if (extension == ".s" && !options.topology.empty())
     executable.topology = Topology::parse(options.topology, options.target);
   if (source.layerBytes)
-    makeRoomForLayers(executable, *source.layerBytes);
+    finishLayers(executable, *source.layerBytes);
   attachWeights(executable, source.weights);
   if (!arguments.weights.empty())
     attachWeights(executable, readTensors(arguments.weights));

@@ -123,10 +123,9 @@ class _Reader:
 
     def _resolve(self, key: str, target: str, settings: dict[str, float]) -> str:
         located = str(self._path.parent / target) if target.endswith(".toml") else target
+        spelled = [f"{name}={value}" for name, value in settings.items()]
         try:
-            return _native.resolve_target(located, [f"{k}={v}" for k, v in settings.items()], "1")[
-                0
-            ]
+            return _native.resolve_target(located, spelled, "1")[0]
         except BadInput as error:
             raise self._error(key, error) from None
 
@@ -141,13 +140,12 @@ class _Reader:
         tables = _listed(self._root.get("model", []))
         if not targets or not tables or not all(isinstance(table, dict) for table in tables):
             raise self._error("model", "a sweep needs a target, and at least one [[model]]")
-        if (
-            count := len(tables) * len(targets) * math.prod(map(len, grid.values()))
-        ) > _MOST_POINTS:
+        count = len(tables) * len(targets) * math.prod(map(len, grid.values()))
+        if count > _MOST_POINTS:
             raise self._error("grid", f"{count} points are more than the {_MOST_POINTS} allowed")
 
         chips = []
-        for target, *values in itertools.product(targets, *grid.values()):
+        for target, values in itertools.product(targets, itertools.product(*grid.values())):
             settings = dict(zip(grid, values, strict=True))
             chips.append((target, settings, self._resolve("target", target, fixed | settings)))
         models: dict[str, Model | str] = {}
