@@ -35,8 +35,11 @@ TomlFile::TomlFile(std::string_view text, std::string name,
     throw badInput("{}:{}: {}", origin, error.source().begin.line,
                    error.description());
   }
-  if (const toml::node *given = root.get("format");
-      given && given->value<int64_t>() != format)
+  const toml::node *given = root.get("format");
+  if (given && !given->is_number())
+    throw badInput("{}: format must be a number, without quotes",
+                   placeOf(*given));
+  if (given && given->value<int64_t>() != format)
     throw badInput("{}: this tpusim reads {} of format {}; a later format "
                    "needs a newer tpusim",
                    placeOf(*given), what, format);

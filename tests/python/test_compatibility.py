@@ -82,6 +82,13 @@ def test_a_newer_format_is_refused(stored, name, old, command):
     assert "needs a newer tpusim" in fail(2, *command.split())
 
 
+@pytest.mark.parametrize("command", ["targets chip.toml", "regress suite.toml", "sweep sweep.toml"])
+def test_a_quoted_format_is_not_taken_for_a_newer_one(stored, command):
+    path = stored / command.split()[1]
+    path.write_text(path.read_text().replace("format = 1", 'format = "1"'))
+    assert "format must be a number" in fail(2, "tpusim", *command.split())
+
+
 def test_a_newer_program_is_refused(stored):
     """The format is the first field of the FlatBuffer's root table."""
     data = bytearray((stored / "layer.tpux").read_bytes())

@@ -8,7 +8,7 @@ from typing import Any
 from tpusim._sweep.plan import Plan
 from tpusim._sweep.table import FRONTS, Row, columns_of, timed_rows_of
 
-_WIDTH, _HEIGHT, _LEFT, _BOTTOM, _MARGIN = 420, 290, 64, 44, 16
+_WIDTH, _HEIGHT, _LEFT, _BOTTOM, _MARGIN = 420, 290, 76, 44, 16
 _MOST_TICKS = 6
 _LABELS = {
     "time_us": "time, us",
@@ -24,7 +24,7 @@ svg line { stroke: #8884; }
 circle { fill: #8889; }
 circle.front { fill: #2f6fd6; }
 polyline { fill: none; stroke: #2f6fd6; }
-table { border-collapse: collapse; }
+table { border-collapse: collapse; display: block; overflow-x: auto; white-space: nowrap; }
 th, td { padding: 2px 8px; text-align: right; border-bottom: 1px solid #8884; }
 """
 
@@ -32,6 +32,23 @@ th, td { padding: 2px 8px; text-align: right; border-bottom: 1px solid #8884; }
 def _short(value: Any) -> str:
     is_rounded = isinstance(value, float) and math.isfinite(value)
     return escape(f"{float(f'{value:.4g}'):,.10g}" if is_rounded else str(value))
+
+
+def _round_numbers(low: float, high: float) -> list[float]:
+    """1, 2 and 5 times each power of ten, from below `low` to above `high`."""
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    return [digit * 10.0**power for power in powers for digit in (1, 2, 5)]
+
+
+def _decade_ticks(low: float, high: float) -> list[float]:
+    ticks = [tick for tick in _round_numbers(low, high) if low <= tick <= high]
+    return ticks[:: math.ceil(len(ticks) / _MOST_TICKS)]
+
+
+def _even_ticks(low: float, high: float) -> list[float]:
+    least = (high - low) / _MOST_TICKS
+    step = next(step for step in _round_numbers(least, least) if step >= least)
+    return [i * step for i in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 def _axis(
@@ -44,9 +61,7 @@ def _axis(
     span = warp(high) - warp(low)
     ticks = sorted(set(values))
     if len(ticks) > 2:
-        steps = [warp(low) + span * i / (_MOST_TICKS - 1) for i in range(_MOST_TICKS)]
-        ticks = [float(f"{math.exp(step) if is_wide else step:.3g}") for step in steps]
-        ticks = [tick for tick in ticks if low <= tick <= high] or [low, high]
+        ticks = _decade_ticks(low, high) if is_wide else _even_ticks(low, high)
     return lambda v: start + (end - start) * ((warp(v) - warp(low)) / span if span else 0.5), ticks
 
 

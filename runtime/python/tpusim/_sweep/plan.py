@@ -130,7 +130,9 @@ class _Reader:
             raise self._error(key, error) from None
 
     def read(self) -> Plan:
-        if self._root.get("format", _FORMAT) != _FORMAT:
+        if type(given := self._root.get("format", _FORMAT)) not in (int, float):
+            raise self._error("format", "format must be a number, without quotes")
+        if given != _FORMAT:
             cause = f"this tpusim reads sweeps of format {_FORMAT}"
             raise self._error("format", f"{cause}; a later format needs a newer tpusim")
         self._check_keys(self._root, _TOP_KEYS)
