@@ -70,7 +70,7 @@ static void simulate(const Executable &executable,
   if (options.maxCycles > 0)
     bound = std::min(bound, options.maxCycles);
 
-  sc_core::sc_start(sc_core::SC_ZERO_TIME);
+  SimulationContext::advance(sc_core::SC_ZERO_TIME);
   while (std::ranges::none_of(chips, std::mem_fn(&Chip::hasFailed))) {
     auto running = std::ranges::find_if(chips, &Chip::running);
     if (running == chips.end())
@@ -90,7 +90,7 @@ static void simulate(const Executable &executable,
     if (!sc_core::sc_pending_activity())
       throw chip.leadingCore().describeDeadlock();
     Cycle idle = clock.cycleAt(sc_core::sc_time_to_pending_activity());
-    sc_core::sc_start(
+    SimulationContext::advance(
         clock.delayUntil(std::min(now + idle + sliceCycles, bound + 1)));
   }
 }

@@ -26,7 +26,7 @@ add_test(NAME regression
 add_library(fuzz_entry OBJECT fuzz/Readers.cpp)
 add_dependencies(fuzz_entry tpuc_generated)
 target_include_directories(fuzz_entry SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(fuzz_entry PUBLIC tpusim_tensors tpusim_text spdlog::spdlog MLIR LLVM)
+target_link_libraries(fuzz_entry PUBLIC tpusim_runtime spdlog::spdlog MLIR LLVM)
 
 # Only the readers of the compiler, which spares most of its build.
 if(TPUSIM_SANITIZE)

@@ -24,6 +24,9 @@ public:
     return static_cast<Module &>(*modules.back());
   }
 
+  /// `sc_start`, for the context that exists.
+  static void advance(const sc_core::sc_time &duration);
+
 private:
   std::unique_lock<std::mutex> lock;
   sc_core::sc_simcontext *previous;

@@ -1,5 +1,5 @@
 /// Feeds libFuzzer's inputs to the reader that `TPUSIM_READER` names. Anything
-/// but a result or an `Error` is a finding.
+/// but a result or an `Error` is a finding. `run` also runs what it assembles.
 
 #include "compiler/Diagnostics.h"
 #include "compiler/Reader.h"
@@ -11,6 +11,7 @@
 #include "sim/arch/ProgramFile.h"
 #include "sim/arch/TargetFile.h"
 #include "tools/tpuc/LayerTable.h"
+#include "tpusim/Program.h"
 
 #include <spdlog/spdlog.h>
 
@@ -39,12 +40,28 @@ void readTensorFile(const SharedBytes &file) {
     parseSafetensors(file);
 }
 
+void run(std::string_view text) {
+  constexpr int64_t mostBytes = 1 << 20;
+  Program program = Program::assemble(text, defaultTargetName);
+  if (program.hbmBytes() > mostBytes)
+    return;
+  static const std::vector<std::byte> ones(mostBytes, std::byte{1});
+  NamedTensors inputs;
+  for (const auto &[name, type] : program.inputs())
+    if (type.byteSize() <= mostBytes)
+      inputs.emplace(name,
+                     Tensor(type, std::span(ones).first(type.byteSize())));
+  program.run(inputs, {.maxCycles = 20'000});
+}
+
 void read(std::string_view reader, const SharedBytes &file) {
   static const Target target = loadTarget(defaultTargetName);
   if (reader == "tpux")
     disassemble(parseExecutable(file));
   else if (reader == "assembly")
     disassemble(assemble(file.text(), "fuzz.s", target));
+  else if (reader == "run")
+    run(file.text());
   else if (reader == "hlo")
     readModel(file.text(), "fuzz.hlo");
   else if (reader == "stablehlo")

@@ -24,10 +24,11 @@ for seed in range(40):
 for number, case in enumerate(CASES.values()):
     (stablehlo / f"case{number}.mlir").write_text(function_of(*case))
 (stablehlo / "pod.mlir").write_text(collectives.program("all_reduce", [[0, 1], [2, 3]], [8]))
-for name in ("0", "1", "2", "3", "pod"):
+for name in (*range(40), "pod"):
     succeed("tpuc", stablehlo / f"{name}.mlir", "-o", tpux / f"{name}.tpux")
     succeed("tpuc", tpux / f"{name}.tpux", "--emit=asm", "-o", assembly / f"{name}.s")
 shutil.copy(ROOT / "examples/matmul.s", assembly)
+shutil.copytree(assembly, assembly.with_name("run"), dirs_exist_ok=True)
 
 x = np.arange(6, dtype=np.float32).reshape(2, 3)
 np.save(tensors / "fortran.npy", np.asfortranarray(x).astype(">f4"))
