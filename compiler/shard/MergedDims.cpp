@@ -38,7 +38,7 @@ public:
     });
     llvm::for_each(ops, [&](Operation *op) { join(op); });
     splittable.insert_range(ops);
-    for (auto [dim, parts] : proposals)
+    for (const auto &[dim, parts] : proposals)
       partsOfClass.try_emplace(classes.getOrInsertLeaderValue(dim), parts);
     for (Dim dim : pinned)
       partsOfClass.erase(classes.getOrInsertLeaderValue(dim));

@@ -237,7 +237,7 @@ Shardings shardAutomatically(const Graph &graph, const CostModel &costs,
     Axes across = mesh.all();
     llvm::erase_if(across,
                    [&](uint8_t digit) { return has(setOf(along), digit); });
-    for (auto [first, second] :
+    for (const auto &[first, second] :
          {std::pair(along, across), std::pair(across, along)})
       if (tried.insert(first).second)
         for (const Shardings &outcome :
