@@ -24,4 +24,14 @@ inline nlohmann::json parseJson(std::string_view text) {
   return nlohmann::json::parse(text);
 }
 
+/// A size or a number of cycles. `get<int64_t>` would take any number, and cut
+/// or overflow it; the bound leaves room to add counts up.
+inline int64_t countOf(const nlohmann::json &value, std::string_view name) {
+  constexpr uint64_t mostCount = uint64_t{1} << 53;
+  if (!value.is_number_unsigned() || value.get<uint64_t>() > mostCount)
+    throw badInput("'{}' takes whole numbers from 0 to 2^53, not {:.40}", name,
+                   value.dump());
+  return value.get<int64_t>();
+}
+
 } // namespace tpusim

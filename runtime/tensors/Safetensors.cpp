@@ -14,18 +14,30 @@ static constexpr std::string_view dtypeNames[] = {"BOOL", "I8",  "I16",  "I32",
                                                   "I64",  "U8",  "U16",  "U32",
                                                   "U64",  "F16", "BF16", "F32"};
 
+static std::vector<int64_t> countsAt(const nlohmann::json &entry,
+                                     const char *key) {
+  std::vector<int64_t> counts;
+  for (const auto &item :
+       entry.at(key).get_ref<const nlohmann::json::array_t &>())
+    counts.push_back(countOf(item, key));
+  return counts;
+}
+
 static Tensor parseEntry(const nlohmann::json &entry, const SharedBytes &data) {
   auto dtype = entry.at("dtype").get<std::string>();
   const auto *name = std::ranges::find(dtypeNames, dtype);
   if (name == std::end(dtypeNames))
     throw badInput("the type {} is not supported", dtype);
-  auto [first, last] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
-  if (first > last || last > data.bytes.size())
+  std::vector<int64_t> offsets = countsAt(entry, "data_offsets");
+  if (offsets.size() != 2)
+    throw badInput("'data_offsets' takes a start and an end");
+  int64_t first = offsets[0], last = offsets[1];
+  if (first > last || last > std::ssize(data.bytes))
     throw badInput("its bytes {} to {} are not in the file", first, last);
-  return {{static_cast<ElementType>(name - dtypeNames),
-           entry.at("shape").get<std::vector<int64_t>>()},
-          data.bytes.subspan(first, last - first),
-          data.owner};
+  return {
+      {static_cast<ElementType>(name - dtypeNames), countsAt(entry, "shape")},
+      data.bytes.subspan(first, last - first),
+      data.owner};
 }
 
 NamedTensors parseSafetensors(const SharedBytes &file) {

@@ -1,5 +1,6 @@
 """Limits on what is read, and files that are written whole or not at all."""
 
+import json
 import resource
 import signal
 import struct
@@ -56,6 +57,27 @@ def folder(workspace):
 def test_files_beyond_the_limits_are_refused(folder, name, contents, command, message):
     (folder / name).write_bytes(contents if isinstance(contents, bytes) else contents.encode())
     assert message in fail(2, *command.split(), name)
+
+
+@pytest.mark.parametrize("number", ["2.5", "-1", "1e300", str(2**63), "true", '"2"'])
+def test_a_count_in_json_is_a_whole_number(folder, number):
+    for key, entry in {
+        "shape": f'"shape": [{number}], "data_offsets": [0, 8]',
+        "data_offsets": f'"shape": [2], "data_offsets": [0, {number}]',
+    }.items():
+        header = f'{{"x": {{"dtype": "F32", {entry}}}}}'.encode()
+        (folder / "x.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + bytes(8))
+        message = fail(2, "tpusim", "run", "m.tpux", "--input", "x.safetensors")
+        assert f"tensor 'x': '{key}' takes whole numbers" in message
+
+    succeed("tpusim", "run", "m.tpux", "--json", "good.json")
+    counters = json.loads((folder / "good.json").read_text())
+    for key, holder in (("cycles", counters), ("mxu", counters["kernels"][0]["breakdown"])):
+        good, holder[key] = holder.get(key, 0), json.loads(number)
+        (folder / "bad.json").write_text(json.dumps(counters))
+        holder[key] = good
+        message = fail(2, "tpusim", "diff", "good.json", "bad.json")
+        assert f"bad.json: '{key}' takes whole numbers" in message
 
 
 def test_an_archive_is_not_unpacked_beyond_what_its_header_says(folder):

@@ -21,26 +21,34 @@ auto readJson(const std::filesystem::path &path, std::string_view what,
           "{}: this tpusim reads {} of format {}; a later format needs a "
           "newer tpusim",
           path.string(), what, recordFormat);
-    return read(root);
+    return at(path.string(), [&] { return read(root); });
   } catch (const Json::exception &error) {
     throw badInput("{}: not {}: {}", path.string(), what, error.what());
   }
 }
 
+CyclesByCause readBreakdown(const Json &breakdown) {
+  CyclesByCause cycles;
+  for (const auto &[cause, count] : breakdown.get_ref<const Json::object_t &>())
+    cycles[cause] = countOf(count, cause);
+  return cycles;
+}
+
 Record readRun(const Json &run) {
   Record record;
   run.at("target").get_to(record.target);
-  run.at("cycles").get_to(record.cycles);
+  record.cycles = countOf(run.at("cycles"), "cycles");
   run.at("time_us").get_to(record.timeUs);
-  run.at("breakdown").get_to(record.breakdown);
+  record.breakdown = readBreakdown(run.at("breakdown"));
   return record;
 }
 
 /// One with no breakdown has its cycles under no cause.
 Record::Kernel readKernel(const Json &kernel) {
-  return {kernel.value("breakdown",
-                       CyclesByCause{{"", kernel.value("cycles", int64_t{0})}}),
-          kernel.value("code", "")};
+  std::string code = kernel.value("code", "");
+  if (kernel.contains("breakdown"))
+    return {readBreakdown(kernel["breakdown"]), code};
+  return {{{"", countOf(kernel.value("cycles", Json(0U)), "cycles")}}, code};
 }
 
 CyclesByCause withoutZeros(CyclesByCause cycles) {
