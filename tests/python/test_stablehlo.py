@@ -137,6 +137,20 @@ def test_a_body_may_sum_in_a_wider_type():
     assert simulate(function_of("<301xbf16>", "<f32>", body), [ones]).outputs == [301]
 
 
+@pytest.mark.parametrize(("outer", "inner", "row"), [(43, 3, 4), (-5, 3, 3), (0, 99, 10)])
+def test_each_slice_of_a_slice_clamps_its_own_start(outer, inner, row):
+    """XLA:CPU may add the starts before it clamps them, so these rows follow the specification."""
+    body = """%z = stablehlo.constant dense<0> : <i32>
+        %s = stablehlo.dynamic_slice %a, %b, %z, sizes = [11, 6]
+            : (<12x6xf32>, <i32>, <i32>) -> <11x6xf32>
+        %r = stablehlo.dynamic_slice %s, %c, %z, sizes = [1, 6]
+            : (<11x6xf32>, <i32>, <i32>) -> <1x6xf32>"""
+    text = function_of("<12x6xf32> <i32> <i32>", "<1x6xf32>", body)
+    x = np.arange(72, dtype=np.float32).reshape(12, 6)
+    result = simulate(text, [x, np.int32(outer), np.int32(inner)], timing_needs_inputs=True)
+    assert_close(result.outputs, [x[row : row + 1]], 0)
+
+
 @pytest.mark.parametrize(("kind", "mean", "deviation"), [("UNIFORM", 3.5, 0.866), ("NORMAL", 2, 5)])
 def test_rng_has_its_distribution(kind, mean, deviation):
     draw = (
