@@ -14,17 +14,18 @@ template <typename Read>
 auto readJson(const std::filesystem::path &path, std::string_view what,
               Read read) {
   SharedBytes file = readFile(path);
-  try {
-    Json root = at(path.string(), [&] { return parseJson(file.text()); });
-    if (root.at("format") != recordFormat)
-      throw badInput(
-          "{}: this tpusim reads {} of format {}; a later format needs a "
-          "newer tpusim",
-          path.string(), what, recordFormat);
-    return at(path.string(), [&] { return read(root); });
-  } catch (const Json::exception &error) {
-    throw badInput("{}: not {}: {}", path.string(), what, error.what());
-  }
+  return at(path.string(), [&] {
+    try {
+      Json root = parseJson(file.text());
+      if (root.at("format") != recordFormat)
+        throw badInput("this tpusim reads {} of format {}; a later format "
+                       "needs a newer tpusim",
+                       what, recordFormat);
+      return read(root);
+    } catch (const Json::exception &error) {
+      throw badInput("not {}: {}", what, error.what());
+    }
+  });
 }
 
 CyclesByCause readBreakdown(const Json &breakdown) {
