@@ -93,6 +93,24 @@ public:
         });
   }
 
+  /// A donated argument is writable only as the buffer of a result. Whether it
+  /// becomes one shows once all ops are visited. If it does not, the op that
+  /// would overwrite it gets a copy.
+  void protectUnlessReturned(BlockArgument argument) {
+    Value last = lastVersionOf(argument);
+    if (last == argument ||
+        llvm::any_of(graph.front().back().getOperands(), [&](Value result) {
+          return View::of(result).base == last;
+        }))
+      return;
+    OpOperand *dest = nullptr;
+    forEachUse(argument,
+               [&](OpOperand &use) { dest = overwrites(use) ? &use : dest; });
+    builder.setInsertionPoint(performerOf(dest->getOwner()));
+    location = dest->getOwner()->getLoc();
+    copy(*dest);
+  }
+
 private:
   void copy(OpOperand &use) {
     use.set(createCopy(builder, *location, use.get()));
@@ -138,23 +156,6 @@ private:
     return isLast;
   }
 
-  /// Whether what `use` overwrites will, with any later changes, be a result.
-  static bool endsAsResult(OpOperand *use) {
-    while (!isa<linalg::GenericOp>(use->getOwner()) && overwrites(*use)) {
-      OpOperand *last = nullptr;
-      forEachUse(resultOverwriting(*use), [&](OpOperand &next) {
-        Operation *user = next.getOwner();
-        bool inherits = isa<func::ReturnOp>(user) || overwrites(next);
-        if (inherits && isWhole(next.get()) && isLastUse(next))
-          last = &next;
-      });
-      if (!last)
-        return false;
-      use = last;
-    }
-    return isa<func::ReturnOp>(use->getOwner());
-  }
-
   void makeOverwritable(OpOperand &use) {
     Value base = View::of(use.get()).base;
     if (base.getDefiningOp<tensor::EmptyOp>()) {
@@ -163,8 +164,7 @@ private:
       return;
     }
     bool isCopy = llvm::is_contained(llvm::make_second_range(copies), base);
-    bool isOurs = !isReadOnly(base) ||
-                  (isDonated(base) && (!isEntry(graph) || endsAsResult(&use)));
+    bool isOurs = !isReadOnly(base) || isDonated(base);
     if (isCopy || !isOurs || !isWhole(use.get()) || !isLastUse(use))
       copy(use);
   }
@@ -411,6 +411,9 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
            llvm::to_vector(llvm::make_pointer_range(graph.front())))
         assigner.visit(op);
       eraseDeadOps(graph.front());
+      if (isEntry(graph))
+        for (BlockArgument argument : graph.getArguments())
+          assigner.protectUnlessReturned(argument);
     }
   }
 };

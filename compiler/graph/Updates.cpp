@@ -102,6 +102,13 @@ Value lastVersionOf(Value base) {
   return base;
 }
 
+Operation *performerOf(Operation *op) {
+  auto update = dyn_cast<kernel::UpdateOp>(op);
+  auto value =
+      update ? update.getValue().getDefiningOp<linalg::GenericOp>() : nullptr;
+  return value ? value.getOperation() : op;
+}
+
 Operation *findOverwriter(linalg::GenericOp reader) {
   Operation *first = nullptr;
   for (OpOperand &operand : reader->getOpOperands()) {
@@ -114,12 +121,7 @@ Operation *findOverwriter(linalg::GenericOp reader) {
                [&](OpOperand &use) {
                  if (!overwrites(use))
                    return;
-                 // An update is written by the kernel that computes its value.
-                 Operation *writer = use.getOwner();
-                 if (auto update = dyn_cast<kernel::UpdateOp>(writer))
-                   if (auto value =
-                           update.getValue().getDefiningOp<linalg::GenericOp>())
-                     writer = value;
+                 Operation *writer = performerOf(use.getOwner());
                  if (!first || writer->isBeforeInBlock(first))
                    first = writer;
                });

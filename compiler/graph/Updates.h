@@ -20,6 +20,10 @@ Value resultOverwriting(OpOperand &use);
 /// What the memory of `base` holds in the end, once layouts are assigned.
 Value lastVersionOf(Value base);
 
+/// The op at whose place `op` takes effect. That is `op` itself, except that an
+/// update is written by the kernel that computes its value.
+Operation *performerOf(Operation *op);
+
 /// The first op that overwrites a tensor which `reader` reads, or null. Reads
 /// must not be moved past it.
 Operation *findOverwriter(linalg::GenericOp reader);

@@ -86,7 +86,8 @@ private:
   }
 
   /// Whether everything else that needs the members' results, or overwrites
-  /// their inputs, comes after them.
+  /// their inputs, comes after them. A result must be whole in memory before a
+  /// kernel starts to update it, so that kernel cannot be the members' own.
   static bool canMoveToLast(const Members &members) {
     bool movable = llvm::all_of(members, [&](linalg::GenericOp member) {
       Operation *writer = findOverwriter(member);
@@ -97,8 +98,10 @@ private:
         forEachUse(result, [&](OpOperand &use) {
           Operation *user = members.back()->getBlock()->findAncestorOpInBlock(
               *use.getOwner());
-          movable &= llvm::is_contained(members, user) ||
-                     members.back()->isBeforeInBlock(user);
+          movable &= overwrites(use)
+                         ? members.back()->isBeforeInBlock(performerOf(user))
+                         : llvm::is_contained(members, user) ||
+                               members.back()->isBeforeInBlock(user);
         });
     return movable;
   }
