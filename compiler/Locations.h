@@ -18,6 +18,10 @@ struct SourcePlace {
   std::string fileAndLine() const;
   /// The same without the file's folder.
   std::string briefly() const;
+  /// The message, after "file:line: " if there is a file.
+  std::string before(StringRef message) const {
+    return (file.empty() ? "" : fileAndLine() + ": ") + message.str();
+  }
 };
 
 /// The op's location, named after the op if it has no name yet.

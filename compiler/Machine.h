@@ -44,6 +44,9 @@ constexpr StringLiteral wholeShape = "tpu.whole_shape";
 constexpr StringLiteral splits = "tpu.splits";
 /// On an argument: the kind of parallelism that it takes part in.
 constexpr StringLiteral parallelism = "tpu.parallelism";
+/// On a StableHLO gather or scatter: for each component of its indices, the
+/// size that it must lie below. Any other index is a fault, as in PyTorch.
+constexpr StringLiteral indexLimits = "tpu.index_limits";
 /// On an argument: the program may overwrite it with a result.
 constexpr StringLiteral donated = "tpu.donated";
 /// On a group's last op, on an indexed copy, and on their calls: what the

@@ -34,6 +34,16 @@ std::string Program::disassemble() const {
   return tpusim::disassemble(*executable);
 }
 
+Program Program::withSources(
+    const std::function<std::string(const std::string &)> &rewrite) const {
+  Executable copy = *executable;
+  for (KernelLabel &kernel : copy.kernels)
+    kernel.source = rewrite(kernel.source);
+  for (auto &[instruction, note] : copy.notes)
+    note = rewrite(note);
+  return Program(std::move(copy));
+}
+
 std::string Program::targetName() const { return executable->target.name; }
 
 static std::vector<TensorSpec> specsOf(const Executable &executable,

@@ -63,16 +63,23 @@ LogicalResult FunctionEmitter::emitBlock(Block &block) {
 void FunctionEmitter::noteSource(Operation *op, size_t first) {
   if (!function->hasAttr(attr::customLimit) ||
       !isa<tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
-           tpu::VectorLoopOp, tpu::DmaOp, tpu::WaitOp, tpu::SignalOp,
-           tpu::CheckOp>(op))
+           tpu::VectorLoopOp, tpu::DmaOp, tpu::WaitOp, tpu::SignalOp>(op))
     return;
   std::string note = SourcePlace::of(op->getLoc()).briefly();
-  if (auto check = dyn_cast<tpu::CheckOp>(op))
-    note += (note.empty() ? "" : ": ") + check.getMessage().str();
   for (size_t index = first; index < code.size() && !note.empty(); ++index)
     if (const tpusim::InstructionInfo &info = code[index].info();
         !info.isVectorBody() && info.opcode != Opcode::VectorEnd)
       emission.executable.notes[index] = note;
+}
+
+/// A check's note is its whole message. Generated kernels are shared among
+/// equal layers, so a place in the model must be in their message already.
+void FunctionEmitter::noteMessage(tpu::CheckOp check, size_t index) {
+  std::string place = function->hasAttr(attr::customLimit)
+                          ? SourcePlace::of(check.getLoc()).briefly()
+                          : "";
+  emission.executable.notes[index] =
+      place + (place.empty() ? "" : ": ") + check.getMessage().str();
 }
 
 /// A kernel's cycles run from the end of the kernel before it, and of the wait
@@ -361,6 +368,10 @@ Instruction FunctionEmitter::translateVectorOp(Operation *op) {
       instruction.add(immediate(numberOf(*combiner)));
     return instruction;
   }
+  if (auto check = dyn_cast<tpu::CheckOp>(op))
+    return start(Opcode::VectorCheck)
+        .add(read(check.getValue()))
+        .add(read(check.getLimit()));
   Operand dest = read(op->getResult(0));
   if (auto load = dyn_cast<tpu::VectorLoadOp>(op))
     return start(Opcode::VectorLoad, load.getElement())
@@ -380,10 +391,16 @@ LogicalResult FunctionEmitter::emit(tpu::VectorLoopOp loop) {
   vectorRegisters = std::move(*assigned);
   SmallVector<Instruction> body = {
       start(Opcode::VectorLoop).add(read(loop.getShape()))};
-  for (Operation &op : *loop.getBody())
+  SmallVector<std::pair<tpu::CheckOp, size_t>> checks;
+  for (Operation &op : *loop.getBody()) {
+    if (auto check = dyn_cast<tpu::CheckOp>(op))
+      checks.emplace_back(check, body.size());
     if (!isa<tpu::RetypeOp, arith::ConstantOp>(op))
       body.push_back(translateVectorOp(&op));
+  }
   body.push_back(start(Opcode::VectorEnd));
+  for (auto [check, position] : checks)
+    noteMessage(check, code.size() + position);
   llvm::append_range(code, body);
   return success();
 }
@@ -467,6 +484,7 @@ void FunctionEmitter::emit(tpu::IdleOp idle) {
 
 void FunctionEmitter::emit(tpu::CheckOp check) {
   Operands x = read(check->getOperands());
+  noteMessage(check, code.size());
   code.push_back(start(Opcode::Check)
                      .add(x[0])
                      .add(x[1])

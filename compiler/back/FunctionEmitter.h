@@ -35,6 +35,7 @@ private:
   LogicalResult emitBlock(Block &block);
   void markKernel(Operation *op);
   void noteSource(Operation *op, size_t first);
+  void noteMessage(tpu::CheckOp check, size_t index);
   LogicalResult emitOp(Operation *op);
   LogicalResult emit(scf::ForOp loop);
   LogicalResult emit(scf::WhileOp loop);

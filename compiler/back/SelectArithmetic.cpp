@@ -11,8 +11,8 @@ struct SelectArithmetic : impl::SelectArithmeticBase<SelectArithmetic> {
   void runOnOperation() override {
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
       if (isa<arith::ConstantOp>(op) ||
-          !isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
-              op->getDialect()) ||
+          !isa_and_nonnull<arith::ArithDialect, math::MathDialect,
+                           kernel::KernelDialect>(op->getDialect()) ||
           succeeded(selectArithmetic(op)))
         return WalkResult::advance();
       return emitError(op->getLoc(), "unsupported operation '")

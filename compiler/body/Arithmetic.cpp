@@ -1,6 +1,7 @@
 #include "compiler/body/Arithmetic.h"
 
 #include "compiler/Scalars.h"
+#include "compiler/dialects/Kernel.h"
 #include "compiler/dialects/Tpu.h"
 
 namespace tpuc {
@@ -312,7 +313,22 @@ private:
 
 } // namespace
 
+static void selectCheck(kernel::CheckedOp checked) {
+  OpBuilder builder(checked);
+  Scalars s(builder, checked.getLoc());
+  Value index = checked.getIndex();
+  tpu::CheckOp::create(builder, s.location, index,
+                       s.index(checked.getLimitAttr().getInt()),
+                       checked.getMessage(), index);
+  checked.replaceAllUsesWith(index);
+  checked.erase();
+}
+
 LogicalResult selectArithmetic(Operation *op) {
+  if (auto checked = dyn_cast<kernel::CheckedOp>(op)) {
+    selectCheck(checked);
+    return success();
+  }
   auto isSupported = [](Type type) {
     return findElementType(type).has_value();
   };
@@ -340,7 +356,8 @@ LogicalResult selectArithmetic(Operation *op) {
 }
 
 tpusim::UnlistedSlots estimateSlots(const Target &target, Operation *op) {
-  if (isa<arith::ConstantOp, arith::ExtFOp, arith::TruncFOp>(op) ||
+  if (isa<arith::ConstantOp, arith::ExtFOp, arith::TruncFOp, kernel::CheckedOp>(
+          op) ||
       op->getNumResults() != 1)
     return {};
   ElementType type = elementTypeOf(op->getResult(0).getType());

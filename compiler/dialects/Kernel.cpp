@@ -21,6 +21,12 @@ void KernelDialect::initialize() {
       >();
 }
 
+void ControlOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (getAsserts())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
 static LogicalResult verifyView(Operation *op, ShapedType whole,
                                 ShapedType view, int64_t offset,
                                 ArrayRef<int64_t> strides) {

@@ -79,7 +79,20 @@ def Kernel_ScatterOp
   }];
 }
 
-def Kernel_ControlOp : Kernel_Op<"control", [Pure, AttrSizedOperandSegments,
+def Kernel_CheckedOp : Kernel_Op<"checked", [Pure]> {
+  let summary = "an index, unchanged; the run faults unless it is below `limit`";
+  let description = [{
+    It takes no time. The index takes the place of the last `{}` in `message`.
+    The op is pure, so an index that nothing reads goes unchecked, and no pass
+    need treat it otherwise than the arithmetic around it.
+  }];
+  let arguments = (ins Index:$index, I64Attr:$limit, StrAttr:$message);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$index `below` $limit $message attr-dict";
+}
+
+def Kernel_ControlOp : Kernel_Op<"control", [AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
     RangedTypesMatchWith<"", "state", "results", "$_self">]> {
   let summary = "a branch or a loop, whose bodies are functions of their own";
   let description = [{
@@ -88,10 +101,12 @@ def Kernel_ControlOp : Kernel_Op<"control", [Pure, AttrSizedOperandSegments,
     not zero. Otherwise the body of that number runs once, or the last one if
     there is none.
 
-    Tensors of the state are overwritten where they lie.
+    Tensors of the state are overwritten where they lie. The op is pure unless
+    a body `asserts` something.
   }];
   let arguments = (ins FlatSymbolRefArrayAttr:$bodies, Variadic<AnyType>:$state,
-                       Variadic<AnyType>:$captured, UnitAttr:$repeats);
+                       Variadic<AnyType>:$captured, UnitAttr:$repeats,
+                       UnitAttr:$asserts);
   let results = (outs Variadic<AnyType>:$results);
   let assemblyFormat = [{
     (`repeats` $repeats^)? $bodies `(` $state `:` type($state) `)`

@@ -2,6 +2,8 @@
 
 #include "compiler/front/StablehloExpansion.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+
 namespace tpuc {
 
 using namespace stablehlo;
@@ -25,6 +27,7 @@ const std::map<StringRef, Expansion::Method> &Expansion::customCallMethods() {
       {"stablehlo.dynamic_reduce_window", &Expansion::dynamicWindow},
       {"stablehlo.dynamic_rng_bit_generator", &Expansion::dynamicBits},
       {"stablehlo.dynamic_top_k", &Expansion::topK},
+      {"tpusim.assert", &Expansion::assertTrue},
       {"xla.sdy.FuncResultSharding", &Expansion::firstOperand}};
   return methods;
 }
@@ -69,6 +72,18 @@ Expansion::Results Expansion::assertShape() {
   }
   return emitError(location, "--shape breaks a condition of the model: ")
          << StringRef(message).split(" Please see").first;
+}
+
+/// Takes one bool, and `error_message` for when it is false.
+Expansion::Results Expansion::assertTrue() {
+  auto message = op->getAttrOfType<StringAttr>("error_message");
+  if (!message || x.size() != 1 || op->getNumResults() != 0 ||
+      x[0].getType() != RankedTensorType::get({}, builder.getI1Type()))
+    return invalid("signature");
+  cf::AssertOp::create(builder, location,
+                       tensor::ExtractOp::create(builder, location, x[0], {}),
+                       message);
+  return Values();
 }
 
 Expansion::Results Expansion::topK() {

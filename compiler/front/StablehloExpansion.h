@@ -56,6 +56,7 @@ private:
   Results firstOperand();
   Results chloFunction();
   Results assertShape();
+  Results assertTrue();
   Results topK();
   Results approximateTopK();
   Results dynamicWindow();

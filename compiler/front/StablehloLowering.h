@@ -89,8 +89,13 @@ private:
                ArrayRef<int64_t> strides);
   /// Null if the padding is invalid. `value` is a rank-0 tensor.
   Value padded(Value tensor, Value value, const Padding &padding);
-  Value clampedStart(const Scalars &scalars, Value element, Value original,
-                     int64_t most);
+  /// An element of the tensor `original`, as an index. If it is the `component`
+  /// of an index vector, and the op has `attr::indexLimits`, it is checked.
+  Value asIndex(const Scalars &scalars, Value element, Value original,
+                std::optional<size_t> component = std::nullopt);
+  /// `index` came from `original`, and is brought to between 0 and `most`.
+  static Value clampedStart(const Scalars &scalars, Value index, Value original,
+                            int64_t most);
   FailureOr<SmallVector<Value>> clampedStarts(Value tensor, ValueRange starts,
                                               ArrayRef<int64_t> sizes);
 

@@ -1,5 +1,7 @@
 /// The ops that make or move elements.
 
+#include "compiler/Locations.h"
+#include "compiler/dialects/Kernel.h"
 #include "compiler/front/StablehloLowering.h"
 #include "compiler/front/StaticShapes.h"
 
@@ -277,15 +279,29 @@ Results StablehloLowering::lower(stablehlo::PadOp pad) {
   return one(result);
 }
 
-Value StablehloLowering::clampedStart(const Scalars &s, Value element,
+Value StablehloLowering::asIndex(const Scalars &s, Value element,
+                                 Value original,
+                                 std::optional<size_t> component) {
+  Type type = builder.getIndexType();
+  Value index = hasUnsignedElements(original)
+                    ? s.make<arith::IndexCastUIOp>(type, element)
+                    : s.make<arith::IndexCastOp>(type, element);
+  auto limits = op->getAttrOfType<DenseI64ArrayAttr>(attr::indexLimits);
+  if (!component || !limits || *component >= limits.asArrayRef().size())
+    return index;
+  int64_t limit = limits[*component];
+  return s.make<kernel::CheckedOp>(
+      type, index, limit,
+      SourcePlace::of(location).before(
+          "index {} is out of bounds for a dimension of size " +
+          std::to_string(limit)));
+}
+
+Value StablehloLowering::clampedStart(const Scalars &s, Value index,
                                       Value original, int64_t most) {
-  if (!hasUnsignedElements(original))
-    return s.min(
-        s.max(s.make<arith::IndexCastOp>(builder.getIndexType(), element), 0),
-        most);
-  return s.make<arith::MinUIOp>(
-      s.make<arith::IndexCastUIOp>(builder.getIndexType(), element),
-      s.index(most));
+  return hasUnsignedElements(original)
+             ? s.make<arith::MinUIOp>(index, s.index(most))
+             : s.min(s.max(index, 0), most);
 }
 
 FailureOr<SmallVector<Value>>
@@ -304,8 +320,10 @@ StablehloLowering::clampedStarts(Value tensor, ValueRange starts,
       clamped.push_back(s.index(0));
     else
       clamped.push_back(clampedStart(
-          s, s.make<tensor::ExtractOp>(operand(start), ValueRange()), start,
-          extent - size));
+          s,
+          asIndex(s, s.make<tensor::ExtractOp>(operand(start), ValueRange()),
+                  start),
+          start, extent - size));
   }
   return clamped;
 }
@@ -411,11 +429,11 @@ Results StablehloLowering::lower(stablehlo::GatherOp gather) {
               return l < 0 ? s.index(0)
                            : linalg::IndexOp::create(inner, location, l);
             });
-            for (auto [start, dim] : llvm::zip(starts, indexedDims))
-              position[dim] =
-                  s.add(clampedStart(s, start, gather.getStartIndices(),
-                                     shape[dim] - sizes[dim]),
-                        position[dim]);
+            Value all = gather.getStartIndices();
+            for (auto [i, start, dim] : llvm::enumerate(starts, indexedDims))
+              position[dim] = s.add(clampedStart(s, asIndex(s, start, all, i),
+                                                 all, shape[dim] - sizes[dim]),
+                                    position[dim]);
             return SmallVector<Value>{tensor::ExtractOp::create(
                 inner, location, operand(gather.getOperand()), position)};
           })

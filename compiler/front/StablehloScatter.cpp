@@ -125,15 +125,17 @@ StablehloLowering::lower(stablehlo::ScatterOp scatter) {
                       : linalg::IndexOp::create(inner, location, loop);
     });
     Value inside = s.boolean(true);
-    for (auto [start, dim] : llvm::zip(starts, indexedDims)) {
-      Value first =
-          hasUnsignedElements(scatter.getScatterIndices())
-              ? clampedStart(s, start, scatter.getScatterIndices(), shape[dim])
-              : s.make<arith::IndexCastOp>(inner.getIndexType(), start);
+    // XLA drops all of a window that is partly outside. StableHLO's
+    // specification would keep the rest, but no chip runs it so.
+    for (auto [i, start, dim] : llvm::enumerate(starts, indexedDims)) {
+      Value first = asIndex(s, start, scatter.getScatterIndices(), i);
+      int64_t loop = list.operandLoops[dim];
+      int64_t size = loop < 0 ? 1 : list.counts[loop];
+      Value places = s.index(std::max<int64_t>(shape[dim] - size + 1, 0));
       position[dim] = s.add(first, position[dim]);
-      inside = s.both(s.make<arith::CmpIOp>(arith::CmpIPredicate::ult,
-                                            position[dim], s.index(shape[dim])),
-                      inside);
+      inside = s.both(
+          s.make<arith::CmpIOp>(arith::CmpIPredicate::ult, first, places),
+          inside);
     }
     Value offset = s.index(0);
     for (auto [index, stride] :

@@ -82,7 +82,11 @@ private:
     Value operand = op->getOperand(0), result = operand;
     Scalars s(builder, op->getLoc());
     if (auto check = dyn_cast<cf::AssertOp>(op)) {
-      if (folder.integer(operand) == 0)
+      // In a loop or a branch, even a false one may never be reached.
+      std::optional<int64_t> holds = folder.integer(operand);
+      if (!holds || (*holds == 0 && !isa<func::FuncOp>(op->getParentOp())))
+        return success();
+      if (*holds == 0)
         return emitError(s.location, "the model's assertion fails: ")
                << check.getMsg();
     } else if (auto dim = dyn_cast<tensor::DimOp>(op)) {

@@ -1,5 +1,7 @@
 #include "compiler/graph/Access.h"
 
+#include "compiler/dialects/Kernel.h"
+
 namespace tpuc {
 
 static bool accumulate(AffineExpr index, int64_t scale, LinearIndex &sum) {
@@ -156,9 +158,10 @@ SmallVector<OpOperand *> usedInputsOf(linalg::GenericOp generic) {
 }
 
 int64_t countOps(linalg::GenericOp generic) {
-  return llvm::count_if(
-      generic.getBody()->without_terminator(),
-      [](Operation &op) { return !isa<arith::ConstantOp>(op); });
+  return llvm::count_if(generic.getBody()->without_terminator(),
+                        [](Operation &op) {
+                          return !isa<arith::ConstantOp, kernel::CheckedOp>(op);
+                        });
 }
 
 bool onlyWidens(linalg::GenericOp generic) {

@@ -4,6 +4,7 @@
 #include "compiler/front/ConstantFolder.h"
 #include "compiler/front/SpecialFunctions.h"
 #include "compiler/graph/Access.h"
+#include "compiler/graph/Assertions.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/Updates.h"
 
@@ -22,15 +23,20 @@ bool isTensor(Type type) { return isa<RankedTensorType>(type); }
 SmallVector<Value> flatten(OpBuilder &builder, scf::IfOp branch) {
   bool isFlat = llvm::all_of(branch->getRegions(), [](Region &side) {
     return llvm::all_of(side.getOps(), [](Operation &op) {
-      return op.getNumRegions() == 0 && isMemoryEffectFree(&op);
+      return op.getNumRegions() == 0 &&
+             (isMemoryEffectFree(&op) || isa<cf::AssertOp>(op));
     });
   });
-  if (!isFlat || branch.getNumResults() == 0)
+  if (!isFlat)
     return {};
+  guardAssertions(branch);
   for (Block *side : {branch.thenBlock(), branch.elseBlock()})
-    branch->getBlock()->getOperations().splice(
-        Block::iterator(branch), side->getOperations(), side->begin(),
-        std::prev(side->end()));
+    if (side)
+      branch->getBlock()->getOperations().splice(
+          Block::iterator(branch), side->getOperations(), side->begin(),
+          std::prev(side->end()));
+  if (branch.getNumResults() == 0)
+    return {};
   SmallVector<Value> chosen;
   for (auto [a, b] : llvm::zip(branch.thenYield().getOperands(),
                                branch.elseYield().getOperands()))
@@ -40,7 +46,8 @@ SmallVector<Value> flatten(OpBuilder &builder, scf::IfOp branch) {
 }
 
 /// Copies into a body the scalar computations that it captures, expands its
-/// rare ops, flattens its branches, and folds its constants.
+/// rare ops, flattens its branches, folds its constants, and moves its
+/// assertions out.
 void closeBody(linalg::GenericOp generic) {
   Region &region = generic.getRegion();
   OpBuilder builder(generic.getContext());
@@ -74,6 +81,7 @@ void closeBody(linalg::GenericOp generic) {
       op->erase();
     }
   });
+  hoistAssertions(generic);
   eraseDeadOps(*generic.getBody());
 }
 
@@ -449,6 +457,11 @@ LogicalResult normalize(func::FuncOp graph) {
   dropEmptyArguments(graph);
   boxScalarArguments(graph);
   for (Operation &op : llvm::make_early_inc_range(body)) {
+    if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
+      replaceByCheck(assertion,
+                     OpNormalizer(&op).filledWith(assertion.getArg(), {}));
+      continue;
+    }
     OpNormalizer::Results results = OpNormalizer(&op).run();
     if (failed(results))
       return failure();
@@ -457,6 +470,8 @@ LogicalResult normalize(func::FuncOp graph) {
       op.erase();
     }
   }
+  if (failed(refuseAssertionsLeftIn(graph)))
+    return failure();
   Operation *terminator = body.getTerminator();
   for (OpOperand &result : terminator->getOpOperands())
     if (!isTensor(result.get().getType()))

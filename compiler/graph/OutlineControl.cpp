@@ -1,6 +1,7 @@
 #include "compiler/Locations.h"
 #include "compiler/Passes.h"
 #include "compiler/Scalars.h"
+#include "compiler/graph/Assertions.h"
 #include "compiler/graph/GenericBuilder.h"
 
 namespace tpuc {
@@ -85,7 +86,7 @@ public:
     auto control = kernel::ControlOp::create(
         builder, s.location, ValueRange(state).getTypes(),
         builder.getArrayAttr(names), state, captured,
-        isa<scf::ForOp, scf::WhileOp>(op));
+        isa<scf::ForOp, scf::WhileOp>(op), holdsAssertion(op));
     auto next = control.getResults().begin();
     for (Value &result : results)
       if (!result)

@@ -44,14 +44,17 @@ private:
     return fit;
   }
 
-  /// What lies beyond a tensor's end must not go into a sum.
+  /// What lies beyond a tensor's end must not go into a sum, nor be taken for
+  /// an index that is out of bounds.
   void maskPadding(OpOperand &use) {
     size_t tensor = use.getOperandNumber();
-    if (isa<GatherOp>(op) || (isa<ScatterOp>(op) && tensor == 1))
+    bool isChecked = tensor == 1 && op->hasAttr(attr::indexLimits);
+    if (!isChecked &&
+        (isa<GatherOp>(op) || (isa<ScatterOp>(op) && tensor == 1)))
       return;
     for (auto [dim, factor] : llvm::enumerate(node.rule.ties[tensor])) {
       int64_t extent = wholeOf(tensor)[dim];
-      if (factor < 0 || !node.rule.factors[factor].reduces ||
+      if (factor < 0 || !(isChecked || node.rule.factors[factor].reduces) ||
           extent % graph.mesh.countOf(plan.factors[factor]) == 0)
         continue;
       RankedTensorType type = typeOf(use.get());
@@ -97,6 +100,14 @@ private:
                                          graph.mesh.countOf(axes));
   }
 
+  /// Whether each index is from 0 to below `limit`.
+  Value isBelow(Value indices, int64_t limit) {
+    Type type = indices.getType();
+    return apply("and", {compare("GE", indices, full(type, 0)),
+                         compare("LT", indices,
+                                 full(type, static_cast<double>(limit)))});
+  }
+
   /// Where an indexed dimension is split, counts its indices from the start of
   /// this chip's part. Returns them, with the size of that part.
   SmallVector<std::pair<Value, int64_t>> shiftIndices(bool clamps) {
@@ -109,15 +120,23 @@ private:
       Value all = op->getOperand(1);
       RankedTensorType type = typeOf(all);
       Value own = all;
-      if (clamps)
+      bool isChecked = op->hasAttr(attr::indexLimits);
+      if (clamps && !isChecked)
         own = apply("clamp",
                     {full(type, 0), own,
                      full(type, static_cast<double>(wholeOf(0)[dim] - 1))});
       int64_t extent = partOf(0)[dim];
-      own =
-          apply("subtract",
-                {own, spread(positionOf(plan.shardingOf(node, 0)[dim], extent),
-                             type)});
+      Value first =
+          spread(positionOf(plan.shardingOf(node, 0)[dim], extent), type);
+      own = apply("subtract", {own, first});
+      // The first chip sees the indices as they are, and checks them for all.
+      // On the others, the last index stands for each that is not theirs.
+      if (isChecked)
+        own =
+            apply("select",
+                  {apply("or", {compare("EQ", first, full(type, 0)),
+                                isBelow(own, extent)}),
+                   own, full(type, static_cast<double>(wholeOf(0)[dim] - 1))});
       Shape batch(type.getShape());
       Value component = own;
       if (auto number = static_cast<int64_t>(i);
@@ -144,14 +163,10 @@ private:
     });
     auto shifted = shiftIndices(/*clamps=*/true);
     builder.setInsertionPointAfter(op);
-    for (auto [index, extent] : shifted) {
-      Value isOurs = apply(
-          "and", {compare("GE", index, full(index.getType(), 0)),
-                  compare("LT", index,
-                          full(index.getType(), static_cast<double>(extent)))});
-      results = {apply("select", {broadcast(isOurs, type.getShape(), batchDims),
+    for (auto [index, extent] : shifted)
+      results = {apply("select", {broadcast(isBelow(index, extent),
+                                            type.getShape(), batchDims),
                                   results[0], full(type, 0)})};
-    }
   }
 
   /// Updates that fall to other chips are out of bounds here, and so dropped.

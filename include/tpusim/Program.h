@@ -73,6 +73,11 @@ public:
   void save(const std::filesystem::path &path) const;
   std::string disassemble() const;
 
+  /// The same code, with `rewrite` applied to each text that names a source
+  /// line: those of the kernels, and those that faults repeat.
+  Program withSources(
+      const std::function<std::string(const std::string &)> &rewrite) const;
+
   std::string targetName() const;
   std::vector<TensorSpec> inputs() const;
   std::vector<TensorSpec> outputs() const;

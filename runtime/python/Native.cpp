@@ -9,6 +9,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -119,6 +120,7 @@ NB_MODULE(_native, module) {
       .def_static("load", &Program::load)
       .def("save", &Program::save)
       .def("disassemble", &Program::disassemble)
+      .def("with_sources", &Program::withSources)
       .def("target", &Program::targetName)
       .def("topology", &Program::topology)
       .def("inputs",

@@ -104,6 +104,8 @@ private:
     case Opcode::VectorReduce:
       ready += reduce(op);
       break;
+    case Opcode::VectorCheck:
+      return;
     case Opcode::VectorIota:
       readyAt[op.dest] = compute({AluOp::Add, ElementType::I32}, trips);
       return;

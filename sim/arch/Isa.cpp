@@ -99,6 +99,8 @@ std::vector<InstructionInfo> buildTable() {
      "Combines `value` into what VMEM holds, so that dimensions with a stride of 0 are reduced."},
     {Opcode::VectorIota, "v.iota", 0, {{"dest", VectorDest}, {"dim", Value}},
      "Gives each element its 32-bit index along dimension `dim` of the loop."},
+    {Opcode::VectorCheck, "v.check", 0, {{"value", Lanes}, {"limit", Value}},
+     "Like `check`, for each 64-bit element of `value`. The first that fails takes the place of the note's last `{}`. Takes no time, and passes in a timing-only run."},
 
     {Opcode::DmaCopy, "dma.copy", types::all,
      dma({{"pad_low", List, optional}, {"pad_high", List, optional}, {"fill", Value, optional},
@@ -136,7 +138,7 @@ std::vector<InstructionInfo> buildTable() {
 
 bool InstructionInfo::isVectorBody() const {
   return opcode == Opcode::VectorAlu ||
-         (opcode >= Opcode::VectorLoad && opcode <= Opcode::VectorIota);
+         (opcode >= Opcode::VectorLoad && opcode <= Opcode::VectorCheck);
 }
 
 std::span<const InstructionInfo> instructionTable() {

@@ -58,6 +58,7 @@ enum class Opcode : uint16_t {
   VectorStore = 51,
   VectorReduce = 52,
   VectorIota = 53,
+  VectorCheck = 54,
   DmaCopy = 64,
   DmaGather = 65,
   DmaScatter = 66,

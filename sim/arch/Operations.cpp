@@ -26,7 +26,7 @@ Footprint Matmul::footprint() const {
 int VectorOp::sourceCount() const {
   if (opcode == Opcode::VectorAlu)
     return infoOf(alu.op).arity;
-  return opcode == Opcode::VectorStore || opcode == Opcode::VectorReduce;
+  return opcode != Opcode::VectorLoad && opcode != Opcode::VectorIota;
 }
 
 Footprint VectorLoop::footprint() const {

@@ -43,13 +43,14 @@ struct VectorOp {
   /// For a load or store only its type counts; a reduction has its combiner.
   TypedAluOp alu;
   int dest = 0;
-  /// Vector registers or immediates. An iota has its dimension.
+  /// Vector registers or immediates. An iota has its dimension, and a check has
+  /// its limit after its one source.
   std::array<Operand, 3> sources;
   int64_t address = 0;
   Dims strides;
 
   bool accessesMemory() const {
-    return opcode != Opcode::VectorAlu && opcode != Opcode::VectorIota;
+    return opcode >= Opcode::VectorLoad && opcode <= Opcode::VectorReduce;
   }
   int sourceCount() const;
 };

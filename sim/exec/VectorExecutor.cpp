@@ -2,14 +2,16 @@
 
 #include "sim/exec/LaneKernels.h"
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 
 namespace tpusim {
 
-void VectorExecutor::run(const VectorLoop &loop, std::byte *vmem) {
+std::optional<VectorExecutor::FailedCheck>
+VectorExecutor::run(const VectorLoop &loop, std::byte *vmem) {
   if (loop.shape.product() == 0)
-    return;
+    return std::nullopt;
   int rank = loop.shape.size();
   int64_t columns = rank > 0 ? loop.shape[rank - 1] : 1;
   int64_t rows = rank > 1 ? loop.shape[rank - 2] : 1;
@@ -22,6 +24,7 @@ void VectorExecutor::run(const VectorLoop &loop, std::byte *vmem) {
     batches[rank - 1] = ceilDiv(columns, batchColumns);
   if (rank > 1)
     batches[rank - 2] = ceilDiv(rows, batchRows);
+  std::optional<FailedCheck> failed;
   forEachIndex(batches, [&](const Dims &index) {
     Batch batch = {index, 1, 1};
     if (rank > 0)
@@ -30,8 +33,10 @@ void VectorExecutor::run(const VectorLoop &loop, std::byte *vmem) {
     if (rank > 1)
       batch.rows =
           std::min(batchRows, rows - (batch.origin[rank - 2] *= batchRows));
-    runBatch(loop, batch, vmem);
+    if (!failed)
+      failed = runBatch(loop, batch, vmem);
   });
+  return failed;
 }
 
 void VectorExecutor::bindSources(const VectorLoop &loop, int64_t lanes) {
@@ -59,8 +64,9 @@ void VectorExecutor::bindSources(const VectorLoop &loop, int64_t lanes) {
   }
 }
 
-void VectorExecutor::runBatch(const VectorLoop &loop, const Batch &batch,
-                              std::byte *vmem) {
+std::optional<VectorExecutor::FailedCheck>
+VectorExecutor::runBatch(const VectorLoop &loop, const Batch &batch,
+                         std::byte *vmem) {
   int rank = loop.shape.size();
   const Sources *sources = sourcesOfOps.data();
   for (const VectorOp &op : loop.body) {
@@ -82,11 +88,23 @@ void VectorExecutor::runBatch(const VectorLoop &loop, const Batch &batch,
     case Opcode::VectorIota:
       writeIota(op, batch);
       break;
+    case Opcode::VectorCheck: {
+      std::span lanes(reinterpret_cast<const int64_t *>((*sources)[0]),
+                      batch.rows * batch.columns);
+      int64_t limit = op.sources[1].value;
+      auto outside = std::ranges::find_if(
+          lanes, [&](int64_t value) { return value < 0 || value >= limit; });
+      if (outside != lanes.end())
+        return FailedCheck{static_cast<size_t>(&op - loop.body.data()),
+                           *outside, limit};
+      break;
+    }
     default:
       compute(op, *sources, batch.rows * batch.columns);
     }
     ++sources;
   }
+  return std::nullopt;
 }
 
 void VectorExecutor::compute(const VectorOp &op, const Sources &sources,

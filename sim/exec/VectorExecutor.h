@@ -3,6 +3,7 @@
 #include "sim/arch/Operations.h"
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 namespace tpusim {
@@ -14,8 +15,14 @@ public:
   explicit VectorExecutor(int64_t registerCount)
       : registerCount(registerCount) {}
 
-  /// The loop's footprint must lie within `vmem`.
-  void run(const VectorLoop &loop, std::byte *vmem);
+  /// An element that a `v.check` of the loop's body does not let pass.
+  struct FailedCheck {
+    size_t position; ///< In the body.
+    int64_t value, limit;
+  };
+
+  /// The loop's footprint must lie within `vmem`. It stops at a failed check.
+  std::optional<FailedCheck> run(const VectorLoop &loop, std::byte *vmem);
 
 private:
   static constexpr int64_t batchLanes = 1024;
@@ -35,7 +42,8 @@ private:
 
   std::byte *lanesOf(int64_t number) { return registers[number].bytes.data(); }
   void bindSources(const VectorLoop &loop, int64_t lanes);
-  void runBatch(const VectorLoop &loop, const Batch &batch, std::byte *vmem);
+  std::optional<FailedCheck> runBatch(const VectorLoop &loop,
+                                      const Batch &batch, std::byte *vmem);
   void compute(const VectorOp &op, const Sources &sources, int64_t count);
   void writeIota(const VectorOp &op, const Batch &batch);
 

@@ -74,7 +74,7 @@ Error Core::locate(const Error &error, size_t instruction) const {
     kernel += fmt::format(" on chip {}", launch->chip);
   const InstructionInfo &info = executable.code[instruction].info();
   // A check's note is its whole message.
-  if (info.opcode == Opcode::Check)
+  if (info.opcode == Opcode::Check || info.opcode == Opcode::VectorCheck)
     return {error.kind(), fmt::format("kernel {}: {}", kernel, error.what())};
   return {error.kind(),
           fmt::format("kernel {}, {} ({}): {}\n  instruction {}: {}", kernel,

@@ -111,6 +111,10 @@ VectorOp Registers::readVectorOp(const Instruction &instruction) const {
       op.alu.op = combiners[instruction.operand(F::Combiner).value];
     return op;
   }
+  if (op.opcode == Opcode::VectorCheck) {
+    op.sources = {lanes(field::Check::Value), lanes(field::Check::Limit)};
+    return op;
+  }
   op.dest = static_cast<int>(instruction.operand(0).value);
   if (op.opcode == Opcode::VectorLoad) {
     op.address = require(readAddress(instruction, field::VectorLoad::Address));

@@ -105,21 +105,28 @@ bool ScalarUnit::annotate(const Instruction &instruction) {
   }
 }
 
+static Error failedCheck(std::string_view note, int64_t value, int64_t limit,
+                         const Dims &shown) {
+  if (note.empty())
+    return fault("{} is not from 0 to below {}", value, limit);
+  // From the end, since a file's name in front may hold braces too.
+  std::string message(note);
+  for (int i = shown.size(); i-- > 0;)
+    if (size_t at = message.rfind("{}"); at != std::string::npos)
+      message.replace(at, 2, std::to_string(shown[i]));
+  return fault("{}", message);
+}
+
 void ScalarUnit::checkRange(const Instruction &instruction) const {
   ScalarValue value = registers.read(instruction.operand(field::Check::Value));
   ScalarValue limit = registers.read(instruction.operand(field::Check::Limit));
   if (value.origin != known || limit.origin != known ||
       (value.bits >= 0 && value.bits < limit.bits))
     return;
-  std::string message(executable.noteOf(pc));
-  if (message.empty())
-    throw fault("{} is not from 0 to below {}", value.bits, limit.bits);
-  // From the end, since a file's name in front may hold braces too.
-  std::span<const Operand> shown = instruction.field(field::Check::Shown);
-  for (size_t i = shown.size(); i-- > 0;)
-    if (size_t at = message.rfind("{}"); at != std::string::npos)
-      message.replace(at, 2, std::to_string(registers.read(shown[i]).bits));
-  throw fault("{}", message);
+  Dims shown;
+  for (const Operand &operand : instruction.field(field::Check::Shown))
+    shown.append(registers.read(operand).bits);
+  throw failedCheck(executable.noteOf(pc), value.bits, limit.bits, shown);
 }
 
 void ScalarUnit::checkIdle(const Instruction &instruction) const {
@@ -367,13 +374,21 @@ void ScalarUnit::multiply(const Instruction &instruction) {
 
 size_t ScalarUnit::runVectorLoop() {
   registers.readVectorLoop(std::span(executable.code).subspan(pc), loop);
-  int64_t words = std::ssize(loop.body) + 1;
+  // Checks belong to the simulator and not to the chip, so they are not sent.
+  int64_t words =
+      std::ssize(loop.body) + 1 -
+      std::ranges::count(loop.body, Opcode::VectorCheck, &VectorOp::opcode);
   core.ledger.kernel().instructions += words;
   localTime += words;
   issue(units.vector, Opcode::VectorLoop, loop);
-  if (launch.computeValues)
-    vectorExecutor.run(loop, core.vmem.data());
-  return pc + words + 1;
+  if (auto failed = launch.computeValues
+                        ? vectorExecutor.run(loop, core.vmem.data())
+                        : std::nullopt) {
+    pc += failed->position + 1;
+    throw failedCheck(executable.noteOf(pc), failed->value, failed->limit,
+                      {failed->value});
+  }
+  return pc + loop.body.size() + 2;
 }
 
 void ScalarUnit::startTransfer(const Instruction &instruction) {

@@ -1,0 +1,137 @@
+#include "compiler/graph/Assertions.h"
+
+#include "compiler/Locations.h"
+#include "compiler/Passes.h"
+#include "compiler/Scalars.h"
+#include "compiler/graph/GenericBuilder.h"
+
+namespace tpuc {
+namespace {
+
+Value negated(const Scalars &s, Value flag) {
+  return s.make<arith::XOrIOp>(flag, s.boolean(true));
+}
+
+/// What a body needs to compute one of its values.
+struct Dependences {
+  Dependences(linalg::GenericOp generic, Value root)
+      : loops(generic.getNumLoops()) {
+    llvm::SetVector<Value> values;
+    values.insert(root);
+    for (size_t i = 0; i < values.size(); ++i) {
+      Value value = values[i];
+      if (value.getParentBlock() != generic.getBody())
+        continue;
+      if (auto argument = dyn_cast<BlockArgument>(value)) {
+        OpOperand *operand = generic.getMatchingOpOperand(argument);
+        operands.push_back(operand);
+        loops |=
+            ~getUnusedDimsBitVector(generic.getMatchingIndexingMap(operand));
+        continue;
+      }
+      ops.insert(value.getDefiningOp());
+      value.getDefiningOp()->walk([&](Operation *op) {
+        values.insert_range(op->getOperands());
+        if (auto index = dyn_cast<linalg::IndexOp>(op))
+          loops.set(index.getDim());
+      });
+    }
+  }
+
+  SmallVector<OpOperand *> operands;
+  DenseSet<Operation *> ops;
+  llvm::SmallBitVector loops;
+};
+
+/// A reduction of the condition, over the loops that it varies with.
+Value holdsEverywhere(linalg::GenericOp generic, Value condition,
+                      const Dependences &needed) {
+  OpBuilder builder(generic);
+  Location location = generic.getLoc();
+  Shape loops(llvm::to_vector_of<int64_t>(needed.loops.set_bits()));
+  auto extents = generic.getStaticLoopRanges();
+  GenericBuilder all(
+      builder, location,
+      llvm::map_to_vector(loops, [&](int64_t loop) { return extents[loop]; }));
+  auto positions = llvm::map_to_vector(needed.operands, [&](OpOperand *input) {
+    return all.addInput(
+        input->get(),
+        compressDims(generic.getMatchingIndexingMap(input), ~needed.loops));
+  });
+  if (loops.empty())
+    all.addFreshOutput(builder.getI1Type(), all.mapOf({}));
+  else
+    all.addOutput(createSplat(builder, location, {}, builder.getBoolAttr(true)),
+                  all.mapOf({}));
+  auto body = [&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
+    IRMapping mapping;
+    for (auto [input, position] : llvm::zip(needed.operands, positions))
+      mapping.map(generic.getMatchingBlockArgument(input), inputs[position]);
+    for (Operation &op : *generic.getBody())
+      if (needed.ops.contains(&op))
+        inner.clone(op, mapping)->walk([&](linalg::IndexOp index) {
+          index.setDim(llvm::find(loops, index.getDim()) - loops.begin());
+        });
+    Value holds = mapping.lookup(condition);
+    if (!loops.empty())
+      holds = arith::AndIOp::create(inner, location, outputs[0], holds);
+    return SmallVector<Value>{holds};
+  };
+  return all.build(body).getResult(0);
+}
+
+} // namespace
+
+bool holdsAssertion(Operation *op) {
+  return op->walk([](cf::AssertOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
+void guardAssertions(scf::IfOp branch) {
+  for (Region &side : branch->getRegions()) {
+    for (auto assertion : side.getOps<cf::AssertOp>()) {
+      OpBuilder builder(assertion);
+      Scalars s(builder, assertion.getLoc());
+      Value isSkipped = &side == &branch.getThenRegion()
+                            ? negated(s, branch.getCondition())
+                            : branch.getCondition();
+      assertion.getArgMutable().set(s.either(isSkipped, assertion.getArg()));
+    }
+  }
+}
+
+void replaceByCheck(cf::AssertOp assertion, Value holds, Operation *place) {
+  OpBuilder builder(place ? place : assertion.getOperation());
+  Scalars s(builder, assertion.getLoc());
+  Value fails =
+      negated(s, tensor::ExtractOp::create(builder, s.location, holds, {}));
+  tpu::CheckOp::create(
+      builder, s.location,
+      s.make<arith::IndexCastUIOp>(builder.getIndexType(), fails), s.index(1),
+      SourcePlace::of(s.location).before(assertion.getMsg()), ValueRange());
+  assertion.erase();
+}
+
+void hoistAssertions(linalg::GenericOp generic) {
+  for (auto assertion :
+       llvm::to_vector(generic.getBody()->getOps<cf::AssertOp>())) {
+    Dependences needed(generic, assertion.getArg());
+    if (llvm::all_of(needed.operands, [&](OpOperand *operand) {
+          return generic.isDpsInput(operand);
+        }))
+      replaceByCheck(assertion,
+                     holdsEverywhere(generic, assertion.getArg(), needed),
+                     generic);
+  }
+}
+
+LogicalResult refuseAssertionsLeftIn(func::FuncOp graph) {
+  auto refuse = [](cf::AssertOp assertion) -> WalkResult {
+    return emitError(assertion.getLoc(),
+                     "unsupported operation 'cf.assert' in a loop of a linalg "
+                     "body, or on the running result of a reduction");
+  };
+  return failure(graph.walk(refuse).wasInterrupted());
+}
+
+} // namespace tpuc
