@@ -24,6 +24,10 @@ struct SourcePlace {
   }
 };
 
+/// The innermost file and line in `location`, or null. Unlike MLIR's
+/// `findInstanceOf`, it is safe for locations of any depth.
+FileLineColRange findFileLocation(Location location);
+
 /// The op's location, named after the op if it has no name yet.
 Location namedLocationOf(Operation *op);
 

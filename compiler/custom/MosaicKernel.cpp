@@ -1,5 +1,6 @@
 #include "compiler/custom/MosaicKernel.h"
 
+#include "compiler/Locations.h"
 #include "compiler/Reader.h"
 #include "compiler/dialects/Stablehlo.h"
 #include "tpusim/Error.h"
@@ -96,7 +97,7 @@ private:
 
   /// JAX gives functions no line, so they take that of their first op with one.
   void locate(Operation *op) const {
-    auto file = op->getLoc()->findInstanceOf<FileLineColRange>();
+    auto file = findFileLocation(op->getLoc());
     if (file && !file.getFilename().empty())
       return;
     op->setLoc(call->getLoc());

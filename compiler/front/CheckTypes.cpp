@@ -1,3 +1,4 @@
+#include "compiler/Locations.h"
 #include "compiler/Passes.h"
 
 namespace tpuc {
@@ -36,7 +37,7 @@ struct CheckTypes : impl::CheckTypesBase<CheckTypes> {
            block->getParentOp()->getParentOfType<linalg::LinalgOp>());
       auto isBad = [&](Value value) {
         Location location = value.getLoc();
-        if (!location->findInstanceOf<FileLineColRange>())
+        if (!findFileLocation(location))
           location = block->getParentOp()->getLoc();
         bool isScalarConstant = matchPattern(value, m_Constant());
         return failed(checkType(value.getType(), location,

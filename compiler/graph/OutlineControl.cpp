@@ -1,3 +1,4 @@
+#include "compiler/Limits.h"
 #include "compiler/Locations.h"
 #include "compiler/Passes.h"
 #include "compiler/Scalars.h"
@@ -11,9 +12,6 @@ namespace tpuc {
 namespace {
 
 using Values = SmallVector<Value>;
-
-/// Testing a loop's condition before and after its body doubles what it holds.
-constexpr size_t maxGraphs = 20'000;
 
 bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
 
@@ -275,9 +273,11 @@ struct OutlineControl : impl::OutlineControlBase<OutlineControl> {
           op = op->getNextNode();
           continue;
         }
-        if (graphs.size() > maxGraphs) {
+        // Testing a loop's condition before and after its body doubles what
+        // the condition holds, so the count after inlining was not the last.
+        if (graphs.size() > maxControlBodies) {
           emitError(op->getLoc(), "the program has more than ")
-              << maxGraphs << " bodies of loops and branches";
+              << maxControlBodies << " bodies of loops and branches";
           return signalPassFailure();
         }
         // A loop's first test, which lands before it, may hold loops too.
