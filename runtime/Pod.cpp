@@ -81,7 +81,8 @@ static void simulate(const Executable &executable,
       throw chip.leadingCore().locate(
           fault("the run passed its bound of {} cycles", bound));
     size_t label = chip.leadingCore().currentLabel();
-    if (options.keepRunning &&
+    if (SimulationContext::Pause pause;
+        options.keepRunning &&
         !options.keepRunning({now, executable.labelOf(label).name, label,
                               executable.kernels.size()}))
       throw chip.leadingCore().locate(

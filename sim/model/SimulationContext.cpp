@@ -2,9 +2,11 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
+#include <pthread.h>
+#include <utility>
 
 #if __has_feature(address_sanitizer)
-#include <pthread.h>
 #include <sanitizer/common_interface_defs.h>
 #endif
 
@@ -17,12 +19,84 @@ extern "C" [[gnu::weak]] int sc_main(int /*argc*/, char * /*argv*/[]) {
 
 namespace tpusim {
 
-static std::mutex kernelMutex;
+namespace {
+
+/// Who has SystemC's global kernel. A forked child has only the thread that
+/// forked, so it must not inherit a kernel that another thread is changing. A
+/// fork therefore waits until the owner is paused, and the child drops that
+/// run.
+struct Kernel {
+  /// Held for the life of a context.
+  std::mutex ownership;
+  /// Held by the owner, except while it is paused.
+  std::mutex activity;
+  /// Held while waiting for `activity`, so that a fork gets it at the first
+  /// pause, though the owner asks for it again at once.
+  std::mutex queue;
+  /// What SystemC pointed to before the owner came.
+  sc_core::sc_simcontext *previous = nullptr, *previousDefault = nullptr;
+  bool hasContext = false;
+};
+
+Kernel kernel;
+thread_local bool isOwner = false;
+
+void becomeActive() {
+  std::scoped_lock queued(kernel.queue);
+  kernel.activity.lock();
+}
+
+void restorePreviousContext() {
+  if (!std::exchange(kernel.hasContext, false))
+    return;
+  sc_core::sc_curr_simcontext = kernel.previous;
+  sc_core::sc_default_global_context = kernel.previousDefault;
+}
+
+void beforeFork() {
+  if (!isOwner)
+    becomeActive();
+}
+
+void afterForkInParent() {
+  if (!isOwner)
+    kernel.activity.unlock();
+}
+
+void afterForkInChild() {
+  if (isOwner)
+    return;
+  restorePreviousContext();
+  std::construct_at(&kernel);
+}
+
+[[maybe_unused]] const int forkHandlers =
+    pthread_atfork(beforeFork, afterForkInParent, afterForkInChild);
+
+} // namespace
+
+SimulationContext::Turn::Turn() {
+  kernel.ownership.lock();
+  becomeActive();
+  isOwner = true;
+  kernel.previous = sc_core::sc_curr_simcontext;
+  kernel.previousDefault = sc_core::sc_default_global_context;
+  kernel.hasContext = true;
+}
+
+SimulationContext::Turn::~Turn() {
+  restorePreviousContext();
+  isOwner = false;
+  kernel.activity.unlock();
+  kernel.ownership.unlock();
+}
+
+SimulationContext::Pause::Pause() { kernel.activity.unlock(); }
+
+SimulationContext::Pause::~Pause() { becomeActive(); }
 
 SimulationContext::SimulationContext()
-    : lock(kernelMutex), previous(sc_core::sc_curr_simcontext),
-      previousDefault(sc_core::sc_default_global_context),
-      context(std::make_unique<sc_core::sc_simcontext>()) {
+    : context(std::make_unique<sc_core::sc_simcontext>()) {
   sc_core::sc_curr_simcontext = context.get();
   sc_core::sc_default_global_context = context.get();
 }
@@ -64,9 +138,6 @@ SimulationContext::~SimulationContext() {
   }
   while (!modules.empty())
     modules.pop_back();
-  context.reset();
-  sc_core::sc_curr_simcontext = previous;
-  sc_core::sc_default_global_context = previousDefault;
 }
 
 } // namespace tpusim

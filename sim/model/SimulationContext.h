@@ -3,7 +3,6 @@
 #include <systemc>
 
 #include <memory>
-#include <mutex>
 
 namespace tpusim {
 
@@ -27,10 +26,21 @@ public:
   /// `sc_start`, for the context that exists.
   static void advance(const sc_core::sc_time &duration);
 
+  /// While one exists, the context's thread must leave SystemC alone, and other
+  /// threads may fork. Make one between calls of `advance`, and around anything
+  /// that could wait for another thread.
+  struct Pause {
+    Pause();
+    Pause(const Pause &) = delete;
+    ~Pause();
+  };
+
 private:
-  std::unique_lock<std::mutex> lock;
-  sc_core::sc_simcontext *previous;
-  sc_core::sc_simcontext *previousDefault;
+  /// Holds the kernel, and gives it back as it was.
+  struct Turn {
+    Turn();
+    ~Turn();
+  } turn;
   std::unique_ptr<sc_core::sc_simcontext> context;
   std::vector<std::unique_ptr<sc_core::sc_module>> modules;
 };
