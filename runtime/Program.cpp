@@ -9,6 +9,7 @@
 #include "sim/arch/Assembler.h"
 #include "sim/arch/Disassembler.h"
 #include "sim/arch/Errors.h"
+#include "sim/arch/OutputPaths.h"
 #include "sim/arch/ProgramFile.h"
 #include "sim/arch/TargetFile.h"
 #include "sim/arch/TargetSettings.h"
@@ -70,6 +71,9 @@ int64_t Program::hbmBytes() const { return hbmBytesOf(*executable); }
 static std::vector<std::unique_ptr<Report>>
 createReports(const Executable &executable, const Target &target,
               const RunOptions &options) {
+  checkOutputPaths({}, {{"the trace", options.trace.path},
+                        {"the waveform", options.vcd},
+                        {"the page", options.html}});
   std::vector<std::unique_ptr<Report>> reports;
   if (!options.trace.path.empty())
     reports.push_back(createTrace(executable, target, options.trace));
@@ -83,8 +87,7 @@ createReports(const Executable &executable, const Target &target,
 static Target targetOf(const Executable &executable,
                        const RunOptions &options) {
   Target target = executable.target;
-  for (const std::string &setting : options.settings)
-    applyOverride(target, setting, /*compiled=*/true);
+  applyOverrides(target, options.settings, /*compiled=*/true);
   return target;
 }
 

@@ -14,6 +14,7 @@ target_link_libraries(tpusim_regress
 
 add_executable(tpuc
   tpuc/Autotune.cpp
+  tpuc/Conflicts.cpp
   tpuc/Csv.cpp
   tpuc/Import.cpp
   tpuc/LayerProgram.cpp

@@ -1,5 +1,6 @@
 #include "tools/CommandLine.h"
 
+#include "tools/Process.h"
 #include "tpusim/Error.h"
 
 #include <CLI/CLI.hpp>
@@ -10,6 +11,7 @@ namespace tpusim {
 
 int runTool(CLI::App &app, int argc, char **argv,
             const std::function<int()> &action) {
+  endWithParent();
   spdlog::set_default_logger(spdlog::stderr_logger_mt(app.get_name()));
   spdlog::set_pattern("%n: %l: %v");
   app.set_version_flag("--version", app.get_name() + " " TPUSIM_VERSION);

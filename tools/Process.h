@@ -13,8 +13,13 @@ struct ProcessResult {
 };
 
 /// Runs a program, found on the PATH unless it has a slash, without a shell.
-/// Its standard output is dropped.
+/// Its standard output is dropped. A signal that ends this process ends the
+/// program first.
 ProcessResult runProcess(const std::vector<std::string> &command);
+
+/// If another tool or the Python package started this one, makes it end when
+/// that does, even by SIGKILL.
+void endWithParent();
 
 /// The folder that holds the running program.
 std::filesystem::path programFolder();
@@ -23,7 +28,8 @@ std::filesystem::path programFolder();
 /// which built this program, else the one on the PATH.
 std::string findPython();
 
-/// A new folder that is removed, with its contents, on destruction.
+/// A new folder that is removed, with its contents, on destruction, or when
+/// SIGINT, SIGTERM, SIGHUP or SIGQUIT ends the process.
 class TemporaryFolder {
 public:
   TemporaryFolder();

@@ -19,6 +19,6 @@ foreach(tool tpuc tpusim)
   file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${tool} ${package}/bin/${tool} SYMBOLIC)
 endforeach()
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE Native.cpp)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE Native.cpp NativeFiles.cpp)
 target_link_libraries(_native PRIVATE tpusim_runtime)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

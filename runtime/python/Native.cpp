@@ -1,6 +1,7 @@
 /// The extension module `tpusim._native`. Tensors cross it as an element type's
 /// name, a shape and bytes; the Python side knows NumPy and PyTorch.
 
+#include "runtime/python/NativeFiles.h"
 #include "sim/arch/TargetFile.h"
 #include "sim/arch/TargetSettings.h"
 #include "sim/arch/Topology.h"
@@ -92,8 +93,7 @@ auto resolveTarget(const std::string &nameOrPath,
                    const std::vector<std::string> &settings,
                    const std::string &topology) {
   Target target = loadTarget(nameOrPath);
-  for (const std::string &setting : settings)
-    applyOverride(target, setting, /*compiled=*/false);
+  applyOverrides(target, settings, /*compiled=*/false);
   return std::tuple(printTarget(target), target.hbmBytes(),
                     Topology::parse(topology, target).chips());
 }
@@ -131,4 +131,5 @@ NB_MODULE(_native, module) {
       .def("run", &run);
   module.def("time_sequence", &timeSequence);
   module.def("resolve_target", &resolveTarget);
+  defineFileFunctions(module);
 }

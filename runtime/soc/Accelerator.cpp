@@ -17,8 +17,7 @@ namespace tpusim {
 static Target targetWith(std::string_view name,
                          const std::vector<std::string> &changes) {
   Target target = loadTarget(name);
-  for (const std::string &change : changes)
-    applyOverride(target, change, /*compiled=*/false);
+  applyOverrides(target, changes, /*compiled=*/false);
   return target;
 }
 

@@ -149,6 +149,10 @@ Tensor readMember(zip_file_t *member) {
 
 } // namespace
 
+void checkNpyHeader(std::string_view start) {
+  parseHeader(start).type.byteSize();
+}
+
 Tensor parseNpy(const SharedBytes &file) {
   auto [type, dataStart, fortranOrder, bigEndian] = parseHeader(file.text());
   Tensor stored(type, file.bytes.subspan(dataStart), file.owner);

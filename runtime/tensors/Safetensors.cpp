@@ -40,14 +40,23 @@ static Tensor parseEntry(const nlohmann::json &entry, const SharedBytes &data) {
       data.owner};
 }
 
-NamedTensors parseSafetensors(const SharedBytes &file) {
+uint64_t safetensorsHeaderBytes(std::string_view start) {
   uint64_t headerBytes = 0;
-  if (file.bytes.size() >= sizeof(headerBytes))
-    std::memcpy(&headerBytes, file.bytes.data(), sizeof(headerBytes));
-  if (headerBytes == 0 || headerBytes > file.bytes.size() - sizeof(headerBytes))
+  if (start.size() >= sizeof(headerBytes))
+    std::memcpy(&headerBytes, start.data(), sizeof(headerBytes));
+  if (headerBytes == 0)
     throw badInput("not a safetensors file, or cut short");
   if (headerBytes > maxHeaderBytes)
-    throw badInput("its header is longer than {} bytes", maxHeaderBytes);
+    throw badInput("not a safetensors file, or its header is longer than {} "
+                   "bytes",
+                   maxHeaderBytes);
+  return headerBytes;
+}
+
+NamedTensors parseSafetensors(const SharedBytes &file) {
+  uint64_t headerBytes = safetensorsHeaderBytes(file.text());
+  if (headerBytes > file.bytes.size() - sizeof(headerBytes))
+    throw badInput("not a safetensors file, or cut short");
   size_t dataStart = sizeof(headerBytes) + headerBytes;
   SharedBytes data = file.slice(dataStart, file.bytes.size() - dataStart);
 

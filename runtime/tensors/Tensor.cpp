@@ -2,6 +2,7 @@
 
 #include "runtime/tensors/Numpy.h"
 #include "runtime/tensors/Safetensors.h"
+#include "sim/arch/CheckedRead.h"
 #include "sim/arch/Errors.h"
 
 namespace tpusim {
@@ -22,14 +23,18 @@ void checkTensorsExtension(const std::filesystem::path &path) {
 
 NamedTensors readTensors(const std::filesystem::path &path) {
   checkTensorsExtension(path);
-  SharedBytes file = readFile(path);
+  SharedBytes file = readFile(path, [&](std::string_view start, size_t) {
+    if (path.extension() == ".safetensors")
+      safetensorsHeaderBytes(start);
+  });
   return at(path.string(), [&] {
     return path.extension() == ".npz" ? parseNpz(file) : parseSafetensors(file);
   });
 }
 
 Tensor readNpy(const std::filesystem::path &path) {
-  SharedBytes file = readFile(path);
+  SharedBytes file = readFile(
+      path, [](std::string_view start, size_t) { checkNpyHeader(start); });
   return at(path.string(), [&] { return parseNpy(file); });
 }
 

@@ -19,6 +19,7 @@ add_library(tpusim_arch STATIC
   AluOps.cpp
   Assembler.cpp
   AssemblyLexer.cpp
+  AtomicFile.cpp
   Costs.cpp
   Disassembler.cpp
   ElementTypes.cpp
@@ -29,6 +30,7 @@ add_library(tpusim_arch STATIC
   Instruction.cpp
   Isa.cpp
   Operations.cpp
+  OutputPaths.cpp
   ProgramFile.cpp
   ReferencePages.cpp
   Region.cpp

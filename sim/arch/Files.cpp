@@ -1,14 +1,12 @@
 #include "sim/arch/Files.h"
 
+#include "sim/arch/CheckedRead.h"
 #include "sim/arch/Errors.h"
 
-#include <array>
-#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 #include <utility>
 
 namespace tpusim {
@@ -18,94 +16,87 @@ SharedBytes SharedBytes::adopt(std::vector<std::byte> storage) {
   return {owner, *owner};
 }
 
+static constexpr size_t blockBytes = 64 << 10;
 static constexpr size_t maxStreamBytes = 1 << 30;
 
-SharedBytes readFile(const std::filesystem::path &path) {
-  auto unreadable = [&] {
-    return badInput("{}: cannot read: {}", path.string(), std::strerror(errno));
-  };
-  std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(
-      std::fopen(path.c_str(), "rbe"), std::fclose);
-  struct stat status{};
-  if (!file || fstat(fileno(file.get()), &status) != 0)
+static Error unreadable() {
+  return badInput("cannot read: {}", std::strerror(errno));
+}
+
+static size_t readBlock(std::FILE *file, std::span<std::byte> block) {
+  size_t count = std::fread(block.data(), 1, block.size(), file);
+  if (std::ferror(file))
     throw unreadable();
+  return count;
+}
 
-  if (S_ISREG(status.st_mode) && status.st_size > 0) {
-    size_t size = status.st_size;
-    void *start =
-        mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
-    if (start == MAP_FAILED)
-      throw unreadable();
-    std::shared_ptr<void> owner(start, [size](void *p) { munmap(p, size); });
-    return {owner, {static_cast<const std::byte *>(start), size}};
-  }
-
-  std::vector<std::byte> bytes;
-  std::array<std::byte, 1 << 16> block{};
-  while (!std::feof(file.get())) {
-    size_t count = std::fread(block.data(), 1, block.size(), file.get());
-    if (std::ferror(file.get()))
-      throw unreadable();
-    if (bytes.size() > maxStreamBytes)
-      throw badInput("{}: a pipe or device may give at most {} GiB; use a file",
-                     path.string(), maxStreamBytes >> 30);
+/// Reads a pipe or a device, whose size shows only at its end.
+static SharedBytes readStream(std::FILE *file, const ReadCheck &check) {
+  std::vector<std::byte> bytes, block(blockBytes);
+  while (!std::feof(file)) {
+    size_t count = readBlock(file, block);
+    if (bytes.size() + count > maxStreamBytes)
+      throw badInput("a pipe or device may give at most {} GiB; use a file",
+                     maxStreamBytes >> 30);
     bytes.insert(bytes.end(), block.begin(), block.begin() + count);
+    check(SharedBytes{nullptr, bytes}.text().substr(0, blockBytes),
+          bytes.size());
   }
   return SharedBytes::adopt(std::move(bytes));
 }
 
-AtomicFile::AtomicFile(std::filesystem::path target) : path(std::move(target)) {
-  static std::atomic<int> serial = 0;
-  std::error_code ignored;
-  auto status = std::filesystem::status(path, ignored);
-  if (exists(status) && !is_regular_file(status)) {
-    file = std::fopen(path.c_str(), "wbe");
-  } else {
-    destination = exists(status) ? canonical(path, ignored) : path;
-    temporary =
-        fmt::format("{}.{}-{}.tmp", destination.string(), getpid(), serial++);
-    file = std::fopen(temporary.c_str(), "wbe");
-  }
-  if (!file)
-    fail();
+/// The bytes are copied. A mapping of the file would show whatever is written
+/// to it later, and would crash its reader once the file became shorter.
+static SharedBytes readRegular(std::FILE *file, const struct stat &before,
+                               const ReadCheck &check) {
+  size_t size = before.st_size;
+  std::string start(std::min(size, blockBytes), '\0');
+  size_t count = readBlock(file, std::as_writable_bytes(std::span(start)));
+  check(start, size);
+
+  void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED)
+    throw unreadable();
+  std::shared_ptr<void> owner(memory, [size](void *p) { munmap(p, size); });
+  // With small pages, the faults would take longer than the copy.
+  madvise(memory, size, MADV_HUGEPAGE);
+  std::span bytes(static_cast<std::byte *>(memory), size);
+  std::memcpy(memory, start.data(), count);
+  count += readBlock(file, bytes.subspan(count));
+
+  struct stat after{};
+  if (count != size || fstat(fileno(file), &after) != 0 ||
+      after.st_mtim.tv_sec != before.st_mtim.tv_sec ||
+      after.st_mtim.tv_nsec != before.st_mtim.tv_nsec)
+    throw badInput("the file changed while it was read");
+  return {owner, bytes};
 }
 
-AtomicFile::~AtomicFile() {
-  if (file)
-    std::fclose(file);
-  if (!temporary.empty())
-    std::remove(temporary.c_str());
+SharedBytes readFile(const std::filesystem::path &path,
+                     const ReadCheck &check) {
+  return at(path.string(), [&] {
+    std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(
+        std::fopen(path.c_str(), "rbe"), std::fclose);
+    struct stat status{};
+    if (!file || fstat(fileno(file.get()), &status) != 0)
+      throw unreadable();
+    return S_ISREG(status.st_mode) && status.st_size > 0
+               ? readRegular(file.get(), status, check)
+               : readStream(file.get(), check);
+  });
 }
 
-void AtomicFile::fail() const {
-  throw badInput("{}: cannot write: {}", path.string(), std::strerror(errno));
+SharedBytes readFile(const std::filesystem::path &path, size_t maxMib,
+                     std::string_view what) {
+  return readFile(path, [&](std::string_view /*start*/, size_t size) {
+    if (size > maxMib << 20)
+      throw badInput("{} may have at most {} MiB", what, maxMib);
+  });
 }
 
-void AtomicFile::write(std::span<const std::byte> bytes) {
-  if (writeError == 0 && !bytes.empty() &&
-      std::fwrite(bytes.data(), bytes.size(), 1, file) != 1)
-    writeError = errno;
-  written += bytes.size();
-}
-
-void AtomicFile::align(size_t alignment) {
-  write(std::string((alignment - written % alignment) % alignment, '\0'));
-}
-
-void AtomicFile::commit() {
-  errno = writeError;
-  if (writeError != 0 || std::fclose(std::exchange(file, nullptr)) != 0)
-    fail();
-  if (!temporary.empty() &&
-      std::rename(temporary.c_str(), destination.c_str()) != 0)
-    fail();
-  temporary.clear();
-}
-
-void writeFile(const std::filesystem::path &path, std::string_view text) {
-  AtomicFile file(path);
-  file.write(text);
-  file.commit();
+SharedBytes readFile(const std::filesystem::path &path) {
+  return readFile(path, [](std::string_view /*start*/, size_t /*size*/) {});
 }
 
 } // namespace tpusim

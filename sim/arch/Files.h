@@ -25,12 +25,12 @@ struct SharedBytes {
   }
 };
 
-/// Maps a file into memory; a pipe is read whole.
+/// Reads a whole file or pipe. Later changes to the file do not show in it.
 SharedBytes readFile(const std::filesystem::path &path);
 
-/// Writes beside `path` and renames on `commit`, so that a failure or a kill
-/// never leaves half a file in place of a good one. Devices and pipes are
-/// written directly.
+/// Replaces `path` on `commit`, so a failure or a kill leaves the old file and
+/// nothing else. The new file keeps the old one's mode. Devices, pipes and open
+/// descriptors such as /dev/stdout are written directly.
 class AtomicFile {
 public:
   explicit AtomicFile(std::filesystem::path path);

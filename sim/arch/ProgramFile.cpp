@@ -1,5 +1,6 @@
 #include "sim/arch/ProgramFile.h"
 
+#include "sim/arch/CheckedRead.h"
 #include "sim/arch/Encoding.h"
 #include "sim/arch/Errors.h"
 #include "sim/arch/ProgramFile_generated.h"
@@ -167,7 +168,9 @@ Executable parseExecutable(const SharedBytes &file) {
 }
 
 Executable loadExecutable(const std::filesystem::path &path) {
-  SharedBytes file = readFile(path);
+  SharedBytes file = readFile(path, [](std::string_view start, size_t) {
+    headerBytesOf(std::as_bytes(std::span(start)));
+  });
   return at(path.string(), [&] { return parseExecutable(file); });
 }
 

@@ -1,7 +1,6 @@
 #include "sim/arch/TargetFile.h"
 
 #include "sim/arch/Errors.h"
-#include "sim/arch/Files.h"
 #include "sim/arch/TargetSettings.h"
 #include "sim/arch/TomlFile.h"
 
@@ -29,7 +28,13 @@ constexpr Preset presets[] = {
 class TargetReader : TomlFile {
 public:
   TargetReader(std::string_view text, std::string_view origin)
-      : TomlFile(text, std::string(origin), "target files", targetFormat) {}
+      : TomlFile(text, std::string(origin), "target files", targetFormat) {
+    // It is more likely what a failed command left than a choice of chip.
+    if (root.empty())
+      throw badInput("{}: the target file is empty; give it a base, such as "
+                     "base = \"{}\", or settings",
+                     origin, defaultTargetName);
+  }
 
   Target readBase() const {
     std::string base = readString("base", defaultTargetName);
@@ -43,16 +48,8 @@ public:
   Target readOnto(Target target) const {
     target.name =
         readString("name", std::filesystem::path(origin).stem().string());
-    for (auto &&[key, node] : root)
-      if (std::ranges::count(otherKeys, key.str()) == 0)
-        forEachNumber(
-            node, std::string(key.str()),
-            [&](const std::string &name, std::optional<double> value) {
-              const Setting &setting = findSetting(name, otherKeys);
-              if (!value)
-                throw badInput("{} must be a number", name);
-              setting.set(target, *value);
-            });
+    for (const auto &[key, value] : readSettings(root, otherKeys))
+      findSetting(key).set(target, value);
     if (const toml::node *marks = root.get("provenance"))
       at(placeOf(*marks), [&] { readProvenance(target, *marks); });
     return target;
@@ -95,6 +92,10 @@ std::vector<std::string_view> presetNames() {
   return names;
 }
 
+std::filesystem::path targetFileOf(std::string_view nameOrPath) {
+  return std::ranges::count(presetNames(), nameOrPath) > 0 ? "" : nameOrPath;
+}
+
 Target parseTarget(std::string_view toml, std::string_view origin) {
   TargetReader reader(toml, origin);
   return reader.readOnto(reader.readBase());
@@ -110,7 +111,7 @@ Target loadTarget(std::string_view nameOrPath) {
     throw badInput("unknown target '{}': give one of {}, or a .toml file{}",
                    nameOrPath, fmt::join(presetNames(), ", "),
                    suggestion(nameOrPath, presetNames()));
-  return parseTarget(readFile(nameOrPath).text(), nameOrPath);
+  return parseTarget(readTomlText(nameOrPath).text(), nameOrPath);
 }
 
 static std::string spellString(const std::string &text) {

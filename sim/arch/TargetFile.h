@@ -2,6 +2,7 @@
 
 #include "sim/arch/Target.h"
 
+#include <filesystem>
 #include <string_view>
 #include <vector>
 
@@ -13,6 +14,9 @@ std::vector<std::string_view> presetNames();
 
 /// Loads a preset by its name, or a target file by its path.
 Target loadTarget(std::string_view nameOrPath);
+
+/// The file that `loadTarget` would read, or an empty path for a preset.
+std::filesystem::path targetFileOf(std::string_view nameOrPath);
 
 /// Settings that `toml` leaves out come from the preset that its `base` names.
 /// `origin` starts error messages.

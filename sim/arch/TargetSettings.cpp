@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <set>
 #include <vector>
 
 namespace tpusim {
@@ -135,22 +136,39 @@ static std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-void applyOverride(Target &target, std::string_view assignment, bool compiled) {
-  size_t equals = assignment.find('=');
+Assignment Assignment::parse(std::string_view text) {
+  size_t equals = text.find('=');
   if (equals == std::string_view::npos)
-    throw badInput("setting '{}' is not of the form KEY=VALUE", assignment);
-  const Setting &setting = findSetting(trim(assignment.substr(0, equals)));
-  std::string_view text = trim(assignment.substr(equals + 1));
+    throw badInput("setting '{}' is not of the form KEY=VALUE", text);
+  const Setting &setting = findSetting(trim(text.substr(0, equals)));
+  std::string_view number = trim(text.substr(equals + 1));
   double value = 0;
-  auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end())
-    throw badInput("{} is '{}', but must be a number", setting.key, text);
-  if (compiled && setting.scope == Setting::Code &&
-      value != setting.get(target))
-    throw badInput("the compiled code depends on {}; recompile with "
-                   "`tpuc --set {}={}`",
-                   setting.key, setting.key, text);
-  setting.set(target, value);
+  auto [end, error] = std::from_chars(number.begin(), number.end(), value);
+  if (error != std::errc() || end != number.end())
+    throw badInput("{} is '{}', but must be a number", setting.key, number);
+  return {&setting, value};
+}
+
+void applyOverride(Target &target, std::string_view assignment, bool compiled) {
+  auto [setting, value] = Assignment::parse(assignment);
+  if (compiled && setting->scope == Setting::Code &&
+      value != setting->get(target))
+    throw badInput("the compiled code depends on {0}; recompile with "
+                   "`tpuc --set {0}={1}`",
+                   setting->key, value);
+  setting->set(target, value);
+}
+
+void applyOverrides(Target &target, std::span<const std::string> assignments,
+                    bool compiled) {
+  std::set<const Setting *> given;
+  for (const std::string &assignment : assignments) {
+    auto [setting, value] = Assignment::parse(assignment);
+    if (!given.insert(setting).second && value != setting->get(target))
+      throw badInput("{} is set to both {} and {}", setting->key,
+                     setting->get(target), value);
+    applyOverride(target, assignment, compiled);
+  }
 }
 
 } // namespace tpusim

@@ -3,6 +3,7 @@
 #include "sim/arch/Target.h"
 
 #include <span>
+#include <string>
 #include <string_view>
 #include <variant>
 
@@ -34,8 +35,20 @@ std::span<const Setting> settings();
 const Setting &findSetting(std::string_view key,
                            std::span<const std::string_view> others = {});
 
+/// A `KEY=VALUE`, as `--set` takes it.
+struct Assignment {
+  const Setting *setting;
+  double value;
+
+  static Assignment parse(std::string_view text);
+};
+
 /// Applies a `KEY=VALUE` from the command line. With `compiled`, refuses to
 /// change what the code depends on.
 void applyOverride(Target &target, std::string_view assignment, bool compiled);
+
+/// Applies each of them, and refuses two values for one key.
+void applyOverrides(Target &target, std::span<const std::string> assignments,
+                    bool compiled);
 
 } // namespace tpusim

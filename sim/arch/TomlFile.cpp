@@ -1,19 +1,20 @@
 #include "sim/arch/TomlFile.h"
 
+#include "sim/arch/CheckedRead.h"
 #include "sim/arch/Errors.h"
+#include "sim/arch/TargetSettings.h"
 
 #include <algorithm>
 
 namespace tpusim {
 
-static constexpr size_t maxBytes = 16 << 20;
+static constexpr size_t maxMib = 16;
 /// Which bounds how deeply dotted keys can nest.
 static constexpr ptrdiff_t maxDotsInLine = 1000;
 
 static void checkLimits(std::string_view text, std::string_view origin) {
-  if (text.size() > maxBytes)
-    throw badInput("{}: a TOML file may have at most {} MiB", origin,
-                   maxBytes >> 20);
+  if (text.size() > maxMib << 20)
+    throw badInput("{}: a TOML file may have at most {} MiB", origin, maxMib);
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
     throw badInput("{}:1: the file is UTF-16; save it as UTF-8", origin);
   for (size_t line = 1; !text.empty(); ++line) {
@@ -23,6 +24,10 @@ static void checkLimits(std::string_view text, std::string_view origin) {
                      maxDotsInLine);
     text.remove_prefix(std::min(own.size() + 1, text.size()));
   }
+}
+
+SharedBytes readTomlText(const std::filesystem::path &path) {
+  return readFile(path, maxMib, "a TOML file");
 }
 
 TomlFile::TomlFile(std::string_view text, std::string name,
@@ -57,17 +62,51 @@ void TomlFile::checkKeys(const toml::table &table,
                      suggestion(key.str(), known));
 }
 
-void TomlFile::forEachNumber(
-    const toml::node &node, const std::string &key,
-    const std::function<void(const std::string &, std::optional<double>)>
-        &visit) const {
+/// Lists what is not a table with members, each under its dotted key.
+static void
+collectLeaves(const toml::node &node, const std::string &key,
+              std::vector<std::pair<std::string, const toml::node *>> &leaves) {
   const toml::table *table = node.as_table();
-  if (!table)
-    return at(placeOf(node), [&] { visit(key, node.value<double>()); });
+  if (!table || table->empty()) {
+    leaves.emplace_back(key, &node);
+    return;
+  }
   for (auto &&[inner, child] : *table)
-    forEachNumber(child,
-                  (key.empty() ? "" : key + ".") + std::string(inner.str()),
-                  visit);
+    collectLeaves(child, fmt::format("{}.{}", key, inner.str()), leaves);
+}
+
+static bool isGroupOfSettings(const std::string &key) {
+  return std::ranges::any_of(settings(), [&](const Setting &setting) {
+    return setting.key.starts_with(key + ".");
+  });
+}
+
+std::map<std::string, double>
+TomlFile::readSettings(const toml::table &table,
+                       std::span<const std::string_view> others) const {
+  std::vector<std::pair<std::string, const toml::node *>> leaves;
+  for (auto &&[key, node] : table)
+    if (std::ranges::count(others, key.str()) == 0)
+      collectLeaves(node, std::string(key.str()), leaves);
+
+  std::map<std::string, double> values;
+  for (const auto &[key, node] : leaves) {
+    if (node->is_table() && isGroupOfSettings(key))
+      continue;
+    at(placeOf(*node), [&] {
+      const Setting &setting = findSetting(key, others);
+      std::optional<double> value = node->value<double>();
+      if (!value)
+        throw badInput("{} must be a number", key);
+      Target checked;
+      setting.set(checked, *value);
+      // TOML takes `"hbm.gib"` and `hbm.gib` for two keys.
+      if (double first = values.emplace(key, *value).first->second;
+          first != *value)
+        throw badInput("{} is set to both {} and {}", key, first, *value);
+    });
+  }
+  return values;
 }
 
 } // namespace tpusim

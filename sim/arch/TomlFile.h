@@ -1,11 +1,16 @@
 #pragma once
 
+#include "sim/arch/Files.h"
+
 #include <toml++/toml.h>
 
-#include <functional>
+#include <map>
 #include <span>
 
 namespace tpusim {
+
+/// Refuses a file that is too large, before it is read.
+SharedBytes readTomlText(const std::filesystem::path &path);
 
 /// A file that users write. Errors name its line.
 class TomlFile {
@@ -17,11 +22,11 @@ public:
   std::string placeOf(const toml::node &node) const;
   void checkKeys(const toml::table &table,
                  std::span<const std::string_view> known) const;
-  /// Visits the numbers in nested tables, each under its dotted key.
-  void forEachNumber(
-      const toml::node &node, const std::string &key,
-      const std::function<void(const std::string &, std::optional<double>)>
-          &visit) const;
+  /// Reads the settings of a target in `table` and the tables nested in it, but
+  /// for the keys `others`. Each must be known, in range, and have one value.
+  std::map<std::string, double>
+  readSettings(const toml::table &table,
+               std::span<const std::string_view> others = {}) const;
 
   std::string origin;
   toml::table root;

@@ -90,8 +90,10 @@ Record measureOne(const SuiteEntry &entry) {
   runTool(compile, "does not compile");
 
   std::vector<std::string> run = {"tpusim", "run", program, "--json", counters};
-  for (const std::string &input : entry.inputs)
-    run.push_back("--input=" + input);
+  for (const InputArgument &input : entry.inputs)
+    run.push_back("--input=" + input.str());
+  if (entry.maxCycles > 0)
+    run.push_back(fmt::format("--max-cycles={}", entry.maxCycles));
   run.push_back(entry.expected.empty() ? "--timing-only"
                                        : "--output=" + outputs);
   runTool(run, "does not run");

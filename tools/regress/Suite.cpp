@@ -1,12 +1,12 @@
 #include "tools/regress/Suite.h"
 
 #include "sim/arch/Errors.h"
-#include "sim/arch/Files.h"
 #include "sim/arch/TargetFile.h"
 #include "sim/arch/TargetSettings.h"
 #include "sim/arch/TomlFile.h"
 
 #include <charconv>
+#include <set>
 
 namespace tpusim {
 namespace {
@@ -17,13 +17,40 @@ constexpr int64_t suiteFormat = 1;
 constexpr std::string_view keys[] = {
     "name",   "model",     "inputs", "expected",
     "target", "tolerance", "set",    "matmul_precision",
-    "flags",  "rtol",      "atol"};
+    "flags",  "rtol",      "atol",   "max_cycles"};
 constexpr size_t kernelOnlyKeys = 4;
+
+/// What `flag` is given in `words`, as `--flag=VALUE` or as `--flag VALUE`.
+std::vector<std::string> valuesOf(const std::string &flag,
+                                  const std::vector<std::string> &words) {
+  std::vector<std::string> values;
+  for (size_t i = 0; i < words.size(); ++i)
+    if (words[i].starts_with(flag + "="))
+      values.push_back(words[i].substr(flag.size() + 1));
+    else if (words[i] == flag)
+      values.push_back(i + 1 < words.size() ? words[i + 1] : "");
+  return values;
+}
+
+/// `arguments` are the user's `flags`, with those that the other keys give.
+void checkFlags(const std::vector<std::string> &arguments,
+                const std::vector<std::string> &flags) {
+  for (auto [flag, key] : {std::pair("--target", "target"),
+                           {"--matmul-precision", "matmul_precision"}})
+    if (!valuesOf(flag, flags).empty())
+      throw badInput("flags may not hold {}; use the key {}", flag, key);
+  for (const char *flag : {"-o", "--output", "--emit"})
+    if (!valuesOf(flag, flags).empty())
+      throw badInput("flags may not hold {}, since the program must be run",
+                     flag);
+  Target checked;
+  applyOverrides(checked, valuesOf("--set", arguments), /*compiled=*/false);
+}
 
 class SuiteReader : TomlFile {
 public:
   explicit SuiteReader(const std::filesystem::path &path)
-      : TomlFile(readFile(path).text(), path, "suites", suiteFormat),
+      : TomlFile(readTomlText(path).text(), path, "suites", suiteFormat),
         folder(path.parent_path()) {}
 
   std::vector<SuiteEntry> read() {
@@ -35,16 +62,20 @@ public:
       throw badInput("{}: a suite needs at least one [[kernel]]", origin);
 
     std::vector<SuiteEntry> entries;
+    std::set<std::string> names;
     for (const toml::node &node : *kernels) {
       kernel = node.as_table();
       checkKeys(*kernel, keys);
       std::vector<std::string> targets = strings("target");
+      if (targets.empty() && find("target"))
+        throw badInput("{}: the list of targets is empty",
+                       placeOf(*find("target")));
       if (targets.empty())
         targets.emplace_back(defaultTargetName);
       for (const std::string &target : targets) {
         SuiteEntry entry = readEntry(target);
         entry.name += targets.size() > 1 ? "@" + target : "";
-        if (std::ranges::count(entries, entry.name, &SuiteEntry::name) > 0)
+        if (!names.insert(entry.name).second)
           throw badInput(
               "{}: two kernels are named '{}'; for one kernel on several "
               "targets, give a list as its target",
@@ -64,7 +95,8 @@ private:
   std::vector<std::string> strings(std::string_view key) const {
     std::vector<std::string> list;
     auto add = [&](const toml::node &node) {
-      if (!node.is_string())
+      if (!node.is_string() ||
+          node.as_string()->get().find('\0') != std::string::npos)
         throw badInput("{}: {} must be text", placeOf(node), key);
       list.push_back(node.as_string()->get());
     };
@@ -105,45 +137,82 @@ private:
     return percent / 100;
   }
 
-  void addSettings(const toml::node &node,
-                   std::vector<std::string> &arguments) const {
-    forEachNumber(
-        node, "", [&](const std::string &key, std::optional<double> value) {
-          if (key.empty() || !value)
-            throw badInput("set must be a table of settings and their numbers");
-          Target checked;
-          findSetting(key).set(checked, *value);
-          arguments.push_back(fmt::format("--set={}={}", key, *value));
-        });
+  int64_t maxCycles() const {
+    const toml::node *node = find("max_cycles");
+    if (!node)
+      return 0;
+    // `1e9` is a float in TOML, which `value` converts if it is whole.
+    int64_t cycles = node->is_number() ? node->value_or<int64_t>(0) : 0;
+    if (cycles < 1)
+      throw badInput("{}: max_cycles must be a whole number, 1 or more",
+                     placeOf(*node));
+    return cycles;
+  }
+
+  std::string precision() const {
+    std::string name = string("matmul_precision", "default");
+    if (name != "default" && name != "high" && name != "highest")
+      throw badInput("{}: matmul_precision must be default, high or highest",
+                     placeOf(*find("matmul_precision")));
+    return name;
+  }
+
+  /// The suite's, and the kernel's in place of those with the same keys.
+  std::map<std::string, double> mergedSettings() const {
+    std::map<std::string, double> merged;
+    for (const toml::table *table : {kernel, &root}) {
+      const toml::node *node = table->get("set");
+      if (node && !node->is_table())
+        throw badInput("{}: set must be a table of settings and their numbers",
+                       placeOf(*node));
+      if (node)
+        merged.merge(readSettings(*node->as_table()));
+    }
+    return merged;
+  }
+
+  void readArguments(SuiteEntry &entry, const std::string &target) const {
+    std::vector<std::string> flags = strings("flags");
+    std::vector<std::string> assignments;
+    for (const auto &[key, value] : mergedSettings())
+      assignments.push_back(fmt::format("{}={}", key, value));
+
+    std::vector<std::string> &arguments = entry.compilerArguments = flags;
+    arguments.push_back("--target=" + target);
+    arguments.push_back("--matmul-precision=" + precision());
+    for (const std::string &assignment : assignments)
+      arguments.push_back("--set=" + assignment);
+
+    if (!flags.empty())
+      at(placeOf(*find("flags")), [&] { checkFlags(arguments, flags); });
+    for (const std::string &path : valuesOf("--weights", flags))
+      entry.files.push_back({"the weights of " + entry.name, path});
   }
 
   SuiteEntry readEntry(const std::string &target) const {
-    bool isPreset = std::ranges::count(presetNames(), target) > 0;
-    std::string located = isPreset || !target.ends_with(".toml")
-                              ? target
-                              : (folder / target).string();
+    std::string located =
+        target.ends_with(".toml") ? (folder / target).string() : target;
     at(placeOf(find("target") ? *find("target") : *kernel),
        [&] { loadTarget(located); });
 
-    SuiteEntry entry = {string("name"), folder / string("model"),
-                        strings("flags"), tolerance()};
-    std::vector<std::string> &arguments = entry.compilerArguments;
-    arguments.push_back("--target=" + located);
-    arguments.push_back("--matmul-precision=" +
-                        string("matmul_precision", "default"));
-    for (const toml::table *table : {&root, kernel})
-      if (const toml::node *settings = table->get("set"))
-        addSettings(*settings, arguments);
-
-    for (const std::string &input : strings("inputs")) {
-      size_t file = input.ends_with(".npy") ? input.find('=') + 1 : 0;
-      entry.inputs.push_back(input.substr(0, file) +
-                             (folder / input.substr(file)).string());
+    SuiteEntry entry = {string("name"), folder / string("model")};
+    readArguments(entry, located);
+    entry.tolerance = tolerance();
+    for (const std::string &text : strings("inputs")) {
+      InputArgument input = InputArgument::parse(text);
+      entry.inputs.push_back({input.name, folder / input.path});
+      entry.files.push_back({"an input of " + entry.name, folder / input.path});
     }
     if (kernel->contains("expected"))
       entry.expected = folder / string("expected");
     entry.rtol = number("rtol", 1e-2);
     entry.atol = number("atol", 0);
+    entry.maxCycles = maxCycles();
+    entry.files.insert(
+        entry.files.end(),
+        {{"the model of " + entry.name, entry.model},
+         {"the target file of " + entry.name, targetFileOf(located)},
+         {"the expected outputs of " + entry.name, entry.expected}});
     return entry;
   }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include "sim/arch/OutputPaths.h"
+#include "tools/InputArgument.h"
+
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -12,11 +15,13 @@ struct SuiteEntry {
   std::filesystem::path model;
   std::vector<std::string> compilerArguments;
   double tolerance = 0; ///< A share of the baseline's time.
-  /// As `tpusim run --input` takes them.
-  std::vector<std::string> inputs;
+  std::vector<InputArgument> inputs;
   std::filesystem::path expected;
   double rtol = 0;
   double atol = 0;
+  int64_t maxCycles = 0; ///< 0 for no bound.
+  /// Every file that measuring it reads.
+  std::vector<FileUse> files;
 };
 
 std::vector<SuiteEntry> readSuite(const std::filesystem::path &path);

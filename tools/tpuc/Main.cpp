@@ -2,11 +2,13 @@
 #include "sim/arch/Assembler.h"
 #include "sim/arch/Disassembler.h"
 #include "sim/arch/Errors.h"
+#include "sim/arch/OutputPaths.h"
 #include "sim/arch/ProgramFile.h"
 #include "sim/arch/TargetFile.h"
 #include "sim/arch/TargetSettings.h"
 #include "tools/CommandLine.h"
 #include "tools/tpuc/Autotune.h"
+#include "tools/tpuc/Conflicts.h"
 #include "tools/tpuc/Import.h"
 #include "tools/tpuc/LayerProgram.h"
 #include "tools/tpuc/Report.h"
@@ -112,22 +114,39 @@ void attachWeights(Executable &executable, const NamedTensors &weights) {
   }
 }
 
+/// Empty for the standard output.
+std::filesystem::path outputOf(const Arguments &arguments) {
+  if (!arguments.emit.empty())
+    return arguments.output == "-" ? "" : arguments.output;
+  if (!arguments.output.empty())
+    return arguments.output;
+  return std::filesystem::path(arguments.model)
+      .filename()
+      .replace_extension(".tpux");
+}
+
 void print(const Arguments &arguments, std::string_view text) {
-  if (arguments.output.empty() || arguments.output == "-")
+  if (outputOf(arguments).empty())
     fmt::print("{}", text);
   else
-    writeFile(arguments.output, text);
+    writeFile(outputOf(arguments), text);
 }
 
 void finish(const Arguments &arguments, const Executable &executable) {
   if (arguments.emit == "asm")
     return print(arguments, disassemble(executable));
-  std::filesystem::path output = arguments.output;
-  if (output.empty())
-    output = std::filesystem::path(arguments.model)
-                 .filename()
-                 .replace_extension(".tpux");
-  saveExecutable(executable, output);
+  saveExecutable(executable, outputOf(arguments));
+}
+
+/// Assembly may name a pod itself.
+void setTopology(Executable &executable, const Arguments &arguments) {
+  Topology given =
+      Topology::parse(arguments.options.topology, executable.target);
+  if (executable.topology.chips() > 1 &&
+      executable.topology.str() != given.str())
+    throw badInput("{}: the file's .topology is {}, but --topology is {}",
+                   arguments.model, executable.topology.str(), given.str());
+  executable.topology = given;
 }
 
 void compileModel(Arguments &arguments) {
@@ -135,22 +154,22 @@ void compileModel(Arguments &arguments) {
     spdlog::set_level(spdlog::level::debug);
   tpuc::Options &options = arguments.options;
   options.target = loadTarget(arguments.target);
-  for (const std::string &setting : arguments.settings)
-    applyOverride(options.target, setting, /*compiled=*/false);
+  applyOverrides(options.target, arguments.settings, /*compiled=*/false);
   options.followsXla = arguments.schedule == "xla";
   options.matmulPasses = precisions.at(arguments.precision);
 
   const std::string &model = arguments.model;
-  std::error_code ignored;
-  if (std::filesystem::equivalent(model, arguments.output, ignored))
-    throw badInput("{}: the output would overwrite the model", model);
+  checkOutputPaths({{"the model", model},
+                    {"the weights", arguments.weights},
+                    {"the target file", targetFileOf(arguments.target)}},
+                   {{"the output", outputOf(arguments)}});
   std::string extension = std::filesystem::path(model).extension();
   if (extension == ".tpux" && arguments.emit == "asm")
     return finish(arguments, loadExecutable(model));
   ImportedModel source = importModel(model, options.shapes);
   if (extension == ".pt2")
     options.shapes.clear();
-  if (arguments.autotune && extension != ".s")
+  if (arguments.autotune)
     options = autotune(source.text, model, options);
   if (auto stage = stages.find(arguments.emit); stage != stages.end()) {
     if (extension == ".s")
@@ -165,7 +184,7 @@ void compileModel(Arguments &arguments) {
           : compile(source.text, model, options,
                     arguments.report || options.autoShard ? &choices : nullptr);
   if (extension == ".s" && !options.topology.empty())
-    executable.topology = Topology::parse(options.topology, options.target);
+    setTopology(executable, arguments);
   if (source.layerBytes)
     finishLayers(executable, *source.layerBytes);
   attachWeights(executable, source.weights);
@@ -185,6 +204,7 @@ int main(int argc, char **argv) {
   Arguments arguments;
   declareArguments(app, arguments);
   return runTool(app, argc, argv, [&] {
+    refuseConflicts(app);
     compileModel(arguments);
     return 0;
   });

@@ -31,10 +31,23 @@ Baseline updated(const Baseline &baseline,
   return result;
 }
 
+void checkPaths(const Arguments &arguments,
+                const std::vector<SuiteEntry> &entries,
+                const std::filesystem::path &baseline) {
+  std::vector<FileUse> inputs = {{"the suite", arguments.suite}}, outputs;
+  for (const SuiteEntry &entry : entries)
+    inputs.insert(inputs.end(), entry.files.begin(), entry.files.end());
+  (arguments.update ? outputs : inputs).push_back({"the baseline", baseline});
+  outputs.push_back({"--junit", arguments.junit});
+  outputs.push_back({"--markdown", arguments.markdown});
+  checkOutputPaths(inputs, outputs);
+}
+
 int regress(const Arguments &arguments) {
   std::vector<SuiteEntry> entries = readSuite(arguments.suite);
   auto baselinePath = std::filesystem::path(arguments.suite)
                           .replace_extension(".baseline.json");
+  checkPaths(arguments, entries, baselinePath);
   Baseline baseline =
       exists(baselinePath) ? readBaseline(baselinePath) : Baseline();
   std::vector<Measurement> measurements = measure(entries, arguments.jobs);

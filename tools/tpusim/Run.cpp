@@ -1,6 +1,8 @@
 #include "runtime/report/Text.h"
 #include "sim/arch/Errors.h"
 #include "sim/arch/Files.h"
+#include "sim/arch/OutputPaths.h"
+#include "tools/InputArgument.h"
 #include "tools/tpusim/Commands.h"
 #include "tpusim/Program.h"
 
@@ -58,16 +60,30 @@ private:
 };
 
 NamedTensors readInput(const std::string &argument) {
-  if (!argument.ends_with(".npy"))
-    return readTensors(argument);
-  size_t equals = argument.find('=');
-  if (equals == std::string::npos)
+  auto [name, path] = InputArgument::parse(argument);
+  if (name)
+    return {{*name, readNpy(path)}};
+  if (argument.ends_with(".npy"))
     throw badInput("{}: a .npy file has no name inside; write --input NAME={}",
                    argument, argument);
-  return {{argument.substr(0, equals), readNpy(argument.substr(equals + 1))}};
+  return readTensors(path);
+}
+
+void checkPaths(const Arguments &arguments) {
+  std::vector<FileUse> inputs = {{"the program", arguments.program}};
+  for (const std::string &argument : arguments.inputs)
+    inputs.push_back({"an --input", InputArgument::parse(argument).path});
+  const RunOptions &options = arguments.options;
+  checkOutputPaths(inputs,
+                   {{"--output", arguments.output},
+                    {"--json", arguments.json == "-" ? "" : arguments.json},
+                    {"--html", options.html},
+                    {"--trace", options.trace.path},
+                    {"--vcd", options.vcd}});
 }
 
 int run(Arguments &arguments) {
+  checkPaths(arguments);
   Program program = Program::load(arguments.program);
   NamedTensors inputs;
   for (const std::string &argument : arguments.inputs) {
@@ -138,8 +154,8 @@ Command declareRun(CLI::App &app) {
   app.add_flag("--check-nan", options.checkNan,
                "Stop with status 1 at the first kernel that makes a NaN");
   app.add_option("--html", options.html, "Write a self-contained report page");
-  app.add_option("--trace", options.trace.path,
-                 "Write a timeline for Perfetto");
+  CLI::Option *trace = app.add_option("--trace", options.trace.path,
+                                      "Write a timeline for Perfetto");
   using Detail = RunOptions::Trace::Detail;
   static const std::map<std::string, Detail> details = {
       {"kernels", Detail::Kernels},
@@ -151,10 +167,12 @@ Command declareRun(CLI::App &app) {
            options.trace.detail = details.at(name);
          },
          "How much the timeline shows; units by default")
-      ->check(CLI::IsMember(details));
+      ->check(CLI::IsMember(details))
+      ->needs(trace);
   app.add_option("--trace-resolution", options.trace.resolutionCycles,
                  "Merge a unit's states until each lasts this many cycles")
-      ->check(CLI::NonNegativeNumber);
+      ->check(CLI::NonNegativeNumber)
+      ->needs(trace);
   app.add_option("--vcd", options.vcd,
                  "Write the units' activity as a waveform");
   return [arguments] { return run(*arguments); };

@@ -3,14 +3,13 @@
 import functools
 import hashlib
 import os
-import subprocess
 import sys
-import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tpusim._children import run_tool, temporary_folder
 from tpusim._errors import BadInput, Error
 from tpusim._jax import export_function, is_jax_function, stablehlo_of
 from tpusim._program import Program, Settings, load_native, spell_settings
@@ -45,8 +44,7 @@ def compile(
     options += ["--auto-shard"] if auto_shard else []
     if is_jax_function(source):
         source = export_function(source, args, kwargs, os.fspath(target))
-    with tempfile.TemporaryDirectory(prefix="tpusim-") as name:
-        folder = Path(name)
+    with temporary_folder() as folder:
         model, weights = _stage(source, args, kwargs, shapes or {}, folder)
         output = folder / "model.tpux"
         if weights:
@@ -107,15 +105,7 @@ def digest_of(tool: Path) -> str:
 
 def run_tpuc(arguments: list[str], folder: Path) -> str:
     """Returns what it printed."""
-    environment = {"TPUSIM_PYTHON": sys.executable, **os.environ}
-    done = subprocess.run(
-        [TPUC, *arguments],
-        env=environment,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
+    done = run_tool([TPUC, *arguments])
     message = done.stderr.strip().removeprefix("tpuc: error: ")
     if done.returncode == 2:
         raise BadInput(message.replace(str(folder / _TEXT_NAME), "<text>"))

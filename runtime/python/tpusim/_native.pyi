@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,3 +29,12 @@ def time_sequence(programs: list[Program], trace: str, html: str, /) -> tuple[st
 def resolve_target(
     name_or_path: str, settings: list[str], topology: str, /
 ) -> tuple[str, int, int]: ...
+def write_file(path: str | os.PathLike[str], contents: bytes, /) -> None:
+    """Writes the file whole or not at all. It keeps the mode of one that it replaces."""
+
+def check_output_paths(
+    inputs: Sequence[tuple[str, str | os.PathLike[str]]],
+    outputs: Sequence[tuple[str, str | os.PathLike[str]]],
+    /,
+) -> None:
+    """Raises if an output would overwrite another file here. Each is a role and a path, or ""."""

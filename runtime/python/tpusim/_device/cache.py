@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import tempfile
 import time
 import warnings
 from collections import OrderedDict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tpusim._children import temporary_folder
 from tpusim._compile import TPUC, digest_of, run_tpuc
 from tpusim._device import metrics, reasons, settings
 from tpusim._device.graphs import RecordedGraph
@@ -115,8 +115,8 @@ def program_for(graph: RecordedGraph) -> Program:
         metrics.count("CachedCompile")
         _programs.move_to_end(key)
         return _programs[key]
-    with tempfile.TemporaryDirectory(prefix="tpusim-") as name:
-        path = Path(name) / "graph.tpux"
+    with temporary_folder() as scratch:
+        path = scratch / "graph.tpux"
         if _folder:
             _fetch_or_compile(_folder, repr((key, digest_of(TPUC))), graph, path)
         else:

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from json import loads
-from pathlib import Path
 from typing import Any
 
 from tpusim._device import launch, metrics
@@ -34,6 +33,8 @@ def profile(*, json: _File = None, trace: _File = None, html: _File = None) -> I
     """Profiles the work that is recorded inside it. The files are those of `tpusim run`."""
     from tpusim import _native
 
+    files = {"json": json, "trace": trace, "html": html}
+    _native.check_output_paths([], [(name, path or "") for name, path in files.items()])
     launch.sync()
     result, programs = Profile(), list[_native.Program]()
     earlier = {name: metrics.counter_value(name) for name in metrics.fallback_ops()}
@@ -56,6 +57,4 @@ def profile(*, json: _File = None, trace: _File = None, html: _File = None) -> I
             result.fallbacks[name] = calls
             result.summary += f"{name} ran on the CPU {calls} times, which is not in the cycles\n"
     if json:
-        partial = Path(f"{os.fspath(json)}.partial")
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(json)
+        _native.write_file(json, text.encode())

@@ -6,19 +6,25 @@ import hashlib
 import json
 from pathlib import Path
 
-from tpusim._compile import TPUC, digest_of
+from tpusim._sweep.build import Build
+from tpusim._sweep.flags import values_of
 from tpusim._sweep.measure import Model, Outcome
 
 
 @functools.cache
 def _digest_of_model(model: Model) -> str:
-    tools = [digest_of(TPUC.with_name(tool)) for tool in ("tpuc", "tpusim")]
-    return repr((hashlib.sha256(model.contents).hexdigest(), model.file_name, model.flags, tools))
+    digests = [hashlib.sha256(model.contents).hexdigest()]
+    # Weights may decide a branch. A file that cannot be read fails the point later.
+    for path in values_of("--weights", model.flags):
+        with contextlib.suppress(OSError), Path(path).open("rb") as weights:
+            digests.append(hashlib.file_digest(weights, "sha256").hexdigest())
+    return repr((digests, model.file_name, model.flags, model.max_cycles))
 
 
-def key_of(model: Model, target_file: str) -> str:
-    """It covers all that an outcome depends on, the tools' builds too."""
-    return hashlib.sha256((_digest_of_model(model) + target_file).encode()).hexdigest()
+def key_of(model: Model, target_file: str, build: Build) -> str:
+    """It covers all that an outcome depends on."""
+    identity = _digest_of_model(model) + build.digest + target_file
+    return hashlib.sha256(identity.encode()).hexdigest()
 
 
 def read_journal(path: Path) -> dict[str, Outcome]:

@@ -1,12 +1,12 @@
 """Compiles and times one point. It takes all it needs as values, so it runs anywhere."""
 
 import json
-import subprocess
-import tempfile
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tpusim._children import run_tool, temporary_folder
 from tpusim._compile import TPUC
+from tpusim._sweep.build import Build, installed_build
 
 Outcome = dict[str, Any]
 """The figures by their columns' names, or only "error"."""
@@ -16,29 +16,24 @@ class Model(NamedTuple):
     file_name: str
     contents: bytes
     flags: tuple[str, ...]
+    """For tpuc."""
+    max_cycles: int | None
 
 
-def measure(model: Model, target_file: str) -> Outcome:
-    with tempfile.TemporaryDirectory(prefix="tpusim-") as name:
-        folder = Path(name)
+def measure(model: Model, target_file: str, build: Build, is_wanted: Callable[[], bool]) -> Outcome:
+    """Fails unless the tools here are of that `build`. It gives up once `is_wanted` is false."""
+    with temporary_folder() as folder:
         (folder / model.file_name).write_bytes(model.contents)
         (folder / "target.toml").write_text(target_file, encoding="utf-8")
+        options = ["--target=target.toml", *model.flags, "-o", "program.tpux"]
+        bound = [f"--max-cycles={model.max_cycles}"] if model.max_cycles else []
         for tool, *arguments in (
-            [
-                "tpuc",
-                "--target=target.toml",
-                *model.flags,
-                "-o",
-                "program.tpux",
-                "--",
-                model.file_name,
-            ],
-            ["tpusim", "run", "program.tpux", "--json=counters.json"],
+            ["tpuc", *options, "--", model.file_name],
+            ["tpusim", "run", "program.tpux", "--json=counters.json", *bound],
         ):
-            done = subprocess.run(
-                [TPUC.with_name(tool), *arguments], cwd=folder, capture_output=True, text=True,
-                errors="replace", check=False,
-            )  # fmt: skip
+            done = run_tool([TPUC.with_name(tool), *arguments], folder, is_wanted)
+            if installed_build() != build:
+                return {"error": "it ran with another build of tpusim than the other points"}
             if done.returncode != 0:
                 cause = done.stderr.partition(f"{tool}: error: ")[2].partition("\n")[0]
                 return {"error": cause or f"{tool} ended with status {done.returncode}"}

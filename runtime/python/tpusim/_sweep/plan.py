@@ -4,7 +4,6 @@ import difflib
 import itertools
 import math
 import re
-import tempfile
 import tomllib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -12,14 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from tpusim import _native
+from tpusim._children import temporary_folder
 from tpusim._compile import run_tpuc
 from tpusim._errors import BadInput
+from tpusim._program import spell_settings
+from tpusim._sweep.flags import check_flags, values_of
 from tpusim._sweep.measure import Model
 
 _FORMAT = 1
 _MOST_POINTS = 100_000
 _MOST_BYTES = 2**20
-_SHARED_KEYS = ("matmul_precision", "flags")
+_SHARED_KEYS = ("matmul_precision", "flags", "max_cycles")
 _TOP_KEYS = ("format", "target", "set", "grid", "model", *_SHARED_KEYS)
 _MODEL_KEYS = ("name", "path", "shapes", *_SHARED_KEYS)
 _READ_BY_TPUC = (".mlir", ".hlo", ".txt", ".s", ".csv", ".tsv")
@@ -40,6 +42,8 @@ class Plan:
     """One that cannot be imported is the reason why."""
     grid: dict[str, list[float]]
     points: list[Point]
+    files: list[tuple[str, Path]]
+    """Every file that the sweep reads, after what messages call it."""
 
 
 def read_plan(path: Path) -> Plan:
@@ -48,7 +52,7 @@ def read_plan(path: Path) -> Plan:
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value:
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
@@ -60,7 +64,9 @@ def _listed(value: Any) -> list[Any]:
 
 class _Reader:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._files = path, [("the sweep", path)]
+        # Where the [[model]] that is being read starts in the text.
+        self._model_start = 0
         try:
             with path.open("rb") as file:
                 stored = file.read(_MOST_BYTES + 1)
@@ -79,9 +85,10 @@ class _Reader:
 
     def _error(self, key: str, cause: object) -> BadInput:
         """tomllib keeps no lines, so this looks for the key."""
-        for name in (key, key.rpartition(".")[2]):
+        names = (key, key.rpartition(".")[2])
+        for start, name in itertools.product((self._model_start, 0), names):
             pattern = rf"^[^#\n]*?(?<![\w.]){re.escape(name)}[\"']?\s*[=\]]"
-            if found := re.search(pattern, self._text, re.MULTILINE):
+            if found := re.compile(pattern, re.MULTILINE).search(self._text, start):
                 line = self._text.count("\n", 0, found.start()) + 1
                 return BadInput(f"{self._path}:{line}: {cause}")
         return BadInput(f"{self._path}: {cause}")
@@ -109,23 +116,40 @@ class _Reader:
         table = self._root.get(name, {})
         if not isinstance(table, dict):
             raise self._error(name, f"{name} must be a table of settings")
-        settings = {}
+        settings: dict[str, list[float]] = {}
         for key, given in _flattened(table):
+            if given == {} and key in self._groups_of_settings():
+                continue
             values = _listed(given)
             if not values or not all(type(value) in (int, float) for value in values):
                 raise self._error(key, f"{key} must be a number, or a list of them")
             if name == "set" and len(values) > 1:
                 raise self._error(key, f"{key} has several values, so it belongs in [grid]")
-            for value in values:
-                self._resolve(key, "tpu-v6e", {key: value})
-            settings[key] = list(dict.fromkeys(int(v) if v == int(v) else v for v in values))
+            values = list(dict.fromkeys(int(v) if v % 1 == 0 else v for v in values))
+            # TOML takes `"hbm.gib"` and `hbm.gib` for two keys.
+            if settings.setdefault(key, values) != values:
+                raise self._error(key, f"{key} is given twice, with different values")
         return settings
 
+    def _groups_of_settings(self) -> list[str]:
+        preset = tomllib.loads(self._resolve("target", "tpu-v6e", {}))
+        return [key for key, value in preset.items() if isinstance(value, dict)]
+
+    def _check_settings(self, fixed: dict[str, float], grid: dict[str, list[float]]) -> None:
+        for key, value in fixed.items():
+            self._resolve(key, "tpu-v6e", {key: value})
+            if grid.get(key, [value]) != [value]:
+                raise self._error(key, f"{key} is in both set and [grid]; take it out of one")
+        for key, values in grid.items():
+            for value in values:
+                self._resolve(key, "tpu-v6e", {key: value})
+
+    def _locate(self, target: str) -> str:
+        return str(self._path.parent / target) if target.endswith(".toml") else target
+
     def _resolve(self, key: str, target: str, settings: dict[str, float]) -> str:
-        located = str(self._path.parent / target) if target.endswith(".toml") else target
-        spelled = [f"{name}={value}" for name, value in settings.items()]
         try:
-            return _native.resolve_target(located, spelled, "1")[0]
+            return _native.resolve_target(self._locate(target), spell_settings(settings), "1")[0]
         except BadInput as error:
             raise self._error(key, error) from None
 
@@ -145,27 +169,54 @@ class _Reader:
         count = len(tables) * len(targets) * math.prod(map(len, grid.values()))
         if count > _MOST_POINTS:
             raise self._error("grid", f"{count} points are more than the {_MOST_POINTS} allowed")
+        self._check_settings(fixed, grid)
+        self._files += [("a target file", Path(self._locate(target))) for target in targets]
 
         chips = []
         for target, values in itertools.product(targets, itertools.product(*grid.values())):
             settings = dict(zip(grid, values, strict=True))
             chips.append((target, settings, self._resolve("target", target, fixed | settings)))
         models: dict[str, Model | str] = {}
+        headings = re.finditer(r"^[ \t]*\[\[", self._text, re.MULTILINE)
         for table in tables:
+            self._model_start = next((heading.start() for heading in headings), 0)
             self._check_keys(table, _MODEL_KEYS)
             path = self._path.parent / self._text_of(table, "path", None)
             if (name := self._text_of(table, "name", path.stem)) in models:
                 raise self._error("name", f"two models are named {name!r}")
-            models[name] = self._model(path, self._root | table)
-        return Plan(models, grid, [Point(name, *chip) for name in models for chip in chips])
+            keys = self._root | table
+            models[name] = self._model(path, keys, self._flags(keys, fixed, grid))
+            self._files.append((f"the model {name}", path))
+        points = [Point(name, *chip) for name in models for chip in chips]
+        return Plan(models, grid, points, self._files)
 
-    def _model(self, path: Path, table: dict[str, Any]) -> Model | str:
+    def _flags(
+        self, table: dict[str, Any], fixed: dict[str, float], swept: Collection[str]
+    ) -> list[str]:
         precision = self._text_of(table, "matmul_precision", "default")
         if precision not in ("default", "high", "highest"):
             raise self._error(
                 "matmul_precision", "matmul_precision must be default, high or highest"
             )
-        flags = [f"--matmul-precision={precision}", *self._texts(table, "flags", [])]
+        flags = self._texts(table, "flags", [])
+        try:
+            check_flags(flags, swept)
+            assignments = [*spell_settings(fixed), *values_of("--set", flags)]
+            _native.resolve_target("tpu-v6e", assignments, "1")
+        except BadInput as error:
+            raise self._error("flags", error) from None
+        self._files += [("the weights", Path(path)) for path in values_of("--weights", flags)]
+        return [f"--matmul-precision={precision}", *flags]
+
+    def _max_cycles(self, table: dict[str, Any]) -> int | None:
+        if (cycles := table.get("max_cycles")) is None:
+            return None
+        if type(cycles) not in (int, float) or not 1 <= cycles < 2**63 or cycles % 1:
+            raise self._error("max_cycles", "max_cycles must be a whole number, 1 or more")
+        return int(cycles)
+
+    def _model(self, path: Path, table: dict[str, Any], flags: list[str]) -> Model | str:
+        max_cycles = self._max_cycles(table)
         shapes = table.get("shapes", {})
         if not isinstance(shapes, dict):
             raise self._error("shapes", "shapes must be a table of inputs and their sizes")
@@ -173,11 +224,12 @@ class _Reader:
         if not path.is_file():
             raise self._error("path", f"there is no file {path}")
         if path.suffix in _READ_BY_TPUC:
-            return Model(path.name, path.read_bytes(), (*flags, *bound))
+            return Model(path.name, path.read_bytes(), (*flags, *bound), max_cycles)
         # Imported once, and without its weights, so that workers need no PyTorch or JAX.
-        with tempfile.TemporaryDirectory(prefix="tpusim-") as folder:
+        with temporary_folder() as folder:
             try:
-                text = run_tpuc(["--emit=stablehlo", *bound, "--", str(path)], Path(folder))
+                text = run_tpuc(["--emit=stablehlo", *bound, "--", str(path)], folder)
             except BadInput as error:
                 return str(error).splitlines()[0]
-        return Model(f"{path.stem}.mlir", text.encode(), (*flags, *bound * (path.suffix != ".pt2")))
+        unbound = [] if path.suffix == ".pt2" else bound
+        return Model(f"{path.stem}.mlir", text.encode(), (*flags, *unbound), max_cycles)
