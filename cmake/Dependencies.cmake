@@ -4,6 +4,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+find_library(CSV_LIBRARY csv REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 find_program(CCACHE ccache)

@@ -2,6 +2,7 @@
 add_library(tpusim_text STATIC report/Text.cpp)
 target_link_libraries(tpusim_text PRIVATE tpusim_arch $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 add_library(tpusim_tensors STATIC
+  tensors/Matching.cpp
   tensors/Numpy.cpp
   tensors/Safetensors.cpp
   tensors/Tensor.cpp)

@@ -1,6 +1,7 @@
 #include "runtime/DeviceMemory.h"
 
 #include "runtime/Shards.h"
+#include "runtime/tensors/Matching.h"
 #include "sim/arch/Errors.h"
 
 namespace tpusim {
@@ -9,51 +10,9 @@ namespace tpusim {
 static constexpr int64_t addressAlignment = 1LL << 32;
 static constexpr int64_t allocationBytes = 512;
 
-static std::string listInputs(const Executable &executable) {
-  std::vector<std::string> inputs;
-  for (const Buffer &buffer : executable.buffers)
-    if (buffer.role == Buffer::Role::Input)
-      inputs.push_back(
-          fmt::format("{}: {}", buffer.name, buffer.wholeType().str()));
-  if (inputs.empty())
-    return "the program takes no inputs";
-  return fmt::format("the program takes {}", fmt::join(inputs, ", "));
-}
-
-/// Returns the inputs under their buffers' names. The i-th input also answers
-/// to `argi`, since whether a model carries names depends on how it was
-/// exported.
-static NamedTensors matchInputs(const Executable &executable,
-                                const NamedTensors &inputs) {
-  std::map<std::string, const Buffer *> accepted;
-  int position = 0;
-  for (const Buffer &buffer : executable.buffers) {
-    if (buffer.isGiven())
-      accepted[buffer.name] = &buffer;
-    if (buffer.role == Buffer::Role::Input)
-      accepted.emplace(fmt::format("arg{}", position++), &buffer);
-  }
-  NamedTensors matched;
-  for (const auto &[name, tensor] : inputs) {
-    auto found = accepted.find(name);
-    if (found == accepted.end())
-      throw badInput("there is no input named '{}'; {}", name,
-                     listInputs(executable));
-    const Buffer &buffer = *found->second;
-    if (tensor.type() != buffer.wholeType())
-      throw badInput("input '{}' is {}, but must be {}", name,
-                     tensor.type().str(), buffer.wholeType().str());
-    if (!matched.emplace(buffer.name, tensor).second)
-      throw badInput("input '{}' is given both by its name and by its position",
-                     buffer.name);
-  }
-  return matched;
-}
-
 bool hasAllValues(const Executable &executable, const NamedTensors &inputs) {
-  NamedTensors matched = matchInputs(executable, inputs);
   return std::ranges::all_of(executable.buffers, [&](const Buffer &buffer) {
-    return !buffer.isGiven() || buffer.data || matched.contains(buffer.name);
+    return !buffer.isGiven() || buffer.data || inputs.contains(buffer.name);
   });
 }
 
@@ -109,13 +68,12 @@ DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
                            const NamedTensors &inputs, bool computeValues,
                            std::optional<int64_t> chip)
     : executable(executable), usedBytes(hbmBytesOf(executable)) {
-  NamedTensors matched = matchInputs(executable, inputs);
   checkCapacity(executable, target, usedBytes);
 
   int64_t address = addressAlignment;
   for (const Buffer &buffer : executable.buffers) {
     std::optional<Tensor> &own = contents.emplace_back(
-        contentsOf(executable, buffer, matched, computeValues));
+        contentsOf(executable, buffer, inputs, computeValues));
     // Timing can depend only on what fits SMEM.
     if (own && buffer.isGiven() && buffer.isSplit())
       own = chip && (computeValues ||

@@ -12,7 +12,7 @@ namespace tpusim {
 /// overwrites them.
 class DeviceMemory {
 public:
-  /// Checks the inputs against the signature, and the total against the
+  /// `inputs` come from `matchTensors`. Checks the total against the
   /// capacity. Without `computeValues` it allocates nothing. Without `chip` it
   /// stands for several, and has no part of what they share out.
   DeviceMemory(const Executable &executable, const Target &target,

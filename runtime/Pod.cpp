@@ -96,6 +96,34 @@ static void simulate(const Executable &executable,
   }
 }
 
+namespace {
+
+/// The host's part in a `halt` with `again`: it starts the next launch when
+/// every core of every chip has ended this one.
+class Relauncher : public sc_core::sc_module {
+public:
+  Relauncher(const sc_core::sc_module_name &name, int64_t cores)
+      : sc_module(name), cores(cores) {}
+
+  void awaitAllCores() {
+    if (++halted == cores) {
+      halted = 0;
+      for (Hbm *hbm : memories)
+        hbm->rest();
+      allHalted.notify(sc_core::SC_ZERO_TIME);
+    }
+    sc_core::wait(allHalted);
+  }
+
+  std::vector<Hbm *> memories;
+
+private:
+  int64_t cores, halted = 0;
+  sc_core::sc_event allHalted;
+};
+
+} // namespace
+
 /// A kernel that only passes a NaN on is not the one to blame.
 static Error blameNan(const Error &error, const DeviceMemory &memory) {
   for (const auto &[name, tensor] : memory.givenTensors())
@@ -105,9 +133,12 @@ static Error blameNan(const Error &error, const DeviceMemory &memory) {
   return error;
 }
 
-PodStatistics Pod::launch(bool atLoad, std::span<Report *const> reports,
-                          const RunOptions &options) const {
+std::variant<PodStatistics, Undecided>
+Pod::launch(bool atLoad, std::span<Report *const> reports,
+            const RunOptions &options) const {
   SimulationContext context;
+  auto &host =
+      context.add<Relauncher>("host", std::ssize(memories) * executable.cores);
   std::vector<Chip *> chips;
   for (const DeviceMemory &memory : memories) {
     auto named = [&](std::string_view kind) {
@@ -117,6 +148,7 @@ PodStatistics Pod::launch(bool atLoad, std::span<Report *const> reports,
     chips.push_back(&context.add<Chip>(named("chip").c_str(), target));
     chips.back()->memory.bind(hbm.socket);
     memory.mapInto(hbm);
+    host.memories.push_back(&hbm);
   }
   for (size_t i = 0; i < chips.size(); ++i) {
     chips[i]->ici.router.connect(executable.topology, simulated[i],
@@ -130,15 +162,20 @@ PodStatistics Pod::launch(bool atLoad, std::span<Report *const> reports,
     chips[i]->start({&executable, memories[i].bindings(atLoad), computeValues,
                      options.checkNan,
                      atLoad ? executable.loadEntry.value_or(0) : 0, observers,
-                     simulated[i], periods});
+                     simulated[i], periods, [&host] { host.awaitAllCores(); }});
   }
   simulate(executable, chips, Clock(target), options);
 
-  for (size_t i = 0; i < chips.size(); ++i)
-    if (const std::optional<Error> &failure = chips[i]->failure())
-      throw failure->kind() == Error::Kind::CheckFailed
-          ? blameNan(*failure, memories[i])
-          : *failure;
+  for (size_t i = 0; i < chips.size(); ++i) {
+    const std::optional<Error> &failure = chips[i]->failure();
+    if (!failure)
+      continue;
+    if (Origin lacked = chips[i]->lackedValue(); lacked != known)
+      return Undecided{lacked == tensorData, *failure};
+    throw failure->kind() == Error::Kind::CheckFailed
+        ? blameNan(*failure, memories[i])
+        : *failure;
+  }
   PodStatistics statistics = {{}, standIns};
   for (const Chip *chip : chips)
     statistics.simulated.push_back(

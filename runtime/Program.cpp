@@ -6,6 +6,7 @@
 #include "runtime/report/Tally.h"
 #include "runtime/report/Trace.h"
 #include "runtime/report/Waveform.h"
+#include "runtime/tensors/Matching.h"
 #include "sim/arch/Assembler.h"
 #include "sim/arch/Disassembler.h"
 #include "sim/arch/Errors.h"
@@ -17,10 +18,14 @@
 namespace tpusim {
 
 Program::Program(Executable executable)
-    : executable(std::make_shared<Executable>(std::move(executable))) {}
+    : executable(std::make_shared<Executable>(std::move(executable))),
+      interface(std::make_shared<Interface>()) {}
 
 Program Program::load(const std::filesystem::path &path) {
-  return Program(loadExecutable(path));
+  auto interface = std::make_shared<Interface>();
+  Program program(loadExecutable(path, interface.get()));
+  program.interface = interface;
+  return program;
 }
 
 Program Program::assemble(std::string_view text, std::string_view target) {
@@ -28,7 +33,7 @@ Program Program::assemble(std::string_view text, std::string_view target) {
 }
 
 void Program::save(const std::filesystem::path &path) const {
-  saveExecutable(*executable, path);
+  saveExecutable(*executable, path, *interface);
 }
 
 std::string Program::disassemble() const {
@@ -42,7 +47,9 @@ Program Program::withSources(
     kernel.source = rewrite(kernel.source);
   for (auto &[instruction, note] : copy.notes)
     note = rewrite(note);
-  return Program(std::move(copy));
+  Program program(std::move(copy));
+  program.interface = interface;
+  return program;
 }
 
 std::string Program::targetName() const { return executable->target.name; }
@@ -63,6 +70,16 @@ std::vector<TensorSpec> Program::inputs() const {
 std::vector<TensorSpec> Program::outputs() const {
   return specsOf(*executable, Buffer::Role::Output);
 }
+
+std::vector<TensorSpec> Program::arguments() const {
+  std::vector<TensorSpec> specs;
+  for (const Buffer &buffer : executable->buffers)
+    if (buffer.isGiven())
+      specs.push_back({buffer.name, buffer.wholeType()});
+  return specs;
+}
+
+std::string Program::signature() const { return interface->signature; }
 
 std::string Program::topology() const { return executable->topology.str(); }
 
@@ -91,56 +108,77 @@ static Target targetOf(const Executable &executable,
   return target;
 }
 
-static Result runOn(const Executable &executable, const NamedTensors &inputs,
-                    const RunOptions &options, bool computeValues, bool folds) {
+namespace {
+/// How much of a run is simulated, from the least to the most.
+enum class Depth { DistinctChips, AllChips, Values };
+} // namespace
+
+static std::variant<Result, Undecided> runAt(Depth depth,
+                                             const Executable &executable,
+                                             const NamedTensors &inputs,
+                                             const RunOptions &options) {
   Target target = targetOf(executable, options);
-  if (options.checkNan && options.timingOnly)
-    throw badInput(
-        "a check for NaN needs inputs and values, not a timing-only run");
-  Pod pod(executable, target, inputs, computeValues, folds);
+  Pod pod(executable, target, inputs, depth == Depth::Values,
+          depth == Depth::DistinctChips);
   std::vector<std::unique_ptr<Report>> reports =
       createReports(executable, target, options);
   std::vector<Report *> watching;
   std::ranges::transform(reports, std::back_inserter(watching),
                          [](const auto &report) { return report.get(); });
-  auto count = [&](bool atLoad, std::span<Report *const> observers) {
-    return tally(executable, target, pod.launch(atLoad, observers, options),
+  auto count = [&](const auto &launched) {
+    return tally(executable, target, std::get<PodStatistics>(launched),
                  pod.peakBytes());
   };
 
-  int64_t loadCycles = executable.loadEntry ? count(true, {}).cycles : 0;
-  Counters counters = count(/*atLoad=*/false, watching);
+  int64_t loadCycles = 0;
+  if (executable.loadEntry) {
+    auto loaded = pod.launch(/*atLoad=*/true, {}, options);
+    if (auto *undecided = std::get_if<Undecided>(&loaded))
+      return *undecided;
+    loadCycles = count(loaded).cycles;
+  }
+  auto launched = pod.launch(/*atLoad=*/false, watching, options);
+  if (auto *undecided = std::get_if<Undecided>(&launched))
+    return *undecided;
+  Counters counters = count(launched);
   counters.loadCycles = loadCycles;
-  counters.computedValues = !options.timingOnly;
+  counters.computedValues = depth == Depth::Values;
   for (Report *report : watching)
     report->complete(counters);
-  return {pod.outputs(), std::move(counters)};
+  return Result{options.timingOnly ? std::vector<Tensor>() : pod.outputs(),
+                std::move(counters)};
 }
 
-static Result runOnce(const Executable *executable, const NamedTensors &inputs,
-                      const RunOptions &options, bool computeValues) {
-  if (!computeValues && !options.allChips && Pod::canFold(*executable)) {
-    try {
-      return runOn(*executable, inputs, options, false, /*folds=*/true);
-    } catch (const Error &error) {
-      if (error.kind() != Error::Kind::BadInput)
-        throw;
-    }
-  }
-  return runOn(*executable, inputs, options, computeValues, /*folds=*/false);
-}
-
+/// A timing-only run starts at the least depth. Where that leaves a branch or
+/// an extent undecided, it starts again at the depth that has the value.
 Result Program::run(const NamedTensors &inputs,
                     const RunOptions &options) const {
-  try {
-    return runOnce(executable.get(), inputs, options, !options.timingOnly);
-  } catch (const Error &error) {
-    if (!options.timingOnly || error.kind() != Error::Kind::BadInput ||
-        !hasAllValues(*executable, inputs))
-      throw;
+  if (options.checkNan && options.timingOnly)
+    throw badInput(
+        "a check for NaN needs inputs and values, not a timing-only run");
+  if (options.maxCycles < 0)
+    throw badInput(
+        "the bound on cycles is {}, but must be positive, or 0 for none",
+        options.maxCycles);
+  NamedTensors given =
+      matchTensors(*executable, *interface, inputs, Given::InputsOrWeights);
+  Depth depth = Depth::Values;
+  if (options.timingOnly)
+    depth = !options.allChips && Pod::canFold(*executable)
+                ? Depth::DistinctChips
+                : Depth::AllChips;
+  while (true) {
+    auto outcome = runAt(depth, *executable, given, options);
+    if (auto *result = std::get_if<Result>(&outcome))
+      return std::move(*result);
+    const Undecided &undecided = std::get<Undecided>(outcome);
+    if (depth == Depth::DistinctChips && !undecided.isComputed)
+      depth = Depth::AllChips;
+    else if (depth != Depth::Values && hasAllValues(*executable, given))
+      depth = Depth::Values;
+    else
+      throw undecided.error;
   }
-  // A branch may depend on what kernels compute, and everything is at hand.
-  return {{}, runOnce(executable.get(), inputs, options, true).counters};
 }
 
 Counters Program::timeSequence(const std::vector<Program> &programs,
@@ -158,7 +196,10 @@ Counters Program::timeSequence(const std::vector<Program> &programs,
     peakBytes = std::max(peakBytes, pod.peakBytes());
     sequence.begin(executable);
     Report *watching = &sequence;
-    sequence.end(pod.launch(/*atLoad=*/false, {&watching, 1}, options));
+    auto launched = pod.launch(/*atLoad=*/false, {&watching, 1}, options);
+    if (auto *undecided = std::get_if<Undecided>(&launched))
+      throw undecided->error;
+    sequence.end(std::get<PodStatistics>(launched));
   }
   Counters counters =
       tally(sequence.executable(), target, sequence.statistics(), peakBytes);

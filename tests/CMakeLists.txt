@@ -34,9 +34,10 @@ if(TPUSIM_SANITIZE)
   file(GLOB readers ${compiler}/hlo/*.cpp ${compiler}/dialects/Stablehlo*.cpp)
   add_executable(fuzz_readers ${readers}
     ${compiler}/Diagnostics.cpp ${compiler}/Locations.cpp ${compiler}/Machine.cpp
-    ${compiler}/Reader.cpp ../tools/tpuc/Csv.cpp ../tools/tpuc/LayerTable.cpp)
+    ${compiler}/Reader.cpp ../tools/tpuc/Csv.cpp ../tools/tpuc/Layer.cpp
+    ../tools/tpuc/LayerColumns.cpp ../tools/tpuc/LayerTable.cpp)
   add_dependencies(fuzz_readers tpuc_generated)
   target_precompile_headers(fuzz_readers PRIVATE ${compiler}/Upstream.h)
-  target_link_libraries(fuzz_readers PRIVATE fuzz_entry)
+  target_link_libraries(fuzz_readers PRIVATE fuzz_entry ${CSV_LIBRARY})
   target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
 endif()

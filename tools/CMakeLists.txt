@@ -17,12 +17,15 @@ add_executable(tpuc
   tpuc/Conflicts.cpp
   tpuc/Csv.cpp
   tpuc/Import.cpp
+  tpuc/Layer.cpp
+  tpuc/LayerColumns.cpp
   tpuc/LayerProgram.cpp
   tpuc/LayerTable.cpp
   tpuc/Main.cpp
   tpuc/Report.cpp)
 target_link_libraries(tpuc
-  PRIVATE tpusim_tools tpuc_compiler tpusim_tensors tpusim_text nlohmann_json::nlohmann_json)
+  PRIVATE tpusim_tools tpuc_compiler tpusim_tensors tpusim_text nlohmann_json::nlohmann_json
+          ${CSV_LIBRARY})
 
 add_executable(tpusim
   tpusim/Describe.cpp

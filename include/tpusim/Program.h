@@ -9,6 +9,7 @@
 namespace tpusim {
 
 struct Executable;
+struct Interface;
 
 struct TensorSpec {
   std::string name;
@@ -25,7 +26,9 @@ struct Progress {
 
 struct RunOptions {
   /// Skips tensor data. The cycles are the same. Inputs are then optional, and
-  /// read only where they feed a branch or an extent.
+  /// read only where they feed a branch or an extent. If kernels compute what
+  /// decides one, and all inputs are given, values are computed after all, and
+  /// `Counters::computedValues` says so.
   bool timingOnly = false;
   /// `KEY=VALUE` changes to the target, of settings that the code does not
   /// depend on.
@@ -81,6 +84,12 @@ public:
   std::string targetName() const;
   std::vector<TensorSpec> inputs() const;
   std::vector<TensorSpec> outputs() const;
+  /// All that a run can be given: the inputs and weights in the model's order,
+  /// and then the other constants.
+  std::vector<TensorSpec> arguments() const;
+  /// How a PyTorch or JAX model was called, in a form that only the Python
+  /// package reads. It is empty for any other program.
+  std::string signature() const;
   /// As in "2x4:mesh".
   std::string topology() const;
   /// What a run holds in each chip's HBM: inputs, weights, outputs and
@@ -102,6 +111,7 @@ private:
   explicit Program(Executable executable);
 
   std::shared_ptr<const Executable> executable;
+  std::shared_ptr<const Interface> interface;
 };
 
 } // namespace tpusim

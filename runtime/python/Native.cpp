@@ -127,6 +127,13 @@ NB_MODULE(_native, module) {
            [](const Program &program) { return describe(program.inputs()); })
       .def("outputs",
            [](const Program &program) { return describe(program.outputs()); })
+      .def("arguments",
+           [](const Program &program) { return describe(program.arguments()); })
+      .def("signature",
+           [](const Program &program) {
+             std::string text = program.signature();
+             return nb::bytes(text.data(), text.size());
+           })
       .def("hbm_bytes", &Program::hbmBytes)
       .def("run", &run);
   module.def("time_sequence", &timeSequence);

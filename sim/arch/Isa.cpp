@@ -51,8 +51,8 @@ std::vector<InstructionInfo> buildTable() {
 
   // clang-format off
   std::vector<InstructionInfo> rows = {
-    {Opcode::Halt, "halt", 0, {},
-     "Ends the program once the MXUs and the vector unit are idle. Every transfer must have been waited for."},
+    {Opcode::Halt, "halt", 0, {{"again", Value, optional}},
+     "Ends the program once the MXUs and the vector unit are idle. Every transfer must have been waited for. With `again`, the host then waits for all cores and launches the program anew at the next instruction; registers and memories keep their contents."},
     {Opcode::Jump, "jump", 0, {{"target", Label}}, "Continues at `target`."},
     {Opcode::BranchEq, "beq", 0, branch, "Jumps if a == b."},
     {Opcode::BranchNe, "bne", 0, branch, "Jumps if a != b."},

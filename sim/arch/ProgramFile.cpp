@@ -18,7 +18,8 @@ void checkProgramFormat(int64_t format) {
                    format, programFormat);
 }
 
-std::vector<std::byte> headerOf(const Executable &executable) {
+std::vector<std::byte> headerOf(const Executable &executable,
+                                const Interface &interface) {
   flatbuffers::FlatBufferBuilder builder;
   std::vector<flatbuffers::Offset<file::Buffer>> buffers;
   int64_t offset = 0;
@@ -52,6 +53,12 @@ std::vector<std::byte> headerOf(const Executable &executable) {
   for (const auto &[instruction, text] : executable.notes)
     notes.push_back(file::CreateNote(builder, instruction,
                                      builder.CreateSharedString(text)));
+  std::vector<flatbuffers::Offset<file::WeightAlias>> aliases;
+  for (const auto &[alias, buffer] : interface.weightAliases) {
+    auto name = builder.CreateString(alias);
+    aliases.push_back(
+        file::CreateWeightAlias(builder, name, builder.CreateString(buffer)));
+  }
   std::vector<uint8_t> code = encode(executable.code);
   file::FinishSizePrefixedProgramBuffer(
       builder,
@@ -59,7 +66,8 @@ std::vector<std::byte> headerOf(const Executable &executable) {
           builder, programFormat, printTarget(executable.target).c_str(),
           &buffers, &kernels, &code, executable.cores,
           static_cast<int64_t>(executable.loadEntry.value_or(-1)), &notes,
-          executable.topology.str().c_str()));
+          executable.topology.str().c_str(), &aliases,
+          interface.signature.c_str()));
 
   auto bytes =
       std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
@@ -67,9 +75,10 @@ std::vector<std::byte> headerOf(const Executable &executable) {
 }
 
 void saveExecutable(const Executable &executable,
-                    const std::filesystem::path &path) {
+                    const std::filesystem::path &path,
+                    const Interface &interface) {
   AtomicFile out(path);
-  out.write(headerOf(executable));
+  out.write(headerOf(executable, interface));
   int64_t alignment = constantsAlignment;
   for (const Buffer &buffer : executable.buffers) {
     if (!buffer.data)
@@ -124,6 +133,16 @@ static KernelLabel readKernel(const file::Kernel &stored) {
           stored.scratch_bytes()};
 }
 
+static Interface readInterface(const file::Program &program) {
+  Interface interface;
+  if (program.weight_aliases())
+    for (const file::WeightAlias *alias : *program.weight_aliases())
+      interface.weightAliases[alias->name()->str()] = alias->buffer()->str();
+  if (program.signature())
+    interface.signature = program.signature()->str();
+  return interface;
+}
+
 int64_t headerBytesOf(std::span<const std::byte> start) {
   const auto *bytes = reinterpret_cast<const uint8_t *>(start.data());
   constexpr int64_t sizeBytes = sizeof(flatbuffers::uoffset_t);
@@ -133,7 +152,7 @@ int64_t headerBytesOf(std::span<const std::byte> start) {
   return flatbuffers::GetPrefixedSize(bytes) + sizeBytes;
 }
 
-Executable parseExecutable(const SharedBytes &file) {
+Executable parseExecutable(const SharedBytes &file, Interface *interface) {
   const auto *start = reinterpret_cast<const uint8_t *>(file.bytes.data());
   size_t headerBytes = headerBytesOf(file.bytes);
   if (headerBytes > file.bytes.size() ||
@@ -164,14 +183,17 @@ Executable parseExecutable(const SharedBytes &file) {
     for (const file::Note *note : *program.notes())
       executable.notes[note->instruction()] = note->text()->str();
   verify(executable);
+  if (interface)
+    *interface = readInterface(program);
   return executable;
 }
 
-Executable loadExecutable(const std::filesystem::path &path) {
+Executable loadExecutable(const std::filesystem::path &path,
+                          Interface *interface) {
   SharedBytes file = readFile(path, [](std::string_view start, size_t) {
     headerBytesOf(std::as_bytes(std::span(start)));
   });
-  return at(path.string(), [&] { return parseExecutable(file); });
+  return at(path.string(), [&] { return parseExecutable(file, interface); });
 }
 
 } // namespace tpusim

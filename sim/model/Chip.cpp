@@ -30,6 +30,13 @@ void Chip::stop(std::optional<Error> failure) {
     stoppedEvent.notify(sc_core::SC_ZERO_TIME);
 }
 
+Origin Chip::lackedValue() const {
+  for (const Core &core : cores)
+    if (core.lackedValue() != known)
+      return core.lackedValue();
+  return known;
+}
+
 ChipStatistics Chip::statistics() const {
   ChipStatistics all;
   for (int64_t core = 0; core < launch.executable->cores; ++core)

@@ -25,6 +25,8 @@ public:
   /// Once stopped: why it did not reach `halt`, if so, and what it counted.
   const std::optional<Error> &failure() const { return firstFailure; }
   bool hasFailed() const { return firstFailure.has_value(); }
+  /// `Core::lackedValue` of the first core that lacked one.
+  Origin lackedValue() const;
   ChipStatistics statistics() const;
 
   /// While running: where the program is, on the first core that has not

@@ -44,6 +44,9 @@ void Core::runScalarUnit() {
     std::optional<Error> failure;
     try {
       scalar->run();
+    } catch (const UnknownValue &unknown) {
+      lacked = unknown.origin;
+      failure = locate(unknown);
     } catch (const Error &error) {
       failure = locate(error);
     }

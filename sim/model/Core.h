@@ -18,6 +18,9 @@ public:
 
   bool running() const { return scalar.has_value(); }
   Error describeDeadlock() const;
+  /// Once stopped: where the value that it could not go on without comes from,
+  /// or `known` if it lacked none.
+  Origin lackedValue() const { return lacked; }
 
   /// Adds to an error the instruction that the core is at, and its kernel.
   Error locate(const Error &error) const;
@@ -45,6 +48,7 @@ private:
   const Launch *launch = nullptr;
   sc_core::sc_event started;
   CoreStatistics finalStatistics;
+  Origin lacked = known;
 };
 
 } // namespace tpusim

@@ -74,19 +74,20 @@ void Hbm::serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay) {
     return;
   auto arrival =
       static_cast<double>(clock.cycleAt(sc_core::sc_time_stamp() + delay));
-  if (write != std::exchange(lastWasWrite, write) && bytesUntilTurn <= 0) {
-    busyUntil += target.cyclesOfNs(target.hbm.turnaroundNs);
-    bytesUntilTurn = target.hbm.reorderBytes * target.hbm.channels;
+  if (write != std::exchange(bus.lastWasWrite, write) &&
+      bus.bytesUntilTurn <= 0) {
+    bus.busyUntil += target.cyclesOfNs(target.hbm.turnaroundNs);
+    bus.bytesUntilTurn = target.hbm.reorderBytes * target.hbm.channels;
   }
-  bytesUntilTurn -= runs.count * runs.bytesEach;
-  double start = std::max(arrival, busyUntil);
-  busyUntil = start + hbmBusyCycles(target, runs);
+  bus.bytesUntilTurn -= runs.count * runs.bytesEach;
+  double start = std::max(arrival, bus.busyUntil);
+  bus.busyUntil = start + hbmBusyCycles(target, runs);
 
   // However few the bursts, each moves at the rate of one channel.
   double oneBurst =
       static_cast<double>(target.hbm.burstBytes * target.hbm.channels) /
       target.hbmBytesPerCycle();
-  double done = std::max(busyUntil, start + oneBurst) +
+  double done = std::max(bus.busyUntil, start + oneBurst) +
                 target.cyclesOfNs(target.hbm.latencyNs);
   delay = clock.delayUntil(static_cast<Cycle>(std::ceil(done - 1e-6)));
 }

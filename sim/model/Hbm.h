@@ -25,6 +25,10 @@ public:
   void mapWritable(int64_t address, std::span<std::byte> bytes);
   void mapReadOnly(int64_t address, std::span<const std::byte> bytes);
 
+  /// Forgets the requests so far, which must all be done, as the pause between
+  /// two launches does.
+  void rest() { bus = {}; }
+
 private:
   struct Mapping {
     int64_t address;
@@ -41,11 +45,13 @@ private:
   const Target &target;
   Clock clock;
   std::map<uint64_t, Mapping> mappings;
-  /// In fractions of a cycle, so that short requests add up rightly.
-  double busyUntil = -1e18;
-  bool lastWasWrite = false;
-  /// Until then, changes of direction are batched with the last one.
-  int64_t bytesUntilTurn = 0;
+  struct Bus {
+    /// In fractions of a cycle, so that short requests add up rightly.
+    double busyUntil = -1e18;
+    bool lastWasWrite = false;
+    /// Until then, changes of direction are batched with the last one.
+    int64_t bytesUntilTurn = 0;
+  } bus;
 };
 
 } // namespace tpusim

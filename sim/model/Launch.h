@@ -28,6 +28,9 @@ struct Launch {
   /// The chip stands for all whose coordinates differ from its own by multiples
   /// of these, and so cannot know which of them it is. 0 for no others.
   Coordinates periods{};
+  /// Each core calls it at a `halt` with `again`, and it returns when all have.
+  /// Without it, cores go on by themselves.
+  std::function<void()> awaitNextLaunch;
 };
 
 } // namespace tpusim

@@ -9,18 +9,23 @@ static constexpr int64_t maxElements = 1LL << 34;
 
 void Registers::refuseUnknown(Origin origin) const {
   if (origin == otherChips)
-    throw badInput("timing differs among chips that were taken to be alike");
+    throw UnknownValue(
+        origin, "timing differs among chips that were taken to be alike");
   std::vector<std::string_view> needed;
   for (const Buffer &buffer : executable.buffers)
     if (origin == tensorData ? buffer.isGiven() && !buffer.data
                              : &buffer == &executable.buffers[origin - 1])
       needed.push_back(buffer.name);
   if (origin != tensorData)
-    throw badInput("timing depends on the values of '{}'; give it as an input",
-                   needed.front());
-  throw badInput("timing depends on tensor values, which a timing-only run "
-                 "does not compute; run with values, giving [{}]",
-                 fmt::join(needed, ", "));
+    throw UnknownValue(
+        origin,
+        fmt::format("timing depends on the values of '{}'; give it as an input",
+                    needed.front()));
+  throw UnknownValue(
+      origin,
+      fmt::format("timing depends on tensor values, which a timing-only run "
+                  "does not compute; run with values, giving [{}]",
+                  fmt::join(needed, ", ")));
 }
 
 int64_t Registers::readUpTo(const Instruction &instruction, int field,

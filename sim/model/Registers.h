@@ -2,6 +2,7 @@
 
 #include "sim/arch/Executable.h"
 #include "sim/arch/Operations.h"
+#include "tpusim/Error.h"
 
 namespace tpusim {
 
@@ -18,8 +19,16 @@ struct ScalarValue {
   Origin origin = known;
 };
 
+/// Stops a core whose timing depends on a value that its launch does not have.
+struct UnknownValue : Error {
+  UnknownValue(Origin origin, const std::string &message)
+      : Error(Kind::BadInput, message), origin(origin) {}
+
+  Origin origin;
+};
+
 /// The scalar registers, and the reading of instructions' operands from them.
-/// A reader throws a fault for an impossible operand, and bad input for an
+/// A reader throws a fault for an impossible operand, and `UnknownValue` for an
 /// unknown one that timing depends on.
 class Registers {
 public:

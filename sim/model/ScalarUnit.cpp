@@ -19,18 +19,36 @@ ScalarUnit::ScalarUnit(const CoreUnits &units, const Launch &launch)
       vectorExecutor(core.target.vector.registers), pc(launch.entry) {}
 
 void ScalarUnit::run() {
+  runToHalt();
+  while (registers.readKnown(executable.code[pc].operand(0)) != 0) {
+    setState(UnitState::Launch);
+    if (launch.awaitNextLaunch)
+      launch.awaitNextLaunch();
+    localTime = core.clock.now();
+    continueAt(pc + 1);
+    // A launch counts for its first kernel.
+    if (executable.code[pc].opcode() == Opcode::Kernel)
+      continueAt(step(executable.code[pc]));
+    runToHalt();
+  }
+}
+
+void ScalarUnit::runToHalt() {
   localTime = core.clock.now() + core.target.launchCycles;
   synchronize();
   setState(UnitState::Busy);
   while (executable.code[pc].opcode() != Opcode::Halt) {
-    size_t next = step(executable.code[pc]);
-    if (next == executable.code.size())
-      throw fault("the program ran past its end without a halt");
-    pc = next;
+    continueAt(step(executable.code[pc]));
     if (localTime - synchronizedAt > quantumCycles)
       synchronize();
   }
   halt();
+}
+
+void ScalarUnit::continueAt(size_t next) {
+  if (next == executable.code.size())
+    throw fault("the program ran past its end without a halt");
+  pc = next;
 }
 
 void ScalarUnit::setState(UnitState state) {

@@ -30,7 +30,7 @@ class ScalarUnit {
 public:
   ScalarUnit(const CoreUnits &units, const Launch &launch);
 
-  /// Runs to `halt`, in a SystemC thread. Errors lack their place.
+  /// Runs to the last `halt`, in a SystemC thread. Errors lack their place.
   void run();
 
   size_t currentInstruction() const { return pc; }
@@ -42,6 +42,8 @@ private:
     std::optional<WeightLoad> weights;
   };
 
+  void runToHalt();
+  void continueAt(size_t next);
   /// Returns the index of the next instruction.
   size_t step(const Instruction &instruction);
   /// Executes an instruction that takes no time; false for any other.

@@ -69,7 +69,7 @@ void read(std::string_view reader, const SharedBytes &file) {
   else if (reader == "tensors")
     readTensorFile(file);
   else if (reader == "csv")
-    LayerTable::read(file.text(), "fuzz.csv");
+    stablehloOf(readLayerTable(file.text(), "fuzz.csv"), "fuzz.csv");
   else
     std::abort();
 }

@@ -80,6 +80,7 @@ Result run(const std::string &text, const NamedTensors &inputs,
   Result result = program.run(inputs);
   Counters timed =
       program.run(inputs, {.timingOnly = true, .allChips = true}).counters;
+  CHECK_FALSE(timed.computedValues);
   timed.computedValues = true;
   CHECK(timed.json() == result.counters.json());
   return result;

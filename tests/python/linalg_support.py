@@ -10,7 +10,7 @@ def random_array(generator, shape, element):
     return np.asarray(values).astype(MLIR_TYPES[element])
 
 
-def check(body, inputs, results, target=SMALL_VMEM, *, tolerance=1e-5):
+def check(body, inputs, results, target=SMALL_VMEM, *, tolerance=1e-5, timing_needs_values=False):
     """`body` defines %r0, %r1, ... from %x0, %x1, ...; both lists hold (shape, element)."""
     arguments = ", ".join(f"%x{i}: {tensor_type(*spec)}" for i, spec in enumerate(inputs))
     types = ", ".join(tensor_type(*spec) for spec in results)
@@ -20,6 +20,13 @@ def check(body, inputs, results, target=SMALL_VMEM, *, tolerance=1e-5):
     arrays = [random_array(generator, *spec) for spec in inputs]
     expected = run_mlir_runner(text, arrays, results)
     for flags in (["--force-scalar"], []):
-        result = simulate(text, arrays, flags=flags, timing_needs_inputs=True, **target)
+        result = simulate(
+            text,
+            arrays,
+            flags=flags,
+            timing_needs_inputs=True,
+            timing_needs_values=timing_needs_values,
+            **target,
+        )
         assert_close(result.outputs, expected, tolerance)
     return result.counters

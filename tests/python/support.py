@@ -143,16 +143,25 @@ def scalar_share(counters):
 
 
 def simulate(
-    source, inputs, *, precision="highest", flags=(), timing_needs_inputs=False, **options
-):
-    """Runs with values, and checks that a timing-only run counts the same."""
+    source, inputs, *, precision="highest", flags=(), timing_needs_inputs=False,
+    timing_needs_values=False, **options,
+):  # fmt: skip
+    """Runs with values, and checks that a timing-only run counts the same.
+
+    Where kernels compute what decides a branch, there is no such run to compare with, and the
+    caller must expect that with `timing_needs_values`.
+    """
     program = tpusim.compile(
         source, matmul_precision=precision, flags=["--verify-each", *flags], **options
     )
     result = program.run(*inputs)
     check_counters(result.counters)
-    timed = program.time(*(inputs if timing_needs_inputs else ()), all_chips=True)
-    assert timed == result.counters | {"mode": "timing"}
+    timed = program.time(
+        *(inputs if timing_needs_inputs or timing_needs_values else ()), all_chips=True
+    )
+    assert timed["mode"] == ("values" if timing_needs_values else "timing")
+    if not timing_needs_values:
+        assert timed == result.counters | {"mode": "timing"}
     return result
 
 

@@ -85,7 +85,7 @@ def test_counted_loops_are_timed_without_data(name, options):
 def test_data_decides(name, options):
     args = inputs()
     text = stablehlo(BY_DATA[name], *args, keep_unused=True)
-    result = simulate(text, args, timing_needs_inputs=True, **options)
+    result = simulate(text, args, timing_needs_values=True, **options)
     assert_close(result.outputs, jax.tree.leaves(jax.jit(BY_DATA[name])(*args)))
     with pytest.raises(tpusim.BadInput, match=r"timing depends on .*x"):
         tpusim.compile(text, **options).time()

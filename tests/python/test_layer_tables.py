@@ -66,6 +66,14 @@ def test_a_gemm_row_is_m_n_k(workspace, header):
         "\n".join([f"{HEADER},,,Eh", *(f"{row},,,110,#dw: note" for row in ROWS)]),
         "\n".join([HEADER, ROWS[0], HEADER, *ROWS[1:]]).replace(" 20,", ' "20.0" ,'),
         "\n".join(ROWS),
+        "Net, mine, from, a paper, 2024\n"
+        + CLEAN.upper().replace("CONV", "Conv").replace("BLOCK", "block"),
+        "\n".join(", ".join(reversed(line.split(", "))) for line in CLEAN.splitlines()),
+        "\n".join([f"{HEADER}, Notes, MACs", *(f'{row}, a 5" die, 12' for row in ROWS)]),
+        "\n".join([f"{HEADER}, Repeats", *ROWS]),
+        CLEAN.replace(", ", ";").replace(";20;", ";20,0;"),
+        f"{CLEAN}\nTotal, 30, 27, 11, 7, 23, 20, 4",
+        f"{CLEAN}\nSum:,,,,,23,20,",
     ],
 )
 def test_untidy_tables_give_the_result_of_a_clean_one(workspace, text):
@@ -107,11 +115,143 @@ def test_layers_need_not_fit_into_hbm_together(workspace):
         ("a, 8, 8, 3, 3, 4, 0, 1", "column 7 (filters) of 'a' is '0'"),
         ("a, 8, 8.5, 3, 3, 4, 4, 1", "column 3 (input width) of 'a' is '8.5'"),
         ("a, 8, 2, 3, 3, 4, 4, 1", "column 5 (filter width) of 'a' is 3, more than the input's 2"),
-        ("a, 8, 8, 3, 3, 4, 4, 1, 2:4,", "column 9 (sparsity) of 'a' asks for 2:4 sparsity"),
+        ("a, 8, 8, 3, 3, 4, 4, 1, 2:4,", "column 9 of 'a' asks for 2:4 sparsity"),
         ('"a, 8', "t.csv:2: a quote is never closed"),
+        (
+            '"a" b, 8, 8, 3, 3, 4, 4, 1\n"c", 8, 8, 3, 3, 4, 4, 1',
+            "t.csv:2: a quote is never closed",
+        ),
+        ('"two\r\nlines", 8, 8, 3, 3, 4, 4, 1\r\n\r\nb, 8', "t.csv:5: column 4"),
+        ("a, 8, 8, 3, 3, 4, 4, 1, 1, 7", "column 10 of 'a' is 7, but has no heading"),
+        ("a, 8, 8, 3, 3, 1,024, 4, 1", "'024', as if a comma between thousands"),
+        ("a, 8, 8, 3, 3, 4, 1.000, 1", "'1.000', in which '.' may mark thousands or decimals"),
+        ("a, 8, 8, 3, 3, 4, 4, 1\nTotal, 9, 9, 3, 3, 4, 4, 1", "t.csv:3: 'Total' is named like"),
         ("", "there is no layer"),
     ],
 )
 def test_a_bad_cell_is_named(workspace, row, message):
     (workspace / "t.csv").write_text(f"{HEADER}\n{row}")
     assert message in fail(2, "tpuc", "t.csv")
+
+
+SIZES = "Name,Height,Width,Kernel size,In channels,Out channels"
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "options"),
+    [
+        ("", "", {}),
+        ("Stride height,Stride width", "1,2", {"stride": (1, 2)}),
+        ("stride,PADDING,Groups,Batch", "2,1,2,3", {"stride": 2, "padding": 1, "groups": 2}),
+        ("pad_w,pad_h,dilation", "0,2,2", {"padding": (2, 0), "dilation": 2}),
+        ("Padding,Dilation (H),Type", "Same,3,Conv2d", {"padding": "same", "dilation": (3, 1)}),
+        ("Groups,Padding,Output height", "4,,9", {"groups": 4}),
+    ],
+)
+def test_further_columns_shape_a_convolution(workspace, headings, cells, options):
+    program = compiled(workspace, f"{SIZES},{headings}\nconv,11,10,3,4,8,{cells}")
+    inputs = small_integers(program)
+    x, w = (torch.from_numpy(a.astype(np.float32)) for a in inputs)
+    assert x.shape == (3 if "Batch" in headings else 1, 11, 10, 4)
+    y = torch.nn.functional.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), **options)
+    assert_close([program.run(*inputs).outputs[0].astype(np.float32)], [y.permute(0, 2, 3, 1)], 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes"),
+    [
+        ("k,Layer,n,M (rows)\n7,a,6,5", [(5, 7), (7, 6)]),
+        ("M,K,N\n5,7,6", [(5, 7), (7, 6)]),
+        ("Layer,Batch,M,N,K\na,3,5,6,7", [(15, 7), (7, 6)]),
+        ("Layer;M;N;K\na;5;1.000;1.024", [(5, 1024), (1024, 1000)]),
+        ('Layer,M,N,K\na,5,"1,000",1 024', [(5, 1024), (1024, 1000)]),
+        ("Layer,N,K,C,R,S,H,W\na,2,8,4,3,1,9,7", [(2, 9, 7, 4), (3, 1, 4, 8)]),
+        (
+            f"Layer,M,N,K\nsum,5,6,7\n{SIZES}\nb,9,7,3,4,8",
+            [(5, 7), (7, 6), (1, 9, 7, 4), (3, 3, 4, 8)],
+        ),
+    ],
+)
+def test_headings_and_numbers_as_people_write_them(workspace, text, shapes):
+    assert [spec.shape for spec in compiled(workspace, text).inputs] == shapes
+
+
+@pytest.mark.parametrize(
+    ("text", "warning", "shape"),
+    [
+        (f"{HEADER}\na,9,9,3,3,4,8,1,2", "read as the stride along the width", (1, 7, 4, 8)),
+        (
+            f"{HEADER.replace('IFMAP Height', 'IFMAP Width')}\na,9,7,3,3,4,8,1",
+            "column 2 ('IFMAP Width') is read as input height",
+            (1, 7, 5, 8),
+        ),
+    ],
+)
+def test_a_column_that_goes_by_its_place_is_announced(workspace, text, warning, shape):
+    (workspace / "t.csv").write_text(text)
+    assert warning in tool("tpuc", "t.csv").stderr
+    assert tpusim.load("t.tpux").outputs[0].shape == shape
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Layer,M,N,K,# Heads\na,5,6,7,12", "t.csv:2: column 5 ('# Heads') of 'a' is filled"),
+        ("Layer,M,N,K,dtype\na,5,6,7,int8", "column 5 ('dtype') of 'a' is filled"),
+        ("Layer,M,N,K,Groups\na,5,6,7,2", "column 5 ('Groups') of 'a' is filled"),
+        ("Repeat,M,N,K\n4,5,6,7", "column 1 ('Repeat') holds numbers"),
+        ("Layer,M,N,K,m\na,5,6,7,5", "columns 2 ('M') and 5 ('m') both give the M"),
+        ("Layer,Batch,M,N\na,5,6,7", "no column is headed 'K'"),
+        ("M,N,K\n1,2,3\n#REF!,2,3", "t.csv:3: column 1 (M) of '' is '#REF!'"),
+        ("a,12,5,6,7", "column 5 of 'a' is 7, but has no heading"),
+        ("Layer;M;N;K\na;5.000;6.000;7.000", "may mark thousands or decimals"),
+        ("Layer,M,N,K\na,1,2,3\nb,1,2,3\n,2,4,6", "t.csv:4: the row has no name"),
+        (f"{SIZES},Type\na,9,9,3,4,8,MaxPool", "column 7 (type) of 'a' is 'MaxPool'"),
+        (f"{SIZES},Groups\na,9,9,3,4,6,4", "must divide both the 4 channels and the 6 filters"),
+        (f"{SIZES},Groups\na_DP,9,9,3,4,8,1", "'DP' in the name asks for one group"),
+        (f"{SIZES},Dilation\na,9,9,3,4,8,5", "is 3 and spans 11, more than the input's 9"),
+        (f"{SIZES},OFMAP Height\na,9,9,3,4,8,9", "is 9, but the other columns give 7"),
+    ],
+)
+def test_a_column_that_could_change_the_work_is_refused(workspace, text, message):
+    (workspace / "t.csv").write_text(text)
+    assert message in fail(2, "tpuc", "t.csv")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"flags": ["--schedule=xla"]},
+        {"target": "tpu-v4"},
+        {"topology": 4, "auto_shard": True},
+    ],
+    ids=str,
+)
+def test_a_row_counts_as_it_does_alone(workspace, options):
+    rows = [
+        "wide,64,64,1,512,512",
+        "narrow,1,1,1,512,1024",
+        "stem,65,65,7,3,32",
+        "again,1,1,1,512,1024",
+    ]
+
+    def counted(some):
+        (workspace / "t.csv").write_text("\n".join([SIZES, *some]))
+        kernels = tpusim.compile("t.csv", **options).time()["kernels"]
+        return [
+            (k["name"], k["cycles"], k["hbm"]["read_bytes"], k["hbm"]["write_bytes"])
+            for k in kernels
+        ]
+
+    together = counted(rows)
+    assert together == [counted([row])[0] for row in rows]
+    assert together[1][2] >= 512 * 1024 * 2
+
+
+def test_blocks_are_pinned_by_the_name_of_a_row(workspace):
+    (workspace / "t.csv").write_text("Layer,M,N,K\na,512,512,512\nb,512,512,512")
+    first, second = succeed("tpuc", "t.csv", "--report", "--blocks=b=8x256x256").split("\nb\n")
+    assert "8x256x256" not in first and "8x256x256" in second
+    assert succeed("tpuc", "t.csv", "--report", "--blocks=8x256x256").count(" 8x256x256") == 2
+    assert "fits no kernel" in fail(2, "tpuc", "t.csv", "--blocks=c=8x256x256")

@@ -2,14 +2,19 @@
 
 #include "sim/arch/Errors.h"
 
+#include <csv.h>
+
 #include <algorithm>
 #include <array>
+#include <memory>
 
 namespace tpusim {
+namespace {
 
-static constexpr size_t maxBytes = 16 << 20;
+constexpr size_t maxBytes = 16 << 20;
 
-static std::string trimmed(std::string cell) {
+/// Spreadsheets also pad cells with no-break spaces.
+std::string trimmed(std::string cell) {
   for (size_t at = 0; (at = cell.find("\xc2\xa0", at)) != std::string::npos;)
     cell.replace(at, 2, " ");
   cell.erase(0, cell.find_first_not_of(" \t"));
@@ -17,29 +22,43 @@ static std::string trimmed(std::string cell) {
   return cell;
 }
 
-/// Takes a cell up to the character that ends it.
-static std::string takeCell(std::string_view &text, char separator) {
-  std::string cell;
-  size_t at = text.find_first_not_of(' ');
-  if (at != std::string_view::npos && text[at] == '"') {
-    for (++at; !text.substr(at).starts_with('"') ||
-               text.substr(at).starts_with("\"\"");
-         ++at) {
-      if (at >= text.size())
-        throw badInput("a quote is never closed");
-      at += text[at] == '"' ? 1 : 0;
-      cell += text[at];
-    }
-    text.remove_prefix(at + 1);
+/// Gathers what libcsv finds, and counts lines, which libcsv does not.
+struct Collector {
+  static void takeCell(void *bytes, size_t size, void *collector) {
+    auto &self = *static_cast<Collector *>(collector);
+    std::string cell(static_cast<const char *>(bytes), size);
+    size_t breaks = std::ranges::count(cell, '\n');
+    // A quote that is left open takes in the rows up to the next quote.
+    if (breaks > 0 && std::ranges::count(cell, '"') > 0 &&
+        self.openQuoteLine == 0)
+      self.openQuoteLine = self.line;
+    self.line += breaks;
+    self.row.cells.push_back(trimmed(std::move(cell)));
   }
-  size_t end = std::min(text.find_first_of(std::string{separator, '\r', '\n'}),
-                        text.size());
-  cell += text.substr(0, end);
-  text.remove_prefix(end);
-  return cell;
-}
 
-std::vector<CsvRow> readCsv(std::string_view text, std::string_view origin) {
+  static void endRow(int terminator, void *collector) {
+    auto &self = *static_cast<Collector *>(collector);
+    std::vector<std::string> &cells = self.row.cells;
+    bool endsCrLf =
+        terminator == '\n' && self.lastTerminator == '\r' && cells.empty();
+    self.line += endsCrLf ? 0 : 1;
+    self.lastTerminator = terminator;
+    while (!cells.empty() && cells.back().empty())
+      cells.pop_back();
+    if (!cells.empty())
+      self.rows.push_back(std::move(self.row));
+    self.row = {self.line};
+  }
+
+  std::vector<CsvRow> rows;
+  CsvRow row = {1};
+  size_t line = 1, openQuoteLine = 0;
+  int lastTerminator = 0;
+};
+
+} // namespace
+
+CsvTable readCsv(std::string_view text, std::string_view origin) {
   if (text.size() > maxBytes)
     throw badInput("{}: a table may have at most {} MiB", origin,
                    maxBytes >> 20);
@@ -50,24 +69,24 @@ std::vector<CsvRow> readCsv(std::string_view text, std::string_view origin) {
   char separator =
       std::ranges::max(std::array{',', '\t', ';'}, {},
                        [&](char c) { return std::ranges::count(text, c); });
-  std::vector<CsvRow> rows;
-  for (size_t line = 1; !text.empty(); ++line) {
-    CsvRow row = {line};
-    for (bool goesOn = true; goesOn;) {
-      std::string cell = at(fmt::format("{}:{}", origin, line),
-                            [&] { return takeCell(text, separator); });
-      line += std::ranges::count(cell, '\n');
-      row.cells.push_back(trimmed(cell));
-      goesOn = text.starts_with(separator);
-      text.remove_prefix(
-          text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
-    }
-    while (!row.cells.empty() && row.cells.back().empty())
-      row.cells.pop_back();
-    if (!row.cells.empty())
-      rows.push_back(std::move(row));
-  }
-  return rows;
+
+  csv_parser parser{};
+  csv_init(&parser, CSV_REPALL_NL);
+  std::unique_ptr<csv_parser, decltype(&csv_free)> owner(&parser, csv_free);
+  csv_set_delim(&parser, separator);
+  csv_set_blk_size(&parser, text.size() + 1);
+  Collector found;
+  if (csv_parse(&parser, text.data(), text.size(), Collector::takeCell,
+                Collector::endRow, &found) != text.size())
+    throw badInput("{}:{}: {}", origin, found.line,
+                   csv_strerror(csv_error(&parser)));
+  // Only the end is strict, so that a quote within a name or a note is text.
+  csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
+  if (csv_fini(&parser, Collector::takeCell, Collector::endRow, &found) != 0 ||
+      found.openQuoteLine > 0)
+    throw badInput("{}:{}: a quote is never closed", origin,
+                   found.openQuoteLine > 0 ? found.openQuoteLine : found.line);
+  return {separator, std::move(found.rows)};
 }
 
 } // namespace tpusim

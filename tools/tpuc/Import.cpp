@@ -5,6 +5,8 @@
 #include "tools/Process.h"
 #include "tools/tpuc/LayerTable.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <array>
 
@@ -25,15 +27,27 @@ static bool needsJax(std::string_view bytes) {
              });
 }
 
+ImportedModel readStagedModel(const std::filesystem::path &path) {
+  ImportedModel model = {std::string(readFile(path).text())};
+  if (auto weights = path.parent_path() / "weights.safetensors";
+      exists(weights))
+    model.weights = readTensors(weights);
+  if (auto file = path.parent_path() / "interface.json"; exists(file)) {
+    auto interface = nlohmann::json::parse(readFile(file).text());
+    interface.at("weight_aliases").get_to(model.interface.weightAliases);
+    interface.at("signature").get_to(model.interface.signature);
+  }
+  return model;
+}
+
 static ImportedModel importInPython(const std::filesystem::path &path,
                                     const std::vector<std::string> &shapes) {
   TemporaryFolder folder;
   auto text = folder / "model.mlir";
-  auto weights = folder / "weights.safetensors";
   auto message = folder / "error.txt";
   std::string python = findPython();
-  std::vector<std::string> command = {python, "-P", "-m",    "tpusim._import",
-                                      path,   text, weights, message};
+  std::vector<std::string> command = {python, "-P", "-m",   "tpusim._import",
+                                      path,   text, message};
   command.insert(command.end(), shapes.begin(), shapes.end());
   ProcessResult result = runProcess(command);
   if (exists(message))
@@ -44,8 +58,7 @@ static ImportedModel importInPython(const std::filesystem::path &path,
                    path.string(), python,
                    path.extension() == ".pt2" ? "torch" : "jax",
                    result.errorOutput);
-  return {std::string(readFile(text).text()),
-          exists(weights) ? readTensors(weights) : NamedTensors()};
+  return readStagedModel(text);
 }
 
 ImportedModel importModel(const std::filesystem::path &path,
@@ -53,8 +66,8 @@ ImportedModel importModel(const std::filesystem::path &path,
   SharedBytes bytes = readFile(path);
   std::string extension = path.extension();
   if (extension == ".csv" || extension == ".CSV" || extension == ".tsv") {
-    LayerTable table = LayerTable::read(bytes.text(), path.string());
-    return {table.stablehlo, {}, table.mostBytes};
+    std::vector<Layer> layers = readLayerTable(bytes.text(), path.string());
+    return {.text = stablehloOf(layers, path.string()), .layers = layers};
   }
   if (extension == ".pt2" || (extension != ".s" && needsJax(bytes.text())))
     return importInPython(path, shapes);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "sim/arch/Interface.h"
+#include "tools/tpuc/Layer.h"
 #include "tpusim/Tensor.h"
 
 namespace tpusim {
@@ -7,8 +9,9 @@ namespace tpusim {
 struct ImportedModel {
   std::string text;
   NamedTensors weights;
-  /// For a table of layers: what the largest needs of HBM.
-  std::optional<double> layerBytes;
+  Interface interface;
+  /// The rows of a table of layers, of which `text` has all.
+  std::vector<Layer> layers;
 };
 
 /// Reads a model as `tpuc::compile` takes it. What only PyTorch or JAX can read
@@ -16,5 +19,9 @@ struct ImportedModel {
 /// names, else the checkout's .venv, else `python3`.
 ImportedModel importModel(const std::filesystem::path &path,
                           const std::vector<std::string> &shapes);
+
+/// Reads the StableHLO that the Python package wrote to `path`, with the
+/// weights and the interface that it put beside it.
+ImportedModel readStagedModel(const std::filesystem::path &path);
 
 } // namespace tpusim

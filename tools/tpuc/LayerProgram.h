@@ -1,11 +1,15 @@
 #pragma once
 
-#include "sim/arch/Executable.h"
+#include "compiler/Compiler.h"
+#include "tools/tpuc/Layer.h"
 
 namespace tpusim {
 
-/// Makes a compiled table count as one kernel for each row. `layerBytes` is
-/// what the largest row needs of HBM.
-void finishLayers(Executable &executable, double layerBytes);
+/// Compiles each layer by itself, and links them into one program in which
+/// each is a launch of its own, and counts as one kernel of its name. So no
+/// layer's code or time depends on another's. With `tunes`, each is autotuned.
+Executable compileLayers(std::span<const Layer> layers, std::string_view origin,
+                         const tpuc::Options &options, bool tunes,
+                         tpuc::Choices &choices);
 
 } // namespace tpusim

@@ -2,27 +2,34 @@
 
 #include "runtime/report/Text.h"
 #include "sim/arch/Errors.h"
-#include "tools/tpuc/Csv.h"
+#include "sim/arch/Integers.h"
+#include "tools/tpuc/LayerColumns.h"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <map>
-#include <optional>
+#include <regex>
 #include <set>
+#include <utility>
 
 namespace tpusim {
 namespace {
 
-using Shape = std::vector<int64_t>;
+using enum Column;
 
 constexpr size_t maxLayers = 20'000;
 constexpr int64_t maxExtent = 1 << 30;
-constexpr std::string_view gemmColumns[] = {"name", "M", "N", "K"};
-constexpr std::string_view convolutionColumns[] = {
-    "name",         "input height", "input width", "filter height",
-    "filter width", "channels",     "filters",     "stride"};
+/// SCALE-Sim reads the stride along the width here, with or without a heading.
+constexpr size_t ninthColumn = 8;
+
+bool matches(std::string_view text, const std::regex &pattern) {
+  constexpr size_t longestWord = 64;
+  return text.size() <= longestWord &&
+         std::regex_match(text.begin(), text.end(), pattern);
+}
 
 std::optional<double> numberIn(std::string_view cell) {
   double value = 0;
@@ -31,194 +38,411 @@ std::optional<double> numberIn(std::string_view cell) {
                                                    : std::nullopt;
 }
 
-std::string lowered(std::string text) {
-  for (char &c : text)
-    c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
+bool isNumber(std::string_view cell) { return numberIn(cell).has_value(); }
+
+/// What a spreadsheet shows for a formula that fails, such as "#REF!", is none.
+bool isComment(std::string_view cell) {
+  static const std::regex failure("#[A-Z/0]+[!?]|#N/A");
+  return cell.starts_with('#') && !matches(cell, failure);
 }
 
-/// In MLIR's syntax, without the quotes.
-std::string escaped(std::string_view text) {
-  std::string spelled;
-  for (unsigned char c : text)
-    spelled += fmt::format("\\{:02X}", c);
-  return spelled;
+int64_t countFilled(const CsvRow &row) {
+  return std::ssize(row.cells) - std::ranges::count(row.cells, "");
 }
 
-std::string typeOf(const Shape &shape) {
-  return fmt::format("tensor<{}xbf16>", fmt::join(shape, "x"));
+bool hasNumbers(const CsvRow &row) {
+  return std::ranges::any_of(std::span(row.cells).subspan(1), isNumber);
 }
 
-class TableReader {
+/// Reads one row that stands for a layer.
+class RowReader {
 public:
-  explicit TableReader(std::string_view origin) : origin(origin) {}
+  RowReader(const CsvRow &row, const LayerColumns &columns, char separator,
+            std::string_view origin)
+      : row(row), columns(columns), separator(separator), origin(origin) {}
 
-  LayerTable read(const std::vector<CsvRow> &rows) {
-    for (const CsvRow &next : rows) {
-      row = &next;
-      bool hasSizes = std::ranges::any_of(
-          std::span(next.cells).subspan(1),
-          [](const std::string &cell) { return numberIn(cell).has_value(); });
-      auto filled = std::ranges::count_if(
-          next.cells, [](const std::string &cell) { return !cell.empty(); });
-      if (columns.empty() && filled >= 4)
-        chooseColumns(hasSizes);
-      else if (!columns.empty() && filled > 1 && next.cells != header &&
-               !next.cells[0].starts_with('#'))
-        addLayer();
-      else if (hasSizes && filled >= 4)
-        spdlog::warn("{}:{}: the row is taken for a comment", origin,
-                     next.line);
-    }
-    if (types.empty())
-      throw badInput("{}: there is no layer; a row is '{}', or '{}'", origin,
-                     fmt::join(gemmColumns, ", "),
-                     fmt::join(convolutionColumns, ", "));
-    std::vector<std::string> results;
-    for (size_t i = 0; i < types.size(); ++i)
-      results.push_back(fmt::format("%y{}", i));
-    return {fmt::format(
-                "func.func @main({0}) -> ({1}) {{\n{2}  return {3} : {1}\n}}\n",
-                fmt::join(arguments, ", "), fmt::join(types, ", "), body,
-                fmt::join(results, ", ")),
-            mostBytes};
+  std::string_view name() const { return cellAt(columns.find(Name)); }
+
+  /// The cells that every layer has, by column. The others may be empty.
+  std::map<size_t, std::string_view> mainCells() const {
+    std::map<size_t, std::string_view> cells;
+    for (size_t column = 0; column < row.cells.size(); ++column)
+      if (Column role = columns.roleOf(column);
+          ((role >= M && role <= FilterWidth) || role == Channels ||
+           role == Filters) &&
+          !row.cells[column].empty())
+        cells[column] = row.cells[column];
+    return cells;
   }
 
-private:
-  /// From the header, or from the first layer if there is none.
-  void chooseColumns(bool isLayer) {
-    const std::vector<std::string> &cells = row->cells;
-    bool namesGemm = lowered(cells[1] + cells[2] + cells[3]) == "mnk";
-    size_t count =
-        std::ranges::find(cells.begin() + 1, cells.end(), "") - cells.begin();
-    columns = namesGemm || count < 7
-                  ? std::span<const std::string_view>(gemmColumns)
-                  : convolutionColumns;
-    if (isLayer)
-      return addLayer();
-    header = cells;
-    for (size_t i = columns.size(); i < cells.size(); ++i)
-      if (lowered(cells[i]).starts_with("batch"))
-        batchColumn = i;
-  }
-
-  Error badCell(size_t column, std::string_view cause) const {
-    return badInput("{}:{}: column {} ({}) of '{}' {}", origin, row->line,
-                    column + 1,
-                    column < columns.size() ? columns[column]
-                    : column == batchColumn ? "batch"
-                                            : "sparsity",
-                    printable(row->cells[0]), cause);
-  }
-
-  std::string cellAt(size_t column) const {
-    return column < row->cells.size() ? row->cells[column] : "";
-  }
-
-  int64_t sizeAt(size_t column) const {
-    std::string cell = cellAt(column);
-    double size = numberIn(cell).value_or(0);
-    if (!(size >= 1 && size <= maxExtent) ||
-        size != static_cast<double>(static_cast<int64_t>(size)))
+  int64_t sizeAt(size_t column, int64_t least = 1) const {
+    std::string_view cell = row.cell(column);
+    double size = numberIn(withoutLocale(column)).value_or(-1);
+    if (!(size >= static_cast<double>(least) && size <= maxExtent) ||
+        size != std::floor(size))
       throw badCell(
           column,
-          fmt::format("is {}, but must be a whole number from 1 to {}",
+          fmt::format("is {}, but must be a whole number from {} to {}",
                       cell.empty() ? "empty" : "'" + printable(cell) + "'",
-                      maxExtent));
+                      least, maxExtent));
     return static_cast<int64_t>(size);
   }
 
-  void refuseSparsity() const {
-    for (size_t column = columns.size(); column < row->cells.size(); ++column) {
-      std::string_view cell = row->cells[column];
-      size_t colon = std::min(cell.find(':'), cell.size());
-      std::optional<double> kept = numberIn(cell.substr(0, colon));
-      std::optional<double> all =
-          numberIn(cell.substr(std::min(colon + 1, cell.size())));
-      if (kept && all && kept != all)
+  Layer::Work work() const {
+    Layer::Work work =
+        columns.isConvolution() ? Layer::Work(convolution()) : product();
+    for (size_t column = 0; column < row.cells.size(); ++column)
+      if (!row.cells[column].empty())
+        checkOtherCell(column);
+    return work;
+  }
+
+  bool guessesStride() const {
+    return hasUnheadedStride() && stride(0) != stride(1);
+  }
+
+private:
+  std::string_view cellAt(std::optional<size_t> column) const {
+    return column ? row.cell(*column) : "";
+  }
+
+  Error badCell(size_t column, std::string_view cause) const {
+    Column role = columns.roleOf(column);
+    std::string heading = role < Note ? fmt::format(" ({})", nameOf(role)) : "";
+    if (role == Unknown)
+      heading =
+          fmt::format(" ('{}')", printable(columns.header().cell(column)));
+    return badInput("{}:{}: column {}{} of '{}' {}", origin, row.line,
+                    column + 1, heading, printable(name()), cause);
+  }
+
+  /// Returns the cell without marks between thousands, and with a decimal
+  /// point. Spreadsheets that part cells by commas group digits by commas, and
+  /// those that use semicolons group them by points.
+  std::string withoutLocale(size_t column) const {
+    static const std::regex grouped(
+        "[1-9][0-9]{0,2}([.,' ])[0-9]{3}(\\1[0-9]{3})*");
+    static const std::regex digits("[0-9]+"), torn("0[0-9]{2}");
+    std::string cell(row.cell(column));
+    if (separator == ',' && matches(cell, torn))
+      throw badCell(column,
+                    fmt::format("is '{}', as if a comma between thousands had "
+                                "split a number; leave such commas out",
+                                cell));
+    if (!matches(cell, grouped)) {
+      std::ranges::replace(cell, ',', '.');
+      return cell;
+    }
+    char mark = cell[cell.size() - 4];
+    bool isSure = std::erase(cell, mark) > 1 || mark == '\'' || mark == ' ' ||
+                  (mark == ',' && separator == ',');
+    // A program that writes three decimals would write them for all sizes.
+    if (mark == (separator == ';' ? '.' : ','))
+      isSure |= !cell.ends_with("000") ||
+                std::ranges::any_of(mainCells(), [&](const auto &other) {
+                  return matches(other.second, digits);
+                });
+    if (!isSure)
+      throw badCell(column,
+                    fmt::format("is '{}', in which '{}' may mark thousands or "
+                                "decimals; write the number without it",
+                                row.cell(column), mark));
+    return cell;
+  }
+
+  int64_t sizeOr(std::optional<size_t> column, int64_t fallback,
+                 int64_t least = 1) const {
+    return cellAt(column).empty() ? fallback : sizeAt(*column, least);
+  }
+
+  int64_t sizeOf(Column role) const { return sizeAt(*columns.find(role)); }
+
+  Product product() const {
+    return {sizeOr(columns.find(Batch), 1) * sizeOf(M), sizeOf(N), sizeOf(K)};
+  }
+
+  Convolution convolution() const {
+    Convolution result = {{axis(0), axis(1)},
+                          sizeOr(columns.find(Batch), 1),
+                          sizeOf(Channels),
+                          sizeOf(Filters)};
+    std::optional<size_t> groups = columns.find(Groups);
+    bool isDepthwise = name().find("DP") != std::string_view::npos;
+    if (cellAt(groups).empty()) {
+      // As in SCALE-Sim, each channel then has all the filters to itself.
+      result.groups = isDepthwise ? result.channels : 1;
+      result.filters *= result.groups;
+      return result;
+    }
+    result.groups = sizeAt(*groups);
+    if (isDepthwise && result.groups != result.channels)
+      throw badCell(*groups,
+                    fmt::format("is {}, but 'DP' in the name asks for one "
+                                "group for each of the {} channels",
+                                result.groups, result.channels));
+    if (result.channels % result.groups != 0 ||
+        result.filters % result.groups != 0)
+      throw badCell(
+          *groups,
+          fmt::format(
+              "is {}, but must divide both the {} channels and the {} filters",
+              result.groups, result.channels, result.filters));
+    return result;
+  }
+
+  Convolution::Axis axis(int number) const {
+    size_t filterColumn = *columns.find(Filter, number);
+    Convolution::Axis axis = {sizeAt(*columns.find(Input, number)),
+                              sizeAt(filterColumn), stride(number),
+                              sizeOr(columns.find(Dilation, number), 1)};
+    std::optional<size_t> padding = columns.find(Padding, number);
+    if (std::string word = plainWord(cellAt(padding)); word == "same") {
+      int64_t reach =
+          (ceilDiv(axis.input, axis.stride) - 1) * axis.stride + axis.window();
+      int64_t total = std::max<int64_t>(reach - axis.input, 0);
+      axis.padBefore = total / 2;
+      axis.padAfter = total - axis.padBefore;
+    } else if (word != "valid") {
+      axis.padBefore = axis.padAfter = sizeOr(padding, 0, 0);
+    }
+    if (axis.window() > axis.paddedInput())
+      throw badCell(
+          filterColumn,
+          fmt::format("is {}{}, more than the {}input's {}", axis.filter,
+                      axis.dilation > 1
+                          ? fmt::format(" and spans {}", axis.window())
+                          : "",
+                      axis.paddedInput() > axis.input ? "padded " : "",
+                      axis.paddedInput()));
+    // SCALE-Sim rounds up. Any other size shows that the row means another
+    // layer.
+    int64_t roundedUp =
+        ceilDiv(axis.paddedInput() - axis.window(), axis.stride) + 1;
+    std::optional<size_t> output = columns.find(Output, number);
+    if (int64_t stated = sizeOr(output, roundedUp);
+        stated != roundedUp && stated != axis.output())
+      throw badCell(*output, fmt::format("is {}, but the other columns give "
+                                         "{}; is a column for padding missing?",
+                                         stated, axis.output()));
+    return axis;
+  }
+
+  bool hasUnheadedStride() const {
+    return columns.isConvolution() && columns.roleOf(ninthColumn) == Unheaded &&
+           columns.find(Stride, 0) == ninthColumn - 1 &&
+           !columns.find(StrideWidth) && isNumber(row.cell(ninthColumn));
+  }
+
+  /// The stride along the height also serves for the width, if that has none.
+  int64_t stride(int number) const {
+    std::optional<size_t> first = columns.find(Stride, 0);
+    int64_t height = first ? sizeAt(*first) : 1;
+    if (number == 0)
+      return height;
+    return hasUnheadedStride() ? sizeAt(ninthColumn)
+                               : sizeOr(columns.find(Stride, 1), height);
+  }
+
+  /// Refuses a filled cell that gives no size, if it could change the work.
+  void checkOtherCell(size_t column) const {
+    static const std::regex ratio("([0-9]+) *: *([0-9]+)"),
+        dense("([0-9]+) *: *\\1|0+(\\.0*)?%?|dense|none", std::regex::icase);
+    static const std::regex products(
+        "gemm|matmul|fc|linear|dense|fullyconnected"),
+        convolutions("conv(olution)?(2d)?");
+    std::string_view cell = row.cells[column];
+    Column role = columns.roleOf(column);
+    if (isComment(cell))
+      return;
+    if (role == Sparsity || (role >= Unknown && matches(cell, ratio))) {
+      if (!matches(cell, dense))
+        throw badCell(column,
+                      fmt::format("asks for {} sparsity, which the MXU lacks",
+                                  printable(cell)));
+    } else if (role == Kind) {
+      if (!matches(plainWord(cell), products) &&
+          !(columns.isConvolution() && matches(plainWord(cell), convolutions)))
         throw badCell(
             column,
-            fmt::format("asks for {} sparsity, which the MXU lacks", cell));
+            fmt::format("is '{}', but the columns describe a plain {}",
+                        printable(cell),
+                        columns.isConvolution() ? "convolution" : "product"));
+    } else if (role == Unknown) {
+      throw badCell(
+          column, "is filled, and may change the work in a way that tpuc does "
+                  "not know; if it does not, start its heading with 'Note'");
+    } else if (role == Unheaded && isNumber(cell) && adjoinsTable(column) &&
+               !(column == ninthColumn && hasUnheadedStride())) {
+      throw badCell(
+          column,
+          fmt::format("is {}, but has no heading that says what it is; give it "
+                      "one, such as 'Note' if it does not change the work",
+                      cell));
+    } else if (role == Name && isNumber(cell) &&
+               !LayerColumns::isHeading(columns.header().cell(column)) &&
+               LayerColumns::countSizeHeadings(columns.header()) > 0) {
+      throw badInput(
+          "{}:{}: column {} ('{}') holds numbers, and may change the work in a "
+          "way that tpuc does not know; if they are names, head it 'Layer'",
+          origin, row.line, column + 1,
+          printable(columns.header().cell(column)));
     }
   }
 
-  void addLayer() {
-    if (types.size() == maxLayers)
-      throw badInput("{}:{}: a table may have at most {} layers", origin,
-                     row->line, maxLayers);
-    Shape n = {0};
-    for (size_t column = 1; column < columns.size(); ++column)
-      n.push_back(sizeAt(column));
-    refuseSparsity();
-    int64_t batch = batchColumn > 0 && !cellAt(batchColumn).empty()
-                        ? sizeAt(batchColumn)
-                        : 1;
-    if (columns.size() == std::size(gemmColumns))
-      return add("dot_general %x{0}, %w{0}, contracting_dims = [1] x [0]",
-                 {batch * n[1], n[3]}, {n[3], n[2]}, {batch * n[1], n[2]});
-
-    for (size_t column : {3, 4})
-      if (n[column] > n[column - 2])
-        throw badCell(column, fmt::format("is {}, more than the input's {}",
-                                          n[column], n[column - 2]));
-    // As in SCALE-Sim, each channel then has all the filters to itself.
-    int64_t groups = row->cells[0].find("DP") == std::string::npos ? 1 : n[5];
-    int64_t stride = n[7], filters = n[6] * groups;
-    add("convolution(%x{0}, %w{0}) dim_numbers = [b, 0, 1, f]x[0, 1, i, "
-        "o]->[b, 0, 1, f], "
-        "window = {{stride = [{1}, {1}]}} {{feature_group_count = {2}, "
-        "batch_group_count = 1}}",
-        {batch, n[1], n[2], n[5]}, {n[3], n[4], n[5] / groups, filters},
-        {batch, (n[1] - n[3]) / stride + 1, (n[2] - n[4]) / stride + 1,
-         filters},
-        stride, groups);
+  /// Scratch work beside a table is set off from it by an empty column.
+  bool adjoinsTable(size_t column) const {
+    for (size_t before = 0; before < column; ++before)
+      if (columns.roleOf(before) == Unheaded && row.cells[before].empty())
+        return false;
+    return true;
   }
 
-  void add(std::string_view op, const Shape &x, const Shape &w, const Shape &y,
-           int64_t stride = 1, int64_t groups = 1) {
-    std::string stem = row->cells[0].empty() ? fmt::format("row{}", row->line)
-                                             : printable(row->cells[0]);
+  const CsvRow &row;
+  const LayerColumns &columns;
+  char separator;
+  std::string_view origin;
+};
+
+/// Tells headers, layers, and the rows that are neither from each other.
+class TableReader {
+public:
+  TableReader(CsvTable table, std::string_view origin)
+      : table(std::move(table)), origin(origin) {}
+
+  std::vector<Layer> read() && {
+    auto header = std::ranges::find_if(table.rows, namesSizes);
+    for (auto row = table.rows.begin(); row != table.rows.end(); ++row) {
+      if (row == header || (columns && isFurtherHeader(*row)))
+        readHeader(*row);
+      else if (columns)
+        readRow(*row);
+      else
+        readOpeningRow(*row, /*headerFollows=*/header != table.rows.end());
+    }
+    if (layers.empty())
+      throw badInput("{}: there is no layer; a row is 'name, M, N, K', or "
+                     "'name, input height, input width, filter height, "
+                     "filter width, channels, filters, stride'",
+                     origin);
+    // Only now, so that an error is the first line that a user sees.
+    for (const std::string &warning : warnings)
+      spdlog::warn("{}", warning);
+    return std::move(layers);
+  }
+
+private:
+  static bool namesSizes(const CsvRow &row) {
+    return !hasNumbers(row) && LayerColumns::countSizeHeadings(row) >= 3;
+  }
+
+  void readHeader(const CsvRow &row) {
+    columns = LayerColumns::ofHeader(row, origin);
+    std::ranges::copy(columns->warnings(), std::back_inserter(warnings));
+  }
+
+  /// A template's row, such as "fc, M, N, K", is no header, and is refused.
+  bool isFurtherHeader(const CsvRow &row) const {
+    return row.cells == columns->header().cells ||
+           (namesSizes(row) && !isComment(row.cells[0]) &&
+            LayerColumns::isHeading(row.cells[0]));
+  }
+
+  /// Before any header, a row is a title, a layer, or a header whose words we
+  /// do not know.
+  void readOpeningRow(const CsvRow &row, bool headerFollows) {
+    if (countFilled(row) < 4)
+      return;
+    if (!hasNumbers(row)) {
+      if (!headerFollows)
+        readHeader(row);
+    } else if (!isComment(row.cells[0]) &&
+               (!headerFollows ||
+                std::ranges::all_of(std::span(row.cells).subspan(1, 3),
+                                    isNumber))) {
+      columns = LayerColumns::ofFirstLayer(row);
+      readRow(row);
+    }
+  }
+
+  void readRow(const CsvRow &row) {
+    RowReader reader(row, *columns, table.separator, origin);
+    if (isComment(row.cells[0]) || reader.mainCells().empty() ||
+        (countFilled(row) == 1 && !row.cells[0].empty() &&
+         !isNumber(row.cells[0])) ||
+        isTotal(reader, row.line))
+      return;
+    if (layers.size() == maxLayers)
+      throw badInput("{}:{}: a table may have at most {} layers", origin,
+                     row.line, maxLayers);
+    std::string stem = reader.name().empty() ? fmt::format("row{}", row.line)
+                                             : printable(reader.name());
     std::string name = stem;
     while (!names.insert(name).second)
       name = fmt::format("{}#{}", stem, ++repeats[stem] + 1);
-    size_t number = types.size();
-    auto located = [&](std::string_view part) {
-      return fmt::format("loc(\"{}{}\"(\"{}\":{}:0))", escaped(name), part,
-                         escaped(origin), row->line);
-    };
-    arguments.push_back(fmt::format("%x{0}: {1} {2}, %w{0}: {3} {4}", number,
-                                    typeOf(x), located(".input"), typeOf(w),
-                                    located(".weight")));
-    types.push_back(typeOf(y));
-    body += fmt::format("  %y{} = stablehlo.{} : ({}, {}) -> {} {}\n", number,
-                        fmt::format(fmt::runtime(op), number, stride, groups),
-                        typeOf(x), typeOf(w), typeOf(y), located("/layer"));
-    double bytes = 0;
-    for (const Shape *shape : {&x, &w, &y}) {
-      double own = 2;
-      for (int64_t extent : *shape)
-        own *= static_cast<double>(extent);
-      bytes += own;
-    }
-    mostBytes = std::max(mostBytes, bytes);
+    layers.push_back({name, row.line, reader.work()});
+    if (reader.guessesStride() && !std::exchange(hasGuessedStride, true))
+      warnings.push_back(
+          fmt::format("{}:{}: column 9 has no heading, and is read as the "
+                      "stride along the width, as in SCALE-Sim",
+                      origin, row.line));
+    for (auto [column, cell] : reader.mainCells())
+      for (Sums *sums : {&ofTable, &ofSection})
+        (*sums)[column] += reader.sizeAt(column);
   }
 
+  /// Whether the row holds the sums of all layers so far, or of those since the
+  /// last total, and has a total's name. Throws if only one of the two leaves
+  /// it in doubt.
+  bool isTotal(const RowReader &reader, size_t line) {
+    static const std::regex total("(grand|sub)?totals?|totale|gesamt(summe)?|"
+                                  "summe|somme|overall|average");
+    std::string word = plainWord(reader.name());
+    bool isSurelyNoLayer = matches(word, total);
+    auto holds = [&](Sums &sums) {
+      return std::ranges::all_of(reader.mainCells(), [&](const auto &cell) {
+        return reader.sizeAt(cell.first) == sums[cell.first];
+      });
+    };
+    if (!isSurelyNoLayer && word != "sum" && !word.starts_with("total") &&
+        !word.ends_with("total") && !word.empty())
+      return false;
+    bool holdsSums = holds(ofTable) || holds(ofSection);
+    if (holdsSums && !word.empty()) {
+      ofSection.clear();
+      return true;
+    }
+    if (isSurelyNoLayer)
+      throw badInput("{}:{}: '{}' is named like a total, but does not hold the "
+                     "sums of the rows above; rename it if it is a layer, and "
+                     "else start it with '#'",
+                     origin, line, printable(reader.name()));
+    if (holdsSums && layers.size() > 1 && line == table.rows.back().line &&
+        columns->find(Name))
+      throw badInput(
+          "{}:{}: the row has no name, and holds the sums of the rows above; "
+          "name it if it is a layer, and else name it 'Total'",
+          origin, line);
+    return false;
+  }
+
+  using Sums = std::map<size_t, int64_t>;
+
+  CsvTable table;
   std::string_view origin;
-  const CsvRow *row = nullptr;
-  std::span<const std::string_view> columns;
-  std::vector<std::string> header;
-  size_t batchColumn = 0;
+  std::optional<LayerColumns> columns;
+  std::vector<Layer> layers;
   std::set<std::string> names;
   std::map<std::string, int> repeats;
-  std::vector<std::string> arguments, types;
-  std::string body;
-  double mostBytes = 0;
+  Sums ofTable, ofSection;
+  std::vector<std::string> warnings;
+  bool hasGuessedStride = false;
 };
 
 } // namespace
 
-LayerTable LayerTable::read(std::string_view text, std::string_view origin) {
-  return TableReader(origin).read(readCsv(text, origin));
+std::vector<Layer> readLayerTable(std::string_view text,
+                                  std::string_view origin) {
+  return TableReader(readCsv(text, origin), origin).read();
 }
 
 } // namespace tpusim

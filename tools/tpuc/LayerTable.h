@@ -1,17 +1,14 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include "tools/tpuc/Layer.h"
+
+#include <vector>
 
 namespace tpusim {
 
-/// A table of layers as SCALE-Sim's users keep them, turned into one program.
-struct LayerTable {
-  static LayerTable read(std::string_view text, std::string_view origin);
-
-  std::string stablehlo;
-  /// The tensors of the largest layer.
-  double mostBytes = 0;
-};
+/// Reads a table of layers as SCALE-Sim's users keep them, which docs/models.md
+/// describes. The result has at least one layer.
+std::vector<Layer> readLayerTable(std::string_view text,
+                                  std::string_view origin);
 
 } // namespace tpusim

@@ -1,4 +1,5 @@
 #include "compiler/Compiler.h"
+#include "runtime/tensors/Matching.h"
 #include "sim/arch/Assembler.h"
 #include "sim/arch/Disassembler.h"
 #include "sim/arch/Errors.h"
@@ -33,7 +34,7 @@ struct Arguments {
   std::string target{defaultTargetName};
   std::vector<std::string> settings;
   std::string precision = "default", schedule = "best";
-  bool autotune = false, report = false, verbose = false;
+  bool autotune = false, report = false, verbose = false, isStaged = false;
   tpuc::Options options;
 };
 
@@ -98,20 +99,29 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_flag("--verify-each", arguments.options.verifyEach,
                "Verify the IR after every pass");
   app.add_flag("-v,--verbose", arguments.verbose, "Log the time of each pass");
+  // Not for users: tpusim.compile says with it that it wrote MODEL itself.
+  app.add_flag("--staged", arguments.isStaged)->group("");
 }
 
+/// `weights` has the buffers' own names and types.
 void attachWeights(Executable &executable, const NamedTensors &weights) {
   for (Buffer &buffer : executable.buffers) {
-    auto weight = weights.find(buffer.name);
-    if (weight == weights.end() || !buffer.isGiven())
-      continue;
-    const Tensor &tensor = weight->second;
-    if (tensor.type() != buffer.wholeType())
-      throw badInput("weight '{}' is {}, but must be {}", buffer.name,
-                     tensor.type().str(), buffer.wholeType().str());
-    buffer.role = Buffer::Role::Constant;
-    buffer.data = {tensor.owner(), tensor.bytes()};
+    if (auto weight = weights.find(buffer.name); weight != weights.end()) {
+      buffer.role = Buffer::Role::Constant;
+      buffer.data = {weight->second.owner(), weight->second.bytes()};
+    }
   }
+}
+
+void attachWeightsFile(Executable &executable, const Interface &interface,
+                       const std::string &path) {
+  NamedTensors tensors = readTensors(path);
+  NamedTensors weights = at(path, [&] {
+    return matchTensors(executable, interface, tensors, Given::Weights);
+  });
+  if (weights.empty())
+    throw badInput("{}: it holds no weight that the program uses", path);
+  attachWeights(executable, weights);
 }
 
 /// Empty for the standard output.
@@ -132,10 +142,11 @@ void print(const Arguments &arguments, std::string_view text) {
     writeFile(outputOf(arguments), text);
 }
 
-void finish(const Arguments &arguments, const Executable &executable) {
+void finish(const Arguments &arguments, const Executable &executable,
+            const Interface &interface = {}) {
   if (arguments.emit == "asm")
     return print(arguments, disassemble(executable));
-  saveExecutable(executable, outputOf(arguments));
+  saveExecutable(executable, outputOf(arguments), interface);
 }
 
 /// Assembly may name a pod itself.
@@ -166,10 +177,12 @@ void compileModel(Arguments &arguments) {
   std::string extension = std::filesystem::path(model).extension();
   if (extension == ".tpux" && arguments.emit == "asm")
     return finish(arguments, loadExecutable(model));
-  ImportedModel source = importModel(model, options.shapes);
+  ImportedModel source = arguments.isStaged
+                             ? readStagedModel(model)
+                             : importModel(model, options.shapes);
   if (extension == ".pt2")
     options.shapes.clear();
-  if (arguments.autotune)
+  if (arguments.autotune && source.layers.empty())
     options = autotune(source.text, model, options);
   if (auto stage = stages.find(arguments.emit); stage != stages.end()) {
     if (extension == ".s")
@@ -178,19 +191,23 @@ void compileModel(Arguments &arguments) {
                  compileToText(source.text, model, options, stage->second));
   }
   tpuc::Choices choices;
-  Executable executable =
-      extension == ".s"
-          ? assemble(source.text, model, options.target)
-          : compile(source.text, model, options,
-                    arguments.report || options.autoShard ? &choices : nullptr);
+  Executable executable;
+  if (extension == ".s")
+    executable = assemble(source.text, model, options.target);
+  else if (!source.layers.empty())
+    executable = compileLayers(source.layers, model, options,
+                               arguments.autotune, choices);
+  else
+    executable =
+        compile(source.text, model, options,
+                arguments.report || options.autoShard ? &choices : nullptr);
   if (extension == ".s" && !options.topology.empty())
     setTopology(executable, arguments);
-  if (source.layerBytes)
-    finishLayers(executable, *source.layerBytes);
-  attachWeights(executable, source.weights);
+  attachWeights(executable,
+                matchTensors(executable, {}, source.weights, Given::Weights));
   if (!arguments.weights.empty())
-    attachWeights(executable, readTensors(arguments.weights));
-  finish(arguments, executable);
+    attachWeightsFile(executable, source.interface, arguments.weights);
+  finish(arguments, executable, source.interface);
   if (arguments.report || (options.autoShard && arguments.emit.empty()))
     fmt::print("{}", describeSharding(executable, choices.parallelism));
   if (arguments.report)

@@ -66,7 +66,7 @@ def compare(
     args, kwargs = example_inputs(module, args, kwargs)
     options: dict[str, Any] = {"matmul_precision": matmul_precision, "set": set, "flags": flags}
 
-    def simulate(model: Any, *inputs: Any, **named: Any) -> list[Any]:
+    def simulate(model: Any, /, *inputs: Any, **named: Any) -> list[Any]:
         return compile(model, inputs, named, target=target, **options).run(*inputs, **named).outputs
 
     with without_cache(module):

@@ -11,8 +11,9 @@ from typing import Any
 
 from tpusim._children import run_tool, temporary_folder
 from tpusim._errors import BadInput, Error
-from tpusim._jax import export_function, is_jax_function, stablehlo_of
+from tpusim._jax import export_function, is_jax_function
 from tpusim._program import Program, Settings, load_native, spell_settings
+from tpusim._staging import stage_jax_export, stage_jax_function, stage_torch
 
 TPUC = Path(__file__).parent / "bin" / "tpuc"
 _TEXT_NAME = "model.mlir"
@@ -42,59 +43,75 @@ def compile(
     options += [f"--set={setting}" for setting in spell_settings(set)]
     options += [] if topology is None else [f"--topology={topology}"]
     options += ["--auto-shard"] if auto_shard else []
-    if is_jax_function(source):
-        source = export_function(source, args, kwargs, os.fspath(target))
+    _check_examples(source, args, kwargs)
     with temporary_folder() as folder:
-        model, weights = _stage(source, args, kwargs, shapes or {}, folder)
-        output = folder / "model.tpux"
-        if weights:
-            options.append(f"--weights={weights}")
+        model, output = folder / _TEXT_NAME, folder / "model.tpux"
+        from_torch = _is_from_torch(source)
+        if from_torch:
+            stage_torch(source, args, kwargs, shapes or {}, model)
         else:
+            model = _stage(source, args, kwargs, os.fspath(target), model)
             options += [f"--shape={n}={'x'.join(map(str, s))}" for n, s in (shapes or {}).items()]
+        options += ["--staged"] if model.parent == folder else []
         printed = run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
-        return Program(
-            load_native(output),
-            from_torch=weights is not None,
-            from_jax=_is_from_jax(source),
-            sharding=printed,
-        )
+        return Program(load_native(output), from_torch=from_torch, sharding=printed)
 
 
-def _is_from_jax(source: Any) -> bool:
+def _is_text(source: Any) -> bool:
+    return isinstance(source, str) and ("\n" in source or "func.func" in source)
+
+
+def _is_module(source: Any) -> bool:
+    return "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module)
+
+
+def _is_from_torch(source: Any) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return not _is_text(source) and Path(source).suffix == ".pt2"
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(source, torch.nn.Module | torch.export.ExportedProgram)
+
+
+def _is_jax_export(source: Any) -> bool:
     return isinstance(source, bytes | bytearray) or hasattr(source, "mlir_module_serialized")
+
+
+def _check_examples(source: Any, args: object, kwargs: object) -> None:
+    if is_jax_function(source) or _is_module(source):
+        return
+    if not (
+        isinstance(source, str | os.PathLike) or _is_from_torch(source) or _is_jax_export(source)
+    ):
+        raise BadInput(
+            f"cannot compile a {type(source).__name__}; give a torch.nn.Module, a jitted "
+            "JAX function, an export of PyTorch or JAX, a path, or MLIR or HLO text"
+        )
+    if args is not None or kwargs is not None:
+        raise BadInput(
+            "args and kwargs are only for a module or a jitted function; an export, a file or "
+            "text has its own inputs, whose dynamic dimensions `shapes` binds"
+        )
 
 
 def _stage(
     source: Any,
     args: Sequence[Any] | None,
     kwargs: Mapping[str, Any] | None,
-    shapes: Mapping[str, Sequence[int]],
-    folder: Path,
-) -> tuple[Path, Path | None]:
-    """Returns a file that tpuc reads, and the file of its weights if it has one."""
-    model = folder / _TEXT_NAME
-    if _is_from_jax(source):
-        source = stablehlo_of(source)
-    if isinstance(source, str) and ("\n" in source or "func.func" in source):
-        model.write_text(source, encoding="utf-8")
-        return model, None
-    if isinstance(source, str | os.PathLike):
-        if Path(source).suffix != ".pt2":
-            return Path(source), None
-    elif "torch" not in sys.modules:
-        raise BadInput(
-            f"cannot compile a {type(source).__name__}; give a torch.nn.Module, a jitted "
-            "JAX function, an export of PyTorch or JAX, a path, or MLIR or HLO text"
-        )
-
-    from tpusim._torch.exporting import exported_program
-    from tpusim._torch.importer import write_stablehlo
-    from tpusim._torch.shapes import with_static_shapes
-
-    weights = folder / "weights.safetensors"
-    program = with_static_shapes(exported_program(source, args, kwargs), shapes)
-    write_stablehlo(program, model, weights)
-    return model, weights
+    target: str,
+    text: Path,
+) -> Path:
+    """Returns the file for tpuc, which is `text` unless `source` is a path."""
+    if is_jax_function(source):
+        args = (args,) if hasattr(args, "shape") else args
+        exported = export_function(source, args, kwargs, target)
+        stage_jax_function(source, exported, args or (), kwargs or {}, text)
+    elif _is_jax_export(source):
+        stage_jax_export(source, text)
+    elif _is_text(source):
+        text.write_text(source, encoding="utf-8")
+    else:
+        return Path(source)
+    return text
 
 
 @functools.cache

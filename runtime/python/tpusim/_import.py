@@ -1,12 +1,13 @@
 """What tpuc runs for a file that only PyTorch or JAX can read.
 
-The arguments are MODEL STABLEHLO WEIGHTS ERROR, the last three to be written, then `--shape`'s.
+The arguments are MODEL STABLEHLO ERROR, the last two to be written, then `--shape`'s.
 """
 
 import sys
 from pathlib import Path
 
 from tpusim._errors import BadInput
+from tpusim._staging import stage_jax_export, stage_torch
 
 
 def _parse_shape(flag: str) -> tuple[str, tuple[int, ...]]:
@@ -17,25 +18,13 @@ def _parse_shape(flag: str) -> tuple[str, tuple[int, ...]]:
     return name, tuple(map(int, sizes))
 
 
-def _convert(model: Path, text: Path, weights: Path, shapes: list[str]) -> None:
-    if model.suffix != ".pt2":
-        from tpusim._jax import stablehlo_of
-
-        text.write_text(stablehlo_of(model.read_bytes()), encoding="utf-8")
-        return
-
-    from tpusim._torch.exporting import load_archive
-    from tpusim._torch.importer import write_stablehlo
-    from tpusim._torch.shapes import with_static_shapes
-
-    bound = dict(map(_parse_shape, shapes))
-    write_stablehlo(with_static_shapes(load_archive(model), bound), text, weights)
-
-
 def main(arguments: list[str]) -> int:
-    model, text, weights, message = map(Path, arguments[:4])
+    model, text, message = map(Path, arguments[:3])
     try:
-        _convert(model, text, weights, arguments[4:])
+        if model.suffix == ".pt2":
+            stage_torch(model, None, None, dict(map(_parse_shape, arguments[3:])), text)
+        else:
+            stage_jax_export(model.read_bytes(), text)
     except BadInput as error:
         named = str(error).startswith(str(model))
         message.write_text(str(error) if named else f"{model}: {error}", encoding="utf-8")

@@ -1,16 +1,15 @@
 from __future__ import annotations
 
+import functools
 import json
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from tpusim import _tensors
-from tpusim._errors import BadInput
+from tpusim._binding import Binder
+from tpusim._signature import Signature
 
 if TYPE_CHECKING:
     from tpusim import _native
@@ -46,13 +45,12 @@ class Program:
         native: _native.Program,
         *,
         from_torch: bool = False,
-        from_jax: bool = False,
         sharding: str = "",
     ) -> None:
         self.sharding = sharding
         """The table of what `auto_shard` chose."""
         self._native = native
-        self._from_torch, self._from_jax = from_torch, from_jax
+        self._from_torch = from_torch
 
     @property
     def target(self) -> str:
@@ -73,11 +71,12 @@ class Program:
     def run(
         self, /, *args: Any, set: Settings | None = None, max_cycles: int = 0, **kwargs: Any
     ) -> Result:
-        """Computes the outputs. Inputs go by position or by name.
+        """Computes the outputs. Arguments go as they did to the model, or else by the order or the
+        names of `inputs`. A keyword may also replace a weight.
 
         `set` changes settings that the compiled code does not depend on.
         """
-        inputs = self._bind(args, kwargs)
+        inputs = self._binder.bind(args, kwargs)
         outputs, counters, summary = self._launch(inputs, False, set, max_cycles, True)
         as_torch = any(map(_tensors.is_torch, inputs.values())) if inputs else self._from_torch
         tensors = [
@@ -97,9 +96,11 @@ class Program:
     ) -> dict[str, Any]:
         """The counters of a timing-only run, which needs no inputs and no weights.
 
+        If kernels compute what decides a branch, and all inputs are given, the run computes values
+        after all, and its `mode` is "values".
         Chips of a large pod that behave alike are simulated once, unless `all_chips` is set.
         """
-        _, text, _ = self._launch(self._bind(args, kwargs), True, set, max_cycles, all_chips)
+        _, text, _ = self._launch(self._binder.bind(args, kwargs), True, set, max_cycles, all_chips)
         counters: dict[str, Any] = json.loads(text)
         return counters
 
@@ -120,29 +121,11 @@ class Program:
         raw = {name: _tensors.to_bytes(tensor) for name, tensor in inputs.items()}
         return self._native.run(raw, timing_only, spell_settings(settings), max_cycles, all_chips)
 
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Names the arguments. Those that export turned into constants are dropped."""
-        specs = {spec.name: spec for spec in self.inputs}
-        bound = {
-            name: value
-            for name, value in kwargs.items()
-            if name in specs or hasattr(value, "shape")
-        }
-        free = [name for name in specs if name not in bound]
-        # JAX has its own containers, and takes a dict in the order of its keys.
-        leaves = sys.modules["jax"].tree.leaves(args) if self._from_jax else _tensors.flatten(args)
-        if len(leaves) > len(free):
-            leaves = [leaf for leaf in leaves if hasattr(leaf, "shape")]
-        if len(leaves) > len(free):
-            raise BadInput(
-                f"{len(leaves) + len(bound)} inputs were given, "
-                f"but the program takes {len(specs)}: {', '.join(specs)}"
-            )
-        bound.update(zip(free, leaves, strict=False))
-        for name, value in bound.items():
-            if isinstance(value, int | float):
-                bound[name] = np.asarray(value, _tensors.numpy_dtype(specs[name].dtype))
-        return bound
+    @functools.cached_property
+    def _binder(self) -> Binder:
+        types = {name: element for name, element, _ in self._native.arguments()}
+        signature = Signature.parse(self._native.signature())
+        return Binder(signature, types, [spec.name for spec in self.inputs])
 
 
 def load_native(path: str | os.PathLike[str]) -> _native.Program:

@@ -1,7 +1,7 @@
 """Moves NumPy and PyTorch tensors to and from the bytes that the runtime takes."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import ml_dtypes
@@ -41,15 +41,6 @@ def element_name(dtype: object) -> str:
     """Of either library's type. One that the runtime lacks keeps its name, for the error."""
     name = str(dtype).removeprefix("torch.")
     return _RUNTIME_NAMES.get(name, name)
-
-
-def flatten(value: object) -> list[Any]:
-    """The leaves of nested lists, tuples and dicts."""
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return [leaf for item in value for leaf in flatten(item)]
-    return [value]
 
 
 def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:

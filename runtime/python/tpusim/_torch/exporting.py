@@ -1,11 +1,7 @@
 """Gets an ExportedProgram from whatever the user has."""
 
 import contextlib
-import importlib
-import logging
 import os
-import re
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,8 +10,7 @@ import torch
 from torch.export import ExportedProgram
 
 from tpusim._errors import BadInput, first_line
-
-_OUTPUT_MODULE = re.compile(r'"type\\*": \\*"(transformers(?:\.\w+)+)\.\w+\\*"')
+from tpusim._torch.archives import load_archive
 
 
 def exported_program(
@@ -26,6 +21,13 @@ def exported_program(
     if isinstance(source, str | os.PathLike):
         return load_archive(Path(source))
     return _export(source, *example_inputs(source, args, kwargs))
+
+
+def parameter_names(program: ExportedProgram) -> list[str]:
+    """Of the arguments that were exported by position."""
+    call = program.module_call_graph[0].signature
+    names = (call.forward_arg_names if call else None) or []
+    return names[: len(program.call_spec.in_spec.children()[0].children())]
 
 
 def example_inputs(
@@ -53,6 +55,8 @@ def _export(
                 return torch.export.export(module, args, kwargs, strict=True)
     except Exception as error:
         cause = first_line(error)
+        if cause.endswith(":"):  # What a loop or a branch cannot do is on the next line.
+            cause = " ".join([line.strip() for line in str(error).splitlines() if line.strip()][:2])
         if "cache_utils" in cause:
             cause = "it returns a key-value cache; call the model with use_cache=False"
         raise BadInput(f"torch.export failed on {type(module).__name__}: {cause}") from error
@@ -82,42 +86,3 @@ def without_cache(module: torch.nn.Module) -> Iterator[None]:
     finally:
         for config in configs:
             config.use_cache = True
-
-
-def load_archive(path: Path) -> ExportedProgram:
-    try:
-        _register_output_classes(path)
-        with _silenced("torch.export"):
-            return torch.export.load(path)
-    except BadInput:
-        raise
-    except Exception as error:
-        raise BadInput(
-            f"{path}: cannot load it as a file from torch.export.save: {first_line(error)}"
-        ) from error
-
-
-def _register_output_classes(path: Path) -> None:
-    """An archive that returns a Hugging Face ModelOutput loads only once its class exists."""
-    with zipfile.ZipFile(path) as archive:
-        graphs = [n for n in archive.namelist() if "/models/" in n and n.endswith(".json")]
-        text = "".join(archive.read(name).decode(errors="replace") for name in graphs)
-    for name in sorted(set(_OUTPUT_MODULE.findall(text))):
-        try:
-            importlib.import_module(name)
-        except ImportError as error:
-            raise BadInput(
-                f"{path}: the model returns a class of {name}; "
-                "install transformers, or export it with return_dict=False"
-            ) from error
-
-
-@contextlib.contextmanager
-def _silenced(name: str) -> Iterator[None]:
-    logger = logging.getLogger(name)
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

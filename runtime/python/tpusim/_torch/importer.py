@@ -1,13 +1,15 @@
 """Walks an exported graph, and writes its StableHLO and its weights."""
 
 import operator
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
+from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
@@ -15,6 +17,7 @@ from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from tpusim._errors import BadInput, first_line
+from tpusim._signature import constant
 from tpusim._torch.decompositions import decompositions, is_decomposing
 from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Graph, Unsupported, Value, quoted, tensor_type
@@ -28,14 +31,23 @@ _BY_STRIDES = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scat
 _SEED_NAME = "random_seed"
 # Odd, and with its bits well mixed: 2^64 over the golden ratio.
 _SEED_STEP = 0x9E3779B97F4A7C15
+_GRADIENTS = (OutputKind.GRADIENT_TO_PARAMETER, OutputKind.GRADIENT_TO_USER_INPUT)
 
 
-def write_stablehlo(program: ExportedProgram, text: Path, weights: Path) -> None:
+class Imported(NamedTuple):
+    user_inputs: list[Any]
+    """For each leaf of the model's arguments, its number among the function's, or its constant."""
+    weight_aliases: dict[str, str]
+    """The names of weights that no argument has, with that of the one they are tied to, or ""."""
+
+
+def write_stablehlo(program: ExportedProgram, text: Path, weights: Path) -> Imported:
     _check_mode(program)
     importer = _Importer(_decomposed(program), _shardings_of(program))
     body = importer.run()
     text.write_text(body + declare_meshes(body), encoding="utf-8")
     safetensors.torch.save_file(importer.weights, weights)
+    return Imported(importer.user_inputs, importer.weight_aliases())
 
 
 def _shardings_of(program: ExportedProgram) -> dict[str, str]:
@@ -134,12 +146,14 @@ class _Importer:
     def __init__(self, program: ExportedProgram, shardings: dict[str, str]) -> None:
         self._shardings = shardings
         self.weights: dict[str, torch.Tensor] = {}
+        self.user_inputs: list[Any] = []
         self._program = program
+        self._tensors = program.state_dict | program.constants
         self._graph = Graph(self._next_seed)
         self._seed: Value | None = None
         self._arguments: list[Value] = []
         self._marks: dict[Value, set[str]] = {}
-        self._stored: dict[tuple[Any, ...], Value] = {}
+        self._stored: dict[tuple[Any, ...], tuple[str, Value]] = {}
         self._locations: dict[Place, str] = {}
 
     def run(self) -> str:
@@ -148,14 +162,14 @@ class _Importer:
         inputs = [self._declare(*pair) for pair in zip(signature.input_specs, nodes, strict=True)]
         outputs = self._lower_graph(self._program.graph_module, inputs)
 
-        mutated = {spec.target for spec in signature.output_specs if spec.target}
+        mutated = {spec.target for spec in signature.output_specs if spec.kind not in _GRADIENTS}
         for spec, value in zip(signature.input_specs, inputs, strict=True):
             if (spec.target or spec.arg.name) in mutated and isinstance(value, Value):
                 self._marks[value].add("tpu.donated")
 
-        # What the model writes to its inputs or buffers follows its own results.
+        # What the model writes to its inputs or buffers, and gradients, follow its own results.
         pairs = [p for p in zip(signature.output_specs, outputs, strict=True) if p[1] is not None]
-        pairs.sort(key=lambda pair: pair[0].kind != OutputKind.USER_OUTPUT)
+        pairs.sort(key=lambda pair: pair[0].target is not None)
         results = [self._as_tensor(value) for _, value in pairs]
 
         arguments = (
@@ -163,7 +177,7 @@ class _Importer:
         )
         types = ", ".join(result.type for result in results)
         declared = ", ".join(
-            f"{result.type} {{tpu.name = {quoted(spec.target + '.new')}}}"
+            f"{result.type} {{tpu.name = {quoted(_name_of_result(spec))}}}"
             if spec.target
             else result.type
             for result, (spec, _) in zip(results, pairs, strict=True)
@@ -176,11 +190,19 @@ class _Importer:
             f"return {returned}\n}}\n",
         ])  # fmt: skip
 
+    def weight_aliases(self) -> dict[str, str]:
+        names = {memory: name for memory, (name, _) in self._stored.items()}
+        tensors = {n: x for n, x in self._tensors.items() if isinstance(x, torch.Tensor)}
+        holders = {name: names.get(_memory_of(tensor), "") for name, tensor in tensors.items()}
+        return {name: holder for name, holder in holders.items() if holder != name}
+
     def _next_seed(self) -> Value:
         """A weight, so that a run can be given another."""
         if self._seed is None:
-            self.weights[_SEED_NAME] = torch.zeros((), dtype=torch.int64, device="cpu")
-            self._seed = self._add_argument(_SEED_NAME, self.weights[_SEED_NAME], "tpu.weight")
+            taken = (*self._tensors, *self._program.graph_signature.user_inputs)
+            name = f"{_SEED_NAME}_" if _SEED_NAME in taken else _SEED_NAME
+            self.weights[name] = torch.zeros((), dtype=torch.int64, device="cpu")
+            self._seed = self._add_argument(name, self.weights[name], "tpu.weight")
         self._seed += _SEED_STEP
         return self._seed
 
@@ -192,24 +214,27 @@ class _Importer:
     def _declare(self, spec: Any, node: Node) -> Any:
         example = node.meta.get("val")
         if spec.kind == InputKind.USER_INPUT:
-            is_tensor = isinstance(example, torch.Tensor)
-            return self._add_argument(node.name, example) if is_tensor else spec.arg.value
+            if not isinstance(example, torch.Tensor):
+                self.user_inputs.append(constant(spec.arg.value))
+                return spec.arg.value
+            self.user_inputs.append(len(self._arguments))
+            return self._add_argument(node.name, example)
         if not node.users:
             return None
-        stored = self._program.state_dict | self._program.constants
-        tensor = stored.get(spec.target)
+        tensor = self._tensors.get(spec.target)
         if not isinstance(tensor, torch.Tensor):
             raise BadInput(f"unsupported input '{node.name}' of kind {spec.kind.name}")
 
         # Tied weights are stored once.
-        layout = (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype)
-        key = (tensor.untyped_storage()._cdata, layout)
+        key = _memory_of(tensor)
         if key not in self._stored:
-            name = spec.target + "_" * (spec.target in self._program.graph_signature.user_inputs)
-            self._stored[key] = self._add_argument(name, tensor, "tpu.weight")
-            if not tensor.is_meta:
+            taken = self._program.graph_signature.user_inputs
+            is_taken = spec.target in taken or re.fullmatch(r"out\d+", spec.target)
+            name = f"{spec.target}_" if is_taken else spec.target
+            self._stored[key] = name, self._add_argument(name, tensor, "tpu.weight")
+            if not tensor.is_meta and not isinstance(tensor, FakeTensor):
                 self.weights[name] = _compact(tensor)
-        return self._stored[key]
+        return self._stored[key][1]
 
     def _add_argument(self, name: str, example: Any, *marks: str) -> Value:
         try:
@@ -261,6 +286,16 @@ class _Importer:
             return _lower_strided(node, args, kwargs)
         results = lower(self._graph, node.target, args, kwargs, examples)
         return results if examples is expected else results[0]
+
+
+def _name_of_result(spec: Any) -> str:
+    return f"{spec.target}.{'grad' if spec.kind in _GRADIENTS else 'new'}"
+
+
+def _memory_of(tensor: torch.Tensor) -> tuple[Any, ...]:
+    """Equal for weights that are tied."""
+    layout = (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype)
+    return tensor.untyped_storage()._cdata, layout
 
 
 def _lower_strided(node: Node, args: Any, kwargs: Any) -> Value:
