@@ -62,8 +62,8 @@ private:
   /// what they stand for, so that one tensor has one storage in all graphs.
   LogicalResult collectSteps(func::FuncOp graph) {
     for (Operation &op : graph.front()) {
-      if (isa<kernel::ViewOp, tensor::EmptyOp, tpu::IdentifyOp, func::ReturnOp>(
-              op) ||
+      if (isa<kernel::ViewOp, tensor::EmptyOp, tpu::IdentifyOp, tpu::CheckOp,
+              func::ReturnOp>(op) ||
           isa<arith::ArithDialect, math::MathDialect>(op.getDialect()))
         continue;
       if (!isa<kernel::CallOp, kernel::ControlOp, kernel::BoxOp,

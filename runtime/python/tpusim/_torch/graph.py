@@ -114,6 +114,14 @@ class Graph:
         literal = f"dense<{_literal(value, dtype)}> : {kind}"
         return self.emit("constant", [], shape, dtype, f"value = {literal}")
 
+    def require(self, condition: Value, message: str) -> None:
+        """The run faults with the message, unless the condition holds everywhere."""
+        holds = condition.reduce("and", range(condition.rank)).reshape(())
+        self.lines.append(
+            f"stablehlo.custom_call @tpusim.assert({holds.name}) "
+            f"{{error_message = {quoted(message)}}} : ({holds.type}) -> () loc({self.location})"
+        )
+
     def iota(self, shape: Sequence[int], dim: int, dtype: torch.dtype = torch.int32) -> Value:
         return self.emit("iota", [], shape, dtype, f"iota_dimension = {dim} : i64")
 

@@ -3,7 +3,7 @@
 import operator
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,11 +13,15 @@ from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from tpusim._errors import BadInput, first_line
 from tpusim._signature import constant
+from tpusim._torch import complex_numbers, numbers
+from tpusim._torch.complex_numbers import Complex
+from tpusim._torch.control_flow import ControlFlow
 from tpusim._torch.decompositions import decompositions, is_decomposing
 from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Graph, Unsupported, Value, quoted, tensor_type
@@ -71,31 +75,43 @@ def _region_of(node: Node) -> tuple[GraphModule, Sequence[Any]] | None:
     return getattr(node.graph.owning_module, str(holder.target)), arguments
 
 
-def _is_lowerable(module: GraphModule) -> bool:
-    def is_known(node: Node) -> bool:
-        region = _region_of(node)
-        if region:
-            return _is_lowerable(region[0])
-        return node.target in (operator.getitem, MARK) or node.target in LOWERINGS
+def _calls_of(program: ExportedProgram) -> Iterator[Node]:
+    """With those in the bodies of loops, branches and blocks."""
+    for module in program.graph_module.modules():
+        if isinstance(module, GraphModule):
+            yield from (node for node in module.graph.nodes if node.op == "call_function")
 
-    return all(is_known(node) for node in module.graph.nodes if node.op == "call_function")
+
+def _is_lowerable(node: Node) -> bool:
+    op = node.target
+    if _region_of(node) or ControlFlow.handles(op):
+        return True
+    if op in complex_numbers.OPERATORS and _involves_complex(node):
+        return True
+    return op in (operator.getitem, MARK) or op in LOWERINGS or op in numbers.OPERATORS
+
+
+def _involves_complex(node: Node) -> bool:
+    examples = tree_leaves([n.meta.get("val") for n in (node, *node.all_input_nodes)])
+    return any(isinstance(x, torch.Tensor) and x.is_complex() for x in examples)
+
+
+def _is_beyond_complex_pairs(node: Node) -> bool:
+    return _involves_complex(node) and not _is_lowerable(node)
 
 
 def _decomposed(program: ExportedProgram) -> ExportedProgram:
     """PyTorch rewrites in-place operators, and those that we lack, in terms of others."""
-    if program.range_constraints:
-        symbols = ", ".join(map(str, program.range_constraints))
-        raise BadInput(
-            f"unsupported shapes that depend on data ({symbols}){_first_dynamic(program)}"
-        )
-    if _is_lowerable(program.graph_module):
+    _check_shapes(program)
+    if all(map(_is_lowerable, _calls_of(program))):
         return program
     table = torch.export.default_decompositions()
     for op, decomposition in decompositions().items():
         is_better = op in REWRITES or op not in table or "upsample" in op.name()
         if is_better and op not in _BY_STRIDES:
             table[op] = _or_kept(decomposition)
-    for known in LOWERINGS:
+    has_complex = any(map(_involves_complex, _calls_of(program)))
+    for known in (*LOWERINGS, *(complex_numbers.OPERATORS if has_complex else ())):
         # Functionalization must see through the operators that may return their input.
         if known in table and not any(result.alias_info for result in known._schema.returns):
             table.pop(known)
@@ -105,7 +121,9 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
             decomposed: ExportedProgram = program.run_decompositions(table)
         except Exception as error:
             cause = first_line(error)
-            if mutates_constants(program):
+            if node := next(filter(_is_beyond_complex_pairs, _calls_of(program)), None):
+                cause = f"{Place.of(node)}: unsupported operator {node.target} on complex numbers"
+            elif mutates_constants(program):
                 cause = "it writes to a tensor that is no buffer; export it with strict=True"
             raise BadInput(f"PyTorch cannot decompose the program: {cause}") from error
     return decomposed
@@ -127,7 +145,7 @@ def _or_kept(decomposition: Callable[..., Any]) -> Callable[..., Any]:
 
 def _check_mode(program: ExportedProgram) -> None:
     """A model in training mode is most likely a slip. The device is there for training."""
-    for node in program.graph.nodes:
+    for node in _calls_of(program):
         name, advice = getattr(node.target, "_opname", ""), "call model.eval() before exporting"
         if name.rstrip("_").endswith("dropout") and node.args[1] and node.args[2] is not False:
             raise BadInput(f"{Place.of(node)}: dropout is random in training mode; {advice}")
@@ -135,11 +153,15 @@ def _check_mode(program: ExportedProgram) -> None:
             raise BadInput(f"{Place.of(node)}: batch norm is in training mode; {advice}")
 
 
-def _first_dynamic(program: ExportedProgram) -> str:
-    for node in program.graph.nodes:
-        if node.meta.get("unbacked_bindings"):
-            return f", such as {node.target} at {Place.of(node)}"
-    return ""
+def _check_shapes(program: ExportedProgram) -> None:
+    """Before decomposition, so that the error names an operator of the model's own."""
+    for node in _calls_of(program):
+        for example in tree_leaves(node.meta.get("val")):
+            if isinstance(example, torch.Tensor) and not all(map(is_concrete_int, example.shape)):
+                raise BadInput(
+                    f"unsupported shapes that depend on data, such as {node.target} at "
+                    f"{Place.of(node)}"
+                )
 
 
 class _Importer:
@@ -151,6 +173,8 @@ class _Importer:
         self._tensors = program.state_dict | program.constants
         self._graph = Graph(self._next_seed)
         self._seed: Value | None = None
+        self._draws = 0
+        self._control_flow = ControlFlow(self._graph, self._lower_graph)
         self._arguments: list[Value] = []
         self._marks: dict[Value, set[str]] = {}
         self._stored: dict[tuple[Any, ...], tuple[str, Value]] = {}
@@ -170,7 +194,9 @@ class _Importer:
         # What the model writes to its inputs or buffers, and gradients, follow its own results.
         pairs = [p for p in zip(signature.output_specs, outputs, strict=True) if p[1] is not None]
         pairs.sort(key=lambda pair: pair[0].target is not None)
-        results = [self._as_tensor(value) for _, value in pairs]
+        if any(isinstance(value, Complex) for _, value in pairs):
+            raise BadInput("a result is complex; return torch.view_as_real of it")
+        results = [numbers.as_value(self._graph, value) for _, value in pairs]
 
         arguments = (
             f"{a.name}: {a.type} {{{', '.join(sorted(self._marks[a]))}}}" for a in self._arguments
@@ -203,13 +229,8 @@ class _Importer:
             name = f"{_SEED_NAME}_" if _SEED_NAME in taken else _SEED_NAME
             self.weights[name] = torch.zeros((), dtype=torch.int64, device="cpu")
             self._seed = self._add_argument(name, self.weights[name], "tpu.weight")
-        self._seed += _SEED_STEP
-        return self._seed
-
-    def _as_tensor(self, value: Any) -> Value:
-        if isinstance(value, Value):
-            return value
-        return self._graph.full((), value, torch.tensor(value).dtype)
+        self._draws += 1
+        return self._seed + self._draws * _SEED_STEP
 
     def _declare(self, spec: Any, node: Node) -> Any:
         example = node.meta.get("val")
@@ -226,15 +247,17 @@ class _Importer:
             raise BadInput(f"unsupported input '{node.name}' of kind {spec.kind.name}")
 
         # Tied weights are stored once.
-        key = _memory_of(tensor)
+        key, is_complex = _memory_of(tensor), tensor.dtype == torch.complex64
         if key not in self._stored:
+            tensor = torch.view_as_real(tensor.resolve_conj()) if is_complex else tensor
             taken = self._program.graph_signature.user_inputs
             is_taken = spec.target in taken or re.fullmatch(r"out\d+", spec.target)
             name = f"{spec.target}_" if is_taken else spec.target
             self._stored[key] = name, self._add_argument(name, tensor, "tpu.weight")
             if not tensor.is_meta and not isinstance(tensor, FakeTensor):
                 self.weights[name] = _compact(tensor)
-        return self._stored[key][1]
+        argument = self._stored[key][1]
+        return Complex.of_pairs(argument) if is_complex else argument
 
     def _add_argument(self, name: str, example: Any, *marks: str) -> Value:
         try:
@@ -252,7 +275,9 @@ class _Importer:
     def _lower_graph(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
         values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
         for node in module.graph.nodes:
-            if node.op == "call_function":
+            if node.op == "get_attr":
+                values[node] = operator.attrgetter(str(node.target))(module)
+            elif node.op == "call_function":
                 place = Place.of(node)
                 alias = self._locations.setdefault(place, f"#loc{len(self._locations)}")
                 self._graph.location = alias
@@ -276,15 +301,26 @@ class _Importer:
             if values[source][index] is None and node.users:
                 raise Unsupported(f"unsupported result {index} of {source.target}")
             return values[source][index]
-        if node.target not in LOWERINGS and node.target not in _BY_STRIDES:
-            raise Unsupported(f"unsupported operator {node.target}")
+        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+        op = node.target
+        if _involves_complex(node):
+            return complex_numbers.lower_complex(
+                self._graph, op, args, kwargs, node.meta.get("val")
+            )
+        if ControlFlow.handles(op):
+            return self._control_flow.lower(op, args, kwargs)
+        if op in numbers.OPERATORS:
+            return numbers.lower_on_numbers(self._graph, node, args)
+        if op not in LOWERINGS and op not in _BY_STRIDES:
+            raise Unsupported(f"unsupported operator {op}")
+        if any(numbers.is_number(n) and isinstance(values[n], Value) for n in node.all_input_nodes):
+            op, args = numbers.with_numbers(op, args)
+        if op in _BY_STRIDES:
+            return _lower_strided(node, args, kwargs)
 
         expected = node.meta.get("val")
         examples: Sequence[Any] = expected if isinstance(expected, list | tuple) else [expected]
-        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-        if node.target in _BY_STRIDES:
-            return _lower_strided(node, args, kwargs)
-        results = lower(self._graph, node.target, args, kwargs, examples)
+        results = lower(self._graph, op, args, kwargs, examples)
         return results if examples is expected else results[0]
 
 

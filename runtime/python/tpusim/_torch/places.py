@@ -13,7 +13,8 @@ from torch.fx import Node
 from tpusim._torch.graph import quoted
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
-_INSIDE_TORCH = re.compile(r"[/\\]torch[/\\]")
+# The second is code that PyTorch generates, as for the body of a loop.
+_INSIDE_TORCH = re.compile(r"[/\\]torch[/\\]|^<eval_with_key>")
 _LIBRARIES = (
     f"{Path(torch.__file__).parent}/",
     f"{Path(__file__).parents[1]}/",
