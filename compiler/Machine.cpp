@@ -27,11 +27,10 @@ Topology topologyOf(ModuleOp module, const Target &target) {
 }
 
 int64_t precisionPassesOf(Operation *op) {
-  int64_t passes = 1;
   for (; op; op = op->getParentOp())
     if (auto asked = op->getAttrOfType<IntegerAttr>(attr::passes))
-      passes = std::max(passes, asked.getInt());
-  return passes;
+      return std::max<int64_t>(asked.getInt(), 1);
+  return 1;
 }
 
 std::optional<ElementType> findElementType(Type type, bool asUnsigned) {

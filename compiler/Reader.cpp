@@ -1,6 +1,7 @@
 #include "compiler/Reader.h"
 
 #include "compiler/Limits.h"
+#include "compiler/front/Respell.h"
 #include "compiler/hlo/HloImport.h"
 #include "sim/arch/Errors.h"
 
@@ -171,7 +172,7 @@ OwningOpRef<ModuleOp> readModule(MLIRContext &context, StringRef source,
   }
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(source, origin), {});
+      llvm::MemoryBuffer::getMemBufferCopy(respell(source), origin), {});
   guardUpstream(origin, source.size(),
                 [&] { module = parseSourceFile<ModuleOp>(sources, &context); });
   ExpansionCheck expansion(source.size());

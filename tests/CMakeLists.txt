@@ -34,6 +34,7 @@ if(TPUSIM_SANITIZE)
   file(GLOB readers ${compiler}/hlo/*.cpp ${compiler}/dialects/Stablehlo*.cpp)
   add_executable(fuzz_readers ${readers}
     ${compiler}/Diagnostics.cpp ${compiler}/Locations.cpp ${compiler}/Machine.cpp
+    ${compiler}/front/Respell.cpp
     ${compiler}/Reader.cpp ../tools/tpuc/Csv.cpp ../tools/tpuc/Layer.cpp
     ../tools/tpuc/LayerColumns.cpp ../tools/tpuc/LayerTable.cpp)
   add_dependencies(fuzz_readers tpuc_generated)

@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/front/SupportedAttributes.h"
 #include "compiler/front/SupportedOps.h"
 
 namespace tpuc {
@@ -34,7 +35,7 @@ LogicalResult check(Operation *op) {
     return unsupported() << " inside a function";
   // Later passes trust this mark.
   op->removeAttr(attr::matrix);
-  return success();
+  return checkAttributes(op);
 }
 
 struct CheckOps : impl::CheckOpsBase<CheckOps> {
@@ -43,7 +44,8 @@ struct CheckOps : impl::CheckOpsBase<CheckOps> {
             .getBodyRegion()
             .walk<WalkOrder::PreOrder>(
                 [](Operation *op) -> WalkResult { return check(op); })
-            .wasInterrupted())
+            .wasInterrupted() ||
+        failed(checkSignatures(getOperation())))
       signalPassFailure();
   }
 };

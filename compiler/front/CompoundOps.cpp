@@ -1,6 +1,7 @@
 /// The ops that are a few others put together.
 
 #include "compiler/front/StablehloExpansion.h"
+#include "compiler/front/TripCounters.h"
 
 #include <numbers>
 
@@ -206,7 +207,8 @@ Expansion::Results Expansion::batchNorm() {
   return results;
 }
 
-/// The specification leaves the state to us: each op has a key of its own.
+/// The specification leaves the state to us: each op has a key of its own in
+/// each trip of the loops around it.
 Expansion::Results Expansion::random() {
   FailureOr<Shape> shape = shapeFrom(x[2]);
   if (failed(shape))
@@ -215,6 +217,8 @@ Expansion::Results Expansion::random() {
   Type word = builder.getIntegerType(64, /*isSigned=*/false);
   Value state =
       full(RankedTensorType::get(2, word), static_cast<double>(++randomOps));
+  if (Value trip = scatteredTripNumber(*this, op))
+    state = apply("add", {state, broadcast(trip, 2, {})});
   Value bits = RngBitGeneratorOp::create(
                    builder, location, state.getType(),
                    RankedTensorType::get(*shape, word), state,

@@ -49,6 +49,10 @@ public:
   Results lower(stablehlo::TriangularSolveOp solve);
   Results lower(stablehlo::RngBitGeneratorOp generator);
 
+  /// The custom calls behind `jnp.linalg`, by their targets.
+  using Method = Results (StablehloLowering::*)();
+  static const std::map<StringRef, Method> &factorizations();
+
   /// Negative edges cut.
   struct Padding {
     Shape low, high, interior;
@@ -105,9 +109,19 @@ private:
   Results combineOneByOne(ValueRange dests, ValueRange slices, Value offsets,
                           ArrayRef<int64_t> strides, Region &body);
 
-  /// A batch of f32 matrices, from any tensor of floats; and back.
+  /// A batch of f32 matrices, from any tensor of floats; and back, to the type
+  /// of the op's first result.
   Value asMatrices(Value tensor);
-  Value fromMatrices(Value matrices, Value model);
+  Value fromMatrices(Value matrices, ArrayRef<int64_t> shape);
+
+  /// The first operand of a factorization. Reports one that is no matrix.
+  FailureOr<Value> matrixOperand();
+  Results decomposeLu();
+  Results decomposeQr();
+  Results multiplyReflectors();
+  Results diagonalize();
+  /// One round of Jacobi's method, on the matrices and their vectors so far.
+  SmallVector<Value> rotatePairs(Value matrices, Value vectors);
 
   /// Whether elements `a`, one of each tensor, come before `b`; null on
   /// failure.
@@ -116,8 +130,8 @@ private:
   /// Sorts stably along `dim`. The last result is where each element came from.
   Results sorted(SmallVector<Value> tensors, int64_t dim, Precedes precedes);
 
-  Value contract(GenericBuilder &generic, AffineMap resultMap,
-                 ArrayRef<int64_t> shape, std::pair<size_t, size_t> factors);
+  Results contract(GenericBuilder &generic, AffineMap resultMap,
+                   ArrayRef<int64_t> shape, std::pair<size_t, size_t> factors);
   Results reduceOver(GenericBuilder &generic, ArrayRef<size_t> inputs,
                      ValueRange inits, AffineMap resultMap,
                      ArrayRef<int64_t> shape);

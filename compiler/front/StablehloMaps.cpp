@@ -41,6 +41,9 @@ Results StablehloLowering::lower(stablehlo::MapOp map) {
   if (map.getInputs().empty() ||
       !llvm::all_equal(llvm::map_range(map.getInputs(), shapeOf)))
     return invalid("list of inputs");
+  if (!llvm::equal(map.getDimensions(),
+                   llvm::seq(std::ssize(shapeOf(map.getOperand(0))))))
+    return invalid("list of dimensions; it must name all, in order");
   bool computed = false;
   Value result = createMap(
       builder, location, shapeOf(map.getOperand(0)), resultElement(),

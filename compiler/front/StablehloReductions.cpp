@@ -1,45 +1,28 @@
 /// Contractions, convolutions and reductions.
 
+#include "compiler/front/ProductPrecision.h"
 #include "compiler/front/StablehloLowering.h"
 
 namespace tpuc {
 
 using Results = StablehloLowering::Results;
 
-/// The MXU passes that an op's precision or algorithm asks for.
-static int64_t passesAskedBy(Operation *op) {
-  int64_t passes = 1;
-  if (auto precisions = op->getAttrOfType<ArrayAttr>("precision_config"))
-    for (Attribute entry : precisions)
-      if (auto choice = dyn_cast<stablehlo::ChoiceAttr>(entry))
-        passes = std::max(passes, llvm::StringSwitch<int64_t>(choice.getValue())
-                                      .Case("HIGH", 3)
-                                      .Case("HIGHEST", 6)
-                                      .Default(1));
-  if (auto algorithm = op->getAttrOfType<stablehlo::RecordAttr>("algorithm")) {
-    auto type = algorithm.getFields().getAs<TypeAttr>("lhs_precision_type");
-    int64_t products = algorithm.number("num_primitive_operations");
-    if (!type || !type.getValue().isBF16() || products > 3)
-      return 6;
-    passes = std::max<int64_t>(passes, products > 1 ? 3 : 1);
-  }
-  return passes;
-}
-
-Value StablehloLowering::contract(GenericBuilder &generic, AffineMap resultMap,
-                                  ArrayRef<int64_t> shape,
-                                  std::pair<size_t, size_t> factors) {
-  Type type = getElementTypeOrSelf(op->getResult(0));
+Results StablehloLowering::contract(GenericBuilder &generic,
+                                    AffineMap resultMap,
+                                    ArrayRef<int64_t> shape,
+                                    std::pair<size_t, size_t> factors) {
+  FailureOr<ProductPrecision> precision = ProductPrecision::of(op);
+  if (failed(precision))
+    return failure();
+  Type type = precision->sumType;
   generic.addOutput(createSplat(builder, location, shape,
-                                builder.getZeroAttr(resultElement())),
+                                builder.getZeroAttr(signlessOf(type))),
                     resultMap);
-  linalg::GenericOp result =
+  linalg::GenericOp product =
       generic.build([&](OpBuilder &inner, ValueRange inputs, ValueRange sums) {
         Scalars s(inner, location);
-        Value a = convertElement(s, inputs[factors.first],
-                                 getElementTypeOrSelf(op->getOperand(0)), type);
-        Value b = convertElement(s, inputs[factors.second],
-                                 getElementTypeOrSelf(op->getOperand(1)), type);
+        Value a = precision->factor(s, 0, inputs[factors.first]);
+        Value b = precision->factor(s, 1, inputs[factors.second]);
         Value sum;
         if (isa<FloatType>(type))
           sum = s.make<arith::AddFOp>(sums[0], s.make<arith::MulFOp>(a, b));
@@ -49,9 +32,17 @@ Value StablehloLowering::contract(GenericBuilder &generic, AffineMap resultMap,
           sum = s.add(sums[0], s.mul(a, b));
         return SmallVector<Value>{sum};
       });
-  if (int64_t passes = passesAskedBy(op); passes > 1)
-    result->setAttr(attr::passes, builder.getI64IntegerAttr(passes));
-  return result.getResult(0);
+  if (precision->passes)
+    product->setAttr(attr::passes,
+                     builder.getI64IntegerAttr(*precision->passes));
+  Type declared = getElementTypeOrSelf(op->getResult(0));
+  if (type == declared)
+    return one(product.getResult(0));
+  return one(createMap(
+      builder, location, shape, resultElement(), product.getResult(0),
+      [&](OpBuilder &inner, ValueRange x) {
+        return convertElement(Scalars(inner, location), x[0], type, declared);
+      }));
 }
 
 Results StablehloLowering::lower(stablehlo::DotGeneralOp dot) {
@@ -103,8 +94,7 @@ Results StablehloLowering::lower(stablehlo::DotGeneralOp dot) {
                                 generic.mapOfLoops(sides[0].loops));
   size_t rhs = generic.addInput(operand(dot.getRhs()),
                                 generic.mapOfLoops(sides[1].loops));
-  return one(
-      contract(generic, generic.firstLoops(shape.size()), shape, {lhs, rhs}));
+  return contract(generic, generic.firstLoops(shape.size()), shape, {lhs, rhs});
 }
 
 Results StablehloLowering::lower(stablehlo::EinsumOp einsum) {
@@ -138,8 +128,8 @@ Results StablehloLowering::lower(stablehlo::EinsumOp einsum) {
       generic.addInput(operand(einsum.getLhs()), generic.mapOfLoops(loops[0]));
   size_t rhs =
       generic.addInput(operand(einsum.getRhs()), generic.mapOfLoops(loops[1]));
-  return one(contract(generic, generic.firstLoops(output.size()),
-                      ArrayRef(extents).take_front(output.size()), {lhs, rhs}));
+  return contract(generic, generic.firstLoops(output.size()),
+                  ArrayRef(extents).take_front(output.size()), {lhs, rhs});
 }
 
 namespace {
@@ -207,7 +197,9 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
       spatialRank, convolution.getWindowStridesAttr(),
       convolution.getRhsDilationAttr(), convolution.getLhsDilationAttr(),
       convolution.getPaddingAttr());
-  if (!window)
+  ArrayRef<bool> reversal =
+      convolution.getWindowReversal().value_or(ArrayRef<bool>());
+  if (!window || (!reversal.empty() && reversal.size() != spatialRank))
     return invalid("window");
 
   int64_t featureGroups = convolution.getFeatureGroupCountAttr().getInt();
@@ -224,9 +216,7 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
   features /= groups;
 
   Shape flipped;
-  for (auto [flip, dim] :
-       llvm::zip(convolution.getWindowReversal().value_or(ArrayRef<bool>()),
-                 kernelDims.drop_front(2)))
+  for (auto [flip, dim] : llvm::zip(reversal, kernelDims.drop_front(2)))
     if (flip)
       flipped.push_back(dim);
   kernel = reversed(kernel, flipped);
@@ -289,8 +279,8 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
                            builder.getZeroAttr(resultElement())));
   size_t lhs = generic.addInput(input, generic.mapOf(x));
   size_t rhs = generic.addInput(kernel, generic.mapOf(w));
-  return one(
-      reshaped(contract(generic, generic.mapOf(y), shape, {lhs, rhs}), merged));
+  Results grouped = contract(generic, generic.mapOf(y), shape, {lhs, rhs});
+  return failed(grouped) ? grouped : one(reshaped(grouped->front(), merged));
 }
 
 Results StablehloLowering::reduceOver(GenericBuilder &generic,

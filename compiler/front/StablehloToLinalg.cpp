@@ -6,6 +6,7 @@
 #include "compiler/front/StablehloExpansion.h"
 #include "compiler/front/StablehloLowering.h"
 #include "compiler/front/StaticShapes.h"
+#include "compiler/front/TripCounters.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_STABLEHLOTOLINALG
@@ -20,6 +21,13 @@ bool isStablehlo(Operation *op) {
          (isa<stablehlo::StablehloDialect, chlo::ChloDialect>(
               op->getDialect()) &&
           !op->hasTrait<OpTrait::IsTerminator>());
+}
+
+StablehloLowering::Method factorizationOf(Operation *op) {
+  auto call = dyn_cast<stablehlo::CustomCallOp>(op);
+  const auto &methods = StablehloLowering::factorizations();
+  auto found = call ? methods.find(call.getCallTargetName()) : methods.end();
+  return found == methods.end() ? nullptr : found->second;
 }
 
 LogicalResult checkTensors(Operation *op) {
@@ -126,8 +134,9 @@ private:
     if (failed(checkTensors(op)))
       return Outcome::Failed;
     FailureOr<bool> expanded =
-        isKernelCall(op) ? false
-                         : StablehloExpansion(op, lowered, randomOps).run();
+        isKernelCall(op) || factorizationOf(op)
+            ? false
+            : StablehloExpansion(op, lowered, randomOps).run();
     if (failed(expanded))
       return Outcome::Failed;
     if (*expanded)
@@ -168,6 +177,8 @@ private:
   Results lowerOp(Operation *op) {
     using namespace stablehlo;
     StablehloLowering lowering(op, lowered, namedLocationOf(op), inputSize);
+    if (StablehloLowering::Method method = factorizationOf(op))
+      return (lowering.*method)();
     return llvm::TypeSwitch<Operation *, Results>(op)
         .Case<ConstantOp, IotaOp, BroadcastInDimOp, ReshapeOp, TransposeOp,
               ReverseOp, SliceOp, ConcatenateOp, PadOp, DynamicSliceOp,
@@ -323,7 +334,7 @@ struct StablehloToLinalg : impl::StablehloToLinalgBase<StablehloToLinalg> {
     if (!entry)
       return signalPassFailure();
     FailureOr<SmallVector<Type>> types = bindArguments(entry, shapes);
-    if (failed(types))
+    if (failed(types) || failed(countTrips(entry)))
       return signalPassFailure();
     markUnsigned(entry);
     if (failed(ProgramLowering(commonSizeOf(entry.getArgumentTypes(), *types))

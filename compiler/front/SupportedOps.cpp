@@ -2,6 +2,7 @@
 
 #include "compiler/custom/MosaicTranslator.h"
 #include "compiler/front/StablehloExpansion.h"
+#include "compiler/front/StablehloLowering.h"
 #include "compiler/front/StablehloToLinalg.h"
 #include "compiler/hlo/HloImport.h"
 
@@ -46,6 +47,14 @@ bool isSupported(OperationName name) {
              (row->rule == Support::Only);
 }
 
+SmallVector<StringRef> supportedCustomCalls() {
+  SmallVector<StringRef> calls = StablehloExpansion::customCalls();
+  llvm::append_range(
+      calls, llvm::make_first_range(StablehloLowering::factorizations()));
+  calls.push_back(kernelCallName);
+  return calls;
+}
+
 std::string describeSupportedOps(MLIRContext &context) {
   std::string text =
       "# Supported operations\n\n"
@@ -66,9 +75,7 @@ std::string describeSupportedOps(MLIRContext &context) {
     addRow(row.dialect, names);
   }
   addRow("HLO", hlo::supportedOpcodes());
-  SmallVector<StringRef> calls = StablehloExpansion::customCalls();
-  calls.push_back(kernelCallName);
-  addRow("custom calls", calls);
+  addRow("custom calls", supportedCustomCalls());
   addRow("Mosaic, with arith and math", custom::MosaicTranslator::operations());
   return text;
 }

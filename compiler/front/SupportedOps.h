@@ -6,6 +6,8 @@ namespace tpuc {
 
 /// Whether a program may hold this op, if its types allow.
 bool isSupported(OperationName name);
+/// The targets of `stablehlo.custom_call`.
+SmallVector<StringRef> supportedCustomCalls();
 
 /// The text of docs/operations.md. The context has its dialects loaded.
 std::string describeSupportedOps(MLIRContext &context);

@@ -314,17 +314,43 @@ private:
     return create();
   }
 
+  /// From a name such as `dot_bf16_bf16_f32_x3`.
+  Attribute algorithmOf(StringRef name) {
+    SmallVector<StringRef> words;
+    name.split(words, '_');
+    int64_t products = 1;
+    if (StringRef last = words.back();
+        last.consume_front("x") && !last.getAsInteger(10, products))
+      words.pop_back();
+    NamedAttrList fields;
+    for (auto [field, word] :
+         llvm::zip(std::array{"lhs_precision_type", "rhs_precision_type",
+                              "accumulation_type"},
+                   llvm::drop_begin(words))) {
+      Type element = llvm::StringSwitch<Type>(word)
+                         .Case("bf16", builder.getBF16Type())
+                         .Case("f16", builder.getF16Type())
+                         .Case("tf32", builder.getTF32Type())
+                         .Case("f32", builder.getF32Type())
+                         .Default({});
+      if (element)
+        fields.set(field, TypeAttr::get(element));
+    }
+    if (words.size() != 4 || fields.getAttrs().size() != 3)
+      throw error("unsupported algorithm '" + name + "'");
+    fields.set("num_primitive_operations", builder.getI64IntegerAttr(products));
+    return builder.getAttr<RecordAttr>(
+        "dot_algorithm", fields.getDictionary(builder.getContext()));
+  }
+
   void setPrecision() {
     StringRef asked = source.fields.lookup("operand_precision").str();
     StringRef algorithm = source.fields.lookup("algorithm").str();
+    if (!algorithm.empty() && algorithm != "unset")
+      set("algorithm", algorithmOf(algorithm));
     StringRef precision =
         asked.contains_insensitive("high") ? "HIGH" : "DEFAULT";
-    if (algorithm == "dot_bf16_bf16_f32_x3")
-      precision = "HIGH";
-    else if (asked.contains_insensitive("highest") ||
-             !llvm::is_contained(
-                 {"", "unset", "dot_bf16_bf16_f32", "dot_bf16_bf16_bf16"},
-                 algorithm))
+    if (asked.contains_insensitive("highest"))
       precision = "HIGHEST";
     Attribute choice = builder.getAttr<ChoiceAttr>("precision", precision);
     set("precision_config", builder.getArrayAttr({choice, choice}));
@@ -455,13 +481,18 @@ private:
     return create();
   }
 
-  /// What XLA expands `rng` into starts from this. As there, each op has a
-  /// state of its own.
+  /// What XLA expands `rng` into starts from this state, which must differ each
+  /// time it is asked for. So it is drawn at random.
   Value randomState() {
     RankedTensorType state = asArray(type);
     if (!state.getElementType().isInteger(64) || !state.hasStaticShape())
       throw error("the state must be 64-bit integers");
-    return constantOf(DenseElementsAttr::get(state, APInt(64, source.line)));
+    for (uint64_t bound : {int64_t{0}, int64_t{INT64_MAX}})
+      x.push_back(constantOf(DenseElementsAttr::get(
+          state.clone(ArrayRef<int64_t>()), APInt(64, bound))));
+    x.push_back(constantOf(builder.getI64TensorAttr(state.getShape())));
+    setChoice("rng_distribution", "rng_distribution", "UNIFORM");
+    return create("rng");
   }
 
   Value call() {
