@@ -70,15 +70,15 @@ Passes passesTo(Stage stage, const Options &options) {
     add(createDecomposeAggregates(), createSerializeLoops(),
         createOutlineControl(), createImportKernels(), createSplitCollectives(),
         createNormalize(), createExtractGathers(), createSplitRepeats(),
-        createIsolateContractions(), createCSEPass());
-    // After CSE, which would let bodies capture its constants.
+        createIsolateContractions(), createMergeDuplicates());
+    // After merging, which would let bodies capture its constants.
     add(createUnboxSelectors());
     if (options.fusion)
       add(createFuseElementwise(), createHoistScales());
     add(createAssignLayouts());
     if (options.fusion)
       add(createFuseElementwise());
-    add(createBufferizeKernels(), createMarkWeightWork(),
+    add(createSplitSums(), createBufferizeKernels(), createMarkWeightWork(),
         createFormGroups({options.fusion, options.blockwiseAttention}),
         createNameKernels(),
         createChooseBlocks(

@@ -13,6 +13,10 @@ class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
 
 def CheckOps : ModulePass<"check-ops"> {
   let summary = "Refuses the operations that docs/operations.md does not list";
+  let description = [{
+    It also refuses each attribute of a StableHLO program that later passes do
+    not obey, unless that is known to be a mere hint.
+  }];
 }
 
 def InlineCalls : ModulePass<"inline-calls"> {
@@ -115,9 +119,10 @@ def Normalize : ModulePass<"normalize"> {
   let summary = "Reduces linalg and tensor to generics, views and updates";
   let description = [{
     Afterwards a graph holds only linalg.generic, kernel.view, update, scatter,
-    call and control, tensor.empty, dense constants, and tensor.pad with a constant
-    whose users all read it through windows. No tensor is empty of elements
-    unless it is a result. Bodies capture nothing but tensors that they index.
+    call and control, barriers, tensor.empty, dense constants, and tensor.pad with
+    a constant whose users all read it through windows. No tensor is empty of
+    elements unless it is a result. Bodies capture nothing but tensors that they
+    index.
   }];
 }
 
@@ -137,6 +142,13 @@ def IsolateContractions : ModulePass<"isolate-contractions"> {
   let summary = "Gives sums 32-bit accumulators, and products plain factors";
 }
 
+def MergeDuplicates : ModulePass<"merge-duplicates"> {
+  let summary = "Computes equal ops once, unless a barrier stands between them";
+  let description = [{
+    Afterwards each stablehlo.optimization_barrier is a kernel.fence.
+  }];
+}
+
 def UnboxSelectors : ModulePass<"unbox-selectors"> {
   let summary = "Leaves what decides a loop or a branch to the scalar unit";
   let description = [{
@@ -154,7 +166,8 @@ def HoistScales : ModulePass<"hoist-scales"> {
   let summary = "Scales a contraction's result instead of one of its factors";
   let description = [{
     This is done for the scales of 8-bit weights, and for the divisor of a
-    softmax. 8-bit integers become bf16, which holds them exactly.
+    softmax. 8-bit integers become bf16, which holds them exactly. The factor is
+    left so small, by a power of two, that the unscaled sum cannot overflow.
   }];
 }
 
@@ -166,6 +179,13 @@ def AssignLayouts : ModulePass<"assign-layouts"> {
     with no other use, and no destination is read after it is overwritten.
     A body returns each tensor of its state in the memory where it got it.
     Copies are added where that takes one.
+  }];
+}
+
+def SplitSums : ModulePass<"split-sums"> {
+  let summary = "Adds up long float sums in stages, so that they keep their digits";
+  let description = [{
+    It needs the layouts, since they decide which terms the lanes fold as a tree.
   }];
 }
 

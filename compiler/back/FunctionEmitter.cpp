@@ -364,8 +364,8 @@ Instruction FunctionEmitter::translateVectorOp(Operation *op) {
     instruction.add(address(Space::Vmem, store.getAddress()))
         .add(asType(read(store.getValue()), store.getElement()))
         .add(immediates(store.getStrides()));
-    if (combiner)
-      instruction.add(immediate(numberOf(*combiner)));
+    instruction.add(
+        immediate(combiner ? numberOf(*combiner) : store.getFlushes()));
     return instruction;
   }
   if (auto check = dyn_cast<tpu::CheckOp>(op))

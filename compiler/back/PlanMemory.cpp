@@ -61,6 +61,9 @@ private:
   /// Lists the ops that touch memory. A body's tensor arguments are replaced by
   /// what they stand for, so that one tensor has one storage in all graphs.
   LogicalResult collectSteps(func::FuncOp graph) {
+    // The order of the steps is final, so fences have done their work.
+    for (auto fence : llvm::to_vector(graph.getOps<kernel::FenceOp>()))
+      fence.erase();
     for (Operation &op : graph.front()) {
       if (isa<kernel::ViewOp, tensor::EmptyOp, tpu::IdentifyOp, tpu::CheckOp,
               func::ReturnOp>(op) ||

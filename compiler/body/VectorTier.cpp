@@ -24,8 +24,10 @@ void dropIdleConversions(Block &body) {
     if (auto store = dyn_cast<tpu::VectorStoreOp>(op);
         store && !store.getCombiner())
       if (Value wide = beforeConversion(store.getValue(), store.getElement(),
-                                        registerTypeOf(store.getElement())))
+                                        registerTypeOf(store.getElement()))) {
         store.getValueMutable().set(wide);
+        store.setFlushes(store.getElement() == BF16);
+      }
     if (!isa<tpu::ComputeOp>(op))
       continue;
     if (Value wide = beforeConversion(op.getResult(0), I32, I64))

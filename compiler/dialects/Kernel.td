@@ -117,6 +117,17 @@ def Kernel_ControlOp : Kernel_Op<"control", [AttrSizedOperandSegments,
   }];
 }
 
+def Kernel_FenceOp : Kernel_Op<"fence"> {
+  let summary = "what is left of an optimization barrier";
+  let description = [{
+    The tensors are whole in memory at this place. An op that stands after it
+    and reads one of them also runs after it, and is not fused with what made
+    that tensor. The op itself moves nothing and takes no time.
+  }];
+  let arguments = (ins Variadic<AnyStaticShapeTensor>:$tensors);
+  let assemblyFormat = "attr-dict ($tensors^ `:` type($tensors))?";
+}
+
 def Kernel_BoxOp : Kernel_Op<"box", [Pure]> {
   let summary = "a tensor of one element, which the scalar unit stores";
   let arguments = (ins AnyType:$element);

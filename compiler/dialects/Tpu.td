@@ -139,7 +139,7 @@ def Tpu_VectorStoreOp : Tpu_VectorOp<"vstore"> {
   let summary = "a store or, with a combiner, a reduction";
   let arguments = (ins Tpu_Type:$element, Index:$address,
                        DenseI64ArrayAttr:$strides, AnyType:$value,
-                       OptionalAttr<Tpu_Alu>:$combiner);
+                       OptionalAttr<Tpu_Alu>:$combiner, UnitAttr:$flushes);
   let assemblyFormat = [{
     $element $address $strides `,` $value (`by` $combiner^)? attr-dict
     `:` type($value)

@@ -19,8 +19,7 @@ Expansion::Method Expansion::findMethod() {
     return &Expansion::broadcasting;
   auto is = [](Method method) { return [method](auto) { return method; }; };
   return llvm::TypeSwitch<Operation *, Method>(op)
-      .Case<OptimizationBarrierOp, RealOp, chlo::ConjOp>(
-          is(&Expansion::passThrough))
+      .Case<RealOp, chlo::ConjOp>(is(&Expansion::passThrough))
       .Case<ImagOp>(is(&Expansion::zeros))
       .Case<chlo::ConstantOp, chlo::ConstantLikeOp>(is(&Expansion::constant))
       .Case<BroadcastOp>(is(&Expansion::prefixBroadcast))

@@ -189,6 +189,7 @@ private:
             [&](auto typed) { return lowering.lower(typed); })
         .Case<CustomCallOp, kernel::CollectiveOp>(
             [&](auto) { return keep(op); })
+        .Case([&](OptimizationBarrierOp) { return keepBarrier(op); })
         .Case([&](PartitionIdOp) { return identifyChip(op); })
         .Case([&](WhileOp loop) { return lowerLoop(loop); })
         .Case<IfOp, CaseOp>([&](auto) { return lowerBranch(op); })
@@ -213,6 +214,15 @@ private:
         return emitError(call->getLoc(), "a kernel needs static shapes");
       result.setType(signlessOf(result.getType()));
     }
+    return SmallVector<Value>(kept->getResults());
+  }
+
+  /// It stays until `merge-duplicates`.
+  Results keepBarrier(Operation *barrier) {
+    Operation *kept = OpBuilder(barrier).cloneWithoutRegions(*barrier, lowered);
+    for (auto [result, operand] :
+         llvm::zip(kept->getResults(), kept->getOperands()))
+      result.setType(operand.getType());
     return SmallVector<Value>(kept->getResults());
   }
 

@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/graph/Fences.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/MatrixRoles.h"
 #include "compiler/graph/Updates.h"
@@ -61,7 +62,8 @@ Shape orderWithLast(AffineMap map, ArrayRef<int64_t> loops) {
 class LayoutAssigner {
 public:
   LayoutAssigner(const Target &target, func::FuncOp graph)
-      : target(target), graph(graph), builder(graph.getContext()) {}
+      : target(target), graph(graph), builder(graph.getContext()),
+        fences(graph) {}
 
   /// The op's operands are settled already: whole tensors, or views or paddings
   /// of those.
@@ -86,6 +88,7 @@ public:
           copy(update.getValueMutable());
         })
         .Case([&](tensor::ExtractOp load) { unpad(load.getTensorMutable()); })
+        .Case([&](kernel::FenceOp fence) { forgetCopies(fence); })
         .Case<kernel::ControlOp, kernel::CallOp>([&](auto) { passWhole(op); })
         .Case([&](func::ReturnOp) {
           isEntry(graph) || graph->hasAttr(attr::stretch) ? makeResults(op)
@@ -119,9 +122,23 @@ private:
   /// A copy that other ops, too, may read.
   void copyShared(OpOperand &use) {
     Value &copied = copies[use.get()];
-    if (!copied)
+    if (!copied) {
       copied = createCopy(builder, *location, use.get());
+      sharedCopies.insert(copied);
+    }
     use.set(copied);
+  }
+
+  /// The ops after a fence must not share a copy with those before it.
+  void forgetCopies(kernel::FenceOp fence) {
+    DenseSet<Value> fenced;
+    fenced.insert_range(llvm::map_range(fence.getTensors(), originOf));
+    for (auto &[tensor, copied] : copies)
+      if (fenced.contains(originOf(tensor)))
+        copied = nullptr;
+    for (auto &[key, copied] : permutedCopies)
+      if (fenced.contains(originOf(key.first)))
+        copied = nullptr;
   }
 
   void unpad(OpOperand &use) {
@@ -163,19 +180,22 @@ private:
                           getElementTypeOrSelf(base)));
       return;
     }
-    bool isCopy = llvm::is_contained(llvm::make_second_range(copies), base);
+    bool isCopy = sharedCopies.contains(base);
     bool isOurs = !isReadOnly(base) || isDonated(base);
     if (isCopy || !isOurs || !isWhole(use.get()) || !isLastUse(use))
       copy(use);
   }
 
   /// Each result gets a buffer to itself: a donated one, or one that some
-  /// kernel writes.
+  /// kernel writes. A copy stands before the next fence, where it can still
+  /// share its producer's kernel.
   void makeResults(Operation *terminator) {
     DenseSet<Value> taken;
     for (OpOperand &result : terminator->getOpOperands()) {
       Value base = View::of(result.get()).base;
       location = result.get().getLoc();
+      Operation *fence = fences.firstAfter(result.get());
+      builder.setInsertionPoint(fence ? fence : terminator);
       if (productOf(shapeOf(result.get())) == 0 ||
           base.getDefiningOp<tensor::EmptyOp>())
         makeOverwritable(result);
@@ -393,8 +413,10 @@ private:
   const Target &target;
   func::FuncOp graph;
   OpBuilder builder;
+  Fences fences;
   std::optional<Location> location;
   DenseMap<Value, Value> copies;
+  DenseSet<Value> sharedCopies;
   DenseMap<std::pair<Value, Attribute>, Value> permutedCopies;
 };
 

@@ -1,6 +1,7 @@
 #include "compiler/Passes.h"
 #include "compiler/Scalars.h"
 #include "compiler/graph/Access.h"
+#include "compiler/graph/Fences.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/Updates.h"
 
@@ -63,17 +64,21 @@ bool isProfitable(linalg::GenericOp producer, linalg::GenericOp consumer) {
 class Fusion {
 public:
   static std::optional<Fusion> of(linalg::GenericOp consumer, OpOperand &use,
-                                  size_t maxInputs) {
+                                  size_t maxInputs, const Fences &fences) {
     std::optional<Access> access = Access::of(use);
     auto producer =
         access ? access->base.getDefiningOp<linalg::GenericOp>() : nullptr;
     if (!producer || !access->isPlain() || !isElementwise(producer) ||
-        !isProfitable(producer, consumer))
+        !isProfitable(producer, consumer) ||
+        isFencedBefore(access->base, consumer))
       return std::nullopt;
     if (Operation *writer = findOverwriter(producer);
         writer && !consumer->isBeforeInBlock(writer))
       return std::nullopt;
     size_t addedInputs = usedInputsOf(producer).size();
+    if (addedInputs > 0 && !onlyWidens(producer) &&
+        fences.standBetween(producer, consumer))
+      return std::nullopt;
     if ((addedInputs > 1 &&
          addedInputs + usedInputsOf(consumer).size() - 1 > maxInputs) ||
         (countOps(producer) > 0 && countOps(consumer) > 0 &&
@@ -202,10 +207,11 @@ private:
   SmallVector<std::pair<View, size_t>> added;
 };
 
-linalg::GenericOp fuseOneProducer(linalg::GenericOp consumer,
-                                  size_t maxInputs) {
+linalg::GenericOp fuseOneProducer(linalg::GenericOp consumer, size_t maxInputs,
+                                  const Fences &fences) {
   for (OpOperand *input : usedInputsOf(consumer))
-    if (std::optional<Fusion> fusion = Fusion::of(consumer, *input, maxInputs))
+    if (std::optional<Fusion> fusion =
+            Fusion::of(consumer, *input, maxInputs, fences))
       return fusion->apply();
   return {};
 }
@@ -224,6 +230,7 @@ struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
                      target->kernelBudgetBytes() / (2 * smallestBlock) - 2})));
 
     for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
+      Fences fences(graph);
       // Fusion erases only ops before the consumer.
       for (Operation &op : llvm::make_early_inc_range(graph.front())) {
         auto consumer = dyn_cast<linalg::GenericOp>(op);
@@ -231,7 +238,7 @@ struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
             awaitsReaders(consumer))
           continue;
         while (consumer)
-          consumer = fuseOneProducer(consumer, maxInputs);
+          consumer = fuseOneProducer(consumer, maxInputs, fences);
       }
       for (auto generic : graph.getOps<linalg::GenericOp>())
         eraseDeadOps(*generic.getBody());

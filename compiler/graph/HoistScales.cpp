@@ -1,6 +1,8 @@
 #include "compiler/Passes.h"
 #include "compiler/Scalars.h"
 #include "compiler/graph/Access.h"
+#include "compiler/graph/BoundedValues.h"
+#include "compiler/graph/Fences.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/Reductions.h"
 
@@ -9,41 +11,6 @@ namespace tpuc {
 #include "compiler/Passes.h.inc"
 
 namespace {
-
-Value yieldOf(linalg::GenericOp generic) {
-  return generic.getBody()->getTerminator()->getOperand(0);
-}
-
-Value beforeCasts(Value value) {
-  while (isa_and_nonnull<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
-/// The op that made a float from an 8-bit integer, or null.
-Operation *byteConversionOf(Value value) {
-  Operation *op = beforeCasts(value).getDefiningOp();
-  return isa_and_nonnull<arith::SIToFPOp, arith::UIToFPOp>(op) &&
-                 op->getOperand(0).getType().isInteger(8)
-             ? op
-             : nullptr;
-}
-
-/// An 8-bit integer, perhaps less a zero point.
-bool isQuantized(Value value) {
-  auto shifted = beforeCasts(value).getDefiningOp<arith::SubFOp>();
-  return byteConversionOf(shifted ? shifted.getLhs() : value) != nullptr;
-}
-
-bool isExponential(linalg::GenericOp generic, Value value) {
-  auto argument = dyn_cast<BlockArgument>(beforeCasts(value));
-  if (!argument)
-    return false;
-  auto producer = View::of(generic.getMatchingOpOperand(argument)->get())
-                      .base.getDefiningOp<linalg::GenericOp>();
-  return producer &&
-         beforeCasts(yieldOf(producer)).getDefiningOp<math::ExpOp>();
-}
 
 /// The part of a generic's body that computes one value from its inputs alone.
 class Expression {
@@ -90,6 +57,11 @@ private:
 };
 
 /// Rewrites one factor of a contraction.
+///
+/// A sum whose scale comes last may overflow where the scaled sum would not. So
+/// only a factor with a known bound loses its scale, and it is divided by a
+/// power of two that keeps the sum below the other factor's largest element.
+/// That changes no digit, and the result is multiplied by the same power.
 class FactorRewriter {
 public:
   FactorRewriter(linalg::GenericOp contraction, OpOperand &factor,
@@ -108,19 +80,42 @@ public:
         !matchPattern(start, m_AnyZeroFloat()))
       return;
     Value a = last->getOperand(0), b = last->getOperand(1);
-    if (isa<arith::MulFOp>(last) && !isQuantized(a))
+    if (isa<arith::MulFOp>(last) && !isQuantized(producer, a))
       std::swap(a, b);
     int64_t uses = 0;
     forEachUse(producer.getResult(0), [&](OpOperand &) { ++uses; });
-    // Before its division, a weight of a softmax may be beyond f16.
-    bool isSoftmax = isa<arith::DivFOp>(last) && isExponential(producer, a) &&
-                     uses == 1 && !element.getType().isF16();
+    bool isSoftmax =
+        isa<arith::DivFOp>(last) && uses == 1 && isSoftmaxWeight(producer, a);
+    int headroomBits = headroomBitsFor(isSoftmax ? 0 : quantizedBits);
+    // The range of f16 leaves no room to divide.
+    if (headroomBits > 0 && element.getType().isF16() && !byteConversionOf(a))
+      return;
     std::optional<Expression> scale = Expression::of(producer, b);
-    if ((isQuantized(a) || isSoftmax) && scale && Expression::of(producer, a))
-      hoist(a, *scale, isa<arith::DivFOp>(last));
+    if ((isSoftmax || isQuantized(producer, a)) && scale &&
+        Expression::of(producer, a))
+      hoist(a, *scale, isa<arith::DivFOp>(last), headroomBits);
   }
 
 private:
+  /// The power of two to divide by, for a factor of at most 2^`factorBits`.
+  /// Products with f16 are far from the limit of an f32 sum, and need none.
+  int headroomBitsFor(int factorBits) {
+    if (llvm::all_of(usedInputsOf(contraction), [&](OpOperand *input) {
+          return input == &factor || getElementTypeOrSelf(input->get()).isF16();
+        }))
+      return 0;
+    int64_t terms = productOf(contraction.getStaticLoopRanges()) /
+                    productOf(shapeOf(contraction.getResult(0)));
+    return factorBits + static_cast<int>(llvm::Log2_64_Ceil(terms)) + 1;
+  }
+
+  static Value timesPowerOfTwo(const Scalars &s, Value value, int exponent) {
+    if (exponent == 0)
+      return value;
+    value = s.castFloat(value, s.builder.getF32Type());
+    return s.make<arith::MulFOp>(value, s.like(value, std::ldexp(1, exponent)));
+  }
+
   /// The input over the contraction's result, unless it varies along the sum.
   std::optional<View> viewOverResult(OpOperand &input) {
     std::optional<View> view = viewThroughResult(read, input);
@@ -135,7 +130,8 @@ private:
     return view;
   }
 
-  void hoist(Value unscaled, const Expression &scale, bool divides) {
+  void hoist(Value unscaled, const Expression &scale, bool divides,
+             int headroomBits) {
     Value sum = contraction.getResult(0);
     SmallVector<View> views;
     for (OpOperand *input : scale.inputs) {
@@ -149,20 +145,23 @@ private:
     for (const View &view : views)
       tensors.push_back(createView(builder, location, view.base, view.layout));
     Type type = builder.getF32Type();
-    Value scaled = createMap(builder, location, shapeOf(sum), type, tensors,
-                             [&](OpBuilder &inner, ValueRange x) {
-                               Scalars s(inner, location);
-                               Value by = s.castFloat(
-                                   scale.clone(inner, x.drop_front()), type);
-                               return divides ? s.make<arith::DivFOp>(x[0], by)
-                                              : s.make<arith::MulFOp>(x[0], by);
-                             });
+    Value scaled = createMap(
+        builder, location, shapeOf(sum), type, tensors,
+        [&](OpBuilder &inner, ValueRange x) {
+          Scalars s(inner, location);
+          Value by = s.castFloat(scale.clone(inner, x.drop_front()), type);
+          return timesPowerOfTwo(s,
+                                 divides ? s.make<arith::DivFOp>(x[0], by)
+                                         : s.make<arith::MulFOp>(x[0], by),
+                                 headroomBits);
+        });
     sum.replaceAllUsesExcept(scaled, scaled.getDefiningOp());
-    replaceFactor(unscaled);
+    replaceFactor(unscaled, headroomBits);
   }
 
-  /// Gives the contraction a tensor of `element` for the producer's result.
-  void replaceFactor(Value element) {
+  /// Gives the contraction a tensor of `element` / 2^`headroomBits` for the
+  /// producer's result.
+  void replaceFactor(Value element, int headroomBits = 0) {
     Operation *conversion = byteConversionOf(element);
     std::optional<Expression> expression = Expression::of(
         producer, conversion ? conversion->getOperand(0) : element);
@@ -185,13 +184,13 @@ private:
           Value value = expression->clone(
               inner, llvm::map_to_vector(positions,
                                          [&](size_t i) { return inputs[i]; }));
-          if (!conversion)
-            value = s.castFloat(value, type);
-          else if (isa<arith::UIToFPOp>(conversion))
-            value = s.make<arith::UIToFPOp>(type, value);
-          else
-            value = s.make<arith::SIToFPOp>(type, value);
-          return SmallVector<Value>{value};
+          Type real = headroomBits > 0 ? inner.getF32Type() : type;
+          if (isa_and_nonnull<arith::UIToFPOp>(conversion))
+            value = s.make<arith::UIToFPOp>(real, value);
+          else if (conversion)
+            value = s.make<arith::SIToFPOp>(real, value);
+          return SmallVector<Value>{
+              s.castFloat(timesPowerOfTwo(s, value, -headroomBits), type)};
         });
     Value view = createViewForCopy(builder, made);
     setFactor(createView(builder, location, view ? view : made.getResult(0),
@@ -237,7 +236,8 @@ struct HoistScales : impl::HoistScalesBase<HoistScales> {
                               ? access->base.getDefiningOp<linalg::GenericOp>()
                               : nullptr;
           if (producer && isElementwise(producer) &&
-              !operand->get().getDefiningOp<tensor::PadOp>())
+              !operand->get().getDefiningOp<tensor::PadOp>() &&
+              !isFencedBefore(access->base, generic))
             FactorRewriter(generic, *operand, producer, *access).run();
         }
       }

@@ -1,5 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/graph/Access.h"
+#include "compiler/graph/Fences.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/Updates.h"
 
@@ -27,7 +28,8 @@ bool canRunAtLoad(func::FuncOp entry, linalg::GenericOp generic) {
         (generic.isDpsInit(&operand) && findSplat(operand.get())))
       continue;
     std::optional<Access> access = Access::of(operand);
-    if (!access || !isWeight(entry, access->base))
+    if (!access || !isWeight(entry, access->base) ||
+        isFencedBefore(access->base, generic))
       return false;
     weights.insert(access->base);
   }
@@ -39,7 +41,7 @@ bool canRunAtLoad(func::FuncOp entry, linalg::GenericOp generic) {
     growthBytes += byteSizeOf(result);
     forEachUse(result, [&](OpOperand &use) {
       auto user = dyn_cast<linalg::GenericOp>(use.getOwner());
-      isOnlyRead &= isa<kernel::GatherOp>(use.getOwner()) ||
+      isOnlyRead &= isa<kernel::GatherOp, kernel::FenceOp>(use.getOwner()) ||
                     (isa<kernel::ControlOp, kernel::CallOp>(use.getOwner()) &&
                      !overwrites(use)) ||
                     (user && user.isDpsInput(&use));

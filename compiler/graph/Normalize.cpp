@@ -1,6 +1,7 @@
 #include "compiler/Locations.h"
 #include "compiler/Passes.h"
 #include "compiler/Scalars.h"
+#include "compiler/dialects/Stablehlo.h"
 #include "compiler/front/ConstantFolder.h"
 #include "compiler/front/SpecialFunctions.h"
 #include "compiler/graph/Access.h"
@@ -121,7 +122,7 @@ public:
         .Case<tensor::EmptyOp, tensor::ExtractOp, func::ReturnOp,
               kernel::ViewOp, kernel::GatherOp, kernel::ScatterOp,
               kernel::UpdateOp, kernel::ControlOp, kernel::CallOp,
-              kernel::BoxOp, tpu::IdentifyOp>(
+              kernel::BoxOp, stablehlo::OptimizationBarrierOp, tpu::IdentifyOp>(
             [](auto) { return SmallVector<Value>(); })
         .Default([&](auto) { return rewriteArithmetic(); });
   }

@@ -2,6 +2,7 @@
 #include "compiler/Locations.h"
 #include "compiler/Passes.h"
 #include "compiler/Scalars.h"
+#include "compiler/dialects/Stablehlo.h"
 #include "compiler/graph/Assertions.h"
 #include "compiler/graph/GenericBuilder.h"
 
@@ -53,6 +54,12 @@ bool isRemade(Value value, int depth = 0) {
          llvm::all_of(
              op->getOperands(),
              [&](Value operand) { return isRemade(operand, depth + 1); });
+}
+
+Value beforeBarriers(Value value) {
+  while (auto barrier = value.getDefiningOp<stablehlo::OptimizationBarrierOp>())
+    value = barrier.getOperand(cast<OpResult>(value).getResultNumber());
+  return value;
 }
 
 Values joined(Value first, ValueRange rest) {
@@ -168,7 +175,8 @@ private:
     results.resize(state.size());
     for (size_t i = state.size() - 1; i > 0; --i) {
       auto passesOn = [&](func::FuncOp body) {
-        return body.front().back().getOperand(i) == body.getArgument(i);
+        return beforeBarriers(body.front().back().getOperand(i)) ==
+               body.getArgument(i);
       };
       if (!hasNoElements(state[i]) && !llvm::all_of(bodies, passesOn))
         continue;

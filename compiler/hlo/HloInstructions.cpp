@@ -154,6 +154,12 @@ private:
 
   Value tuple() { return create(); }
 
+  Value barrier() {
+    return OptimizationBarrierOp::create(builder, location, first().getType(),
+                                         first())
+        .getResult(0);
+  }
+
   Value member() {
     setSmall("index");
     return create();
@@ -613,7 +619,7 @@ const std::map<StringRef, Translator::Method> &Translator::methods() {
       {"get-tuple-element", &T::member},
       {"iota", &T::iota},
       {"map", &T::withDimensions},
-      {"opt-barrier", &T::first},
+      {"opt-barrier", &T::barrier},
       {"pad", &T::pad},
       {"ragged-dot", &T::dot},
       {"reduce", &T::withDimensions},

@@ -4,6 +4,9 @@
 
 namespace tpuc {
 
+/// The most generics that share a kernel.
+constexpr size_t maxGroupMembers = 16;
+
 /// The generics from `first` to the next contraction that depends on it, in
 /// program order, if there is a softmax between the two and they number at most
 /// `limit`; else none.

@@ -1,5 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/Schedule.h"
+#include "compiler/graph/Fences.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/Updates.h"
 #include "compiler/kernel/Attention.h"
@@ -11,7 +12,6 @@ namespace tpuc {
 
 namespace {
 
-constexpr size_t maxMembers = 16;
 constexpr int64_t maxBuffers = 24;
 
 /// Joins each generic with the groups that produce its inputs, as long as the
@@ -19,13 +19,14 @@ constexpr int64_t maxBuffers = 24;
 /// kernel will stand where its last member does.
 class GroupFormer {
 public:
-  GroupFormer(const Target &target, Schedule schedule)
-      : target(target), schedule(schedule), search(target) {}
+  GroupFormer(const Target &target, func::FuncOp entry)
+      : target(target), schedule(Schedule::of(entry)), search(target),
+        fences(graphsOf(entry)) {}
 
   /// Attention is one kernel wherever it can be, whatever the cost model says
   /// of its parts, since scores grow with the square of the length.
   void addAttention(linalg::GenericOp first) {
-    Members members = findAttention(first, maxMembers);
+    Members members = findAttention(first, maxGroupMembers);
     if (members.empty() || !canMoveToLast(members) ||
         llvm::any_of(members,
                      [&](Operation *op) {
@@ -88,7 +89,9 @@ private:
   /// Whether everything else that needs the members' results, or overwrites
   /// their inputs, comes after them. A result must be whole in memory before a
   /// kernel starts to update it, so that kernel cannot be the members' own.
-  static bool canMoveToLast(const Members &members) {
+  bool canMoveToLast(const Members &members) const {
+    if (fences.standBetween(members.front(), members.back()))
+      return false;
     bool movable = llvm::all_of(members, [&](linalg::GenericOp member) {
       Operation *writer = findOverwriter(member);
       return !writer || members.back()->isBeforeInBlock(writer);
@@ -161,7 +164,7 @@ private:
       Members members = joined(consumer, producer);
       if ((usesMxu(groups[consumer]) &&
            llvm::any_of(groups[producer], isBarred)) ||
-          members.size() > maxMembers || !canMoveToLast(members))
+          members.size() > maxGroupMembers || !canMoveToLast(members))
         continue;
       double together = cyclesOf(members);
       if (!std::isfinite(together))
@@ -179,6 +182,7 @@ private:
   const Target &target;
   Schedule schedule;
   BlockSearch search;
+  Fences fences;
   SmallVector<Members> groups;
   DenseMap<Operation *, size_t> groupOf;
 };
@@ -193,7 +197,7 @@ struct FormGroups : impl::FormGroupsBase<FormGroups> {
       return signalPassFailure();
     if (!fuse)
       return;
-    GroupFormer former(*target, Schedule::of(entry));
+    GroupFormer former(*target, entry);
     SmallVector<linalg::GenericOp> generics;
     for (func::FuncOp graph : graphsOf(entry))
       llvm::append_range(generics, graph.getOps<linalg::GenericOp>());

@@ -78,7 +78,8 @@ private:
       Uses &uses = usesOf[storageOf(use.get())];
       if (uses.writer)
         follow(*uses.writer);
-      if (overwrites(use)) {
+      // As if a fence wrote its tensors, their later readers stay after it.
+      if (overwrites(use) || isa<kernel::FenceOp>(op)) {
         llvm::for_each(std::exchange(uses.readers, {}), follow);
         uses.writer = number;
       } else {

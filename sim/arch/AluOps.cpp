@@ -7,7 +7,7 @@ using enum AluOp;
 // clang-format off
 static constexpr AluOpInfo table[] = {
   {Mov, "mov", 1, types::registers, 1, 0, "a"},
-  {Cvt, "cvt", 1, types::all, 1, 0, "a, of type `from`, converted: floats round to even, integers wrap, a float saturates to an integer (NaN gives 0), and bool is a != 0"},
+  {Cvt, "cvt", 1, types::all, 1, 0, "a, of type `from`, converted: floats round to even, bf16 flushes subnormals to zero, integers wrap, a float saturates to an integer (NaN gives 0), and bool is a != 0"},
   {Pack, "pack", 1, types::halves, 1, 0, "the 16 bits that store the float a"},
   {Unpack, "unpack", 1, types::halves, 1, 0, "the float stored as the low 16 bits of a"},
   {Select, "select", 3, types::registers, 1, 0, "b if the 32-bit a is not 0, else c"},

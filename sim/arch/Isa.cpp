@@ -9,6 +9,7 @@ constexpr std::string_view landingNames[] = {"replace", "add", "mul", "min",
                                              "max",     "and", "or",  "xor"};
 constexpr std::string_view combinerNames[] = {"add", "mul", "min", "max",
                                               "and", "or",  "xor"};
+constexpr std::string_view switchNames[] = {"off", "on"};
 constexpr std::string_view registerTypeNames[] = {"i32", "u32", "i64", "u64",
                                                   "f32"};
 
@@ -92,8 +93,8 @@ std::vector<InstructionInfo> buildTable() {
      {{"dest", VectorDest}, {"address", Address}, {"strides", List, keyword}},
      "Loads from VMEM, with one stride for each dimension of the loop. A stride of 0 broadcasts."},
     {Opcode::VectorStore, "v.store", types::all,
-     {{"address", Address}, {"value", Lanes}, {"strides", List, keyword}},
-     "Stores to VMEM, narrowing as `cvt` does."},
+     {{"address", Address}, {"value", Lanes}, {"strides", List, keyword}, {"flush", Choice, optional, switchNames}},
+     "Stores to VMEM, narrowing as `cvt` does, except that bf16 keeps its subnormals unless `flush` is on."},
     {Opcode::VectorReduce, "v.reduce", types::all,
      {{"address", Address}, {"value", Lanes}, {"strides", List, keyword}, {"op", Choice, keyword, combinerNames}},
      "Combines `value` into what VMEM holds, so that dimensions with a stride of 0 are reduced."},

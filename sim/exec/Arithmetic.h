@@ -153,7 +153,7 @@ template <typename Run>
   if (alu.op == AluOp::Cvt)
     return visitStorage(alu.type, [&]<typename To>(To) {
       visitRegister(alu.from, [&]<typename From>(From) {
-        run([](From a) { return widen(narrow<To>(a)); });
+        run([](From a) { return widen(convert<To>(a)); });
       });
     });
   if (alu.op == AluOp::Pack || alu.op == AluOp::Unpack)

@@ -77,7 +77,8 @@ auto widen(Stored value) {
 template <typename Stored>
 using RegisterOf = decltype(widen(Stored{}));
 
-/// The conversion of `cvt` and of stores, from any register type.
+/// The conversion of stores, from any register type. It keeps the subnormals of
+/// bf16, so that a load and a store move them unchanged.
 template <typename Stored, typename From>
 Stored narrow(From value) {
   if constexpr (std::is_same_v<Stored, Bool8>) {
@@ -101,6 +102,16 @@ Stored narrow(From value) {
   } else {
     return static_cast<Stored>(value);
   }
+}
+
+/// What `cvt` does. A TPU flushes subnormals to zero when it converts to bf16
+/// (cloud.google.com/tpu/docs/bfloat16).
+template <typename Stored, typename From>
+Stored convert(From value) {
+  if constexpr (std::is_same_v<Stored, BFloat16> && std::is_same_v<From, float>)
+    if (__builtin_fabsf(value) < std::numeric_limits<float>::min())
+      value = __builtin_copysignf(0, value);
+  return narrow<Stored>(value);
 }
 
 /// Simulated addresses need no alignment.

@@ -73,17 +73,20 @@ HWY_NOINLINE void loadPlane(RegisterOf<Stored> *HWY_RESTRICT lanes,
   }
 }
 
-template <typename Stored>
+template <typename Stored, bool Flushes = false>
 HWY_NOINLINE void storePlane(const RegisterOf<Stored> *HWY_RESTRICT lanes,
                              LanePlane plane) {
+  auto stored = [](RegisterOf<Stored> value) {
+    return Flushes ? convert<Stored>(value) : narrow<Stored>(value);
+  };
   for (int64_t row = 0; row < plane.rows; ++row, lanes += plane.columns) {
     std::byte *start = plane.start + row * plane.rowStride;
     if (plane.columnStride == sizeof(Stored)) {
       for (int64_t i = 0; i < plane.columns; ++i)
-        writeAt(start + i * sizeof(Stored), narrow<Stored>(lanes[i]));
+        writeAt(start + i * sizeof(Stored), stored(lanes[i]));
     } else {
       for (int64_t i = 0; i < plane.columns; ++i)
-        writeAt(start + i * plane.columnStride, narrow<Stored>(lanes[i]));
+        writeAt(start + i * plane.columnStride, stored(lanes[i]));
     }
   }
 }
@@ -137,7 +140,10 @@ static void loadImpl(ElementType type, std::byte *lanes,
 }
 
 static void storeImpl(ElementType type, const std::byte *lanes,
-                      const LanePlane &plane) {
+                      const LanePlane &plane, bool flushes) {
+  if (flushes && type == ElementType::BF16)
+    return storePlane<BFloat16, true>(reinterpret_cast<const float *>(lanes),
+                                      plane);
   visitStorage(type, [&]<typename Stored>(Stored) {
     storePlane<Stored>(reinterpret_cast<const RegisterOf<Stored> *>(lanes),
                        plane);
@@ -176,8 +182,8 @@ void loadLanes(ElementType type, std::byte *lanes, const LanePlane &plane) {
 }
 
 void storeLanes(ElementType type, const std::byte *lanes,
-                const LanePlane &plane) {
-  HWY_DYNAMIC_DISPATCH(storeImpl)(type, lanes, plane);
+                const LanePlane &plane, bool flushes) {
+  HWY_DYNAMIC_DISPATCH(storeImpl)(type, lanes, plane, flushes);
 }
 
 void reduceLanes(AluOp combiner, ElementType type, const std::byte *lanes,

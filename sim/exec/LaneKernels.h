@@ -26,8 +26,9 @@ void computeLanes(const TypedAluOp &alu, std::byte *dest,
                   int64_t count);
 
 void loadLanes(ElementType type, std::byte *lanes, const LanePlane &plane);
+/// If it `flushes`, the subnormals of bf16 become zeros, as in `cvt`.
 void storeLanes(ElementType type, const std::byte *lanes,
-                const LanePlane &plane);
+                const LanePlane &plane, bool flushes);
 
 /// Combines the lanes into the plane. A row that goes to one element is first
 /// folded as `laneGroup` interleaved partial results, then as a tree.

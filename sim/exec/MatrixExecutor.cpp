@@ -24,7 +24,7 @@ constexpr int64_t tileColumns = tileVectors * vectorLanes;
 constexpr int64_t stagedRows = 8 * tileRows;
 
 static HWY_INLINE float roundToBf16(float value) {
-  return widen(narrow<BFloat16>(value));
+  return widen(convert<BFloat16>(value));
 }
 
 template <typename Stored, typename T>

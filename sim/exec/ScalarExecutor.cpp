@@ -17,10 +17,10 @@ namespace tpusim {
 float computeSleefFunction(AluOp op, float a, float b) {
 #define CALL_UNARY(op, name, accuracy)                                         \
   case AluOp::op:                                                              \
-    return Sleef_cinz_##name##1_##accuracy##purec(a);
+    return passingOnNan(Sleef_cinz_##name##1_##accuracy##purec(a), a, a);
 #define CALL_BINARY(op, name, accuracy)                                        \
   case AluOp::op:                                                              \
-    return Sleef_cinz_##name##1_##accuracy##purec(a, b);
+    return passingOnNan(Sleef_cinz_##name##1_##accuracy##purec(a, b), a, b);
   switch (op) {
     TPUSIM_UNARY_SLEEF_FUNCTIONS(CALL_UNARY)
     TPUSIM_BINARY_SLEEF_FUNCTIONS(CALL_BINARY)

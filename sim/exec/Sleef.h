@@ -26,6 +26,15 @@ namespace tpusim {
 
 constexpr bool isSleefFunction(AluOp op) { return op >= AluOp::Cbrt; }
 
+/// SLEEF gives a negative NaN of its own for any NaN. The operand's is passed
+/// on instead, as IEEE 754 recommends, since its sign decides where a sort puts
+/// it. `Real` is float, or a vector of floats.
+template <typename Real>
+Real passingOnNan(Real result, Real a, Real b) {
+  // NOLINTNEXTLINE(misc-redundant-expression)
+  return result == result ? result : a != a ? a : b != b ? b : result;
+}
+
 /// One lane of a function for which `isSleefFunction` holds.
 float computeSleefFunction(AluOp op, float a, float b);
 

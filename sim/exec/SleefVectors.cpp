@@ -29,9 +29,11 @@ void computeSleefVectors<width>(AluOp op, float *dest, const float *a,
       INTRINSIC(storeu_ps)(dest + i, call);                                    \
     return;
 #define MAP_UNARY(op, name, accuracy)                                          \
-  MAP_LANES(op, SLEEF_NAME(name, accuracy)(LOAD(a)))
+  MAP_LANES(                                                                   \
+      op, passingOnNan(SLEEF_NAME(name, accuracy)(LOAD(a)), LOAD(a), LOAD(a)))
 #define MAP_BINARY(op, name, accuracy)                                         \
-  MAP_LANES(op, SLEEF_NAME(name, accuracy)(LOAD(a), LOAD(b)))
+  MAP_LANES(op, passingOnNan(SLEEF_NAME(name, accuracy)(LOAD(a), LOAD(b)),     \
+                             LOAD(a), LOAD(b)))
   switch (op) {
     TPUSIM_UNARY_SLEEF_FUNCTIONS(MAP_UNARY)
     TPUSIM_BINARY_SLEEF_FUNCTIONS(MAP_BINARY)

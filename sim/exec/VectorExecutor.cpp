@@ -80,7 +80,7 @@ VectorExecutor::runBatch(const VectorLoop &loop, const Batch &batch,
       loadLanes(op.alu.type, lanesOf(op.dest), plane());
       break;
     case Opcode::VectorStore:
-      storeLanes(op.alu.type, (*sources)[0], plane());
+      storeLanes(op.alu.type, (*sources)[0], plane(), op.alu.op == AluOp::Cvt);
       break;
     case Opcode::VectorReduce:
       reduceLanes(op.alu.op, op.alu.type, (*sources)[0], plane());

@@ -114,6 +114,8 @@ VectorOp Registers::readVectorOp(const Instruction &instruction) const {
     op.sources[0] = lanes(F::Value);
     if (op.opcode == Opcode::VectorReduce)
       op.alu.op = combiners[instruction.operand(F::Combiner).value];
+    else if (instruction.operand(F::Combiner).value != 0) // A store's `flush`.
+      op.alu.op = AluOp::Cvt;
     return op;
   }
   if (op.opcode == Opcode::VectorCheck) {

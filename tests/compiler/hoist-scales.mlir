@@ -1,6 +1,10 @@
 // RUN: tpu-opt %s --stablehlo-to-linalg --normalize --isolate-contractions --fuse-elementwise --hoist-scales | FileCheck %s
 
-// CHECK: arith.sitofp {{.*}} : i8 to bf16
+// The 64 products are divided by 2^16, so that their sum cannot overflow.
+// CHECK: arith.sitofp {{.*}} : i8 to f32
+// CHECK-NEXT: arith.constant 1.52587891E-5
+// CHECK-NEXT: arith.mulf
+// CHECK-NEXT: arith.truncf {{.*}} : f32 to bf16
 // CHECK-NEXT: linalg.yield
 // CHECK: tpu.matrix
 // CHECK: ins({{.*}} : tensor<4x32xf32>, tensor<4x32xf32>)
