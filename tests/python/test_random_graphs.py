@@ -17,11 +17,12 @@ MOST_ELEMENTS = 20_000
 class RandomGraph:
     """Builds the same graph whenever it is traced. Values are small, and integers stay exact."""
 
-    def __init__(self, seed, inputs=None):
+    def __init__(self, seed, inputs=None, *, is_oracle=False):
         self.random = random.Random(seed)
         self.dtype = self.random.choice(["float32"] * 5 + ["int32", "int8", "uint16", "int64"])
         self.is_real = self.dtype == "float32"
         self.given = inputs
+        self.is_oracle = is_oracle
         self.specs = []
         self.depth = 0
 
@@ -161,11 +162,18 @@ class RandomGraph:
         def pick(*choices):
             return self.random.choices(choices, k=len(spatial))
 
+        strides, padding = pick(1, 1, 2, 3), pick((2, 2), (2, 2), (4, 1), (0, 4))
+        dilations, kernel_dilations = pick(1, 1, 1, 2), pick(1, 1, 2)
+        if self.is_oracle:
+            # The specification pads with zeros, which an infinite tap turns into NaNs. XLA:CPU
+            # does so only for some shapes, unless the zeros are spelled out.
+            edges = {d: (*padding[i], dilations[i] - 1) for i, d in enumerate(spatial)}
+            x = lax.pad(x, np.float32(0), [edges.get(d, (0, 0, 0)) for d in layouts[0]])
+            x, padding, dilations = lax.optimization_barrier(x), "VALID", None
+        kernel = kernel / (kernel.size / sizes["O"]) ** 0.5
         return lax.conv_general_dilated(
-            x, kernel / (kernel.size / sizes["O"]) ** 0.5, pick(1, 1, 2, 3),
-            pick((2, 2), (2, 2), (4, 1), (0, 4)), pick(1, 1, 1, 2), pick(1, 1, 2),
-            tuple(layouts), groups,
-        )  # fmt: skip
+            x, kernel, strides, padding, dilations, kernel_dilations, tuple(layouts), groups
+        )
 
     def step_pool(self, x):
         if not 1 <= x.ndim <= 4:
@@ -185,6 +193,27 @@ class RandomGraph:
         if self.random.random() < 0.5:
             return lax.dynamic_slice(x, starts, sizes)
         return lax.dynamic_update_slice(x, self.input(sizes), starts)
+
+    def step_update(self, x):
+        """Writes a part of `x`, from a part of itself, another value or a constant."""
+        sizes = [self.random.choice([n, self.random.randint(1, n)]) for n in x.shape]
+
+        def part():
+            starts = [self.random.randint(0, n - m) for n, m in zip(x.shape, sizes, strict=True)]
+            return tuple(slice(a, a + m) for a, m in zip(starts, sizes, strict=True))
+
+        source = self.random.choice([v for v in self.values if v.shape == x.shape] + [x])[part()]
+        source = self.random.choice([source, source * 2, jnp.full_like(source, 5)])
+        return lax.dynamic_update_slice(x, source, [s.start for s in part()])
+
+    def step_update_again(self, x):
+        """Changes a tensor as a whole between two updates, as PyTorch's in-place code does."""
+        x = self.step_update(x)
+        changes = [jnp.flip, jnp.transpose, jnp.negative, lambda v: jnp.full_like(v, v.max())]
+        return self.step_update(self.random.choice(changes)(x).reshape(x.shape))
+
+    def step_barrier(self, x):
+        return lax.optimization_barrier((x, self.random.choice(self.values)))[0]
 
     def step_scatter(self, x):
         if not 0 < x.ndim < 4:
@@ -264,21 +293,34 @@ def make_case(seed):
         .astype(dtype)
         for shape, dtype in probe.specs
     ]  # fmt: skip
-    return lambda *xs: kind(seed, xs).build(), inputs
+    return lambda *xs, **options: kind(seed, xs, **options).build(), inputs
 
 
+def spoil(inputs, choose):
+    """Puts a NaN or an infinity or two into about half of the real inputs."""
+    for array in inputs:
+        if array.dtype == np.float32 and array.size and choose.random() < 0.5:
+            for _ in range(choose.randint(1, 2)):
+                array.flat[choose.randrange(array.size)] = choose.choice([np.nan, np.inf, -np.inf])
+
+
+@pytest.mark.filterwarnings("ignore:Some donated buffers were not usable")
 @pytest.mark.parametrize("seed", seeds(120))
 def test_tiers_agree_with_xla(seed):
     function, inputs = make_case(seed)
     choose = random.Random(seed)
-    text = spell(choose.choice(["pretty", *FORMS]), function, *inputs)
+    if choose.random() < 0.5:
+        spoil(inputs, choose)
+    donated = {"donate_argnums": [i for i in range(len(inputs)) if choose.random() < 0.5]}
+    text = spell(choose.choice(["pretty", *FORMS]), function, *inputs, **donated)
     if "constant({...})" in text:
-        text = spell("pretty", function, *inputs)
-    expected = jax.jit(lambda *xs: function(*xs))(*inputs)
+        text = spell("pretty", function, *inputs, **donated)
+    expected = jax.jit(lambda *xs: function(*xs, is_oracle=True))(*inputs)
     options = random_target(choose) | {"timing_needs_inputs": True}
 
     fast = simulate(text, inputs, **options)
     assert_close(fast.outputs, expected, 1e-4)
-    assert scalar_share(fast.counters) == 0 or not any(x.size for x in fast.outputs)
+    # A program that has nothing to write has no kernel, and counts as scalar.
+    assert scalar_share(fast.counters) == 0 or fast.counters["hbm"]["write_bytes"] == 0
     other = [["--force-scalar"], ["--no-fusion", "--no-vmem-residency"]][seed % 3 // 2]
     assert_close(simulate(text, inputs, flags=other, **options).outputs, expected, 1e-4)
