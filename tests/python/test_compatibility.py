@@ -97,3 +97,23 @@ def test_a_newer_program_is_refused(stored):
     data[table + int.from_bytes(data[fields + 4 : fields + 6], "little")] = 2
     (stored / "new.tpux").write_bytes(data)
     assert "new.tpux: the program has format 2" in fail(2, "tpusim", "run", "new.tpux")
+
+
+def test_a_stored_program_keeps_the_interface_of_its_model():
+    """It computes (a * first - b * second) * scale, where the two weights are tied."""
+    program = tpusim.load(ROOT / "tests/compatibility/interfaces/tied.tpux")
+    pair = {"b": X[0, :4], "a": X[1, :4]}
+    for name in ("first", "second"):
+        result = program.run(pair, 3, steps=np.int64(1), **{name: X[2, :4]})
+        assert_close(result.outputs, [(pair["a"] - pair["b"]) * X[2, :4] * 3])
+    with pytest.raises(tpusim.BadInput, match="compiled for 3"):
+        program.run(pair, scale=4)
+
+
+def test_a_stored_table_keeps_its_launches():
+    counters = tpusim.load(ROOT / "tests/compatibility/interfaces/rows.tpux").time()
+    launch = counters["settings"]["launch_cycles"]
+    rows = [
+        (k["name"], k["mxu"]["useful_macs"], k["breakdown"]["launch"]) for k in counters["kernels"]
+    ]
+    assert rows == [("up", 64, launch), ("down", 64, launch)]
