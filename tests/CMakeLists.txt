@@ -36,7 +36,8 @@ if(TPUSIM_SANITIZE)
     ${compiler}/Diagnostics.cpp ${compiler}/Locations.cpp ${compiler}/Machine.cpp
     ${compiler}/front/Respell.cpp
     ${compiler}/Reader.cpp ../tools/tpuc/Csv.cpp ../tools/tpuc/Layer.cpp
-    ../tools/tpuc/LayerColumns.cpp ../tools/tpuc/LayerTable.cpp)
+    ../tools/tpuc/LayerColumns.cpp ../tools/tpuc/LayerRow.cpp
+    ../tools/tpuc/LayerTable.cpp)
   add_dependencies(fuzz_readers tpuc_generated)
   target_precompile_headers(fuzz_readers PRIVATE ${compiler}/Upstream.h)
   target_link_libraries(fuzz_readers PRIVATE fuzz_entry ${CSV_LIBRARY})

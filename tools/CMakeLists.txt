@@ -20,6 +20,7 @@ add_executable(tpuc
   tpuc/Layer.cpp
   tpuc/LayerColumns.cpp
   tpuc/LayerProgram.cpp
+  tpuc/LayerRow.cpp
   tpuc/LayerTable.cpp
   tpuc/Main.cpp
   tpuc/Report.cpp)

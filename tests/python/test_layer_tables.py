@@ -165,6 +165,7 @@ def test_further_columns_shape_a_convolution(workspace, headings, cells, options
         ("Layer,Batch,M,N,K\na,3,5,6,7", [(15, 7), (7, 6)]),
         ("Layer;M;N;K\na;5;1.000;1.024", [(5, 1024), (1024, 1000)]),
         ('Layer,M,N,K\na,5,"1,000",1 024', [(5, 1024), (1024, 1000)]),
+        ("Layer,H,W,FH,FW,C,M,S\na,9,7,3,1,4,8,2", [(1, 9, 7, 4), (3, 1, 4, 8)]),
         ("Layer,N,K,C,R,S,H,W\na,2,8,4,3,1,9,7", [(2, 9, 7, 4), (3, 1, 4, 8)]),
         (
             f"Layer,M,N,K\nsum,5,6,7\n{SIZES}\nb,9,7,3,4,8",

@@ -44,7 +44,7 @@ constexpr RoleInfo roleInfos[] = {
   {"output height", "(ofmap|ofm|output|out|o)(height|h)|(height|h)(out|output)"},
   {"output width", "(ofmap|ofm|output|out|o)(width|w)|(width|w)(out|output)"},
   {"channels", "(num|numof|numberof|n)?(ifmap|input|in)?channels?|(channels|c)(in|input)|c|ci|ic|inc"},
-  {"filters", "(num|numof|numberof|noof|n)(filter|kernel)s?|filters|kernels|filtercount|"
+  {"filters", "(num|numof|numberof|noof|n)(filter|kernel)s?|filters|kernels|filtercount|nf|"
               "(num|numof|numberof|n)?(ofmap|output|out)channels?|(channels|c)(out|output)|co|oc|outc"},
   {"groups", "(num|numof|numberof|n)?groups?|groupcount"},
   {"batch", "batch(es|size|count|dim)?|numbatch(es)?|bs"},
@@ -183,8 +183,9 @@ bool LayerColumns::has(Column role) const {
 }
 
 /// Papers call a convolution's filter R x S, its filters K or M, and its batch
-/// N. Those letters mean other things too, so they count only together. A
-/// column that this kind of layer has no use for becomes unknown.
+/// N. Without an R, S is the stride. Those letters mean other things too, so
+/// they count only together. A column that this kind of layer has no use for
+/// becomes unknown.
 void LayerColumns::resolveLetters() {
   auto headed = [&](std::string_view letter) {
     return std::ranges::find(headings.cells, letter, plainWord) -
@@ -196,6 +197,8 @@ void LayerColumns::resolveLetters() {
     roles[s] = FilterWidth;
   }
   if (convolves && has(FilterHeight)) {
+    if (s < std::ssize(roles) && roles[s] == Unknown && !has(StrideHeight))
+      roles[s] = Stride;
     if (!has(Filters) && has(K) != has(M))
       roles[*find(has(K) ? K : M)] = Filters;
     if (has(Filters) && !has(Batch) && has(N))

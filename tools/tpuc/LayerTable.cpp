@@ -2,49 +2,18 @@
 
 #include "runtime/report/Text.h"
 #include "sim/arch/Errors.h"
-#include "sim/arch/Integers.h"
-#include "tools/tpuc/LayerColumns.h"
+#include "tools/tpuc/LayerRow.h"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <map>
-#include <regex>
 #include <set>
 #include <utility>
 
 namespace tpusim {
 namespace {
 
-using enum Column;
-
 constexpr size_t maxLayers = 20'000;
-constexpr int64_t maxExtent = 1 << 30;
-/// SCALE-Sim reads the stride along the width here, with or without a heading.
-constexpr size_t ninthColumn = 8;
-
-bool matches(std::string_view text, const std::regex &pattern) {
-  constexpr size_t longestWord = 64;
-  return text.size() <= longestWord &&
-         std::regex_match(text.begin(), text.end(), pattern);
-}
-
-std::optional<double> numberIn(std::string_view cell) {
-  double value = 0;
-  auto [end, error] = std::from_chars(cell.begin(), cell.end(), value);
-  return error == std::errc() && end == cell.end() ? std::optional(value)
-                                                   : std::nullopt;
-}
-
-bool isNumber(std::string_view cell) { return numberIn(cell).has_value(); }
-
-/// What a spreadsheet shows for a formula that fails, such as "#REF!", is none.
-bool isComment(std::string_view cell) {
-  static const std::regex failure("#[A-Z/0]+[!?]|#N/A");
-  return cell.starts_with('#') && !matches(cell, failure);
-}
 
 int64_t countFilled(const CsvRow &row) {
   return std::ssize(row.cells) - std::ranges::count(row.cells, "");
@@ -53,255 +22,6 @@ int64_t countFilled(const CsvRow &row) {
 bool hasNumbers(const CsvRow &row) {
   return std::ranges::any_of(std::span(row.cells).subspan(1), isNumber);
 }
-
-/// Reads one row that stands for a layer.
-class RowReader {
-public:
-  RowReader(const CsvRow &row, const LayerColumns &columns, char separator,
-            std::string_view origin)
-      : row(row), columns(columns), separator(separator), origin(origin) {}
-
-  std::string_view name() const { return cellAt(columns.find(Name)); }
-
-  /// The cells that every layer has, by column. The others may be empty.
-  std::map<size_t, std::string_view> mainCells() const {
-    std::map<size_t, std::string_view> cells;
-    for (size_t column = 0; column < row.cells.size(); ++column)
-      if (Column role = columns.roleOf(column);
-          ((role >= M && role <= FilterWidth) || role == Channels ||
-           role == Filters) &&
-          !row.cells[column].empty())
-        cells[column] = row.cells[column];
-    return cells;
-  }
-
-  int64_t sizeAt(size_t column, int64_t least = 1) const {
-    std::string_view cell = row.cell(column);
-    double size = numberIn(withoutLocale(column)).value_or(-1);
-    if (!(size >= static_cast<double>(least) && size <= maxExtent) ||
-        size != std::floor(size))
-      throw badCell(
-          column,
-          fmt::format("is {}, but must be a whole number from {} to {}",
-                      cell.empty() ? "empty" : "'" + printable(cell) + "'",
-                      least, maxExtent));
-    return static_cast<int64_t>(size);
-  }
-
-  Layer::Work work() const {
-    Layer::Work work =
-        columns.isConvolution() ? Layer::Work(convolution()) : product();
-    for (size_t column = 0; column < row.cells.size(); ++column)
-      if (!row.cells[column].empty())
-        checkOtherCell(column);
-    return work;
-  }
-
-  bool guessesStride() const {
-    return hasUnheadedStride() && stride(0) != stride(1);
-  }
-
-private:
-  std::string_view cellAt(std::optional<size_t> column) const {
-    return column ? row.cell(*column) : "";
-  }
-
-  Error badCell(size_t column, std::string_view cause) const {
-    Column role = columns.roleOf(column);
-    std::string heading = role < Note ? fmt::format(" ({})", nameOf(role)) : "";
-    if (role == Unknown)
-      heading =
-          fmt::format(" ('{}')", printable(columns.header().cell(column)));
-    return badInput("{}:{}: column {}{} of '{}' {}", origin, row.line,
-                    column + 1, heading, printable(name()), cause);
-  }
-
-  /// Returns the cell without marks between thousands, and with a decimal
-  /// point. Spreadsheets that part cells by commas group digits by commas, and
-  /// those that use semicolons group them by points.
-  std::string withoutLocale(size_t column) const {
-    static const std::regex grouped(
-        "[1-9][0-9]{0,2}([.,' ])[0-9]{3}(\\1[0-9]{3})*");
-    static const std::regex digits("[0-9]+"), torn("0[0-9]{2}");
-    std::string cell(row.cell(column));
-    if (separator == ',' && matches(cell, torn))
-      throw badCell(column,
-                    fmt::format("is '{}', as if a comma between thousands had "
-                                "split a number; leave such commas out",
-                                cell));
-    if (!matches(cell, grouped)) {
-      std::ranges::replace(cell, ',', '.');
-      return cell;
-    }
-    char mark = cell[cell.size() - 4];
-    bool isSure = std::erase(cell, mark) > 1 || mark == '\'' || mark == ' ' ||
-                  (mark == ',' && separator == ',');
-    // A program that writes three decimals would write them for all sizes.
-    if (mark == (separator == ';' ? '.' : ','))
-      isSure |= !cell.ends_with("000") ||
-                std::ranges::any_of(mainCells(), [&](const auto &other) {
-                  return matches(other.second, digits);
-                });
-    if (!isSure)
-      throw badCell(column,
-                    fmt::format("is '{}', in which '{}' may mark thousands or "
-                                "decimals; write the number without it",
-                                row.cell(column), mark));
-    return cell;
-  }
-
-  int64_t sizeOr(std::optional<size_t> column, int64_t fallback,
-                 int64_t least = 1) const {
-    return cellAt(column).empty() ? fallback : sizeAt(*column, least);
-  }
-
-  int64_t sizeOf(Column role) const { return sizeAt(*columns.find(role)); }
-
-  Product product() const {
-    return {sizeOr(columns.find(Batch), 1) * sizeOf(M), sizeOf(N), sizeOf(K)};
-  }
-
-  Convolution convolution() const {
-    Convolution result = {{axis(0), axis(1)},
-                          sizeOr(columns.find(Batch), 1),
-                          sizeOf(Channels),
-                          sizeOf(Filters)};
-    std::optional<size_t> groups = columns.find(Groups);
-    bool isDepthwise = name().find("DP") != std::string_view::npos;
-    if (cellAt(groups).empty()) {
-      // As in SCALE-Sim, each channel then has all the filters to itself.
-      result.groups = isDepthwise ? result.channels : 1;
-      result.filters *= result.groups;
-      return result;
-    }
-    result.groups = sizeAt(*groups);
-    if (isDepthwise && result.groups != result.channels)
-      throw badCell(*groups,
-                    fmt::format("is {}, but 'DP' in the name asks for one "
-                                "group for each of the {} channels",
-                                result.groups, result.channels));
-    if (result.channels % result.groups != 0 ||
-        result.filters % result.groups != 0)
-      throw badCell(
-          *groups,
-          fmt::format(
-              "is {}, but must divide both the {} channels and the {} filters",
-              result.groups, result.channels, result.filters));
-    return result;
-  }
-
-  Convolution::Axis axis(int number) const {
-    size_t filterColumn = *columns.find(Filter, number);
-    Convolution::Axis axis = {sizeAt(*columns.find(Input, number)),
-                              sizeAt(filterColumn), stride(number),
-                              sizeOr(columns.find(Dilation, number), 1)};
-    std::optional<size_t> padding = columns.find(Padding, number);
-    if (std::string word = plainWord(cellAt(padding)); word == "same") {
-      int64_t reach =
-          (ceilDiv(axis.input, axis.stride) - 1) * axis.stride + axis.window();
-      int64_t total = std::max<int64_t>(reach - axis.input, 0);
-      axis.padBefore = total / 2;
-      axis.padAfter = total - axis.padBefore;
-    } else if (word != "valid") {
-      axis.padBefore = axis.padAfter = sizeOr(padding, 0, 0);
-    }
-    if (axis.window() > axis.paddedInput())
-      throw badCell(
-          filterColumn,
-          fmt::format("is {}{}, more than the {}input's {}", axis.filter,
-                      axis.dilation > 1
-                          ? fmt::format(" and spans {}", axis.window())
-                          : "",
-                      axis.paddedInput() > axis.input ? "padded " : "",
-                      axis.paddedInput()));
-    // SCALE-Sim rounds up. Any other size shows that the row means another
-    // layer.
-    int64_t roundedUp =
-        ceilDiv(axis.paddedInput() - axis.window(), axis.stride) + 1;
-    std::optional<size_t> output = columns.find(Output, number);
-    if (int64_t stated = sizeOr(output, roundedUp);
-        stated != roundedUp && stated != axis.output())
-      throw badCell(*output, fmt::format("is {}, but the other columns give "
-                                         "{}; is a column for padding missing?",
-                                         stated, axis.output()));
-    return axis;
-  }
-
-  bool hasUnheadedStride() const {
-    return columns.isConvolution() && columns.roleOf(ninthColumn) == Unheaded &&
-           columns.find(Stride, 0) == ninthColumn - 1 &&
-           !columns.find(StrideWidth) && isNumber(row.cell(ninthColumn));
-  }
-
-  /// The stride along the height also serves for the width, if that has none.
-  int64_t stride(int number) const {
-    std::optional<size_t> first = columns.find(Stride, 0);
-    int64_t height = first ? sizeAt(*first) : 1;
-    if (number == 0)
-      return height;
-    return hasUnheadedStride() ? sizeAt(ninthColumn)
-                               : sizeOr(columns.find(Stride, 1), height);
-  }
-
-  /// Refuses a filled cell that gives no size, if it could change the work.
-  void checkOtherCell(size_t column) const {
-    static const std::regex ratio("([0-9]+) *: *([0-9]+)"),
-        dense("([0-9]+) *: *\\1|0+(\\.0*)?%?|dense|none", std::regex::icase);
-    static const std::regex products(
-        "gemm|matmul|fc|linear|dense|fullyconnected"),
-        convolutions("conv(olution)?(2d)?");
-    std::string_view cell = row.cells[column];
-    Column role = columns.roleOf(column);
-    if (isComment(cell))
-      return;
-    if (role == Sparsity || (role >= Unknown && matches(cell, ratio))) {
-      if (!matches(cell, dense))
-        throw badCell(column,
-                      fmt::format("asks for {} sparsity, which the MXU lacks",
-                                  printable(cell)));
-    } else if (role == Kind) {
-      if (!matches(plainWord(cell), products) &&
-          !(columns.isConvolution() && matches(plainWord(cell), convolutions)))
-        throw badCell(
-            column,
-            fmt::format("is '{}', but the columns describe a plain {}",
-                        printable(cell),
-                        columns.isConvolution() ? "convolution" : "product"));
-    } else if (role == Unknown) {
-      throw badCell(
-          column, "is filled, and may change the work in a way that tpuc does "
-                  "not know; if it does not, start its heading with 'Note'");
-    } else if (role == Unheaded && isNumber(cell) && adjoinsTable(column) &&
-               !(column == ninthColumn && hasUnheadedStride())) {
-      throw badCell(
-          column,
-          fmt::format("is {}, but has no heading that says what it is; give it "
-                      "one, such as 'Note' if it does not change the work",
-                      cell));
-    } else if (role == Name && isNumber(cell) &&
-               !LayerColumns::isHeading(columns.header().cell(column)) &&
-               LayerColumns::countSizeHeadings(columns.header()) > 0) {
-      throw badInput(
-          "{}:{}: column {} ('{}') holds numbers, and may change the work in a "
-          "way that tpuc does not know; if they are names, head it 'Layer'",
-          origin, row.line, column + 1,
-          printable(columns.header().cell(column)));
-    }
-  }
-
-  /// Scratch work beside a table is set off from it by an empty column.
-  bool adjoinsTable(size_t column) const {
-    for (size_t before = 0; before < column; ++before)
-      if (columns.roleOf(before) == Unheaded && row.cells[before].empty())
-        return false;
-    return true;
-  }
-
-  const CsvRow &row;
-  const LayerColumns &columns;
-  char separator;
-  std::string_view origin;
-};
 
 /// Tells headers, layers, and the rows that are neither from each other.
 class TableReader {
@@ -365,7 +85,7 @@ private:
   }
 
   void readRow(const CsvRow &row) {
-    RowReader reader(row, *columns, table.separator, origin);
+    LayerRow reader(row, *columns, table.separator, origin);
     if (isComment(row.cells[0]) || reader.mainCells().empty() ||
         (countFilled(row) == 1 && !row.cells[0].empty() &&
          !isNumber(row.cells[0])) ||
@@ -393,11 +113,12 @@ private:
   /// Whether the row holds the sums of all layers so far, or of those since the
   /// last total, and has a total's name. Throws if only one of the two leaves
   /// it in doubt.
-  bool isTotal(const RowReader &reader, size_t line) {
-    static const std::regex total("(grand|sub)?totals?|totale|gesamt(summe)?|"
-                                  "summe|somme|overall|average");
+  bool isTotal(const LayerRow &reader, size_t line) {
+    constexpr std::string_view totals[] = {
+        "total",  "totals", "subtotal", "grandtotal", "overall",    "average",
+        "totale", "somme",  "summe",    "gesamt",     "gesamtsumme"};
     std::string word = plainWord(reader.name());
-    bool isSurelyNoLayer = matches(word, total);
+    bool isSurelyNoLayer = std::ranges::count(totals, word) > 0;
     auto holds = [&](Sums &sums) {
       return std::ranges::all_of(reader.mainCells(), [&](const auto &cell) {
         return reader.sizeAt(cell.first) == sums[cell.first];
@@ -417,7 +138,7 @@ private:
                      "else start it with '#'",
                      origin, line, printable(reader.name()));
     if (holdsSums && layers.size() > 1 && line == table.rows.back().line &&
-        columns->find(Name))
+        columns->find(Column::Name))
       throw badInput(
           "{}:{}: the row has no name, and holds the sums of the rows above; "
           "name it if it is a layer, and else name it 'Total'",

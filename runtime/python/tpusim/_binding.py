@@ -48,7 +48,8 @@ class Binder:
                 bound[name] = self._as_tensor(name, value)
 
         if self._is_batch_of_keywords(args):
-            args, kwargs = (), {**args[0], **kwargs}
+            kwargs = {**args[0], **kwargs}
+            args = ()
         for name, value in kwargs.items():
             add(self._bind_keyword(name, value))
         taken = {name if name in self._names else self._by_position.get(name) for name in bound}

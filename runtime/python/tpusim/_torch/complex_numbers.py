@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.fx.node import map_aggregate
+from torch.utils._pytree import tree_map
 
 from tpusim._torch.graph import Graph, Unsupported, Value, concatenate
 from tpusim._torch.lowering import LOWERINGS, lower
@@ -117,10 +117,10 @@ def _moved(
 ) -> Complex:
     like = torch.empty(example.shape, dtype=torch.float32, device="meta")
     # The first argument holds the elements. Any other tensor is an index.
-    sources = map_aggregate(args[0], lambda x: _promoted(graph, x))
+    sources = tree_map(lambda x: _promoted(graph, x), args[0])
 
     def part(name: str) -> Value:
-        chosen = map_aggregate(sources, lambda x: getattr(x, name))
+        chosen = tree_map(lambda x: getattr(x, name), sources)
         (result,) = lower(graph, op, [chosen, *args[1:]], kwargs, [like])
         assert result is not None
         return result

@@ -2,8 +2,7 @@
 
 import operator
 import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,25 +12,21 @@ from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
-from tpusim._errors import BadInput, first_line
+from tpusim._errors import BadInput
 from tpusim._signature import constant
 from tpusim._torch import complex_numbers, numbers
 from tpusim._torch.complex_numbers import Complex
 from tpusim._torch.control_flow import ControlFlow
-from tpusim._torch.decompositions import decompositions, is_decomposing
-from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Graph, Unsupported, Value, quoted, tensor_type
 from tpusim._torch.lowering import LOWERINGS, lower
 from tpusim._torch.places import Place
-from tpusim._torch.rewrites import REWRITES
+from tpusim._torch.preparation import BY_STRIDES, involves_complex, prepared, region_of
 from tpusim._torch.sharding import MARK, attribute_of, constrained, declare_meshes, sharding_of
 from tpusim._torch.strides import Layout, read_strided, write_strided
 
-_BY_STRIDES = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
 _SEED_NAME = "random_seed"
 # Odd, and with its bits well mixed: 2^64 over the golden ratio.
 _SEED_STEP = 0x9E3779B97F4A7C15
@@ -46,8 +41,7 @@ class Imported(NamedTuple):
 
 
 def write_stablehlo(program: ExportedProgram, text: Path, weights: Path) -> Imported:
-    _check_mode(program)
-    importer = _Importer(_decomposed(program), _shardings_of(program))
+    importer = _Importer(prepared(program), _shardings_of(program))
     body = importer.run()
     text.write_text(body + declare_meshes(body), encoding="utf-8")
     safetensors.torch.save_file(importer.weights, weights)
@@ -60,108 +54,6 @@ def _shardings_of(program: ExportedProgram) -> dict[str, str]:
     examples = zip(inputs, tree_leaves(program.example_inputs), strict=False)
     tensors = program.state_dict | program.constants | {s.arg.name: x for s, x in examples}
     return {name: mark for name, x in tensors.items() if (mark := sharding_of(x))}
-
-
-def _region_of(node: Node) -> tuple[GraphModule, Sequence[Any]] | None:
-    """The graph and arguments of a `torch.no_grad` or disabled `torch.autocast` block."""
-    name = getattr(node.target, "__name__", "")
-    if name == "wrap_with_set_grad_enabled":
-        holder, *arguments = node.args[1:]
-    elif name == "wrap_with_autocast" and not node.args[2]:
-        holder, *arguments = node.args[4:]
-    else:
-        return None
-    assert isinstance(holder, Node)
-    return getattr(node.graph.owning_module, str(holder.target)), arguments
-
-
-def _calls_of(program: ExportedProgram) -> Iterator[Node]:
-    """With those in the bodies of loops, branches and blocks."""
-    for module in program.graph_module.modules():
-        if isinstance(module, GraphModule):
-            yield from (node for node in module.graph.nodes if node.op == "call_function")
-
-
-def _is_lowerable(node: Node) -> bool:
-    op = node.target
-    if _region_of(node) or ControlFlow.handles(op):
-        return True
-    if op in complex_numbers.OPERATORS and _involves_complex(node):
-        return True
-    return op in (operator.getitem, MARK) or op in LOWERINGS or op in numbers.OPERATORS
-
-
-def _involves_complex(node: Node) -> bool:
-    examples = tree_leaves([n.meta.get("val") for n in (node, *node.all_input_nodes)])
-    return any(isinstance(x, torch.Tensor) and x.is_complex() for x in examples)
-
-
-def _is_beyond_complex_pairs(node: Node) -> bool:
-    return _involves_complex(node) and not _is_lowerable(node)
-
-
-def _decomposed(program: ExportedProgram) -> ExportedProgram:
-    """PyTorch rewrites in-place operators, and those that we lack, in terms of others."""
-    _check_shapes(program)
-    if all(map(_is_lowerable, _calls_of(program))):
-        return program
-    table = torch.export.default_decompositions()
-    for op, decomposition in decompositions().items():
-        is_better = op in REWRITES or op not in table or "upsample" in op.name()
-        if is_better and op not in _BY_STRIDES:
-            table[op] = _or_kept(decomposition)
-    has_complex = any(map(_involves_complex, _calls_of(program)))
-    for known in (*LOWERINGS, *(complex_numbers.OPERATORS if has_complex else ())):
-        # Functionalization must see through the operators that may return their input.
-        if known in table and not any(result.alias_info for result in known._schema.returns):
-            table.pop(known)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            decomposed: ExportedProgram = program.run_decompositions(table)
-        except Exception as error:
-            cause = first_line(error)
-            if node := next(filter(_is_beyond_complex_pairs, _calls_of(program)), None):
-                cause = f"{Place.of(node)}: unsupported operator {node.target} on complex numbers"
-            elif mutates_constants(program):
-                cause = "it writes to a tensor that is no buffer; export it with strict=True"
-            raise BadInput(f"PyTorch cannot decompose the program: {cause}") from error
-    return decomposed
-
-
-def _or_kept(decomposition: Callable[..., Any]) -> Callable[..., Any]:
-    """An operator that stays is refused later, by its own name."""
-
-    def decompose(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return decomposition(*args, **kwargs)
-        except Unsupported:
-            if is_decomposing():
-                raise
-            return NotImplemented
-
-    return decompose
-
-
-def _check_mode(program: ExportedProgram) -> None:
-    """A model in training mode is most likely a slip. The device is there for training."""
-    for node in _calls_of(program):
-        name, advice = getattr(node.target, "_opname", ""), "call model.eval() before exporting"
-        if name.rstrip("_").endswith("dropout") and node.args[1] and node.args[2] is not False:
-            raise BadInput(f"{Place.of(node)}: dropout is random in training mode; {advice}")
-        if name == "batch_norm" and node.args[5] and node.args[3] is not None:
-            raise BadInput(f"{Place.of(node)}: batch norm is in training mode; {advice}")
-
-
-def _check_shapes(program: ExportedProgram) -> None:
-    """Before decomposition, so that the error names an operator of the model's own."""
-    for node in _calls_of(program):
-        for example in tree_leaves(node.meta.get("val")):
-            if isinstance(example, torch.Tensor) and not all(map(is_concrete_int, example.shape)):
-                raise BadInput(
-                    f"unsupported shapes that depend on data, such as {node.target} at "
-                    f"{Place.of(node)}"
-                )
 
 
 class _Importer:
@@ -288,7 +180,7 @@ class _Importer:
         return map_arg(module.graph.output_node().args[0], values.__getitem__)
 
     def _lower_call(self, node: Node, values: dict[Node, Any]) -> Any:
-        if region := _region_of(node):
+        if region := region_of(node):
             return self._lower_graph(region[0], map_arg(region[1], values.__getitem__))
         if node.target is MARK:
             marked, sharding = node.args
@@ -301,9 +193,10 @@ class _Importer:
             if values[source][index] is None and node.users:
                 raise Unsupported(f"unsupported result {index} of {source.target}")
             return values[source][index]
+        args: Sequence[Any]
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
         op = node.target
-        if _involves_complex(node):
+        if involves_complex(node):
             return complex_numbers.lower_complex(
                 self._graph, op, args, kwargs, node.meta.get("val")
             )
@@ -311,11 +204,11 @@ class _Importer:
             return self._control_flow.lower(op, args, kwargs)
         if op in numbers.OPERATORS:
             return numbers.lower_on_numbers(self._graph, node, args)
-        if op not in LOWERINGS and op not in _BY_STRIDES:
+        if op not in LOWERINGS and op not in BY_STRIDES:
             raise Unsupported(f"unsupported operator {op}")
         if any(numbers.is_number(n) and isinstance(values[n], Value) for n in node.all_input_nodes):
             op, args = numbers.with_numbers(op, args)
-        if op in _BY_STRIDES:
+        if op in BY_STRIDES:
             return _lower_strided(node, args, kwargs)
 
         expected = node.meta.get("val")

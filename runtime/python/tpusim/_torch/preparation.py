@@ -1,0 +1,133 @@
+"""Brings an exported program into the form that the importer lowers."""
+
+import operator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
+from torch.utils._pytree import tree_leaves
+
+from tpusim._errors import BadInput, first_line
+from tpusim._torch import complex_numbers, numbers
+from tpusim._torch.control_flow import ControlFlow
+from tpusim._torch.decompositions import decompositions, is_decomposing
+from tpusim._torch.exporting import mutates_constants
+from tpusim._torch.graph import Unsupported
+from tpusim._torch.lowering import LOWERINGS
+from tpusim._torch.places import Place
+from tpusim._torch.rewrites import REWRITES
+from tpusim._torch.sharding import MARK
+
+BY_STRIDES = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
+
+
+def region_of(node: Node) -> tuple[GraphModule, Sequence[Any]] | None:
+    """The graph and arguments of a `torch.no_grad` or disabled `torch.autocast` block."""
+    name = getattr(node.target, "__name__", "")
+    if name == "wrap_with_set_grad_enabled":
+        holder, *arguments = node.args[1:]
+    elif name == "wrap_with_autocast" and not node.args[2]:
+        holder, *arguments = node.args[4:]
+    else:
+        return None
+    assert isinstance(holder, Node)
+    return getattr(node.graph.owning_module, str(holder.target)), arguments
+
+
+def _calls_of(program: ExportedProgram) -> Iterator[Node]:
+    """With those in the bodies of loops, branches and blocks."""
+    for module in program.graph_module.modules():
+        if isinstance(module, GraphModule):
+            yield from (node for node in module.graph.nodes if node.op == "call_function")
+
+
+def _is_lowerable(node: Node) -> bool:
+    op = node.target
+    if region_of(node) or ControlFlow.handles(op):
+        return True
+    if op in complex_numbers.OPERATORS and involves_complex(node):
+        return True
+    return op in (operator.getitem, MARK) or op in LOWERINGS or op in numbers.OPERATORS
+
+
+def involves_complex(node: Node) -> bool:
+    examples = tree_leaves([n.meta.get("val") for n in (node, *node.all_input_nodes)])
+    return any(isinstance(x, torch.Tensor) and x.is_complex() for x in examples)
+
+
+def _is_beyond_complex_pairs(node: Node) -> bool:
+    return involves_complex(node) and not _is_lowerable(node)
+
+
+def prepared(program: ExportedProgram) -> ExportedProgram:
+    """Refuses what no decomposition mends, and decomposes the rest as far as is needed."""
+    _check_mode(program)
+    _check_shapes(program)
+    return _decomposed(program)
+
+
+def _decomposed(program: ExportedProgram) -> ExportedProgram:
+    """PyTorch rewrites in-place operators, and those that we lack, in terms of others."""
+    if all(map(_is_lowerable, _calls_of(program))):
+        return program
+    table = torch.export.default_decompositions()
+    for op, decomposition in decompositions().items():
+        is_better = op in REWRITES or op not in table or "upsample" in op.name()
+        if is_better and op not in BY_STRIDES:
+            table[op] = _or_kept(decomposition)
+    has_complex = any(map(involves_complex, _calls_of(program)))
+    for known in (*LOWERINGS, *(complex_numbers.OPERATORS if has_complex else ())):
+        # Functionalization must see through the operators that may return their input.
+        if known in table and not any(result.alias_info for result in known._schema.returns):
+            table.pop(known)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            decomposed: ExportedProgram = program.run_decompositions(table)
+        except Exception as error:
+            cause = first_line(error)
+            if node := next(filter(_is_beyond_complex_pairs, _calls_of(program)), None):
+                cause = f"{Place.of(node)}: unsupported operator {node.target} on complex numbers"
+            elif mutates_constants(program):
+                cause = "it writes to a tensor that is no buffer; export it with strict=True"
+            raise BadInput(f"PyTorch cannot decompose the program: {cause}") from error
+    return decomposed
+
+
+def _or_kept(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    """An operator that stays is refused later, by its own name."""
+
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return decomposition(*args, **kwargs)
+        except Unsupported:
+            if is_decomposing():
+                raise
+            return NotImplemented
+
+    return decompose
+
+
+def _check_mode(program: ExportedProgram) -> None:
+    """A model in training mode is most likely a slip. The device is there for training."""
+    for node in _calls_of(program):
+        name, advice = getattr(node.target, "_opname", ""), "call model.eval() before exporting"
+        if name.rstrip("_").endswith("dropout") and node.args[1] and node.args[2] is not False:
+            raise BadInput(f"{Place.of(node)}: dropout is random in training mode; {advice}")
+        if name == "batch_norm" and node.args[5] and node.args[3] is not None:
+            raise BadInput(f"{Place.of(node)}: batch norm is in training mode; {advice}")
+
+
+def _check_shapes(program: ExportedProgram) -> None:
+    """Before decomposition, so that the error names an operator of the model's own."""
+    for node in _calls_of(program):
+        for example in tree_leaves(node.meta.get("val")):
+            if isinstance(example, torch.Tensor) and not all(map(is_concrete_int, example.shape)):
+                raise BadInput(
+                    f"unsupported shapes that depend on data, such as {node.target} at "
+                    f"{Place.of(node)}"
+                )
