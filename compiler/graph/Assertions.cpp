@@ -100,15 +100,20 @@ void guardAssertions(scf::IfOp branch) {
   }
 }
 
-void replaceByCheck(cf::AssertOp assertion, Value holds, Operation *place) {
-  OpBuilder builder(place ? place : assertion.getOperation());
+void assertElementOf(cf::AssertOp assertion, Value holds) {
+  OpBuilder builder(assertion);
+  assertion.getArgMutable().set(
+      tensor::ExtractOp::create(builder, assertion.getLoc(), holds, {}));
+}
+
+void replaceByCheck(cf::AssertOp assertion) {
+  OpBuilder builder(assertion);
   Scalars s(builder, assertion.getLoc());
-  Value fails =
-      negated(s, tensor::ExtractOp::create(builder, s.location, holds, {}));
-  tpu::CheckOp::create(
-      builder, s.location,
-      s.make<arith::IndexCastUIOp>(builder.getIndexType(), fails), s.index(1),
-      SourcePlace::of(s.location).before(assertion.getMsg()), ValueRange());
+  Value fails = s.make<arith::IndexCastUIOp>(builder.getIndexType(),
+                                             negated(s, assertion.getArg()));
+  tpu::CheckOp::create(builder, s.location, fails, s.index(1),
+                       SourcePlace::of(s.location).before(assertion.getMsg()),
+                       ValueRange());
   assertion.erase();
 }
 
@@ -116,17 +121,20 @@ void hoistAssertions(linalg::GenericOp generic) {
   for (auto assertion :
        llvm::to_vector(generic.getBody()->getOps<cf::AssertOp>())) {
     Dependences needed(generic, assertion.getArg());
-    if (llvm::all_of(needed.operands, [&](OpOperand *operand) {
-          return generic.isDpsInput(operand);
+    if (llvm::any_of(needed.operands, [&](OpOperand *operand) {
+          return generic.isDpsInit(operand);
         }))
-      replaceByCheck(assertion,
-                     holdsEverywhere(generic, assertion.getArg(), needed),
-                     generic);
+      continue;
+    Value holds = holdsEverywhere(generic, assertion.getArg(), needed);
+    assertion->moveBefore(generic);
+    assertElementOf(assertion, holds);
   }
 }
 
 LogicalResult refuseAssertionsLeftIn(func::FuncOp graph) {
-  auto refuse = [](cf::AssertOp assertion) -> WalkResult {
+  auto refuse = [&](cf::AssertOp assertion) -> WalkResult {
+    if (assertion->getParentOp() == graph)
+      return WalkResult::advance();
     return emitError(assertion.getLoc(),
                      "unsupported operation 'cf.assert' in a loop of a linalg "
                      "body, or on the running result of a reduction");

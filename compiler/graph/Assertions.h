@@ -16,13 +16,15 @@ bool holdsAssertion(Operation *op);
 /// that both sides can be computed.
 void guardAssertions(scf::IfOp branch);
 
-/// `holds` is a tensor of one bool. The check goes before `place`, or else
-/// where the assertion was.
-void replaceByCheck(cf::AssertOp assertion, Value holds,
-                    Operation *place = nullptr);
+/// Makes an assertion of the graph read its condition from `holds`, a tensor of
+/// one bool that stands before it.
+void assertElementOf(cf::AssertOp assertion, Value holds);
 
-/// Replaces the assertions that stand directly in the body, which must capture
-/// no scalar. Those that depend on a running result stay.
+/// For an assertion of the graph. It adds constants, so it must follow CSE.
+void replaceByCheck(cf::AssertOp assertion);
+
+/// Moves into the graph the assertions that stand directly in the body, which
+/// must capture no scalar. Those that depend on a running result stay.
 void hoistAssertions(linalg::GenericOp generic);
 
 LogicalResult refuseAssertionsLeftIn(func::FuncOp graph);

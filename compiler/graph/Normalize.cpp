@@ -459,8 +459,8 @@ LogicalResult normalize(func::FuncOp graph) {
   boxScalarArguments(graph);
   for (Operation &op : llvm::make_early_inc_range(body)) {
     if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
-      replaceByCheck(assertion,
-                     OpNormalizer(&op).filledWith(assertion.getArg(), {}));
+      assertElementOf(assertion,
+                      OpNormalizer(&op).filledWith(assertion.getArg(), {}));
       continue;
     }
     OpNormalizer::Results results = OpNormalizer(&op).run();

@@ -1,6 +1,7 @@
 #include "compiler/Passes.h"
 #include "compiler/Scalars.h"
 #include "compiler/graph/Access.h"
+#include "compiler/graph/Assertions.h"
 #include "compiler/graph/GenericBuilder.h"
 
 namespace tpuc {
@@ -35,6 +36,9 @@ public:
   }
 
   void run() {
+    for (func::FuncOp graph : graphs)
+      for (auto assertion : llvm::to_vector(graph.getOps<cf::AssertOp>()))
+        unboxCondition(assertion);
     for (size_t i = 0; i < pending.size(); ++i)
       unboxOperand(pending[i].first, pending[i].second);
     for (auto [control, number] : pending)
@@ -48,6 +52,14 @@ public:
   }
 
 private:
+  void unboxCondition(cf::AssertOp assertion) {
+    auto load = assertion.getArg().getDefiningOp<tensor::ExtractOp>();
+    assertion.getArgMutable().set(elementOf(View::of(load.getTensor())));
+    if (load.use_empty())
+      load.erase();
+    replaceByCheck(assertion);
+  }
+
   void unboxOperand(kernel::ControlOp control, unsigned number) {
     auto unbox = [&](Operation *user) {
       user->setOperand(number, elementOf(View::of(user->getOperand(number))));

@@ -1,79 +1,69 @@
-"""Runs every operator and model by both routes, and writes docs/coverage.md."""
+"""Runs PyTorch's test databases and whole models against the CPU, and writes docs/coverage.md."""
 
+import argparse
+import contextlib
 import multiprocessing
+import pickle
+import re
 import sys
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
+from typing import Any
 
-import torch
+from torch_coverage import models, page, suites
+from torch_coverage.tasks import MODELS, Task, failures, prepare_worker, run
 
-from torch_coverage import models, operators
-
-PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
-ROUTES = list(operators.ROUTES)
-KINDS = {
-    "right": "right",
-    "unchecked": "random or uninitialized, so only shapes and types are compared",
-    "refused": "refused, or would fall back",
-    "wrong": "wrong",
-}
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs" / "coverage.md"
+# What has run so far, by suite and entry.
+JOURNAL = ROOT / "build" / "coverage.pickle"
 
 
-def _table(heading: list[str], rows: list[list[str]]) -> str:
-    lines = [heading, ["---"] * len(heading), *rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def _journal() -> Iterator[tuple[Task, Any]]:
+    with contextlib.suppress(FileNotFoundError, EOFError), JOURNAL.open("rb") as journal:
+        while True:
+            yield pickle.load(journal)
 
 
-def _page(
-    outcomes: dict[str, list[operators.Outcome]], errors: dict[str, tuple[str, list[float]]]
-) -> str:
-    counts = [Counter(pair[i].kind for pair in outcomes.values()) for i in range(len(ROUTES))]
-    totals = [[words, *(str(count[kind]) for count in counts)] for kind, words in KINDS.items()]
-    rows = [
-        [name, weights, *(f"{e:.1e}" for e in pair)] for name, (weights, pair) in errors.items()
-    ]
-    missing: dict[str, list[str]] = {}
-    for name, pair in sorted(outcomes.items()):
-        routes = [r for r, o in zip(ROUTES, pair, strict=True) if o.kind in ("refused", "wrong")]
-        if routes:
-            missing.setdefault(" and ".join(routes), []).append(f"`{name}`")
-    gaps = [[routes, ", ".join(names)] for routes, names in sorted(missing.items())]
-    version = torch.__version__.partition("+")[0]
-    return f"""# PyTorch coverage
-
-`./dev coverage` writes this page. It compares with the CPU at `highest` precision, by both
-routes: on [the device](pytorch.md) with fallbacks forbidden, and through `torch.export`.
-
-## Models
-
-The largest error in an output, relative to that output's largest magnitude.
-
-{_table(["model", "weights", *ROUTES], rows)}
-
-## Operators
-
-PyTorch {version} has {len(outcomes)} OpInfo entries for f32. Each runs on up to {operators.SAMPLES}
-seeded samples, and is right if all are within {operators.TOLERANCE:g}, absolute plus relative.
-One sample in f64 is enough to refuse an entry.
-
-{_table(["entries", *ROUTES], totals)}
-
-{_table(["not on", "entries"], gaps)}
-"""
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("./dev coverage", description=__doc__)
+    parser.add_argument("--only", default="", help="a regular expression for SUITE/ENTRY")
+    parser.add_argument(
+        "--resume", action="store_true", help="keep what passed in the last run, apart from --only"
+    )
+    parser.add_argument("--jobs", type=int, help="processes; by default one for each core")
+    return parser.parse_args()
 
 
 def main() -> int:
+    options = _options()
+    every = [(key, name) for key, suite in suites.SUITES.items() for name in suite.names()]
+    every += [(MODELS, name) for name in models.MODELS]
+    chosen = [task for task in every if re.search(options.only, "/".join(task))]
+    if not options.resume:
+        JOURNAL.unlink(missing_ok=True)
+    results = dict(_journal())
+    if not options.only:
+        chosen = [task for task in every if task not in results or failures(task, results[task])]
+
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(None, context, torch.set_num_threads, (1,)) as pool:
-        names = list(operators.entries())
-        errors = dict(zip(models.MODELS, pool.map(models.check_both, models.MODELS), strict=True))
-        outcomes = dict(zip(names, pool.map(operators.check_both, names), strict=True))
-    PAGE.write_text(_page(outcomes, errors), encoding="utf-8")
-    wrong = [f"{n}: {o.detail}" for n, pair in outcomes.items() for o in pair if o.kind == "wrong"]
-    wrong += [n for n, (_, pair) in errors.items() if not all(e < models.TOLERANCE for e in pair)]
-    print(f"wrote {PAGE}", *(f"wrong: {line}" for line in wrong), sep="\n")
-    return int(bool(wrong))
+    with ProcessPoolExecutor(options.jobs, context, prepare_worker) as pool:
+        running = {pool.submit(run, task): task for task in chosen}
+        for done in as_completed(running):
+            task = running[done]
+            results[task] = done.result()
+            with JOURNAL.open("ab") as journal:
+                pickle.dump((task, results[task]), journal)
+            for failure in failures(task, results[task]):
+                print(failure, flush=True)
+
+    if all(task in results for task in every):
+        tallies = {task: results[task] for task in every if task[0] != MODELS}
+        errors = {name: results[MODELS, name] for name in models.MODELS}
+        PAGE.write_text(page.text(tallies, errors), encoding="utf-8")
+        print(f"wrote {PAGE}")
+    return int(any(failures(task, result) for task, result in results.items()))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_tpu
 import tpusim
-from torch_coverage.operators import ROUTES
 
 TOLERANCE = 2e-4
 
@@ -134,6 +133,9 @@ def _by_export(case: Case) -> Any:
     return program.run(**case.inputs).outputs
 
 
+ROUTES = {"device": _on_device, "export": _by_export}
+
+
 def load(name: str) -> Case:
     torch.manual_seed(0)
     case = MODELS[name]()
@@ -146,7 +148,7 @@ def error_of(case: Case, route: str) -> float:
     """The largest difference in an output, relative to that output's largest magnitude."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        actual = {"device": _on_device, "export": _by_export}[route](case)
+        actual = ROUTES[route](case)
     both = (tree_leaves(outputs) for outputs in (actual, case.model(**case.inputs)))
     pairs = zip(*([x for x in leaves if isinstance(x, Tensor)] for leaves in both), strict=True)
     return float(torch.stack([(x - y).abs().max() / y.abs().max() for x, y in pairs]).max())

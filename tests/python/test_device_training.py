@@ -1,6 +1,7 @@
 """Training on the device follows the CPU, and soon compiles nothing more."""
 
 import copy
+import functools
 
 import lightning
 import pytest
@@ -190,3 +191,24 @@ def test_decoding_with_a_static_cache_compiles_once():
         tokens.append(token.item())
     assert tokens == expected[0, 5:].tolist()
     assert torch_tpu.recompilations() == []
+
+
+@pytest.mark.pretrained
+def test_gpt2_with_tied_weights_and_checkpoints_follows_the_cpu():
+    def losses(device, steps=3):
+        off = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0, "use_cache": False}
+        load = functools.partial(transformers.GPT2LMHeadModel.from_pretrained, n_layer=2, **off)
+        model = download(load, "distilbert/distilgpt2").train()
+        model.gradient_checkpointing_enable()
+        optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
+        model.to(device)
+        tokens = torch.tensor([[464, 3139, 286, 4881, 318, 6342, 13, 383]]).to(device)
+        for _ in range(steps):
+            loss = model(tokens, labels=tokens).loss
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            yield loss.item()
+        assert model.lm_head.weight is model.transformer.wte.weight
+
+    assert list(losses("tpu:0")) == pytest.approx(list(losses("cpu")), rel=1e-3)

@@ -33,3 +33,13 @@ def test_scatter(name, options):
     result = simulate(text, args, **options)
     assert_close(result.outputs, [CASES[name](*map(jnp.asarray, args))])
     assert scalar_share(result.counters) == 0
+
+
+@pytest.mark.parametrize("start", [-1, 0, 4, 5, 7])
+def test_a_window_that_is_partly_outside_is_dropped_whole(start):
+    def add(x, at, new):
+        numbers = lax.ScatterDimensionNumbers((1, 2), (), (0,))
+        return lax.scatter_add(x, at, new, numbers, mode="drop")
+
+    args = [np.zeros((7, 2), np.float32), np.int32([[start], [1]]), np.ones((2, 3, 2), np.float32)]
+    assert_close(simulate(stablehlo(add, *args), args).outputs, [add(*args)])

@@ -46,7 +46,7 @@ def element_name(dtype: object) -> str:
 def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
     if is_torch(tensor):
         dtype = tensor.dtype
-        flat = tensor.detach().cpu().reshape(-1)
+        flat = tensor.detach().cpu().resolve_conj().resolve_neg().reshape(-1)
         if flat.stride() != (1,):
             flat = flat.new_empty(flat.shape).copy_(flat)
         data = flat.view(sys.modules["torch"].uint8).numpy()

@@ -73,15 +73,35 @@ def _register_operators() -> None:
         kernels | {op: _untraced(f) for op, f in (KERNELS | FUSED_STEPS).items()}
     ).items():
         aten.impl(op, kernel, "PrivateUse1")
-    for op, cell in CELLS.items():
+    # These would copy a conjugate or negated destination first, and then write to the copy.
+    for key in ("Conjugate", "Negative"):
+        aten.impl("_copy_from", torch.library.fallthrough_kernel, key)
+    composites = CELLS | {
+        torch.ops.aten._has_compatible_shallow_copy_type.default: _can_take_data,
+        torch.ops.aten.tensor_split.tensor_indices_or_sections: _split_at,
+    }
+    for op, composite in composites.items():
         for key in ("PrivateUse1", "AutogradPrivateUse1"):
-            aten.impl(op, cell, key)
+            aten.impl(op, composite, key)
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     for op, kernel in autocast_kernels():
         aten.impl(op, _untraced(kernel), "AutocastPrivateUse1")
     sharding.LIBRARY.impl("mark_sharding", _untraced(storage.mark), "PrivateUse1")
     # Any host memory is as near to the chip as any other.
     aten.impl("_pin_memory", lambda x, device=None: x.clone(), "CPU")
+
+
+def _can_take_data(tensor: torch.Tensor, data: torch.Tensor) -> bool:
+    """Whether `tensor.data = data` works. `Module.to` then keeps each parameter the same object."""
+    return all(
+        x.device.type in ("cpu", "tpu") and x.layout == torch.strided and not x.is_quantized
+        for x in (tensor, data)
+    )
+
+
+def _split_at(x: torch.Tensor, places: torch.Tensor, dim: int = 0) -> Any:
+    """The places decide shapes, so the host needs them."""
+    return torch.ops.aten.tensor_split.tensor_indices_or_sections.decompose(x, places.cpu(), dim)
 
 
 def _tag_of(stored: Any) -> str | None:

@@ -8,6 +8,7 @@ import os
 import time
 import warnings
 from collections import OrderedDict
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from tpusim._native import Program
 
 _KEPT_PROGRAMS = 1024
+_KEPT_CALLERS = 8
 _DEFAULT_BYTES = 2**30
 _ABANDONED_SECONDS = 3600
 
@@ -89,7 +91,15 @@ def _checksum(key: str, program: bytes) -> bytes:
     return hashlib.sha256(key.encode() + program).digest()
 
 
-_programs: OrderedDict[tuple[object, ...], Program] = OrderedDict()
+@dataclass
+class _Entry:
+    program: Program
+    """As compiled, with steps in place of source lines."""
+    labelled: dict[object, Program] = field(default_factory=dict)
+    """With the lines of its latest callers."""
+
+
+_programs: OrderedDict[tuple[object, ...], _Entry] = OrderedDict()
 _folder = Folder(Path(named)) if (named := os.environ.get("TPUSIM_CACHE_DIR")) else None
 
 
@@ -110,6 +120,18 @@ def initialize_cache(
 
 
 def program_for(graph: RecordedGraph) -> Program:
+    try:
+        entry = _entry_for(graph)
+    except BadInput as error:
+        raise BadInput(graph.with_sources(str(error))) from None
+    if graph.sources not in entry.labelled:
+        if len(entry.labelled) == _KEPT_CALLERS:
+            del entry.labelled[next(iter(entry.labelled))]
+        entry.labelled[graph.sources] = entry.program.with_sources(graph.with_sources)
+    return entry.labelled[graph.sources]
+
+
+def _entry_for(graph: RecordedGraph) -> _Entry:
     key = (graph.key, settings.current.chip[0], settings.current.flags, settings.current.topology)
     if key in _programs:
         metrics.count("CachedCompile")
@@ -121,11 +143,11 @@ def program_for(graph: RecordedGraph) -> Program:
             _fetch_or_compile(_folder, repr((key, digest_of(TPUC))), graph, path)
         else:
             _compile(graph, path)
-        program = _programs[key] = load_native(path)
+        entry = _programs[key] = _Entry(load_native(path))
     reasons.remember(graph)
     if len(_programs) > _KEPT_PROGRAMS:
         _programs.popitem(last=False)
-    return program
+    return entry
 
 
 def _fetch_or_compile(folder: Folder, identity: str, graph: RecordedGraph, path: Path) -> None:
@@ -148,6 +170,7 @@ def _compile(graph: RecordedGraph, output: Path) -> None:
         target.write_text(settings.current.chip[0], encoding="utf-8")
         options = [f"--target={target}", *settings.current.flags, "-o", str(output)]
         options += [f"--topology={pod}"] if (pod := settings.current.pod_for(bool(meshes))) else []
-        metrics.explain_sharding(run_tpuc([*options, str(model)], output.parent))
+        table = run_tpuc([*options, str(model)], output.parent)
+        metrics.explain_sharding(graph.with_sources(table))
     metrics.count("UncachedCompile")
     metrics.explain_compilation(reasons.explain(graph))

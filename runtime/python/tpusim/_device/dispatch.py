@@ -1,5 +1,7 @@
 """Records an ATen operator: by its lowering, else by a decomposition, else on the CPU."""
 
+import functools
+from numbers import Complex
 from typing import Any
 
 import torch
@@ -7,10 +9,12 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from tpusim._device import functions, launch, storage
-from tpusim._device.fallback import run_on_cpu
-from tpusim._device.functions import Fixed, Number, TensorArgument
+from tpusim._device.fallback import raise_if_the_cpu_does, run_on_cpu
+from tpusim._device.functions import Number, TensorArgument
 from tpusim._device.generators import draw_seed
 from tpusim._device.nodes import Memory, Node, Spec
+from tpusim._errors import Error, first_line
+from tpusim._torch.arguments import Fixed, suspicion_of
 from tpusim._torch.decompositions import decompositions, functional_form, is_decomposing
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.lowering import LOWERINGS
@@ -22,19 +26,45 @@ _WITH_VARYING_NUMBERS = frozenset([
     "scalar_tensor", "sub",
 ])  # fmt: skip
 _WITH_HOST_INDICES = frozenset(["index", "index_put", "_unsafe_index", "_unsafe_index_put"])
-_META = torch.device("meta")
+# Their number becomes an element of the result.
+_FILLING = frozenset(["fill", "full", "full_like", "masked_fill", "scalar_tensor"])
+# Given `out`, they compute in its type.
+_TYPED_BY_OUT = frozenset(["cumprod", "cumsum", "mean", "nansum", "prod", "sum"])
 
 
 def call(op: Any, *args: Any, **kwargs: Any) -> Any:
     _check_devices(op, args, kwargs)
+    args = _with_tensors_for_numbers(op, args)
     if is_decomposing():
         return _call_on_device(op, args, kwargs)
+    _check_arguments(op, args, kwargs)
     try:
         result = _call_on_device(op, args, kwargs)
-    except Unsupported as error:
-        result = run_on_cpu(op, args, kwargs, str(error))
+    except (Error, torch.OutOfMemoryError):
+        raise
+    # PyTorch's meta kernels and decompositions reject some calls that its CPU kernels take.
+    except (Unsupported, RuntimeError) as error:
+        result = run_on_cpu(op, args, kwargs, first_line(error))
     launch.after_operator()
     return result
+
+
+def _check_arguments(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """What autograd passes to a backward operator is right, but need not be what the CPU saves."""
+    if "backward" in op._opname or not _may_run_on_device(op):
+        return
+    numbers_vary = op._opname.rstrip("_") in _WITH_VARYING_NUMBERS
+    suspicion = suspicion_of(op, args, kwargs, numbers_vary=numbers_vary)
+    if suspicion and not suspicion.is_cleared:
+        raise_if_the_cpu_does(op, args, kwargs)
+        suspicion.is_cleared = True
+
+
+@functools.cache
+def _may_run_on_device(op: Any) -> bool:
+    return any(
+        form in LOWERINGS or form in decompositions() for form in (op, functional_form(op)[0])
+    )
 
 
 def _check_devices(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -44,7 +74,7 @@ def _check_devices(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> No
         for value in argument if isinstance(argument, list | tuple) else [argument]:
             if not isinstance(value, Tensor) or storage.is_on_device(value):
                 continue
-            is_written = i == 0 and op._opname.endswith("_")
+            is_written = i == 0 and _is_written(op._schema.arguments[0])
             if not value.is_cpu or is_written or (value.dim() and not (takes_indices and i == 1)):
                 raise RuntimeError(
                     "Expected all tensors to be on the same device, but found at least two "
@@ -52,24 +82,58 @@ def _check_devices(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> No
                 )
 
 
+def _with_tensors_for_numbers(op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """PyTorch unwraps the numbers that stood for tensors, though few operators take them so."""
+    places = [
+        i for i in _strict_tensor_places(op) if i < len(args) and isinstance(args[i], Complex)
+    ]
+    if not places:
+        return args
+    other = next(value for value in args if isinstance(value, Tensor))
+
+    def wrapped(number: Any) -> Tensor:
+        exact = torch.float64 if isinstance(number, float) else None
+        return torch.tensor(number, dtype=exact, device="cpu").to(torch.result_type(other, number))
+
+    return tuple(wrapped(value) if i in places else value for i, value in enumerate(args))
+
+
+@functools.cache
+def _strict_tensor_places(op: Any) -> list[int]:
+    if torch._C._should_allow_numbers_as_tensors(op._opname):
+        return []
+    return [i for i, a in enumerate(op._schema.arguments) if isinstance(a.type, torch.TensorType)]
+
+
 def _call_on_device(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if op in LOWERINGS:
         return _record(op, args, kwargs)
     if op in decompositions():
         return _decompose(op, args, kwargs)
-    functional, written = functional_form(op)
+    functional, out_names = functional_form(op)
     if functional is None:
         raise Unsupported(f"unsupported operator {op}")
-    options = {name: value for name, value in kwargs.items() if name not in written}
-    outputs = [kwargs[name] for name in written] or [args[0]]
-    if written and any(argument.name == "device" for argument in functional._schema.arguments):
-        options |= {"dtype": outputs[0].dtype, "device": outputs[0].device}
+    options = {name: value for name, value in kwargs.items() if name not in out_names}
+    outs = [kwargs[name] for name in out_names]
+    changed = [x for x, a in zip(args, op._schema.arguments, strict=False) if _is_written(a)]
+    if outs and any(argument.name == "device" for argument in functional._schema.arguments):
+        options |= {"dtype": outs[0].dtype, "device": outs[0].device}
+    if op._opname.rstrip("_") in _TYPED_BY_OUT and options.get("dtype") is None:
+        options["dtype"] = (outs or changed)[0].dtype
     # Only one of the two may have a default.
     defaults = [a.default_value for a in op._schema.arguments[len(args) :] if not a.kwarg_only]
     results = tree_leaves(_call_on_device(functional, (*args, *defaults), options))
-    for output, result in zip(tree_leaves(outputs), results, strict=True):
-        _assign(output, result, may_resize=bool(written))
-    return tuple(outputs) if len(outputs) > 1 else outputs[0] if op._schema.returns else None
+    # The functional form gives the operator's new tensors first, and then what it would write.
+    targets = tree_leaves(outs + changed)
+    fresh = results[: len(results) - len(targets)]
+    for target, result in zip(targets, results[len(fresh) :], strict=True):
+        _assign(target, result, may_resize=bool(outs))
+    returned = (fresh or outs or changed)[: len(op._schema.returns)]
+    return tuple(returned) if len(returned) > 1 else next(iter(returned), None)
+
+
+def _is_written(argument: Any) -> bool:
+    return bool(argument.alias_info and argument.alias_info.is_write)
 
 
 def _assign(output: Tensor, result: Tensor, *, may_resize: bool) -> None:
@@ -110,8 +174,6 @@ def _unshared(value: Any, taken: set[Memory]) -> Any:
 
 def _describe(value: Any, operands: list[Node | int | float], may_vary: bool = False) -> Any:
     """What the function depends on. What it takes goes to `operands`."""
-    if isinstance(value, Tensor) and value.is_cpu and value.dtype == torch.float64:
-        value = value.float()
     if isinstance(value, Tensor):
         operands.append(storage.upload(value) if value.is_cpu else storage.read(value))
         return TensorArgument(Spec(tuple(value.shape), value.dtype), value.stride())
@@ -120,12 +182,29 @@ def _describe(value: Any, operands: list[Node | int | float], may_vary: bool = F
     if may_vary and (type(value) is float or (type(value) is int and 1 < abs(value) < 2**63)):
         operands.append(value)
         return Number(type(value) is float)
-    if isinstance(value, torch.device | torch.Generator):
-        value = _META if isinstance(value, torch.device) else None
-    return Fixed(value, type(value))
+    return Fixed.of(value)
+
+
+def _without_doubles(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """The chip has no f64, so the host converts the single numbers that the operator would."""
+    tensors = [value for value in args if isinstance(value, Tensor)]
+    if op._opname in _FILLING:
+        dtype = kwargs.get("dtype") or (tensors[0].dtype if tensors else torch.float32)
+    else:
+        dtype = next((t.dtype for t in tensors if t.dim() and t.is_floating_point()), torch.float64)
+
+    def converted(value: Any) -> Any:
+        if isinstance(value, Tensor) and value.is_cpu and value.dtype == torch.float64:
+            return value.to(torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype)
+        if type(value) is float and op._opname in _FILLING and not dtype.is_floating_point:
+            return bool(value) if dtype == torch.bool else value if dtype.is_complex else int(value)
+        return value
+
+    return tuple(map(converted, args))
 
 
 def _record(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    args = _without_doubles(op, args, kwargs)
     operands: list[Node | int | float] = []
     numbers_vary = op._opname in _WITH_VARYING_NUMBERS
     lowered = functions.lowered(

@@ -4,51 +4,87 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.fx import GraphModule
-from torch.fx.node import map_aggregate
-from torch.utils._pytree import tree_map_only
+from torch import Tensor
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch.fx import GraphModule, Interpreter
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tpusim._device import storage
 from tpusim._device.launch import sync
+from tpusim._device.nodes import Memory
+from tpusim._torch.strides import Layout
 
 
 def compile_graph(graph: GraphModule, examples: Sequence[Any], **_: Any) -> Callable[..., Any]:
-    """Autograd records the backward pass on the device, as it does without torch.compile."""
-    on_host = not any(map(storage.is_on_device, examples)) and not _names_device(graph)
-    if on_host:
-        _move_to_device(graph)
+    """For tensors on the device, autograd records the backward pass as it does without Dynamo.
+
+    A graph for the CPU is traced there first, which settles autocast, writes to inputs, aliases and
+    the backward pass just as the CPU would. Only the resulting ATen operators go to the device.
+    """
+    values = (node.meta.get("example_value") for node in graph.graph.nodes)
+    if not any(map(storage.is_on_device, tree_leaves([*examples, *values]))):
+        compiled: Callable[..., Any] = aot_autograd(fw_compiler=_for_host)(graph, examples)
+        return compiled
 
     def run(*inputs: Any) -> Any:
         sync()
-        results = _run_for_host(graph, inputs) if on_host else graph.forward(*inputs)
+        results = graph.forward(*inputs)
         sync()
         return results
 
     return run
 
 
-def _names_device(graph: GraphModule) -> bool:
-    return any(storage.is_on_device(node.meta.get("example_value")) for node in graph.graph.nodes)
+def _for_host(graph: GraphModule, _examples: Sequence[Any]) -> Any:
+    return make_boxed_func(lambda *inputs: _Visit(graph).run_from_host(inputs))
 
 
-def _move_to_device(graph: GraphModule) -> None:
-    def moved(value: Any) -> Any:
-        is_cpu = isinstance(value, str | torch.device) and str(value) == "cpu"
-        return torch.device("tpu", 0) if is_cpu else value
+class _Visit(Interpreter):
+    """One run of a graph without side effects, whose inputs and results are on the CPU.
 
-    for node in graph.graph.nodes:
-        node.args, node.kwargs = map_aggregate(node.args, moved), map_aggregate(node.kwargs, moved)
-    graph.recompile()
+    They keep their strides and their aliases, since the graph and its caller count on both.
+    """
 
+    def __init__(self, graph: GraphModule) -> None:
+        super().__init__(graph)
+        self.extra_traceback = False
+        # Where each memory's first element lies on the CPU.
+        self._homes: dict[Memory, Tensor] = {}
 
-def _run_for_host(graph: GraphModule, inputs: Sequence[Any]) -> Any:
-    """A model on the CPU has its tensors sent over, and its results and writes brought back."""
-    moved = tree_map_only(torch.Tensor, lambda x: x.to("tpu"), list(inputs))
-    pairs = [(x, y) for x, y in zip(inputs, moved, strict=True) if isinstance(x, torch.Tensor)]
-    before = [storage.memory_of(y).node for _, y in pairs]
-    with torch.device("tpu"):
-        results = graph.forward(*moved)
-    for (original, copy), node in zip(pairs, before, strict=True):
-        if storage.memory_of(copy).node is not node:
-            (original.data if original.is_leaf else original).copy_(copy)
-    return tree_map_only(torch.Tensor, torch.Tensor.cpu, results)
+    def run_from_host(self, inputs: Sequence[Any]) -> Any:
+        sync()
+        with torch.no_grad():
+            results = self.run(*tree_map_only(Tensor, self._sent, inputs))
+            sync()
+            return tree_map_only(Tensor, self._brought_back, results)
+
+    def _sent(self, tensor: Tensor) -> Tensor:
+        layout = Layout.of(tensor)._replace(offset=0)
+        if layout.dense_order() is not None or tensor.numel() == 0:
+            moved = storage.to_device(tensor)
+        else:
+            moved = storage.to_device(tensor.as_strided([layout.span()], [1])).as_strided(*layout)
+        if not (tensor.is_conj() or tensor.is_neg()):
+            self._homes[storage.memory_of(moved)] = tensor
+        return moved
+
+    def _brought_back(self, tensor: Tensor) -> Tensor:
+        memory, layout = storage.memory_of(tensor), Layout.of(tensor)
+        if tensor.dtype != memory.spec.dtype or tensor.is_conj() or tensor.is_neg():
+            return storage.download(tensor)
+        if memory not in self._homes:
+            self._homes[memory] = storage.download(storage.whole_of(tensor.untyped_storage()))
+        home = self._homes[memory]
+        offset = home.storage_offset() + layout.offset
+        return home.as_strided(layout.shape, layout.strides, offset).detach()
+
+    def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
+        found = super().get_attr(target, args, kwargs)
+        return self._sent(found) if isinstance(found, Tensor) else found
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        arguments = target._schema.arguments if isinstance(target, torch._ops.OpOverload) else ()
+        if any(argument.name == "device" and argument.kwarg_only for argument in arguments):
+            kwargs = {**kwargs, "device": torch.device("tpu", 0)}
+        return target(*args, **kwargs)

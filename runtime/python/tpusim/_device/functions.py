@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tpusim._device.nodes import Function, Spec
+from tpusim._torch.arguments import Fixed
 from tpusim._torch.graph import Graph, Shape, Unsupported, Value, names_of, tensor_type, types_of
 from tpusim._torch.lowering import lower
 from tpusim._torch.sharding import constrained
@@ -25,13 +26,6 @@ class Number(NamedTuple):
     """One whose value comes with each launch."""
 
     is_float: bool
-
-
-class Fixed(NamedTuple):
-    """Any other argument. Its type keeps 1, 1.0 and True apart."""
-
-    value: Any
-    type: type
 
 
 class Lowered(NamedTuple):
@@ -140,6 +134,13 @@ def writing(whole: Spec, layout: Layout, dtype: torch.dtype) -> Function:
 def zeros(spec: Spec) -> Function:
     builder = _Builder()
     return builder.finish("empty", [builder.graph.full(spec.shape, 0, spec.dtype)])
+
+
+@functools.lru_cache(_KEPT_FUNCTIONS)
+def applying(op: str, spec: Spec) -> Function:
+    """A StableHLO op that keeps the type of its one operand."""
+    builder = _Builder()
+    return builder.finish(op, [builder.argument(spec).apply(op)])
 
 
 @functools.lru_cache(_KEPT_FUNCTIONS)

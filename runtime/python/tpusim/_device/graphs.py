@@ -1,6 +1,7 @@
 """Gathers recorded steps into one StableHLO program."""
 
 import hashlib
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from tpusim._device.nodes import Allocation, Node, Spec, Step
 from tpusim._torch.graph import quoted, tensor_type
 
 _NUMBER_TYPES = {"reals": torch.float32, "integers": torch.int64}
+# Callers on different lines share a program, so its text has a step's number in place of its line.
+_STEP_FILE = "<tpusim step>"
+_STEP_PLACE = re.compile(rf"{_STEP_FILE}:(\d+)")
 
 
 def _steps_for(outputs: Sequence[Node]) -> list[Step]:
@@ -39,9 +43,18 @@ class RecordedGraph:
             tuple(n for n, _ in self._results),
             tuple(sorted(filter(None, self._donated))),
         )
-        # Source lines stay out of it: they only label kernels.
+        self.sources = tuple(step.source for step in self.steps)
         structure = ([step.function.digest for step in self.steps], self.operands, self.ending)
         self.key = hashlib.sha256(repr(structure).encode()).hexdigest()
+
+    def with_sources(self, text: str) -> str:
+        """Puts this graph's source lines where the compiler has named steps."""
+
+        def source(place: re.Match[str]) -> str:
+            file, line = self.sources[int(place[1]) - 1]
+            return f"{file}:{line}" if line else file
+
+        return _STEP_PLACE.sub(source, text)
 
     @staticmethod
     def _identity(node: Node) -> tuple[Any, ...]:
@@ -83,12 +96,12 @@ class RecordedGraph:
                 )
                 body.append(f"%{kind}_{i} = stablehlo.reshape %{kind}.{i} : ({one}) -> {scalar}")
         for i, (step, operands) in enumerate(zip(self.steps, self.operands, strict=True)):
-            function, (file, line) = step.function, step.source
+            function = step.function
             body.append(
                 f"%step{i}:{len(function.results)} = call @f{function.digest[:16]}"
                 f"({', '.join(operands)}) : ({_types(function.operands)}) -> "
                 f"({_types(function.results)}) "
-                f"loc({quoted(function.name)}({quoted(file)}:{line}:0))"
+                f"loc({quoted(function.name)}({quoted(_STEP_FILE)}:{i + 1}:0))"
             )
         results = _types([spec for _, spec in self._results])
         functions = {step.function.digest: step.function.text for step in self.steps}

@@ -110,7 +110,10 @@ def _set(
     if source.device != x.device:
         raise RuntimeError(f"a tensor on {x.device} cannot take a storage on {source.device}")
     strides = tuple(stride) or torch.empty(size, device="meta").stride()
-    storage.point_at(x, source, Layout(tuple(size), strides, offset))
+    layout = Layout(tuple(size), strides, offset)
+    if 0 not in size and (needed := (offset + layout.span()) * x.itemsize) > source.nbytes():
+        source = storage.resize(source, needed)
+    storage.point_at(x, source, layout)
     return x
 
 
@@ -128,29 +131,48 @@ def _set_like(x: Tensor, source: Tensor | None = None) -> Tensor:
 
 @_implements("resize_")
 def _resize(x: Tensor, size: Sequence[int], memory_format: Any = None) -> Tensor:
-    """A tensor that grows gets a storage of its own, which its other views do not follow."""
     if x.shape == tuple(size) and memory_format is None:
         return x
     model = torch.empty(size, device="meta", memory_format=memory_format)
-    layout = Layout(tuple(size), model.stride(), int(x.storage_offset()))
-    old = _set_whole(x.new_empty(0), x.untyped_storage())
-    if layout.offset + model.numel() > len(old):
-        grown = x.new_empty(layout.offset + model.numel())
-        if storage.memory_of(old).node:
-            grown[: len(old)] = old
-        old = grown
-    storage.point_at(x, old.untyped_storage(), layout)
-    return x
+    return _set(x, x.untyped_storage(), int(x.storage_offset()), size, model.stride())
+
+
+def _with_statistics_typed(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
+    """As on the CPU, a norm's statistics have the type of its parameters, or else of its input."""
+    result, mean, scale, *rest = dispatch.call(op, x, *args, **kwargs)
+    dtype = next((value.dtype for value in args if isinstance(value, Tensor)), x.dtype)
+    return result, mean.to(dtype), scale.to(dtype), *rest
+
+
+for _norm in operators_named(
+    "native_layer_norm", "_native_batch_norm_legit.no_stats", "_batch_norm_with_update"
+):
+    KERNELS[_norm] = functools.partial(_with_statistics_typed, _norm)
 
 
 @_implements("native_batch_norm", "_native_batch_norm_legit")
 def _batch_norm(
     x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, *rest: float
 ) -> Any:
-    if training:
-        return dispatch.call(
-            aten.native_batch_norm.default, x, weight, bias, mean, variance, True, *rest
+    parameters = (weight, bias, mean, variance)
+    if training or mean is None or variance is None:
+        return _with_statistics_typed(
+            aten.native_batch_norm.default, x, *parameters, training, *rest
         )
     inference = aten._native_batch_norm_legit_no_training.default
-    result, *_ = dispatch.call(inference, x, weight, bias, mean, variance, *rest)
-    return result, x.new_empty(0), x.new_empty(0)
+    result, *_ = dispatch.call(inference, x, *parameters, *rest)
+    return result, mean.new_empty(0), mean.new_empty(0)
+
+
+@_implements("native_batch_norm.out", "_native_batch_norm_legit.out")
+def _batch_norm_into(*args: Any, **outs: Tensor) -> tuple[Tensor, ...]:
+    for out, result in zip(outs.values(), _batch_norm(*args), strict=True):
+        if out.dtype != result.dtype:
+            raise RuntimeError(f"expected out to have the type {result.dtype}, not {out.dtype}")
+        out.resize_(result.shape).copy_(result)
+    return tuple(outs.values())
+
+
+# PyTorch's generic kernels for these would check less than the CPU's, or refuse the device.
+for _op in operators_named("all.dims_out", "any.dims_out", "mode.values"):
+    KERNELS[_op] = functools.partial(dispatch.call, _op)

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from tpusim._device import metrics, settings
+from tpusim._device import functions, metrics, settings
 from tpusim._device.cache import program_for
 from tpusim._device.graphs import RecordedGraph
 from tpusim._device.nodes import Allocation, Function, Memory, Node, Step
+from tpusim._device.recomputation import Recomputation
+from tpusim._errors import Error, Fault
 from tpusim._tensors import element_name, to_bytes
 from tpusim._torch.places import current_source
 
@@ -23,20 +25,55 @@ if TYPE_CHECKING:
 
 # Far above a large model's training step. It bounds a loop that never asks for a value.
 _MOST_STEPS = 50_000
+# Inputs that only recorded steps still need may take this share of HBM, and this much of the host.
+_DROPPED_SHARE, _DROPPED_BYTES = 1 / 16, 2**28
 _LISTED_TENSORS = 8
 
 _serials = itertools.count()
 _unlaunched = 0
+_uploaded_bytes = 0
 _lock = threading.RLock()
 launch_logs: list[list[Program]] = []
 """Each gets the program of every launch."""
 
 
+class IndexFault(Fault, IndexError):
+    """PyTorch raises an IndexError for some operators, and a RuntimeError for others."""
+
+
 def record(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
+    return _add_step(function, _recomputation.operands_for(next(_serials), operands))
+
+
+def _add_step(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
     global _unlaunched
     _unlaunched += 1
     step = Step(next(_serials), function, operands, current_source())
     return [Node(spec, step, i) for i, spec in enumerate(function.results)]
+
+
+_recomputation = Recomputation(
+    lambda node: _add_step(functions.applying("optimization_barrier", node.spec), [node])[0]
+)
+
+
+def before_upload(nbytes: int) -> None:
+    """A loop that never reads a value would keep all its batches, so their work runs in time."""
+    global _uploaded_bytes
+    capacity = _capacity()
+    allowed = min(capacity * _DROPPED_SHARE, _DROPPED_BYTES)
+    is_due, is_full = _uploaded_bytes > allowed / 4, Allocation.total_bytes + nbytes > capacity
+    _uploaded_bytes = nbytes + (0 if is_due else _uploaded_bytes)
+    if Memory.pending and (is_full or (is_due and _dropped_bytes() > allowed)):
+        sync()
+    _reserve(nbytes)
+
+
+def _dropped_bytes() -> int:
+    """What is in HBM, though no tensor holds it."""
+    nodes = (node for memory in Memory.live for node in (memory.node, memory.overwritten) if node)
+    held = {node.origin for node in nodes if isinstance(node.origin, Allocation)}
+    return Allocation.total_bytes - sum(allocation.data.nbytes for allocation in held)
 
 
 def after_operator() -> None:
@@ -49,20 +86,28 @@ def sync(wait: bool = True) -> None:
     global _unlaunched
     with _lock:
         _unlaunched = 0
-        compute(list(Memory.pending))
+        memories = list(Memory.pending)
+        try:
+            _compute(memories)
+        except (Error, torch.OutOfMemoryError):
+            # Most may be innocent. Each runs when it is read, and no later launch waits for it.
+            Memory.pending.difference_update(memories)
+            raise
 
 
 def demand(memory: Memory) -> None:
     """Runs all recorded work, so that a loop's graphs repeat. Another tensor's error can wait."""
-    if memory not in Memory.pending:
-        return
-    try:
-        sync()
-    except torch.OutOfMemoryError:
-        compute([memory])
+    if memory in Memory.pending:
+        is_alone = len(Memory.pending) == 1
+        try:
+            sync()
+        except (Error, torch.OutOfMemoryError):
+            if is_alone:
+                raise
+    _compute([memory])
 
 
-def compute(memories: list[Memory]) -> None:
+def _compute(memories: list[Memory]) -> None:
     with _lock:
         memories.sort(key=lambda memory: memory.serial)
         nodes = {m: m.node for m in memories if m.node}
@@ -78,14 +123,19 @@ def compute(memories: list[Memory]) -> None:
 
 
 def _launch(graph: RecordedGraph, outputs: Sequence[Node], overwritten_bytes: int) -> None:
-    reserve(sum(node.spec.nbytes for node in outputs) - overwritten_bytes)
+    _reserve(sum(node.spec.nbytes for node in outputs) - overwritten_bytes)
     program = program_for(graph)
-    reserve(program.hbm_bytes() - sum(node.spec.nbytes for node in graph.inputs))
+    _reserve(program.hbm_bytes() - sum(node.spec.nbytes for node in graph.inputs))
     inputs = {name: to_bytes(tensor) for name, tensor in graph.number_tensors().items()}
     for i, node in enumerate(graph.inputs):
         inputs[f"arg{i}"] = (element_name(node.spec.dtype), list(node.spec.shape), node.data())
-    with metrics.timed("ExecuteTime"):
-        results, text, _ = program.run(inputs, False, [], 0, True)
+    try:
+        with metrics.timed("ExecuteTime"):
+            results, text, _ = program.run(inputs, False, [], 0, True)
+    except Fault as fault:
+        if "is out of bounds" in str(fault):
+            raise IndexFault(*fault.args) from None
+        raise
     for node, data in zip(outputs, results, strict=True):
         node.origin, node.index = Allocation(np.asarray(data)), 0
     counters = json.loads(text)
@@ -95,10 +145,14 @@ def _launch(graph: RecordedGraph, outputs: Sequence[Node], overwritten_bytes: in
         log.append(program)
 
 
-def reserve(extra_bytes: int) -> None:
-    """Raises unless HBM has so much room."""
+def _capacity() -> int:
     _, chip_bytes, chips = settings.current.chip
-    capacity, held = chip_bytes * chips, Allocation.total_bytes
+    return chip_bytes * chips
+
+
+def _reserve(extra_bytes: int) -> None:
+    """Raises unless HBM has so much room."""
+    capacity, held = _capacity(), Allocation.total_bytes
     if held + extra_bytes <= capacity:
         return
     largest = sorted(Memory.live, key=lambda memory: (-memory.spec.nbytes, memory.serial))

@@ -11,6 +11,8 @@ from tpusim._device.launch import sync
 from tpusim._device.nodes import Allocation
 
 default_generators = (default_generator,)
+# Without this, `torch.utils.checkpoint` would not replay the device's random numbers.
+_initialized = True
 
 
 def is_available() -> bool:
@@ -69,6 +71,13 @@ def manual_seed(seed: int) -> None:
 
 
 manual_seed_all = manual_seed
+
+
+def seed() -> None:
+    default_generator.seed()
+
+
+seed_all = seed
 
 
 def initial_seed() -> int:

@@ -89,6 +89,13 @@ class Memory:
         """Of its elements, in the shape that they were marked in."""
         self.live.add(self)
 
+    def become(self, other: Memory) -> None:
+        """Takes the size and the contents of another."""
+        self.spec, self.node, self.overwritten, self.sharding = other.spec, None, None, None
+        self.pending.discard(self)
+        if other.node:
+            self.set(other.node)
+
     def set(self, node: Node) -> None:
         if isinstance(node.origin, Allocation):
             self.overwritten = None

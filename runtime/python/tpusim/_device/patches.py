@@ -1,6 +1,7 @@
 """Replaces the parts of PyTorch for which a backend in Python has no hook."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -45,11 +46,32 @@ def _format_elements(original: Any, tensor: torch.Tensor, indent: int) -> Any:
     return original(tensor.cpu() if storage.is_on_device(tensor) else tensor, indent)
 
 
-def _clone_storage(original: Any, stored: torch.UntypedStorage) -> Any:
-    """PyTorch's own needs an allocator."""
-    if stored.device.type != "tpu":
-        return original(stored)
-    return storage.whole_of(stored).clone().untyped_storage()
+def _bytes_of(stored: torch.UntypedStorage) -> torch.Tensor:
+    return storage.whole_of(stored).view(torch.uint8)
+
+
+def _storage_item(stored: torch.UntypedStorage, index: int | slice) -> Any:
+    if isinstance(index, slice):
+        raise NotImplementedError("a storage on the TPU cannot be sliced; slice a tensor")
+    return _bytes_of(stored)[index].item()
+
+
+def _refuse(*_: Any) -> None:
+    raise RuntimeError("a storage on the TPU has no host memory; use its .cpu()")
+
+
+# PyTorch's own methods would follow the storage's address, or its allocator, and it has neither.
+_STORAGE_METHODS: dict[str, Callable[..., Any]] = {
+    "clone": lambda stored: storage.whole_of(stored).clone().untyped_storage(),
+    "new": lambda stored: _bytes_of(stored).new_empty(0).untyped_storage(),
+    "resize_": storage.resize,
+    "__getitem__": _storage_item,
+    "_byteswap": _refuse,
+}
+
+
+def _on_storage(ours: Any, original: Any, stored: Any, *args: Any) -> Any:
+    return (ours if stored.device.type == "tpu" else original)(stored, *args)
 
 
 def _new_storage(kind: type, *args: Any, **kwargs: Any) -> Any:
@@ -77,4 +99,5 @@ def apply() -> None:
         setattr(owner, name, replacement)
     _wrap(torch.autograd, "_engine_run_backward", _run_backward)
     _wrap(torch._tensor_str, "_tensor_str", _format_elements)
-    _wrap(torch.UntypedStorage, "clone", _clone_storage)
+    for name, ours in _STORAGE_METHODS.items():
+        _wrap(torch.UntypedStorage, name, functools.partial(_on_storage, ours))

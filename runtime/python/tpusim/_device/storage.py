@@ -6,7 +6,9 @@ Each storage carries a `Memory`. A tensor is read and written through its stride
 import itertools
 import math
 import weakref
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -52,9 +54,33 @@ def allocate(layout: Layout, dtype: torch.dtype, node: Node | None = None) -> Te
     address = next(
         a for n in _offsets if (a := _FIRST_ADDRESS + n % _FIRST_ADDRESS) not in _memories
     )
-    storage: Any = torch._C._construct_storage_from_data_pointer(address, DEVICE, spec.nbytes)
+    return _tensor_on(_storage_at(address, memory), layout, dtype)
+
+
+def _storage_at(address: int, memory: Memory) -> torch.UntypedStorage:
+    nbytes = memory.spec.nbytes
+    storage: Any = torch._C._construct_storage_from_data_pointer(address, DEVICE, nbytes)
     storage.memory = _memories[address] = memory
-    return _tensor_on(storage, layout, dtype)
+    return cast(torch.UntypedStorage, storage)
+
+
+def resize(storage: Any, nbytes: int) -> Any:
+    """Keeps the bytes that fit, and returns the storage. Every tensor on it follows."""
+    old = whole_of(storage)
+    old = old if nbytes % old.itemsize == 0 else old.view(torch.uint8)
+    new = old.new_empty(nbytes // old.itemsize)
+    memory, kept = memory_of(old), min(len(old), len(new))
+    if memory.node:
+        new[:kept] = old[:kept]
+    memory.become(memory_of(new))
+    address = storage.data_ptr()
+    resized = _storage_at(address, memory)
+    # Older PyTorch cannot change a storage's size. Its other tensors then only report the old one.
+    if not hasattr(storage, "_swap_data_ptr_"):
+        return resized
+    storage._swap_data_ptr_(torch._C._construct_storage_from_data_pointer(address, DEVICE, 0))
+    storage._swap_data_ptr_(resized)
+    return storage
 
 
 def allocate_like(model: Tensor) -> Tensor:
@@ -62,7 +88,7 @@ def allocate_like(model: Tensor) -> Tensor:
 
 
 def whole_of(storage: Any) -> Tensor:
-    dtype = storage.memory.spec.dtype
+    dtype = _memories[storage.data_ptr()].spec.dtype
     return _tensor_on(storage, Layout((storage.nbytes() // dtype.itemsize,), (1,), 0), dtype)
 
 
@@ -77,8 +103,20 @@ def _as_marked(memory: Memory, node: Node) -> Node:
     return launch.record(functions.marking(node.spec, *memory.sharding), [node])[0]
 
 
-def _contents(memory: Memory) -> Node:
-    return _as_marked(memory, memory.node or launch.record(functions.zeros(memory.spec), [])[0])
+def _contents(memory: Memory, dtype: torch.dtype) -> Node:
+    """If the chip lacks the memory's own type, as with complex numbers, it has `dtype`."""
+    node, spec = memory.node, memory.node.spec if memory.node else memory.spec
+    if spec.dtype not in TYPE_NAMES:
+        spec = Spec((spec.nbytes // dtype.itemsize,), dtype)
+        node = node and Node(spec, node.origin, node.index)
+    return _as_marked(memory, node or launch.record(functions.zeros(spec), [])[0])
+
+
+def _signed_as(tensor: Tensor, node: Node) -> Node:
+    """PyTorch may negate a tensor by a bit, and leave its memory as it is."""
+    if not tensor.is_neg():
+        return node
+    return launch.record(functions.applying("negate", node.spec), [node])[0]
 
 
 def mark(tensor: Tensor, sharding: str) -> None:
@@ -97,10 +135,14 @@ def _fills(tensor: Tensor, memory: Memory, layout: Layout) -> bool:
 
 
 def read(tensor: Tensor) -> Node:
+    return _signed_as(tensor, _read_stored(tensor))
+
+
+def _read_stored(tensor: Tensor) -> Node:
     spec, layout = Spec(tuple(tensor.shape), tensor.dtype), Layout.of(tensor)
     if spec.nbytes == 0:
         return launch.record(functions.zeros(spec), [])[0]
-    whole = _contents(memory_of(tensor))
+    whole = _contents(memory_of(tensor), spec.dtype)
     if whole.spec == spec and tensor.is_contiguous():
         return whole
     # A block of bytes in HBM is passed by its address, so its position is no part of the graph.
@@ -122,14 +164,14 @@ def write(tensor: Tensor, node: Node) -> None:
     """The node has the tensor's shape and type."""
     if tensor.numel() == 0:
         return
-    memory, layout = memory_of(tensor), Layout.of(tensor)
+    memory, layout, node = memory_of(tensor), Layout.of(tensor), _signed_as(tensor, node)
     if any(n > 1 and stride == 0 for n, stride in zip(*layout[:2], strict=True)):
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a "
             "single memory location. Please clone() the tensor before performing the operation."
         )
     if not _fills(tensor, memory, layout):
-        whole = _contents(memory)
+        whole = _contents(memory, tensor.dtype)
         (node,) = launch.record(functions.writing(whole.spec, layout, tensor.dtype), [whole, node])
     elif not tensor.is_contiguous():
         order, sizes = layout.dense_order() or (), layout.shape
@@ -141,7 +183,7 @@ def write(tensor: Tensor, node: Node) -> None:
 
 def upload(source: Tensor) -> Node:
     """From a tensor on the CPU."""
-    launch.reserve(source.nbytes)
+    launch.before_upload(source.nbytes)
     with metrics.timed("TransferToDeviceTime"):
         data = to_bytes(source)[2].copy() if source.numel() else np.empty(0, np.uint8)
     metrics.sample("OutboundData", data.nbytes)
@@ -153,13 +195,19 @@ def copy_from_host(tensor: Tensor, source: Tensor) -> None:
     memory, layout = memory_of(tensor), Layout.of(tensor)
     source = source.to(tensor.dtype).expand(tensor.shape)
     if _fills(tensor, memory, layout):
-        memory.set(upload(source.permute(layout.dense_order() or ())))
+        memory.set(upload(_with_bits_of(tensor, source).permute(layout.dense_order() or ())))
     elif tensor.dtype in TYPE_NAMES:
         write(tensor, upload(source))
     elif tensor.numel():
         whole = _on_host(memory, tensor.dtype).clone()
-        whole.as_strided(*layout).copy_(source)
+        whole.as_strided(*layout).copy_(_with_bits_of(tensor, source))
         memory.set(upload(whole))
+
+
+def _with_bits_of(model: Tensor, values: Tensor) -> Tensor:
+    """Turns a tensor's values into what its memory holds, or the other way round."""
+    values = values.conj_physical() if model.is_conj() else values
+    return values.neg() if model.is_neg() else values
 
 
 def _on_host(memory: Memory, dtype: torch.dtype) -> Tensor:
@@ -174,12 +222,31 @@ def download(tensor: Tensor) -> Tensor:
         return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
     whole = _on_host(memory_of(tensor), tensor.dtype)
     with metrics.timed("TransferFromDeviceTime"):
-        copy = whole.as_strided(*Layout.of(tensor)).clone()
+        copy = _with_bits_of(tensor, whole.as_strided(*Layout.of(tensor)).clone())
     metrics.sample("InboundData", copy.nbytes)
     return copy
 
 
+def download_together(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Copies that overlap where the tensors do, since operators look for that."""
+    keys = [(memory_of(tensor), tensor.dtype) for tensor in tensors]
+    counts, wholes, copies = Counter(keys), {}, []
+    for key, tensor in zip(keys, tensors, strict=True):
+        is_plain = counts[key] == 1 and 0 not in tensor.stride()
+        if is_plain or tensor.numel() == 0 or tensor.is_conj() or tensor.is_neg():
+            copies.append(download(tensor))
+            continue
+        if key not in wholes:
+            count = key[0].spec.nbytes // tensor.itemsize
+            whole = _tensor_on(tensor.untyped_storage(), Layout((count,), (1,), 0), tensor.dtype)
+            wholes[key] = download(whole)
+        copies.append(wholes[key].as_strided(*Layout.of(tensor)))
+    return copies
+
+
 def to_device(source: Tensor) -> Tensor:
+    if source.layout != torch.strided or source.is_quantized:
+        raise NotImplementedError("the TPU has no sparse or quantized tensors; use .cpu() first")
     tensor = allocate_like(torch.empty_like(source, device="meta"))
     copy_from_host(tensor, source)
     return tensor

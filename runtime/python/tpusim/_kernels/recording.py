@@ -18,6 +18,11 @@ from tpusim._torch.strides import Layout, as_type, read_strided, write_strided
 _META = torch.device("meta")
 
 
+class _KernelGraph(Graph):
+    def require(self, condition: Value, message: str) -> None:
+        """Checks nothing, since a block may hold any divisor beyond its tensor's edge."""
+
+
 class _Contents(NamedTuple):
     """What a storage holds, in row-major order."""
 
@@ -36,7 +41,7 @@ class Recorder(TorchDispatchMode):
 
     def __init__(self) -> None:
         TorchDispatchMode.__init__(self)
-        self.graph = Graph(_refuse_seed)
+        self.graph: Graph = _KernelGraph(_refuse_seed)
         self._contents: dict[int, _Contents] = {}
         self._scopes = [object()]
 

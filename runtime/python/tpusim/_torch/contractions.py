@@ -57,6 +57,8 @@ def _convolution(
         low = [d * (n - 1) - p for d, n, p in zip(dilations, taps, low, strict=True)]
         high = [p + e for p, e in zip(low, per_dimension(output_padding, rank), strict=True)]
         strides, spread = spread, strides
+    if bias is not None and bias.shape != call.shape[1:2]:
+        raise Unsupported(f"{call.shape[1]} filters cannot have a bias of shape {list(bias.shape)}")
     spatial = ", ".join(map(str, range(rank)))
     properties = (
         f"dimension_numbers = #stablehlo.conv<[b, f, {spatial}]x[o, i, {spatial}]"
@@ -115,10 +117,10 @@ def _cholesky(
     call: Call, x: Value, *, upper: bool = False, check_errors: bool = False
 ) -> list[Value]:
     """The second result is the order of the first minor that is not positive, or 0."""
-    if check_errors:
-        raise Unsupported("the chip cannot raise an error; pass check_errors=False")
     factor = call.graph.emit("cholesky", [x], x.shape, x.dtype, f"lower = {str(not upper).lower()}")
     rows, columns = (call.graph.iota(x.shape, x.axis(dim)) for dim in (-2, -1))
     is_sound = rows.compare("NE", columns) | factor.compare("GT", 0)
+    if check_errors:
+        call.graph.require(is_sound, "linalg.cholesky_ex: the input is not positive-definite")
     first = rows.like(x.shape[-1]).where(is_sound, rows).reduce("minimum", [-2, -1])
     return [factor, (first + 1).where(first.compare("LT", x.shape[-1]), 0)]

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from tpusim._torch.graph import Scalar, Value
+from tpusim._torch.graph import Scalar, Unsupported, Value
 from tpusim._torch.registry import Call, lowers
 
 Operand = Value | Scalar
@@ -43,11 +43,9 @@ _BINARY = {
     "bitwise_or.Scalar bitwise_or.Tensor __or__.Tensor logical_or": "or",
     "bitwise_xor.Scalar bitwise_xor.Tensor logical_xor": "xor",
     "div.Scalar div.Tensor": "divide",
-    "fmod.Scalar fmod.Tensor": "remainder",
     "bitwise_left_shift.Tensor __lshift__.Scalar __lshift__.Tensor": "shift_left",
-    "maximum clamp_min clamp_min.Tensor": "maximum",
-    "special_zeta": "chlo.zeta",
-    "minimum clamp_max clamp_max.Tensor": "minimum",
+    "maximum clamp_min.Tensor": "maximum",
+    "minimum clamp_max.Tensor": "minimum",
     "mul.Scalar mul.Tensor": "multiply",
     "pow.Scalar pow.Tensor_Tensor": "power",
 }
@@ -147,9 +145,24 @@ def _digamma(call: Call, x: Value) -> Value:
     return x.apply("chlo.digamma").where(x.compare("NE", 0), call.operand(-1) / x)
 
 
+def _is_pole(x: Value) -> Value:
+    """At 0 and the negative integers, XLA's zeta is NaN for odd orders. PyTorch's is infinite."""
+    return x.compare("LE", 0) & x.compare("EQ", x.apply("floor"))
+
+
 @lowers("polygamma")
 def _polygamma(call: Call, order: int, x: Value) -> Value:
-    return call.operand(order).apply("chlo.polygamma", x) if order else _digamma(call, x)
+    if order == 0:
+        return _digamma(call, x)
+    value = call.operand(order).apply("chlo.polygamma", x)
+    return value if order % 2 else value.like(-math.inf).where(_is_pole(call.operand(x)), value)
+
+
+@lowers("special_zeta")
+def _zeta(call: Call, order: Value, x: Value) -> Value:
+    order, x = call.operand(order), call.operand(x)
+    is_infinite = _is_pole(x) & order.compare("GE", 1)
+    return order.like(math.inf).where(is_infinite, order.apply("chlo.zeta", x))
 
 
 def _ignoring_nan(op: str) -> Callable[[Call, Value, Value], Value]:
@@ -199,16 +212,27 @@ def _crosses_zero(rest: Value, divisor: Value) -> Value:
     return rest.compare("NE", 0) & signs_differ
 
 
+def _divisor(call: Call, y: Operand) -> Value:
+    if not call.dtype.is_floating_point and (isinstance(y, Value) or y == 0):
+        call.graph.require(call.operand(y).compare("NE", 0), "ZeroDivisionError")
+    return call.operand(y)
+
+
+@lowers("fmod.Scalar", "fmod.Tensor")
+def _truncated_remainder(call: Call, x: Value, y: Operand) -> Value:
+    return call.operand(x).apply("remainder", _divisor(call, y))
+
+
 @lowers("remainder.Scalar", "remainder.Tensor", "remainder.Scalar_Tensor")
 def _remainder(call: Call, x: Value, y: Operand) -> Value:
-    divisor = call.operand(y)
+    divisor = _divisor(call, y)
     rest = call.operand(x).apply("remainder", divisor)
     return (rest + divisor).where(_crosses_zero(rest, divisor), rest)
 
 
 @lowers("div.Scalar_mode", "div.Tensor_mode")
 def divide(call: Call, x: Value, y: Operand, rounding_mode: str | None = None) -> Value:
-    x, y = call.operand(x), call.operand(y)
+    x, y = call.operand(x), _divisor(call, y)
     if rounding_mode != "floor":
         return _trunc(call, x / y) if rounding_mode else x / y
     rest = x.apply("remainder", y)
@@ -220,6 +244,8 @@ def divide(call: Call, x: Value, y: Operand, rounding_mode: str | None = None) -
 
 @lowers("pow.Tensor_Scalar")
 def _power(call: Call, x: Value, exponent: Scalar) -> Value:
+    if x.dtype == torch.bool and isinstance(exponent, bool):
+        raise Unsupported("PyTorch's kernels disagree on the type of a bool to a bool's power")
     x = call.operand(x)
     if exponent in (0.5, -0.5):
         return x.apply("sqrt" if exponent > 0 else "rsqrt")
@@ -228,14 +254,19 @@ def _power(call: Call, x: Value, exponent: Scalar) -> Value:
     return x.apply("power", exponent)
 
 
-@lowers("log2")
-def _log2(call: Call, x: Value) -> Value:
-    return call.operand(x).apply("log") / math.log(2)
+def _logarithm(base: int) -> Callable[[Call, Value], Value]:
+    def lower(call: Call, x: Value) -> Value:
+        """Programs take its floor, so it is exact for the powers of the base."""
+        x = call.operand(x)
+        estimate = x.apply("log") / math.log(base)
+        whole = estimate.apply("round_nearest_even")
+        return whole.where(call.operand(base).apply("power", whole).compare("EQ", x), estimate)
+
+    return lower
 
 
-@lowers("log10")
-def _log10(call: Call, x: Value) -> Value:
-    return call.operand(x).apply("log") / math.log(10)
+lowers("log2")(_logarithm(2))
+lowers("log10")(_logarithm(10))
 
 
 @lowers("isnan")
@@ -255,10 +286,28 @@ def _where(call: Call, condition: Value, x: Operand, y: Operand) -> Value:
 
 @lowers("masked_fill.Scalar", "masked_fill.Tensor")
 def _masked_fill(call: Call, x: Value, mask: Value, value: Operand) -> Value:
-    return _where(call, mask, value, x)
+    return _where(call, mask, call.element(value), x)
 
 
-@lowers("clamp", "clamp.Tensor")
+@lowers("clamp")
+def _clamp_by_numbers(
+    call: Call, x: Value, min: Operand | None = None, max: Operand | None = None
+) -> Value:
+    """A bound beyond an integer type's range holds for every element, and must not wrap."""
+    if not call.dtype.is_floating_point and call.dtype.itemsize < 8 and call.dtype != torch.bool:
+        limits = torch.iinfo(call.dtype)
+        if min is not None:
+            min = call.operand(min, torch.int64).apply("maximum", limits.min)
+        if max is not None:
+            max = call.operand(max, torch.int64).apply("minimum", limits.max)
+    return _clamp(call, x, min, max)
+
+
+lowers("clamp_min")(lambda call, x, min: _clamp_by_numbers(call, x, min=min))
+lowers("clamp_max")(lambda call, x, max: _clamp_by_numbers(call, x, max=max))
+
+
+@lowers("clamp.Tensor")
 def _clamp(call: Call, x: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
     x = x.to(call.dtype)
     x = x if min is None else x.apply("maximum", min)
@@ -267,7 +316,7 @@ def _clamp(call: Call, x: Value, min: Operand | None = None, max: Operand | None
 
 @lowers("hardtanh")
 def _hardtanh(call: Call, x: Value, min_val: Scalar = -1, max_val: Scalar = 1) -> Value:
-    return _clamp(call, x, min_val, max_val)
+    return _clamp_by_numbers(call, x, min_val, max_val)
 
 
 @lowers("relu")

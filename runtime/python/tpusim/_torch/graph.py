@@ -79,6 +79,7 @@ class Graph:
         self, op: str, operands: Sequence[Value], shape: Sequence[int], dtype: torch.dtype,
         properties: str = "", region: str = "",
     ) -> Value:  # fmt: skip
+        """`region` is the text after the properties: regions, or other attributes."""
         return self.emit_several(op, operands, [(shape, dtype)], properties, region)[0]
 
     def emit_several(
@@ -241,7 +242,11 @@ class Value:
         return self.graph.emit("dynamic_update_slice", operands, self.shape, self.dtype)
 
     def pad(
-        self, low: Sequence[int], high: Sequence[int], value: Scalar, gaps: Sequence[int] = ()
+        self,
+        low: Sequence[int],
+        high: Sequence[int],
+        value: Value | Scalar,
+        gaps: Sequence[int] = (),
     ) -> Value:
         gaps = gaps or [0] * self.rank
         rows = zip(low, self.shape, high, gaps, strict=True)

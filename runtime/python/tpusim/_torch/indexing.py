@@ -1,7 +1,7 @@
 """Operators that read or write by index."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -60,10 +60,15 @@ def _selection(
     return shape, [dim for dim in range(len(shape)) if not position <= dim < position + len(batch)]
 
 
-def take(x: Value, indices: dict[int, Value], position: int) -> Value:
+def _limits(x: Value, dims: Iterable[int]) -> str:
+    """Makes an index that is out of bounds a fault, at no cost in cycles."""
+    return f" {{tpu.index_limits = {array(x.shape[dim] for dim in dims)}}}"
+
+
+def take(x: Value, indices: dict[int, Value], position: int, *, checked: bool = False) -> Value:
     """Indexes some dimensions together; the indices' own dimensions go at `position`.
 
-    An index out of range is clamped, as on a TPU.
+    Unless it is `checked`, an index that is out of bounds is clamped.
     """
     vectors = _index_vectors(indices)
     shape, offset_dims = _selection(x, indices, position)
@@ -73,17 +78,18 @@ def take(x: Value, indices: dict[int, Value], position: int) -> Value:
         f"index_vector_dim = {vectors.rank - 1}>, "
         f"slice_sizes = {array(1 if d in indices else n for d, n in enumerate(x.shape))}"
     )
-    return x.graph.emit("gather", [x, vectors], shape, x.dtype, properties)
+    limits = _limits(x, indices) if checked else ""
+    return x.graph.emit("gather", [x, vectors], shape, x.dtype, properties, limits)
 
 
 @lowers("embedding")
 def _embedding(_: Call, weight: Value, indices: Value, *_args: Any, **_kwargs: Any) -> Value:
-    return take(weight, {0: indices}, 0)
+    return take(weight, {0: indices}, 0, checked=True)
 
 
 @lowers("index_select")
 def _index_select(_: Call, x: Value, dim: int, index: Value) -> Value:
-    return take(x.reshape(x.shape or (1,)), {x.axis(dim): index}, x.axis(dim))
+    return take(x.reshape(x.shape or (1,)), {x.axis(dim): index}, x.axis(dim), checked=True)
 
 
 @lowers("diagonal")
@@ -115,7 +121,8 @@ def _gather(call: Call, x: Value, dim: int, index: Value, **_: Any) -> Value:
         f"start_indices_batching_dims = {batches}, index_vector_dim = {x.rank}>, "
         f"slice_sizes = {array([1] * x.rank)}"
     )
-    return call.graph.emit("gather", [x, vectors], index.shape, x.dtype, properties)
+    limits = _limits(x, indexed)
+    return call.graph.emit("gather", [x, vectors], index.shape, x.dtype, properties, limits)
 
 
 def wrapped_indices(x: Value, indices: Sequence[Value | None]) -> dict[int, Value]:
@@ -123,7 +130,14 @@ def wrapped_indices(x: Value, indices: Sequence[Value | None]) -> dict[int, Valu
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
     if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
         raise Unsupported("indexing by a mask gives a shape that depends on data; use torch.where")
-    return {dim: i.where(i.compare("GE", 0), i + x.shape[dim]) for dim, i in given.items()}
+    return {dim: _wrapped(index, x.shape[dim]) for dim, index in given.items()}
+
+
+def _wrapped(index: Value, extent: int) -> Value:
+    """One that is out of bounds either way stays as it is, for the error to show."""
+    shifted = index + extent
+    unsigned = torch.uint64 if index.dtype == torch.int64 else torch.uint32
+    return shifted.where(shifted.to(unsigned).compare("LT", extent), index)
 
 
 def _position_of(indices: dict[int, Value]) -> int:
@@ -134,11 +148,11 @@ def _position_of(indices: dict[int, Value]) -> int:
 @lowers("index.Tensor", "_unsafe_index.Tensor")
 def _index(_: Call, x: Value, indices: Sequence[Value | None]) -> Value:
     given = wrapped_indices(x, indices)
-    return take(x, given, _position_of(given))
+    return take(x, given, _position_of(given), checked=True)
 
 
 def put(x: Value, indices: dict[int, Value], position: int, values: Value, combiner: str) -> Value:
-    """The inverse of `take`. An index out of range is dropped, as on a TPU."""
+    """The inverse of a checked `take`."""
     vectors = _index_vectors(indices)
     shape, window_dims = _selection(x, indices, position)
     properties = (
@@ -148,18 +162,33 @@ def put(x: Value, indices: dict[int, Value], position: int, values: Value, combi
     )
     values = values.to(x.dtype).reshape(values.shape[max(values.rank - len(shape), 0) :])
     operands = [x, vectors, values.broadcast(shape)]
-    region = combiner_region(combiner, x.dtype)
+    region = combiner_region(combiner, x.dtype) + _limits(x, indices)
     return x.graph.emit("scatter", operands, x.shape, x.dtype, properties, region)
+
+
+def _masked_update(
+    x: Value, indices: Sequence[Value | None], values: Value
+) -> tuple[Value, Value] | None:
+    """For one mask whose places all get the same values: both, in the shape of `x`."""
+    given = [(dim, index) for dim, index in enumerate(indices) if index is not None]
+    if len(given) != 1 or given[0][1].dtype not in (torch.bool, torch.uint8):
+        return None
+    ((first, mask),) = given
+    # What the mask selects has one dimension, at `first`, in place of the mask's.
+    rank = x.rank - mask.rank + 1
+    shape = ((1,) * rank + values.shape)[-rank:]
+    if shape[first] != 1:
+        return None
+    spread = values.to(x.dtype).reshape(shape[:first] + (1,) * mask.rank + shape[first + 1 :])
+    return mask.broadcast(x.shape, range(first, first + mask.rank)), spread.broadcast(x.shape)
 
 
 @lowers("index_put", "_unsafe_index_put")
 def _index_put(
     _: Call, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False
 ) -> Value:
-    mask = indices[0]
-    if len(indices) == 1 and mask and mask.dtype == torch.bool and math.prod(values.shape) == 1:
-        value = x.like(values.reshape(()))
-        chosen = mask.broadcast(x.shape, range(mask.rank))
+    if masked := _masked_update(x, indices, values):
+        chosen, value = masked
         return (x + value if accumulate else value).where(chosen, x)
     given = wrapped_indices(x, indices)
     return put(x, given, _position_of(given), values, "add" if accumulate else "replace")
@@ -169,6 +198,21 @@ def _index_put(
 def _index_copy(_: Call, x: Value, dim: int, index: Value, source: Value) -> Value:
     x, dim = x.reshape(x.shape or (1,)), x.axis(dim)
     return put(x, {dim: index.reshape(index.shape or (1,))}, dim, source, "replace")
+
+
+@lowers("index_add")
+def _index_add(
+    _: Call, x: Value, dim: int, index: Value, source: Value, alpha: Scalar = 1
+) -> Value:
+    x, dim = x.reshape(x.shape or (1,)), x.axis(dim)
+    return put(x, {dim: index.reshape(index.shape or (1,))}, dim, source.scaled(alpha), "add")
+
+
+@lowers("index_fill.int_Scalar", "index_fill.int_Tensor")
+def _index_fill(call: Call, x: Value, dim: int, index: Value, value: Value | Scalar) -> Value:
+    x, dim = x.reshape(x.shape or (1,)), x.axis(dim)
+    places = _wrapped(index.reshape(index.shape or (1,)), x.shape[dim])
+    return put(x, {dim: places}, dim, x.like(call.element(value)), "replace")
 
 
 _COMBINERS = {
@@ -183,7 +227,7 @@ def _scatter(
     if math.prod(index.shape) == 0:
         return x
     x, index = x.reshape(x.shape or (1,)), index.reshape(index.shape or (1,))
-    values = x.like(src)
+    values = x.like(call.element(src))
     for axis, extent in enumerate(index.shape[: values.rank]):
         values = values.slice(axis, 0, extent)
     vectors, indexed, batches = _along(x, dim, index)
@@ -192,7 +236,8 @@ def _scatter(
         f"scatter_dims_to_operand_dims = {indexed}, input_batching_dims = {batches}, "
         f"scatter_indices_batching_dims = {batches}, index_vector_dim = {x.rank}>"
     )
-    operands, region = [x, vectors, values.broadcast(index.shape)], combiner_region(reduce, x.dtype)
+    operands = [x, vectors, values.broadcast(index.shape)]
+    region = combiner_region(reduce, x.dtype) + _limits(x, indexed)
     return call.graph.emit("scatter", operands, x.shape, x.dtype, properties, region)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from tpusim._torch import (  # noqa: F401
+    assertions,
     contractions,
     custom,
     elementwise,

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tpusim._torch.graph import Scalar, Value, concatenate
+from tpusim._torch.graph import Scalar, Value, concatenate, tensor_type
 from tpusim._torch.registry import Call, lowers
 
 
@@ -27,12 +27,12 @@ def _checked_at_export(*_args: Any, **_kwargs: Any) -> None:
 
 @lowers("full", "scalar_tensor")
 def _full(call: Call, *args: Any, **_: Any) -> Value:
-    return call.graph.full(call.shape, args[-1], call.dtype)
+    return call.graph.full(call.shape, call.element(args[-1]), call.dtype)
 
 
 @lowers("full_like", "fill.Scalar", "fill.Tensor")
 def _full_like(call: Call, _x: Value, value: Scalar, **_: Any) -> Value:
-    return call.graph.full(call.shape, value, call.dtype)
+    return call.graph.full(call.shape, call.element(value), call.dtype)
 
 
 @lowers(
@@ -43,6 +43,7 @@ def _full_like(call: Call, _x: Value, value: Scalar, **_: Any) -> Value:
     "empty_strided",
     "empty_like",
     "zero",
+    "_efficientzerotensor",
     "new_empty_strided",
 )
 def _zeros(call: Call, *_args: Any, **_kwargs: Any) -> Value:
@@ -68,10 +69,20 @@ def _arange_from(call: Call, start: Scalar, end: Scalar, step: Scalar = 1, **_: 
 def _linspace(call: Call, start: Scalar, end: Scalar, steps: int, **_: Any) -> Value:
     """Each half counts from its own end, which it so meets exactly."""
     if not call.dtype.is_floating_point:
-        start, end = int(start), int(end)
+        return _whole_linspace(call, int(start), int(end), steps)
     index, step = call.graph.iota(call.shape, 0, torch.float32), (end - start) / max(steps - 1, 1)
     from_end = (index - (steps - 1)) * step + end
     return (index * step + start).where(index.compare("LT", max(steps // 2, 1)), from_end)
+
+
+def _whole_linspace(call: Call, start: int, end: int, steps: int) -> Value:
+    """PyTorch truncates f64 values, whose last bit decides. So the result is a constant."""
+    step, half = (end - start) / max(steps - 1, 1), max(steps // 2, 1)
+    points = [
+        int(start + step * i if i < half else end - step * (steps - 1 - i)) for i in range(steps)
+    ]
+    literal = f"value = dense<{points}> : {tensor_type(call.shape, torch.int64)}"
+    return call.graph.emit("constant", [], call.shape, torch.int64, literal)
 
 
 @lowers("view.dtype", "view_copy.dtype")
@@ -165,6 +176,6 @@ def _diff(
 
 
 @lowers("constant_pad_nd")
-def _pad(_: Call, x: Value, pad: Sequence[int], value: Scalar = 0) -> Value:
+def _pad(call: Call, x: Value, pad: Sequence[int], value: Scalar = 0) -> Value:
     edges = [*pad, *[0] * (2 * x.rank - len(pad))]
-    return x.pad(edges[0::2][::-1], edges[1::2][::-1], value)
+    return x.pad(edges[0::2][::-1], edges[1::2][::-1], call.element(value))

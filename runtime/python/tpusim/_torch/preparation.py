@@ -9,10 +9,12 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import is_concrete_int
+from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from tpusim._errors import BadInput, first_line
 from tpusim._torch import complex_numbers, numbers
+from tpusim._torch.arguments import objection_to_types
 from tpusim._torch.control_flow import ControlFlow
 from tpusim._torch.decompositions import decompositions, is_decomposing
 from tpusim._torch.exporting import mutates_constants
@@ -67,7 +69,11 @@ def prepared(program: ExportedProgram) -> ExportedProgram:
     """Refuses what no decomposition mends, and decomposes the rest as far as is needed."""
     _check_mode(program)
     _check_shapes(program)
-    return _decomposed(program)
+    # Decomposing hides what an in-place operator cannot store.
+    _check_types(n for n in _calls_of(program) if getattr(n.target, "_opname", "").endswith("_"))
+    decomposed = _decomposed(program)
+    _check_types(_calls_of(decomposed))
+    return decomposed
 
 
 def _decomposed(program: ExportedProgram) -> ExportedProgram:
@@ -110,6 +116,22 @@ def _or_kept(decomposition: Callable[..., Any]) -> Callable[..., Any]:
             return NotImplemented
 
     return decompose
+
+
+def _check_types(calls: Iterator[Node]) -> None:
+    """Export traces with meta kernels, which take mixtures of types that no real one does."""
+    for node in calls:
+        examples = [source.meta.get("val") for source in node.all_input_nodes]
+        is_static = all(
+            isinstance(x, torch.Tensor) and all(type(n) is int for n in (*x.shape, *x.stride()))
+            for x in examples
+        )
+        if is_static and getattr(node.target, "namespace", "") == "aten":
+            args, kwargs = map_arg((node.args, node.kwargs), lambda source: source.meta["val"])
+            if error := objection_to_types(node.target, args, kwargs):
+                raise BadInput(
+                    f"{Place.of(node)}: PyTorch rejects {node.target}: {first_line(error)}"
+                )
 
 
 def _check_mode(program: ExportedProgram) -> None:

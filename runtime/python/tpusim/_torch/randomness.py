@@ -48,6 +48,8 @@ def _randn(call: Call, *_args: Any, **_kwargs: Any) -> Value:
 def _normal(
     call: Call, mean: Value | Scalar = 0, std: Value | Scalar = 1, *_: Any, **_kwargs: Any
 ) -> Value:
+    if isinstance(std, Value):
+        call.graph.require(std.compare("GE", 0), "normal expects all elements of std >= 0.0")
     return _randn(call) * std + mean
 
 
@@ -61,9 +63,28 @@ def _exponential(call: Call, _x: Value, rate: float = 1, **_: Any) -> Value:
     return _inner_fraction(call).apply("log") / -rate
 
 
+@lowers("log_normal")
+def _log_normal(call: Call, _x: Value, mean: float = 1, std: float = 2, **_: Any) -> Value:
+    return _normal(call, mean, std).apply("exponential")
+
+
+@lowers("cauchy")
+def _cauchy(call: Call, _x: Value, median: float = 0, sigma: float = 1, **_: Any) -> Value:
+    return ((_inner_fraction(call) - 0.5) * math.pi).apply("tan") * sigma + median
+
+
+@lowers("geometric")
+def _geometric(call: Call, _x: Value, p: float, **_: Any) -> Value:
+    return (_inner_fraction(call).apply("log") / math.log1p(-p)).apply("ceil")
+
+
 @lowers("bernoulli", "bernoulli.p", "bernoulli.Tensor")
 def _bernoulli(call: Call, x: Value, p: Value | float | None = None, **_: Any) -> Value:
-    return _fraction(call).compare("LT", x if p is None else p)
+    p = x if p is None else p
+    if isinstance(p, Value):
+        is_sound = p.compare("GE", 0) & p.compare("LE", 1)
+        call.graph.require(is_sound, "bernoulli expects all probabilities to be from 0 to 1")
+    return _fraction(call).compare("LT", p)
 
 
 @lowers("dropout", "feature_dropout", "native_dropout")

@@ -1,4 +1,4 @@
-"""The table from ATen operators to their lowerings."""
+"""The tables from ATen operators to their lowerings, and to their rewrites."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from tpusim._torch.graph import Graph, Scalar, Shape, Value
+from tpusim._torch.graph import Graph, Scalar, Shape, Unsupported, Value
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,15 @@ class Call:
     def compute_dtype(self) -> torch.dtype:
         return torch.float32 if self.dtype.is_floating_point else self.dtype
 
+    def element(self, value: Value | Scalar) -> Value | Scalar:
+        """A number to be stored as it is. PyTorch refuses one that an integer cannot hold."""
+        if not isinstance(value, Value) and not self.dtype.is_floating_point:
+            try:
+                torch.scalar_tensor(value, dtype=self.dtype, device="cpu")
+            except RuntimeError as error:
+                raise Unsupported(str(error)) from None
+        return value
+
     def operand(self, value: Value | Scalar, dtype: torch.dtype | None = None) -> Value:
         """A tensor or a number in `dtype`, by default the one to compute the result in."""
         dtype = dtype or self.compute_dtype
@@ -33,8 +42,10 @@ class Call:
 Lowering = Callable[..., Value | Sequence[Value | None] | None]
 
 LOWERINGS: dict[Any, Lowering] = {}
+# A rewrite computes an operator by calling others on PyTorch's tensors.
+REWRITES: dict[Any, Callable[..., Any]] = {}
 
-_Function = TypeVar("_Function", bound=Lowering)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def operators_named(*names: str) -> list[Any]:
@@ -44,9 +55,17 @@ def operators_named(*names: str) -> list[Any]:
     return [operator for operator in found if operator is not None]  # Older PyTorch lacks some.
 
 
-def lowers(*names: str) -> Callable[[_Function], _Function]:
+def _registering(table: dict[Any, Any], *names: str) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        LOWERINGS.update(dict.fromkeys(operators_named(*names), function))
+        table.update(dict.fromkeys(operators_named(*names), function))
         return function
 
     return register
+
+
+def lowers(*names: str) -> Callable[[_Function], _Function]:
+    return _registering(LOWERINGS, *names)
+
+
+def rewrites(*names: str) -> Callable[[_Function], _Function]:
+    return _registering(REWRITES, *names)

@@ -1,30 +1,22 @@
 """Decompositions that PyTorch lacks, or has only for other devices."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from tpusim._torch import attention, resizing  # noqa: F401
+from tpusim._torch.assertions import provided
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.pooling import per_dimension
-from tpusim._torch.registry import operators_named
+from tpusim._torch.registry import REWRITES, rewrites
 
-REWRITES: dict[Any, Callable[..., Any]] = {}
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+__all__ = ["REWRITES"]
 
 
-def _rewrites(*names: str) -> Callable[[_Function], _Function]:
-    def register(function: _Function) -> _Function:
-        REWRITES.update(dict.fromkeys(operators_named(*names), function))
-        return function
-
-    return register
-
-
-@_rewrites("convolution_backward")
+@rewrites("convolution_backward")
 def _convolution_gradients(
     gradient: Tensor, x: Tensor, weight: Tensor, _bias_sizes: Any, stride: Sequence[int],
     padding: Sequence[int], dilation: Sequence[int], transposed: bool, _output_padding: Any,
@@ -60,13 +52,13 @@ def _convolution_gradients(
     )
 
 
-@_rewrites("_cdist_forward")
+@rewrites("_cdist_forward")
 def _distances(a: Tensor, b: Tensor, p: float, _mode: int | None = None) -> Tensor:
     distances: Tensor = torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
     return distances
 
 
-@_rewrites("_pdist_forward")
+@rewrites("_pdist_forward")
 def _pairwise_distances(x: Tensor, p: float = 2) -> Tensor:
     count = x.shape[0]
     row = torch.arange(count, device=x.device)
@@ -78,7 +70,7 @@ def _pairwise_distances(x: Tensor, p: float = 2) -> Tensor:
     return _distances(x, x, p)[first, pair - starts[first] + first + 1]
 
 
-@_rewrites("_embedding_bag", "_embedding_bag_forward_only")
+@rewrites("_embedding_bag", "_embedding_bag_forward_only")
 def _embedding_bag(
     weight: Tensor, indices: Tensor, offsets: Tensor, _scale: bool = False, mode: int = 0,
     _sparse: bool = False, per_sample_weights: Tensor | None = None,
@@ -89,7 +81,7 @@ def _embedding_bag(
     bag = torch.searchsorted(offsets, positions, right=True) - 1
     bags = torch.arange(len(offsets) - include_last_offset, device=weight.device)
     holds = ((bag == bags[:, None]) & (indices != padding_idx))[..., None]
-    rows, sizes = weight[indices], holds.sum(1)
+    rows, sizes = weight.index_select(0, indices), holds.sum(1)
     if per_sample_weights is not None:
         rows = rows * per_sample_weights[:, None]
     chosen = sizes[:, 0]
@@ -101,16 +93,17 @@ def _embedding_bag(
     return result, *(numbers.to(offsets.dtype, copy=True) for numbers in (bag, sizes[:, 0], chosen))
 
 
-@_rewrites("masked_scatter")
+@rewrites("masked_scatter")
 def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     x, mask = torch.broadcast_tensors(x, mask)
+    x = provided(x, mask.sum() <= source.numel(), "the mask has more ones than the source elements")
     if source.numel() == 0:
-        return x.clone()
+        return x
     ranks = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)
     return torch.where(mask, source.flatten()[ranks].view(x.shape), x)
 
 
-@_rewrites("diagonal_scatter")
+@rewrites("diagonal_scatter")
 def _diagonal_scatter(
     x: Tensor, values: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Tensor:
@@ -120,7 +113,7 @@ def _diagonal_scatter(
     return moved.movedim((0, 1), (dim1, dim2))
 
 
-@_rewrites("index_reduce")
+@rewrites("index_reduce")
 def _index_reduce(
     x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -129,22 +122,35 @@ def _index_reduce(
     return x.scatter_reduce(dim, spread, source, reduce, include_self=include_self)
 
 
-@_rewrites("take")
+@rewrites("take")
 def _take(x: Tensor, index: Tensor) -> Tensor:
     return x.flatten()[index.flatten()].view(index.shape)
 
 
-@_rewrites("binary_cross_entropy")
+@rewrites("binary_cross_entropy")
 def _binary_cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = 1
 ) -> Tensor:
-    """A probability out of range gives NaN, since the chip cannot raise."""
+    for name, values in [("input", x), ("target", target)]:
+        message = f"all elements of {name} should be between 0 and 1"
+        x = provided(x, (values >= 0) & (values <= 1), message)
     loss = (target - 1) * torch.log1p(-x).clamp(min=-100) - target * x.log().clamp(min=-100)
     loss = loss if weight is None else loss * weight
     return loss if reduction == 0 else loss.mean() if reduction == 1 else loss.sum()
 
 
-@_rewrites("put")
+@rewrites("multilabel_margin_loss_forward")
+def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    """PyTorch's decomposition gives one sample's loss a dimension that its kernel does not."""
+    is_sound = (target >= -1) & (target < x.shape[-1] if x.dim() else target < 1)
+    target = provided(target, is_sound, "a target is out of range")
+    loss, is_target = torch._decomp.decompositions.multilabel_margin_loss_forward(
+        x, target, reduction
+    )
+    return loss if x.dim() > 1 else loss.reshape(()), is_target
+
+
+@rewrites("put")
 def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)
 
@@ -161,15 +167,15 @@ def _median(x: Tensor, dim: int, keepdim: bool, skips_nan: bool) -> tuple[Tensor
 
 def _register_median(name: str) -> None:
     skips_nan = name == "nanmedian"
-    _rewrites(name)(lambda x: _median(x.flatten(), 0, False, skips_nan)[0])
-    _rewrites(f"{name}.dim")(lambda x, dim, keepdim=False: _median(x, dim, keepdim, skips_nan))
+    rewrites(name)(lambda x: _median(x.flatten(), 0, False, skips_nan)[0])
+    rewrites(f"{name}.dim")(lambda x, dim, keepdim=False: _median(x, dim, keepdim, skips_nan))
 
 
 _register_median("median")
 _register_median("nanmedian")
 
 
-@_rewrites("logcumsumexp")
+@rewrites("logcumsumexp")
 def _running_logsumexp(x: Tensor, dim: int) -> Tensor:
     """Each round doubles what an element has taken in."""
     length = x.shape[dim] if x.dim() else 1
@@ -181,9 +187,12 @@ def _running_logsumexp(x: Tensor, dim: int) -> Tensor:
     return x.clone()
 
 
-@_rewrites("multinomial")
+@rewrites("multinomial")
 def _multinomial(weights: Tensor, count: int, replacement: bool = False, **random: Any) -> Tensor:
     """A race of exponential clocks, whose rates are the weights."""
+    is_sound = (weights >= 0) & (weights < math.inf) & (weights.sum(-1, keepdim=True) > 0)
+    message = "probabilities must be finite and not negative, and their sum must be above 0"
+    weights = provided(weights, is_sound, message)
     rates = (
         weights.float().unsqueeze(-2).expand(*weights.shape[:-1], count, -1)
         if replacement
@@ -195,12 +204,12 @@ def _multinomial(weights: Tensor, count: int, replacement: bool = False, **rando
     return speeds.topk(count).indices
 
 
-@_rewrites("addbmm")
+@rewrites("addbmm")
 def _add_products(x: Tensor, a: Tensor, b: Tensor, **factors: Any) -> Tensor:
     return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)
 
 
-@_rewrites("triangular_solve")
+@rewrites("triangular_solve")
 def _triangular_solve(
     b: Tensor, a: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> tuple[Tensor, Tensor]:
@@ -210,7 +219,7 @@ def _triangular_solve(
     return solution, a.expand(*solution.shape[:-2], -1, -1).clone()
 
 
-@_rewrites("cholesky_solve")
+@rewrites("cholesky_solve")
 def _cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False) -> Tensor:
     lower = factor.mT if upper else factor
     half = torch.linalg.solve_triangular(lower, b, upper=False)
@@ -218,90 +227,45 @@ def _cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False) -> Tensor:
     return solution
 
 
-@_rewrites("cholesky_inverse")
+@rewrites("cholesky_inverse")
 def _cholesky_inverse(factor: Tensor, upper: bool = False) -> Tensor:
     identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
     return _cholesky_solve(identity.expand(factor.shape), factor, upper)
 
 
-def _gathered_back(gradient: Tensor, dim: int, sources: Tensor, extent: int) -> Tensor:
-    """The gradient of reading `sources` along a dimension, clamped to its extent."""
-    total = gradient.new_zeros(*gradient.shape[:dim], extent, *gradient.shape[dim + 1 :])
-    return total.index_add(dim, sources.long().clamp(0, extent - 1), gradient)
-
-
-def _positions(gradient: Tensor, dim: int) -> Tensor:
-    return torch.arange(gradient.shape[dim], device=gradient.device)
-
-
-@_rewrites(*(f"upsample_nearest{rank}d_backward" for rank in (1, 2, 3)))
-def _nearest_gradient(gradient: Tensor, _size: Any, shape: Sequence[int], *scales: Any) -> Tensor:
-    for dim, scale in zip(range(2, len(shape)), [*scales, *[None] * 3], strict=False):
-        step = 1 / scale if scale else shape[dim] / gradient.shape[dim]
-        gradient = _gathered_back(gradient, dim, _positions(gradient, dim) * step, shape[dim])
-    return gradient
-
-
-@_rewrites(
-    "upsample_linear1d_backward", "upsample_bilinear2d_backward", "upsample_trilinear3d_backward"
-)
-def _linear_gradient(
-    gradient: Tensor, _size: Any, shape: Sequence[int], align_corners: bool, *scales: Any
-) -> Tensor:
-    for dim, scale in zip(range(2, len(shape)), [*scales, *[None] * 3], strict=False):
-        extent, count, index = shape[dim], gradient.shape[dim], _positions(gradient, dim)
-        if align_corners:
-            source = index * ((extent - 1) / max(count - 1, 1))
-        else:
-            source = ((index + 0.5) * (1 / scale if scale else extent / count) - 0.5).clamp(min=0)
-        later = gradient * source.frac().to(gradient.dtype).view(-1, *[1] * (len(shape) - dim - 1))
-        shares, sources = (
-            torch.cat([gradient - later, later], dim),
-            torch.cat([source, source.floor() + 1]),
-        )
-        gradient = _gathered_back(shares, dim, sources, extent)
-    return gradient
-
-
-@_rewrites(*(f"replication_pad{rank}d_backward" for rank in (1, 2, 3)))
-def _replication_gradient(gradient: Tensor, x: Tensor, padding: Sequence[int]) -> Tensor:
-    for dim, low in zip(reversed(range(x.dim())), padding[::2], strict=False):
-        gradient = _gathered_back(gradient, dim, _positions(gradient, dim) - low, x.shape[dim])
-    return gradient
-
-
-@_rewrites("adaptive_max_pool2d_backward")
+@rewrites("adaptive_max_pool2d_backward")
 def _adaptive_max_gradient(gradient: Tensor, x: Tensor, indices: Tensor) -> Tensor:
     planes = x.new_zeros(x.shape).flatten(-2)
     return planes.scatter_add(-1, indices.flatten(-2), gradient.flatten(-2)).view(x.shape)
 
 
-@_rewrites("repeat_interleave.Tensor")
+@rewrites("max_unpool2d", "max_unpool3d")
+def _unpool(x: Tensor, indices: Tensor, size: Sequence[int], *_: Any) -> Tensor:
+    """Each plane by itself, so that an index cannot reach into the next."""
+    rank = len(size)
+    planes = x.new_zeros(*x.shape[:-rank], math.prod(size))
+    return planes.scatter(-1, indices.flatten(-rank), x.flatten(-rank)).unflatten(-1, size)
+
+
+@rewrites("linspace.Tensor_Tensor", "linspace.Tensor_Scalar", "linspace.Scalar_Tensor")
+def _linspace(start: Any, end: Any, steps: int, *, dtype: Any = None, **options: Any) -> Any:
+    if dtype is not None and not dtype.is_floating_point:
+        raise Unsupported("PyTorch computes its integers in f64")
+    return torch._refs.linspace(start, end, steps, dtype=dtype, **options)
+
+
+@rewrites("repeat_interleave.Tensor")
 def _repeated_positions(counts: Tensor, *, output_size: int | None = None) -> Tensor:
     if output_size is None:
         raise Unsupported("its shape depends on data; pass output_size")
+    is_sound = (counts >= 0) & (counts.sum() == output_size)
+    counts = provided(counts, is_sound, "repeats must not be negative, and must sum to output_size")
     positions = torch.arange(output_size, device=counts.device)
     return torch.searchsorted(counts.cumsum(0), positions, right=True).to(counts.dtype)
 
 
-@_rewrites("_scaled_dot_product_flash_attention_for_cpu")
-def _attention_with_logsumexp(
-    query: Tensor, key: Tensor, value: Tensor, dropout_p: float = 0, is_causal: bool = False, *,
-    attn_mask: Tensor | None = None, scale: float | None = None,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
-    """PyTorch's decomposition gives the weights in place of the second result."""
-    key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
-    scores = (query @ key.mT).float() * (query.shape[-1] ** -0.5 if scale is None else scale)
-    if is_causal:
-        scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -math.inf)
-    scores = scores if attn_mask is None else scores + attn_mask
-    total = scores.logsumexp(-1).nan_to_num(math.nan, math.inf, 0)
-    mixed = (scores - total[..., None]).exp().to(value.dtype) @ value
-    return mixed.transpose(1, 2).contiguous().transpose(1, 2), total
-
-
-@_rewrites("angle")
+@rewrites("angle")
 def _angle(x: Tensor) -> Tensor:
     if x.is_complex():
         raise Unsupported(f"unsupported type {x.dtype}")
-    return torch.where(x.isnan(), x, (x < 0) * math.pi)
+    return torch.where(x.isnan(), x, (x < 0) * math.pi).to(torch.result_type(x, 1.0))
