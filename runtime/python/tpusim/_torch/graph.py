@@ -351,9 +351,13 @@ class Window:
         return Window(*factors, *([*zeros, *edge] for edge in (self.low, self.high)))
 
     def properties(self) -> str:
+        """Without dilation, they suit `select_and_scatter` too."""
+        dilations = f"window_dilations = {array(self.dilations)}, " * any(
+            d > 1 for d in self.dilations
+        )
         return (
             f"window_dimensions = {array(self.sizes)}, window_strides = {array(self.strides)}, "
-            f"window_dilations = {array(self.dilations)}, padding = {pairs(self.low, self.high)}"
+            f"{dilations}padding = {pairs(self.low, self.high)}"
         )
 
     def positions(self, extents: Sequence[int]) -> Shape:
