@@ -1,5 +1,6 @@
 """Cases from OpInfo, PyTorch's database of operators."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -30,7 +31,12 @@ def entries() -> dict[str, Any]:
 def _samples(entry: Any, dtype: torch.dtype, **options: Any) -> list[Any]:
     torch.manual_seed(0)
     is_supported = dtype in entry.supported_dtypes("cpu")
-    return list(entry.sample_inputs("cpu", dtype, **options)) if is_supported else []
+    samples = list(entry.sample_inputs("cpu", dtype, **options)) if is_supported else []
+    for sample in samples:
+        # For 16 bits, `linear_cross_entropy` would choose a more exact algorithm on the CPU alone.
+        if getattr(given := sample.kwargs.get("options"), "acc_policy", None) == "auto":
+            sample.kwargs["options"] = dataclasses.replace(given, acc_policy="compact")
+    return samples
 
 
 def _specified(entry: Any, sample: Any) -> int | None:

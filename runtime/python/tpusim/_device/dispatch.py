@@ -138,16 +138,10 @@ def _is_written(argument: Any) -> bool:
 
 def _assign(output: Tensor, result: Tensor, *, may_resize: bool) -> None:
     if not torch.can_cast(result.dtype, output.dtype):
-        names = (tensor.new_empty(0, device="cpu").type()[6:-6] for tensor in (result, output))
-        raise RuntimeError(
-            "result type {} can't be cast to the desired output type {}".format(*names)
-        )
+        raise Unsupported(f"a result of type {result.dtype} cannot be stored as {output.dtype}")
     if output.shape != result.shape:
         if not may_resize:
-            raise RuntimeError(
-                f"output with shape {list(output.shape)} doesn't match the broadcast shape "
-                f"{list(result.shape)}"
-            )
+            raise Unsupported(f"{list(result.shape)} elements do not fit into {list(output.shape)}")
         output.resize_(result.shape)
     storage.write(output, storage.read(result.to(output.dtype)))
 

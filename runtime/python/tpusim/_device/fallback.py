@@ -48,7 +48,8 @@ class _HostCall:
 
     def run(self) -> Any:
         is_random = torch.Tag.nondeterministic_seeded in self._op.tags
-        with generators.in_place_of_the_cpus() if is_random else contextlib.nullcontext():
+        drawing = generators.in_place_of_the_cpus() if is_random else contextlib.nullcontext()
+        with drawing, torch._C._DisableAutocast():
             return self._op(*self._args, **self._kwargs)
 
     def write_back(self) -> None:
