@@ -16,6 +16,7 @@ file(CONFIGURE OUTPUT Page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 
 add_library(tpusim_runtime STATIC
   DeviceMemory.cpp
+  NanSearch.cpp
   Pod.cpp
   Program.cpp
   Shards.cpp

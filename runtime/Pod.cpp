@@ -135,7 +135,7 @@ static Error blameNan(const Error &error, const DeviceMemory &memory) {
 
 std::variant<PodStatistics, Undecided>
 Pod::launch(bool atLoad, std::span<Report *const> reports,
-            const RunOptions &options) const {
+            const RunOptions &options, NanWatch *nanWatch) const {
   SimulationContext context;
   auto &host =
       context.add<Relauncher>("host", std::ssize(memories) * executable.cores);
@@ -160,9 +160,9 @@ Pod::launch(bool atLoad, std::span<Report *const> reports,
       if (Observer *observer = report->observerOf(simulated[i]))
         observers.push_back(observer);
     chips[i]->start({&executable, memories[i].bindings(atLoad), computeValues,
-                     options.checkNan,
-                     atLoad ? executable.loadEntry.value_or(0) : 0, observers,
-                     simulated[i], periods, [&host] { host.awaitAllCores(); }});
+                     nanWatch, atLoad ? executable.loadEntry.value_or(0) : 0,
+                     observers, simulated[i], periods,
+                     [&host] { host.awaitAllCores(); }});
   }
   simulate(executable, chips, Clock(target), options);
 

@@ -31,7 +31,7 @@ public:
   /// One launch, in a simulation of its own.
   std::variant<PodStatistics, Undecided>
   launch(bool atLoad, std::span<Report *const> reports,
-         const RunOptions &options) const;
+         const RunOptions &options, NanWatch *nanWatch = nullptr) const;
 
   int64_t peakBytes() const { return memories.front().peakBytes(); }
   std::vector<Tensor> outputs() const;

@@ -1,5 +1,6 @@
 #include "tpusim/Program.h"
 
+#include "runtime/NanSearch.h"
 #include "runtime/Pod.h"
 #include "runtime/report/Page.h"
 #include "runtime/report/Sequence.h"
@@ -118,6 +119,10 @@ static std::variant<Result, Undecided> runAt(Depth depth,
                                              const NamedTensors &inputs,
                                              const RunOptions &options) {
   Target target = targetOf(executable, options);
+  std::optional<NanWatch> chosen =
+      options.checkNan ? chooseNanWatch(executable, target, inputs, options)
+                       : std::nullopt;
+  NanWatch *nanWatch = chosen ? &*chosen : nullptr;
   Pod pod(executable, target, inputs, depth == Depth::Values,
           depth == Depth::DistinctChips);
   std::vector<std::unique_ptr<Report>> reports =
@@ -132,12 +137,12 @@ static std::variant<Result, Undecided> runAt(Depth depth,
 
   int64_t loadCycles = 0;
   if (executable.loadEntry) {
-    auto loaded = pod.launch(/*atLoad=*/true, {}, options);
+    auto loaded = pod.launch(/*atLoad=*/true, {}, options, nanWatch);
     if (auto *undecided = std::get_if<Undecided>(&loaded))
       return *undecided;
     loadCycles = count(loaded).cycles;
   }
-  auto launched = pod.launch(/*atLoad=*/false, watching, options);
+  auto launched = pod.launch(/*atLoad=*/false, watching, options, nanWatch);
   if (auto *undecided = std::get_if<Undecided>(&launched))
     return *undecided;
   Counters counters = count(launched);

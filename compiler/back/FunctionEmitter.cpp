@@ -106,11 +106,11 @@ LogicalResult FunctionEmitter::emitOp(Operation *op) {
       .Case<func::CallOp, func::ReturnOp, tpu::BufferOp, tpu::ComputeOp,
             tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
             tpu::DmaOp, tpu::WaitOp, tpu::SignalOp, tpu::IdleOp, tpu::CheckOp,
-            tpu::IdentifyOp, tpu::IciCopyOp, tpu::IciSignalOp, tpu::IciWaitOp>(
-          [&](auto typed) {
-            emit(typed);
-            return success();
-          })
+            tpu::CheckOnceOp, tpu::ReadSemaphoreOp, tpu::IdentifyOp,
+            tpu::IciCopyOp, tpu::IciSignalOp, tpu::IciWaitOp>([&](auto typed) {
+        emit(typed);
+        return success();
+      })
       .Case([&](scf::YieldOp yield) {
         auto loop = dyn_cast<scf::WhileOp>(yield->getParentOp());
         copyAll(slotsOf(loop ? ValueRange(loop.getBeforeArguments())
@@ -474,6 +474,22 @@ void FunctionEmitter::emit(tpu::SignalOp signal) {
 void FunctionEmitter::emit(tpu::WaitOp wait) {
   if (Operands x = read(wait->getOperands()); x[1] != immediate(0))
     code.push_back(start(Opcode::SemaphoreWait).add(x[0]).add(x[1]));
+}
+
+void FunctionEmitter::emit(tpu::ReadSemaphoreOp reading) {
+  Operand semaphore = read(reading.getSemaphore());
+  define(registers.slotOf(reading), [&](Operand dest) {
+    return start(Opcode::SemaphoreRead).add(dest).add(semaphore);
+  });
+}
+
+void FunctionEmitter::emit(tpu::CheckOnceOp check) {
+  Operands key = read(check.getKey()), shown = read(check.getShown());
+  // The lists of one instruction have one length.
+  key.resize(std::max(key.size(), shown.size()), immediate(0));
+  shown.insert(shown.begin(), key.size() - shown.size(), immediate(0));
+  emission.executable.notes[code.size()] = check.getMessage().str();
+  code.push_back(start(Opcode::CheckOnce).add(key).add(shown));
 }
 
 void FunctionEmitter::emit(tpu::IdleOp idle) {

@@ -52,6 +52,8 @@ private:
   void emit(tpu::DmaOp dma);
   void emit(tpu::WaitOp wait);
   void emit(tpu::SignalOp signal);
+  void emit(tpu::ReadSemaphoreOp reading);
+  void emit(tpu::CheckOnceOp check);
   void emit(tpu::IdleOp idle);
   void emit(tpu::CheckOp check);
   void emit(tpu::IdentifyOp identify);

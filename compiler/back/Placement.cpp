@@ -3,6 +3,7 @@
 #include "compiler/Schedule.h"
 #include "compiler/back/Arena.h"
 #include "compiler/graph/Updates.h"
+#include "compiler/kernel/BlockPlaces.h"
 
 namespace tpuc {
 
@@ -57,13 +58,18 @@ public:
       if (!call)
         continue;
       kernel::FuncOp function = kernelOf(call);
-      blockBytes = std::max(blockBytes, blockBytesOf(function));
+      blockBytes = std::max(blockBytes, bytesIn(Space::Vmem, target, function));
       // A body that moves a tensor itself expects it in HBM, and a timing-only
       // run finds the values for SMEM only there.
       for (size_t i = 0; i < function.getBlocks().size(); ++i)
         if (std::optional<size_t> tensor = function.getTensorOf(i);
             tensor && spaceOf(blockTypeOf(function, i)) != Space::Vmem)
           keptInHbm.insert(storageOf(call.getOperand(*tensor)));
+      if (auto asked =
+              function->getAttrOfType<DenseI64ArrayAttr>(attr::keptInHbm))
+        for (int64_t block : asked.asArrayRef())
+          if (std::optional<size_t> tensor = function.getTensorOf(block))
+            keptInHbm.insert(storageOf(call.getOperand(*tensor)));
     }
     // One core cannot read another's VMEM.
     if (usesVmem && target.cores == 1)
@@ -156,16 +162,6 @@ private:
 
   kernel::FuncOp kernelOf(kernel::CallOp call) const {
     return kernels.lookup<kernel::FuncOp>(call.getCallee());
-  }
-
-  int64_t blockBytesOf(kernel::FuncOp function) const {
-    int64_t bytes = 0;
-    for (size_t i = 0; i < function.getBlocks().size(); ++i)
-      if (MemRefType type = blockTypeOf(function, i);
-          spaceOf(type) == Space::Vmem)
-        bytes +=
-            function.getBlock(i).getBuffers() * bufferBytesOf(target, type);
-    return bytes;
   }
 
   Placement::Place allocate(Value tensor) {

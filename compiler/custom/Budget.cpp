@@ -11,27 +11,28 @@ static MemRefType typeOf(kernel::FuncOp function, size_t block) {
   return cast<MemRefType>(function.getBlockArgument(block).getType());
 }
 
-int64_t bytesIn(Space space, const Target &target, kernel::FuncOp function) {
-  int64_t bytes = 0;
-  for (size_t i = 0; i < function.getBlocks().size(); ++i)
-    if (MemRefType type = typeOf(function, i); spaceOf(type) == space)
-      bytes += function.getBlock(i).getBuffers() * bufferBytesOf(target, type);
-  return bytes;
-}
-
 std::string spellBytes(int64_t bytes) {
   auto count = static_cast<double>(bytes);
   return bytes < (1 << 20) ? fmt::format("{:.4g} KiB", count / 0x1p10)
                            : fmt::format("{:.5g} MiB", count / 0x1p20);
 }
 
+/// Lists the buffers that are there when the memory is fullest.
 static std::string listBuffers(Space space, const Target &target,
                                kernel::FuncOp function,
                                ArrayRef<std::string> names) {
+  SmallVector<BlockPlace> places = placeBlocks(target, function);
+  size_t highest =
+      llvm::max_element(places,
+                        [&](const auto &a, const auto &b) {
+                          return std::pair(a.space == space, a.end) <
+                                 std::pair(b.space == space, b.end);
+                        }) -
+      places.begin();
   std::string text;
   for (auto [i, name] : llvm::enumerate(names)) {
     MemRefType type = typeOf(function, i);
-    if (spaceOf(type) != space)
+    if (spaceOf(type) != space || mayShareMemory(function, i, highest))
       continue;
     int64_t buffers = function.getBlock(i).getBuffers();
     text += fmt::format(

@@ -1,12 +1,8 @@
 #pragma once
 
-#include "compiler/Machine.h"
-#include "compiler/dialects/Kernel.h"
+#include "compiler/kernel/BlockPlaces.h"
 
 namespace tpuc::custom {
-
-/// What all buffers of a kernel's blocks take in one memory.
-int64_t bytesIn(Space space, const Target &target, kernel::FuncOp function);
 
 /// As in "1.5 MiB".
 std::string spellBytes(int64_t bytes);

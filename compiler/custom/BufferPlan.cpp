@@ -4,6 +4,7 @@
 #include "compiler/dialects/Tpu.h"
 #include "compiler/graph/Access.h"
 #include "compiler/graph/GenericBuilder.h"
+#include "compiler/kernel/BlockPlaces.h"
 #include "sim/arch/Region.h"
 
 namespace tpuc::custom {
@@ -32,9 +33,21 @@ std::optional<tpusim::Region> regionOf(PartOp part) {
   return tpusim::Region::of(Space::Vmem, *offset, bytes, shape, strides);
 }
 
+bool mayTakeTurns(Value first, Value second) {
+  auto a = cast<BlockArgument>(first), b = cast<BlockArgument>(second);
+  auto function = cast<kernel::FuncOp>(a.getOwner()->getParentOp());
+  size_t indices = function.getGrid().size();
+  return spaceOf(cast<MemRefType>(a.getType())) ==
+             spaceOf(cast<MemRefType>(b.getType())) &&
+         mayShareMemory(function, a.getArgNumber() - indices,
+                        b.getArgNumber() - indices);
+}
+
 bool mayOverlap(PartOp a, PartOp b) {
-  if (!a || !b || a.getWhole() != b.getWhole())
+  if (!a || !b)
     return false;
+  if (a.getWhole() != b.getWhole())
+    return mayTakeTurns(a.getWhole(), b.getWhole());
   std::optional<tpusim::Region> first = regionOf(a), second = regionOf(b);
   return !first || !second || overlaps(*first, *second);
 }

@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/custom/BlockUses.h"
 #include "compiler/custom/Budget.h"
 #include "compiler/custom/IndexMaps.h"
 #include "compiler/custom/MosaicTranslator.h"
@@ -6,6 +7,7 @@
 #include "compiler/front/StablehloToLinalg.h"
 #include "compiler/graph/GenericBuilder.h"
 #include "compiler/graph/StridedLayout.h"
+#include "compiler/kernel/Stream.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -32,7 +34,7 @@ public:
     buildBody();
     lowerAndCheck(function.getPositions());
     lowerAndCheck(function.getBody());
-    placeBlocks();
+    positionBlocks();
     checkStores();
     check(checkBudget(target, function, source.name, resources.names));
     check(verify(function));
@@ -81,7 +83,10 @@ private:
   void createFunction() {
     SmallVector<Attribute> described;
     SmallVector<Type> types(source.grid.size(), builder.getIndexType());
+    Shape keptInHbm;
     for (const KernelOperand *operand : blocks) {
+      if (operand->isKeptInHbm)
+        keptInHbm.push_back(std::ssize(described));
       described.push_back(describe(*operand));
       types.push_back(operand->type);
       resources.names.push_back(operand->name);
@@ -90,6 +95,9 @@ private:
         builder, s.location, "custom", source.grid,
         builder.getArrayAttr(described), nullptr, source.prefetched);
     symbols.insert(function);
+    if (!keptInHbm.empty())
+      function->setAttr(attr::keptInHbm,
+                        builder.getDenseI64ArrayAttr(keptInHbm));
     function->setAttr(
         attr::customLimit,
         builder.getI64IntegerAttr(std::min(
@@ -103,14 +111,15 @@ private:
           ArrayRef(types).take_front(source.grid.size() + source.prefetched));
     start(function.getBody(), types);
     resources.function = function;
-    resources.nextSemaphore = maxKernelOperands(target);
+    resources.lowestSemaphore = resources.nextSemaphore =
+        maxKernelOperands(target);
   }
 
   ValueRange gridIndexOf(Region &region) const {
     return region.getArguments().take_front(source.grid.size());
   }
 
-  /// The region yields the indices of blocks, until `placeBlocks`.
+  /// The region yields the indices of blocks, until `positionBlocks`.
   void buildIndexMaps() {
     Region &region = function.getPositions();
     builder.setInsertionPointToStart(&region.front());
@@ -183,11 +192,16 @@ private:
     main.require(translator.translate(main.body()).empty(), "result");
     kernel::YieldOp::create(builder, s.location, ValueRange());
 
-    if (resources.nextSemaphore < std::ssize(blocks))
+    if (resources.lowestSemaphore < std::ssize(blocks))
       throw KernelError{s.location,
                         "the kernel needs more semaphores than dma.semaphores"};
-    if (int64_t count = maxKernelOperands(target) - resources.nextSemaphore)
+    if (int64_t count = maxKernelOperands(target) - resources.lowestSemaphore)
       function->setAttr(attr::semaphores, builder.getI64IntegerAttr(count));
+    if (!resources.lifetimes.empty()) {
+      resources.lifetimes.resize(resources.names.size(), INT64_MAX);
+      function->setAttr(attr::blockLifetimes,
+                        builder.getDenseI64ArrayAttr(resources.lifetimes));
+    }
   }
 
   /// On a chip, an output and its alias are one buffer if neither is cut.
@@ -216,18 +230,11 @@ private:
                         "an index map can only compute on scalars"};
   }
 
-  bool isRead(size_t block) {
-    return llvm::any_of(
-        function.getBlockArgument(block).getUsers(), [](Operation *part) {
-          return llvm::any_of(part->getUsers(),
-                              llvm::IsaPred<kernel::ReadOp, memref::LoadOp>);
-        });
-  }
-
-  void placeBlocks() {
+  void positionBlocks() {
     Operation *yield = function.getPositions().front().getTerminator();
     builder.setInsertionPoint(yield);
     int64_t parallelDims = source.parallelDims;
+    Shape storedOnce;
     size_t first = 0;
     for (auto [number, operand] : llvm::enumerate(blocks)) {
       size_t rank = operand->buffers == 0 ? 0 : operand->type.getRank();
@@ -240,8 +247,11 @@ private:
       first += rank;
       if (operand->role != Role::Output || operand->buffers == 0)
         continue;
-      if (operand->indexMap)
-        map.checkVisits(isRead(number));
+      if (operand->indexMap) {
+        bool keeps = keepsOldContents(function.getBlockArgument(number));
+        if (!map.checkVisits(keeps) && keeps)
+          storedOnce.push_back(static_cast<int64_t>(number));
+      }
       for (int64_t dim = 0; dim < parallelDims && target.cores > 1; ++dim) {
         if (source.grid[dim] == 1 || map.dependsOn(dim))
           continue;
@@ -251,6 +261,9 @@ private:
         parallelDims = dim;
       }
     }
+    if (!storedOnce.empty())
+      function->setAttr(attr::storedOnce,
+                        builder.getDenseI64ArrayAttr(storedOnce));
     if (target.cores > 1)
       function->setAttr(attr::parallelDims,
                         builder.getI64IntegerAttr(parallelDims));
@@ -335,6 +348,12 @@ struct ImportKernels : impl::ImportKernelsBase<ImportKernels> {
     if (call->getNumResults() == 0)
       throw custom::KernelError{call->getLoc(),
                                 "unsupported kernel without an output"};
+    // A kernel is dropped with its results, like any other op.
+    if (auto kept = call->getAttrOfType<BoolAttr>("has_side_effect");
+        kept && kept.getValue() && call->use_empty())
+      throw custom::KernelError{call->getLoc(),
+                                "unsupported kernel with has_side_effect, of "
+                                "which no output is used"};
     custom::KernelImporter(target, call, symbols).run();
   }
 };

@@ -139,19 +139,23 @@ bool IndexMap::dependsOn(size_t gridDim) const {
   return Sources(indices, grid).dims.test(gridDim);
 }
 
-void IndexMap::checkVisits(bool isRead) const {
+bool IndexMap::checkVisits(bool keeps) const {
   Sources sources(indices, grid);
   // Along a dimension that it ignores, all that follows is done again.
-  for (size_t dim = 0; dim < grid.size() && isRead; ++dim)
-    if (!sources.dims.test(dim) && sources.dims.find_next(dim) >= 0 &&
-        grid[dim] > 1)
+  bool mayRepeat = false;
+  for (size_t dim = 0; dim < grid.size() && keeps; ++dim) {
+    if (sources.dims.test(dim) || sources.dims.find_next(dim) < 0)
+      continue;
+    mayRepeat |= ShapedType::isDynamic(grid[dim]);
+    if (grid[dim] > 1)
       sources.extents[dim] = 2;
+  }
 
   std::set<Shape> visited;
   Shape current;
   bool isKnown =
       sources.evaluate(indices, [&](const Shape &step, const Shape &block) {
-        if (!visited.insert(block).second && block != current && isRead)
+        if (!visited.insert(block).second && block != current && keeps)
           throw error("block " + spell(block) + " of " + operand.name +
                       " comes back" + atStep(spellEach(step)) +
                       ", but what it held is not loaded again; the dimensions "
@@ -159,7 +163,7 @@ void IndexMap::checkVisits(bool isRead) const {
         current = block;
       });
   if (!isKnown || operand.alias || operand.countsElements)
-    return;
+    return isKnown && !mayRepeat;
   Shape counts = limits();
   for (int64_t number = 0; number < productOf(counts); ++number)
     if (Shape block(delinearize(number, computeSuffixProduct(counts)));
@@ -167,6 +171,7 @@ void IndexMap::checkVisits(bool isRead) const {
       throw error("block " + spell(block) + " of " + operand.name +
                   " is never written: no step of the grid has it. Extend the "
                   "grid, or alias an input to the output");
+  return !mayRepeat;
 }
 
 } // namespace tpuc::custom

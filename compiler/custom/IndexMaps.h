@@ -18,8 +18,9 @@ public:
                                     ValueRange gridIndex) const;
 
   /// For an output whose blocks are known: refuses one that no step has, and,
-  /// if the body reads them, one that comes back.
-  void checkVisits(bool isRead) const;
+  /// if the body `keeps` their old contents, one that comes back. Returns
+  /// whether they are known.
+  bool checkVisits(bool keeps) const;
 
   bool dependsOn(size_t gridDim) const;
 

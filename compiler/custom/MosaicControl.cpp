@@ -66,7 +66,11 @@ T::Values T::translate(const MosaicOp &op, Block &block, ValueRange arguments) {
   return given;
 }
 
-T::Values T::region(const MosaicOp &op) { return translate(op, op.body(), {}); }
+T::Values T::region(const MosaicOp &op) {
+  Values results;
+  inScope([&] { results = translate(op, op.body(), {}); });
+  return results;
+}
 
 T::Values T::branch(const MosaicOp &op) {
   Value condition = value(op, 0);

@@ -2,11 +2,9 @@
 
 #include "compiler/Locations.h"
 #include "compiler/Reader.h"
+#include "compiler/custom/KernelConfig.h"
 #include "compiler/dialects/Stablehlo.h"
 #include "tpusim/Error.h"
-
-#include "llvm/Support/Base64.h"
-#include "llvm/Support/JSON.h"
 
 namespace tpuc::custom {
 namespace {
@@ -21,7 +19,11 @@ public:
   explicit KernelReader(Operation *call) : call(call) {}
 
   MosaicKernel run() && {
-    parseBody(readConfig());
+    KernelConfig config = KernelConfig::read(call);
+    kernel.vmemLimitBytes = config.vmemLimitBytes;
+    checkLayouts("operand_layouts");
+    checkLayouts("result_layouts");
+    parseBody(config.body);
     MosaicOp function(kernel.function = findMain());
     auto name = call->getAttrOfType<StringAttr>("kernel_name");
     name = name ? name : function->getAttrOfType<StringAttr>("sym_name");
@@ -32,40 +34,28 @@ public:
     readGrid(function);
     readOperands(function);
     readAliases();
+    for (int64_t number : config.keptInHbm) {
+      call.require(number >= 0 && number < std::ssize(kernel.operands),
+                   "list of memory spaces");
+      kernel.operands[number].isKeptInHbm = true;
+    }
     return std::move(kernel);
   }
 
 private:
-  std::string readConfig() {
-    auto text = call->getAttrOfType<StringAttr>("backend_config");
-    auto json = llvm::expectedToOptional(llvm::json::parse(
-        text && text.strref().count('{') + text.strref().count('[') < 1000
-            ? text.strref()
-            : ""));
-    llvm::json::Object *top = json ? json->getAsObject() : nullptr;
-    llvm::json::Object *config =
-        top ? top->getObject("custom_call_config") : nullptr;
-    std::vector<char> body;
-    if (!config ||
-        llvm::errorToBool(
-            llvm::decodeBase64(config->getString("body").value_or(""), body)) ||
-        body.empty())
-      throw call.error("the backend_config of tpu_custom_call holds no kernel");
-    if (StringRef device = config->getString("device_type").value_or("");
-        device.contains_insensitive("sparse"))
-      throw call.error("unsupported kernel for the SparseCore");
-    if (llvm::json::Array *scoped = top->getArray("scoped_memory_configs");
-        scoped && !scoped->empty() && scoped->front().getAsObject())
-      kernel.vmemLimitBytes = integerIn(*scoped->front().getAsObject(), "size");
-    return {body.begin(), body.end()};
-  }
-
-  /// XLA prints 64-bit numbers as strings.
-  static std::optional<int64_t> integerIn(const llvm::json::Object &object,
-                                          StringRef key) {
-    int64_t number = object.getInteger(key).value_or(0);
-    object.getString(key).value_or("").getAsInteger(10, number);
-    return number > 0 ? std::optional(number) : std::nullopt;
+  /// The body takes each array in row-major order.
+  void checkLayouts(StringRef attribute) const {
+    auto layouts = call->getAttrOfType<ArrayAttr>(attribute);
+    for (Attribute layout :
+         layouts ? layouts.getValue() : ArrayRef<Attribute>()) {
+      auto minorToMajor = dyn_cast<DenseIntElementsAttr>(layout);
+      call.require(minorToMajor != nullptr, attribute);
+      int64_t dim = minorToMajor.size();
+      for (const APInt &given : minorToMajor)
+        if (given != --dim)
+          throw call.error("unsupported " + attribute +
+                           " of a kernel, which are not row-major");
+    }
   }
 
   void parseBody(StringRef body) {
@@ -93,6 +83,7 @@ private:
       throw call.error("unsupported Mosaic version " + Twine(version) +
                        "; this tpuc reads " + Twine(firstVersion) + " to " +
                        Twine(lastVersion));
+    MosaicOp(*kernel.module).checkAttributes();
   }
 
   /// JAX gives functions no line, so they take that of their first op with one.
@@ -141,12 +132,18 @@ private:
                    "extent of the grid");
       operand.type = denseBlockType(Space::Smem, {}, i32);
     }
-    if (auto kinds = function->getAttrOfType<ArrayAttr>("dimension_semantics"))
-      for (Attribute kind : kinds.getValue().take_front(kernel.grid.size())) {
-        if (contentOf(kind) != "parallel" && contentOf(kind) != "core_parallel")
-          break;
+    auto kinds = function->getAttrOfType<ArrayAttr>("dimension_semantics");
+    function.require(kinds || !function->hasAttr("dimension_semantics"),
+                     "dimension_semantics");
+    for (size_t dim = 0; kinds && dim < kinds.size(); ++dim) {
+      std::string kind = contentOf(kinds[dim]);
+      bool isParallel = kind == "parallel" || kind == "core_parallel";
+      if (!isParallel && kind != "arbitrary")
+        throw function.unsupportedAttribute("dimension_semantics = " + kind);
+      if (isParallel && dim < kernel.grid.size() &&
+          kernel.parallelDims == static_cast<int64_t>(dim))
         ++kernel.parallelDims;
-      }
+    }
   }
 
   void readOperands(const MosaicOp &function) {
@@ -182,13 +179,18 @@ private:
     add("scratch", Role::Scratch, scratch, {});
 
     auto windows = function->getAttrOfType<ArrayAttr>("window_params");
+    function.require(
+        !function->hasAttr("window_params") ||
+            (windows && llvm::all_of(windows, llvm::IsaPred<DictionaryAttr>) &&
+             std::ssize(windows) <= inputs + outputs),
+        "window_params");
     for (auto [number, operand] : llvm::enumerate(kernel.operands)) {
       if (number < kernel.prefetched)
         call.require(operand.type && spaceOf(operand.type) == Space::Smem,
                      operand.name);
       else if (size_t i = number - kernel.prefetched;
                operand.tensor && windows && i < windows.size())
-        readWindow(function, dyn_cast<DictionaryAttr>(windows[i]), operand);
+        readWindow(function, cast<DictionaryAttr>(windows[i]), operand);
       if (operand.tensor && !operand.indexMap)
         call.require(productOf(operand.sizes) ==
                          productOf(shapeOf(operand.tensor)),
@@ -200,6 +202,8 @@ private:
     auto type =
         dyn_cast<MemRefType>(function.convert(operand.argument.getType()));
     function.require(type && type.hasStaticShape(), operand.name);
+    if (!type.getLayout().isIdentity())
+      throw call.error("unsupported layout of " + operand.name);
     operand.sizes = Shape(type.getShape());
     std::optional<Space> space = memorySpaceOf(function, type);
     if (operand.tensor ? !space : space == Space::Hbm)
@@ -215,13 +219,34 @@ private:
                  "type of " + operand.name);
   }
 
+  void checkWindow(DictionaryAttr window, const KernelOperand &operand) const {
+    for (NamedAttribute field : window) {
+      std::string choice = contentOf(field.getValue());
+      auto bounds = dyn_cast<DenseI64ArrayAttr>(field.getValue());
+      // The revisit mode of an input has no meaning.
+      bool isObeyed =
+          llvm::StringSwitch<bool>(field.getName().strref())
+              .Cases({"transform_indices", "window_kind"}, true)
+              .Case("window_bounds",
+                    bounds && bounds.asArrayRef() == ArrayRef(operand.sizes))
+              .Case("pipeline_mode",
+                    choice == "synchronous" || choice == "double_buffered")
+              .Case("revisit_mode",
+                    choice == "immediate" ||
+                        (choice == "any" && operand.role == Role::Input))
+              .Default(false);
+      if (!isObeyed)
+        throw call.error("unsupported attribute '" + field.getName().strref() +
+                         (choice.empty() ? "" : " = ") + choice +
+                         "' of the window of " + operand.name);
+    }
+  }
+
   void readWindow(const MosaicOp &function, DictionaryAttr window,
                   KernelOperand &operand) {
-    if (!window || !window.get("transform_indices") || operand.buffers == 0)
+    checkWindow(window, operand);
+    if (!window.get("transform_indices") || operand.buffers == 0)
       return;
-    if (window.get("revisit_mode") &&
-        contentOf(window.get("revisit_mode")) != "immediate")
-      throw call.error("unsupported revisit mode for " + operand.name);
     operand.indexMap = findFunction(function, window.get("transform_indices"));
     operand.sizes = Shape(shapeOf(operand.tensor));
     size_t rank = operand.type.getRank();

@@ -25,6 +25,9 @@ public:
   StringRef name() const;
   KernelError error(const Twine &cause) const;
   KernelError unsupported(const Twine &detail = "") const;
+  KernelError unsupportedAttribute(const Twine &attribute) const;
+  /// Refuses any attribute that is neither obeyed nor known to be harmless.
+  void checkAttributes() const;
   void require(bool holds, const Twine &what) const;
 
   Value operand(size_t number) const;
@@ -38,6 +41,8 @@ public:
                   std::optional<int64_t> orElse = {}) const;
   /// "add" for `#vector.kind<add>`; empty if it is missing.
   std::string choice(StringRef attribute) const;
+  /// Likewise, but refuses any that is not `known`.
+  std::string choice(StringRef attribute, ArrayRef<StringRef> known) const;
 
   /// The type with a tensor for a vector. Refuses those that the machine lacks.
   Type convert(Type type) const;
@@ -73,6 +78,8 @@ struct KernelOperand {
   Shape padLow, padHigh;
   /// The input whose memory an output takes, or the reverse.
   std::optional<size_t> alias;
+  /// Whether its tensor must not be placed in VMEM.
+  bool isKeptInHbm = false;
 
   bool isOneBlock() const { return type.getShape() == ArrayRef(sizes); }
 };

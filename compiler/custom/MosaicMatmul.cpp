@@ -74,7 +74,7 @@ MosaicTranslator::Values MosaicTranslator::multiply(const MosaicOp &op) {
                 ? at.make<arith::AddFOp>(total[0], at.make<arith::MulFOp>(a, b))
                 : at.add(total[0], at.mul(a, b))};
       });
-  if (op.choice("precision") == "fp32")
+  if (op.choice("precision", {"bf16", "fp32"}) == "fp32")
     product->setAttr(attr::passes, builder.getI64IntegerAttr(6));
   return product.getResults();
 }

@@ -3,6 +3,7 @@
 #include "compiler/custom/MosaicTranslator.h"
 #include "compiler/dialects/Tpu.h"
 #include "compiler/graph/GenericBuilder.h"
+#include "compiler/kernel/GridStep.h"
 
 namespace tpuc::custom {
 
@@ -23,7 +24,25 @@ Ref T::addScratch(const std::string &name, Space space, ArrayRef<int64_t> shape,
 
 Ref T::addSemaphores(const std::string &name, ArrayRef<int64_t> shape) {
   resources.nextSemaphore -= productOf(shape);
+  resources.lowestSemaphore =
+      std::min(resources.lowestSemaphore, resources.nextSemaphore);
   return Ref::ofSemaphores(s, name, resources.nextSemaphore + 1, shape);
+}
+
+void T::inScope(function_ref<void()> build) {
+  size_t firstBlock = resources.names.size();
+  int64_t firstSemaphore = resources.nextSemaphore;
+  build();
+  int64_t end = std::ssize(resources.names);
+  for (size_t block = firstBlock; block < resources.names.size(); ++block) {
+    resources.lifetimes.resize(end, INT64_MAX);
+    resources.lifetimes[block] = std::min(resources.lifetimes[block], end);
+  }
+  // What is left on a semaphore would else satisfy a wait of the next scope.
+  if (int64_t count = firstSemaphore - resources.nextSemaphore)
+    tpu::IdleOp::create(builder, s.location, resources.nextSemaphore + 1,
+                        count);
+  resources.nextSemaphore = firstSemaphore;
 }
 
 static MemRefType resultRefOf(const MosaicOp &op) {
@@ -53,6 +72,27 @@ T::Values T::allocate(const MosaicOp &op) {
                         : addSemaphores("scoped semaphores", type.getShape()));
 }
 
+/// On a chip, the last two dimensions of an array are padded to whole tiles.
+/// `emit_pipeline` relies on that: it rounds the size of a last block up, and
+/// declares it a multiple of the tile. Our arrays are dense, so this cuts such
+/// a size back to what the array has. It returns null for any other size.
+Value T::withoutPadding(const MosaicOp &op, const Ref &ref, size_t dim,
+                        Value start, Value size) {
+  Operation *promise = size.getDefiningOp();
+  size_t rank = ref.sizes.size();
+  if (!promise || MosaicOp(promise).name() != "tpu.assume_multiple" ||
+      dim + 2 < rank)
+    return {};
+  // JAX's tiles do not depend on the target.
+  int64_t largestTile = rank == 1 ? 1024 : dim + 1 == rank ? 128 : 8;
+  int64_t tile = MosaicOp(promise).integer("multiple");
+  std::optional<int64_t> extent = getConstantIntValue(ref.sizes[dim]);
+  if (tile < 2 || tile > largestTile || (extent && *extent % tile == 0))
+    return {};
+  Value asked = indexOf(op, size), left = s.sub(ref.sizes[dim], start);
+  return s.select(s.less(asked, s.add(left, tile)), s.min(asked, left), asked);
+}
+
 T::Values T::sliceRef(const MosaicOp &op) {
   Ref ref = refOf(op, op.operand(0));
   MemRefType type = resultRefOf(op);
@@ -62,13 +102,21 @@ T::Values T::sliceRef(const MosaicOp &op) {
                  sizes.size() == type.getNumDynamicDims(),
              "number of indices");
   auto dynamic = sizes.begin();
+  bool isPadded = false;
+  Value bytes = s.index(elementBytesOf(ref.element));
   for (auto [dim, start, size] : llvm::enumerate(starts, type.getShape())) {
     op.require(size <= ref.mostSizes[dim], "size, beyond its reference");
-    ref.narrow(s, dim, indexOf(op, start),
-               ShapedType::isDynamic(size) ? indexOf(op, *dynamic++)
-                                           : s.index(size));
+    Value first = indexOf(op, start), present;
+    if (ShapedType::isDynamic(size))
+      present = withoutPadding(op, ref, dim, first, *dynamic);
+    Value asked =
+        ShapedType::isDynamic(size) ? indexOf(op, *dynamic++) : s.index(size);
+    ref.narrow(s, dim, first, present ? present : asked);
     op.require(ref.mostSizes[dim] >= 0, "size");
+    isPadded |= present != nullptr;
+    bytes = s.mul(asked, bytes);
   }
+  ref.paddedBytes = isPadded ? bytes : nullptr;
   return define(op, ref);
 }
 
@@ -123,6 +171,7 @@ Ref T::accessed(const MosaicOp &op, Value memref, ValueRange indices,
   auto tensor = dyn_cast<RankedTensorType>(type);
   Shape shape = tensor ? Shape(tensor.getShape()) : Shape(indices.size(), 1);
   Shape steps = op.integers("strides");
+  op.require(steps.empty() || steps.size() == shape.size(), "list of strides");
   steps.resize(shape.size(), 1);
   op.require(ref.whole && indices.size() == ref.sizes.size() &&
                  indices.size() == shape.size() &&
@@ -247,37 +296,65 @@ void T::copyWithinHbm(const Ref &source, const Ref &dest) {
   copyAndWait(ends[2], ends[1]);
 }
 
+static void refuseStrictOrdering(const MosaicOp &op) {
+  if (op.integer("strict_ordering", 0) != 0)
+    throw op.unsupportedAttribute("strict_ordering");
+}
+
 T::Values T::startCopy(const MosaicOp &op) {
   if (op->getNumOperands() > 3)
     throw op.unsupported(" to another chip or core");
+  refuseStrictOrdering(op);
   Ref source = refOf(op, op.operand(0)), dest = refOf(op, op.operand(1));
   Value semaphore = semaphoreOf(op, op.operand(2));
   op.require(source.whole && dest.whole && source.element == dest.element &&
                  source.sizes.size() == dest.sizes.size() &&
                  (!source.isStatic() || !dest.isStatic() ||
+                  source.paddedBytes || dest.paddedBytes ||
                   source.mostSizes == dest.mostSizes),
              "pair of references");
   if (source.packed || dest.packed)
     throw op.unsupported(" of a reference that is cast to a wider type");
   source.checkBounds(s, gridIndex);
   dest.checkBounds(s, gridIndex);
+  Value bytes = dest.signalledBytes(s);
+  if (Value given = source.signalledBytes(s);
+      !isEqualConstantIntOrValue(given, bytes))
+    checkAtStep(s, s.sub(given, bytes), s.index(1),
+                "a copy from " + source.name + " to " + dest.name +
+                    " has {} bytes at one end and {} at the other",
+                {given, bytes}, gridIndex);
+
+  // Padding is not moved, but the wait counts its bytes too.
+  bool isPadded = source.paddedBytes || dest.paddedBytes;
+  if (isPadded)
+    for (size_t dim = 0; dim < dest.sizes.size(); ++dim) {
+      Value size = s.min(source.sizes[dim], dest.sizes[dim]);
+      source.sizes[dim] = dest.sizes[dim] = size;
+      source.mostSizes[dim] = dest.mostSizes[dim] =
+          getConstantIntValue(size).value_or(
+              std::min(source.mostSizes[dim], dest.mostSizes[dim]));
+    }
   if (source.space() == Space::Hbm && dest.space() == Space::Hbm) {
-    copyWithinHbm(source, dest);
-    tpu::SignalOp::create(builder, s.location, semaphore, dest.byteSize(s),
-                          s.index(0));
+    inScope([&] { copyWithinHbm(source, dest); });
+    tpu::SignalOp::create(builder, s.location, semaphore, bytes, s.index(0));
     return {};
   }
   kernel::CopyOp::create(builder, s.location, source.part(s), dest.part(s),
                          semaphore);
+  if (isPadded)
+    tpu::SignalOp::create(builder, s.location, semaphore,
+                          s.sub(bytes, dest.byteSize(s)), s.index(0));
   noteWritten(dest);
   return {};
 }
 
 /// It waits for as many bytes as its destination has, whoever sends them.
 T::Values T::awaitCopy(const MosaicOp &op) {
+  refuseStrictOrdering(op);
   Value semaphore = semaphoreOf(op, op.operand(0));
   tpu::WaitOp::create(builder, s.location, semaphore,
-                      refOf(op, op.operand(2)).byteSize(s));
+                      refOf(op, op.operand(2)).signalledBytes(s));
   return {};
 }
 
@@ -291,6 +368,13 @@ T::Values T::useSemaphore(const MosaicOp &op) {
   else
     tpu::SignalOp::create(builder, s.location, semaphore, count, s.index(0));
   return {};
+}
+
+T::Values T::readSemaphore(const MosaicOp &op) {
+  return {s.make<arith::IndexCastOp>(
+      builder.getI32Type(),
+      s.make<tpu::ReadSemaphoreOp>(builder.getIndexType(),
+                                   semaphoreOf(op, op.operand(0))))};
 }
 
 } // namespace tpuc::custom

@@ -21,6 +21,11 @@ KernelError MosaicOp::unsupported(const Twine &detail) const {
                " in a kernel");
 }
 
+KernelError MosaicOp::unsupportedAttribute(const Twine &attribute) const {
+  return error("unsupported attribute '" + attribute + "' of '" + name() +
+               "' in a kernel");
+}
+
 void MosaicOp::require(bool holds, const Twine &what) const {
   if (!holds)
     throw error("'" + name() + "' has an invalid " + what);
@@ -81,6 +86,14 @@ int64_t MosaicOp::integer(StringRef attribute,
 
 std::string MosaicOp::choice(StringRef attribute) const {
   return contentOf(op->getAttr(attribute));
+}
+
+std::string MosaicOp::choice(StringRef attribute,
+                             ArrayRef<StringRef> known) const {
+  std::string given = choice(attribute);
+  if (op->hasAttr(attribute) && !llvm::is_contained(known, given))
+    throw unsupportedAttribute(attribute + " = " + given);
+  return given;
 }
 
 Type MosaicOp::convert(Type type) const {

@@ -2,6 +2,7 @@
 
 #include "compiler/dialects/Stablehlo.h"
 #include "compiler/front/StablehloToLinalg.h"
+#include "compiler/front/SupportedAttributes.h"
 #include "compiler/kernel/GridStep.h"
 
 #include "mlir/IR/Verifier.h"
@@ -38,6 +39,7 @@ const std::map<StringRef, T::Method> &T::methods() {
       {"tpu.region", &T::region},
       {"tpu.repeat", &T::concatenate},
       {"tpu.sem_alloc", &T::allocate},
+      {"tpu.sem_read", &T::readSemaphore},
       {"tpu.sem_signal", &T::useSemaphore},
       {"tpu.sem_wait", &T::useSemaphore},
       {"tpu.strided_load", &T::load},
@@ -64,6 +66,7 @@ SmallVector<StringRef> T::operations() {
 }
 
 void T::bindGridIndex(const MosaicOp &function) {
+  function.checkAttributes();
   ValueRange arguments = function.body().getArguments();
   function.require(arguments.size() >= gridIndex.size(), "signature");
   for (auto [argument, index] : llvm::zip(arguments, gridIndex)) {
@@ -80,6 +83,7 @@ T::Values T::translate(Block &block) {
           {"func.return", "scf.yield", "scf.condition", "tpu.yield"},
           last.name()))
     throw last.unsupported(" at the end of a block");
+  last.checkAttributes();
   return llvm::map_to_vector(last->getOperands(),
                              [&](Value given) { return valueOf(last, given); });
 }
@@ -95,6 +99,8 @@ void T::translate(const MosaicOp &op) {
     method = &T::keepStablehlo;
   else
     throw op.unsupported();
+  if (method != &T::keepStablehlo)
+    op.checkAttributes();
 
   s.location = op->getLoc();
   Values results = (this->*method)(op);
@@ -141,7 +147,7 @@ RankedTensorType T::resultTensor(const MosaicOp &op) {
 T::Values T::arithmetic(const MosaicOp &op) {
   OperationState state(s.location, op.name());
   if (!state.name.isRegistered() || op->getNumResults() != 1 ||
-      op->getNumOperands() == 0 || op->hasAttr("roundingmode"))
+      op->getNumOperands() == 0)
     throw op.unsupported();
   for (Value operand : op->getOperands())
     state.addOperands(valueOf(op, operand));
@@ -194,6 +200,10 @@ T::Values T::keepStablehlo(const MosaicOp &op) {
                                        : WalkResult::interrupt();
         }).wasInterrupted())
     throw op.unsupported(" with such a body");
+  if (op->walk([](Operation *inner) -> WalkResult {
+          return tpuc::checkAttributes(inner);
+        }).wasInterrupted())
+    throw op.error("");
   return builder.clone(*op.operator->(), values)->getResults();
 }
 

@@ -10,8 +10,11 @@ struct KernelResources {
   kernel::FuncOp function;
   /// For each of the function's blocks.
   SmallVector<std::string> names;
-  /// They are handed out downward from here.
-  int64_t nextSemaphore = 0;
+  /// As in `attr::blockLifetimes`, up to the last block that has been freed.
+  SmallVector<int64_t> lifetimes;
+  /// Semaphores are handed out downward from the first. The second is as low as
+  /// that has come.
+  int64_t nextSemaphore = 0, lowestSemaphore = 0;
 };
 
 /// Translates the blocks of Mosaic's functions at a builder. Vectors become
@@ -71,7 +74,11 @@ private:
   Values openLoop(const MosaicOp &op);
 
   // MosaicMemory.cpp
+  /// Frees the scratch and the semaphores that `build` adds, once it returns.
+  void inScope(function_ref<void()> build);
   Values allocate(const MosaicOp &op);
+  Value withoutPadding(const MosaicOp &op, const Ref &ref, size_t dim,
+                       Value start, Value size);
   Values sliceRef(const MosaicOp &op);
   Values squeezeRef(const MosaicOp &op);
   Values reshapeRef(const MosaicOp &op);
@@ -81,6 +88,7 @@ private:
   Values startCopy(const MosaicOp &op);
   Values awaitCopy(const MosaicOp &op);
   Values useSemaphore(const MosaicOp &op);
+  Values readSemaphore(const MosaicOp &op);
   Values define(const MosaicOp &op, Ref ref);
   Ref accessed(const MosaicOp &op, Value memref, ValueRange indices, Type type);
   Value semaphoreOf(const MosaicOp &op, ValueRange memref);

@@ -27,6 +27,9 @@ struct Ref {
   Type packed;
   int64_t packedStride = 0;
   SmallVector<Bound> bounds;
+  /// If not null, the slice may reach into the padding that a chip has after
+  /// the array. `sizes` leave that out, and this is the size with it.
+  Value paddedBytes;
 
   static Ref ofBlock(const Scalars &s, std::string name, Value whole);
   static Ref ofSemaphores(const Scalars &s, std::string name, int64_t first,
@@ -35,6 +38,10 @@ struct Ref {
   Space space() const { return spaceOf(cast<MemRefType>(whole.getType())); }
   bool isStatic() const;
   Value byteSize(const Scalars &s) const;
+  /// What a copy of it adds to a semaphore.
+  Value signalledBytes(const Scalars &s) const {
+    return paddedBytes ? paddedBytes : byteSize(s);
+  }
 
   /// Takes every `step`-th of `size` indices from `start` on.
   void narrow(const Scalars &s, size_t dim, Value start, Value size,

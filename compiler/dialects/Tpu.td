@@ -185,6 +185,13 @@ def Tpu_SignalOp : Tpu_Op<"signal"> {
   let assemblyFormat = "`sem` $semaphore `,` $count `hops` $hops attr-dict";
 }
 
+def Tpu_ReadSemaphoreOp : Tpu_Op<"read_semaphore"> {
+  let summary = "the most that a wait could take now";
+  let arguments = (ins Index:$semaphore);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$semaphore attr-dict";
+}
+
 def Tpu_IdleOp : Tpu_Op<"idle"> {
   let summary = "faults unless all that these semaphores got was waited for";
   let arguments = (ins I64Attr:$first, I64Attr:$count);
@@ -197,6 +204,13 @@ def Tpu_CheckOp : Tpu_Op<"check"> {
   let arguments = (ins Index:$value, Index:$limit, StrAttr:$message,
                        Variadic<Index>:$shown);
   let assemblyFormat = "$value `below` $limit $message `[` $shown `]` attr-dict";
+}
+
+def Tpu_CheckOnceOp : Tpu_Op<"check_once", [AttrSizedOperandSegments]> {
+  let summary = "faults if any core has given it this key in this kernel's run";
+  let arguments = (ins Variadic<Index>:$key, StrAttr:$message,
+                       Variadic<Index>:$shown);
+  let assemblyFormat = "`[` $key `]` $message `[` $shown `]` attr-dict";
 }
 
 def Tpu_IdentifyOp : Tpu_Op<"id", [Pure]> {

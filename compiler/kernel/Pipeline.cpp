@@ -1,5 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/kernel/Barrier.h"
+#include "compiler/kernel/BlockPlaces.h"
 #include "compiler/kernel/Stream.h"
 
 namespace tpuc {
@@ -16,14 +17,17 @@ struct State {
   SmallVector<Value> buffers;
   /// For each stream, its transfers that have had no wait.
   SmallVector<Value> unwaited;
+  /// Where the step's blocks were fetched from. It is empty if that can be
+  /// computed again.
+  SmallVector<Value> positions;
 
   SmallVector<Value> flatten() const {
     return llvm::to_vector_of<Value>(
-        llvm::concat<const Value>(index, buffers, unwaited));
+        llvm::concat<const Value>(index, buffers, unwaited, positions));
   }
   void unflatten(ValueRange values) {
-    for (auto [slot, value] :
-         llvm::zip(llvm::concat<Value>(index, buffers, unwaited), values))
+    for (auto [slot, value] : llvm::zip(
+             llvm::concat<Value>(index, buffers, unwaited, positions), values))
       slot = value;
   }
 };
@@ -53,6 +57,15 @@ std::string describeBlocks(kernel::FuncOp function) {
       out << (block.getRole() == Role::Input ? " from vmem" : " to vmem");
   }
   return text;
+}
+
+/// Whether the body may change the scalars that its positions are read from.
+bool rewritesPrefetched(kernel::FuncOp function) {
+  for (size_t i = 0; i < function.getPrefetched(); ++i)
+    for (Operation *part : function.getBlockArgument(i).getUsers())
+      if (!llvm::all_of(part->getUsers(), llvm::IsaPred<memref::LoadOp>))
+        return true;
+  return false;
 }
 
 class Pipeliner {
@@ -163,12 +176,11 @@ private:
 
   LogicalResult placeStreams(func::FuncOp function) {
     ValueRange positions = source.getPositions().front().back().getOperands();
-    int64_t vmemBytes = 0, smemBytes = 0;
-    // The bottom of SMEM is for spills.
-    auto allocate = [&](Space space, int64_t bytes) {
-      return space == Space::Smem ? target.smemBytes() - (smemBytes += bytes)
-                                  : std::exchange(vmemBytes, vmemBytes + bytes);
-    };
+    SmallVector<BlockPlace> places = placeBlocks(target, source);
+    int64_t vmemBytes = bytesIn(Space::Vmem, target, source);
+    int64_t smemBytes = bytesIn(Space::Smem, target, source);
+    auto storedOnce =
+        source->getAttrOfType<DenseI64ArrayAttr>(attr::storedOnce);
     for (size_t i = 0; i < source.getBlocks().size(); ++i) {
       Stream &stream = streams.emplace_back();
       stream.block = source.getBlock(i);
@@ -183,8 +195,13 @@ private:
       if (stream.block.getBuffers() == 0)
         continue;
       stream.bufferBytes = bufferBytesOf(target, stream.type);
-      stream.firstBuffer = allocate(
-          spaceOf(stream.type), stream.block.getBuffers() * stream.bufferBytes);
+      // SMEM is filled from its top, since its bottom is for spills.
+      stream.firstBuffer = places[i].space == Space::Smem
+                               ? target.smemBytes() - places[i].end
+                               : places[i].start;
+      stream.isStoredOnce =
+          storedOnce &&
+          llvm::is_contained(storedOnce.asArrayRef(), static_cast<int64_t>(i));
       stream.firstPosition = positionCount;
       for (int64_t dim = 0; dim < stream.type.getRank(); ++dim)
         stream.ranges.push_back(Range::of(positions[positionCount++], grid));
@@ -192,7 +209,7 @@ private:
     source.walk([&](kernel::WrittenOp written) {
       if (std::optional<int64_t> &flag = streams[written.getNumber()].unwritten;
           !flag)
-        flag = allocate(Space::Smem, 8);
+        flag = target.smemBytes() - (smemBytes += 8);
     });
     if (smemBytes > 0)
       function->setAttr(attr::smemBytes, builder.getI64IntegerAttr(smemBytes));
@@ -227,6 +244,8 @@ private:
         stream.startTransfer(s, positions, state.buffers.back());
       stream.setWritten(s, false);
     }
+    if (rewritesPrefetched(source))
+      state.positions = positions;
     return state;
   }
 
@@ -271,11 +290,32 @@ private:
         });
   }
 
+  /// The positions of a step and of the next. If the body rewrites what they
+  /// are read from, each step's are read once, before the body that precedes it
+  /// runs, and handed on in `next`.
+  std::array<SmallVector<Value>, 2>
+  positionsAround(const State &state, State &next, Value stepsAfter) {
+    if (state.positions.empty())
+      return {positionsAt(state.index), positionsAt(next.index)};
+    // After the last step, the scalars need no longer give valid indices.
+    next.positions =
+        scf::IfOp::create(
+            builder, s.location, s.equals(stepsAfter, 0),
+            [&](OpBuilder &, Location) {
+              scf::YieldOp::create(builder, s.location, state.positions);
+            },
+            [&](OpBuilder &, Location) {
+              scf::YieldOp::create(builder, s.location,
+                                   positionsAt(next.index));
+            })
+            .getResults();
+    return {state.positions, next.positions};
+  }
+
   State step(const State &state, Value stepsAfter) {
     State next = state;
     next.index = nextIndex(state.index);
-    SmallVector<Value> positions = positionsAt(state.index);
-    SmallVector<Value> nextPositions = positionsAt(next.index);
+    auto [positions, nextPositions] = positionsAround(state, next, stepsAfter);
     Value isLast = s.equals(stepsAfter, 0);
     Value goesOn = s.make<arith::XOrIOp>(isLast, s.boolean(true));
 
@@ -316,6 +356,8 @@ private:
       Value isComplete = s.either(moves[i], isLast);
       s.when(isComplete, [&] {
         streams[i].checkWritten(s, outputNumberOf(i), state.index);
+        streams[i].checkStoredOnce(s, outputNumberOf(i), positions,
+                                   state.index);
         streams[i].startTransfer(s, positions, state.buffers[i]);
       });
       next.unwaited[i] = s.add(next.unwaited[i], count(isComplete));

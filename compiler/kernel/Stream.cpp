@@ -125,4 +125,20 @@ void Stream::checkWritten(const Scalars &s, size_t output,
   setWritten(s, false);
 }
 
+void Stream::checkStoredOnce(const Scalars &s, size_t output,
+                             ArrayRef<Value> positions,
+                             ValueRange gridIndex) const {
+  if (!isStoredOnce)
+    return;
+  gridIndex = gridIndex.take_front(tpusim::maxRank);
+  tpu::CheckOnceOp::create(
+      s.builder, s.location, positions.slice(firstPosition, ranges.size()),
+      "a block of output " + std::to_string(output) +
+          " comes back, but what it held is not loaded again; the steps that "
+          "share a block must follow each other on one core. It is stored a "
+          "second time" +
+          atStep(SmallVector<std::string>(gridIndex.size(), "{}")),
+      gridIndex);
+}
+
 } // namespace tpuc

@@ -5,6 +5,12 @@
 
 namespace tpuc {
 
+namespace attr {
+/// On a kernel: the numbers of the outputs for which it is a fault if a block
+/// comes back.
+constexpr StringLiteral storedOnce = "kernel.stored_once";
+} // namespace attr
+
 struct Range {
   int64_t least, most;
 
@@ -19,6 +25,7 @@ struct Stream {
   MemRefType type;
   int64_t semaphore = 0;
   bool isPrefetched = false;
+  bool isStoredOnce = false;
   Space home = Space::Hbm;
   Value tensorAddress;
   int64_t firstBuffer = 0;
@@ -50,6 +57,10 @@ struct Stream {
   /// Leaves the flag as the next block needs it.
   void checkWritten(const Scalars &s, size_t output,
                     ValueRange gridIndex) const;
+
+  /// Builds nothing unless the stream `isStoredOnce`.
+  void checkStoredOnce(const Scalars &s, size_t output,
+                       ArrayRef<Value> positions, ValueRange gridIndex) const;
 };
 
 } // namespace tpuc

@@ -180,7 +180,7 @@ private:
     for (size_t i = 0; i < code.buffers.size(); ++i)
       bindings.push_back({base + layout[i], true});
     markWritable(code, atLoad, bindings);
-    chip.start({&code, bindings, true, false,
+    chip.start({&code, bindings, true, nullptr,
                 atLoad ? code.loadEntry.value_or(0) : 0});
     wait(chip.stopped());
     if (const std::optional<Error> &error = chip.failure())

@@ -66,6 +66,8 @@ std::vector<InstructionInfo> buildTable() {
      "Counts the following cycles for the kernel `name`. Takes no time."},
     {Opcode::Check, "check", 0, {{"value", Value}, {"limit", Value}, {"show", List, optional}},
      "Faults unless `value` is from 0 to `limit` - 1. The message is the instruction's note, with `show` in place of its last `{}`s. Takes no time, and passes if a timing-only run lacks the values."},
+    {Opcode::CheckOnce, "check.once", 0, {{"key", List}, {"show", List, optional}},
+     "Faults if a core of the chip has given this instruction the same `key` since the last `kernel`. Otherwise it is like `check`."},
 
     {Opcode::ScalarLoad, "s.load", types::all, {{"dest", ScalarDest}, {"address", Address}},
      "Loads one element from any memory. From VMEM, it first waits for the MXUs and the vector unit."},
@@ -119,6 +121,8 @@ std::vector<InstructionInfo> buildTable() {
      "Adds `count` to the semaphore, after the transfers already started on it. `core` counts on from this one, and wraps; a signal to another core takes as long as a DMA start-up."},
     {Opcode::SemaphoreIdle, "sem.idle", 0, {{"first", Value}, {"count", Value}},
      "Faults if one of `count` semaphores from `first` on has a transfer or a signal that no wait has consumed. Takes no time."},
+    {Opcode::SemaphoreRead, "sem.read", 0, {{"dest", ScalarDest}, {"sem", Value}},
+     "Gives the most that a `sem.wait` could take now without waiting."},
 
     {Opcode::IciCopy, "ici.copy", types::all,
      dma({queue, x, y, z, {"op", Choice, optional, landingNames},

@@ -72,4 +72,11 @@ bool containsNan(ElementType type, std::span<const std::byte> elements) {
   });
 }
 
+void replaceNanByOne(ElementType type, std::span<std::byte> elements) {
+  size_t bytes = byteSizeOf(type);
+  for (size_t at = 0; at + bytes <= elements.size(); at += bytes)
+    if (containsNan(type, elements.subspan(at, bytes)))
+      storeScalar(type, &elements[at], toBits(1.0F));
+}
+
 } // namespace tpusim

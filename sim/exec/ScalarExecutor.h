@@ -16,5 +16,6 @@ int64_t loadScalar(ElementType type, const std::byte *address);
 void storeScalar(ElementType type, std::byte *address, int64_t value);
 
 bool containsNan(ElementType type, std::span<const std::byte> elements);
+void replaceNanByOne(ElementType type, std::span<std::byte> elements);
 
 } // namespace tpusim

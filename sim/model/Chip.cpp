@@ -7,7 +7,7 @@ Chip::Chip(const sc_core::sc_module_name &name, const Target &target)
       ici("ici", target, memory, [this](const Error &error) { stop(error); }) {
   cores.init(target.cores, [&](const char *coreName, size_t /*index*/) {
     return new Core(
-        coreName, target, semaphoresOfCores, memory, ici,
+        coreName, target, semaphoresOfCores, memory, ici, onceLog,
         [this](std::optional<Error> failure) { stop(std::move(failure)); });
   });
 }
@@ -15,6 +15,7 @@ Chip::Chip(const sc_core::sc_module_name &name, const Target &target)
 void Chip::start(Launch newLaunch) {
   assert(!running() && !firstFailure);
   launch = std::move(newLaunch);
+  onceLog = {};
   ici.router.observers = launch.observers;
   runningCores = launch.executable->cores;
   for (int64_t core = 0; core < runningCores; ++core)

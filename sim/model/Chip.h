@@ -37,6 +37,7 @@ private:
   void stop(std::optional<Error> failure);
 
   std::vector<Semaphores *> semaphoresOfCores;
+  OnceLog onceLog;
   sc_core::sc_vector<Core> cores{"core"};
   Launch launch;
   int64_t runningCores = 0;

@@ -8,11 +8,12 @@ namespace tpusim {
 
 Core::Core(const sc_core::sc_module_name &name, const Target &target,
            std::vector<Semaphores *> &semaphoresOfCores,
-           MemoryPort::Socket &socket, IciUnit &ici,
+           MemoryPort::Socket &socket, IciUnit &ici, OnceLog &onceLog,
            std::function<void(std::optional<Error>)> onStop)
     : sc_module(name), number(std::ssize(semaphoresOfCores)),
-      semaphoresOfCores(semaphoresOfCores), ici(ici), onStop(std::move(onStop)),
-      resources(target), memory(socket, resources.clock),
+      semaphoresOfCores(semaphoresOfCores), ici(ici), onceLog(onceLog),
+      onStop(std::move(onStop)), resources(target),
+      memory(socket, resources.clock),
       dma("dma", resources, memory, semaphores,
           [this](const Error &error, size_t instruction) {
             this->onStop(locate(error, instruction));
@@ -32,7 +33,7 @@ void Core::start(const Launch &newLaunch) {
       std::span(launch->observers)
           .first(number == 0 ? launch->observers.size() : 0));
   scalar.emplace(CoreUnits{number, resources, mxus, vector, dma, semaphores,
-                           memory, semaphoresOfCores, ici},
+                           memory, semaphoresOfCores, ici, onceLog},
                  *launch);
   started.notify(sc_core::SC_ZERO_TIME);
 }
@@ -77,7 +78,8 @@ Error Core::locate(const Error &error, size_t instruction) const {
     kernel += fmt::format(" on chip {}", launch->chip);
   const InstructionInfo &info = executable.code[instruction].info();
   // A check's note is its whole message.
-  if (info.opcode == Opcode::Check || info.opcode == Opcode::VectorCheck)
+  if (info.opcode == Opcode::Check || info.opcode == Opcode::VectorCheck ||
+      info.opcode == Opcode::CheckOnce)
     return {error.kind(), fmt::format("kernel {}: {}", kernel, error.what())};
   return {error.kind(),
           fmt::format("kernel {}, {} ({}): {}\n  instruction {}: {}", kernel,

@@ -11,7 +11,8 @@ public:
   /// `onStop` is called when the program halts, or with its error.
   Core(const sc_core::sc_module_name &name, const Target &target,
        std::vector<Semaphores *> &semaphoresOfCores, MemoryPort::Socket &socket,
-       IciUnit &ici, std::function<void(std::optional<Error>)> onStop);
+       IciUnit &ici, OnceLog &onceLog,
+       std::function<void(std::optional<Error>)> onStop);
 
   /// The launch must live until the core stops.
   void start(const Launch &launch);
@@ -37,6 +38,7 @@ private:
   int64_t number;
   const std::vector<Semaphores *> &semaphoresOfCores;
   IciUnit &ici;
+  OnceLog &onceLog;
   std::function<void(std::optional<Error>)> onStop;
   CoreResources resources;
   MemoryPort memory;

@@ -13,14 +13,24 @@ struct Binding {
   bool writable = false;
 };
 
+/// What becomes of the transfers and stores that carry a NaN out of VMEM. All
+/// launches and chips of a run count them together.
+struct NanWatch {
+  /// In so many of the first, each NaN becomes 1.
+  int64_t replaced = 0;
+  /// Whether the next one ends the run.
+  bool stops = false;
+  int64_t seen = 0;
+};
+
 struct Launch {
   /// Verified, and alive until the run ends.
   const Executable *executable = nullptr;
   /// One for each buffer, in ascending order of address.
   std::vector<Binding> bindings;
   bool computeValues = true;
-  /// Stops at the first transfer or store that carries a NaN out of VMEM.
-  bool checkNan = false;
+  /// Null if nobody looks for NaN.
+  NanWatch *nanWatch = nullptr;
   size_t entry = 0;
   /// They watch the first core.
   std::vector<Observer *> observers;

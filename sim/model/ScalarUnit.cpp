@@ -66,21 +66,32 @@ void ScalarUnit::countVmemUse(const Footprint &footprint, const Cost &cost) {
         kernel.vmemPeakBytes = std::max(kernel.vmemPeakBytes, region.end);
 }
 
-static Error nanFound(const Region &region) {
-  return {Error::Kind::CheckFailed,
-          fmt::format("the first NaN leaves the core here, at {} address {:#x}",
-                      nameOf(region.space), region.start)};
+bool ScalarUnit::replacesNan(const Region &region) const {
+  NanWatch &watch = *launch.nanWatch;
+  if (watch.seen++ < watch.replaced)
+    return true;
+  if (!watch.stops)
+    return false;
+  throw Error(
+      Error::Kind::CheckFailed,
+      fmt::format("the first NaN leaves the core here, at {} address {:#x}",
+                  nameOf(region.space), region.start));
 }
 
 void ScalarUnit::checkForNan(ElementType type, const Region &region) const {
-  if (!launch.checkNan || region.space == Space::Hbm)
+  if (!launch.nanWatch || region.space == Space::Hbm)
     return;
+  std::vector<std::span<std::byte>> runsWithNan;
   forEachIndex(region.counts, [&](const Dims &index) {
-    int64_t address = region.start + index.dot(region.strides);
-    if (containsNan(type, {core.onChip(region.space, address),
-                           static_cast<size_t>(region.runBytes)}))
-      throw nanFound(region);
+    std::span<std::byte> run(
+        core.onChip(region.space, region.start + index.dot(region.strides)),
+        region.runBytes);
+    if (containsNan(type, run))
+      runsWithNan.push_back(run);
   });
+  if (!runsWithNan.empty() && replacesNan(region))
+    for (std::span<std::byte> run : runsWithNan)
+      replaceNanByOne(type, run);
 }
 
 void ScalarUnit::synchronize() {
@@ -111,9 +122,13 @@ bool ScalarUnit::annotate(const Instruction &instruction) {
   case Opcode::Kernel:
     synchronize();
     core.ledger.enterKernel(instruction.operand(0).value);
+    ++kernelRun;
     return true;
   case Opcode::Check:
     checkRange(instruction);
+    return true;
+  case Opcode::CheckOnce:
+    checkOnce(instruction);
     return true;
   case Opcode::SemaphoreIdle:
     checkIdle(instruction);
@@ -123,16 +138,20 @@ bool ScalarUnit::annotate(const Instruction &instruction) {
   }
 }
 
-static Error failedCheck(std::string_view note, int64_t value, int64_t limit,
-                         const Dims &shown) {
-  if (note.empty())
-    return fault("{} is not from 0 to below {}", value, limit);
-  // From the end, since a file's name in front may hold braces too.
+/// Fills the note from its end, since a file's name in front may hold braces
+/// too.
+static Error faultOfNote(std::string_view note, const Dims &shown) {
   std::string message(note);
   for (int i = shown.size(); i-- > 0;)
     if (size_t at = message.rfind("{}"); at != std::string::npos)
       message.replace(at, 2, std::to_string(shown[i]));
   return fault("{}", message);
+}
+
+static Error failedCheck(std::string_view note, int64_t value, int64_t limit,
+                         const Dims &shown) {
+  return note.empty() ? fault("{} is not from 0 to below {}", value, limit)
+                      : faultOfNote(note, shown);
 }
 
 void ScalarUnit::checkRange(const Instruction &instruction) const {
@@ -145,6 +164,23 @@ void ScalarUnit::checkRange(const Instruction &instruction) const {
   for (const Operand &operand : instruction.field(field::Check::Shown))
     shown.append(registers.read(operand).bits);
   throw failedCheck(executable.noteOf(pc), value.bits, limit.bits, shown);
+}
+
+void ScalarUnit::checkOnce(const Instruction &instruction) {
+  std::vector<int64_t> key;
+  for (const Operand &operand : instruction.field(0)) {
+    ScalarValue value = registers.read(operand);
+    if (value.origin != known)
+      return;
+    key.push_back(value.bits);
+  }
+  if (units.onceLog.isFirst(kernelRun, pc, std::move(key)))
+    return;
+  Dims shown;
+  for (const Operand &operand : instruction.field(1))
+    shown.append(registers.read(operand).bits);
+  std::string_view note = executable.noteOf(pc);
+  throw faultOfNote(note.empty() ? "a key comes a second time" : note, shown);
 }
 
 void ScalarUnit::checkIdle(const Instruction &instruction) const {
@@ -225,6 +261,9 @@ size_t ScalarUnit::step(const Instruction &instruction) {
     break;
   case Opcode::SemaphoreSignal:
     signal(instruction);
+    break;
+  case Opcode::SemaphoreRead:
+    readSemaphore(instruction);
     break;
   default:
     assert(false && "the verifier keeps loop bodies inside their loops");
@@ -321,9 +360,10 @@ void ScalarUnit::accessMemory(const Instruction &instruction) {
   if (write) {
     storeScalar(type, data, value.bits);
     setSmemOrigin(region, value.origin);
-    if (launch.checkNan && space == Space::Hbm &&
-        containsNan(type, {data, static_cast<size_t>(bytes)}))
-      throw nanFound(region);
+    if (std::span<std::byte> element(data, bytes);
+        launch.nanWatch && space == Space::Hbm && containsNan(type, element) &&
+        replacesNan(region))
+      replaceNanByOne(type, element);
   }
 
   if (space == Space::Hbm) {
@@ -488,6 +528,15 @@ void ScalarUnit::await(const Instruction &instruction) {
   awaited = semaphore;
   stallUntil(UnitState::Dma, units.semaphores.delivered(),
              [&] { return units.semaphores.tryTake(semaphore, count); });
+}
+
+void ScalarUnit::readSemaphore(const Instruction &instruction) {
+  int64_t semaphore =
+      registers.readUpTo(instruction, 1, core.target.dma.semaphores - 1);
+  // The transfers must have come as far in time as this unit has.
+  synchronize();
+  registers.write(instruction.operand(0),
+                  {units.semaphores.available(semaphore)});
 }
 
 void ScalarUnit::halt() {

@@ -6,6 +6,7 @@
 #include "sim/model/ComputeUnit.h"
 #include "sim/model/DmaUnit.h"
 #include "sim/model/IciUnit.h"
+#include "sim/model/OnceLog.h"
 #include "sim/model/Registers.h"
 
 namespace tpusim {
@@ -21,6 +22,7 @@ struct CoreUnits {
   MemoryPort &memory;
   const std::vector<Semaphores *> &semaphoresOfCores;
   IciUnit &ici;
+  OnceLog &onceLog;
 };
 
 /// The scalar unit during one launch. It executes the program in order, gives
@@ -49,6 +51,7 @@ private:
   /// Executes an instruction that takes no time; false for any other.
   bool annotate(const Instruction &instruction);
   void checkRange(const Instruction &instruction) const;
+  void checkOnce(const Instruction &instruction);
   void checkIdle(const Instruction &instruction) const;
   size_t jump(size_t target);
   size_t branch(const Instruction &instruction);
@@ -60,6 +63,7 @@ private:
   void startTransfer(const Instruction &instruction);
   void signal(const Instruction &instruction);
   void await(const Instruction &instruction);
+  void readSemaphore(const Instruction &instruction);
   ScalarValue identify(const Instruction &instruction) const;
   void useIci(const Instruction &instruction);
   void readRemoteCopy(const Instruction &instruction, IciCommand &command);
@@ -71,6 +75,9 @@ private:
   void setState(UnitState state);
   void countVmemUse(const Footprint &footprint, const Cost &cost);
   void checkForNan(ElementType type, const Region &region) const;
+  /// Whether the NaNs that are about to leave for or from `region` are to be
+  /// replaced. Throws if they end the run.
+  bool replacesNan(const Region &region) const;
 
   template <typename Operation>
   void issue(ComputeUnit &unit, Opcode opcode, const Operation &operation);
@@ -94,6 +101,7 @@ private:
   std::vector<size_t> returnStack;
   size_t pc;
   int64_t awaited = 0;
+  int64_t kernelRun = 0;
   Cycle localTime = 0;
   Cycle synchronizedAt = 0;
 };

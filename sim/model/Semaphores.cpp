@@ -14,7 +14,7 @@ int64_t Semaphores::promised(int64_t semaphore) const {
   return total;
 }
 
-bool Semaphores::tryTake(int64_t semaphore, int64_t count) {
+int64_t Semaphores::available(int64_t semaphore) const {
   int64_t arrived = 0;
   for (const Signal &signal : signals) {
     if (signal.semaphore != semaphore)
@@ -23,7 +23,11 @@ bool Semaphores::tryTake(int64_t semaphore, int64_t count) {
       break;
     arrived += signal.amount;
   }
-  if (arrived < count)
+  return arrived;
+}
+
+bool Semaphores::tryTake(int64_t semaphore, int64_t count) {
+  if (available(semaphore) < count)
     return false;
 
   for (auto signal = signals.begin(); count > 0;) {

@@ -29,6 +29,8 @@ public:
 
   /// What the semaphore will reach once all its signals have arrived.
   int64_t promised(int64_t semaphore) const;
+  /// What has arrived, up to the first signal that has not.
+  int64_t available(int64_t semaphore) const;
   /// Consumes `count` if that much has arrived, in order.
   bool tryTake(int64_t semaphore, int64_t count);
 

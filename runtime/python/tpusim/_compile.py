@@ -50,7 +50,7 @@ def compile(
         if from_torch:
             stage_torch(source, args, kwargs, shapes or {}, model)
         else:
-            model = _stage(source, args, kwargs, os.fspath(target), model)
+            model = _stage(source, args, kwargs, os.fspath(target), spell_settings(set), model)
             options += [f"--shape={n}={'x'.join(map(str, s))}" for n, s in (shapes or {}).items()]
         options += ["--staged"] if model.parent == folder else []
         printed = run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
@@ -98,12 +98,13 @@ def _stage(
     args: Sequence[Any] | None,
     kwargs: Mapping[str, Any] | None,
     target: str,
+    settings: Sequence[str],
     text: Path,
 ) -> Path:
     """Returns the file for tpuc, which is `text` unless `source` is a path."""
     if is_jax_function(source):
         args = (args,) if hasattr(args, "shape") else args
-        exported = export_function(source, args, kwargs, target)
+        exported = export_function(source, args, kwargs, target, settings)
         stage_jax_function(source, exported, args or (), kwargs or {}, text)
     elif _is_jax_export(source):
         stage_jax_export(source, text)

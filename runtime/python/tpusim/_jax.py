@@ -9,7 +9,6 @@ import numpy as np
 from tpusim._errors import BadInput, first_line
 
 _BYTECODE = b"ML\xefR"
-_GENERATIONS = ("v2", "v3", "v4", "v5e", "v5p", "v6e")
 
 
 def is_jax_function(source: Any) -> bool:
@@ -17,24 +16,25 @@ def is_jax_function(source: Any) -> bool:
 
 
 def export_function(
-    jitted: Any, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None, target: str
+    jitted: Any,
+    args: Sequence[Any] | None,
+    kwargs: Mapping[str, Any] | None,
+    target: str,
+    settings: Sequence[str],
 ) -> Any:
-    """Kernels may ask which chip they are for. One that is no preset passes for the newest."""
+    """Kernels may ask which chip they are for, and are told the target with its settings."""
     import jax
+
+    from tpusim._jax_chip import traced_for
 
     if args is None and kwargs is None:
         raise BadInput("a JAX function needs example arguments, as in args=(x,)")
-    generation = target.removeprefix("tpu-")
-    kind = f"TPU {generation if generation in _GENERATIONS else _GENERATIONS[-1]}"
-    chip = jax.sharding.AbstractDevice(kind, 1, "tpu")
-    if (mesh := jax.sharding.get_abstract_mesh()).empty:
-        mesh = jax.sharding.AbstractMesh((), (), abstract_device=chip)
     args = (args,) if hasattr(args, "shape") else args or ()
-    try:
-        with jax.sharding.use_abstract_mesh(mesh):
+    with traced_for(target, settings):
+        try:
             return jax.export.export(jitted, platforms=["tpu"])(*args, **(kwargs or {}))
-    except Exception as error:
-        raise BadInput(f"JAX cannot export the function: {first_line(error)}") from error
+        except Exception as error:
+            raise BadInput(f"JAX cannot export the function: {first_line(error)}") from error
 
 
 def stablehlo_of(source: Any) -> str:
