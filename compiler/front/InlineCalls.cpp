@@ -1,6 +1,7 @@
 #include "compiler/Limits.h"
 #include "compiler/Passes.h"
 #include "compiler/dialects/Stablehlo.h"
+#include "compiler/shard/HloShardings.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -230,7 +231,8 @@ struct InlineCalls : impl::InlineCallsBase<InlineCalls> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     func::FuncOp entry = findEntry(module);
-    if (!entry || failed(Inliner(module).inlineInto(entry)))
+    if (!entry || failed(shard::anchorShardings(module, entry)) ||
+        failed(Inliner(module).inlineInto(entry)))
       return signalPassFailure();
     for (Operation &op : llvm::make_early_inc_range(module.getOps()))
       if (&op != entry && !isa<sdy::MeshOp>(op))

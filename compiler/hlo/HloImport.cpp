@@ -1,5 +1,6 @@
 #include "compiler/hlo/HloImport.h"
 
+#include "compiler/hlo/HloAttributes.h"
 #include "compiler/hlo/HloInstructions.h"
 
 #include "llvm/Support/Regex.h"
@@ -15,6 +16,8 @@ public:
 
   /// Only what the entry reaches is translated.
   OwningOpRef<ModuleOp> run() && {
+    checkAttributes(source);
+    (*module)->setAttrs(describeProcesses(*builder.getContext(), source));
     describeInputs(declare(*source.entry));
     for (size_t i = 0; i < functions.size(); ++i) {
       auto [computation, function] = functions.begin()[i];
@@ -46,11 +49,16 @@ private:
         throw name.error("there is no computation '" + Text(name).word() + "'");
       return declare(found->second);
     };
-    Translation translation = {builder, functionOf};
+    Translation translation = {source, builder, functionOf};
     Block *block = builder.createBlock(&function.getBody());
-    for (const Instruction *parameter : computation.parameters)
+    for (auto [i, parameter] : llvm::enumerate(computation.parameters)) {
+      checkAttributes(*parameter, {});
       translation.values[parameter] =
           block->addArgument(parameter->type, lineOf(*parameter));
+      for (NamedAttribute sharding :
+           shardingOf(*builder.getContext(), *parameter))
+        function.setArgAttr(i, sharding.getName(), sharding.getValue());
+    }
     for (const Instruction &instruction : computation.instructions) {
       if (instruction.opcode == "parameter")
         continue;

@@ -1,6 +1,7 @@
 #include "compiler/hlo/HloInstructions.h"
 
 #include "compiler/dialects/Stablehlo.h"
+#include "compiler/hlo/HloAttributes.h"
 #include "compiler/hlo/HloImport.h"
 
 namespace tpuc::hlo {
@@ -44,8 +45,15 @@ public:
       x.push_back(into.values[operand]);
   }
 
-  /// An asynchronous op does its work when it starts.
   Value run() {
+    Value value = translateOpcode();
+    checkAttributes(source, obeyed);
+    return withSharding(value);
+  }
+
+private:
+  /// An asynchronous op does its work when it starts.
+  Value translateOpcode() {
     if (opcode.ends_with("-done") || opcode.ends_with("-update"))
       return first();
     auto tuple = dyn_cast<TupleType>(type);
@@ -55,6 +63,8 @@ public:
     opcode = opcode == "async" ? "call" : opcode;
     if (auto method = methods().find(opcode); method != methods().end())
       return (this->*method->second)();
+    if (has("result_accuracy"))
+      setAccuracy();
     if (llvm::is_contained(llvm::split(plainOpcodes, ' '), opcode))
       return create();
     if (llvm::is_contained(llvm::split(chloOpcodes, ' '), opcode))
@@ -62,22 +72,33 @@ public:
     throw error("unsupported operation '" + source.opcode + "'");
   }
 
-private:
   tpusim::Error error(const Twine &cause) const {
     return source.start.error(cause);
   }
 
-  bool has(StringRef field) const { return source.fields.contains(field); }
-  Text text(StringRef field) const {
+  /// An attribute counts as obeyed once one of these has asked for it.
+  bool has(StringRef field) {
+    obeyed.insert(field);
+    return source.fields.contains(field);
+  }
+  Text text(StringRef field) {
     if (!has(field))
       throw error("'" + opcode + "' needs the attribute " + field);
     return source.fields.lookup(field);
   }
-  Shape list(StringRef field) const {
-    return source.fields.lookup(field).integers();
+  Text textOrEmpty(StringRef field) {
+    return has(field) ? text(field) : Text();
   }
-  bool flag(StringRef field) const {
-    return has(field) && text(field).str() == "true";
+  Shape list(StringRef field) { return textOrEmpty(field).integers(); }
+  bool flag(StringRef field) {
+    StringRef value = has(field) ? text(field).str() : "false";
+    if (value != "true" && value != "false")
+      throw error(field + " must be true or false");
+    return value == "true";
+  }
+  tpusim::Error unsupported(const Twine &attribute) const {
+    return error("unsupported attribute '" + attribute + "' of '" +
+                 source.opcode + "'");
   }
 
   RankedTensorType asArray(Type shape) const {
@@ -150,6 +171,30 @@ private:
     if (x.empty())
       throw error("'" + opcode + "' needs an operand");
     return x.front();
+  }
+
+  /// From `{mode=highest}` or `{tolerance={atol=0,rtol=0,ulps=2}}`.
+  void setAccuracy() {
+    Text::Fields fields = text("result_accuracy").bracedFields();
+    std::string mode = "DEFAULT";
+    for (auto &[name, value] : fields) {
+      if (name != "mode" && name != "tolerance")
+        throw unsupported("result_accuracy={" + name + "}");
+      mode = name == "mode" ? value.str().upper() : "TOLERANCE";
+    }
+    if (fields.contains("tolerance")) {
+      for (auto &[name, value] : fields["tolerance"].bracedFields()) {
+        double bound = 0;
+        if (name == "ulps")
+          setNumber(name, value.integer());
+        else if (!value.str().getAsDouble(bound))
+          set(name, builder.getF64FloatAttr(bound));
+        else
+          throw error(name + " must be a number");
+      }
+    }
+    set("mode", builder.getStringAttr("<" + mode + ">"));
+    setRecord("result_accuracy", "result_accuracy");
   }
 
   Value tuple() { return create(); }
@@ -350,8 +395,12 @@ private:
   }
 
   void setPrecision() {
-    StringRef asked = source.fields.lookup("operand_precision").str();
-    StringRef algorithm = source.fields.lookup("algorithm").str();
+    StringRef asked = textOrEmpty("operand_precision").str();
+    StringRef algorithm = textOrEmpty("algorithm").str();
+    for (StringRef word : llvm::split(asked.trim("{}"), ','))
+      if (!llvm::is_contained({"", "default", "high", "highest"},
+                              StringRef(word.trim().lower())))
+        throw unsupported("operand_precision=" + word.trim());
     if (!algorithm.empty() && algorithm != "unset")
       set("algorithm", algorithmOf(algorithm));
     StringRef precision =
@@ -382,10 +431,19 @@ private:
   Text::Fields setWindow(std::array<StringRef, 3> names) {
     Text::Fields window =
         has("window") ? text("window").bracedFields() : Text::Fields();
+    SmallVector<StringRef> known = {"size", "stride", "pad"};
     for (auto [name, field] :
-         llvm::zip(names, std::array{"size", "lhs_dilate", "rhs_dilate"}))
-      if (!name.empty())
-        setList(name, window[field].integers());
+         llvm::zip(names, std::array{"size", "lhs_dilate", "rhs_dilate"})) {
+      if (name.empty())
+        continue;
+      known.push_back(field);
+      setList(name, window[field].integers());
+    }
+    if (opcode == "convolution")
+      known.push_back("rhs_reversal");
+    for (StringRef field : window.keys())
+      if (!llvm::is_contained(known, field))
+        throw unsupported("window={" + field + "}");
     setList("window_strides", window["stride"].integers());
     set("padding", builder.getI64TensorAttr(window["pad"].integers()));
     return window;
@@ -541,7 +599,32 @@ private:
     }
     if (has("output_to_operand_aliasing"))
       set("output_operand_aliases", outputAliases());
+    if (flag("custom_call_has_side_effect"))
+      set("has_side_effect", builder.getBoolAttr(true));
+    if (has("operand_layout_constraints"))
+      setLayouts();
+    // That of TopK is the comparison that its name implies.
+    if (text("custom_call_target").string() == "TopK")
+      obeyed.insert("called_computations");
     return create();
+  }
+
+  /// The orders in which a custom call takes and gives its arrays.
+  void setLayouts() {
+    auto minorToMajor = [&](Shape order) -> Attribute {
+      std::ranges::reverse(order);
+      return builder.getIndexTensorAttr(order);
+    };
+    SmallVector<Attribute> layouts;
+    for (Text all = text("operand_layout_constraints").inside(); !all.atEnd();
+         all.take(",")) {
+      Shape order;
+      parseShape(*builder.getContext(), all, order);
+      layouts.push_back(minorToMajor(order));
+    }
+    set("operand_layouts", builder.getArrayAttr(layouts));
+    if (isa<RankedTensorType>(source.type))
+      set("result_layouts", builder.getArrayAttr(minorToMajor(source.order)));
   }
 
   /// From `{{1}: (0, {}), ...}`.
@@ -561,20 +644,96 @@ private:
     return builder.getArrayAttr(aliases);
   }
 
-  /// Its groups are lists of chips, or an iota such as `[1,1]<=[1]`.
+  /// From `{{0,1},{2,3}}`, in which short groups are filled up with -1, or from
+  /// an iota such as `[2,2]<=[4]`.
+  DeviceArray readGroups(StringRef field) {
+    Text groups = textOrEmpty(field);
+    if (groups.startsWith("["))
+      return groups.devices();
+    if (groups.take("mesh")) {
+      for (Text axes = groups.inside(); !axes.atEnd(); axes.take(","))
+        if (!axes.value().str().ends_with("=1"))
+          throw unsupported(field + "=mesh");
+      return {{1, 1}, {0}};
+    }
+    SmallVector<Shape> lists;
+    size_t longest = 0;
+    for (Text all = groups.atEnd() ? groups : groups.inside(); !all.atEnd();
+         all.take(","))
+      longest =
+          std::max(longest, lists.emplace_back(all.inside().integers()).size());
+    DeviceArray array = {{std::ssize(lists), static_cast<int64_t>(longest)}};
+    for (Shape &group : lists) {
+      group.resize(longest, -1);
+      array.ids.append(group);
+    }
+    return array;
+  }
+
+  /// How many an empty list of groups stands for.
+  int64_t countOfAll() {
+    Text count = into.module.fields.lookup(has("channel_id") ? "num_partitions"
+                                                             : "replica_count");
+    return count.atEnd() ? 1 : count.integer();
+  }
+
   Value collective() {
-    StringRef groups =
-        source.fields
-            .lookup(has("replica_groups") ? "replica_groups"
-                                          : "source_target_pairs")
-            .str();
-    if (groups.find_first_of(groups.starts_with("{")
-                                 ? "123456789"
-                                 : "23456789") != StringRef::npos)
-      throw error(
-          "unsupported operation '" + source.opcode +
-          "' among several chips; a pod needs the program as StableHLO");
-    return isa<TupleType>(type) ? create("tuple") : first();
+    if (has("channel_id")) {
+      setNumber("handle", text("channel_id").integer());
+      setNumber("type", 1);
+      setRecord("channel_handle", "channel_handle");
+    }
+    StringRef field = opcode == "collective-permute" ? "source_target_pairs"
+                                                     : "replica_groups";
+    DeviceArray groups = readGroups(field);
+    set(field, DenseIntElementsAttr::get(
+                   RankedTensorType::get(groups.shape, builder.getI64Type()),
+                   ArrayRef(groups.ids)));
+    if (flag("use_global_device_ids"))
+      set("use_global_device_ids", builder.getUnitAttr());
+    if (opcode.contains("reduce"))
+      addRegion(text("to_apply"));
+    if (opcode == "all-reduce" || opcode.starts_with("collective"))
+      return create();
+
+    // Without a dimension, all-to-all has an operand for each chip of a group.
+    if (opcode == "all-to-all" && !has("dimensions")) {
+      if (x.size() > 1)
+        throw error("unsupported operation 'all-to-all' on a tuple of parts");
+      attributes.clear();
+      return isa<TupleType>(type) ? create("tuple") : first();
+    }
+    Shape dims = list("dimensions");
+    if (dims.size() != 1)
+      throw error("'" + opcode + "' needs one dimension");
+    if (opcode == "all-to-all") {
+      setNumber("split_dimension", dims[0]);
+      setNumber("concat_dimension", dims[0]);
+      setNumber("split_count",
+                groups.ids.empty() ? countOfAll() : groups.shape.back());
+    } else {
+      setNumber(opcode == "all-gather" ? "all_gather_dim" : "scatter_dimension",
+                dims[0]);
+    }
+    return create();
+  }
+
+  /// A `Sharding` call carries the instruction's sharding, on any type.
+  Value withSharding(Value value) {
+    NamedAttrList marks = shardingOf(*builder.getContext(), source);
+    if (marks.empty() || value.getType() != source.type)
+      return value;
+    marks.set("call_target_name", builder.getStringAttr("Sharding"));
+    // The configuration of such a call says which dimensions it leaves open.
+    if (auto call = value.getDefiningOp<CustomCallOp>();
+        call && opcode == "custom-call" &&
+        call.getCallTargetName() == "Sharding" && call.getBackendConfigAttr())
+      marks.set("backend_config", call.getBackendConfigAttr());
+    return builder
+        .create(location,
+                builder.getStringAttr(CustomCallOp::getOperationName()), value,
+                value.getType(), marks)
+        ->getResult(0);
   }
 
   Translation &into;
@@ -584,6 +743,7 @@ private:
   StringRef opcode;
   Type type;
   SmallVector<Value> x; ///< The operands.
+  llvm::StringSet<> obeyed;
   NamedAttrList attributes;
   SmallVector<std::unique_ptr<Region>> regions;
 };
@@ -602,6 +762,8 @@ const std::map<StringRef, Translator::Method> &Translator::methods() {
       {"broadcast", &T::broadcast},
       {"call", &T::call},
       {"cholesky", &T::solver},
+      {"collective-broadcast", &T::collective},
+      {"collective-permute", &T::collective},
       {"compare", &T::compare},
       {"concatenate", &T::withOneDimension},
       {"conditional", &T::conditional},

@@ -6,6 +6,7 @@ namespace tpuc::hlo {
 
 /// What the instructions of one computation are translated into.
 struct Translation {
+  const Module &module;
   OpBuilder &builder;
   /// Gives the function of the computation that a field names.
   function_ref<func::FuncOp(Text)> functionOf;

@@ -129,7 +129,7 @@ private:
         throw parameter->start.error("parameters must count up from 0");
       computation.parameters.push_back(parameter);
     }
-    text.trailingFields();
+    computation.fields = text.trailingFields();
     return computation;
   }
 

@@ -26,6 +26,7 @@ struct Computation {
   std::deque<Instruction> instructions;
   SmallVector<const Instruction *> parameters;
   const Instruction *root = nullptr;
+  Text::Fields fields;
 };
 
 struct Module {

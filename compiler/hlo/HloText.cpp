@@ -126,9 +126,12 @@ Text::Fields Text::trailingFields() {
   while (take(",")) {
     StringRef name = word();
     expect("=");
-    fields[name] = value();
-    // Groups of chips may be a mesh, and then some of its axes.
-    if (fields[name].str().starts_with("mesh[") && startsWith("{"))
+    if (!fields.try_emplace(name, value()).second)
+      throw error("a second attribute '" + name + "'");
+    // Groups of chips may be a mesh with its devices, and then some of its
+    // axes.
+    if ((fields[name].str().starts_with("mesh[") || name == "device_ids") &&
+        startsWith("{"))
       value();
   }
   return fields;
@@ -142,6 +145,39 @@ Text::Fields Text::bracedFields() {
     fields[name] = list.value();
   }
   return fields;
+}
+
+DeviceArray Text::devices() {
+  constexpr int64_t maxDevices = 1 << 20;
+  auto readShape = [&] {
+    Shape shape = inside().integers();
+    int64_t count = 1;
+    for (int64_t extent : shape)
+      if (extent < 1 || extent > maxDevices || (count *= extent) > maxDevices)
+        throw error("expected from 1 to " + Twine(maxDevices) + " devices");
+    return shape;
+  };
+  DeviceArray array = {readShape()};
+  if (take("<=")) {
+    Shape shape = readShape();
+    Shape all = llvm::to_vector<6>(llvm::seq(std::ssize(shape)));
+    Shape order = take("T") ? inside().integers() : all;
+    if (!std::ranges::is_permutation(order, all))
+      throw error("the transpose must name each dimension once");
+    SmallVector<int64_t> strides = computeSuffixProduct(shape);
+    array.ids = {0};
+    for (int64_t dim : order)
+      for (int64_t first : std::exchange(array.ids, {}))
+        for (int64_t place = 0; place < shape[dim]; ++place)
+          array.ids.push_back(first + place * strides[dim]);
+  } else {
+    do
+      array.ids.push_back(integer());
+    while (take(","));
+  }
+  if (std::ssize(array.ids) != productOf(array.shape))
+    throw error("the devices do not fill their shape");
+  return array;
 }
 
 Shape Text::integers() const {

@@ -5,6 +5,11 @@
 
 namespace tpuc::hlo {
 
+/// Numbers of devices, in an array of some shape.
+struct DeviceArray {
+  Shape shape, ids;
+};
+
 /// A piece of an HLO file, read from the front. Failures throw `tpusim::Error`,
 /// with the line.
 class Text {
@@ -33,6 +38,8 @@ public:
   Fields trailingFields();
   /// `{name=value name=value}`
   Fields bracedFields();
+  /// `[2,2]0,2,1,3`, or the same as a transposed iota: `[2,2]<=[2,2]T(1,0)`
+  DeviceArray devices();
 
   /// Every integer in it, whatever separates them.
   Shape integers() const;

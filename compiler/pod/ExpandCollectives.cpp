@@ -1,6 +1,7 @@
 #include "compiler/Passes.h"
 #include "compiler/front/StablehloBuilder.h"
 #include "compiler/pod/LinkCost.h"
+#include "compiler/pod/ProcessGrid.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_EXPANDCOLLECTIVES
@@ -12,12 +13,8 @@ using namespace stablehlo;
 using kernel::Pattern;
 using Method = LinkCost::Method;
 
-bool isCollective(Operation *op) {
-  return isa<AllGatherOp, AllReduceOp, AllToAllOp, CollectiveBroadcastOp,
-             CollectivePermuteOp, CrossReplicaSumOp, ReduceScatterOp>(op);
-}
-
-/// Rewrites one collective. Its numbers, of replicas or partitions, are chips.
+/// Rewrites one collective. Its groups list chips, as `numberByChips` leaves
+/// them.
 class CollectiveExpansion : StablehloBuilder {
 public:
   CollectiveExpansion(const Target &target, const Topology &topology,
@@ -30,7 +27,7 @@ public:
     if (op->getNumOperands() != op->getNumResults())
       return invalid("number of results");
     for (auto [source, old] : llvm::zip(op->getOperands(), op->getResults())) {
-      if (groupSize > 1 && !typeOf(source).hasStaticShape())
+      if (topology.chips() > 1 && !typeOf(source).hasStaticShape())
         return op->emitOpError("needs static shapes");
       FailureOr<Value> result =
           expand(convert(source, getElementTypeOrSelf(old)));
@@ -70,7 +67,10 @@ private:
     groupSize = chips.empty() ? count : listed.getType().getDimSize(1);
     if (chips.empty())
       chips = range(0, count);
-    if (groupSize > 1 &&
+    if (op->hasAttr("split_count") && dimOf("split_count") != groupSize)
+      return op->emitOpError("has a split_count other than the ")
+             << groupSize << " chips of a group";
+    if (groupSize > 1 && !isa<CollectiveBroadcastOp>(op) &&
         (std::ssize(chips) != count ||
          DenseSet<int64_t>(llvm::from_range, chips).size() != count))
       return op->emitOpError("must name each of the ")
@@ -85,7 +85,8 @@ private:
       if (std::exchange(targets[chips[i]], chips[i + 1]) >= 0 ||
           !taken.insert(chips[i + 1]).second)
         return invalid("list of chips");
-    groupSize = taken.empty() ? 1 : topology.chips();
+    bool isIdentity = llvm::equal(targets, llvm::seq(topology.chips()));
+    groupSize = taken.empty() || isIdentity ? 1 : topology.chips();
     chips = targets;
     return success();
   }
@@ -95,6 +96,8 @@ private:
   }
 
   FailureOr<Value> expand(Value source) {
+    if (isa<CollectiveBroadcastOp>(op))
+      return broadcastFromFirst(source);
     bool permutes = isa<CollectivePermuteOp>(op);
     if (groupSize == 1)
       return permutes && chips.front() < 0 && typeOf(source).hasStaticShape()
@@ -132,10 +135,6 @@ private:
         })
         .Case([&](CollectivePermuteOp) {
           return exchange(Pattern::Permute, source, groups, -1, -1);
-        })
-        .Case([&](CollectiveBroadcastOp) {
-          return reshape(slice(allGather(stacked(source), groups, 0), 0, 0, 1),
-                         shape);
         })
         .Default([&](auto) { return allReduce(source, groups); });
   }
@@ -192,6 +191,49 @@ private:
     return exchange(Pattern::AllGather, source, groups, -1, dim,
                     methodOf(Pattern::AllGather, source, groups) ==
                         Method::Rings);
+  }
+
+  /// This chip's rank in its group, or -1 if it is in none.
+  Value ownRank() {
+    SmallVector<int32_t> ranks(topology.chips(), -1);
+    for (auto [i, chip] : llvm::enumerate(chips))
+      ranks[chip] = static_cast<int32_t>(i % groupSize);
+    DenseIntElementsAttr table = builder.getI32TensorAttr(ranks);
+    Value chip = PartitionIdOp::create(
+        builder, location,
+        RankedTensorType::get({}, builder.getIntegerType(32, false)));
+    return reshape(
+        DynamicSliceOp::create(
+            builder, location, table.getType().clone(Shape{1}),
+            ConstantOp::create(builder, location, table.getType(), table), chip,
+            Shape{1}),
+        {});
+  }
+
+  /// In each round, all chips that have the tensor send it to one that does
+  /// not, so their number doubles. Chips outside the groups end with zeros.
+  Value broadcastFromFirst(Value source) {
+    if (groupSize == 1 && std::ssize(chips) == topology.chips())
+      return source;
+    Value rank = ownRank();
+    auto whereRank = [&](StringRef relation, int64_t bound, Value chosen,
+                         Value other) {
+      Value holds = compare(relation, rank,
+                            full(rank.getType(), static_cast<double>(bound)));
+      return apply("select", {holds, chosen, other});
+    };
+    Value held = whereRank("EQ", 0, source, full(source.getType(), 0));
+    for (int64_t holders = 1; holders < groupSize; holders *= 2) {
+      Shape targets(topology.chips(), -1);
+      for (int64_t i = 0; i < std::ssize(chips); ++i)
+        if (i % groupSize < std::min(holders, groupSize - holders))
+          targets[chips[i]] = chips[i + holders];
+      held = whereRank("GE", holders,
+                       exchange(Pattern::Permute, held,
+                                ChipGroups(topology, targets, 1), -1, -1),
+                       held);
+    }
+    return held;
   }
 
   /// With a first dimension of 1.
@@ -256,21 +298,6 @@ private:
   Region body;
 };
 
-/// Chips are either all replicas or all partitions.
-void numberChips(ModuleOp module, int64_t chips, Operation *op) {
-  auto replicas = module->getAttrOfType<IntegerAttr>("mhlo.num_replicas");
-  bool areReplicas = replicas && replicas.getValue().ugt(1);
-  StablehloBuilder at(op);
-  Type type = op->getResult(0).getType();
-  if (type != RankedTensorType::get({}, at.builder.getIntegerType(32, false)))
-    return;
-  op->replaceAllUsesWith(
-      ValueRange{chips > 1 && areReplicas == isa<ReplicaIdOp>(op)
-                     ? PartitionIdOp::create(at.builder, at.location, type)
-                     : at.full(type, 0)});
-  op->erase();
-}
-
 struct ExpandCollectives : impl::ExpandCollectivesBase<ExpandCollectives> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -281,8 +308,6 @@ struct ExpandCollectives : impl::ExpandCollectivesBase<ExpandCollectives> {
     WalkResult result = module.walk([&](Operation *op) -> WalkResult {
       if (isCollective(op))
         return CollectiveExpansion(*target, topology, op).run();
-      if (isa<PartitionIdOp, ReplicaIdOp>(op))
-        numberChips(module, topology.chips(), op);
       return success();
     });
     if (result.wasInterrupted())

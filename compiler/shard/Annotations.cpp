@@ -13,9 +13,10 @@ public:
       rest = text = string.getValue();
   }
 
-  [[noreturn]] void fail(const Twine &cause) const {
-    throw ShardingError{location, (cause + " in " + text).str()};
+  ShardingError error(const Twine &cause) const {
+    return {location, (cause + " in " + text).str()};
   }
+  [[noreturn]] void fail(const Twine &cause) const { throw error(cause); }
   bool sees(StringRef token) {
     return (rest = rest.ltrim()).starts_with(token);
   }
@@ -66,7 +67,8 @@ Annotations::Annotations(ModuleOp module) {
 }
 
 void Annotations::readMesh(StringRef name, Scanner &scanner) {
-  NamedAxes &axes = meshes[name.str()];
+  NamedMesh &named = meshes[name.str()];
+  llvm::StringMap<Mesh::Axis> &axes = named.axes;
   int64_t chips = 1;
   scanner.expect("<");
   scanner.list("[", "]", [&] {
@@ -88,18 +90,29 @@ void Annotations::readMesh(StringRef name, Scanner &scanner) {
     return;
   scanner.expect("device_ids");
   scanner.expect("=");
-  int64_t next = 0;
-  scanner.list("[", "]", [&] {
-    if (scanner.integer() != next++)
-      scanner.fail("unsupported order of devices");
-  });
+  Shape ids;
+  scanner.list("[", "]", [&] { ids.push_back(scanner.integer()); });
+  Shape sorted = ids;
+  llvm::sort(sorted);
+  if (!llvm::equal(sorted, llvm::seq(chips)))
+    scanner.fail("expected the devices 0 to " + Twine(chips - 1) +
+                 ", each once,");
+  named.order = DeviceOrder(ids);
+  if (!named.order.isSumOf(llvm::map_to_vector(
+          axes, [](const auto &axis) { return axis.second; })))
+    named.refusal =
+        scanner.error("unsupported order of devices, which no "
+                      "reshape and transpose of 0, 1, 2, ... gives,");
 }
 
 SmallVector<int64_t> Annotations::strides() const {
   SmallVector<int64_t> all;
-  for (const NamedAxes &axes : llvm::make_second_range(meshes))
-    for (const auto &axis : axes)
-      all.push_back(axis.second.stride);
+  for (const NamedMesh &named : llvm::make_second_range(meshes))
+    for (const auto &axis : named.axes)
+      if (auto digits = named.order.digitsOf(axis.second);
+          digits && !named.refusal)
+        for (Mesh::Axis digit : *digits)
+          all.push_back(digit.stride);
   return all;
 }
 
@@ -107,10 +120,12 @@ SmallVector<int64_t> Annotations::strides() const {
 Axes Annotations::readAxis(const Mesh &mesh, StringRef meshName,
                            Scanner &scanner) const {
   StringRef name = scanner.name();
-  const NamedAxes &named = meshes.find(meshName)->second;
-  if (!named.contains(name))
+  const NamedMesh &named = meshes.find(meshName)->second;
+  if (named.refusal)
+    throw *named.refusal;
+  if (!named.axes.contains(name))
     scanner.fail("the mesh has no axis '" + name + "', which is");
-  Mesh::Axis axis = named.at(name);
+  Mesh::Axis axis = named.axes.at(name);
   if (scanner.takes(":")) {
     scanner.expect("(");
     int64_t major = scanner.integer();
@@ -120,11 +135,22 @@ Axes Annotations::readAxis(const Mesh &mesh, StringRef meshName,
       scanner.fail("invalid part of the axis '" + name + "'");
     axis = {axis.stride * axis.size / (major * size), size};
   }
-  std::optional<Axes> axes = mesh.find(axis);
-  if (!axes)
-    scanner.fail("the meshes cut the chips in ways that do not nest, as by '" +
-                 name + "'");
-  return *axes;
+  auto clash = [&] {
+    return scanner.error(
+        "the meshes cut the chips in ways that do not nest, as by '" + name +
+        "'");
+  };
+  std::optional<SmallVector<Mesh::Axis>> digits = named.order.digitsOf(axis);
+  if (!digits)
+    throw clash();
+  Axes axes;
+  for (Mesh::Axis digit : *digits) {
+    std::optional<Axes> primes = mesh.find(digit);
+    if (!primes)
+      throw clash();
+    axes.append(*primes);
+  }
+  return axes;
 }
 
 AxisSet Annotations::readAxes(const Mesh &mesh, StringRef meshName,

@@ -3,7 +3,7 @@
 /// Reads the meshes and shardings of Shardy (sdy), which the dialect keeps as
 /// text.
 
-#include "compiler/shard/Mesh.h"
+#include "compiler/shard/DeviceOrder.h"
 
 namespace tpuc::shard {
 
@@ -43,7 +43,13 @@ public:
 
 private:
   class Scanner;
-  using NamedAxes = llvm::StringMap<Mesh::Axis>;
+  struct NamedMesh {
+    /// Their strides count places of the mesh, not chips.
+    llvm::StringMap<Mesh::Axis> axes;
+    DeviceOrder order;
+    /// Set if the order cannot be obeyed, which matters once the mesh is used.
+    std::optional<ShardingError> refusal;
+  };
 
   void readMesh(StringRef name, Scanner &scanner);
   Axes readAxis(const Mesh &mesh, StringRef meshName, Scanner &scanner) const;
@@ -51,7 +57,7 @@ private:
                    Scanner &scanner) const;
   Annotation readOne(const Mesh &mesh, Scanner &scanner) const;
 
-  std::map<std::string, NamedAxes, std::less<>> meshes;
+  std::map<std::string, NamedMesh, std::less<>> meshes;
   int64_t count = 1;
 };
 

@@ -1,4 +1,6 @@
 #include "compiler/Passes.h"
+#include "compiler/pod/ProcessGrid.h"
+#include "compiler/shard/HloShardings.h"
 #include "compiler/shard/MergedDims.h"
 #include "compiler/shard/Rewrite.h"
 #include "compiler/shard/Search.h"
@@ -107,12 +109,30 @@ void refuseManualAxes(func::FuncOp entry, const Annotations &annotations) {
 bool talksToOtherChips(func::FuncOp entry) {
   return entry
       .walk([](Operation *op) {
-        return op->hasAttr("replica_groups") ||
-                       op->hasAttr("source_target_pairs")
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
+        return isCollective(op) ? WalkResult::interrupt()
+                                : WalkResult::advance();
       })
       .wasInterrupted();
+}
+
+/// Shardings divide a program among its partitions. Under `automatic` alone, it
+/// is the program of a single process.
+void fitGridToShardings(ProcessGrid &grid, int64_t meshChips, bool automatic,
+                        Location location) {
+  if (meshChips == 1 && !automatic)
+    return;
+  if (grid.replicas > 1)
+    throw ShardingError{location, "unsupported sharding of a module with "
+                                  "mhlo.num_replicas above 1"};
+  if (meshChips > 1 && grid.partitions > 1 && grid.partitions != meshChips)
+    throw ShardingError{location, "the model's mesh has " +
+                                      std::to_string(meshChips) +
+                                      " chips, but mhlo.num_partitions is " +
+                                      std::to_string(*grid.partitions)};
+  if (grid.size() == 1)
+    grid.partitions = meshChips;
+  if (grid.size() == 1)
+    grid.replicas = 1;
 }
 
 } // namespace
@@ -145,32 +165,44 @@ struct Partition : impl::PartitionBase<Partition> {
   void run(const Target &target, func::FuncOp entry) {
     ModuleOp module = getOperation();
     Location whole = UnknownLoc::get(&getContext());
+    FailureOr<ProcessGrid> grid = ProcessGrid::take(module);
+    if (failed(grid))
+      throw ShardingError{whole};
+    shard::translateHloShardings(
+        module, entry, grid->size(),
+        /*ignores=*/!topology.empty() &&
+            Topology::parse(topology, target).chips() == 1);
     shard::Annotations annotations(module);
-    std::string meshChips = std::to_string(annotations.chips());
+    bool declaresChips = grid->size() > 1;
+    shard::fitGridToShardings(*grid, annotations.chips(), automatic, whole);
+    std::string modelChips = std::to_string(grid->size());
     Topology pod =
-        Topology::parse(topology.empty() ? meshChips : topology, target);
+        Topology::parse(topology.empty() ? modelChips : topology, target);
     if (automatic && topology.empty() && pod.chips() == 1)
       throw ShardingError{whole, "--auto-shard needs --topology"};
-    if (pod.chips() > 1 && annotations.chips() > 1 &&
-        pod.chips() != annotations.chips())
-      throw ShardingError{whole, "the model's mesh has " + meshChips +
-                                     " chips, but the topology " + pod.str() +
-                                     " has " + std::to_string(pod.chips())};
+    if (pod.chips() > 1 && grid->size() > 1 && pod.chips() != grid->size())
+      throw ShardingError{
+          whole, (annotations.chips() > 1 ? "the model's mesh has "
+                                          : "the model declares ") +
+                     modelChips + " chips, but the topology " + pod.str() +
+                     " has " + std::to_string(pod.chips())};
+    if (pod.chips() == 1)
+      shard::refuseManualAxes(entry, annotations);
+    if (failed(numberByChips(entry, *grid, pod.chips())))
+      throw ShardingError{whole};
     forgetEarlierPartition(entry);
     if (pod.chips() > 1)
       module->setAttr(attr::topology,
                       StringAttr::get(&getContext(), pod.str()));
 
     if (pod.chips() > 1 && (automatic || annotations.chips() > 1)) {
-      module->removeAttr("mhlo.num_replicas");
       shard::partition(target, entry, {pod, annotations.strides()}, annotations,
                        automatic);
     } else {
-      if (pod.chips() > 1 && !shard::talksToOtherChips(entry))
+      if (pod.chips() > 1 && !declaresChips && !shard::talksToOtherChips(entry))
         emitWarning(whole,
-                    "the model has no sdy shardings, so each chip runs all of "
+                    "the model has no shardings, so each chip runs all of "
                     "it; annotate it, or pass --auto-shard");
-      shard::refuseManualAxes(entry, annotations);
       shard::dropConstraints(entry, /*onlyOfScalars=*/false);
     }
     shard::inlineManualRegions(entry);

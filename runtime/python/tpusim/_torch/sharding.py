@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +18,38 @@ PartitionSpec = Sequence[Axis | Sequence[Axis] | None]
 
 _ATTRIBUTE = "_tpusim_sharding"
 _MESH_NAME = re.compile(r"#sdy\.sharding<@mesh_([\dx]+),")
+
+
+def _as_chip_axes(ids: Any) -> tuple[list[int], list[list[int]]]:
+    """Finds the reshape and transpose of 0, 1, 2, ... that gives an array of chips.
+
+    Returns the shape to reshape to, and for each axis of `ids`, the axes of that shape which it
+    is made of. Each of those is a stretch along which the ids rise by equal steps.
+    """
+    if (ids.ravel() == np.arange(ids.size)).all():
+        return list(ids.shape), [[axis] for axis in range(ids.ndim)]
+    sizes: dict[int, int] = {}
+    steps_of_axes = []
+    for axis, extent in enumerate(ids.shape):
+        line = np.moveaxis(ids, axis, 0).reshape(extent, -1)[:, 0]
+        steps: list[int] = []
+        while len(line) > 1:
+            step = int(line[1])
+            sizes[step] = next((i for i in range(2, len(line)) if line[i] != i * step), len(line))
+            line, steps = line[:: sizes[step]], [step, *steps]
+        steps_of_axes.append(steps)
+    by_step = sorted(sizes, reverse=True)
+    shape = [sizes[step] for step in by_step]
+    axes = [[by_step.index(step) for step in steps] for steps in steps_of_axes]
+    order = [axis for some in axes for axis in some]
+    if math.prod(shape) != ids.size or not np.array_equal(
+        np.arange(ids.size).reshape(shape).transpose(order).ravel(), ids.ravel()
+    ):
+        raise BadInput(
+            f"unsupported order of devices {ids.ravel().tolist()} in a mesh, which no reshape and "
+            f"transpose of range({ids.size}) gives"
+        )
+    return shape, axes
 
 
 class Mesh:
@@ -41,10 +72,7 @@ class Mesh:
             raise BadInput(
                 f"a mesh of shape {self.mesh_shape} needs a different name for each axis"
             )
-        if self.device_ids.tolist() != in_order:
-            warnings.warn(
-                "a mesh lies on the pod in row-major order, whatever its ids", stacklevel=2
-            )
+        self._chips_shape, self._chips_axes = _as_chip_axes(self.get_logical_mesh())
 
     def size(self) -> int:
         return math.prod(self.mesh_shape)
@@ -68,7 +96,7 @@ class Mesh:
 
 
 def _spell(mesh: Mesh, spec: PartitionSpec, rank: int) -> str:
-    """As in `2x4 0 - 1`: the mesh, and then each dimension's axes."""
+    """As in `2x4 0 - 1`: the chips in row-major order, and then each dimension's axes of them."""
     if len(spec) != rank:
         raise BadInput(f"the partition spec {spec} needs an entry for each of {rank} dimensions")
     listed = [[] if e is None else [e] if isinstance(e, int | str) else e for e in spec]
@@ -76,8 +104,9 @@ def _spell(mesh: Mesh, spec: PartitionSpec, rank: int) -> str:
     used = [axis for axes in dims for axis in axes]
     if len(set(used)) < len(used):
         raise BadInput(f"the partition spec {spec} names an axis twice")
+    dims = [[own for axis in axes for own in mesh._chips_axes[axis]] for axes in dims]
     words = [",".join([str(axis) for axis in axes]) or "-" for axes in dims]
-    return " ".join(["x".join([str(size) for size in mesh.mesh_shape]), *words])
+    return " ".join(["x".join([str(size) for size in mesh._chips_shape]), *words])
 
 
 def permuted(sharding: str, order: Sequence[int]) -> str:
