@@ -45,8 +45,8 @@ static std::optional<Tensor> contentsOf(const Executable &executable,
   return allocateTensor(buffer.type);
 }
 
-static void checkCapacity(const Executable &executable, const Target &target,
-                          int64_t bytes) {
+void checkCapacity(const Executable &executable, const Target &target,
+                   int64_t bytes) {
   if (bytes <= target.hbmBytes())
     return;
   double gib = static_cast<double>(bytes) / 0x1p30;

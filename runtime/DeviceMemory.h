@@ -45,4 +45,8 @@ int64_t hbmBytesOf(const Executable &executable);
 /// Whether every input and weight has values.
 bool hasAllValues(const Executable &executable, const NamedTensors &inputs);
 
+/// Throws if a chip's HBM is smaller than the `bytes` that the program needs.
+void checkCapacity(const Executable &executable, const Target &target,
+                   int64_t bytes);
+
 } // namespace tpusim

@@ -109,6 +109,12 @@ static Target targetOf(const Executable &executable,
   return target;
 }
 
+int64_t Program::hbmCapacity(const RunOptions &options) const {
+  Target target = targetOf(*executable, options);
+  checkCapacity(*executable, target, hbmBytes());
+  return target.hbmBytes() * executable->topology.chips();
+}
+
 namespace {
 /// How much of a run is simulated, from the least to the most.
 enum class Depth { DistinctChips, AllChips, Values };

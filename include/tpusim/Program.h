@@ -68,7 +68,7 @@ struct Result {
 /// reports failure by throwing `Error`.
 class Program {
 public:
-  /// Maps a .tpux file.
+  /// Reads a .tpux file. Later changes to the file do not affect the program.
   static Program load(const std::filesystem::path &path);
   /// `target` is a preset's name or a target file's path.
   static Program assemble(std::string_view text, std::string_view target);
@@ -95,6 +95,9 @@ public:
   /// What a run holds in each chip's HBM: inputs, weights, outputs and
   /// temporaries.
   int64_t hbmBytes() const;
+  /// The HBM of all its chips in a run with these options. Throws if the
+  /// program does not fit, as that run would.
+  int64_t hbmCapacity(const RunOptions &options = {}) const;
 
   /// `inputs` may also give or replace the program's constants, by name. Runs
   /// on several threads take turns, since the SystemC kernel is global.

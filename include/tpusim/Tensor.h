@@ -50,8 +50,10 @@ using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 /// Throws unless the path ends in .safetensors or .npz.
 void checkTensorsExtension(const std::filesystem::path &path);
 
-/// Reads a .safetensors or .npz file.
-NamedTensors readTensors(const std::filesystem::path &path);
+/// Reads a .safetensors or .npz file. An .npz is refused rather than unpacked
+/// to more than `maxUnpackedBytes`.
+NamedTensors readTensors(const std::filesystem::path &path,
+                         int64_t maxUnpackedBytes = INT64_MAX);
 Tensor readNpy(const std::filesystem::path &path);
 
 /// Writes a .safetensors or .npz file, atomically. NumPy has no bf16, so in an

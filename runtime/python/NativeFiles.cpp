@@ -2,10 +2,12 @@
 
 #include "sim/arch/Files.h"
 #include "sim/arch/OutputPaths.h"
+#include "sim/arch/TargetFile.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
@@ -24,6 +26,7 @@ static std::vector<FileUse> usesOf(const RolesAndPaths &pairs) {
 }
 
 void defineFileFunctions(nb::module_ &module) {
+  module.attr("presets") = presetNames();
   module.def("write_file",
              [](const std::filesystem::path &path, const nb::bytes &contents) {
                std::string_view bytes(contents.c_str(), contents.size());

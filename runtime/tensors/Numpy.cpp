@@ -138,11 +138,16 @@ Header parseHeader(std::string_view text) {
           descr.starts_with('>')};
 }
 
-Tensor readMember(zip_file_t *member) {
+/// Takes the tensor's size off `bytesLeft`.
+Tensor readMember(zip_file_t *member, int64_t &bytesLeft) {
   return parseNpy(readAll(
       [&](void *data, size_t size) { return zip_fread(member, data, size); },
-      [](std::string_view start) {
+      [&](std::string_view start) {
         Header header = parseHeader(start);
+        if ((bytesLeft -= header.type.byteSize()) < 0)
+          throw badInput(
+              "with {}, the file unpacks to more than there is room for",
+              header.type.str());
         return header.dataStart + header.type.byteSize();
       }));
 }
@@ -160,7 +165,7 @@ Tensor parseNpy(const SharedBytes &file) {
                                    : stored;
 }
 
-NamedTensors parseNpz(const SharedBytes &file) {
+NamedTensors parseNpz(const SharedBytes &file, int64_t maxBytes) {
   zip_source_t *source = zip_source_buffer_create(
       file.bytes.data(), file.bytes.size(), 0, nullptr);
   Archive archive(zip_open_from_source(source, ZIP_RDONLY, nullptr),
@@ -179,8 +184,9 @@ NamedTensors parseNpz(const SharedBytes &file) {
     std::string name = stored;
     if (name.ends_with(".npy"))
       name.resize(name.size() - 4);
-    tensors.emplace(name, at(fmt::format("tensor '{}'", name),
-                             [&] { return readMember(member.get()); }));
+    tensors.emplace(name, at(fmt::format("tensor '{}'", name), [&] {
+                      return readMember(member.get(), maxBytes);
+                    }));
   }
   return tensors;
 }

@@ -10,7 +10,7 @@ namespace tpusim {
 /// Throws unless a file's first bytes hold a valid header.
 void checkNpyHeader(std::string_view start);
 Tensor parseNpy(const SharedBytes &file);
-NamedTensors parseNpz(const SharedBytes &file);
+NamedTensors parseNpz(const SharedBytes &file, int64_t maxBytes = INT64_MAX);
 void writeNpz(AtomicFile &file, const NamedTensors &tensors);
 
 } // namespace tpusim

@@ -21,14 +21,16 @@ void checkTensorsExtension(const std::filesystem::path &path) {
     throw badInput("{}: expected a .safetensors or .npz file", path.string());
 }
 
-NamedTensors readTensors(const std::filesystem::path &path) {
+NamedTensors readTensors(const std::filesystem::path &path,
+                         int64_t maxUnpackedBytes) {
   checkTensorsExtension(path);
   SharedBytes file = readFile(path, [&](std::string_view start, size_t) {
     if (path.extension() == ".safetensors")
       safetensorsHeaderBytes(start);
   });
   return at(path.string(), [&] {
-    return path.extension() == ".npz" ? parseNpz(file) : parseSafetensors(file);
+    return path.extension() == ".npz" ? parseNpz(file, maxUnpackedBytes)
+                                      : parseSafetensors(file);
   });
 }
 

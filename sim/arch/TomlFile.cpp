@@ -97,7 +97,8 @@ TomlFile::readSettings(const toml::table &table,
       const Setting &setting = findSetting(key, others);
       std::optional<double> value = node->value<double>();
       if (!value)
-        throw badInput("{} must be a number", key);
+        throw badInput("{} must be a number{}", key,
+                       node->is_string() ? ", without quotes" : "");
       Target checked;
       setting.set(checked, *value);
       // TOML takes `"hbm.gib"` and `hbm.gib` for two keys.

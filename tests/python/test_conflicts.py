@@ -142,3 +142,18 @@ def test_a_sweep_bounds_cycles_even_of_points_that_it_has_timed():
 
     assert errors("1e9") == ["10 cycles", ""]
     assert errors("20") == ["10 cycles", "20 cycles"]
+
+
+@pytest.mark.parametrize("name", ["chip.toml", "CHIP.TOML", "chip"])
+def test_a_target_file_is_the_one_beside_the_suite_or_the_sweep(name):
+    Path("sub").mkdir()
+    Path("m.mlir").rename("sub/m.mlir")
+    Path(name).write_text("launch_cycles = 0")
+    Path("sub", name).write_text("launch_cycles = 1_000_000")
+    Path("sub/suite.toml").write_text(f"target = '{name}'\n{KERNEL}")
+    Path("sub/s.toml").write_text(f"target = '{name}'\n{MODEL}")
+    succeed("tpusim", "regress", "sub/suite.toml", "--update")
+    assert json.loads(Path("sub/suite.baseline.json").read_text())["kernels"]["k"]["cycles"] > 1e6
+    assert tool("tpusim", "sweep", "sub/s.toml").returncode == 0
+    (row,) = csv.DictReader(Path("sub/s.results.csv").read_text().splitlines())
+    assert int(row["cycles"]) > 1e6

@@ -144,8 +144,9 @@ private:
     // `1e9` is a float in TOML, which `value` converts if it is whole.
     int64_t cycles = node->is_number() ? node->value_or<int64_t>(0) : 0;
     if (cycles < 1)
-      throw badInput("{}: max_cycles must be a whole number, 1 or more",
-                     placeOf(*node));
+      throw badInput(
+          "{}: max_cycles must be a whole number from 1 up, without quotes",
+          placeOf(*node));
     return cycles;
   }
 
@@ -190,8 +191,12 @@ private:
   }
 
   SuiteEntry readEntry(const std::string &target) const {
-    std::string located =
-        target.ends_with(".toml") ? (folder / target).string() : target;
+    // A target file is looked for beside the suite.
+    std::error_code ignored;
+    bool isFile = target.ends_with(".toml") ||
+                  (!targetFileOf(target).empty() &&
+                   is_regular_file(folder / target, ignored));
+    std::string located = isFile ? (folder / target).string() : target;
     at(placeOf(find("target") ? *find("target") : *kernel),
        [&] { loadTarget(located); });
 

@@ -11,8 +11,6 @@
 namespace tpusim {
 namespace {
 
-constexpr size_t maxBytes = 16 << 20;
-
 /// Spreadsheets also pad cells with no-break spaces.
 std::string trimmed(std::string cell) {
   for (size_t at = 0; (at = cell.find("\xc2\xa0", at)) != std::string::npos;)
@@ -59,9 +57,6 @@ struct Collector {
 } // namespace
 
 CsvTable readCsv(std::string_view text, std::string_view origin) {
-  if (text.size() > maxBytes)
-    throw badInput("{}: a table may have at most {} MiB", origin,
-                   maxBytes >> 20);
   if (text.find('\0') != std::string_view::npos)
     throw badInput("{}:1: this is not UTF-8 text; save it as CSV in UTF-8",
                    origin);

@@ -5,6 +5,9 @@
 
 namespace tpusim {
 
+/// The limit on a table's file, which whoever reads the file enforces.
+constexpr size_t maxCsvMib = 16;
+
 struct CsvRow {
   size_t line = 0;
   /// Without quotes and space around them, and without empty ones at the end.

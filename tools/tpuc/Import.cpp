@@ -1,14 +1,16 @@
 #include "tools/tpuc/Import.h"
 
+#include "sim/arch/CheckedRead.h"
 #include "sim/arch/Errors.h"
-#include "sim/arch/Files.h"
 #include "tools/Process.h"
+#include "tools/tpuc/Csv.h"
 #include "tools/tpuc/LayerTable.h"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
+#include <unistd.h>
 
 namespace tpusim {
 
@@ -63,13 +65,17 @@ static ImportedModel importInPython(const std::filesystem::path &path,
 
 ImportedModel importModel(const std::filesystem::path &path,
                           const std::vector<std::string> &shapes) {
-  SharedBytes bytes = readFile(path);
   std::string extension = path.extension();
   if (extension == ".csv" || extension == ".CSV" || extension == ".tsv") {
+    SharedBytes bytes = readFile(path, maxCsvMib, "a table");
     std::vector<Layer> layers = readLayerTable(bytes.text(), path.string());
     return {.text = stablehloOf(layers, path.string()), .layers = layers};
   }
-  if (extension == ".pt2" || (extension != ".s" && needsJax(bytes.text())))
+  // An archive may be huge, and only Python reads it.
+  if (extension == ".pt2" && access(path.c_str(), R_OK) == 0)
+    return importInPython(path, shapes);
+  SharedBytes bytes = readFile(path);
+  if (extension != ".s" && needsJax(bytes.text()))
     return importInPython(path, shapes);
   // XLA's dumps end in .txt.
   if (std::ranges::count(std::array<std::string_view, 5>{".mlir", ".mlirbc",

@@ -59,14 +59,23 @@ private:
   WallClock::time_point due = WallClock::now() + std::chrono::milliseconds(500);
 };
 
-NamedTensors readInput(const std::string &argument) {
+/// What the tensors of one file can usefully add up to: all the arguments, and
+/// unused weights as far as the HBM could hold them.
+int64_t roomForInputs(const Program &program, const RunOptions &options) {
+  int64_t bytes = program.hbmCapacity(options);
+  for (const TensorSpec &argument : program.arguments())
+    bytes = std::min(bytes + argument.type.byteSize(), INT64_MAX / 2);
+  return bytes;
+}
+
+NamedTensors readInput(const std::string &argument, int64_t room) {
   auto [name, path] = InputArgument::parse(argument);
   if (name)
     return {{*name, readNpy(path)}};
   if (argument.ends_with(".npy"))
     throw badInput("{}: a .npy file has no name inside; write --input NAME={}",
                    argument, argument);
-  return readTensors(path);
+  return readTensors(path, room);
 }
 
 void checkPaths(const Arguments &arguments) {
@@ -85,9 +94,11 @@ void checkPaths(const Arguments &arguments) {
 int run(Arguments &arguments) {
   checkPaths(arguments);
   Program program = Program::load(arguments.program);
+  int64_t room = at(arguments.program,
+                    [&] { return roomForInputs(program, arguments.options); });
   NamedTensors inputs;
   for (const std::string &argument : arguments.inputs) {
-    NamedTensors more = readInput(argument);
+    NamedTensors more = readInput(argument, room);
     inputs.merge(more);
     if (!more.empty())
       throw badInput("{}: input '{}' is given twice", argument,

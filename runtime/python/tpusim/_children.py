@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-# It removes the folder $0 once its input has a line, or is closed because we have died.
+# It removes the folder $0 once its input is closed, as it is when we die.
 _JANITOR = 'trap "" INT TERM HUP; read -r line; command -p rm -rf -- "$0"'
 _POLL_SECONDS = 0.2
 
@@ -53,18 +54,22 @@ def unwinding_on_signals() -> Iterator[None]:
 def temporary_folder() -> Iterator[Path]:
     """Makes a folder that is removed at the end of the block, or when the process dies.
 
-    A small shell process removes it, which works even after SIGKILL and from any thread.
+    A small shell process waits to remove it, in case we cannot: after SIGKILL, or after a signal
+    that came while the block ran in another thread than the main one.
     """
     folder = Path(tempfile.gettempdir(), f"tpusim-{os.urandom(8).hex()}")
-    with unwinding_on_signals():
-        janitor = subprocess.Popen(
-            ["/bin/sh", "-c", _JANITOR, folder], stdin=subprocess.PIPE, start_new_session=True
-        )
+    command: list[str | Path] = ["/bin/sh", "-c", _JANITOR, folder]
+    with (
+        unwinding_on_signals(),
+        subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as janitor,
+    ):
         try:
             folder.mkdir(0o700)
             yield folder
         finally:
-            janitor.communicate(b"\n")
+            shutil.rmtree(folder, ignore_errors=True)
+            janitor.kill()
+            janitor.wait()
 
 
 def run_tool(

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+presets: list[str]
+"""The names of targets that are not files."""
+
 class Program:
     @staticmethod
     def load(path: str | os.PathLike[str], /) -> Program: ...

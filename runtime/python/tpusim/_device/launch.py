@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
 import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -33,6 +34,10 @@ _serials = itertools.count()
 _unlaunched = 0
 _uploaded_bytes = 0
 _lock = threading.RLock()
+# A forked child has only one thread, so no other may hold the lock at that moment.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 launch_logs: list[list[Program]] = []
 """Each gets the program of every launch."""
 

@@ -21,10 +21,12 @@ from tpusim._sweep.measure import Model
 _FORMAT = 1
 _MOST_POINTS = 100_000
 _MOST_BYTES = 2**20
+_MOST_TABLE_BYTES = 16 * 2**20
 _SHARED_KEYS = ("matmul_precision", "flags", "max_cycles")
 _TOP_KEYS = ("format", "target", "set", "grid", "model", *_SHARED_KEYS)
 _MODEL_KEYS = ("name", "path", "shapes", *_SHARED_KEYS)
-_READ_BY_TPUC = (".mlir", ".hlo", ".txt", ".s", ".csv", ".tsv")
+_TEXTS = (".mlir", ".hlo", ".txt", ".s")
+_TABLES = (".csv", ".tsv")
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,10 @@ class _Reader:
                 self._resolve(key, "tpu-v6e", {key: value})
 
     def _locate(self, target: str) -> str:
-        return str(self._path.parent / target) if target.endswith(".toml") else target
+        """A target file is looked for beside the sweep, unless a preset has its name."""
+        beside = self._path.parent / target
+        is_file = target.endswith(".toml") or (target not in _native.presets and beside.is_file())
+        return str(beside) if is_file else target
 
     def _resolve(self, key: str, target: str, settings: dict[str, float]) -> str:
         try:
@@ -170,7 +175,8 @@ class _Reader:
         if count > _MOST_POINTS:
             raise self._error("grid", f"{count} points are more than the {_MOST_POINTS} allowed")
         self._check_settings(fixed, grid)
-        self._files += [("a target file", Path(self._locate(target))) for target in targets]
+        target_files = (target for target in targets if target not in _native.presets)
+        self._files += [("a target file", Path(self._locate(target))) for target in target_files]
 
         chips = []
         for target, values in itertools.product(targets, itertools.product(*grid.values())):
@@ -212,7 +218,9 @@ class _Reader:
         if (cycles := table.get("max_cycles")) is None:
             return None
         if type(cycles) not in (int, float) or not 1 <= cycles < 2**63 or cycles % 1:
-            raise self._error("max_cycles", "max_cycles must be a whole number, 1 or more")
+            raise self._error(
+                "max_cycles", "max_cycles must be a whole number from 1 up, without quotes"
+            )
         return int(cycles)
 
     def _model(self, path: Path, table: dict[str, Any], flags: list[str]) -> Model | str:
@@ -223,7 +231,9 @@ class _Reader:
         bound = [f"--shape={n}={'x'.join(map(str, _listed(s)))}" for n, s in shapes.items()]
         if not path.is_file():
             raise self._error("path", f"there is no file {path}")
-        if path.suffix in _READ_BY_TPUC:
+        # The import below refuses a table that is too large, without reading it.
+        is_small_table = path.suffix.lower() in _TABLES and path.stat().st_size <= _MOST_TABLE_BYTES
+        if is_small_table or path.suffix in _TEXTS:
             return Model(path.name, path.read_bytes(), (*flags, *bound), max_cycles)
         # Imported once, and without its weights, so that workers need no PyTorch or JAX.
         with temporary_folder() as folder:
