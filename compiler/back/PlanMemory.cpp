@@ -66,7 +66,7 @@ private:
       fence.erase();
     for (Operation &op : graph.front()) {
       if (isa<kernel::ViewOp, tensor::EmptyOp, tpu::IdentifyOp, tpu::CheckOp,
-              func::ReturnOp>(op) ||
+              kernel::CheckedOp, func::ReturnOp>(op) ||
           isa<arith::ArithDialect, math::MathDialect>(op.getDialect()))
         continue;
       if (!isa<kernel::CallOp, kernel::ControlOp, kernel::BoxOp,

@@ -32,7 +32,6 @@ constexpr StringLiteral onModules =
     "tpu.target tpu.topology tpu.passes mhlo.num_partitions mhlo.num_replicas "
     "mhlo.spmd_output_sharding mhlo.spmd_parameters_shardings "
     "jax.uses_shape_polymorphism mhlo.frontend_attributes "
-    "mhlo.spmd_output_sharding mhlo.spmd_parameters_shardings "
     "mhlo.cross_program_prefetches mhlo.dynamic_parameter_bindings "
     "mhlo.input_output_alias mhlo.is_dynamic mhlo.use_auto_spmd_partitioning "
     "mhlo.xla_entry_computation_parameter_layouts "

@@ -5,10 +5,11 @@
 
 namespace tpusim {
 
-/// Takes either byte order, and C or Fortran order. A 2-byte void, which is how
-/// NumPy saves ml_dtypes' bfloat16, is bf16.
 /// Throws unless a file's first bytes hold a valid header.
 void checkNpyHeader(std::string_view start);
+
+/// Takes either byte order, and C or Fortran order. A 2-byte void, which is how
+/// NumPy saves ml_dtypes' bfloat16, is bf16.
 Tensor parseNpy(const SharedBytes &file);
 NamedTensors parseNpz(const SharedBytes &file, int64_t maxBytes = INT64_MAX);
 void writeNpz(AtomicFile &file, const NamedTensors &tensors);

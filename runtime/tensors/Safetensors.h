@@ -5,9 +5,10 @@
 
 namespace tpusim {
 
-/// The tensors point into `file`.
 /// From the file's first bytes. Throws if they give none, or too many.
 uint64_t safetensorsHeaderBytes(std::string_view start);
+
+/// The tensors point into `file`.
 NamedTensors parseSafetensors(const SharedBytes &file);
 void writeSafetensors(AtomicFile &file, const NamedTensors &tensors);
 

@@ -42,17 +42,25 @@ def _judged(reference: Reference, actual: list[Any] | Exception, fell_back: bool
     return outcome if is_plain else Outcome(Verdict.FELL_BACK)
 
 
+def _at_once(case: Case) -> list[Any]:
+    results = case.run(Copies(lambda x: x.to("tpu")), "tpu:0")
+    torch_tpu.sync()
+    return _on_host(results)
+
+
 def on_device(references: Sequence[Reference]) -> list[Outcome]:
-    shared, recorded = Copies(lambda x: x.to("tpu")), []
-    for reference in references:
+    """Cases that must fail run alone, since a fault ends the launch of all."""
+    outcomes = {r: r.judge(_attempt(_at_once, r.case)) for r in references if r.error}
+    shared, recorded = Copies(lambda x: x.to("tpu")), {}
+    for reference in (r for r in references if not r.error):
         # Clones on the device let the compiler merge the forms of one sample.
         own = Copies(lambda x: shared(x).clone()) if reference.case.writes else shared
         before = _fallbacks()
-        recorded.append((_attempt(reference.case.run, own, "tpu:0"), _fallbacks() > before))
-    return [
-        _judged(reference, r if isinstance(r, Exception) else _attempt(_on_host, r), fell_back)
-        for reference, (r, fell_back) in zip(references, recorded, strict=True)
-    ]
+        recorded[reference] = _attempt(reference.case.run, own, "tpu:0"), _fallbacks() > before
+    for reference, (results, fell_back) in recorded.items():
+        read = results if isinstance(results, Exception) else _attempt(_on_host, results)
+        outcomes[reference] = _judged(reference, read, fell_back)
+    return [outcomes[reference] for reference in references]
 
 
 class _Batch(torch.nn.Module):

@@ -28,11 +28,59 @@ MESSAGE = "index 11 is out of bounds for a dimension of size 11"
 def test_the_device_raises_and_goes_on(device, name):
     x = X.to(device)
     bad, good = (USES[name](x, i.to(device)) for i in (BAD, GOOD))
-    torch.testing.assert_close(good.cpu(), USES[name](X, GOOD))
     for _ in "ab":
         with pytest.raises(IndexError, match=rf"test_checks.py:\d+: {MESSAGE}"):
             bad.cpu()
+        torch.testing.assert_close(good.cpu(), USES[name](X, GOOD))
     torch_tpu.sync()
+
+
+@pytest.mark.parametrize("look_up", [F.embedding, F.embedding_bag])
+def test_an_index_is_checked_though_only_the_gradient_is_kept(device, look_up):
+    table = X.to(device).requires_grad_()
+    with torch_tpu.configure(strict=False), pytest.raises(IndexError, match=MESSAGE):
+        look_up(BAD[None].to(device), table).sum().backward()
+        table.grad.cpu()
+
+
+def test_training_goes_on_after_a_bad_label(device):
+    def trained(place):
+        torch.manual_seed(0)
+        model, failures = torch.nn.Linear(6, 11).to(place), 0
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for labels in (GOOD, BAD, GOOD):
+            optimizer.zero_grad()
+            try:
+                F.cross_entropy(model(X[:3].to(place)), labels.to(place)).backward()
+                optimizer.step()
+            except IndexError:
+                failures += 1
+        return failures, model.weight.detach().cpu()
+
+    torch.testing.assert_close(trained(device), trained("cpu"))
+
+
+def test_a_failed_write_leaves_the_earlier_ones(device):
+    cache = X.to(device)
+    cache += 1
+    cache[BAD.to(device)] = 0
+    with pytest.raises(IndexError, match=MESSAGE):
+        torch_tpu.sync()
+    assert cache.cpu().equal(X + 1)
+
+
+def test_the_counter_of_a_loop_is_checked():
+    def total(x, count):
+        def step(i, rows):
+            return i + 1, rows + x[i[None]] + x[i.item()][None]
+
+        return torch.while_loop(lambda i, _: i < count, step, (count * 0, x[:1] * 0))[1]
+
+    program = tpusim.compile(Function(total), (X, torch.tensor(2)))
+    (got,) = program.run(X, torch.tensor(11)).outputs
+    torch.testing.assert_close(got, 2 * X.sum(0, keepdim=True))
+    with pytest.raises(tpusim.Fault, match=MESSAGE):
+        program.run(X, torch.tensor(12))
 
 
 @pytest.mark.parametrize("flags", [[], ["--force-scalar"], ["--no-fusion"]])

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
-from torch_support import F
+from torch_support import F, Function
 
 import torch_tpu
 import tpusim
@@ -189,3 +189,28 @@ def test_a_compiled_model_on_the_cpu_may_name_its_device():
     gradients = [torch.autograd.grad(y.float().sum(), x) for y in results]
     assert_close(*results, rtol=0.05, atol=0.1)
     assert_close(*gradients, rtol=0.05, atol=0.5)
+
+
+def test_a_compiled_branch_on_the_cpu_may_make_tensors():
+    def choose(x):
+        return torch.cond(x.sum() > 0, lambda x: x + torch.ones(3), torch.neg, (x,))
+
+    assert compiled(choose)(torch.ones(3)).tolist() == [2, 2, 2]
+
+
+def test_a_histogram_of_integers():
+    x = torch.tensor([-1, 0, 3, 3, 4, 7, 8, 2], dtype=torch.int32)
+    assert x.to("tpu").histc(4, 0, 7).tolist() == x.float().histc(4, 0, 7).tolist()
+
+
+def test_a_number_must_fit_a_narrow_integer():
+    x = torch.zeros(2, dtype=torch.int8).to("tpu")
+    assert x.masked_fill(x == 0, -128).tolist() == [-128, -128]
+    with pytest.raises(RuntimeError, match="without overflow"):
+        x.masked_fill(x == 0, -200)
+
+
+def test_one_example_may_serve_for_two_arguments():
+    x = torch.ones(2)
+    program = tpusim.compile(Function(torch.sub), (x, x))
+    assert program.run(x * 5, x).outputs[0].tolist() == [4, 4]

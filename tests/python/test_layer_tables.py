@@ -209,6 +209,10 @@ def test_a_column_that_goes_by_its_place_is_announced(workspace, text, warning, 
         ("Layer,M,N,K\na,1,2,3\nb,1,2,3\n,2,4,6", "t.csv:4: the row has no name"),
         (f"{SIZES},Type\na,9,9,3,4,8,MaxPool", "column 7 (type) of 'a' is 'MaxPool'"),
         (f"{SIZES},Groups\na,9,9,3,4,6,4", "must divide both the 4 channels and the 6 filters"),
+        (f"{SIZES}\nDPT_head,9,9,3,4,8", "has 'DP' within a word"),
+        (f"{SIZES},DW\na,9,9,3,4,8,1", "('DW') is filled"),
+        ("Name,M,N,K,Layers\nffn,8,8,8,12", "('Layers') is filled"),
+        ("Type,M,N,K\nMaxPool,8,8,8", "is 'MaxPool', but the columns describe"),
         (f"{SIZES},Groups\na_DP,9,9,3,4,8,1", "'DP' in the name asks for one group"),
         (f"{SIZES},Dilation\na,9,9,3,4,8,5", "is 3 and spans 11, more than the input's 9"),
         (f"{SIZES},OFMAP Height\na,9,9,3,4,8,9", "is 9, but the other columns give 7"),
@@ -256,3 +260,8 @@ def test_blocks_are_pinned_by_the_name_of_a_row(workspace):
     assert "8x256x256" not in first and "8x256x256" in second
     assert succeed("tpuc", "t.csv", "--report", "--blocks=8x256x256").count(" 8x256x256") == 2
     assert "fits no kernel" in fail(2, "tpuc", "t.csv", "--blocks=c=8x256x256")
+
+
+def test_a_quoted_note_of_two_lines_and_a_layer_named_sum(workspace):
+    program = compiled(workspace, 'Name,M,N,K,Note\na,8,8,8,"one\n""two"""\nSum,8,8,8,\n')
+    assert [name for name, _, _ in work_of(program)] == ["a", "Sum"]

@@ -54,6 +54,16 @@ struct Collector {
   int lastTerminator = 0;
 };
 
+bool isWellFormed(std::string_view text, char separator) {
+  csv_parser parser{};
+  csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
+  std::unique_ptr<csv_parser, decltype(&csv_free)> owner(&parser, csv_free);
+  csv_set_delim(&parser, separator);
+  return csv_parse(&parser, text.data(), text.size(), nullptr, nullptr,
+                   nullptr) == text.size() &&
+         csv_fini(&parser, nullptr, nullptr, nullptr) == 0;
+}
+
 } // namespace
 
 CsvTable readCsv(std::string_view text, std::string_view origin) {
@@ -78,7 +88,7 @@ CsvTable readCsv(std::string_view text, std::string_view origin) {
   // Only the end is strict, so that a quote within a name or a note is text.
   csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
   if (csv_fini(&parser, Collector::takeCell, Collector::endRow, &found) != 0 ||
-      found.openQuoteLine > 0)
+      (found.openQuoteLine > 0 && !isWellFormed(text, separator)))
     throw badInput("{}:{}: a quote is never closed", origin,
                    found.openQuoteLine > 0 ? found.openQuoteLine : found.line);
   return {separator, std::move(found.rows)};

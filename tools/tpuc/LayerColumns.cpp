@@ -204,17 +204,27 @@ void LayerColumns::resolveLetters() {
     if (has(Filters) && !has(Batch) && has(N))
       roles[*find(N)] = Batch;
   }
+  // Alone, these mean depthwise and pointwise as often as a width.
+  for (auto [width, height] : {std::pair("dw", "dh"), std::pair("pw", "ph")})
+    if (headed(width) < std::ssize(roles) &&
+        headed(height) == std::ssize(roles))
+      roles[headed(width)] = Unknown;
   for (Column &role : roles)
     if (isSize(role) && role != Batch && convolves == (role <= K))
       role = Unknown;
 }
 
 /// Without a heading for it, the name is in the first column, unless that holds
-/// a size. Of several, the first counts.
+/// a size, a type or a sparsity. Of several, the first counts.
 void LayerColumns::placeName() {
+  // Beside a name, "Layers" is most likely a count of repeats.
+  if (std::ranges::count(roles, Name) > 1)
+    for (size_t column = 0; column < roles.size(); ++column)
+      if (plainWord(headings.cells[column]) == "layers")
+        roles[column] = Unknown;
   size_t name = find(Name).value_or(0);
   std::ranges::replace(roles, Name, Note);
-  if (!isSize(roles[name]))
+  if (!isSize(roles[name]) && roles[name] != Kind && roles[name] != Sparsity)
     roles[name] = Name;
 }
 

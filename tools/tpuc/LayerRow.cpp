@@ -139,14 +139,31 @@ Product LayerRow::product() const {
   return {sizeOr(columns.find(Batch), 1) * sizeOf(M), sizeOf(N), sizeOf(K)};
 }
 
+/// As in "Conv2_DP" or "convDP1", but not in "SDPA" or "DPT_head".
+static bool hasDpAsWord(std::string_view name) {
+  auto isCapital = [&](size_t at) {
+    return at < name.size() && name[at] >= 'A' && name[at] <= 'Z';
+  };
+  for (size_t at = name.find("DP"); at != std::string_view::npos;
+       at = name.find("DP", at + 1))
+    if (!isCapital(at - 1) && !isCapital(at + 2))
+      return true;
+  return false;
+}
+
 Convolution LayerRow::convolution() const {
   Convolution result = {{axis(0), axis(1)},
                         sizeOr(columns.find(Batch), 1),
                         sizeOf(Channels),
                         sizeOf(Filters)};
   std::optional<size_t> groups = columns.find(Groups);
-  bool isDepthwise = name().find("DP") != std::string_view::npos;
+  bool hasDp = name().find("DP") != std::string_view::npos;
+  bool isDepthwise = hasDpAsWord(name());
   if (cellAt(groups).empty()) {
+    if (hasDp && !isDepthwise)
+      throw badCell(columns.find(Name).value_or(0),
+                    "has 'DP' within a word, which SCALE-Sim takes for "
+                    "depthwise; write it as '_DP', or add a column 'Groups'");
     // As in SCALE-Sim, each channel then has all the filters to itself.
     result.groups = isDepthwise ? result.channels : 1;
     result.filters *= result.groups;

@@ -127,6 +127,9 @@ private:
     if (!isSurelyNoLayer && word != "sum" && !word.starts_with("total") &&
         !word.ends_with("total") && !word.empty())
       return false;
+    // One layer needs no sum, and a second may well have that name.
+    if (word == "sum" && layers.size() < 2)
+      return false;
     bool holdsSums = holds(ofTable) || holds(ofSection);
     if (holdsSums && !word.empty()) {
       ofSection.clear();

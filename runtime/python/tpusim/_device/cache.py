@@ -94,7 +94,6 @@ def _checksum(key: str, program: bytes) -> bytes:
 @dataclass
 class _Entry:
     program: Program
-    """As compiled, with steps in place of source lines."""
     labelled: dict[object, Program] = field(default_factory=dict)
     """With the lines of its latest callers."""
 
@@ -120,10 +119,16 @@ def initialize_cache(
 
 
 def program_for(graph: RecordedGraph) -> Program:
+    """Its kernels and its faults name steps, in place of source lines."""
     try:
-        entry = _entry_for(graph)
+        return _entry_for(graph).program
     except BadInput as error:
         raise BadInput(graph.with_sources(str(error))) from None
+
+
+def with_source_lines(graph: RecordedGraph) -> Program:
+    """For a graph that has just run."""
+    entry = _programs[_key_of(graph)]
     if graph.sources not in entry.labelled:
         if len(entry.labelled) == _KEPT_CALLERS:
             del entry.labelled[next(iter(entry.labelled))]
@@ -131,8 +136,12 @@ def program_for(graph: RecordedGraph) -> Program:
     return entry.labelled[graph.sources]
 
 
+def _key_of(graph: RecordedGraph) -> tuple[object, ...]:
+    return graph.key, settings.current.chip[0], settings.current.flags, settings.current.topology
+
+
 def _entry_for(graph: RecordedGraph) -> _Entry:
-    key = (graph.key, settings.current.chip[0], settings.current.flags, settings.current.topology)
+    key = _key_of(graph)
     if key in _programs:
         metrics.count("CachedCompile")
         _programs.move_to_end(key)

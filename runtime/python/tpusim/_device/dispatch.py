@@ -53,7 +53,10 @@ def _check_arguments(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     """What autograd passes to a backward operator is right, but need not be what the CPU saves."""
     if "backward" in op._opname or not _may_run_on_device(op):
         return
-    numbers_vary = op._opname.rstrip("_") in _WITH_VARYING_NUMBERS
+    # Whether a number fits a narrow integer depends on more than its magnitude.
+    dtype = kwargs.get("dtype") or getattr(next(iter(args), None), "dtype", torch.float32)
+    is_roomy = dtype.is_floating_point or dtype.itemsize >= 8
+    numbers_vary = is_roomy and op._opname.rstrip("_") in _WITH_VARYING_NUMBERS
     suspicion = suspicion_of(op, args, kwargs, numbers_vary=numbers_vary)
     if suspicion and not suspicion.is_cleared:
         raise_if_the_cpu_does(op, args, kwargs)
@@ -127,7 +130,7 @@ def _call_on_device(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     targets = tree_leaves(outs + changed)
     fresh = results[: len(results) - len(targets)]
     for target, result in zip(targets, results[len(fresh) :], strict=True):
-        _assign(target, result, may_resize=bool(outs))
+        _assign(target, result, may_resize=bool(outs) and all(target is not x for x in args))
     returned = (fresh or outs or changed)[: len(op._schema.returns)]
     return tuple(returned) if len(returned) > 1 else next(iter(returned), None)
 
@@ -209,7 +212,7 @@ def _record(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     )
     if lowered.takes_seed:
         operands.append(draw_seed(kwargs.get("generator")))
-    nodes = iter(launch.record(lowered.function, operands))
+    nodes = iter(launch.record_operator(lowered.function, operands))
     results = [
         layout and storage.allocate(layout, (node := next(nodes)).spec.dtype, node)
         for layout in lowered.layouts

@@ -13,15 +13,23 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from tpusim._device import storage
 from tpusim._device.launch import sync
 from tpusim._device.nodes import Memory
+from tpusim._errors import BadInput
 from tpusim._torch.strides import Layout
 
 
-def compile_graph(graph: GraphModule, examples: Sequence[Any], **_: Any) -> Callable[..., Any]:
+def compile_graph(
+    graph: GraphModule, examples: Sequence[Any], mode: str = "default", options: Any = None
+) -> Callable[..., Any]:
     """For tensors on the device, autograd records the backward pass as it does without Dynamo.
 
     A graph for the CPU is traced there first, which settles autocast, writes to inputs, aliases and
     the backward pass just as the CPU would. Only the resulting ATen operators go to the device.
+    Every `mode` gives the same program.
     """
+    if options:
+        raise BadInput(
+            f"the backend has no options, such as {list(options)}; see torch_tpu.configure"
+        )
     values = (node.meta.get("example_value") for node in graph.graph.nodes)
     if not any(map(storage.is_on_device, tree_leaves([*examples, *values]))):
         compiled: Callable[..., Any] = aot_autograd(fw_compiler=_for_host)(graph, examples)
@@ -81,6 +89,8 @@ class _Visit(Interpreter):
 
     def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
         found = super().get_attr(target, args, kwargs)
+        if isinstance(found, GraphModule):  # The body of a branch or a loop.
+            return lambda *operands: _Visit(found).run(*operands)
         return self._sent(found) if isinstance(found, Tensor) else found
 
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:

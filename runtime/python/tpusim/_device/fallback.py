@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from tpusim._device import generators, metrics, settings, storage
+from tpusim._device import generators, launch, metrics, settings, storage
 from tpusim._errors import Error
 from tpusim._torch.arguments import is_a_gap_of_the_cpu
 from tpusim._torch.places import current_source
@@ -37,6 +37,8 @@ class _HostCall:
     """An operator with copies of its arguments on the CPU."""
 
     def __init__(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        # The CPU's backward kernels trust that the forward pass has checked their indices.
+        launch.run_checks()
         self._op = op
         tensors = {id(x): x for x in tree_leaves((args, kwargs)) if storage.is_on_device(x)}
         copies = dict(zip(tensors, storage.download_together(list(tensors.values())), strict=True))

@@ -58,7 +58,9 @@ class _Builder:
         lines = [f"({declared}) -> ({types_of(results)}) {{", *filter(None, self.graph.lines)]
         text = "\n".join([*lines, f"return {names_of(results)} : {types_of(results)}", "}"])
         specs = (tuple(Spec(v.shape, v.dtype) for v in part) for part in (self.arguments, results))
-        return Function(name, text, hashlib.sha256(text.encode()).hexdigest(), *specs)
+        operands, outputs = specs
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        return Function(name, text, digest, operands, outputs, self.graph.has_checks)
 
 
 def _instantiate(argument: Any, make: Callable[[Any], Any]) -> Any:

@@ -14,6 +14,8 @@ _NUMBER_TYPES = {"reals": torch.float32, "integers": torch.int64}
 # Callers on different lines share a program, so its text has a step's number in place of its line.
 _STEP_FILE = "<tpusim step>"
 _STEP_PLACE = re.compile(rf"{_STEP_FILE}:(\d+)")
+# Only a check starts its own message with its place.
+_FAILED_CHECK = re.compile(rf": {_STEP_FILE}:(\d+): ")
 
 
 def _steps_for(outputs: Sequence[Node]) -> list[Step]:
@@ -25,6 +27,12 @@ def _steps_for(outputs: Sequence[Node]) -> list[Step]:
             steps[step.serial] = step
             stack += step.operands
     return [steps[serial] for serial in sorted(steps)]
+
+
+def not_reached(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
+    """Those of the nodes that are yet to be computed, and that the outputs do not depend on."""
+    reached = {step.serial for step in _steps_for(outputs)} if nodes else set()
+    return [n for n in nodes if isinstance(n.origin, Step) and n.origin.serial not in reached]
 
 
 class RecordedGraph:
@@ -55,6 +63,17 @@ class RecordedGraph:
             return f"{file}:{line}" if line else file
 
         return _STEP_PLACE.sub(source, text)
+
+    def steps_spoiled_by(self, fault: str) -> frozenset[int]:
+        """The serials of the step whose check has failed, if any, and of those that need it."""
+        if not (check := _FAILED_CHECK.search(fault)):
+            return frozenset()
+        spoiled = {self.steps[int(check[1]) - 1].serial}
+        for step in self.steps:
+            origins = (operand.origin for operand in step.operands if isinstance(operand, Node))
+            if any(isinstance(origin, Step) and origin.serial in spoiled for origin in origins):
+                spoiled.add(step.serial)
+        return frozenset(spoiled)
 
     @staticmethod
     def _identity(node: Node) -> tuple[Any, ...]:

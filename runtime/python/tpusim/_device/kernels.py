@@ -96,6 +96,16 @@ def _check_errors(info: Tensor, *args: Any, **kwargs: Any) -> None:
     aten._linalg_check_errors(storage.download(info), *args, **kwargs)
 
 
+@_implements("histc")
+def _histogram(x: Tensor, bins: int = 100, low: float = 0, high: float = 0) -> Any:
+    """Libraries give integers to any device but the CPU, which has no kernel for them."""
+    if x.is_floating_point() or not (low < high and low % 1 == high % 1 == 0):
+        return dispatch.call(aten.histc.default, x, bins, low, high)
+    values, span = x.flatten()[:, None].long() - int(low), int(high - low)
+    places = (values * bins // span).clamp(max=bins - 1).where(values <= span, -1)
+    return (places == torch.arange(bins, device=x.device)).sum(0).to(x.dtype)
+
+
 @_implements("_index_put_impl_")
 def _index_put(
     x: Tensor, indices: Any, values: Tensor, accumulate: bool = False, _unsafe: bool = False

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 from tpusim._device import functions, metrics, settings
-from tpusim._device.cache import program_for
-from tpusim._device.graphs import RecordedGraph
+from tpusim._device.cache import program_for, with_source_lines
+from tpusim._device.graphs import RecordedGraph, not_reached
 from tpusim._device.nodes import Allocation, Function, Memory, Node, Step
 from tpusim._device.recomputation import Recomputation
-from tpusim._errors import Error, Fault
+from tpusim._errors import BadInput, Error, Fault
 from tpusim._tensors import element_name, to_bytes
 from tpusim._torch.places import current_source
 
@@ -33,6 +33,8 @@ _LISTED_TENSORS = 8
 _serials = itertools.count()
 _unlaunched = 0
 _uploaded_bytes = 0
+_checked: list[Node] = []
+"""Results of recorded operators that may fault. They run even if no tensor needs them."""
 _lock = threading.RLock()
 # A forked child has only one thread, so no other may hold the lock at that moment.
 os.register_at_fork(
@@ -42,12 +44,22 @@ launch_logs: list[list[Program]] = []
 """Each gets the program of every launch."""
 
 
-class IndexFault(Fault, IndexError):
-    """PyTorch raises an IndexError for some operators, and a RuntimeError for others."""
+class CheckFault(Fault, IndexError):
+    """A check of values has failed, where PyTorch raises an IndexError or a RuntimeError."""
+
+    spoiled_steps: frozenset[int] = frozenset()
+    """The serials of the step that failed, and of those that depend on it."""
 
 
 def record(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
     return _add_step(function, _recomputation.operands_for(next(_serials), operands))
+
+
+def record_operator(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
+    nodes = record(function, operands)
+    if function.has_checks:
+        _checked.append(nodes[0])
+    return nodes
 
 
 def _add_step(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
@@ -69,7 +81,7 @@ def before_upload(nbytes: int) -> None:
     allowed = min(capacity * _DROPPED_SHARE, _DROPPED_BYTES)
     is_due, is_full = _uploaded_bytes > allowed / 4, Allocation.total_bytes + nbytes > capacity
     _uploaded_bytes = nbytes + (0 if is_due else _uploaded_bytes)
-    if Memory.pending and (is_full or (is_due and _dropped_bytes() > allowed)):
+    if (Memory.pending or _checked) and (is_full or (is_due and _dropped_bytes() > allowed)):
         sync()
     _reserve(nbytes)
 
@@ -91,32 +103,55 @@ def sync(wait: bool = True) -> None:
     global _unlaunched
     with _lock:
         _unlaunched = 0
-        memories = list(Memory.pending)
+        memories, checked = list(Memory.pending), _checked.copy()
+        _checked.clear()
         try:
-            _compute(memories)
-        except (Error, torch.OutOfMemoryError):
+            _compute(memories, checked)
+        except (Error, torch.OutOfMemoryError) as error:
             # Most may be innocent. Each runs when it is read, and no later launch waits for it.
             Memory.pending.difference_update(memories)
+            if isinstance(error, CheckFault):
+                _undo_spoiled_writes([memory for memory in memories if memory.overwritten])
             raise
 
 
+def run_checks() -> None:
+    if _checked:
+        sync()
+
+
+def _undo_spoiled_writes(memories: list[Memory]) -> None:
+    """On the CPU, an error comes before the writes that need the result, so the weights survive."""
+    while True:
+        try:
+            return _compute(memories)
+        except CheckFault as fault:
+            if not sum(memory.undo(fault.spoiled_steps) for memory in memories):
+                return None
+
+
 def demand(memory: Memory) -> None:
-    """Runs all recorded work, so that a loop's graphs repeat. Another tensor's error can wait."""
+    """Runs all recorded work, so that a loop's graphs repeat.
+
+    A fault is raised whichever tensor it concerns, since the CPU would not have come so far. That
+    other tensors cannot be compiled, or do not fit, can wait until they are read.
+    """
     if memory in Memory.pending:
-        is_alone = len(Memory.pending) == 1
+        is_alone = len(Memory.pending) == 1 and not _checked
         try:
             sync()
-        except (Error, torch.OutOfMemoryError):
+        except (BadInput, torch.OutOfMemoryError):
             if is_alone:
                 raise
     _compute([memory])
 
 
-def _compute(memories: list[Memory]) -> None:
+def _compute(memories: list[Memory], checked: Sequence[Node] = ()) -> None:
     with _lock:
         memories.sort(key=lambda memory: memory.serial)
         nodes = {m: m.node for m in memories if m.node}
         outputs = [n for n in dict.fromkeys(nodes.values()) if isinstance(n.origin, Step)]
+        outputs += not_reached(checked, outputs)
         if outputs:
             graph = RecordedGraph(outputs, [m.overwritten for m in memories if m.overwritten])
             _launch(
@@ -138,16 +173,23 @@ def _launch(graph: RecordedGraph, outputs: Sequence[Node], overwritten_bytes: in
         with metrics.timed("ExecuteTime"):
             results, text, _ = program.run(inputs, False, [], 0, True)
     except Fault as fault:
-        if "is out of bounds" in str(fault):
-            raise IndexFault(*fault.args) from None
-        raise
+        raise _explained(fault, graph) from None
     for node, data in zip(outputs, results, strict=True):
         node.origin, node.index = Allocation(np.asarray(data)), 0
     counters = json.loads(text)
     metrics.sample("SimulatedCycles", counters["cycles"])
     metrics.sample("SimulatedTime", counters["time_us"] * 1e3)
     for log in launch_logs:
-        log.append(program)
+        log.append(with_source_lines(graph))
+
+
+def _explained(fault: Fault, graph: RecordedGraph) -> Fault:
+    message = graph.with_sources(str(fault))
+    if not (spoiled := graph.steps_spoiled_by(str(fault))):
+        return Fault(message)
+    explained = CheckFault(message)
+    explained.spoiled_steps = spoiled
+    return explained
 
 
 def _capacity() -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -36,6 +36,7 @@ class Function:
     digest: str
     operands: tuple[Spec, ...]
     results: tuple[Spec, ...]
+    has_checks: bool
 
 
 class Allocation:
@@ -83,24 +84,37 @@ class Memory:
         self.serial = next(self._serials)
         self.node: Node | None = None
         """None until something is written."""
-        self.overwritten: Node | None = None
-        """What it held in HBM before its pending steps."""
+        self._history: list[Node] = []
+        """What it held in HBM before its pending steps, and then after each but the last."""
         self.sharding: tuple[Shape, str] | None = None
         """Of its elements, in the shape that they were marked in."""
         self.live.add(self)
 
+    @property
+    def overwritten(self) -> Node | None:
+        """What it held in HBM before its pending steps."""
+        return self._history[0] if self._history else None
+
     def become(self, other: Memory) -> None:
         """Takes the size and the contents of another."""
-        self.spec, self.node, self.overwritten, self.sharding = other.spec, None, None, None
+        self.spec, self.node, self._history, self.sharding = other.spec, None, [], None
         self.pending.discard(self)
         if other.node:
             self.set(other.node)
 
     def set(self, node: Node) -> None:
         if isinstance(node.origin, Allocation):
-            self.overwritten = None
+            self._history = []
             self.pending.discard(self)
-        elif self not in self.pending:
-            self.overwritten = self.node
+        else:
+            if self.node and (self._history or isinstance(self.node.origin, Allocation)):
+                self._history.append(self.node)
             self.pending.add(self)
         self.node = node
+
+    def undo(self, serials: Container[int]) -> bool:
+        """Takes back the latest writes, as far as these steps made them. Says if there were any."""
+        before = self.node
+        while self._history and self.node and getattr(self.node.origin, "serial", -1) in serials:
+            self.node = self._history.pop()
+        return self.node is not before

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.utils._pytree import tree_map_only
 
 from tpusim._errors import BadInput, first_line
 from tpusim._torch.archives import load_archive
@@ -43,9 +44,25 @@ def example_inputs(
     return (args,) if isinstance(args, torch.Tensor) else tuple(args or ()), dict(kwargs or {})
 
 
+def _all_different(*examples: Any) -> Any:
+    """Export takes one tensor that is given twice for one input, and ignores the other."""
+    seen: set[int] = set()
+
+    def own(tensor: torch.Tensor) -> torch.Tensor:
+        if id(tensor) not in seen:
+            seen.add(id(tensor))
+            return tensor
+        twin = tensor.detach().clone().requires_grad_(tensor.requires_grad)
+        vars(twin).update(vars(tensor))
+        return twin
+
+    return tree_map_only(torch.Tensor, own, examples)
+
+
 def _export(
     module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> ExportedProgram:
+    args, kwargs = _all_different(args, kwargs)
     try:
         with without_cache(module):
             program = torch.export.export(module, args, kwargs)

@@ -73,6 +73,8 @@ class Graph:
     def __init__(self, next_seed: Callable[[], Value]) -> None:
         self.lines: list[str] = []
         self.location = "unknown"
+        self.has_checks = False
+        """Whether a run may fault on its values."""
         self.next_seed = next_seed
 
     def emit(
@@ -117,6 +119,7 @@ class Graph:
 
     def require(self, condition: Value, message: str) -> None:
         """The run faults with the message, unless the condition holds everywhere."""
+        self.has_checks = True
         holds = condition.reduce("and", range(condition.rank)).reshape(())
         self.lines.append(
             f"stablehlo.custom_call @tpusim.assert({holds.name}) "

@@ -62,6 +62,7 @@ def _selection(
 
 def _limits(x: Value, dims: Iterable[int]) -> str:
     """Makes an index that is out of bounds a fault, at no cost in cycles."""
+    x.graph.has_checks = True
     return f" {{tpu.index_limits = {array(x.shape[dim] for dim in dims)}}}"
 
 

@@ -123,7 +123,8 @@ def _check_types(calls: Iterator[Node]) -> None:
     for node in calls:
         examples = [source.meta.get("val") for source in node.all_input_nodes]
         is_static = all(
-            isinstance(x, torch.Tensor) and all(type(n) is int for n in (*x.shape, *x.stride()))
+            isinstance(x, torch.Tensor)
+            and all(type(n) is int for n in (*x.shape, *x.stride(), x.storage_offset()))
             for x in examples
         )
         if is_static and getattr(node.target, "namespace", "") == "aten":
