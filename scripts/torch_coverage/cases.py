@@ -146,7 +146,7 @@ class Reference:
     def _is_random(self) -> bool:
         with _RandomnessWatcher() as watcher:
             self.case.run(Copies(Tensor.clone))
-        return watcher.has_drawn
+        return bool(watcher.has_drawn)
 
     def _is_as_accurate(self, got: Tensor, wanted: Tensor, number: int) -> Tensor:
         """Asks the CPU again in f64, since its own rounding may be what differs."""

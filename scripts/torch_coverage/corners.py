@@ -89,7 +89,7 @@ def _indices() -> Iterator[Case]:
         "cross_entropy": lambda x, i: F.cross_entropy(x[:2], i),
         "nll_loss in 2-d": lambda x, i: F.nll_loss(x[None, :, None, :2], i[None, None]),
         "multi_margin_loss": lambda x, i: F.multi_margin_loss(x[:2], i),
-        "max_unpool1d": lambda x, i: F.max_unpool1d(x[:1, :2], i[None], 2, 1),
+        "max_unpool1d": lambda x, i: F.max_unpool1d(x[:1, :2], i[None], [2], [1]),
         "index_put": lambda x, i: x.index_put((i,), x[0]),
         "index_put, accumulating": lambda x, i: x.index_put((i,), x[0], accumulate=True),
         "put": lambda x, i: x[0].put(i, x[1, :2]),
@@ -265,6 +265,10 @@ def _storages() -> Iterator[Case]:
         row[1] = -1
         return row, x, row.untyped_storage().nbytes()
 
+    def normalized(x: Tensor) -> Any:
+        mean, variance = x.double()
+        return F.batch_norm(x.double(), mean, variance, training=True), mean, variance
+
     def freed(x: Tensor) -> Any:
         x.untyped_storage().resize_(0)
         x.untyped_storage().resize_(x.nbytes)
@@ -279,10 +283,7 @@ def _storages() -> Iterator[Case]:
         "writing a byte": lambda x: (x.untyped_storage().__setitem__(3, 65), x),
         "a storage's fill_": lambda x: (x.untyped_storage().fill_(1).nbytes(), x),
         "a storage's copy_": lambda x: x.untyped_storage().copy_((x * 2).untyped_storage()) and x,
-        "running statistics in f64": lambda x: (
-            F.batch_norm(x.double(), *(stats := [x[0].double(), x[1].double()]), training=True),
-            stats,
-        ),
+        "running statistics in f64": normalized,
     }
     yield from _cases(calls, _values(torch.float32, 2, 3))
 

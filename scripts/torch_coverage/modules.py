@@ -29,8 +29,8 @@ def optimizers() -> dict[str, Any]:
 
 def _layer_case(entry: Any, sample: Any, is_training: bool, compiles: bool) -> Case:
     made, given = sample.constructor_input, sample.forward_input
-    layer = entry.module_cls(*made.args, **made.kwargs).float().train(is_training)
-    if isinstance(layer, torch.nn.modules.lazy.LazyModuleMixin):
+    layer: Any = entry.module_cls(*made.args, **made.kwargs).float().train(is_training)
+    if entry.is_lazy:
         layer(*given.args, **given.kwargs)
 
     def call(device: str, model: Tensor, args: Any, kwargs: Any) -> Any:

@@ -101,8 +101,8 @@ def _compiled(batch: _Batch) -> list[Any]:
     except Exception:
         torch._dynamo.reset()
         plain = torch.compile(graph, backend="aot_eager", dynamic=False)
-        if isinstance(error := _attempt(plain, *batch.inputs()), Exception):
-            raise _Untraceable(describe(error)) from None
+        if isinstance(theirs := _attempt(plain, *batch.inputs()), Exception):
+            raise _Untraceable(describe(theirs)) from None
         raise
 
 

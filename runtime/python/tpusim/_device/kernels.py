@@ -140,7 +140,7 @@ def _set_like(x: Tensor, source: Tensor | None = None) -> Tensor:
 
 
 @_implements("resize_")
-def _resize(x: Tensor, size: Sequence[int], memory_format: Any = None) -> Tensor:
+def _resize(x: Tensor, size: Sequence[int], memory_format: Any = None) -> Any:
     if x.shape == tuple(size) and memory_format is None:
         return x
     model = torch.empty(size, device="meta", memory_format=memory_format)

@@ -54,7 +54,7 @@ def _attention_gradients(
     by_scores = (by_scores * _scale_of(query, scale)).to(query.dtype)
 
     def over_sharing_heads(x: Tensor) -> Tensor:
-        return x.unflatten(1, (key.shape[1], -1)).sum(2)
+        return torch.unflatten(x, 1, (key.shape[1], -1)).sum(2)
 
     gradients = (
         by_scores @ _for_each_head(query, key),

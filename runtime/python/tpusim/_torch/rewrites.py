@@ -244,7 +244,7 @@ def _unpool(x: Tensor, indices: Tensor, size: Sequence[int], *_: Any) -> Tensor:
     """Each plane by itself, so that an index cannot reach into the next."""
     rank = len(size)
     planes = x.new_zeros(*x.shape[:-rank], math.prod(size))
-    return planes.scatter(-1, indices.flatten(-rank), x.flatten(-rank)).unflatten(-1, size)
+    return torch.unflatten(planes.scatter(-1, indices.flatten(-rank), x.flatten(-rank)), -1, size)
 
 
 @rewrites("linspace.Tensor_Tensor", "linspace.Tensor_Scalar", "linspace.Scalar_Tensor")
