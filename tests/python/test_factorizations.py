@@ -19,7 +19,7 @@ def normal(*shape, seed=0):
 def run(function, *inputs, iterates=False, **options):
     with jax.enable_x64(False):
         text = stablehlo(function, *inputs)
-    result = simulate(text, inputs, timing_needs_inputs=iterates, **options)
+    result = simulate(text, inputs, timing_needs_values=iterates, **options)
     assert scalar_share(result.counters) == 0
     return result.outputs
 

@@ -2,6 +2,8 @@
 
 import functools
 import hashlib
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -60,7 +62,9 @@ class _Builder:
         specs = (tuple(Spec(v.shape, v.dtype) for v in part) for part in (self.arguments, results))
         operands, outputs = specs
         digest = hashlib.sha256(text.encode()).hexdigest()
-        return Function(name, text, digest, operands, outputs, self.graph.has_checks)
+        mentions = Counter(re.findall(r"%arg\d+", text))
+        reads = tuple(mentions[argument.name] > 1 for argument in self.arguments)
+        return Function(name, text, digest, operands, outputs, self.graph.has_checks, reads)
 
 
 def _instantiate(argument: Any, make: Callable[[Any], Any]) -> Any:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any
 
 import torch
@@ -18,20 +19,20 @@ _STEP_PLACE = re.compile(rf"{_STEP_FILE}:(\d+)")
 _FAILED_CHECK = re.compile(rf": {_STEP_FILE}:(\d+): ")
 
 
-def _steps_for(outputs: Sequence[Node]) -> list[Step]:
+def _steps_for(outputs: Sequence[Node], *, by_values: bool = False) -> list[Step]:
     steps: dict[int, Step] = {}
     stack: list[Any] = list(outputs)
     while stack:
         step = getattr(stack.pop(), "origin", None)
         if isinstance(step, Step) and step.serial not in steps:
             steps[step.serial] = step
-            stack += step.operands
+            stack += compress(step.operands, step.function.reads) if by_values else step.operands
     return [steps[serial] for serial in sorted(steps)]
 
 
 def not_reached(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
-    """Those of the nodes that are yet to be computed, and that the outputs do not depend on."""
-    reached = {step.serial for step in _steps_for(outputs)} if nodes else set()
+    """Those of the nodes that are yet to be computed, and whose values the outputs do not need."""
+    reached = {step.serial for step in _steps_for(outputs, by_values=True)} if nodes else set()
     return [n for n in nodes if isinstance(n.origin, Step) and n.origin.serial not in reached]
 
 

@@ -37,6 +37,8 @@ class Function:
     operands: tuple[Spec, ...]
     results: tuple[Spec, ...]
     has_checks: bool
+    reads: tuple[bool, ...]
+    """Whether it needs each operand's values, which `ones_like` does not."""
 
 
 class Allocation:

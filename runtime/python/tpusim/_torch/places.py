@@ -14,7 +14,8 @@ from tpusim._torch.graph import quoted
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 # The second is code that PyTorch generates, as for the body of a loop.
-_INSIDE_TORCH = re.compile(r"[/\\]torch[/\\]|^<eval_with_key>")
+# An archive may come from another machine, and a user's own folder may be named "torch" too.
+_INSIDE_TORCH = re.compile(r"(-packages|pytorch)[/\\]torch[/\\]|^<eval_with_key>")
 _LIBRARIES = (
     f"{Path(torch.__file__).parent}/",
     f"{Path(__file__).parents[1]}/",

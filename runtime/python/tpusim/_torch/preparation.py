@@ -68,6 +68,7 @@ def _is_beyond_complex_pairs(node: Node) -> bool:
 def prepared(program: ExportedProgram) -> ExportedProgram:
     """Refuses what no decomposition mends, and decomposes the rest as far as is needed."""
     _check_mode(program)
+    _check_layouts(program)
     _check_shapes(program)
     # Decomposing hides what an in-place operator cannot store.
     _check_types(n for n in _calls_of(program) if getattr(n.target, "_opname", "").endswith("_"))
@@ -116,6 +117,12 @@ def _or_kept(decomposition: Callable[..., Any]) -> Callable[..., Any]:
             return NotImplemented
 
     return decompose
+
+
+def _check_layouts(program: ExportedProgram) -> None:
+    for node in program.graph.nodes:
+        if getattr(node.meta.get("val"), "layout", torch.strided) != torch.strided:
+            raise BadInput(f"{Place.of(node)}: '{node.name}' is sparse; use .to_dense() first")
 
 
 def _check_types(calls: Iterator[Node]) -> None:
