@@ -80,7 +80,8 @@ public:
     if (type == Bool)
       return selectClassification();
     Value result = selectRealFunction();
-    return result ? narrowed(result) : result;
+    // A change of sign is exact, and rounding it would flush a subnormal.
+    return result && !isa<math::CopySignOp>(op) ? narrowed(result) : result;
   }
 
 private:

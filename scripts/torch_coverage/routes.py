@@ -71,7 +71,7 @@ class _Batch(torch.nn.Module):
         self.cases = cases
 
     def inputs(self) -> list[Tensor]:
-        return [tensor.clone() for case in self.cases for tensor in case.tensors()]
+        return [Copies(Tensor.clone)(tensor) for case in self.cases for tensor in case.tensors()]
 
     def forward(self, *inputs: Tensor) -> list[Any]:
         given = iter(inputs)
