@@ -1,6 +1,5 @@
 """Conditions on values, which the chip checks as it runs."""
 
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,8 +29,3 @@ LOWERINGS[torch.ops.tpusim.provided.default] = _provided
 @lowers("_assert_async", "_assert_async.msg")
 def _assert(call: Call, condition: Value, message: str = "an assertion of the model fails") -> None:
     call.graph.require(condition.to(torch.bool), message)
-
-
-@lowers("_linalg_check_errors")
-def _check_factorization(call: Call, info: Value, name: str, **_: Any) -> None:
-    call.graph.require(info.compare("EQ", 0), f"{name}: the matrix cannot be factored")

@@ -219,6 +219,12 @@ def _triangular_solve(
     return solution, a.expand(*solution.shape[:-2], -1, -1).clone()
 
 
+@rewrites("linalg_cholesky")
+def _cholesky(x: Tensor, *, upper: bool = False) -> Any:
+    """PyTorch's own checks for errors by an operator with a side effect, which export threads."""
+    return torch.linalg.cholesky_ex(x, upper=upper, check_errors=True).L
+
+
 @rewrites("cholesky_solve")
 def _cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False) -> Tensor:
     lower = factor.mT if upper else factor
