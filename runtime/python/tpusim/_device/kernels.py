@@ -184,5 +184,5 @@ def _batch_norm_into(*args: Any, **outs: Tensor) -> tuple[Tensor, ...]:
 
 
 # PyTorch's generic kernels for these would check less than the CPU's, or refuse the device.
-for _op in operators_named("all.dims_out", "any.dims_out", "mode.values"):
+for _op in operators_named("all.dims_out", "any.dims_out", "addr_", "mode.values"):
     KERNELS[_op] = functools.partial(dispatch.call, _op)

@@ -194,17 +194,17 @@ def _objection_to_types(signature: _Signature) -> Exception | None:
         return None
     sizes = {n: min(n, _SHRUNK_EXTENT) for tensor in signature.tensors for n in tensor.layout.shape}
 
-    def shrunk(becomes_f32: Callable[[torch.dtype], bool]) -> list[_StandIn]:
+    def shrunk(becomes_f32: Callable[[int, torch.dtype], bool]) -> list[_StandIn]:
         return [
             _StandIn(
                 _dense(tuple(sizes[n] for n in layout.shape)),
-                torch.float32 if becomes_f32(dtype) else dtype,
+                torch.float32 if becomes_f32(number, dtype) else dtype,
                 number,
             )
             for number, (layout, dtype, _) in enumerate(signature.tensors)
         ]
 
-    original = shrunk(lambda _: False)
+    original = shrunk(lambda *_: False)
     try:
         results = signature.call(_make(original, "meta"), "meta", sizes)
     except Exception:
@@ -212,7 +212,12 @@ def _objection_to_types(signature: _Signature) -> Exception | None:
     if any(isinstance(r, Tensor) and r.numel() > _MOST_ELEMENTS for r in tree_leaves(results)):
         return None
     error = _objection(signature, original, sizes)
-    mended = (shrunk(lambda dtype: dtype.is_floating_point), shrunk(lambda _: True))
+    # Integers after the first tensor may be indices, which must stay as they are.
+    mended = (
+        shrunk(lambda _, dtype: dtype.is_floating_point),
+        shrunk(lambda number, dtype: number == 0 or dtype.is_floating_point),
+        shrunk(lambda *_: True),
+    )
     return error if error and any(not _objection(signature, m, sizes) for m in mended) else None
 
 

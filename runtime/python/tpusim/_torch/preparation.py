@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from tpusim._errors import BadInput, first_line
 from tpusim._torch import complex_numbers, numbers
-from tpusim._torch.arguments import objection_to_types
+from tpusim._torch.arguments import objection_to_types, suspicion_of
 from tpusim._torch.control_flow import ControlFlow
 from tpusim._torch.decompositions import decompositions, is_decomposing
 from tpusim._torch.exporting import mutates_constants
@@ -70,8 +70,8 @@ def prepared(program: ExportedProgram) -> ExportedProgram:
     _check_mode(program)
     _check_layouts(program)
     _check_shapes(program)
-    # Decomposing hides what an in-place operator cannot store.
-    _check_types(n for n in _calls_of(program) if getattr(n.target, "_opname", "").endswith("_"))
+    # Decomposing hides what an operator cannot store in place or in its `out`.
+    _check_types(filter(_writes, _calls_of(program)))
     decomposed = _decomposed(program)
     _check_types(_calls_of(decomposed))
     return decomposed
@@ -119,10 +119,25 @@ def _or_kept(decomposition: Callable[..., Any]) -> Callable[..., Any]:
     return decompose
 
 
+def _writes(node: Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
 def _check_layouts(program: ExportedProgram) -> None:
     for node in program.graph.nodes:
         if getattr(node.meta.get("val"), "layout", torch.strided) != torch.strided:
             raise BadInput(f"{Place.of(node)}: '{node.name}' is sparse; use .to_dense() first")
+
+
+def _objection(op: Any, args: Any, kwargs: Any) -> Exception | None:
+    """Export turns `out=` into a copy, which checks nothing, so stand-ins judge the whole call."""
+    written = [a for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
+    if not any(argument.is_out for argument in written):
+        return objection_to_types(op, args, kwargs)
+    if not all(argument.is_out for argument in written):
+        return NotImplementedError("export cannot write both to its arguments and to `out`")
+    suspicion = suspicion_of(op, args, kwargs)
+    return suspicion.error if suspicion else objection_to_types(op, args, kwargs)
 
 
 def _check_types(calls: Iterator[Node]) -> None:
@@ -136,7 +151,7 @@ def _check_types(calls: Iterator[Node]) -> None:
         )
         if is_static and getattr(node.target, "namespace", "") == "aten":
             args, kwargs = map_arg((node.args, node.kwargs), lambda source: source.meta["val"])
-            if error := objection_to_types(node.target, args, kwargs):
+            if error := _objection(node.target, args, kwargs):
                 raise BadInput(
                     f"{Place.of(node)}: PyTorch rejects {node.target}: {first_line(error)}"
                 )
