@@ -16,7 +16,7 @@ from tpusim._errors import BadInput, first_line
 from tpusim._torch import complex_numbers, numbers
 from tpusim._torch.arguments import objection_to_types, suspicion_of
 from tpusim._torch.control_flow import ControlFlow
-from tpusim._torch.decompositions import decompositions, is_decomposing
+from tpusim._torch.decompositions import decompositions, functional_form, is_decomposing
 from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.lowering import LOWERINGS
@@ -129,13 +129,25 @@ def _check_layouts(program: ExportedProgram) -> None:
             raise BadInput(f"{Place.of(node)}: '{node.name}' is sparse; use .to_dense() first")
 
 
+def _loses_out(op: Any, args: Any, kwargs: Any) -> bool:
+    """A composite may write where export does not look. A reduction computes in `out`'s type."""
+    functional, names = functional_form(op)
+    if op._can_decompose() and functional not in LOWERINGS and functional not in decompositions():
+        return True
+    source, out = next(iter(args), None), kwargs.get(names[0])
+    if torch.Tag.pointwise in op.tags or not isinstance(source, torch.Tensor):
+        return False
+    is_float = isinstance(out, torch.Tensor) and out.is_floating_point()
+    return is_float and source.is_floating_point() and out.dtype != source.dtype
+
+
 def _objection(op: Any, args: Any, kwargs: Any) -> Exception | None:
     """Export turns `out=` into a copy, which checks nothing, so stand-ins judge the whole call."""
     written = [a for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
     if not any(argument.is_out for argument in written):
         return objection_to_types(op, args, kwargs)
-    if not all(argument.is_out for argument in written):
-        return NotImplementedError("export cannot write both to its arguments and to `out`")
+    if not all(argument.is_out for argument in written) or _loses_out(op, args, kwargs):
+        return NotImplementedError("export cannot follow this `out`; use the operator's result")
     suspicion = suspicion_of(op, args, kwargs)
     return suspicion.error if suspicion else objection_to_types(op, args, kwargs)
 
