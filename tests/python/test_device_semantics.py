@@ -214,3 +214,7 @@ def test_one_example_may_serve_for_two_arguments():
     x = torch.ones(2)
     program = tpusim.compile(Function(torch.sub), (x, x))
     assert program.run(x * 5, x).outputs[0].tolist() == [4, 4]
+
+
+def test_a_compiled_operator_on_the_cpu_may_have_a_side_effect():
+    assert compiled(torch.linalg.cholesky)(torch.eye(2) * 4).tolist() == [[2, 0], [0, 2]]

@@ -78,6 +78,8 @@ class _Visit(Interpreter):
         return moved
 
     def _brought_back(self, tensor: Tensor) -> Tensor:
+        if tensor.is_cpu:  # The token that orders operators with side effects.
+            return tensor
         memory, layout = storage.memory_of(tensor), Layout.of(tensor)
         if tensor.dtype != memory.spec.dtype or tensor.is_conj() or tensor.is_neg():
             return storage.download(tensor)
