@@ -1,6 +1,5 @@
 """Conditions on values, which the chip checks as it runs."""
 
-
 import torch
 from torch import Tensor
 
