@@ -47,10 +47,9 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 
 include(cmake/Dependencies.cmake)
+include(cmake/Folders.cmake)
 
-add_subdirectory(sim/arch)
-add_subdirectory(sim/exec)
-add_subdirectory(sim/model)
+add_subdirectory(sim)
 add_subdirectory(runtime)
 add_subdirectory(compiler)
 add_subdirectory(tools)

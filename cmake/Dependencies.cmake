@@ -2,6 +2,8 @@ include(${CMAKE_CURRENT_LIST_DIR}/Libraries.cmake)
 
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+# It is all headers, so the installed libraries do not need it.
+set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 find_package(spdlog REQUIRED)
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 find_library(CSV_LIBRARY csv REQUIRED)

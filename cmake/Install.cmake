@@ -9,12 +9,13 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 # Users link tpusim::runtime or tpusim::accelerator, which need the others.
-foreach(part arch exec model text tensors runtime accelerator)
-  set_target_properties(tpusim_${part} PROPERTIES EXPORT_NAME ${part})
-  target_compile_features(tpusim_${part} INTERFACE cxx_std_20)
-  install(TARGETS tpusim_${part} EXPORT tpusim
-          INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-endforeach()
+set_target_properties(runtime_device PROPERTIES EXPORT_NAME runtime)
+set_target_properties(runtime_soc PROPERTIES EXPORT_NAME accelerator)
+target_compile_features(sim_support INTERFACE cxx_std_20)
+get_target_property(libraries runtime_soc VISIBLE_INCLUDES)
+list(FILTER libraries EXCLUDE REGEX ^tpusim/)
+list(TRANSFORM libraries REPLACE / _)
+install(TARGETS ${libraries} EXPORT tpusim INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS tpuc tpusim EXPORT tpusim)
 install(DIRECTORY include/tpusim TYPE INCLUDE)
 

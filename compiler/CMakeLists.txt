@@ -4,39 +4,67 @@ include(AddLLVM)
 include(AddMLIR)
 include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 
-# Generates dialects/<Name>Dialect.{h,cpp}.inc and the like from a .td file.
+# Generates ir/<Name>Dialect.{h,cpp}.inc and the like from a .td file.
 function(generate td name what flag)
   set(LLVM_TARGET_DEFINITIONS ${td})
-  mlir_tablegen(dialects/${name}${what}.h.inc -gen-${flag}-decls ${ARGN})
-  mlir_tablegen(dialects/${name}${what}.cpp.inc -gen-${flag}-defs ${ARGN})
+  mlir_tablegen(ir/${name}${what}.h.inc -gen-${flag}-decls ${ARGN})
+  mlir_tablegen(ir/${name}${what}.cpp.inc -gen-${flag}-defs ${ARGN})
   set(TABLEGEN_OUTPUT ${TABLEGEN_OUTPUT} PARENT_SCOPE)
 endfunction()
 
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/dialects)
-generate(dialects/Stablehlo.td Stablehlo Dialect dialect -dialect=stablehlo)
-generate(dialects/Stablehlo.td Chlo Dialect dialect -dialect=chlo)
-generate(dialects/Stablehlo.td Sdy Dialect dialect -dialect=sdy)
-generate(dialects/Stablehlo.td Stablehlo Attrs attrdef
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ir)
+generate(ir/Stablehlo.td Stablehlo Dialect dialect -dialect=stablehlo)
+generate(ir/Stablehlo.td Chlo Dialect dialect -dialect=chlo)
+generate(ir/Stablehlo.td Sdy Dialect dialect -dialect=sdy)
+generate(ir/Stablehlo.td Stablehlo Attrs attrdef
          -attrdefs-dialect=stablehlo)
-generate(dialects/Stablehlo.td Stablehlo Types typedef
+generate(ir/Stablehlo.td Stablehlo Types typedef
   -typedefs-dialect=stablehlo)
-generate(dialects/Stablehlo.td Stablehlo Ops op)
-generate(dialects/Kernel.td Kernel Dialect dialect -dialect=kernel)
-generate(dialects/Kernel.td Kernel Attrs attrdef -attrdefs-dialect=kernel)
-generate(dialects/Kernel.td Kernel Enums enum)
-generate(dialects/Kernel.td Kernel Ops op)
-generate(dialects/Tpu.td Tpu Dialect dialect -dialect=tpu)
-generate(dialects/Tpu.td Tpu Ops op)
-set(LLVM_TARGET_DEFINITIONS Passes.td)
-mlir_tablegen(Passes.h.inc -gen-pass-decls -name Tpuc)
+generate(ir/Stablehlo.td Stablehlo Ops op)
+generate(ir/Kernel.td Kernel Dialect dialect -dialect=kernel)
+generate(ir/Kernel.td Kernel Attrs attrdef -attrdefs-dialect=kernel)
+generate(ir/Kernel.td Kernel Enums enum)
+generate(ir/Kernel.td Kernel Ops op)
+generate(ir/Tpu.td Tpu Dialect dialect -dialect=tpu)
+generate(ir/Tpu.td Tpu Ops op)
+set(LLVM_TARGET_DEFINITIONS ir/Passes.td)
+mlir_tablegen(ir/Passes.h.inc -gen-pass-decls -name Tpuc)
 add_public_tablegen_target(tpuc_generated)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(tpuc_compiler STATIC ${sources})
-add_dependencies(tpuc_compiler tpuc_generated)
-target_include_directories(tpuc_compiler SYSTEM PUBLIC
-  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(tpuc_compiler PUBLIC tpusim_arch spdlog::spdlog MLIR LLVM)
-target_precompile_headers(tpuc_compiler PRIVATE Upstream.h)
-target_compile_options(tpuc_compiler PRIVATE
+add_folder(compiler/ir USES sim/program sim/cost PUBLIC spdlog::spdlog MLIR LLVM)
+add_dependencies(compiler_ir tpuc_generated)
+target_include_directories(compiler_ir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+target_precompile_headers(compiler_ir PRIVATE ir/Upstream.h)
+target_compile_options(compiler_ir PRIVATE
   -fpch-instantiate-templates "SHELL:-Xclang -fno-pch-timestamp")
+
+# A folder that uses MLIR, and so shares the precompiled header of compiler/ir.
+function(add_mlir_folder path)
+  add_folder(${path} ${ARGN})
+  string(REPLACE / _ name ${path})
+  target_precompile_headers(${name} REUSE_FROM compiler_ir)
+endfunction()
+
+add_mlir_folder(compiler/builders USES compiler/ir)
+add_mlir_folder(compiler/analysis USES compiler/builders)
+
+add_folder(compiler/import/layers USES sim/support PRIVATE ${CSV_LIBRARY})
+add_mlir_folder(compiler/import/hlo USES compiler/ir)
+add_mlir_folder(compiler/import/reader USES compiler/import/hlo)
+add_mlir_folder(compiler/import/stablehlo USES compiler/analysis)
+add_mlir_folder(compiler/import/mosaic USES compiler/import/reader compiler/import/stablehlo)
+
+add_mlir_folder(compiler/collectives USES compiler/analysis)
+add_mlir_folder(compiler/shard USES compiler/collectives compiler/import/hlo compiler/import/stablehlo)
+add_mlir_folder(compiler/prepare USES compiler/import/mosaic compiler/shard)
+add_mlir_folder(compiler/graph USES compiler/analysis)
+add_mlir_folder(compiler/memory USES compiler/analysis)
+add_mlir_folder(compiler/codegen USES compiler/analysis)
+# Fusion's cost model asks codegen how it would lower each operation.
+add_mlir_folder(compiler/fusion USES compiler/codegen)
+add_mlir_folder(compiler/kernel USES compiler/fusion)
+
+add_mlir_folder(compiler/driver
+  USES compiler/import/layers compiler/prepare compiler/graph compiler/memory compiler/kernel
+       runtime/tensors sim/assembly
+  PRIVATE ${json})

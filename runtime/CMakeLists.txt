@@ -1,40 +1,14 @@
-# These two stand apart, so that tpuc can use them without SystemC.
-add_library(tpusim_text STATIC report/Text.cpp)
-target_link_libraries(tpusim_text PRIVATE tpusim_arch $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-add_library(tpusim_tensors STATIC
-  tensors/Matching.cpp
-  tensors/Numpy.cpp
-  tensors/Safetensors.cpp
-  tensors/Tensor.cpp)
-target_link_libraries(tpusim_tensors
-  PUBLIC tpusim_arch
-  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PkgConfig::zip)
+add_folder(runtime/tensors USES sim/program HEADERS Tensor.h PRIVATE ${json} PkgConfig::zip)
+add_folder(runtime/report USES sim/assembly sim/model/timeline HEADERS Counters.h RunOptions.h
+           PRIVATE ${json})
+add_folder(runtime/device USES runtime/report runtime/tensors sim/model/core HEADERS Program.h)
+add_folder(runtime/soc USES runtime/device HEADERS Accelerator.h ProgramImage.h)
+add_folder(runtime/regress USES runtime/report runtime/tensors sim/exec
+           PRIVATE ${json} PkgConfig::toml)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/Page.html)
 file(READ report/Page.html page)
-file(CONFIGURE OUTPUT Page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
-
-add_library(tpusim_runtime STATIC
-  DeviceMemory.cpp
-  NanSearch.cpp
-  Pod.cpp
-  Program.cpp
-  Shards.cpp
-  report/CountersJson.cpp
-  report/Estimates.cpp
-  report/KernelCode.cpp
-  report/Page.cpp
-  report/Sequence.cpp
-  report/Summary.cpp
-  report/Tally.cpp
-  report/Trace.cpp
-  report/Waveform.cpp)
-target_link_libraries(tpusim_runtime
-  PUBLIC tpusim_tensors tpusim_text
-  PRIVATE tpusim_model $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-
-add_library(tpusim_accelerator STATIC soc/Accelerator.cpp soc/ProgramImage.cpp)
-target_link_libraries(tpusim_accelerator PUBLIC tpusim_runtime tpusim_model)
+file(CONFIGURE OUTPUT report/Page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 
 if(TPUSIM_PYTHON)
   add_subdirectory(python)

@@ -1,15 +1,15 @@
 find_package(Catch2 2 REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS arch/*.cpp exec/*.cpp model/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS isa/*.cpp target/*.cpp exec/*.cpp model/*.cpp)
 add_executable(tpusim_tests Main.cpp ${sources})
 target_link_libraries(tpusim_tests PRIVATE
-  Catch2::Catch2 tpusim_accelerator PkgConfig::hwy)
+  Catch2::Catch2 runtime_soc PkgConfig::hwy)
 target_compile_options(tpusim_tests PRIVATE -O1)
 target_precompile_headers(tpusim_tests PRIVATE <catch2/catch.hpp> <fmt/format.h>)
 set_source_files_properties(Main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 set_target_properties(tpusim_tests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-foreach(part arch exec model)
+foreach(part isa target exec model)
   add_test(NAME ${part} COMMAND tpusim_tests --warn NoTests "[${part}]")
 endforeach()
 
@@ -24,22 +24,9 @@ add_test(NAME regression
   COMMAND tpusim regress ${CMAKE_CURRENT_SOURCE_DIR}/regression/suite.toml)
 
 add_library(fuzz_entry OBJECT fuzz/Readers.cpp)
-add_dependencies(fuzz_entry tpuc_generated)
-target_include_directories(fuzz_entry SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(fuzz_entry PUBLIC tpusim_runtime spdlog::spdlog MLIR LLVM)
-
-# Only the readers of the compiler, which spares most of its build.
+target_link_libraries(fuzz_entry PUBLIC runtime_device compiler_import_layers compiler_import_reader)
 if(TPUSIM_SANITIZE)
-  set(compiler ${PROJECT_SOURCE_DIR}/compiler)
-  file(GLOB readers ${compiler}/hlo/*.cpp ${compiler}/dialects/Stablehlo*.cpp)
-  add_executable(fuzz_readers ${readers}
-    ${compiler}/Diagnostics.cpp ${compiler}/Locations.cpp ${compiler}/Machine.cpp
-    ${compiler}/front/Respell.cpp
-    ${compiler}/Reader.cpp ../tools/tpuc/Csv.cpp ../tools/tpuc/Layer.cpp
-    ../tools/tpuc/LayerColumns.cpp ../tools/tpuc/LayerRow.cpp
-    ../tools/tpuc/LayerTable.cpp)
-  add_dependencies(fuzz_readers tpuc_generated)
-  target_precompile_headers(fuzz_readers PRIVATE ${compiler}/Upstream.h)
-  target_link_libraries(fuzz_readers PRIVATE fuzz_entry ${CSV_LIBRARY})
+  add_executable(fuzz_readers)
+  target_link_libraries(fuzz_readers PRIVATE fuzz_entry)
   target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
 endif()

@@ -1,9 +1,9 @@
 #include "compiler/graph/Assertions.h"
 
-#include "compiler/Locations.h"
-#include "compiler/Passes.h"
-#include "compiler/Scalars.h"
-#include "compiler/graph/GenericBuilder.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/builders/Scalars.h"
+#include "compiler/ir/Locations.h"
+#include "compiler/ir/Passes.h"
 
 namespace tpuc {
 namespace {

@@ -4,7 +4,7 @@
 /// everywhere, and a `tpu.check` of its result in the graph. So no later pass
 /// meets an op with an effect in the body of a generic.
 
-#include "compiler/Machine.h"
+#include "compiler/ir/Machine.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 

@@ -1,14 +1,14 @@
-#include "compiler/Passes.h"
-#include "compiler/Scalars.h"
-#include "compiler/graph/GenericBuilder.h"
-#include "compiler/graph/StridedLayout.h"
+#include "compiler/analysis/StridedLayout.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/builders/Scalars.h"
+#include "compiler/ir/Passes.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/IR/Verifier.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_DECOMPOSEAGGREGATES
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

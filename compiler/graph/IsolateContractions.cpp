@@ -1,12 +1,12 @@
-#include "compiler/Passes.h"
-#include "compiler/Scalars.h"
-#include "compiler/graph/Access.h"
-#include "compiler/graph/GenericBuilder.h"
-#include "compiler/graph/Reductions.h"
+#include "compiler/analysis/Access.h"
+#include "compiler/analysis/Reductions.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/builders/Scalars.h"
+#include "compiler/ir/Passes.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_ISOLATECONTRACTIONS
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

@@ -1,12 +1,12 @@
-#include "compiler/Passes.h"
-#include "compiler/graph/Access.h"
-#include "compiler/graph/Fences.h"
-#include "compiler/graph/GenericBuilder.h"
-#include "compiler/graph/Updates.h"
+#include "compiler/analysis/Access.h"
+#include "compiler/analysis/Fences.h"
+#include "compiler/analysis/Updates.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/ir/Passes.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_MARKWEIGHTWORK
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

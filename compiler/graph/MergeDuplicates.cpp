@@ -1,13 +1,13 @@
-#include "compiler/Passes.h"
-#include "compiler/dialects/Stablehlo.h"
-#include "compiler/graph/Fences.h"
+#include "compiler/analysis/Fences.h"
+#include "compiler/ir/Passes.h"
+#include "compiler/ir/Stablehlo.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_MERGEDUPLICATES
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

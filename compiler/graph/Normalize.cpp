@@ -1,19 +1,19 @@
-#include "compiler/Locations.h"
-#include "compiler/Passes.h"
-#include "compiler/Scalars.h"
-#include "compiler/dialects/Stablehlo.h"
-#include "compiler/front/ConstantFolder.h"
-#include "compiler/front/SpecialFunctions.h"
-#include "compiler/graph/Access.h"
+#include "compiler/analysis/Access.h"
+#include "compiler/analysis/ConstantFolder.h"
+#include "compiler/analysis/Updates.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/builders/Scalars.h"
+#include "compiler/builders/SpecialFunctions.h"
 #include "compiler/graph/Assertions.h"
-#include "compiler/graph/GenericBuilder.h"
-#include "compiler/graph/Updates.h"
+#include "compiler/ir/Locations.h"
+#include "compiler/ir/Passes.h"
+#include "compiler/ir/Stablehlo.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_NORMALIZE
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

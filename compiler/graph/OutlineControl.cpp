@@ -1,14 +1,14 @@
-#include "compiler/Limits.h"
-#include "compiler/Locations.h"
-#include "compiler/Passes.h"
-#include "compiler/Scalars.h"
-#include "compiler/dialects/Stablehlo.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/builders/Scalars.h"
 #include "compiler/graph/Assertions.h"
-#include "compiler/graph/GenericBuilder.h"
+#include "compiler/ir/Limits.h"
+#include "compiler/ir/Locations.h"
+#include "compiler/ir/Passes.h"
+#include "compiler/ir/Stablehlo.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_OUTLINECONTROL
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

@@ -1,11 +1,11 @@
-#include "compiler/Passes.h"
-#include "compiler/Scalars.h"
-#include "compiler/graph/Access.h"
-#include "compiler/graph/GenericBuilder.h"
+#include "compiler/analysis/Access.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/builders/Scalars.h"
+#include "compiler/ir/Passes.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_SPLITREPEATS
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

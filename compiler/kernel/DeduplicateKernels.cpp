@@ -1,8 +1,8 @@
-#include "compiler/Passes.h"
+#include "compiler/ir/Passes.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_DEDUPLICATEKERNELS
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

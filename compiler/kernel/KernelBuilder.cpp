@@ -1,6 +1,6 @@
 #include "compiler/kernel/KernelBuilder.h"
 
-#include "compiler/Passes.h"
+#include "compiler/ir/Passes.h"
 
 namespace tpuc {
 

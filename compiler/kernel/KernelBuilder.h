@@ -1,9 +1,9 @@
 #pragma once
 
-#include "compiler/Scalars.h"
-#include "compiler/dialects/Kernel.h"
-#include "compiler/graph/Access.h"
-#include "compiler/kernel/Blocking.h"
+#include "compiler/analysis/Access.h"
+#include "compiler/builders/Scalars.h"
+#include "compiler/fusion/Blocking.h"
+#include "compiler/ir/Kernel.h"
 
 namespace tpuc {
 

@@ -1,11 +1,11 @@
-#include "compiler/Passes.h"
-#include "compiler/kernel/Barrier.h"
-#include "compiler/kernel/BlockPlaces.h"
+#include "compiler/analysis/BlockPlaces.h"
+#include "compiler/builders/Barrier.h"
+#include "compiler/ir/Passes.h"
 #include "compiler/kernel/Stream.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_PIPELINE
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

@@ -1,7 +1,7 @@
 #include "compiler/kernel/Stream.h"
 
-#include "compiler/dialects/Tpu.h"
-#include "compiler/kernel/GridStep.h"
+#include "compiler/builders/GridStep.h"
+#include "compiler/ir/Tpu.h"
 
 namespace tpuc {
 

@@ -1,15 +1,9 @@
 #pragma once
 
-#include "compiler/Scalars.h"
-#include "compiler/dialects/Kernel.h"
+#include "compiler/builders/Scalars.h"
+#include "compiler/ir/Kernel.h"
 
 namespace tpuc {
-
-namespace attr {
-/// On a kernel: the numbers of the outputs for which it is a fault if a block
-/// comes back.
-constexpr StringLiteral storedOnce = "kernel.stored_once";
-} // namespace attr
 
 struct Range {
   int64_t least, most;

@@ -1,9 +1,9 @@
-#include "compiler/Passes.h"
+#include "compiler/ir/Passes.h"
 #include "compiler/kernel/Tiling.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_TILE
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace {
 

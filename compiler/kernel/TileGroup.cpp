@@ -1,6 +1,6 @@
-#include "compiler/Passes.h"
-#include "compiler/graph/GenericBuilder.h"
-#include "compiler/kernel/BlockCost.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/fusion/BlockCost.h"
+#include "compiler/ir/Passes.h"
 #include "compiler/kernel/KernelBuilder.h"
 #include "compiler/kernel/Tiling.h"
 

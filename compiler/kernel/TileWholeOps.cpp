@@ -1,10 +1,10 @@
 /// Kernels whose bodies reach into whole tensors.
 
-#include "compiler/Passes.h"
-#include "compiler/graph/GenericBuilder.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/ir/Passes.h"
 #include "compiler/kernel/KernelBuilder.h"
 #include "compiler/kernel/Tiling.h"
-#include "sim/arch/Operations.h"
+#include "sim/isa/Operations.h"
 
 namespace tpuc {
 

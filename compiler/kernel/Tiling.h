@@ -2,7 +2,7 @@
 
 /// Each replaces ops of the entry by a call of a new kernel named `name`.
 
-#include "compiler/kernel/Blocking.h"
+#include "compiler/fusion/Blocking.h"
 
 namespace tpuc {
 

@@ -1,4 +1,4 @@
-#include "compiler/dialects/Stablehlo.h"
+#include "compiler/ir/Stablehlo.h"
 #include "compiler/shard/Annotations.h"
 #include "compiler/shard/HloShardings.h"
 

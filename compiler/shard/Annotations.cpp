@@ -1,6 +1,6 @@
 #include "compiler/shard/Annotations.h"
 
-#include "compiler/dialects/Stablehlo.h"
+#include "compiler/ir/Stablehlo.h"
 
 namespace tpuc::shard {
 

@@ -1,6 +1,6 @@
 #include "compiler/shard/CostModel.h"
 
-#include "compiler/pod/LinkCost.h"
+#include "compiler/collectives/LinkCost.h"
 #include "compiler/shard/Propagation.h"
 #include "compiler/shard/Resharding.h"
 

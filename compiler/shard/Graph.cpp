@@ -1,6 +1,6 @@
 #include "compiler/shard/Graph.h"
 
-#include "compiler/front/StaticShapes.h"
+#include "compiler/import/stablehlo/StaticShapes.h"
 
 namespace tpuc::shard {
 

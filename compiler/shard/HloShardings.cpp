@@ -1,7 +1,7 @@
 #include "compiler/shard/HloShardings.h"
 
-#include "compiler/dialects/Stablehlo.h"
-#include "compiler/hlo/HloText.h"
+#include "compiler/import/hlo/HloText.h"
+#include "compiler/ir/Stablehlo.h"
 #include "compiler/shard/Annotations.h"
 
 #include <fmt/format.h>

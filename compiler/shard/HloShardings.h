@@ -4,7 +4,7 @@
 /// has them, and StableHLO as `mhlo.sharding`. Two steps turn them into
 /// Shardy's.
 
-#include "compiler/Machine.h"
+#include "compiler/ir/Machine.h"
 
 namespace tpuc::shard {
 

@@ -1,7 +1,7 @@
 #include "compiler/shard/MergedDims.h"
 
-#include "compiler/Passes.h"
-#include "compiler/front/StablehloBuilder.h"
+#include "compiler/builders/StablehloBuilder.h"
+#include "compiler/ir/Passes.h"
 #include "compiler/shard/Annotations.h"
 #include "compiler/shard/Rules.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/Machine.h"
+#include "compiler/ir/Machine.h"
 
 namespace tpuc::shard {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/pod/ChipGroups.h"
+#include "compiler/collectives/ChipGroups.h"
 
 namespace tpuc::shard {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/front/StablehloBuilder.h"
+#include "compiler/builders/StablehloBuilder.h"
 #include "compiler/shard/Mesh.h"
 
 namespace tpuc::shard {

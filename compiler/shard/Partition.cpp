@@ -1,5 +1,5 @@
-#include "compiler/Passes.h"
-#include "compiler/pod/ProcessGrid.h"
+#include "compiler/collectives/ProcessGrid.h"
+#include "compiler/ir/Passes.h"
 #include "compiler/shard/HloShardings.h"
 #include "compiler/shard/MergedDims.h"
 #include "compiler/shard/Rewrite.h"
@@ -10,7 +10,7 @@
 
 namespace tpuc {
 #define GEN_PASS_DEF_PARTITION
-#include "compiler/Passes.h.inc"
+#include "compiler/ir/Passes.h.inc"
 
 namespace shard {
 namespace {

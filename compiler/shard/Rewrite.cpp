@@ -1,6 +1,6 @@
 #include "compiler/shard/Rewrite.h"
 
-#include "compiler/Passes.h"
+#include "compiler/ir/Passes.h"
 #include "compiler/shard/LocalOp.h"
 #include "compiler/shard/PartBuilder.h"
 

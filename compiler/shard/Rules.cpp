@@ -1,6 +1,6 @@
 #include "compiler/shard/Rules.h"
 
-#include "compiler/front/StablehloBuilder.h"
+#include "compiler/builders/StablehloBuilder.h"
 
 namespace tpuc::shard {
 

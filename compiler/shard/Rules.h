@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/Machine.h"
-#include "compiler/dialects/Stablehlo.h"
+#include "compiler/ir/Machine.h"
+#include "compiler/ir/Stablehlo.h"
 
 namespace tpuc::shard {
 

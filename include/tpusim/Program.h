@@ -2,9 +2,8 @@
 
 #include "tpusim/Counters.h"
 #include "tpusim/Error.h"
+#include "tpusim/RunOptions.h"
 #include "tpusim/Tensor.h"
-
-#include <functional>
 
 namespace tpusim {
 
@@ -14,48 +13,6 @@ struct Interface;
 struct TensorSpec {
   std::string name;
   TensorType type;
-};
-
-struct Progress {
-  int64_t cycles = 0;
-  std::string_view kernel;
-  /// The kernel's number among the program's, from 0.
-  size_t kernelNumber = 0;
-  size_t kernelCount = 0;
-};
-
-struct RunOptions {
-  /// Skips tensor data. The cycles are the same. Inputs are then optional, and
-  /// read only where they feed a branch or an extent. If kernels compute what
-  /// decides one, and all inputs are given, values are computed after all, and
-  /// `Counters::computedValues` says so.
-  bool timingOnly = false;
-  /// `KEY=VALUE` changes to the target, of settings that the code does not
-  /// depend on.
-  std::vector<std::string> settings;
-  /// A longer run ends with a fault. 0 means no bound.
-  int64_t maxCycles = 0;
-  /// Called now and then. Returning false ends the run with an `Error` of kind
-  /// `Interrupted`.
-  std::function<bool(const Progress &)> keepRunning;
-  /// Ends the run at the first kernel that gives out a NaN, with an `Error` of
-  /// kind `CheckFailed`. It needs values.
-  bool checkNan = false;
-
-  /// Files to write; an empty path asks for none.
-  struct Trace {
-    enum class Detail { Kernels, Units, Instructions };
-    std::filesystem::path path;
-    Detail detail = Detail::Units;
-    /// A unit's shorter states are merged into their neighbours.
-    int64_t resolutionCycles = 0;
-  } trace;
-  std::filesystem::path vcd;
-  std::filesystem::path html;
-
-  /// A timing-only run on a large pod simulates the chips that behave alike
-  /// once. This makes it simulate them all.
-  bool allChips = false;
 };
 
 struct Result {

@@ -20,5 +20,5 @@ foreach(tool tpuc tpusim)
 endforeach()
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE Native.cpp NativeFiles.cpp)
-target_link_libraries(_native PRIVATE tpusim_runtime)
+target_link_libraries(_native PRIVATE runtime_device)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -2,9 +2,9 @@
 /// name, a shape and bytes; the Python side knows NumPy and PyTorch.
 
 #include "runtime/python/NativeFiles.h"
-#include "sim/arch/TargetFile.h"
-#include "sim/arch/TargetSettings.h"
-#include "sim/arch/Topology.h"
+#include "sim/target/TargetFile.h"
+#include "sim/target/TargetSettings.h"
+#include "sim/target/Topology.h"
 #include "tpusim/Program.h"
 
 #include <nanobind/nanobind.h>

@@ -1,8 +1,8 @@
 #include "runtime/python/NativeFiles.h"
 
-#include "sim/arch/Files.h"
-#include "sim/arch/OutputPaths.h"
-#include "sim/arch/TargetFile.h"
+#include "sim/support/Files.h"
+#include "sim/support/OutputPaths.h"
+#include "sim/target/TargetFile.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>

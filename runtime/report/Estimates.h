@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/model/Statistics.h"
+#include "sim/model/timeline/Statistics.h"
 #include "tpusim/Counters.h"
 
 namespace tpusim {

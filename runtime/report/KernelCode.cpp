@@ -1,6 +1,6 @@
 #include "runtime/report/KernelCode.h"
 
-#include "sim/arch/Disassembler.h"
+#include "sim/assembly/Disassembler.h"
 
 #include <fmt/format.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/arch/Executable.h"
+#include "sim/program/Executable.h"
 
 namespace tpusim {
 

@@ -10,7 +10,7 @@ namespace tpusim {
 namespace {
 
 constexpr std::string_view pageTemplate =
-#include "runtime/Page.inc"
+#include "runtime/report/Page.inc"
     ;
 
 /// Keeps a bounded amount, however long the run.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/model/Observer.h"
+#include "sim/model/timeline/Observer.h"
 #include "tpusim/Counters.h"
 
 namespace tpusim {

@@ -1,8 +1,8 @@
 #include "runtime/report/Sequence.h"
 
 #include "runtime/report/Tally.h"
-#include "sim/arch/Errors.h"
-#include "sim/arch/TargetFile.h"
+#include "sim/support/Errors.h"
+#include "sim/target/TargetFile.h"
 
 #include <set>
 #include <utility>

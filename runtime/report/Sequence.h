@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/report/Report.h"
-#include "sim/arch/Executable.h"
+#include "sim/program/Executable.h"
 
 namespace tpusim {
 

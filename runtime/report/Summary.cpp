@@ -1,4 +1,4 @@
-#include "runtime/report/Text.h"
+#include "sim/support/Text.h"
 #include "tpusim/Counters.h"
 
 #include <fmt/format.h>

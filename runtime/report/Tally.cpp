@@ -2,7 +2,7 @@
 
 #include "runtime/report/Estimates.h"
 #include "runtime/report/KernelCode.h"
-#include "sim/arch/TargetSettings.h"
+#include "sim/target/TargetSettings.h"
 
 #include <cmath>
 #include <numeric>

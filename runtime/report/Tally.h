@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/arch/Executable.h"
-#include "sim/model/Statistics.h"
+#include "sim/model/timeline/Statistics.h"
+#include "sim/program/Executable.h"
 #include "tpusim/Counters.h"
 
 namespace tpusim {

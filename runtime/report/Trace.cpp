@@ -1,7 +1,7 @@
 #include "runtime/report/Trace.h"
 
-#include "runtime/report/Text.h"
-#include "sim/arch/Disassembler.h"
+#include "sim/assembly/Disassembler.h"
+#include "sim/support/Text.h"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "runtime/report/Report.h"
-#include "sim/arch/Executable.h"
-#include "tpusim/Program.h"
+#include "sim/program/Executable.h"
+#include "tpusim/RunOptions.h"
 
 namespace tpusim {
 

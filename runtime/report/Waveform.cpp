@@ -1,6 +1,6 @@
 #include "runtime/report/Waveform.h"
 
-#include "sim/arch/Files.h"
+#include "sim/support/Files.h"
 
 #include <fmt/format.h>
 

@@ -1,12 +1,12 @@
 #include "tpusim/Accelerator.h"
 
-#include "runtime/DeviceMemory.h"
+#include "runtime/device/DeviceMemory.h"
 #include "runtime/report/Tally.h"
 #include "runtime/soc/ImageLayout.h"
-#include "sim/arch/ProgramFile.h"
-#include "sim/arch/TargetFile.h"
-#include "sim/arch/TargetSettings.h"
-#include "sim/model/Chip.h"
+#include "sim/model/core/Chip.h"
+#include "sim/program/ProgramFile.h"
+#include "sim/target/TargetFile.h"
+#include "sim/target/TargetSettings.h"
 
 #include <tlm_utils/simple_target_socket.h>
 

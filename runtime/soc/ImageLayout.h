@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/arch/Errors.h"
-#include "sim/arch/Executable.h"
+#include "sim/program/Executable.h"
+#include "sim/support/Errors.h"
 
 namespace tpusim {
 

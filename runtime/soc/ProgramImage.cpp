@@ -1,7 +1,7 @@
 #include "tpusim/ProgramImage.h"
 
 #include "runtime/soc/ImageLayout.h"
-#include "sim/arch/ProgramFile.h"
+#include "sim/program/ProgramFile.h"
 
 namespace tpusim {
 

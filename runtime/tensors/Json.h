@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/arch/Errors.h"
+#include "sim/support/Errors.h"
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "runtime/tensors/Matching.h"
 
-#include "sim/arch/Errors.h"
+#include "sim/support/Errors.h"
 
 namespace tpusim {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/arch/Executable.h"
-#include "sim/arch/Interface.h"
+#include "sim/program/Executable.h"
+#include "sim/program/Interface.h"
 #include "tpusim/Tensor.h"
 
 namespace tpusim {

@@ -1,6 +1,6 @@
 #include "runtime/tensors/Numpy.h"
 
-#include "sim/arch/Errors.h"
+#include "sim/support/Errors.h"
 
 #include <zip.h>
 

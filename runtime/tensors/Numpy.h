@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/arch/Files.h"
+#include "sim/support/Files.h"
 #include "tpusim/Tensor.h"
 
 namespace tpusim {

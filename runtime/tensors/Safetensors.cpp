@@ -1,7 +1,7 @@
 #include "runtime/tensors/Safetensors.h"
 
 #include "runtime/tensors/Json.h"
-#include "sim/arch/Integers.h"
+#include "sim/support/Integers.h"
 
 #include <cstring>
 

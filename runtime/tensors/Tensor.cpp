@@ -2,8 +2,8 @@
 
 #include "runtime/tensors/Numpy.h"
 #include "runtime/tensors/Safetensors.h"
-#include "sim/arch/CheckedRead.h"
-#include "sim/arch/Errors.h"
+#include "sim/support/CheckedRead.h"
+#include "sim/support/Errors.h"
 
 namespace tpusim {
 

@@ -3,9 +3,9 @@
 /// The meaning of each ALU operation, written once for the scalar and the
 /// vector executor.
 
-#include "sim/arch/AluOps.h"
 #include "sim/exec/Elements.h"
 #include "sim/exec/Sleef.h"
+#include "sim/isa/AluOps.h"
 
 namespace tpusim {
 

@@ -2,7 +2,7 @@
 
 /// Elements as they are stored in memory and as they are held in registers.
 
-#include "sim/arch/ElementTypes.h"
+#include "sim/support/ElementTypes.h"
 
 #include <bit>
 #include <cstddef>

@@ -3,7 +3,7 @@
 /// The vector executor's inner loops, compiled for each SIMD target and chosen
 /// at run time. Every target gives the same bits.
 
-#include "sim/arch/AluOps.h"
+#include "sim/isa/AluOps.h"
 
 #include <array>
 #include <cstddef>

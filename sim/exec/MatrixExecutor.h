@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/arch/Operations.h"
+#include "sim/isa/Operations.h"
 
 #include <cstddef>
 #include <vector>

@@ -2,7 +2,7 @@
 
 /// Scalar values are the 64 bits of a register.
 
-#include "sim/arch/AluOps.h"
+#include "sim/isa/AluOps.h"
 
 #include <array>
 #include <cstddef>

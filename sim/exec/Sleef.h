@@ -2,7 +2,7 @@
 
 /// The functions that the SLEEF library computes.
 
-#include "sim/arch/AluOps.h"
+#include "sim/isa/AluOps.h"
 
 namespace tpusim {
 

@@ -1,16 +1,16 @@
 /// Feeds libFuzzer's inputs to the reader that `TPUSIM_READER` names. Anything
 /// but a result or an `Error` is a finding. `run` also runs what it assembles.
 
-#include "compiler/Diagnostics.h"
-#include "compiler/Reader.h"
-#include "compiler/dialects/Stablehlo.h"
+#include "compiler/import/layers/LayerTable.h"
+#include "compiler/import/reader/Diagnostics.h"
+#include "compiler/import/reader/Reader.h"
+#include "compiler/ir/Stablehlo.h"
 #include "runtime/tensors/Numpy.h"
 #include "runtime/tensors/Safetensors.h"
-#include "sim/arch/Assembler.h"
-#include "sim/arch/Disassembler.h"
-#include "sim/arch/ProgramFile.h"
-#include "sim/arch/TargetFile.h"
-#include "tools/tpuc/LayerTable.h"
+#include "sim/assembly/Assembler.h"
+#include "sim/assembly/Disassembler.h"
+#include "sim/program/ProgramFile.h"
+#include "sim/target/TargetFile.h"
 #include "tpusim/Program.h"
 
 #include <spdlog/spdlog.h>

@@ -1,7 +1,7 @@
 /// The IP block, driven through its registers.
 
 #include "tpusim/Accelerator.h"
-#include "sim/model/SimulationContext.h"
+#include "sim/model/timeline/SimulationContext.h"
 
 #include <catch2/catch.hpp>
 #include <tlm_utils/simple_initiator_socket.h>

@@ -1,10 +1,10 @@
 /// The chip and its HBM, each through its socket in a user's own simulation.
 
-#include "sim/arch/Assembler.h"
-#include "sim/arch/TargetFile.h"
-#include "sim/model/Chip.h"
-#include "sim/model/Hbm.h"
-#include "sim/model/SimulationContext.h"
+#include "sim/assembly/Assembler.h"
+#include "sim/model/core/Chip.h"
+#include "sim/model/memory/Hbm.h"
+#include "sim/model/timeline/SimulationContext.h"
+#include "sim/target/TargetFile.h"
 
 #include <catch2/catch.hpp>
 

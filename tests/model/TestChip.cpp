@@ -1,8 +1,8 @@
 #include "tests/model/TestChip.h"
 
-#include "sim/arch/Files.h"
-#include "sim/arch/TargetFile.h"
-#include "sim/arch/TargetSettings.h"
+#include "sim/support/Files.h"
+#include "sim/target/TargetFile.h"
+#include "sim/target/TargetSettings.h"
 
 #include <catch2/catch.hpp>
 

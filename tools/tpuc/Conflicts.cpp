@@ -1,6 +1,6 @@
 #include "tools/tpuc/Conflicts.h"
 
-#include "sim/arch/Errors.h"
+#include "sim/support/Errors.h"
 
 #include <CLI/CLI.hpp>
 

@@ -1,7 +1,7 @@
 /// The subcommands that describe the machine.
 
-#include "sim/arch/ReferencePages.h"
-#include "sim/arch/TargetFile.h"
+#include "runtime/report/ReferencePages.h"
+#include "sim/target/TargetFile.h"
 #include "tools/tpusim/Commands.h"
 
 #include <CLI/CLI.hpp>

@@ -1,5 +1,5 @@
-#include "runtime/report/Text.h"
-#include "tools/regress/Explanation.h"
+#include "runtime/regress/Explanation.h"
+#include "sim/support/Text.h"
 #include "tools/tpusim/Commands.h"
 
 #include <CLI/CLI.hpp>

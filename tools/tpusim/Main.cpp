@@ -1,4 +1,4 @@
-#include "tools/CommandLine.h"
+#include "tools/flags/CommandLine.h"
 #include "tools/tpusim/Commands.h"
 
 #include <CLI/CLI.hpp>

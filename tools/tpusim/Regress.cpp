@@ -1,5 +1,5 @@
-#include "sim/arch/Files.h"
-#include "tools/regress/Verdicts.h"
+#include "runtime/regress/Verdicts.h"
+#include "sim/support/Files.h"
 #include "tools/tpusim/Commands.h"
 
 #include <CLI/CLI.hpp>

@@ -1,8 +1,8 @@
-#include "runtime/report/Text.h"
-#include "sim/arch/Errors.h"
-#include "sim/arch/Files.h"
-#include "sim/arch/OutputPaths.h"
-#include "tools/InputArgument.h"
+#include "runtime/tensors/InputArgument.h"
+#include "sim/support/Errors.h"
+#include "sim/support/Files.h"
+#include "sim/support/OutputPaths.h"
+#include "sim/support/Text.h"
 #include "tools/tpusim/Commands.h"
 #include "tpusim/Program.h"
 

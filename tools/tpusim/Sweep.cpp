@@ -1,5 +1,5 @@
-#include "sim/arch/Errors.h"
-#include "tools/Process.h"
+#include "sim/support/Errors.h"
+#include "sim/support/Process.h"
 #include "tools/tpusim/Commands.h"
 
 #include <CLI/CLI.hpp>

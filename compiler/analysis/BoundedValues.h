@@ -1,0 +1,24 @@
+#pragma once
+
+/// Shows that a value in a generic's body is small, whatever the inputs are.
+
+#include "compiler/ir/Machine.h"
+
+namespace tpuc {
+
+Value yieldOf(linalg::GenericOp generic);
+/// The value before any conversions among floats.
+Value beforeCasts(Value value);
+/// The op that made a float from an 8-bit integer, or null.
+Operation *byteConversionOf(Value value);
+
+/// Whether it is an 8-bit integer, perhaps less a zero point that is no larger.
+/// Its magnitude is then below 2^`quantizedBits`.
+bool isQuantized(linalg::GenericOp generic, Value value);
+constexpr int quantizedBits = 9;
+
+/// Whether it is an element of a tensor `exp(x - m)`, where `m` is the maximum
+/// of some elements of `x` that include its own. It is then at most 1.
+bool isSoftmaxWeight(linalg::GenericOp generic, Value value);
+
+} // namespace tpuc

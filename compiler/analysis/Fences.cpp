@@ -1,0 +1,46 @@
+#include "compiler/analysis/Fences.h"
+
+#include "compiler/analysis/StridedLayout.h"
+#include "compiler/ir/Kernel.h"
+
+namespace tpuc {
+
+Value originOf(Value tensor) {
+  while (isa_and_nonnull<kernel::ViewOp, tensor::PadOp>(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
+bool isFencedBefore(Value tensor, Operation *reader) {
+  bool isFenced = false;
+  forEachUse(originOf(tensor), [&](OpOperand &use) {
+    isFenced |= isa<kernel::FenceOp>(use.getOwner()) &&
+                use.getOwner()->isBeforeInBlock(reader);
+  });
+  return isFenced;
+}
+
+Fences::Fences(ArrayRef<func::FuncOp> graphs) {
+  for (func::FuncOp graph : graphs)
+    for (auto fence : graph.getOps<kernel::FenceOp>())
+      byBlock[fence->getBlock()].push_back(fence);
+}
+
+Operation *Fences::firstAfter(Value value) const {
+  auto found = byBlock.find(value.getParentBlock());
+  if (found == byBlock.end())
+    return nullptr;
+  Operation *definition = value.getDefiningOp();
+  const auto *next =
+      llvm::partition_point(found->second, [&](Operation *fence) {
+        return definition && fence->isBeforeInBlock(definition);
+      });
+  return next == found->second.end() ? nullptr : *next;
+}
+
+bool Fences::standBetween(Operation *earlier, Operation *later) const {
+  Operation *fence = firstAfter(earlier->getResult(0));
+  return fence && fence->isBeforeInBlock(later);
+}
+
+} // namespace tpuc

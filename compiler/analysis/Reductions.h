@@ -1,0 +1,40 @@
+#pragma once
+
+/// Recognizes what a linalg op's body accumulates. Every op on the way is
+/// checked, so that `c + (-a) * b` is not taken for a plain product.
+
+#include "compiler/ir/Machine.h"
+
+namespace tpuc {
+
+/// `result = op(result, value)`, where nothing else reads `result`.
+struct Combiner {
+  AluOp op;
+  bool isUnsigned;
+  Operation *operation;
+  Value value;
+
+  /// Only those that `v.reduce` has, which may run in any order.
+  static std::optional<Combiner> of(linalg::LinalgOp op, unsigned result);
+};
+
+/// Whether some result is accumulated in a way that depends on the order.
+bool reducesInOrder(linalg::LinalgOp op);
+
+/// `result += a * b` as the MXU computes it: floats into f32, or 8-bit integers
+/// into i32, with nothing but widening before the product.
+struct Contraction {
+  struct Factor {
+    OpOperand *operand;
+    ElementType type;
+  };
+  std::array<Factor, 2> factors;
+
+  static std::optional<Contraction> of(linalg::LinalgOp op);
+  /// Only if the op is marked for the MXU.
+  static std::optional<Contraction> ofMarked(linalg::LinalgOp op) {
+    return op->hasAttr(attr::matrix) ? of(op) : std::nullopt;
+  }
+};
+
+} // namespace tpuc

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "compiler/ir/Machine.h"
+
+namespace tpuc {
+
+/// Builds a linalg.generic from its loops' extents, whatever its operands say
+/// about them.
+class GenericBuilder {
+public:
+  /// Gets the elements of the inputs and of the outputs; returns those to
+  /// yield.
+  using Body = function_ref<SmallVector<Value>(OpBuilder &, ValueRange inputs,
+                                               ValueRange outputs)>;
+
+  GenericBuilder(OpBuilder &builder, Location location,
+                 ArrayRef<int64_t> extents)
+      : builder(builder), location(location), extents(extents) {}
+
+  AffineMap mapOf(ArrayRef<AffineExpr> indices) const;
+  AffineMap mapOfLoops(ArrayRef<int64_t> loops) const;
+  AffineMap firstLoops(size_t count) const;
+  AffineMap identity() const { return firstLoops(extents.size()); }
+
+  /// Returns the input's position. Equal inputs share one.
+  size_t addInput(Value tensor, AffineMap map);
+  /// Loops that no output has are reductions.
+  void addOutput(Value init, AffineMap map);
+  /// Adds an output whose initial value is never read.
+  void addFreshOutput(Type element, AffineMap map);
+
+  size_t inputCount() const { return inputs.size(); }
+  linalg::GenericOp build(Body body);
+
+private:
+  OpBuilder &builder;
+  Location location;
+  Shape extents;
+  SmallVector<Value> inputs, outputs;
+  SmallVector<AffineMap> inputMaps, outputMaps;
+};
+
+/// Whether some map has each loop as a plain index, which linalg needs in order
+/// to know the loop's extent.
+bool coversLoops(ArrayRef<AffineMap> maps, size_t loopCount);
+
+/// Clones a linalg op's body at the builder, with `arguments` for its elements
+/// and `indexOf(loop)` for linalg.index. Returns what it yields.
+SmallVector<Value> cloneBody(OpBuilder &builder, linalg::LinalgOp op,
+                             ValueRange arguments,
+                             function_ref<Value(unsigned)> indexOf = nullptr);
+
+/// Carries over what `Machine.h` lets a contraction be marked with.
+void copyMarks(Operation *from, Operation *to);
+
+/// Replaces an op, and erases what only it used.
+void replaceOp(Operation *op, ValueRange results);
+
+Value createEmpty(OpBuilder &builder, Location location,
+                  ArrayRef<int64_t> shape, Type element);
+
+/// The slice of length 1 that starts at `index` along `dim`.
+Value createSliceAt(OpBuilder &builder, Location location, Value tensor,
+                    size_t dim, Value index);
+
+/// The constant stands inside the op, where CSE cannot share it with a body.
+Value createPad(OpBuilder &builder, Location location, Value tensor,
+                ArrayRef<int64_t> low, ArrayRef<int64_t> high,
+                TypedAttr constant);
+
+/// A generic that yields a constant.
+Value createSplat(OpBuilder &builder, Location location,
+                  ArrayRef<int64_t> shape, TypedAttr constant);
+/// The constant that fills `tensor`, looking through views; or null.
+TypedAttr findSplat(Value tensor);
+
+/// A generic that applies `function` to the elements of equal-shaped tensors.
+Value createMap(OpBuilder &builder, Location location, ArrayRef<int64_t> shape,
+                Type element, ValueRange tensors,
+                function_ref<Value(OpBuilder &, ValueRange)> function);
+Value createCopy(OpBuilder &builder, Location location, Value tensor);
+
+} // namespace tpuc

@@ -1,0 +1,205 @@
+#include "compiler/analysis/Reductions.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/codegen/Arithmetic.h"
+#include "compiler/codegen/Tiers.h"
+#include "compiler/codegen/VectorPlan.h"
+#include "compiler/codegen/VectorRegisters.h"
+#include "compiler/ir/Passes.h"
+
+namespace tpuc {
+namespace {
+
+/// The value before a `cvt` to `type` from `from`, if that is what made it.
+Value beforeConversion(Value value, ElementType type, ElementType from) {
+  auto convert = tpu::skipRetypes(value).getDefiningOp<tpu::ComputeOp>();
+  bool matches = convert && convert.getOp() == AluOp::Cvt &&
+                 convert.getElement() == type && convert.getFrom() == from;
+  return matches ? convert.getInputs()[0] : Value();
+}
+
+/// Drops conversions that a store does anyway, or that undo each other.
+void dropIdleConversions(Block &body) {
+  using enum ElementType;
+  for (Operation &op : body) {
+    if (auto store = dyn_cast<tpu::VectorStoreOp>(op);
+        store && !store.getCombiner())
+      if (Value wide = beforeConversion(store.getValue(), store.getElement(),
+                                        registerTypeOf(store.getElement()))) {
+        store.getValueMutable().set(wide);
+        store.setFlushes(store.getElement() == BF16);
+      }
+    if (!isa<tpu::ComputeOp>(op))
+      continue;
+    if (Value wide = beforeConversion(op.getResult(0), I32, I64))
+      if (Value narrow = beforeConversion(wide, I64, I32))
+        op.getResult(0).replaceAllUsesWith(narrow);
+  }
+  eraseDeadOps(body);
+}
+
+/// Leaves to the scalar unit what is the same for all lanes, and delays each
+/// load until it is needed, to spare registers.
+void schedule(tpu::VectorLoopOp loop) {
+  auto isOutside = [&](Value value) {
+    return value.getParentBlock() != loop.getBody();
+  };
+  for (Operation &op : llvm::make_early_inc_range(*loop.getBody()))
+    if (isMemoryEffectFree(&op) && llvm::all_of(op.getOperands(), isOutside))
+      op.moveBefore(loop);
+  auto firstStore = *loop.getOps<tpu::VectorStoreOp>().begin();
+  for (auto load : llvm::to_vector(loop.getOps<tpu::VectorLoadOp>())) {
+    Operation *first = firstStore;
+    for (Operation *user : load->getUsers())
+      first = user->isBeforeInBlock(first) ? user : first;
+    load->moveBefore(first);
+  }
+}
+
+class VectorEmitter {
+public:
+  VectorEmitter(const Target &target, linalg::LinalgOp op, const LoopNest &nest)
+      : target(target), op(op), nest(nest), builder(op),
+        s(builder, op.getLoc()) {}
+
+  Refusal run() {
+    if (Refusal refusal = describeWork(); !refusal.empty())
+      return refusal;
+    std::optional<VectorPlan> plan =
+        VectorPlan::choose(target, nest.mostExtents, work);
+    if (!plan)
+      return "it has more loops than a vector loop";
+    tpu::VectorLoopOp loop = buildLoop(*plan);
+    Refusal refusal = selectInstructions(loop);
+    if (!refusal.empty())
+      loop.erase();
+    return refusal;
+  }
+
+private:
+  Refusal describeWork() {
+    bool ordered = reducesInOrder(op);
+    for (OpOperand &operand : op->getOpOperands()) {
+      bool isResult = op.isDpsInit(&operand);
+      bool isRead = op.payloadUsesValueFromOperand(&operand);
+      if (op.isScalar(&operand) || (!isResult && !isRead))
+        continue;
+      std::optional<LoopNest::LinearOperand> linear =
+          nest.linearize(s, operand);
+      if (!linear)
+        return "it indexes a tensor in a way that has no strides";
+      if (isResult) {
+        std::optional<Combiner> combiner =
+            ordered || op.getNumReductionLoops() == 0
+                ? std::nullopt
+                : Combiner::of(op, static_cast<unsigned>(combiners.size()));
+        combiners.push_back(combiner);
+        work.stores.push_back(linear->strided);
+        work.combiners.push_back(combiner ? std::optional(combiner->op)
+                                          : std::nullopt);
+        storeAddresses.push_back(linear->address);
+        isRead &= !combiner;
+      }
+      if (isRead) {
+        work.loads.push_back(linear->strided);
+        loads.emplace_back(&operand, linear->address);
+      }
+    }
+    for (auto [loop, stride] : llvm::enumerate(work.stores[0].strides))
+      if (ordered && stride == 0)
+        work.orderedLoops.push_back(static_cast<int64_t>(loop));
+    for (Operation &step : *op.getBlock()) {
+      tpusim::UnlistedSlots slots = estimateSlots(target, &step);
+      work.aluSlots += slots.alu;
+      work.eupSlots += slots.eup;
+    }
+    return {};
+  }
+
+  tpu::VectorLoopOp buildLoop(const VectorPlan &plan) {
+    auto loop = tpu::VectorLoopOp::create(
+        builder, s.location, plan.arrange<Value>(nest.extents, s.index(1)));
+    builder.createBlock(&loop.getRegion());
+    auto stridesOf = [&](const StridedOperand &operand) {
+      return plan.arrange<int64_t>(operand.strides, 0);
+    };
+
+    // A combined result's own element is never read: any value stands for it.
+    auto arguments = llvm::map_to_vector(
+        op.getOpOperandsMatchingBBargs(), [&](OpOperand *operand) {
+          return op.isScalar(operand)
+                     ? operand->get()
+                     : s.constant(builder.getZeroAttr(
+                           getElementTypeOrSelf(operand->get())));
+        });
+    for (auto [load, strided] : llvm::zip(loads, work.loads)) {
+      BlockArgument argument = op.getMatchingBlockArgument(load.first);
+      arguments[argument.getArgNumber()] = tpu::VectorLoadOp::create(
+          builder, s.location, argument.getType(), strided.type, load.second,
+          stridesOf(strided));
+    }
+    SmallVector<Value> results =
+        cloneBody(builder, op, arguments, [&](unsigned index) {
+          const auto *dim = llvm::find(plan.loops, index);
+          if (dim == plan.loops.end())
+            return s.index(0);
+          return s.make<arith::IndexCastOp>(
+              builder.getIndexType(),
+              tpu::VectorIotaOp::create(builder, s.location,
+                                        builder.getI32Type(),
+                                        dim - plan.loops.begin()));
+        });
+
+    for (auto [result, combiner, address, strided] :
+         llvm::zip(results, combiners, storeAddresses, work.stores)) {
+      StringAttr by;
+      ElementType type = strided.type;
+      if (combiner) {
+        bool isSecond = combiner->operation->getOperand(1) == combiner->value;
+        result = result.getDefiningOp()->getOperand(isSecond ? 1 : 0);
+        by = builder.getStringAttr(tpu::spell(combiner->op));
+        type = elementTypeOf(result.getType(), combiner->isUnsigned);
+        if (combiner->isUnsigned && byteSizeOf(type) < 4)
+          result = s.make<arith::ExtUIOp>(builder.getI32Type(), result);
+      }
+      tpu::VectorStoreOp::create(builder, s.location, type, address,
+                                 stridesOf(strided), result, by);
+    }
+    eraseDeadOps(*loop.getBody());
+    return loop;
+  }
+
+  Refusal selectInstructions(tpu::VectorLoopOp loop) {
+    for (Operation &step : llvm::make_early_inc_range(*loop.getBody())) {
+      if (isa<tpu::TpuDialect>(step.getDialect()) ||
+          isa<arith::ConstantOp>(step))
+        continue;
+      std::string name = step.getName().getStringRef().str();
+      if (failed(selectArithmetic(&step)))
+        return "the vector unit cannot do " + name;
+    }
+    dropIdleConversions(*loop.getBody());
+    schedule(loop);
+    if (!assignVectorRegisters(loop, target.vector.registers))
+      return "it needs more vector registers than there are";
+    return {};
+  }
+
+  const Target &target;
+  linalg::LinalgOp op;
+  const LoopNest &nest;
+  OpBuilder builder;
+  Scalars s;
+  VectorWork work;
+  SmallVector<std::pair<OpOperand *, Value>> loads;
+  SmallVector<Value> storeAddresses;
+  SmallVector<std::optional<Combiner>> combiners;
+};
+
+} // namespace
+
+Refusal lowerToVector(const Target &target, linalg::LinalgOp op,
+                      const LoopNest &nest) {
+  return VectorEmitter(target, op, nest).run();
+}
+
+} // namespace tpuc

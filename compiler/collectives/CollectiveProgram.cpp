@@ -1,0 +1,165 @@
+#include "compiler/collectives/CollectiveProgram.h"
+
+#include "compiler/analysis/StridedLayout.h"
+
+namespace tpuc {
+
+using tpusim::Identity;
+
+CollectiveProgram::CollectiveProgram(kernel::ExchangeAttr exchange,
+                                     const Topology &topology,
+                                     ArrayRef<int64_t> sourceShape)
+    : exchange(exchange),
+      groups(topology, exchange.getChips(), exchange.getCount()),
+      elementBytes(elementBytesOf(exchange.getElement())), chunk{1} {
+  int64_t sourceDim = -1, destDim = -1;
+  for (int64_t dim = 0; dim < std::ssize(sourceShape); ++dim) {
+    bool cutsSource = dim == exchange.getSourceDim();
+    bool cutsDest = dim == exchange.getDestDim();
+    if (dim > 0 && (cutsSource || cutsDest))
+      chunk.push_back(1);
+    chunk.back() *= sourceShape[dim] / (cutsSource ? groups.size : 1);
+    sourceDim = cutsSource ? std::ssize(chunk) - 1 : sourceDim;
+    destDim = cutsDest ? std::ssize(chunk) - 1 : destDim;
+  }
+  auto endOf = [&](int64_t dim) {
+    Shape whole = chunk;
+    if (dim >= 0)
+      whole[dim] *= groups.size;
+    End end = {nullptr, StridedLayout::rowMajor(whole).strides};
+    for (int64_t &stride : end.strides)
+      stride *= elementBytes;
+    end.rankStride = dim < 0 ? 0 : chunk[dim] * end.strides[dim];
+    return end;
+  };
+  partial = source = endOf(sourceDim);
+  dest = endOf(destDim);
+  exchange.getInRings() ? planRings() : planDirect();
+}
+
+/// Takes the dimension that gives even pieces with long runs.
+void CollectiveProgram::chooseCut(int64_t pieces) {
+  constexpr int64_t goodRunBytes = 512;
+  auto scoreOf = [&](size_t dim) {
+    int64_t wanted =
+        dim + 1 == chunk.size() ? 2 * goodRunBytes / elementBytes : 4;
+    return std::min(1.0, static_cast<double>(chunk[dim]) /
+                             static_cast<double>(wanted * pieces));
+  };
+  for (size_t dim = 1; dim < chunk.size(); ++dim)
+    cutDim = scoreOf(dim) > scoreOf(cutDim) ? dim : cutDim;
+  if (cutDim + 1 == chunk.size() &&
+      chunk.back() * elementBytes >= 16 * goodRunBytes * pieces)
+    granule = goodRunBytes / elementBytes;
+}
+
+int64_t CollectiveProgram::semaphoreCount() const {
+  return 1 + (exchange.getInRings() ? chainCount() * semaphoresPerChain()
+                                    : groups.size * halves);
+}
+
+int64_t CollectiveProgram::signalCount() const {
+  return exchange.getInRings() ? chainCount() : 2 * groups.size * halves;
+}
+
+std::string CollectiveProgram::describe() const {
+  std::string text = std::to_string(productOf(chunk) * elementBytes) + " bytes";
+  if (exchange.getPattern() == kernel::Pattern::Permute)
+    return text + " to one chip";
+  text += " for each of " + std::to_string(groups.size) + " chips, ";
+  return text + (exchange.getInRings()
+                     ? "in " + std::to_string(chainCount()) + " rings"
+                     : "sent directly");
+}
+
+void CollectiveProgram::build(const Scalars &scalars, ValueRange arguments,
+                              bool asksFirst) {
+  s = &scalars;
+  source.address = arguments[0];
+  dest.address = arguments[1];
+  partial.address = arguments.drop_back().back();
+  done = arguments.back();
+  if (exchange.getInRings())
+    buildRings();
+  else if (exchange.getPattern() == kernel::Pattern::Permute)
+    buildPermutation(asksFirst);
+  else
+    buildDirect(asksFirst);
+}
+
+CollectiveProgram::Piece CollectiveProgram::pieceOf(int64_t start, int64_t end,
+                                                    Value number,
+                                                    int64_t count) const {
+  auto startOf = [&](Value piece) {
+    Value granules =
+        s->div(s->mul(piece, ceilDiv(end - start, granule)), count);
+    return s->min(s->add(s->mul(granules, granule), start), end);
+  };
+  Value first = startOf(number);
+  return {first, s->sub(startOf(s->add(number, 1)), first)};
+}
+
+Value CollectiveProgram::chip() const {
+  return s->make<tpu::IdentifyOp>(s->builder.getIndexType(), Identity::Chip);
+}
+
+/// From the chip's number, which may only go into addresses if chips are to be
+/// simulated as one.
+Value CollectiveProgram::placeOn(const Leg &leg) const {
+  return s->rem(s->div(chip(), groups.topology.strideOf(leg.axis) * leg.step),
+                leg.size);
+}
+
+CollectiveProgram::Hops CollectiveProgram::noHops() const {
+  return Hops(tpusim::maxAxes, s->index(0));
+}
+
+Value CollectiveProgram::hopsAlong(const Leg &leg, Value shift) const {
+  if (leg.isClosed)
+    return s->mul(shift, leg.step);
+  auto axis = static_cast<Identity>(static_cast<int>(Identity::X) + leg.axis);
+  Value place = s->div(s->make<tpu::IdentifyOp>(s->builder.getIndexType(), axis,
+                                                leg.step * leg.size),
+                       leg.step);
+  Value other = s->rem(s->add(s->add(place, shift), leg.size), leg.size);
+  return s->mul(s->sub(other, place), leg.step);
+}
+
+CollectiveProgram::End CollectiveProgram::locate(End end, Value rank,
+                                                 const Piece &piece,
+                                                 ArrayRef<Leg> held) const {
+  end.address =
+      s->add(s->add(end.address, s->mul(piece.start, end.strides[cutDim])),
+             s->mul(rank, end.rankStride));
+  for (const Leg &leg : held)
+    end.strides.insert(end.strides.begin(), leg.rankStride * end.rankStride);
+  return end;
+}
+
+void CollectiveProgram::copy(const End &from, const End &to, const Piece &piece,
+                             ArrayRef<Leg> held, Value semaphore, Value queue,
+                             const Hops &hops, const End *onto) const {
+  auto shape =
+      llvm::map_to_vector(chunk, [&](int64_t n) { return s->index(n); });
+  shape[cutDim] = piece.extent;
+  for (const Leg &leg : held)
+    shape.insert(shape.begin(), s->index(leg.size));
+  tpu::IciCopyOp::create(
+      s->builder, s->location, elementTypeOf(exchange.getElement()), to.address,
+      to.strides, from.address, from.strides, shape, semaphore, queue, hops,
+      onto ? exchange.getCombiner() : nullptr,
+      onto ? s->sub(onto->address, to.address) : s->index(0),
+      onto ? onto->strides : Shape());
+}
+
+void CollectiveProgram::signal(Value semaphore, Value queue,
+                               const Hops &hops) const {
+  tpu::IciSignalOp::create(s->builder, s->location, semaphore, queue, hops);
+}
+
+void CollectiveProgram::wait(Value semaphore, Value queue) const {
+  tpu::IciWaitOp::create(s->builder, s->location, semaphore, s->index(1),
+                         queue);
+}
+
+} // namespace tpuc

@@ -1,0 +1,319 @@
+#include "compiler/builders/StablehloBuilder.h"
+#include "compiler/collectives/LinkCost.h"
+#include "compiler/collectives/ProcessGrid.h"
+#include "compiler/ir/Passes.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_EXPANDCOLLECTIVES
+#include "compiler/ir/Passes.h.inc"
+
+namespace {
+
+using namespace stablehlo;
+using kernel::Pattern;
+using Method = LinkCost::Method;
+
+/// Rewrites one collective. Its groups list chips, as `numberByChips` leaves
+/// them.
+class CollectiveExpansion : StablehloBuilder {
+public:
+  CollectiveExpansion(const Target &target, const Topology &topology,
+                      Operation *op)
+      : StablehloBuilder(op), target(target), topology(topology), op(op) {}
+
+  LogicalResult run() {
+    if (failed(readChips()))
+      return failure();
+    if (op->getNumOperands() != op->getNumResults())
+      return invalid("number of results");
+    for (auto [source, old] : llvm::zip(op->getOperands(), op->getResults())) {
+      if (topology.chips() > 1 && !typeOf(source).hasStaticShape())
+        return op->emitOpError("needs static shapes");
+      FailureOr<Value> result =
+          expand(convert(source, getElementTypeOrSelf(old)));
+      if (failed(result))
+        return failure();
+      if (failed(verifyCompatibleShape(result->getType(), old.getType())))
+        return op->emitOpError("should give ") << result->getType();
+      old.replaceAllUsesWith(*result);
+    }
+    op->erase();
+    return success();
+  }
+
+private:
+  LogicalResult invalid(StringRef what) const {
+    return op->emitOpError("has an invalid ") << what;
+  }
+
+  LogicalResult readChips() {
+    bool permutes = isa<CollectivePermuteOp>(op);
+    auto listed = op->getAttrOfType<DenseIntElementsAttr>(
+        permutes ? "source_target_pairs" : "replica_groups");
+    int64_t count = topology.chips();
+    if (!listed.empty() && (listed.getType().getRank() != 2 ||
+                            (permutes && listed.getType().getDimSize(1) != 2)))
+      return invalid("list of chips");
+    for (int64_t chip : listed.getValues<int64_t>()) {
+      if (chip < 0 || chip >= count || std::ssize(chips) >= 2 * count)
+        return emitError(location, "'")
+               << op->getName() << "' names chip " << chip
+               << ", but the program is compiled for " << count
+               << "; pass --topology";
+      chips.push_back(chip);
+    }
+    if (permutes)
+      return readPairs();
+    groupSize = chips.empty() ? count : listed.getType().getDimSize(1);
+    if (chips.empty())
+      chips = range(0, count);
+    if (op->hasAttr("split_count") && dimOf("split_count") != groupSize)
+      return op->emitOpError("has a split_count other than the ")
+             << groupSize << " chips of a group";
+    if (groupSize > 1 && !isa<CollectiveBroadcastOp>(op) &&
+        (std::ssize(chips) != count ||
+         DenseSet<int64_t>(llvm::from_range, chips).size() != count))
+      return op->emitOpError("must name each of the ")
+             << count << " chips once";
+    return success();
+  }
+
+  LogicalResult readPairs() {
+    Shape targets(topology.chips(), -1);
+    DenseSet<int64_t> taken;
+    for (size_t i = 0; i < chips.size(); i += 2)
+      if (std::exchange(targets[chips[i]], chips[i + 1]) >= 0 ||
+          !taken.insert(chips[i + 1]).second)
+        return invalid("list of chips");
+    bool isIdentity = llvm::equal(targets, llvm::seq(topology.chips()));
+    groupSize = taken.empty() || isIdentity ? 1 : topology.chips();
+    chips = targets;
+    return success();
+  }
+
+  int64_t dimOf(StringRef name) const {
+    return op->getAttrOfType<IntegerAttr>(name).getInt();
+  }
+
+  FailureOr<Value> expand(Value source) {
+    if (isa<CollectiveBroadcastOp>(op))
+      return broadcastFromFirst(source);
+    bool permutes = isa<CollectivePermuteOp>(op);
+    if (groupSize == 1)
+      return permutes && chips.front() < 0 && typeOf(source).hasStaticShape()
+                 ? full(source.getType(), 0)
+                 : source;
+    ChipGroups groups(topology, chips, permutes ? 1 : groupSize);
+    ArrayRef<int64_t> shape = shapeOf(source);
+    for (StringRef name : {"split_dimension", "scatter_dimension",
+                           "concat_dimension", "all_gather_dim"})
+      if (op->hasAttr(name) &&
+          (dimOf(name) < 0 || dimOf(name) >= std::ssize(shape) ||
+           (name.starts_with("s") && shape[dimOf(name)] % groupSize != 0)))
+        return invalid(name);
+    if (op->getNumRegions() > 0 && op->getRegion(0).getNumArguments() == 2) {
+      IRMapping mapping;
+      body.getBlocks().clear();
+      op->getRegion(0).cloneInto(&body, mapping);
+    } else if (op->getNumRegions() > 0) {
+      return invalid("body");
+    } else if (isa<CrossReplicaSumOp>(op)) {
+      body.getBlocks().clear();
+      buildCombiner(body, "add", getElementTypeOrSelf(source));
+    }
+
+    return llvm::TypeSwitch<Operation *, Value>(op)
+        .Case([&](AllGatherOp) {
+          return allGather(source, groups, dimOf("all_gather_dim"));
+        })
+        .Case([&](ReduceScatterOp) {
+          return reduceScatter(source, groups, dimOf("scatter_dimension"));
+        })
+        .Case([&](AllToAllOp) {
+          return exchange(Pattern::AllToAll, source, groups,
+                          dimOf("split_dimension"), dimOf("concat_dimension"));
+        })
+        .Case([&](CollectivePermuteOp) {
+          return exchange(Pattern::Permute, source, groups, -1, -1);
+        })
+        .Default([&](auto) { return allReduce(source, groups); });
+  }
+
+  /// What the links do for the body, if they can.
+  std::optional<AluOp> linkCombiner(Value source) {
+    Operation *combiner = body.empty() ? nullptr : findCombiner(body);
+    Type element = getElementTypeOrSelf(source);
+    if (!combiner || getElementTypeOrSelf(combiner->getResult(0)) != element ||
+        (isa<FloatType>(element) && isa<AndOp, OrOp, XorOp>(combiner)))
+      return std::nullopt;
+    bool isBool = element.isInteger(1);
+    return llvm::TypeSwitch<Operation *, AluOp>(combiner)
+        .Case([&](AddOp) { return isBool ? AluOp::Or : AluOp::Add; })
+        .Case([&](MaximumOp) { return isBool ? AluOp::Or : AluOp::Max; })
+        .Case([&](MultiplyOp) { return isBool ? AluOp::And : AluOp::Mul; })
+        .Case([&](MinimumOp) { return isBool ? AluOp::And : AluOp::Min; })
+        .Case([](AndOp) { return AluOp::And; })
+        .Case([](OrOp) { return AluOp::Or; })
+        .Default(AluOp::Xor);
+  }
+
+  Value exchange(Pattern pattern, Value source, const ChipGroups &groups,
+                 int64_t sourceDim, int64_t destDim, bool inRings = false) {
+    Shape shape(shapeOf(source));
+    if (sourceDim >= 0)
+      shape[sourceDim] /= groups.size;
+    if (destDim >= 0)
+      shape[destDim] *= groups.size;
+    if (productOf(shape) == 0)
+      return full(typeOf(source).clone(shape), 0);
+    StringAttr combiner;
+    if (std::optional<AluOp> alu = linkCombiner(source);
+        alu && inRings && pattern != Pattern::AllGather)
+      combiner = builder.getStringAttr(tpu::spell(*alu));
+    return kernel::CollectiveOp::create(
+        builder, location, typeOf(source).clone(shape), source,
+        builder.getAttr<kernel::ExchangeAttr>(
+            pattern, builder.getDenseI64ArrayAttr(groups.members), groups.size,
+            sourceDim, destDim, inRings, getElementTypeOrSelf(source),
+            combiner),
+        op->getName().stripDialect());
+  }
+
+  Method methodOf(Pattern pattern, Value source, const ChipGroups &groups) {
+    bool gathers = pattern == Pattern::AllGather;
+    return LinkCost(target, groups)
+        .choose(pattern, byteSizeOf(source) * (gathers ? groups.size : 1),
+                gathers || linkCombiner(source))
+        .method;
+  }
+
+  Value allGather(Value source, const ChipGroups &groups, int64_t dim) {
+    return exchange(Pattern::AllGather, source, groups, -1, dim,
+                    methodOf(Pattern::AllGather, source, groups) ==
+                        Method::Rings);
+  }
+
+  /// This chip's rank in its group, or -1 if it is in none.
+  Value ownRank() {
+    SmallVector<int32_t> ranks(topology.chips(), -1);
+    for (auto [i, chip] : llvm::enumerate(chips))
+      ranks[chip] = static_cast<int32_t>(i % groupSize);
+    DenseIntElementsAttr table = builder.getI32TensorAttr(ranks);
+    Value chip = PartitionIdOp::create(
+        builder, location,
+        RankedTensorType::get({}, builder.getIntegerType(32, false)));
+    return reshape(
+        DynamicSliceOp::create(
+            builder, location, table.getType().clone(Shape{1}),
+            ConstantOp::create(builder, location, table.getType(), table), chip,
+            Shape{1}),
+        {});
+  }
+
+  /// In each round, all chips that have the tensor send it to one that does
+  /// not, so their number doubles. Chips outside the groups end with zeros.
+  Value broadcastFromFirst(Value source) {
+    if (groupSize == 1 && std::ssize(chips) == topology.chips())
+      return source;
+    Value rank = ownRank();
+    auto whereRank = [&](StringRef relation, int64_t bound, Value chosen,
+                         Value other) {
+      Value holds = compare(relation, rank,
+                            full(rank.getType(), static_cast<double>(bound)));
+      return apply("select", {holds, chosen, other});
+    };
+    Value held = whereRank("EQ", 0, source, full(source.getType(), 0));
+    for (int64_t holders = 1; holders < groupSize; holders *= 2) {
+      Shape targets(topology.chips(), -1);
+      for (int64_t i = 0; i < std::ssize(chips); ++i)
+        if (i % groupSize < std::min(holders, groupSize - holders))
+          targets[chips[i]] = chips[i + holders];
+      held = whereRank("GE", holders,
+                       exchange(Pattern::Permute, held,
+                                ChipGroups(topology, targets, 1), -1, -1),
+                       held);
+    }
+    return held;
+  }
+
+  /// With a first dimension of 1.
+  Value stacked(Value tensor) {
+    Shape shape = {1};
+    llvm::append_range(shape, shapeOf(tensor));
+    return reshape(tensor, shape);
+  }
+
+  /// Along the first dimension, in order. A body need have no neutral element.
+  Value combine(Value parts) {
+    ArrayRef<int64_t> shape = shapeOf(parts);
+    if (isa_and_nonnull<AddOp>(findCombiner(body)))
+      return sum(parts, 0);
+    auto partAt = [&](int64_t i) {
+      return reshape(slice(parts, 0, i, i + 1), shape.drop_front());
+    };
+    Value result = partAt(0);
+    for (int64_t i = 1; i < shape[0]; ++i)
+      result =
+          create("map", {result, partAt(i)}, result.getType(),
+                 list("dimensions", range(0, std::ssize(shape) - 1)), &body)
+              ->getResult(0);
+    return result;
+  }
+
+  Value reduceScatter(Value source, const ChipGroups &groups, int64_t dim) {
+    if (methodOf(Pattern::ReduceScatter, source, groups) == Method::Rings)
+      return exchange(Pattern::ReduceScatter, source, groups, dim, -1, true);
+    return combine(
+        exchange(Pattern::AllToAll, stacked(source), groups, dim + 1, 0));
+  }
+
+  Value allReduce(Value source, const ChipGroups &groups) {
+    Method method = methodOf(Pattern::AllReduce, source, groups);
+    if (method == Method::Direct)
+      return combine(
+          exchange(Pattern::AllGather, stacked(source), groups, -1, 0));
+    if (method == Method::ByLegs) {
+      for (const Leg &leg : groups.legs)
+        source = allReduce(source, groups.along(leg));
+      return source;
+    }
+    int64_t count = productOf(shapeOf(source));
+    int64_t added = roundUp(count, groups.size) - count;
+    Value flat = reshape(source, count);
+    if (added > 0)
+      flat = pad(flat, full(typeOf(flat).clone(ArrayRef<int64_t>()), 0), 0, 0,
+                 added);
+    flat = method == Method::Rings
+               ? exchange(Pattern::AllReduce, flat, groups, 0, 0, true)
+               : allGather(reduceScatter(flat, groups, 0), groups, 0);
+    return reshape(added > 0 ? slice(flat, 0, 0, count) : flat,
+                   shapeOf(source));
+  }
+
+  const Target &target;
+  const Topology &topology;
+  Operation *op;
+  Shape chips;
+  int64_t groupSize = 1;
+  Region body;
+};
+
+struct ExpandCollectives : impl::ExpandCollectivesBase<ExpandCollectives> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    std::optional<Target> target = targetOf(module);
+    if (!target)
+      return signalPassFailure();
+    Topology topology = topologyOf(module, *target);
+    WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+      if (isCollective(op))
+        return CollectiveExpansion(*target, topology, op).run();
+      return success();
+    });
+    if (result.wasInterrupted())
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace tpuc

@@ -1,0 +1,76 @@
+#include "compiler/collectives/LinkCost.h"
+
+namespace tpuc {
+
+using kernel::Pattern;
+
+/// What the scalar unit takes to queue one message.
+static constexpr double postingCycles = 40;
+
+double LinkCost::memoryCycles(double bytes) const {
+  return static_cast<double>(target.dma.startupCycles) +
+         2 * target.cyclesOfNs(target.hbm.latencyNs) +
+         bytes / target.sustainedHbmBytesPerCycle();
+}
+
+/// The links in the middle of a leg carry the most.
+double LinkCost::direct(double chunkBytes, ArrayRef<Leg> legs) const {
+  Leg line = {.size = groups.size};
+  double chips = 1, hops = 0, load = 0;
+  for (const Leg &leg : legs.empty() ? line : legs) {
+    chips *= static_cast<double>(leg.size);
+    hops += static_cast<double>(leg.step *
+                                (leg.isRing ? leg.size / 2 : leg.size - 1));
+    load = std::max(load, static_cast<double>(leg.size) / 4 / leg.capacity());
+  }
+  double trips = chips * chunkBytes > maxSmallCollectiveBytes ? 2 : 1;
+  return trips * hops * hopCycles() + memoryCycles(0) + chips * postingCycles +
+         load * chips * chunkBytes / target.iciBytesPerCycle();
+}
+
+double LinkCost::rings(double chunkBytes) const {
+  double latency = 0, capacity = 0;
+  for (const Leg &leg : groups.legs) {
+    int64_t hops = leg.isRing ? leg.size : 3 * leg.size - 4;
+    latency += static_cast<double>(leg.step * hops) * hopCycles() +
+               static_cast<double>(leg.size - 1) * memoryCycles(0);
+    capacity += leg.capacity();
+  }
+  return latency + static_cast<double>(groups.size - 1) * chunkBytes /
+                       capacity / target.iciBytesPerCycle();
+}
+
+LinkCost::Choice LinkCost::choose(Pattern pattern, int64_t bytes,
+                                  bool linksCombine) const {
+  auto all = static_cast<double>(bytes);
+  auto chips = static_cast<double>(groups.size);
+  if (pattern == Pattern::Permute)
+    return {Method::Direct, 2 * hopCycles() + all / target.iciBytesPerCycle()};
+
+  bool isAllReduce = pattern == Pattern::AllReduce;
+  Choice best = {Method::Direct,
+                 direct(isAllReduce ? all : all / chips, groups.legs)};
+  if (isAllReduce || pattern == Pattern::ReduceScatter)
+    best.cycles += memoryCycles(isAllReduce ? all * chips : all);
+  auto consider = [&](Method method, double cycles) {
+    if (cycles < best.cycles)
+      best = {method, cycles};
+  };
+  if (!groups.legs.empty() && pattern != Pattern::AllToAll && linksCombine)
+    consider(Method::Rings, (isAllReduce ? 2 : 1) * rings(all / chips));
+  if (!isAllReduce)
+    return best;
+  consider(Method::Halves,
+           choose(Pattern::ReduceScatter, bytes, linksCombine).cycles +
+               choose(Pattern::AllGather, bytes).cycles + 1);
+  if (groups.legs.size() > 1) {
+    double cycles = 0;
+    for (const Leg &leg : groups.legs)
+      cycles +=
+          direct(all, leg) + memoryCycles(all * static_cast<double>(leg.size));
+    consider(Method::ByLegs, cycles);
+  }
+  return best;
+}
+
+} // namespace tpuc

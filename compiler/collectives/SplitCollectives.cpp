@@ -1,0 +1,124 @@
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/collectives/CollectiveProgram.h"
+#include "compiler/collectives/LinkCost.h"
+#include "compiler/ir/Locations.h"
+#include "compiler/ir/Passes.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_SPLITCOLLECTIVES
+#include "compiler/ir/Passes.h.inc"
+
+namespace {
+
+using kernel::Pattern;
+using kernel::Role;
+
+class Splitter {
+public:
+  Splitter(const Target &target, ModuleOp module)
+      : target(target), topology(topologyOf(module, target)), symbols(module),
+        builder(module.getContext()) {}
+
+  LogicalResult split(kernel::CollectiveOp op) {
+    builder.setInsertionPoint(op);
+    kernel::ExchangeAttr exchange = op.getExchange();
+    Value source = op.getSource();
+    Type element = getElementTypeOrSelf(source);
+    bool leavesGaps = llvm::is_contained(exchange.getChips().asArrayRef(), -1);
+    SmallVector<Value> dests = {
+        leavesGaps ? createSplat(builder, op.getLoc(), shapeOf(op),
+                                 builder.getZeroAttr(element))
+                   : createEmpty(builder, op.getLoc(), shapeOf(op), element)};
+    if (exchange.getPattern() == Pattern::ReduceScatter)
+      dests.push_back(
+          createEmpty(builder, op.getLoc(), shapeOf(source), element));
+
+    SmallVector<StringRef> marks;
+    if (!exchange.getInRings() && !leavesGaps &&
+        isEntry(op->getParentOfType<func::FuncOp>()) &&
+        byteSizeOf(op) <= maxSmallCollectiveBytes)
+      marks.push_back(attr::landsAnyTime);
+    std::string scope = SourcePlace::of(op.getLoc()).scope;
+    std::string name = scope + (scope.empty() ? "" : "/") + op.getName().str();
+    kernel::CallOp start = call(op, dests, name + "/start", marks);
+    op.replaceAllUsesWith(
+        call(op, start.getResults(), name, {attr::waits}).getResult(0));
+
+    ChipGroups groups(topology, exchange.getChips(), exchange.getCount());
+    double cycles = LinkCost(target, groups)
+                        .choose(exchange.getPattern(),
+                                std::max(byteSizeOf(source), byteSizeOf(op)))
+                        .cycles;
+    start->setAttr(attr::linkCycles,
+                   builder.getI64IntegerAttr(std::llround(cycles)));
+    channel +=
+        CollectiveProgram(exchange, topology, shapeOf(source)).semaphoreCount();
+    if (channel > tpusim::iciSemaphoreCount)
+      return emitError(op.getLoc(), "the program has too many collectives");
+    op.erase();
+    return success();
+  }
+
+private:
+  kernel::CallOp call(kernel::CollectiveOp op, ValueRange dests, StringRef name,
+                      ArrayRef<StringRef> marks) {
+    SmallVector<Value> tensors = {op.getSource()};
+    llvm::append_range(tensors, dests);
+    SmallVector<Attribute> blocks;
+    for (size_t i = 0; i < tensors.size(); ++i)
+      blocks.push_back(builder.getAttr<kernel::BlockAttr>(
+          i == 0 ? Role::Input : Role::Output, 0, 0, nullptr, nullptr, nullptr,
+          -1));
+    OpBuilder inner(builder.getContext());
+    auto function = kernel::FuncOp::create(
+        inner, op.getLoc(), "collective" + std::to_string(count++),
+        ArrayRef<int64_t>(), builder.getArrayAttr(blocks), nullptr, 0);
+    symbols.insert(function);
+    for (Region &region : function->getRegions()) {
+      inner.createBlock(&region);
+      kernel::YieldOp::create(inner, op.getLoc(), ValueRange());
+    }
+    for (Value tensor : tensors)
+      function.getBody().addArgument(
+          denseBlockType(Space::Hbm, shapeOf(tensor),
+                         getElementTypeOrSelf(tensor)),
+          op.getLoc());
+    function->setAttr(attr::exchange, op.getExchange());
+
+    auto launch =
+        kernel::CallOp::create(builder, op.getLoc(), dests.getTypes(),
+                               function.getSymName(), op.getSource(), dests);
+    launch->setAttr(attr::kernelName, builder.getStringAttr(name));
+    launch->setAttr(attr::channel, builder.getI64IntegerAttr(channel));
+    for (StringRef mark : marks) {
+      function->setAttr(mark, builder.getUnitAttr());
+      launch->setAttr(mark, builder.getUnitAttr());
+    }
+    return launch;
+  }
+
+  const Target &target;
+  Topology topology;
+  SymbolTable symbols;
+  OpBuilder builder;
+  /// Semaphores and queues share their numbers, and queue 0 is the program.
+  int64_t channel = 1;
+  int64_t count = 0;
+};
+
+struct SplitCollectives : impl::SplitCollectivesBase<SplitCollectives> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    std::optional<Target> target = targetOf(getOperation());
+    if (!entry || !target)
+      return signalPassFailure();
+    Splitter splitter(*target, getOperation());
+    for (func::FuncOp graph : graphsOf(entry))
+      for (auto op : llvm::to_vector(graph.getOps<kernel::CollectiveOp>()))
+        if (failed(splitter.split(op)))
+          return signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace tpuc

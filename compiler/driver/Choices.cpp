@@ -1,0 +1,62 @@
+#include "compiler/driver/Choices.h"
+
+#include "compiler/fusion/BlockCost.h"
+#include "compiler/ir/Locations.h"
+
+namespace tpuc {
+
+/// The ops of a body keep their locations through fusion.
+static std::vector<std::string>
+operationsOf(ArrayRef<linalg::GenericOp> members) {
+  llvm::SetVector<Location> locations;
+  for (linalg::GenericOp member : members) {
+    for (Operation &op : member.getBody()->without_terminator())
+      if (!isa<arith::ConstantOp>(op))
+        locations.insert(op.getLoc());
+    locations.insert(member.getLoc());
+  }
+  std::vector<std::string> names;
+  for (Location location : locations)
+    if (SourcePlace place = SourcePlace::of(location); !place.op.empty())
+      names.push_back(place.op);
+  return names;
+}
+
+std::vector<KernelChoice> describeChoices(const Target &target,
+                                          func::FuncOp entry) {
+  std::vector<KernelChoice> choices;
+  for (ArrayRef<linalg::GenericOp> members : collectGroups(entry)) {
+    KernelChoice &choice = choices.emplace_back();
+    choice.name =
+        members.back()->getAttrOfType<StringAttr>(attr::kernelName).str();
+    choice.operations = operationsOf(members);
+    std::optional<Group> group =
+        llvm::all_of(members, isRegular) ? Group::of(members) : std::nullopt;
+    std::optional<Blocking> blocking =
+        group ? Blocking::readFrom(*group) : std::nullopt;
+    if (!group || !blocking)
+      continue;
+    for (auto [extent, size, kind] :
+         llvm::zip(group->extents, blocking->sizes, group->kinds))
+      choice.dims.push_back({extent, size,
+                             kind == Group::DimKind::Parallel ? "parallel"
+                             : kind == Group::DimKind::Whole  ? "whole"
+                                                              : "accumulated"});
+    choice.order = ArrayRef(blocking->order).vec();
+    if (blocking->isSliced())
+      choice.dims[blocking->slicedDim].slice = blocking->sliceSize;
+    choice.vmemBytes = BlockCost(target, *group).vmemBytes(*blocking);
+  }
+  return choices;
+}
+
+std::map<std::string, std::string> describeParallelism(func::FuncOp entry) {
+  std::map<std::string, std::string> kinds;
+  for (unsigned i = 0; i < entry.getNumArguments(); ++i)
+    if (auto kind = entry.getArgAttrOfType<StringAttr>(i, attr::parallelism))
+      kinds[entry.getArgAttrOfType<StringAttr>(i, attr::name).str()] =
+          kind.str();
+  return kinds;
+}
+
+} // namespace tpuc

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/driver/Compiler.h"
+#include "compiler/ir/Machine.h"
+
+namespace tpuc {
+
+/// Describes each group of the entry, once `choose-blocks` has run.
+std::vector<KernelChoice> describeChoices(const Target &target,
+                                          func::FuncOp entry);
+
+std::map<std::string, std::string> describeParallelism(func::FuncOp entry);
+
+} // namespace tpuc

@@ -1,0 +1,75 @@
+#pragma once
+
+/// The compiler as tools see it, without MLIR's headers. Failures are thrown as
+/// `tpusim::Error`, but never through MLIR's frames.
+
+#include "sim/program/Executable.h"
+
+namespace mlir {
+class DialectRegistry;
+} // namespace mlir
+
+namespace tpuc {
+
+struct Options {
+  tpusim::Target target;
+  /// The shapes of inputs with dynamic dimensions, each as `NAME=AxBxC`.
+  std::vector<std::string> shapes;
+  /// As `Topology::parse` takes it. By default, the model's mesh says how many
+  /// chips there are.
+  std::string topology;
+  bool autoShard = false;
+  /// MXU passes for a product of f32 values: 1, 3 or 6.
+  int matmulPasses = 1;
+  /// Makes the choices that XLA does, rather than the fastest.
+  bool followsXla = false;
+  bool fusion = true;
+  bool blockwiseAttention = true;
+  bool vmemResidency = true;
+  /// Block sizes to obey, each as `[KERNEL=]AxBxC`.
+  std::vector<std::string> pinnedBlocks;
+  /// How many block sizes that the cost model prefers each kernel passes over.
+  unsigned blockRank = 0;
+  bool forceScalar = false;
+  /// Verifies the IR after every pass, not only at the ends.
+  bool verifyEach = false;
+};
+
+/// What was fused into one kernel, and how it was cut.
+struct KernelChoice {
+  struct Dim {
+    int64_t extent = 0, block = 0;
+    std::string_view kind; ///< "parallel", "accumulated" or "whole".
+    int64_t slice = 0;     ///< 0 unless steps go along it in slices.
+  };
+
+  std::string name;
+  std::vector<std::string> operations;
+  std::vector<Dim> dims;
+  std::vector<int64_t> order; ///< Of the dimensions, outermost first.
+  int64_t vmemBytes = 0;
+};
+
+struct Choices {
+  std::vector<KernelChoice> kernels;
+  /// For a pod, by argument: "data", "tensor", "fully sharded" and so on.
+  std::map<std::string, std::string> parallelism;
+};
+
+/// Where in the pipeline to stop and print.
+enum class Stage { Stablehlo, Linalg, Kernels, Tpu };
+
+/// `source` is StableHLO or linalg, as text or bytecode, or HLO text; `origin`
+/// names it.
+tpusim::Executable compile(std::string_view source, std::string_view origin,
+                           const Options &options, Choices *choices = nullptr);
+std::string compileToText(std::string_view source, std::string_view origin,
+                          const Options &options, Stage stage);
+
+/// The text of docs/operations.md.
+std::string describeSupportedOps();
+
+void registerDialects(mlir::DialectRegistry &registry);
+void registerPasses();
+
+} // namespace tpuc

@@ -1,0 +1,384 @@
+#include "compiler/fusion/BlockCost.h"
+
+#include "compiler/codegen/Arithmetic.h"
+
+namespace tpuc {
+
+static constexpr double never = std::numeric_limits<double>::infinity();
+/// What the scalar unit spends, about, on one grid step.
+static constexpr double scalarCyclesPerBuffer = 14;
+static constexpr double scalarCyclesPerStep = 30;
+static constexpr double scalarCyclesPerLoop = 16;
+
+static double real(int64_t count) { return static_cast<double>(count); }
+
+Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes) {
+  return llvm::map_to_vector<6>(
+      buffer.access.axes, [&](const Axis &axis) { return axis.span(sizes); });
+}
+
+int64_t bufferCountOf(const Group &group, size_t index,
+                      const Blocking &blocking) {
+  const Group::Buffer &buffer = group.buffers[index];
+  if (buffer.staysInRegisters)
+    return 0;
+  bool everChanges = false, alwaysChanges = false;
+  for (int64_t dim : blocking.order) {
+    if (blocking.sizes[dim] < group.extents[dim]) {
+      alwaysChanges = buffer.access.uses(dim);
+      everChanges |= alwaysChanges;
+    }
+  }
+  if (!everChanges)
+    return 1;
+  if (buffer.isMoved())
+    return blocking.deep && alwaysChanges ? 3 : 2;
+  auto touches = [&](const Group::Member &member) {
+    return member.usesMxu() &&
+           (llvm::is_contained(member.resultBuffers, index) ||
+            (blocking.deep &&
+             llvm::is_contained(member.operandBuffers, index)));
+  };
+  return !blocking.isSliced() && llvm::any_of(group.members, touches) ? 2 : 1;
+}
+
+BlockCost::BlockCost(const Target &target, const Group &group)
+    : target(target), group(group), schedule(Schedule::of(group.members[0].op)),
+      alignments(group.extents.size(), 1) {
+  for (const Group::Loop &loop : group.loops)
+    works.push_back(summarize(loop));
+
+  auto require = [&](const Group::Buffer &buffer, size_t fromEnd,
+                     int64_t unit) {
+    ArrayRef<Axis> axes = buffer.access.axes;
+    if (fromEnd < axes.size() && axes[axes.size() - 1 - fromEnd].plain) {
+      int64_t &alignment = alignments[axes[axes.size() - 1 - fromEnd].loop()];
+      alignment = std::max(alignment, unit);
+    }
+  };
+  for (const Group::Buffer &buffer : group.buffers) {
+    require(buffer, 0, target.vector.lanes);
+    require(buffer, 1, target.vector.sublanes);
+  }
+  for (auto [loop, work] : llvm::zip(group.loops, works))
+    if (work.contraction)
+      for (int64_t buffer :
+           llvm::concat<const int64_t>(loop.loads, loop.stores))
+        require(group.buffers[buffer], 0, target.mxu.size);
+}
+
+BlockCost::LoopWork BlockCost::summarize(const Group::Loop &loop) const {
+  const Group::Member &last = group.lastOf(loop);
+  LoopWork work = {last.dims(), Contraction::ofMarked(last.op),
+                   precisionPassesOf(last.op)};
+  if (work.contraction) {
+    for (const Contraction::Factor &factor : work.contraction->factors)
+      work.loadBuffers.push_back(
+          last.operandBuffers[factor.operand->getOperandNumber()]);
+    return work;
+  }
+
+  work.loadBuffers = loop.loads;
+  bool ordered = reducesInOrder(last.op);
+  for (auto [position, dim] : llvm::enumerate(work.dims))
+    if (ordered && group.reduces(last, dim))
+      work.vector.orderedLoops.push_back(static_cast<int64_t>(position));
+  for (const Group::Member &member : group.membersOf(loop)) {
+    linalg::GenericOp op = member.op;
+    for (auto [result, buffer] : llvm::enumerate(member.resultBuffers)) {
+      if (group.buffers[buffer].staysInRegisters)
+        continue;
+      std::optional<Combiner> combiner =
+          ordered ? std::nullopt : Combiner::of(op, result);
+      work.vector.combiners.push_back(combiner ? std::optional(combiner->op)
+                                               : std::nullopt);
+      work.vector.aluSlots -= combiner ? 1 : 0; // Counted with the store.
+    }
+    for (Operation &step : op.getBody()->without_terminator()) {
+      tpusim::UnlistedSlots slots = estimateSlots(target, &step);
+      work.vector.aluSlots += slots.alu;
+      work.vector.eupSlots += slots.eup;
+    }
+  }
+  return work;
+}
+
+int64_t BlockCost::vmemBytes(const Blocking &blocking) const {
+  int64_t bytes = 0;
+  for (auto [index, buffer] : llvm::enumerate(group.buffers))
+    bytes += bufferCountOf(group, index, blocking) *
+             VmemLayout(target, blockShapeOf(buffer, blocking.sizes),
+                        elementBytesOf(buffer.element))
+                 .bytes;
+  return bytes;
+}
+
+/// An ordered reduction may be cut in one dimension, inside dimensions that
+/// advance one at a time.
+bool BlockCost::keepsOrder(ArrayRef<int64_t> sizes) const {
+  for (const LoopWork &work : works) {
+    bool advancesInBlocks = false;
+    for (int64_t loop : work.vector.orderedLoops) {
+      int64_t dim = work.dims[loop];
+      if (advancesInBlocks && sizes[dim] < group.extents[dim])
+        return false;
+      advancesInBlocks |= sizes[dim] > 1;
+    }
+  }
+  return true;
+}
+
+/// The mean share of a block that is real work, given smaller last blocks.
+double BlockCost::fillOf(ArrayRef<int64_t> dims,
+                         ArrayRef<int64_t> sizes) const {
+  double fill = 1;
+  for (int64_t dim : dims) {
+    int64_t covered = roundUp(group.extents[dim], sizes[dim]);
+    fill *=
+        real(std::min(covered, roundUp(group.extents[dim], alignments[dim]))) /
+        real(covered);
+  }
+  return fill;
+}
+
+StridedOperand BlockCost::operandOf(int64_t index, ArrayRef<int64_t> dims,
+                                    ArrayRef<int64_t> sizes) const {
+  const Group::Buffer &buffer = group.buffers[index];
+  StridedOperand operand = {elementTypeOf(buffer.element), Shape(dims.size())};
+  VmemLayout layout(target, blockShapeOf(buffer, sizes),
+                    byteSizeOf(operand.type));
+  for (auto [axis, stride] : llvm::zip(buffer.access.axes, layout.strides))
+    for (Axis::Term term : axis.terms)
+      operand.strides[llvm::find(dims, term.loop) - dims.begin()] +=
+          term.coefficient * stride;
+  return operand;
+}
+
+std::optional<BlockCost::UnitTime>
+BlockCost::timeLoop(size_t number, const Blocking &blocking) const {
+  const LoopWork &work = works[number];
+  ArrayRef<int64_t> sizes = blocking.sizes;
+  Shape extents = llvm::map_to_vector<6>(work.dims, [&](int64_t dim) {
+    return dim == blocking.slicedDim ? blocking.sliceSize : sizes[dim];
+  });
+  auto operandsOf = [&](ArrayRef<int64_t> buffers) {
+    SmallVector<StridedOperand> operands;
+    for (int64_t buffer : buffers)
+      operands.push_back(operandOf(buffer, work.dims, sizes));
+    return operands;
+  };
+  double fill = fillOf(work.dims, sizes);
+  SmallVector<StridedOperand> loads = operandsOf(work.loadBuffers);
+  SmallVector<StridedOperand> stores = operandsOf(group.loops[number].stores);
+  if (work.contraction) {
+    loads.push_back(stores[0]);
+    MatrixPlan plan = MatrixPlan::choose(target, extents, loads, work.passes);
+    return UnitTime{fill * real(plan.cycles), 0, real(3 * target.mxu.size),
+                    fill * real(plan.scalarCycles) + scalarCyclesPerLoop};
+  }
+
+  VectorWork vector = work.vector;
+  vector.loads = std::move(loads);
+  vector.stores = std::move(stores);
+  std::optional<VectorPlan> plan = VectorPlan::choose(target, extents, vector);
+  if (!plan)
+    return std::nullopt;
+  UnitTime time = {0, fill * real(plan->cost.issueCycles),
+                   real(plan->cost.latencyCycles + 2 * vector.aluSlots),
+                   scalarCyclesPerLoop + real(vector.aluSlots)};
+  if (blocking.rescales(group) && group.raisesMaximum(group.loops[number]))
+    time.add(timeRescaling(*group.runningMax, blocking), 1);
+  return time;
+}
+
+BlockCost::UnitTime BlockCost::timeRescaling(const Group::RunningMax &running,
+                                             const Blocking &blocking) const {
+  const Target::Vector &unit = target.vector;
+  Shape sizes = blocking.sizes;
+  if (blocking.isSliced())
+    sizes[blocking.slicedDim] = blocking.sliceSize;
+  UnitTime time = {.latency = real(unit.eupLatencyCycles)};
+  for (int64_t buffer : llvm::concat<const int64_t>(
+           running.sums, Shape(2, running.correction))) {
+    time.vector +=
+        real(ceilDiv(productOf(blockShapeOf(group.buffers[buffer], sizes)),
+                     unit.sublanes * unit.lanes));
+    time.latency += real(2 * unit.memoryLatencyCycles + unit.aluLatencyCycles);
+  }
+  return time;
+}
+
+/// The MXUs run ahead into the next step, whose accumulator is another buffer,
+/// unless they wait for the vector unit. That in turn runs ahead in a deep
+/// pipeline, unless it waits for them.
+BlockCost::StepTime BlockCost::timeWhole(ArrayRef<UnitTime> times,
+                                         double epilogueShare,
+                                         bool deep) const {
+  UnitTime mean;
+  double alone = 0, vectorWaits = 0;
+  bool matrixWaits = false;
+  for (auto [loop, time] : llvm::zip(group.loops, times)) {
+    double share = group.lastOf(loop).isEpilogue ? epilogueShare : 1;
+    matrixWaits |= time.matrix > 0 && mean.vector > 0;
+    if (time.vector > 0 && mean.matrix > 0)
+      vectorWaits = std::max(vectorWaits, share);
+    mean.add(time, share);
+    alone += time.total();
+  }
+  double serialShare = mean.matrix == 0 ? 1
+                       : !matrixWaits   ? 0
+                       : deep           ? vectorWaits
+                                        : 1;
+  double overlapped = std::max({mean.matrix, mean.vector, mean.total() / 2});
+  return {std::lerp(overlapped, mean.total(), serialShare), alone,
+          mean.latency};
+}
+
+BlockCost::StepTime BlockCost::timeSliced(ArrayRef<UnitTime> times,
+                                          double epilogueShare,
+                                          const Blocking &blocking) const {
+  Shape stages = group.stagesAlong(blocking.slicedDim);
+  double slices = real(blocking.sliceCount());
+  auto timeOf = [&](bool withEpilogue) {
+    double before = 0, matrix = 0, vector = 0, drain = 0;
+    for (auto [loop, time, stage] : llvm::zip(group.loops, times, stages)) {
+      const Group::Member &member = group.lastOf(loop);
+      if (member.isEpilogue && !withEpilogue)
+        continue;
+      if (stage < 0) {
+        before += time.total();
+      } else if (member.usesMxu()) {
+        matrix += time.matrix;
+        drain += time.latency;
+      } else {
+        vector += time.total();
+      }
+    }
+    double busy = before + slices * std::max(matrix, vector);
+    double filling = std::min(matrix, vector) + drain;
+    // A slice's buffers are free again only when it has passed every stage. Two
+    // stages overlap from step to step as well, which more cannot do in order.
+    double steady = std::ranges::max(stages) > 1 || before > 0
+                        ? busy + filling
+                        : std::max(busy, matrix + vector + drain);
+    return StepTime{steady, busy + filling, drain};
+  };
+  StepTime last = timeOf(/*withEpilogue=*/true);
+  last.steady = std::lerp(timeOf(/*withEpilogue=*/false).steady, last.steady,
+                          epilogueShare);
+  return last;
+}
+
+std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
+                                                ArrayRef<int64_t> sizes,
+                                                double cores) const {
+  tpusim::Transfer transfer;
+  transfer.type = elementTypeOf(buffer.element);
+  transfer.source.space = buffer.isResident ? Space::Vmem : Space::Hbm;
+  int64_t bytes = byteSizeOf(transfer.type);
+  Shape shape = blockShapeOf(buffer, sizes);
+  Shape dims;
+  for (auto [axis, extent, stride] :
+       llvm::zip(buffer.access.axes, shape,
+                 VmemLayout(target, shape, bytes).strides)) {
+    if (axis.plain && extent == 1)
+      continue;
+    if (transfer.shape.size() == tpusim::maxRank)
+      return std::nullopt;
+    transfer.shape.append(std::min(extent, axis.size));
+    transfer.source.strides.append(axis.stride * bytes);
+    transfer.dest.strides.append(stride);
+    if (axis.plain)
+      dims.push_back(axis.loop());
+  }
+  tpusim::TransferCost cost = costOf(target, transfer);
+  double fill = fillOf(dims, sizes);
+  return std::max(cores * fill * hbmBusyCycles(target, cost.hbm),
+                  fill * real(cost.engine.issueCycles) +
+                      real(target.dma.startupCycles) /
+                          real(target.dma.engines));
+}
+
+double BlockCost::cycles(const Blocking &blocking) const {
+  ArrayRef<int64_t> sizes = blocking.sizes;
+  if (vmemBytes(blocking) > budgetBytes() || !keepsOrder(sizes) ||
+      (blocking.deep && !schedule.hasDeepPipelines))
+    return never;
+  Shape grid; // The dimensions that are cut, outermost first.
+  double accumulationSteps = 1, parallelSteps = 1;
+  for (int64_t dim : blocking.order) {
+    if (sizes[dim] == group.extents[dim])
+      continue;
+    grid.push_back(dim);
+    (group.kinds[dim] == Group::DimKind::Accumulated ? accumulationSteps
+                                                     : parallelSteps) *=
+        real(ceilDiv(group.extents[dim], sizes[dim]));
+  }
+  double share = std::ceil(parallelSteps / real(target.cores));
+  double cores = std::ceil(parallelSteps / share);
+
+  SmallVector<UnitTime> times;
+  for (size_t loop = 0; loop < works.size(); ++loop) {
+    std::optional<UnitTime> time = timeLoop(loop, blocking);
+    if (!time)
+      return never;
+    times.push_back(*time);
+  }
+  StepTime step = blocking.isSliced()
+                      ? timeSliced(times, 1 / accumulationSteps, blocking)
+                      : timeWhole(times, 1 / accumulationSteps, blocking.deep);
+  double scalar = scalarCyclesPerStep;
+  for (const Group::Buffer &buffer : group.buffers)
+    scalar +=
+        scalarCyclesPerBuffer * (blocking.deep && buffer.isMoved() ? 2 : 1);
+  for (const UnitTime &time : times)
+    scalar += time.scalar * real(blocking.sliceCount());
+  // Where the two come close, the scalar unit is sometimes late.
+  double compute = std::max(step.steady + scalar / 16, scalar);
+
+  // moving[level] is what DMA does when that level of the grid advances.
+  SmallVector<double> moving(grid.size());
+  double movingAll = 0;
+  for (const Group::Buffer &buffer : group.buffers) {
+    if (!buffer.isMoved())
+      continue;
+    std::optional<double> time = transferCycles(buffer, sizes, cores);
+    if (!time)
+      return never;
+    movingAll += *time;
+    bool changes = false;
+    for (size_t level = grid.size(); level-- > 0;) {
+      changes |= buffer.access.uses(grid[level]);
+      moving[level] += changes ? *time : 0;
+    }
+  }
+
+  // The first loads, the last step and the last stores overlap with nothing.
+  // Between them, spare buffers hide a step's transfers behind other steps.
+  auto latencyOf = [&](bool ofResults) {
+    bool reachesHbm = llvm::any_of(group.buffers, [&](const Group::Buffer &b) {
+      return b.isMoved() && !b.isResident && ofResults == !!b.result;
+    });
+    return real(target.dma.startupCycles) +
+           (reachesHbm ? target.cyclesOfNs(target.hbm.latencyNs) : 0);
+  };
+  double loadLatency = latencyOf(false), storeLatency = latencyOf(true);
+  double dmaLatency = std::max(loadLatency, storeLatency);
+  double between = 0;
+  double outerSteps = 1;
+  for (auto [dim, transfers] : llvm::zip(grid, moving)) {
+    double steps = real(ceilDiv(group.extents[dim], sizes[dim]));
+    between += outerSteps * (steps - 1) *
+               std::max({compute, transfers,
+                         (dmaLatency + transfers + compute + step.latency) /
+                             (blocking.deep && dim == grid.back() ? 3 : 2)});
+    outerSteps *= steps;
+  }
+  // That was one core doing all the steps; the slowest does only its share.
+  if (outerSteps > 1)
+    between *= (share * accumulationSteps - 1) / (outerSteps - 1);
+  return loadLatency + storeLatency + movingAll + step.alone + between +
+         share * accumulationSteps * target.cyclesOfNs(schedule.stepChargeNs);
+}
+
+} // namespace tpuc

@@ -1,0 +1,214 @@
+#include "compiler/fusion/BlockSearch.h"
+
+#include "compiler/fusion/BlockCost.h"
+
+namespace tpuc {
+namespace {
+
+/// Ascending. Sizes cut the extent evenly, as far as the alignment allows; the
+/// few below the alignment are for a VMEM that holds nothing larger.
+Shape candidateSizes(int64_t extent, int64_t alignment) {
+  Shape sizes = {extent};
+  for (int64_t pieces = 2; sizes.back() > alignment;
+       pieces += std::max<int64_t>(llvm::bit_floor<uint64_t>(pieces) / 2, 1))
+    if (int64_t size = roundUp(ceilDiv(extent, pieces), alignment);
+        size < sizes.back())
+      sizes.push_back(size);
+  while (sizes.back() > 1)
+    sizes.push_back(ceilDiv(sizes.back(), 2));
+  std::ranges::reverse(sizes);
+  return sizes;
+}
+
+class Descent {
+public:
+  /// `pinned` is empty, or the only sizes to consider.
+  Descent(const Target &target, const Group &group, ArrayRef<int64_t> pinned)
+      : cost(target, group) {
+    for (auto [dim, extent] : llvm::enumerate(group.extents)) {
+      auto d = static_cast<int64_t>(dim);
+      if (!pinned.empty())
+        candidates.push_back({pinned[dim]});
+      else if (group.kinds[dim] == Group::DimKind::Whole)
+        candidates.push_back({extent});
+      else
+        candidates.push_back(candidateSizes(extent, cost.alignmentOf(d)));
+      if (group.kinds[dim] != Group::DimKind::Accumulated)
+        initialOrder.push_back(d);
+      if (group.canSlice(d))
+        sliceableDims.push_back(d);
+    }
+    freeDims = initialOrder.size();
+    llvm::append_range(initialOrder, group.accumulatedDims());
+  }
+
+  BlockSearch::Result run() {
+    Point best = descend({Shape(candidates.size()), initialOrder});
+    if (std::isfinite(best.cycles)) {
+      Point largest = largestThatFits();
+      SmallVector<Point> starts = {largest};
+      for (int64_t dim : sliceableDims)
+        starts.push_back({largest.choices, largest.order, dim, /*slices=*/8});
+      for (const Point &start : starts)
+        if (Point other = descend(start); other.cycles < best.cycles)
+          best = other;
+      // More buffers leave less VMEM for whole tensors, so they must gain.
+      Point deep = {best.choices, best.order, -1, 1, /*deep=*/true};
+      if (deep = descend(deep); deep.cycles < 0.98 * best.cycles)
+        best = deep;
+    }
+    Blocking blocking = blockingOf(best);
+    return {blocking, best.cycles, cost.vmemBytes(blocking),
+            cost.budgetBytes()};
+  }
+
+  /// The sizes that `run` has tried and that fit, the fastest first.
+  SmallVector<Shape> ranking() const {
+    SmallVector<std::pair<double, Shape>> tried;
+    for (const auto &[blocking, cycles] : evaluated)
+      if (std::isfinite(cycles))
+        tried.emplace_back(cycles, blocking.sizes);
+    llvm::sort(tried);
+    SmallVector<Shape> sizes;
+    for (const Shape &next : llvm::make_second_range(tried))
+      if (!llvm::is_contained(sizes, next))
+        sizes.push_back(next);
+    return sizes;
+  }
+
+private:
+  struct Point {
+    Shape choices; ///< An index into each dimension's candidates.
+    Shape order;
+    int64_t slicedDim = -1;
+    int64_t slices = 1;
+    bool deep = false;
+    double cycles = 0;
+  };
+
+  Blocking blockingOf(const Point &point) const {
+    Blocking blocking = {.order = point.order, .deep = point.deep};
+    for (auto [sizes, choice] : llvm::zip(candidates, point.choices))
+      blocking.sizes.push_back(sizes[choice]);
+    if (int64_t dim = point.slicedDim; dim >= 0) {
+      int64_t size = roundUp(ceilDiv(blocking.sizes[dim], point.slices),
+                             cost.alignmentOf(dim));
+      if (size < blocking.sizes[dim]) {
+        blocking.slicedDim = dim;
+        blocking.sliceSize = size;
+      }
+    }
+    return blocking;
+  }
+
+  /// Shrinks whichever block is the most multiples of its alignment.
+  Point largestThatFits() const {
+    Point point = {{}, initialOrder};
+    for (const Shape &sizes : candidates)
+      point.choices.push_back(std::ssize(sizes) - 1);
+    while (cost.vmemBytes(blockingOf(point)) > cost.budgetBytes()) {
+      auto excess = [&](int64_t dim) {
+        int64_t size = candidates[dim][point.choices[dim]];
+        return std::tuple(point.choices[dim] > 0, size > cost.alignmentOf(dim),
+                          size);
+      };
+      int64_t &choice =
+          point.choices[std::ranges::max(initialOrder, {}, excess)];
+      if (choice == 0)
+        break;
+      --choice;
+    }
+    return point;
+  }
+
+  bool tryPoint(Point &best, Point trial) {
+    for (auto [sizes, choice] : llvm::zip(candidates, trial.choices))
+      if (choice < 0 || choice >= std::ssize(sizes))
+        return false;
+    Blocking blocking = blockingOf(trial);
+    auto [entry, isNew] = evaluated.try_emplace(blocking);
+    if (isNew)
+      entry->second = cost.cycles(blocking);
+    trial.cycles = entry->second;
+    if (trial.cycles >= best.cycles)
+      return false;
+    best = trial;
+    return true;
+  }
+
+  /// Each move is tried from `from`, and the best kept, so that no dimension
+  /// takes all the VMEM before the others have grown.
+  bool improve(Point &best) {
+    const Point from = best;
+    bool improved = false;
+    auto trySteps = [&](size_t a, int64_t stepA, size_t b, int64_t stepB) {
+      Point trial = from;
+      trial.choices[a] += stepA;
+      trial.choices[b] += stepB;
+      improved |= tryPoint(best, trial);
+    };
+    for (size_t dim = 0; dim < candidates.size(); ++dim)
+      for (int64_t step : {1, -1, 2, -2, 4, -4})
+        trySteps(dim, step, dim, 0);
+    if (improved)
+      return true;
+
+    for (int64_t dim : sliceableDims)
+      for (int64_t slices : {1, 2, 4, 8, 16})
+        improved |=
+            tryPoint(best, {from.choices, from.order, dim, slices, from.deep});
+
+    for (size_t a = 0; a < candidates.size(); ++a) {
+      int64_t toWhole = std::ssize(candidates[a]) - 1 - from.choices[a];
+      trySteps(a, toWhole, a, 0);
+      for (size_t b = 0; b < candidates.size(); ++b)
+        for (int64_t up : {int64_t{1}, int64_t{2}, toWhole})
+          for (int64_t other : {1, -1, -2, -4})
+            if (a != b)
+              trySteps(a, up, b, other);
+    }
+    for (size_t position = 0; position + 1 < freeDims; ++position) {
+      Point trial = from;
+      std::rotate(trial.order.begin() + position,
+                  trial.order.begin() + position + 1,
+                  trial.order.begin() + freeDims);
+      improved |= tryPoint(best, trial);
+    }
+    return improved;
+  }
+
+  Point descend(Point point) {
+    point.cycles = cost.cycles(blockingOf(point));
+    while (improve(point)) {
+    }
+    return point;
+  }
+
+  BlockCost cost;
+  SmallVector<Shape> candidates;
+  Shape initialOrder;
+  Shape sliceableDims;
+  size_t freeDims = 0; ///< How many of the order's first entries may move.
+  std::map<Blocking, double> evaluated;
+};
+
+} // namespace
+
+const BlockSearch::Result &BlockSearch::best(const Group &group) {
+  auto [entry, isNew] = results.try_emplace(group.signature());
+  if (!isNew)
+    return entry->second;
+  Descent descent(target, group, {});
+  entry->second = descent.run();
+  if (rank > 0)
+    if (SmallVector<Shape> sizes = descent.ranking(); rank < sizes.size())
+      entry->second = withSizes(group, sizes[rank]);
+  return entry->second;
+}
+
+BlockSearch::Result BlockSearch::withSizes(const Group &group,
+                                           ArrayRef<int64_t> sizes) const {
+  return Descent(target, group, sizes).run();
+}
+
+} // namespace tpuc

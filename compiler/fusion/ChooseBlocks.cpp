@@ -1,0 +1,137 @@
+#include "compiler/fusion/BlockSearch.h"
+#include "compiler/ir/Passes.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_CHOOSEBLOCKS
+#include "compiler/ir/Passes.h.inc"
+
+namespace {
+
+/// `[KERNEL=]AxBxC`. Without a name, it is for each matrix kernel of that rank.
+struct Pin {
+  StringRef text, kernel;
+  Shape sizes;
+  bool isUsed = false;
+
+  static std::optional<Pin> parse(StringRef text) {
+    size_t equals = text.rfind('=');
+    Pin pin = {text, equals == StringRef::npos ? "" : text.take_front(equals)};
+    for (StringRef size : llvm::split(text.substr(equals + 1), 'x'))
+      if (size.getAsInteger(10, pin.sizes.emplace_back()) ||
+          pin.sizes.back() < 1)
+        return std::nullopt;
+    return pin;
+  }
+};
+
+class BlockChooser {
+public:
+  BlockChooser(const Target &target, size_t rank, MutableArrayRef<Pin> pins)
+      : search(target, rank) {
+    for (Pin &pin : pins) {
+      Pin *&slot =
+          pin.kernel.empty() ? byRank[pin.sizes.size()] : byName[pin.kernel];
+      if (Pin *overridden = std::exchange(slot, &pin))
+        overridden->isUsed = true;
+    }
+  }
+
+  LogicalResult choose(const Group &group, Location location) {
+    auto name =
+        group.members.back().op->getAttrOfType<StringAttr>(attr::kernelName);
+    Pin *pin = name ? byName.lookup(name) : nullptr;
+    Pin *general = byRank.lookup(group.extents.size());
+    if (general &&
+        llvm::any_of(group.members, std::mem_fn(&Group::Member::usesMxu))) {
+      general->isUsed = true;
+      pin = pin ? pin : general;
+    }
+    if (pin)
+      return obey(*pin, group, location);
+
+    const BlockSearch::Result &best = search.best(group);
+    if (!best.fits())
+      return explainOverflow(emitError(location, "the smallest blocks"), best);
+    best.blocking.writeTo(group);
+    return success();
+  }
+
+private:
+  static LogicalResult explainOverflow(InFlightDiagnostic error,
+                                       const BlockSearch::Result &result) {
+    return error << " need " << result.vmemBytes
+                 << " bytes of VMEM, but a kernel may use "
+                 << result.budgetBytes
+                 << "; raise vmem.mib or vmem.kernel_budget_mib";
+  }
+
+  LogicalResult obey(Pin &pin, const Group &group, Location location) {
+    pin.isUsed = true;
+    auto error = [&] { return emitError(location, "--blocks ") << pin.text; };
+    if (pin.sizes.size() != group.extents.size())
+      return error() << " needs one size for each of the kernel's extents, "
+                     << ArrayRef(group.extents);
+    Shape sizes = pin.sizes;
+    for (auto [size, extent, kind] :
+         llvm::zip(sizes, group.extents, group.kinds)) {
+      size = std::min(size, extent);
+      if (size < extent && kind == Group::DimKind::Whole)
+        return error() << " cuts an extent of " << extent
+                       << " that the kernel needs whole; see --report";
+    }
+    BlockSearch::Result result = search.withSizes(group, sizes);
+    if (result.vmemBytes > result.budgetBytes)
+      return explainOverflow(error() << " would", result);
+    if (!result.fits())
+      return error() << " gives blocks with too many dimensions for one "
+                        "instruction, or changes the order of a reduction";
+    result.blocking.writeTo(group);
+    return success();
+  }
+
+  BlockSearch search;
+  llvm::StringMap<Pin *> byName;
+  DenseMap<size_t, Pin *> byRank;
+};
+
+struct ChooseBlocks : impl::ChooseBlocksBase<ChooseBlocks> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    std::optional<Target> target = targetOf(getOperation());
+    if (!entry || !target || failed(chooseAll(entry, *target)))
+      signalPassFailure();
+  }
+
+  LogicalResult chooseAll(func::FuncOp entry, const Target &target) {
+    SmallVector<Pin> parsed;
+    for (const std::string &text : pins) {
+      std::optional<Pin> pin = Pin::parse(text);
+      if (!pin)
+        return emitError(entry.getLoc(), "--blocks ")
+               << text << " is not of the form [KERNEL=]512x256x128";
+      parsed.push_back(*pin);
+    }
+    BlockChooser chooser(target, rank, parsed);
+    for (ArrayRef<linalg::GenericOp> members : collectGroups(entry)) {
+      linalg::GenericOp last = members.back();
+      if (last->hasAttr(attr::blocks) || !llvm::all_of(members, isRegular))
+        continue;
+      std::optional<Group> group = Group::of(members);
+      if (!group)
+        return last.emitOpError(
+            "cannot share a kernel with the rest of its group");
+      if (failed(chooser.choose(*group, anchorOf(members).getLoc())))
+        return failure();
+    }
+    for (const Pin &pin : parsed)
+      if (!pin.isUsed)
+        return emitError(entry.getLoc(), "--blocks ")
+               << pin.text << " fits no kernel; --report lists them";
+    return success();
+  }
+};
+
+} // namespace
+} // namespace tpuc

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/fusion/Group.h"
+
+namespace tpuc {
+
+/// Lets vector members share a loop with the elementwise member that they read,
+/// so that its results need not be stored and loaded again.
+void formLoops(Group &group);
+
+} // namespace tpuc

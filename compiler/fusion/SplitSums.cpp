@@ -1,0 +1,313 @@
+/// A sum that adds its terms one after another loses digits in proportion to
+/// its length, and stops growing once a term is below half a unit of the total.
+/// Here a long sum becomes partial sums of short runs, and a sum of those:
+///
+///   y[j] = sum(i) x[i, j]    becomes    p[q, j] = sum(r) x[q * run + r, j]
+///                                       y[j]    = sum(q) p[q, j]
+
+#include "compiler/analysis/Access.h"
+#include "compiler/analysis/Reductions.h"
+#include "compiler/builders/GenericBuilder.h"
+#include "compiler/builders/Scalars.h"
+#include "compiler/fusion/Attention.h"
+#include "compiler/ir/Passes.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_SPLITSUMS
+#include "compiler/ir/Passes.h.inc"
+
+namespace {
+
+/// A sum with a longer chain of dependent additions than `longest` is split,
+/// into chains no longer than `partial`.
+struct Chains {
+  int64_t longest, partial;
+};
+constexpr Chains onVectorUnit = {512, 64};
+/// Later stages have little data, so short chains cost them little.
+constexpr Chains inLaterStages = {128, 64};
+/// A link is a whole tile's depth there, and partial results may be large.
+constexpr Chains onMxu = {4096, 512};
+/// Neighbours in memory lie on the lanes, and `v.reduce` folds those as a tree.
+/// Up to this many count as one link of the chain.
+constexpr int64_t foldedNeighbours = 256;
+
+bool isFloatSum(linalg::GenericOp generic) {
+  return generic.getNumReductionLoops() > 0 && isRegular(generic) &&
+         llvm::all_of(llvm::seq<unsigned>(generic.getNumResults()),
+                      [&](unsigned i) {
+                        return Combiner::of(generic, i).has_value();
+                      }) &&
+         llvm::any_of(generic.getBody()->back().getOperands(), [](Value next) {
+           return next.getDefiningOp<arith::AddFOp>();
+         });
+}
+
+/// Where a sum is cut: each partial sum takes `run` trips of `loop`, and one
+/// trip of each of `outerLoops`.
+struct Cut {
+  int64_t loop, run;
+  Shape outerLoops;
+};
+
+/// Runs that divide the loop are preferred, since they leave no rest.
+int64_t chooseRun(int64_t extent, int64_t most) {
+  for (int64_t run = most; run > most / 8; --run)
+    if (extent % run == 0)
+      return run;
+  return most;
+}
+
+/// The loops of a sum, innermost first, and how many terms are added up apart
+/// before they join the chain.
+struct Order {
+  Shape loops;
+  int64_t termsPerLink = 1;
+};
+
+/// The largest input decides the order.
+Order orderOnVectorUnit(linalg::GenericOp sum, Shape loops) {
+  Shape extents(sum.getStaticLoopRanges()), strides(extents.size());
+  int64_t largest = 0;
+  bool lanesMayTakeResults = false;
+  for (OpOperand *input : usedInputsOf(sum)) {
+    Shape own = Access::of(*input)->layoutOver(extents).strides;
+    int64_t elements = 1;
+    for (auto [loop, stride] : llvm::enumerate(own)) {
+      stride = std::abs(stride);
+      elements *= stride == 0 ? 1 : extents[loop];
+      lanesMayTakeResults |=
+          stride == 1 && extents[loop] > 1 && !llvm::is_contained(loops, loop);
+    }
+    if (elements > largest)
+      std::tie(largest, strides) = std::pair(elements, own);
+  }
+  std::ranges::stable_sort(loops, {}, [&](int64_t l) { return strides[l]; });
+  int64_t neighbours = 1;
+  for (int64_t loop : loops)
+    if (!lanesMayTakeResults && strides[loop] == neighbours)
+      neighbours *= extents[loop];
+  return {loops, std::min(neighbours, foldedNeighbours)};
+}
+
+/// Only a loop that both factors run along can be the depth of the array.
+Order orderOnMxu(const Target &target, linalg::GenericOp sum, Shape loops) {
+  auto isDepth = [&](int64_t loop) {
+    return llvm::all_of(usedInputsOf(sum), [&](OpOperand *input) {
+      return Access::of(*input)->plainAxisOf(loop) != nullptr;
+    });
+  };
+  std::ranges::stable_partition(loops, isDepth);
+  int64_t depth = 1;
+  for (int64_t loop : llvm::make_filter_range(loops, isDepth))
+    depth *= sum.getStaticLoopRanges()[loop];
+  return {loops, std::min(depth, target.mxu.size)};
+}
+
+std::optional<Cut> findCut(const Target &target, linalg::GenericOp sum,
+                           Chains chains) {
+  Shape extents(sum.getStaticLoopRanges()), loops;
+  AffineMap resultMap = sum.getIndexingMapsArray().back();
+  int64_t terms = 1;
+  for (int64_t loop = std::ssize(extents) - 1; loop >= 0; --loop) {
+    if (!resultMap.isFunctionOfDim(loop) && extents[loop] > 1) {
+      loops.push_back(loop);
+      terms *= extents[loop];
+    }
+  }
+  bool isMatrix = sum->hasAttr(attr::matrix);
+  chains = isMatrix ? onMxu : chains;
+  const Order order =
+      isMatrix ? orderOnMxu(target, sum, loops) : orderOnVectorUnit(sum, loops);
+  if (terms <= chains.longest * order.termsPerLink)
+    return std::nullopt;
+
+  int64_t room = chains.partial * order.termsPerLink;
+  const int64_t *loop = order.loops.begin();
+  for (; extents[*loop] <= room; ++loop)
+    room /= extents[*loop];
+  return Cut{*loop, chooseRun(extents[*loop], room),
+             Shape(loop + 1, order.loops.end())};
+}
+
+/// A copy of a generic in which one loop covers `runs` times `run` of its trips
+/// from `start` on. That loop goes over one run, and a new last loop over the
+/// runs.
+class Resliced {
+public:
+  Resliced(linalg::GenericOp source, int64_t loop, int64_t start, int64_t runs,
+           int64_t run)
+      : extents(extentsOf(source, loop, runs, run)), builder(source),
+        generic(builder, source.getLoc(), extents), source(source), loop(loop),
+        start(start), run(run) {}
+
+  /// The loops of each result, in the order of its dimensions.
+  Shape loopsOf(OpResult result) {
+    AffineMap map = source.getIndexingMapMatchingResult(result);
+    return llvm::map_to_vector<6>(
+        llvm::seq(map.getNumResults()),
+        [&](unsigned dim) -> int64_t { return map.getDimPosition(dim); });
+  }
+
+  /// Call this once the outputs are added to `generic`.
+  linalg::GenericOp build() {
+    DenseMap<OpOperand *, size_t> positions;
+    for (OpOperand *input : usedInputsOf(source))
+      positions[input] = addInput(*input);
+    linalg::GenericOp copy = generic.build(
+        [&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
+          auto arguments = llvm::map_to_vector(
+              source.getDpsInputOperands(), [&](OpOperand *input) {
+                return positions.contains(input) ? inputs[positions[input]]
+                                                 : Value();
+              });
+          llvm::append_range(arguments, outputs);
+          return cloneBody(inner, source, arguments, [&](unsigned number) {
+            Scalars s(inner, source.getLoc());
+            Value index = s.make<linalg::IndexOp>(number);
+            if (number != loop)
+              return index;
+            Value runNumber = s.make<linalg::IndexOp>(extents.size() - 1);
+            return s.add(s.add(s.mul(runNumber, run), index), start);
+          });
+        });
+    copyMarks(source, copy);
+    return copy;
+  }
+
+  Shape extents;
+  OpBuilder builder;
+  GenericBuilder generic;
+
+private:
+  static Shape extentsOf(linalg::GenericOp source, int64_t loop, int64_t runs,
+                         int64_t run) {
+    Shape extents(source.getStaticLoopRanges());
+    extents[loop] = run;
+    extents.push_back(runs);
+    return extents;
+  }
+
+  /// A window keeps its tensor, and gets a new map. Any other input becomes a
+  /// view with a dimension for each loop, which other generics can share.
+  size_t addInput(OpOperand &input) {
+    Access access = *Access::of(input);
+    if (!access.isPlain()) {
+      AffineExpr index = builder.getAffineDimExpr(loop);
+      return generic.addInput(
+          input.get(), source.getMatchingIndexingMap(&input).replace(
+                           index,
+                           builder.getAffineDimExpr(extents.size() - 1) * run +
+                               index + start,
+                           extents.size(), 0));
+    }
+    StridedLayout all = access.layoutOver(source.getStaticLoopRanges());
+    all.strides.push_back(all.strides[loop] * run);
+    StridedLayout layout = {all.offset + all.strides[loop] * start};
+    Shape loops;
+    for (auto [number, stride] : llvm::enumerate(all.strides)) {
+      if (stride == 0)
+        continue;
+      loops.push_back(static_cast<int64_t>(number));
+      layout.shape.push_back(extents[number]);
+      layout.strides.push_back(stride);
+    }
+    return generic.addInput(
+        createView(builder, source.getLoc(), access.base, layout),
+        generic.mapOfLoops(loops));
+  }
+
+  linalg::GenericOp source;
+  int64_t loop, start, run;
+};
+
+/// Builds the partial sums of all whole runs, and returns the sum of those.
+linalg::GenericOp sumInStages(linalg::GenericOp sum, const Cut &cut,
+                              int64_t runs) {
+  Resliced first(sum, cut.loop, 0, runs, cut.run);
+  Location location = sum.getLoc();
+  auto combinerOf = [&](size_t i) { return Combiner::of(sum, i)->operation; };
+
+  // A partial result has the loops that are left to sum as its first
+  // dimensions.
+  Shape left(llvm::reverse(cut.outerLoops));
+  left.push_back(std::ssize(first.extents) - 1);
+  SmallVector<Shape> partialLoops;
+  for (OpResult result : sum->getResults()) {
+    Shape &loops = partialLoops.emplace_back(left);
+    llvm::append_range(loops, first.loopsOf(result));
+    AffineMap map = first.generic.mapOfLoops(loops);
+    first.generic.addOutput(
+        createSplat(
+            first.builder, location,
+            applyPermutationMap<int64_t>(map, first.extents),
+            *arith::getNeutralElement(combinerOf(result.getResultNumber()))),
+        map);
+  }
+  linalg::GenericOp partial = first.build();
+
+  GenericBuilder second(first.builder, location, shapeOf(partial.getResult(0)));
+  for (auto [part, init, loops] :
+       llvm::zip(partial.getResults(), sum.getOutputs(), partialLoops)) {
+    auto dims = llvm::map_to_vector(loops, [&](int64_t loop) -> int64_t {
+      return llvm::find(partialLoops[0], loop) - partialLoops[0].begin();
+    });
+    second.addInput(part, second.mapOfLoops(dims));
+    second.addOutput(init,
+                     second.mapOfLoops(ArrayRef(dims).drop_front(left.size())));
+  }
+  return second.build(
+      [&](OpBuilder &inner, ValueRange parts, ValueRange totals) {
+        SmallVector<Value> next;
+        for (auto [i, part, total] : llvm::enumerate(parts, totals)) {
+          Operation *combined = inner.clone(*combinerOf(i));
+          combined->setOperands({total, part});
+          next.push_back(combined->getResult(0));
+        }
+        return next;
+      });
+}
+
+void splitIfLong(const Target &target, linalg::GenericOp sum, Chains chains) {
+  std::optional<Cut> cut = findCut(target, sum, chains);
+  if (!cut)
+    return;
+  int64_t extent = sum.getStaticLoopRanges()[cut->loop];
+  SmallVector<linalg::GenericOp, 2> stages = {
+      sumInStages(sum, *cut, extent / cut->run)};
+  if (int64_t rest = extent % cut->run; rest > 0) {
+    Resliced last(sum, cut->loop, extent - rest, 1, rest);
+    for (auto [result, total] :
+         llvm::zip(sum->getResults(), stages[0].getResults()))
+      last.generic.addOutput(total,
+                             last.generic.mapOfLoops(last.loopsOf(result)));
+    stages.push_back(last.build());
+  }
+  replaceOp(sum, stages.back().getResults());
+  for (linalg::GenericOp stage : stages)
+    splitIfLong(target, stage, inLaterStages);
+}
+
+struct SplitSums : impl::SplitSumsBase<SplitSums> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    std::optional<Target> target = targetOf(getOperation());
+    if (!entry || !target)
+      return signalPassFailure();
+    for (func::FuncOp graph : graphsOf(entry)) {
+      // Attention's sum is rescaled as its maximum rises, so it must stay one.
+      DenseSet<Operation *> inAttention;
+      SmallVector<linalg::GenericOp> sums;
+      for (auto generic : graph.getOps<linalg::GenericOp>()) {
+        inAttention.insert_range(findAttention(generic, maxGroupMembers));
+        if (!inAttention.contains(generic) && isFloatSum(generic))
+          sums.push_back(generic);
+      }
+      for (linalg::GenericOp sum : sums)
+        splitIfLong(*target, sum, onVectorUnit);
+    }
+  }
+};
+
+} // namespace
+} // namespace tpuc

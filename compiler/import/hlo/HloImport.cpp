@@ -1,0 +1,156 @@
+#include "compiler/import/hlo/HloImport.h"
+
+#include "compiler/import/hlo/HloAttributes.h"
+#include "compiler/import/hlo/HloInstructions.h"
+
+#include "llvm/Support/Regex.h"
+
+namespace tpuc::hlo {
+namespace {
+
+class Importer {
+public:
+  Importer(MLIRContext &context, const Module &source, StringRef origin)
+      : source(source), origin(origin), builder(&context),
+        module(ModuleOp::create(FileLineColLoc::get(&context, origin, 0, 0))) {}
+
+  /// Only what the entry reaches is translated.
+  OwningOpRef<ModuleOp> run() && {
+    checkAttributes(source);
+    (*module)->setAttrs(describeProcesses(*builder.getContext(), source));
+    describeInputs(declare(*source.entry));
+    for (size_t i = 0; i < functions.size(); ++i) {
+      auto [computation, function] = functions.begin()[i];
+      define(*computation, function);
+    }
+    return std::move(module);
+  }
+
+private:
+  func::FuncOp declare(const Computation &computation) {
+    func::FuncOp &function = functions[&computation];
+    if (function)
+      return function;
+    auto inputs = llvm::map_to_vector(
+        computation.parameters, [](const Instruction *p) { return p->type; });
+    bool isEntry = &computation == source.entry;
+    function = func::FuncOp::create(
+        lineOf(computation.instructions.front()),
+        isEntry ? entryName.str() : ("hlo." + computation.name).str(),
+        builder.getFunctionType(inputs, computation.root->type));
+    module->push_back(function);
+    return function;
+  }
+
+  void define(const Computation &computation, func::FuncOp function) {
+    auto functionOf = [&](Text name) {
+      auto found = source.computations.find(Text(name).word());
+      if (found == source.computations.end())
+        throw name.error("there is no computation '" + Text(name).word() + "'");
+      return declare(found->second);
+    };
+    Translation translation = {source, builder, functionOf};
+    Block *block = builder.createBlock(&function.getBody());
+    for (auto [i, parameter] : llvm::enumerate(computation.parameters)) {
+      checkAttributes(*parameter, {});
+      translation.values[parameter] =
+          block->addArgument(parameter->type, lineOf(*parameter));
+      for (NamedAttribute sharding :
+           shardingOf(*builder.getContext(), *parameter))
+        function.setArgAttr(i, sharding.getName(), sharding.getValue());
+    }
+    for (const Instruction &instruction : computation.instructions) {
+      if (instruction.opcode == "parameter")
+        continue;
+      Value value =
+          translate(translation, instruction, locationOf(instruction));
+      translation.values[&instruction] = value;
+    }
+    func::ReturnOp::create(builder, lineOf(*computation.root),
+                           translation.values[computation.root]);
+  }
+
+  static Text::Fields metadataOf(const Instruction &instruction) {
+    return instruction.fields.contains("metadata")
+               ? instruction.fields.lookup("metadata").bracedFields()
+               : Text::Fields();
+  }
+
+  Location lineOf(const Instruction &instruction) {
+    return FileLineColLoc::get(builder.getContext(), origin, instruction.line,
+                               0);
+  }
+
+  /// The model's own name and line, as far as the metadata has them.
+  Location locationOf(const Instruction &instruction) {
+    Text::Fields metadata = metadataOf(instruction);
+    std::pair<std::string, int64_t> place = {origin.str(), instruction.line};
+    if (metadata.contains("source_file") && metadata.contains("source_line"))
+      place = {metadata["source_file"].string(),
+               metadata["source_line"].integer()};
+    if (metadata.contains("stack_frame_id"))
+      if (auto frame = source.frames.find(metadata["stack_frame_id"].integer());
+          frame != source.frames.end())
+        place = frame->second;
+    return NameLoc::get(builder.getStringAttr(metadata.contains("op_name")
+                                                  ? metadata["op_name"].string()
+                                                  : instruction.name.str()),
+                        FileLineColLoc::get(builder.getContext(), place.first,
+                                            place.second, 0));
+  }
+
+  /// XLA numbers its names, as in `x.1`, and calls nameless inputs `Arg_0`.
+  static std::string inputNameOf(const Instruction &parameter) {
+    Text::Fields metadata = metadataOf(parameter);
+    if (metadata.contains("op_name"))
+      return metadata["op_name"].string();
+    auto [stem, number] = parameter.name.rsplit('.');
+    StringRef name =
+        llvm::all_of(number, llvm::isDigit) ? stem : parameter.name;
+    return name.starts_with("Arg_") ? "" : name.str();
+  }
+
+  void describeInputs(func::FuncOp entry) {
+    auto names =
+        llvm::map_to_vector(source.entry->parameters, [](const Instruction *p) {
+          return inputNameOf(*p);
+        });
+    for (auto [i, name] : llvm::enumerate(names))
+      if (!name.empty() && llvm::count(names, name) == 1)
+        entry.setArgAttr(i, attr::name, builder.getStringAttr(name));
+
+    llvm::Regex donor(R"(\(([0-9]+), \{\})");
+    for (StringRef field : {"input_output_alias", "buffer_donor"}) {
+      StringRef rest = source.fields.lookup(field).str();
+      for (SmallVector<StringRef> match;
+           !rest.empty() && donor.match(rest, &match);
+           rest = rest.substr(match[0].end() - rest.begin()))
+        if (unsigned i = 0; !match[1].getAsInteger(10, i) && i < names.size())
+          entry.setArgAttr(i, attr::donated, builder.getUnitAttr());
+    }
+  }
+
+  const Module &source;
+  StringRef origin;
+  OpBuilder builder;
+  OwningOpRef<ModuleOp> module;
+  llvm::MapVector<const Computation *, func::FuncOp> functions;
+};
+
+} // namespace
+
+bool isHloText(StringRef text, StringRef origin) {
+  Text start(text, origin);
+  if (start.startsWith("HloModule") || start.startsWith("ENTRY "))
+    return true;
+  // Some call StableHLO in a file `.hlo` too.
+  return origin.ends_with(".hlo") && !text.contains("func.func");
+}
+
+OwningOpRef<ModuleOp> importText(MLIRContext &context, StringRef text,
+                                 StringRef origin) {
+  Module source = Module::parse(context, Text(text, origin));
+  return Importer(context, source, origin).run();
+}
+
+} // namespace tpuc::hlo

@@ -1,0 +1,268 @@
+#include "compiler/import/hlo/HloModule.h"
+
+#include "compiler/ir/Stablehlo.h"
+
+#include "llvm/Support/Error.h"
+
+namespace tpuc::hlo {
+namespace {
+
+Type parseElementType(MLIRContext &context, Text &text) {
+  Builder builder(&context);
+  StringRef name = text.word(), digits = name;
+  unsigned width = 0;
+  if ((digits.consume_front("s") || digits.consume_front("u")) &&
+      !digits.getAsInteger(10, width) &&
+      llvm::is_contained({8U, 16U, 32U, 64U}, width))
+    return name[0] == 's' ? builder.getIntegerType(width)
+                          : builder.getIntegerType(width, /*isSigned=*/false);
+  if (Type type = llvm::StringSwitch<Type>(name)
+                      .Case("pred", builder.getI1Type())
+                      .Case("f64", builder.getF64Type()) // For constants.
+                      .Case("f32", builder.getF32Type())
+                      .Case("f16", builder.getF16Type())
+                      .Case("bf16", builder.getBF16Type())
+                      .Case("token", builder.getType<stablehlo::TokenType>())
+                      .Default({}))
+    return type;
+  throw text.error(
+      "unsupported type '" + name + "'" +
+      (name == "c64" || name == "c128" ? ", which is complex" : "") +
+      "; there are f32, bf16, f16, 8- to 64-bit integers and pred");
+}
+
+class Parser {
+public:
+  Parser(MLIRContext &context, Text text)
+      : context(context), text(text), counted(text.position()) {}
+
+  Module run() && {
+    if (text.take("HloModule")) {
+      text.word();
+      module.fields = text.trailingFields();
+    }
+    const Computation *last = nullptr;
+    while (!text.atEnd())
+      if (!parseTable())
+        last = &parseComputation();
+    if (!last)
+      throw text.error("expected a computation");
+    module.entry = module.entry ? module.entry : last;
+    resolveFrames();
+    return std::move(module);
+  }
+
+private:
+  /// One of the numbered lists from which stack frames are put together.
+  bool parseTable() {
+    Text ahead = text;
+    StringRef name = ahead.word();
+    if (!llvm::is_contained(
+            {"FileNames", "FunctionNames", "FileLocations", "StackFrames"},
+            name))
+      return false;
+    text = ahead;
+    while (!text.atEnd() && llvm::isDigit(text.str().front())) {
+      int64_t number = text.integer();
+      tables[name][number] = text.value();
+    }
+    return true;
+  }
+
+  void resolveFrames() {
+    auto follow = [&](Text row, StringRef field, StringRef table) {
+      Text::Fields fields = row.bracedFields();
+      auto found = fields.contains(field)
+                       ? tables[table].find(fields[field].integer())
+                       : tables[table].end();
+      if (found == tables[table].end())
+        throw row.error(field + " names no row of " + table);
+      return found->second;
+    };
+    for (auto [number, frame] : tables["StackFrames"]) {
+      Text place = follow(frame, "file_location_id", "FileLocations");
+      std::string file = follow(place, "file_name_id", "FileNames").string();
+      Text::Fields fields = place.bracedFields();
+      module.frames[number] = {
+          file, fields.contains("line") ? fields["line"].integer() : 0};
+    }
+  }
+
+  const Computation &parseComputation() {
+    bool isEntry = text.take("ENTRY ");
+    StringRef name = text.word();
+    auto [slot, isNew] = module.computations.try_emplace(name);
+    if (!isNew || (isEntry && module.entry))
+      throw text.error("a second computation '" + name +
+                       "', or a second ENTRY");
+    Computation &computation = slot->second;
+    computation.name = name;
+    if (isEntry)
+      module.entry = &computation;
+    if (text.startsWith("(")) {
+      text.inside();
+      text.expect("->");
+      Shape order;
+      parseShape(context, text, order);
+    }
+    text.expect("{");
+    byName.clear();
+    std::map<int64_t, const Instruction *> parameters;
+    while (!text.take("}")) {
+      bool isRoot = text.take("ROOT ");
+      Instruction &instruction = computation.instructions.emplace_back();
+      parseInstruction(instruction);
+      if (isRoot)
+        computation.root = &instruction;
+      if (instruction.opcode == "parameter" &&
+          !parameters
+               .emplace(Text(instruction.arguments).integer(), &instruction)
+               .second)
+        throw instruction.start.error("a second parameter with this number");
+    }
+    if (computation.instructions.empty())
+      throw text.error("the computation '" + name + "' is empty");
+    if (!computation.root)
+      computation.root = &computation.instructions.back();
+    for (auto [number, parameter] : parameters) {
+      if (number != std::ssize(computation.parameters))
+        throw parameter->start.error("parameters must count up from 0");
+      computation.parameters.push_back(parameter);
+    }
+    computation.fields = text.trailingFields();
+    return computation;
+  }
+
+  void parseInstruction(Instruction &instruction) {
+    instruction.name = text.word();
+    instruction.start = text;
+    line += std::count(std::exchange(counted, text.position()), text.position(),
+                       '\n');
+    instruction.line = line;
+    text.expect("=");
+    instruction.type = parseShape(context, text, instruction.order);
+    instruction.opcode = text.word();
+    instruction.arguments = text.inside();
+    instruction.fields = text.trailingFields();
+    if (instruction.opcode != "parameter" && instruction.opcode != "constant")
+      for (Text list = instruction.arguments; !list.atEnd(); list.take(","))
+        instruction.operands.push_back(parseOperand(list));
+    if (!byName.try_emplace(instruction.name, &instruction).second)
+      throw instruction.start.error("a second instruction '" +
+                                    instruction.name + "'");
+  }
+
+  /// Older dumps repeat an operand's shape before its name.
+  const Instruction *parseOperand(Text &list) {
+    if (Text(list).value().str().find_first_of("[(") != StringRef::npos)
+      list.value();
+    StringRef name = list.word();
+    if (const Instruction *operand = byName.lookup(name))
+      return operand;
+    throw list.error("no instruction before this one is named '" + name + "'");
+  }
+
+  MLIRContext &context;
+  Text text;
+  /// The lines are counted up to here.
+  const char *counted;
+  unsigned line = 1;
+  Module module;
+  llvm::StringMap<const Instruction *> byName;
+  std::map<StringRef, std::map<int64_t, Text>> tables;
+};
+
+APInt parseElement(Type type, Text &text) {
+  StringRef word = text.word();
+  if (word == "...")
+    throw text.error(
+        "the dump leaves out this constant's values; make it with "
+        "--xla_dump_large_constants=true, or print_large_constants");
+  if (auto real = dyn_cast<FloatType>(type)) {
+    if (text.startsWith("(")) // A NaN's payload.
+      text.inside();
+    APFloat number(real.getFloatSemantics());
+    if (!errorToBool(
+            number.convertFromString(word, APFloat::rmNearestTiesToEven)
+                .takeError()))
+      return number.bitcastToAPInt();
+  } else if (word == "true" || word == "false") {
+    return {type.getIntOrFloatBitWidth(), word == "true"};
+  } else {
+    unsigned width = type.getIntOrFloatBitWidth();
+    uint64_t natural = 0;
+    int64_t whole = 0;
+    if (!word.getAsInteger(10, natural) && llvm::isUIntN(width, natural))
+      return {width, natural};
+    if (!word.getAsInteger(10, whole) && llvm::isIntN(width, whole))
+      return {width, static_cast<uint64_t>(whole), /*isSigned=*/true};
+  }
+  throw text.error("'" + word + "' is no value of the constant's type");
+}
+
+void parseElements(Type type, ArrayRef<int64_t> shape, Text &text,
+                   SmallVectorImpl<APInt> &bits) {
+  if (shape.empty() || text.startsWith("..."))
+    return bits.push_back(parseElement(type, text));
+  text.expect("{");
+  for (int64_t i = 0; i < shape.front(); ++i, text.take(","))
+    parseElements(type, shape.drop_front(), text, bits);
+  text.expect("}");
+}
+
+} // namespace
+
+Module Module::parse(MLIRContext &context, Text text) {
+  return Parser(context, text).run();
+}
+
+Type parseShape(MLIRContext &context, Text &text, Shape &order) {
+  if (text.take("(")) {
+    SmallVector<Type> members;
+    for (; !text.take(")"); text.take(",")) {
+      Shape ignored;
+      members.push_back(parseShape(context, text, ignored));
+    }
+    return TupleType::get(&context, members);
+  }
+  Type element = parseElementType(context, text);
+  Shape shape;
+  for (text.expect("["); !text.take("]"); text.take(",")) {
+    bool isBounded = text.take("<=");
+    int64_t extent = text.take("?") ? ShapedType::kDynamic : text.integer();
+    if (extent < 0 && ShapedType::isStatic(extent))
+      throw text.error("a dimension is negative");
+    shape.push_back(isBounded ? ShapedType::kDynamic : extent);
+  }
+  order = llvm::to_vector<6>(llvm::seq(std::ssize(shape)));
+  if (text.str().starts_with("{")) {
+    order.clear();
+    for (Text layout = text.inside(); !layout.atEnd() && !layout.take(":");
+         layout.take(","))
+      order.insert(order.begin(), layout.integer());
+    if (order.size() != shape.size() ||
+        !std::ranges::is_permutation(
+            order, llvm::to_vector(llvm::seq(std::ssize(shape)))))
+      throw text.error("the layout must name each dimension once");
+  }
+  return isa<stablehlo::TokenType>(element)
+             ? element
+             : RankedTensorType::get(shape, element);
+}
+
+DenseElementsAttr parseLiteral(RankedTensorType type, Text &text) {
+  if (!type.hasStaticShape())
+    throw text.error("a constant needs a static shape");
+  SmallVector<APInt> bits;
+  // An array without elements is `{}`, whatever its other dimensions.
+  if (llvm::is_contained(type.getShape(), 0))
+    text.inside();
+  else
+    parseElements(type.getElementType(), type.getShape(), text, bits);
+  Type integer =
+      IntegerType::get(type.getContext(), type.getElementTypeBitWidth());
+  return DenseElementsAttr::get(type.clone(integer), bits)
+      .bitcast(type.getElementType());
+}
+
+} // namespace tpuc::hlo

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "compiler/ir/Machine.h"
+#include "tpusim/Error.h"
+
+namespace tpuc::hlo {
+
+/// Numbers of devices, in an array of some shape.
+struct DeviceArray {
+  Shape shape, ids;
+};
+
+/// A piece of an HLO file, read from the front. Failures throw `tpusim::Error`,
+/// with the line.
+class Text {
+public:
+  using Fields = llvm::StringMap<Text>;
+
+  Text() = default;
+  Text(StringRef file, StringRef origin)
+      : file(file), origin(origin), rest(file) {}
+
+  /// These skip space and comments first.
+  bool atEnd();
+  bool startsWith(StringRef token);
+  bool take(StringRef token);
+  void expect(StringRef token);
+  /// A keyword, a number, or a name without its `%`.
+  StringRef word();
+  int64_t integer();
+  /// Without quotes and escapes.
+  std::string string();
+  /// Up to a comma, a space or a closing bracket that is outside all brackets.
+  Text value();
+  /// What lies between the bracket in front and its partner.
+  Text inside();
+  /// `, name=value, name=value`
+  Fields trailingFields();
+  /// `{name=value name=value}`
+  Fields bracedFields();
+  /// `[2,2]0,2,1,3`, or the same as a transposed iota: `[2,2]<=[2,2]T(1,0)`
+  DeviceArray devices();
+
+  /// Every integer in it, whatever separates them.
+  Shape integers() const;
+  /// What is left, with any space in front.
+  StringRef str() const { return rest; }
+  const char *position() const { return rest.data(); }
+  tpusim::Error error(const Twine &cause) const;
+
+private:
+  void skipSpace();
+  Text cut(size_t length);
+  size_t endOfString(size_t quote) const;
+  /// The length of a value, or of a pair of brackets with what they hold.
+  size_t measure(bool onePair) const;
+
+  StringRef file, origin, rest;
+};
+
+} // namespace tpuc::hlo

@@ -1,0 +1,120 @@
+/// Reductions that would leave most lanes idle, or repeat their work.
+
+#include "compiler/analysis/ConstantFolder.h"
+#include "compiler/import/stablehlo/StablehloExpansion.h"
+
+namespace tpuc {
+
+using namespace stablehlo;
+using Expansion = StablehloExpansion;
+
+/// Up to this length, one kernel with the whole window is faster.
+static constexpr int64_t longestWindow = 64;
+/// A selection walks its dimension in order, with its results on the lanes.
+static constexpr int64_t stageLength = 32, enoughResults = 1024;
+
+/// The one op that a body applies to its two arguments, or null.
+static Operation *combinerOf(Region &body) {
+  Block &block = body.front();
+  bool isPlain =
+      block.getNumArguments() == 2 && block.getOperations().size() == 2 &&
+      llvm::equal(block.front().getOperands(), block.getArguments()) &&
+      llvm::equal(block.back().getOperands(), block.front().getResults());
+  return isPlain ? &block.front() : nullptr;
+}
+
+static int64_t longestDimension(ArrayRef<int64_t> sizes) {
+  return std::ranges::max_element(sizes) - sizes.begin();
+}
+
+/// Whether each element is combined with all before it, or all after it, along
+/// one dimension, as JAX and our importer write `cumsum`.
+bool Expansion::isCumulative() {
+  auto window = cast<ReduceWindowOp>(op);
+  Operation *combiner = combinerOf(window.getBody());
+  ArrayRef<int64_t> sizes = window.getWindowDimensions();
+  if (!combiner || x.size() != 2 || !shapeOf(x[1]).empty() || sizes.empty() ||
+      sizes.size() != shapeOf(x[0]).size() || !window.getPaddingAttr())
+    return false;
+  for (DenseI64ArrayAttr factors :
+       {window.getWindowStridesAttr(), window.getBaseDilationsAttr(),
+        window.getWindowDilationsAttr()})
+    if (factors && factors.asArrayRef() != ArrayRef(Shape(factors.size(), 1)))
+      return false;
+  int64_t dim = longestDimension(sizes), length = shapeOf(x[0])[dim];
+  Shape expected(sizes.size(), 1), before(2 * sizes.size()), after = before;
+  expected[dim] = length;
+  before[2 * dim] = after[2 * dim + 1] = length - 1;
+  Shape padding(window.getPaddingAttr().getValues<int64_t>());
+  if (length <= longestWindow || sizes != ArrayRef(expected) ||
+      (padding != before && padding != after))
+    return false;
+
+  // Repeating the initial value must change nothing.
+  Attribute init = ConstantFolder().element(lowered.lookupOrDefault(x[1]), {});
+  auto is = [&](auto real, auto integer) {
+    return init && (matchPattern(init, real) || matchPattern(init, integer));
+  };
+  return isa<MaximumOp, MinimumOp, AndOp, OrOp>(combiner) ||
+         (isa<AddOp>(combiner) && is(m_AnyZeroFloat(), m_Zero())) ||
+         (isa<MultiplyOp>(combiner) && is(m_OneFloat(), m_One()));
+}
+
+/// Hillis and Steele's scan: each round doubles what an element has taken in.
+Expansion::Results Expansion::cumulate() {
+  auto window = cast<ReduceWindowOp>(op);
+  StringRef name = combinerOf(window.getBody())->getName().getStringRef();
+  int64_t dim = longestDimension(window.getWindowDimensions());
+  bool looksBack =
+      *(window.getPaddingAttr().value_begin<int64_t>() + 2 * dim) > 0;
+  Type element = getElementTypeOrSelf(x[0]);
+  Type wide = isa<FloatType>(element) ? builder.getF32Type() : element;
+  Value init = convert(x[1], wide);
+  Value total =
+      apply(name, {convert(x[0], wide), broadcast(init, shapeOf(x[0]), {})});
+  for (int64_t reach = 1; reach < shapeOf(x[0])[dim]; reach *= 2) {
+    int64_t shift = looksBack ? reach : -reach;
+    total = apply(name, {pad(total, init, dim, shift, -shift), total});
+  }
+  return Values{convert(total, element)};
+}
+
+/// Whether it picks one of many elements, as `argmax` does, for few results.
+bool Expansion::isLongSelection() {
+  auto reduce = cast<ReduceOp>(op);
+  ArrayRef<int64_t> dims = reduce.getDimensions();
+  if (x.size() < 4 || dims.size() != 1 || dims[0] < 0 ||
+      dims[0] >= typeOf(x[0]).getRank() ||
+      !llvm::all_equal(llvm::map_range(reduce.getInputs(), shapeOf)))
+    return false;
+  int64_t length = shapeOf(x[0])[dims[0]];
+  return length > 4 * stageLength &&
+         productOf(shapeOf(x[0])) / length < enoughResults &&
+         llvm::all_of(reduce.getBody().front(),
+                      llvm::IsaPred<CompareOp, SelectOp, AndOp, OrOp, NotOp,
+                                    MaximumOp, MinimumOp, ReturnOp>);
+}
+
+/// Picks within short runs first, which keeps the order.
+Expansion::Results Expansion::selectInStages() {
+  auto reduce = cast<ReduceOp>(op);
+  int64_t dim = reduce.getDimensions()[0], length = shapeOf(x[0])[dim];
+  Shape runs(shapeOf(x[0]));
+  runs[dim] = ceilDiv(length, stageLength);
+  Shape split = runs;
+  split.insert(split.begin() + dim + 1, stageLength);
+  SmallVector<Type> types;
+  for (auto [input, init] : llvm::zip(x, reduce.getInitValues())) {
+    types.push_back(typeOf(input).clone(runs));
+    input = ReshapeOp::create(
+        builder, location, typeOf(input).clone(split),
+        pad(input, init, dim, 0, runs[dim] * stageLength - length));
+  }
+  llvm::copy(
+      create("reduce", x, types, list("dimensions", dim + 1), &reduce.getBody())
+          ->getResults(),
+      x.begin());
+  return recreate("reduce", x);
+}
+
+} // namespace tpuc

@@ -1,0 +1,88 @@
+#pragma once
+
+#include "compiler/builders/StablehloBuilder.h"
+
+namespace tpuc {
+
+/// Rewrites one op in terms of plainer StableHLO, placed before it. Its
+/// operands have static shapes.
+class StablehloExpansion : StablehloBuilder {
+public:
+  /// `lowered` maps operands to linalg, from which constants are worked out.
+  /// `randomOps` counts the ops that draw from a hidden state.
+  StablehloExpansion(Operation *op, const IRMapping &lowered,
+                     int64_t &randomOps);
+
+  /// Whether there was anything to rewrite. If so, the op may be gone.
+  FailureOr<bool> run();
+
+  /// The targets of `stablehlo.custom_call` that it knows.
+  static SmallVector<StringRef> customCalls();
+
+private:
+  using Values = SmallVector<Value>;
+  using Results = FailureOr<Values>;
+  using Attributes = SmallVector<NamedAttribute>;
+  using Method = Results (StablehloExpansion::*)();
+
+  Method findMethod();
+  static const std::map<StringRef, Method> &customCallMethods();
+  bool promoteOperands();
+
+  // CompoundOps.cpp
+  Results passThrough();
+  Results zeros();
+  Results constant();
+  Results broadcasting();
+  Results prefixBroadcast();
+  Results dot();
+  Results raggedDot();
+  Results unaryEinsum();
+  Results indexSelect();
+  Results batchNorm();
+  Results random();
+
+  // DynamicOps.cpp
+  Results dimensionSize();
+  Results cutDimension();
+  Results withShape();
+  Results dynamicPad();
+  Results dynamicSlice();
+  Results dynamicGather();
+  Results dynamicConvolution();
+
+  // CustomCalls.cpp
+  Results unsupportedCall();
+  Results firstOperand();
+  Results chloFunction();
+  Results assertShape();
+  Results assertTrue();
+  Results topK();
+  Results approximateTopK();
+  Results dynamicWindow();
+  Results dynamicBits();
+
+  // LongReductions.cpp
+  bool isCumulative();
+  Results cumulate();
+  bool isLongSelection();
+  Results selectInStages();
+
+  /// The same op under another name, with the attributes that both have.
+  Results recreate(StringRef name, ValueRange operands,
+                   ArrayRef<NamedAttribute> added = {}, TypeRange results = {});
+  std::optional<Shape> findIntegers(Value operand) const;
+  /// Reports an operand that is not constant.
+  FailureOr<Shape> integers(Value operand) const;
+  /// What a shape operand holds, or else the last result's declared shape.
+  FailureOr<Shape> shapeFrom(Value operand) const;
+  LogicalResult invalid(StringRef what) const {
+    return op->emitOpError("has an invalid ") << what;
+  }
+  Operation *op;
+  Values x; ///< Its operands.
+  const IRMapping &lowered;
+  int64_t &randomOps;
+};
+
+} // namespace tpuc

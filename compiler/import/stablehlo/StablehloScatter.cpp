@@ -1,0 +1,240 @@
+#include "compiler/analysis/StridedLayout.h"
+#include "compiler/import/stablehlo/StablehloLowering.h"
+#include "compiler/ir/Kernel.h"
+
+namespace tpuc {
+namespace {
+
+/// A scatter's updates as a list of slices, each of which lies either wholly
+/// within the operand or wholly outside it. Two slices are equal or disjoint.
+struct SliceList {
+  /// The dimensions of the updates that count slices, then those within one.
+  Shape order;
+  Shape counts;
+  Shape sliceShape, sliceStrides;
+  /// The counting loop that runs along each dimension of the indices and of the
+  /// operand, or -1.
+  Shape indexLoops, operandLoops;
+
+  static SliceList of(stablehlo::RecordAttr numbers, ArrayRef<int64_t> operand,
+                      ArrayRef<int64_t> updates) {
+    ArrayRef<int64_t> windowDims = numbers.list("update_window_dims");
+    ArrayRef<int64_t> batchingDims = numbers.list("input_batching_dims");
+    SliceList list;
+    auto count = [&](int64_t dim) {
+      list.order.push_back(dim);
+      list.counts.push_back(updates[dim]);
+      return std::ssize(list.counts) - 1;
+    };
+    for (int64_t dim = 0; dim < std::ssize(updates); ++dim)
+      if (!llvm::is_contained(windowDims, dim))
+        list.indexLoops.push_back(count(dim));
+    list.indexLoops.insert(
+        list.indexLoops.begin() + numbers.number("index_vector_dim"), -1);
+    list.operandLoops.assign(operand.size(), -1);
+    for (auto [dim, indexDim] :
+         llvm::zip(batchingDims, numbers.list("scatter_indices_batching_dims")))
+      list.operandLoops[dim] = list.indexLoops[indexDim];
+
+    Shape withinSlice;
+    for (auto [dim, stride] :
+         llvm::enumerate(StridedLayout::rowMajor(operand).strides)) {
+      if (llvm::is_contained(batchingDims, dim) ||
+          llvm::is_contained(numbers.list("inserted_window_dims"), dim))
+        continue;
+      int64_t windowDim = windowDims.consume_front();
+      if (llvm::is_contained(numbers.list("scatter_dims_to_operand_dims"),
+                             dim)) {
+        list.operandLoops[dim] = count(windowDim);
+        continue;
+      }
+      withinSlice.push_back(windowDim);
+      list.sliceShape.push_back(updates[windowDim]);
+      list.sliceStrides.push_back(stride);
+    }
+    llvm::append_range(list.order, withinSlice);
+    return list;
+  }
+
+  bool fits(ArrayRef<int64_t> operand, ArrayRef<int64_t> indices) const {
+    for (auto [loop, extent] : llvm::zip(indexLoops, indices))
+      if (loop >= 0 && counts[loop] != extent)
+        return false;
+    int64_t reach = 0;
+    for (auto [size, stride] : llvm::zip(sliceShape, sliceStrides))
+      reach += (size - 1) * stride;
+    return productOf(operand) == 0 || reach < productOf(operand);
+  }
+};
+
+} // namespace
+
+StablehloLowering::Results
+StablehloLowering::lower(stablehlo::ScatterOp scatter) {
+  stablehlo::RecordAttr numbers = scatter.getScatterDimensionNumbers();
+  if (scatter.getInputs().empty() || scatter.getNumOperands() % 2 == 0 ||
+      !llvm::all_equal(llvm::map_range(scatter.getInputs(), shapeOf)) ||
+      !llvm::all_equal(llvm::map_range(scatter.getUpdates(), shapeOf)))
+    return invalid("list of operands");
+  ArrayRef<int64_t> shape = shapeOf(scatter.getInputs().front());
+  ArrayRef<int64_t> updateShape = shapeOf(scatter.getUpdates().front());
+  ArrayRef<int64_t> windowDims = numbers.list("update_window_dims");
+  ArrayRef<int64_t> indexedDims = numbers.list("scatter_dims_to_operand_dims");
+  ArrayRef<int64_t> indexBatchingDims =
+      numbers.list("scatter_indices_batching_dims");
+  int64_t vectorDim = numbers.number("index_vector_dim");
+  Shape indexShape(shapeOf(scatter.getScatterIndices()));
+  if (vectorDim == std::ssize(indexShape))
+    indexShape.push_back(1);
+  Shape dropped(numbers.list("input_batching_dims"));
+  size_t batchRank = dropped.size();
+  llvm::append_range(dropped, numbers.list("inserted_window_dims"));
+  if (!areDimensions(dropped, shape.size()) ||
+      !areDimensions(indexedDims, shape.size()) ||
+      !areDimensions(vectorDim, indexShape.size()) ||
+      !areDimensions(indexBatchingDims, indexShape.size()) ||
+      !areDimensions(windowDims, updateShape.size()) ||
+      llvm::is_contained(indexBatchingDims, vectorDim) ||
+      indexBatchingDims.size() != batchRank ||
+      indexShape[vectorDim] != std::ssize(indexedDims) ||
+      windowDims.size() + dropped.size() != shape.size() ||
+      windowDims.size() + indexShape.size() - 1 != updateShape.size())
+    return invalid("set of dimension numbers");
+  SliceList list = SliceList::of(numbers, shape, updateShape);
+  if (!list.fits(shape, indexShape))
+    return invalid("shape of updates");
+  SmallVector<Value> results = llvm::map_to_vector(
+      scatter.getInputs(), [&](Value input) { return operand(input); });
+  if (productOf(updateShape) == 0 || productOf(shape) == 0)
+    return results;
+
+  GenericBuilder generic(builder, location, list.counts);
+  Value indices = reshaped(operand(scatter.getScatterIndices()), indexShape);
+  for (size_t component = 0; component < indexedDims.size(); ++component)
+    generic.addInput(
+        indices,
+        generic.mapOf(llvm::map_to_vector(list.indexLoops, [&](int64_t loop) {
+          return loop < 0 ? builder.getAffineConstantExpr(component)
+                          : builder.getAffineDimExpr(loop);
+        })));
+  generic.addFreshOutput(builder.getI64Type(), generic.identity());
+  auto offsetOf = [&](OpBuilder &inner, ValueRange starts, ValueRange) {
+    Scalars s(inner, location);
+    auto position = llvm::map_to_vector(list.operandLoops, [&](int64_t loop) {
+      return loop < 0 ? s.index(0)
+                      : linalg::IndexOp::create(inner, location, loop);
+    });
+    Value inside = s.boolean(true);
+    // XLA drops all of a window that is partly outside. StableHLO's
+    // specification would keep the rest, but no chip runs it so.
+    for (auto [i, start, dim] : llvm::enumerate(starts, indexedDims)) {
+      Value first = asIndex(s, start, scatter.getScatterIndices(), i);
+      int64_t loop = list.operandLoops[dim];
+      int64_t size = loop < 0 ? 1 : list.counts[loop];
+      Value places = s.index(std::max<int64_t>(shape[dim] - size + 1, 0));
+      position[dim] = s.add(first, position[dim]);
+      inside = s.both(
+          s.make<arith::CmpIOp>(arith::CmpIPredicate::ult, first, places),
+          inside);
+    }
+    Value offset = s.index(0);
+    for (auto [index, stride] :
+         llvm::zip(position, StridedLayout::rowMajor(shape).strides))
+      offset = s.add(s.mul(index, stride), offset);
+    return SmallVector<Value>{s.make<arith::IndexCastOp>(
+        inner.getI64Type(), s.select(inside, offset, s.index(-1)))};
+  };
+  Shape slicesShape = {productOf(list.counts)};
+  Value offsets = reshaped(generic.build(offsetOf).getResult(0), slicesShape);
+  llvm::append_range(slicesShape, list.sliceShape);
+
+  Block &body = scatter.getBody().front();
+  bool replaces = !body.empty() &&
+                  body.getNumArguments() == 2 * results.size() &&
+                  llvm::equal(body.back().getOperands(),
+                              body.getArguments().drop_front(results.size()));
+  SmallVector<Value> slices;
+  for (auto [result, update] : llvm::zip(results, scatter.getUpdates())) {
+    if (getElementTypeOrSelf(operand(update)) != getElementTypeOrSelf(result))
+      return invalid("type of updates");
+    slices.push_back(
+        reshaped(transposed(operand(update), list.order), slicesShape));
+  }
+  if (!replaces)
+    return combineInto(results, slices, offsets, list.sliceStrides,
+                       scatter.getBody());
+  for (auto [result, itsSlices] : llvm::zip(results, slices))
+    result = kernel::ScatterOp::create(builder, location, result.getType(),
+                                       itsSlices, result, offsets,
+                                       list.sliceStrides);
+  return results;
+}
+
+StablehloLowering::Results
+StablehloLowering::combineInto(ValueRange dests, ValueRange slices,
+                               Value offsets, ArrayRef<int64_t> strides,
+                               Region &body) {
+  llvm::SetVector<Value> captured;
+  getUsedValuesDefinedAbove(body, captured);
+  if (dests.size() > 1 || !llvm::all_of(captured, [&](Value value) {
+        return findSplat(operand(value));
+      }))
+    return combineOneByOne(dests, slices, offsets, strides, body);
+  auto scatter =
+      kernel::ScatterOp::create(builder, location, dests[0].getType(),
+                                slices[0], dests[0], offsets, strides);
+  OpBuilder inner(builder.getContext());
+  Type element = getElementTypeOrSelf(dests[0]);
+  Block *block = inner.createBlock(&scatter.getCombiner(), {},
+                                   {element, element}, {location, location});
+  Results combined = computeBody(inner, body, block->getArguments());
+  if (failed(combined))
+    return failure();
+  kernel::CombinedOp::create(inner, location, combined->front());
+  return one(scatter);
+}
+
+/// A loop that reads, combines and writes one slice of each tensor.
+StablehloLowering::Results
+StablehloLowering::combineOneByOne(ValueRange dests, ValueRange slices,
+                                   Value offsets, ArrayRef<int64_t> strides,
+                                   Region &body) {
+  Scalars s(builder, location);
+  auto loop =
+      scf::ForOp::create(builder, location, s.index(0),
+                         s.index(shapeOf(offsets)[0]), s.index(1), dests);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(loop.getBody());
+  Value offset =
+      createSliceAt(builder, location, offsets, 0, loop.getInductionVar());
+  SmallVector<Value> olds, news;
+  for (auto [dest, all] : llvm::zip(loop.getRegionIterArgs(), slices)) {
+    news.push_back(
+        createSliceAt(builder, location, all, 0, loop.getInductionVar()));
+    olds.push_back(kernel::GatherOp::create(
+        builder, location, news.back().getType(), dest, offset, strides));
+  }
+  GenericBuilder generic(builder, location, shapeOf(news[0]));
+  for (Value tensor : llvm::concat<Value>(olds, news))
+    generic.addInput(tensor, generic.identity());
+  for (Value dest : dests)
+    generic.addFreshOutput(getElementTypeOrSelf(dest), generic.identity());
+  bool computed = false;
+  SmallVector<Value> next =
+      generic
+          .build([&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
+            Results combined = computeBody(inner, body, inputs);
+            computed = succeeded(combined);
+            return computed ? *combined : SmallVector<Value>(outputs);
+          })
+          .getResults();
+  if (!computed)
+    return failure();
+  for (auto [value, dest] : llvm::zip(next, loop.getRegionIterArgs()))
+    value = kernel::ScatterOp::create(builder, location, dest.getType(), value,
+                                      dest, offset, strides);
+  scf::YieldOp::create(builder, location, next);
+  return SmallVector<Value>(loop.getResults());
+}
+
+} // namespace tpuc

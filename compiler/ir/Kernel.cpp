@@ -1,0 +1,128 @@
+#include "compiler/ir/Kernel.h"
+
+#include "compiler/ir/KernelDialect.cpp.inc"
+#include "compiler/ir/KernelEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "compiler/ir/KernelAttrs.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "compiler/ir/KernelOps.cpp.inc"
+
+namespace tpuc::kernel {
+
+using namespace mlir;
+
+void KernelDialect::initialize() {
+  addAttributes<BlockAttr, ExchangeAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "compiler/ir/KernelOps.cpp.inc"
+      >();
+}
+
+void ControlOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (getAsserts())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
+static LogicalResult verifyView(Operation *op, ShapedType whole,
+                                ShapedType view, int64_t offset,
+                                ArrayRef<int64_t> strides) {
+  if (std::ssize(strides) != view.getRank() ||
+      whole.getElementType() != view.getElementType())
+    return op->emitOpError("needs one element type, and a stride for each "
+                           "dimension");
+  int64_t first = offset, last = offset;
+  for (auto [size, stride] : llvm::zip(view.getShape(), strides))
+    (stride < 0 ? first : last) += (size - 1) * stride;
+  if (view.getNumElements() > 0 &&
+      (first < 0 || last >= whole.getNumElements()))
+    return op->emitOpError("reaches outside its tensor");
+  return success();
+}
+
+LogicalResult ViewOp::verify() {
+  return verifyView(*this, getSource().getType(), getType(),
+                    getOffsetAttr().getInt(), getStrides());
+}
+
+LogicalResult UpdateOp::verify() {
+  return verifyView(*this, getType(), getValue().getType(),
+                    getOffsetAttr().getInt(), getStrides());
+}
+
+SmallVector<func::FuncOp> ControlOp::getFunctions() {
+  return llvm::map_to_vector(
+      getBodies().getAsRange<FlatSymbolRefAttr>(), [&](FlatSymbolRefAttr name) {
+        return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(*this, name);
+      });
+}
+
+size_t FuncOp::getTensorCount() {
+  return llvm::count_if(getBlocks().getAsRange<BlockAttr>(), [](BlockAttr b) {
+    return b.getRole() != Role::Scratch && b.getAlias() < 0;
+  });
+}
+
+std::optional<size_t> FuncOp::getTensorOf(size_t block) {
+  if (getBlock(block).getRole() == Role::Scratch)
+    return std::nullopt;
+  return getBlock(block).getAlias() < 0 ? block : getBlock(block).getAlias();
+}
+
+BlockArgument FuncOp::addScratch(MemRefType type, Location location) {
+  OpBuilder builder(getPositions().front().getTerminator());
+  SmallVector<Attribute> blocks(getBlocks().getValue());
+  blocks.push_back(
+      BlockAttr::get(getContext(), Role::Scratch, 1, 0, {}, {}, {}, -1));
+  setBlocksAttr(builder.getArrayAttr(blocks));
+  Value zero = arith::ConstantIndexOp::create(builder, location, 0);
+  cast<YieldOp>(getPositions().front().back())
+      .getValuesMutable()
+      .append(SmallVector<Value>(type.getRank(), zero));
+  return getBody().addArgument(type, location);
+}
+
+LogicalResult FuncOp::verify() {
+  size_t gridRank = getGrid().size();
+  if (llvm::count_if(getGrid(), [](int64_t steps) { return steps < 1; }) >
+          static_cast<int64_t>(getPrefetched()) ||
+      llvm::is_contained(getGrid(), 0))
+    return emitOpError("has an empty grid");
+  if (getPositions().getNumArguments() != gridRank + getPrefetched() ||
+      getBody().getNumArguments() != gridRank + getBlocks().size())
+    return emitOpError("needs an argument for each grid dimension and block");
+
+  int64_t positionCount = 0;
+  Role previous = Role::Input;
+  for (size_t i = 0; i < getBlocks().size(); ++i) {
+    BlockAttr block = getBlock(i);
+    auto type = dyn_cast<MemRefType>(getBlockArgument(i).getType());
+    if (!type || !type.hasStaticShape())
+      return emitOpError("needs a static memref for block ") << i;
+    if (block.getAlias() >= static_cast<int64_t>(getTensorCount()))
+      return emitOpError("has no output for the alias of block ") << i;
+    Role rank = block.getAlias() < 0 ? block.getRole() : Role::Scratch;
+    if (rank < std::exchange(previous, rank))
+      return emitOpError("must list inputs, then outputs, then scratch");
+    if (block.getBuffers() < 0 || block.getBuffers() > 3)
+      return emitOpError("needs 0 to 3 buffers for block ") << i;
+    if (block.getBuffers() == 0)
+      continue;
+    positionCount += type.getRank();
+    if (block.getRole() != Role::Scratch &&
+        (!block.getSizes() || block.getSizes().size() != type.getRank() ||
+         !block.getStrides() || block.getStrides().size() != type.getRank()))
+      return emitOpError("needs a size and a stride for each dimension of "
+                         "block ")
+             << i;
+  }
+  Block &positions = getPositions().front();
+  if (positions.empty() || positions.back().getNumOperands() != positionCount)
+    return emitOpError("must yield ") << positionCount << " positions";
+  return success();
+}
+
+} // namespace tpuc::kernel

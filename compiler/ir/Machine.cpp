@@ -1,0 +1,131 @@
+#include "compiler/ir/Machine.h"
+
+#include "sim/target/TargetFile.h"
+#include "tpusim/Error.h"
+
+namespace tpuc {
+
+std::optional<Target> targetOf(ModuleOp module) {
+  auto text = module->getAttrOfType<StringAttr>(attr::target);
+  try {
+    return text ? tpusim::parseTarget(text.strref(), attr::target.data())
+                : tpusim::loadTarget(tpusim::defaultTargetName);
+  } catch (const tpusim::Error &error) {
+    emitError(module.getLoc(), error.what());
+    return std::nullopt;
+  }
+}
+
+Topology topologyOf(ModuleOp module, const Target &target) {
+  auto text = module->getAttrOfType<StringAttr>(attr::topology);
+  try {
+    return text ? Topology::parse(text.strref(), target) : Topology();
+  } catch (const tpusim::Error &error) {
+    emitError(module.getLoc(), error.what());
+    return {};
+  }
+}
+
+int64_t precisionPassesOf(Operation *op) {
+  for (; op; op = op->getParentOp())
+    if (auto asked = op->getAttrOfType<IntegerAttr>(attr::passes))
+      return std::max<int64_t>(asked.getInt(), 1);
+  return 1;
+}
+
+std::optional<ElementType> findElementType(Type type, bool asUnsigned) {
+  using enum ElementType;
+  if (type.isF32())
+    return F32;
+  if (type.isBF16())
+    return BF16;
+  if (type.isF16())
+    return F16;
+  if (!type.isIntOrIndex())
+    return std::nullopt;
+  asUnsigned |= type.isUnsignedInteger();
+  switch (type.isIndex() ? 64 : type.getIntOrFloatBitWidth()) {
+  case 1:
+    return Bool;
+  case 8:
+    return asUnsigned ? U8 : I8;
+  case 16:
+    return asUnsigned ? U16 : I16;
+  case 32:
+    return asUnsigned ? U32 : I32;
+  case 64:
+    return asUnsigned ? U64 : I64;
+  default:
+    return std::nullopt;
+  }
+}
+
+ElementType elementTypeOf(Type type, bool asUnsigned) {
+  return findElementType(getElementTypeOrSelf(type), asUnsigned)
+      .value_or(ElementType::I64);
+}
+
+int64_t elementBytesOf(Type type) {
+  return tpusim::byteSizeOf(elementTypeOf(type));
+}
+
+VmemLayout::VmemLayout(const Target &target, ArrayRef<int64_t> shape,
+                       int64_t elementBytes)
+    : strides(shape.size()), bytes(elementBytes) {
+  // Narrow types pack several rows into one sublane.
+  int64_t rows = target.vector.sublanes * ceilDiv(4, elementBytes);
+  for (size_t fromEnd = 0; fromEnd < shape.size(); ++fromEnd) {
+    size_t dim = shape.size() - 1 - fromEnd;
+    strides[dim] = bytes;
+    bytes *= roundUp(shape[dim], fromEnd == 0   ? target.vector.lanes
+                                 : fromEnd == 1 ? rows
+                                                : 1);
+  }
+  bytes = roundUp(bytes, rows * target.vector.lanes * elementBytes);
+}
+
+Shape paddedShapeOf(const Target &target, MemRefType block) {
+  Shape shape(block.getShape());
+  if (shape.empty() || spaceOf(block) != Space::Vmem)
+    return shape;
+  int64_t packing = ceilDiv(4, elementBytesOf(block));
+  if (shape.size() == 1)
+    return {roundUp(shape[0], target.vector.lanes * packing)};
+  int64_t &rows = shape[shape.size() - 2];
+  rows =
+      roundUp(rows, std::clamp(static_cast<int64_t>(llvm::PowerOf2Ceil(rows)),
+                               packing, target.vector.sublanes * packing));
+  shape.back() = roundUp(shape.back(), target.vector.lanes);
+  return shape;
+}
+
+int64_t bufferBytesOf(const Target &target, MemRefType block) {
+  if (isa<StridedLayoutAttr>(block.getLayout()))
+    return VmemLayout(target, block.getShape(), elementBytesOf(block)).bytes;
+  return roundUp(
+      productOf(paddedShapeOf(target, block)) * elementBytesOf(block), 8);
+}
+
+MemRefType denseBlockType(Space space, ArrayRef<int64_t> shape, Type element) {
+  return MemRefType::get(shape, element, AffineMap(),
+                         Builder(element.getContext())
+                             .getI64IntegerAttr(static_cast<int64_t>(space)));
+}
+
+MemRefType vmemBlockType(const Target &target, ArrayRef<int64_t> shape,
+                         Type element) {
+  int64_t elementBytes = elementBytesOf(element);
+  Shape strides = VmemLayout(target, shape, elementBytes).strides;
+  for (int64_t &stride : strides)
+    stride /= elementBytes;
+  Builder builder(element.getContext());
+  return MemRefType::get(
+      shape, element, StridedLayoutAttr::get(element.getContext(), 0, strides),
+      builder.getI64IntegerAttr(static_cast<int64_t>(Space::Vmem)));
+}
+
+Space spaceOf(MemRefType type) {
+  return static_cast<Space>(type.getMemorySpaceAsInt());
+}
+
+} // namespace tpuc

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/memory/Placement.h"
+
+namespace tpuc {
+
+struct MemoryPlan {
+  const Target &target;
+  const SymbolTable &kernels;
+  const Placement &placement;
+  const DenseMap<Value, StringAttr> &buffers;
+  StringAttr scratch;
+};
+
+/// Puts a function `name` before `graph`, which takes the placement's steps:
+/// launches, prefetches, and the scalar code of loops and branches.
+void buildEntry(const MemoryPlan &plan, func::FuncOp graph, StringRef name);
+
+} // namespace tpuc

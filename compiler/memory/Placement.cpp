@@ -1,0 +1,264 @@
+#include "compiler/memory/Placement.h"
+
+#include "compiler/analysis/Arena.h"
+#include "compiler/analysis/BlockPlaces.h"
+#include "compiler/analysis/Updates.h"
+#include "compiler/ir/Schedule.h"
+
+namespace tpuc {
+
+Value storageOf(Value tensor) {
+  while (true) {
+    if (auto view = tensor.getDefiningOp<kernel::ViewOp>())
+      tensor = view.getSource();
+    else if (auto call = tensor.getDefiningOp<kernel::CallOp>())
+      tensor = call.getDests()[cast<OpResult>(tensor).getResultNumber()];
+    else if (auto control = tensor.getDefiningOp<kernel::ControlOp>())
+      tensor = control.getState()[cast<OpResult>(tensor).getResultNumber()];
+    else
+      return tensor;
+  }
+}
+
+namespace {
+
+constexpr int64_t alignmentBytes = 512;
+
+int64_t allocatedBytesOf(Value tensor) {
+  return roundUp(std::max<int64_t>(byteSizeOf(tensor), 1), alignmentBytes);
+}
+
+llvm::SmallSetVector<Value, 8> storagesOf(Operation *op) {
+  llvm::SmallSetVector<Value, 8> storages;
+  for (ValueRange values :
+       {ValueRange(op->getOperands()), ValueRange(op->getResults())})
+    for (Value value : values)
+      if (isa<RankedTensorType>(value.getType()))
+        storages.insert(storageOf(value));
+  return storages;
+}
+
+MemRefType blockTypeOf(kernel::FuncOp function, size_t block) {
+  return cast<MemRefType>(function.getBlockArgument(block).getType());
+}
+
+class Placer {
+public:
+  Placer(const Target &target, const SymbolTable &kernels,
+         ArrayRef<Operation *> ops, const DenseMap<Value, StringAttr> &buffers,
+         bool usesVmem)
+      : target(target), kernels(kernels), ops(ops), buffers(buffers),
+        vmem(0, 0) {
+    int64_t blockBytes = 0;
+    for (auto [position, op] : llvm::enumerate(ops)) {
+      placement.steps.try_emplace(op);
+      for (Value tensor : storagesOf(op))
+        lastStep[tensor] = position;
+      auto call = dyn_cast<kernel::CallOp>(op);
+      if (!call)
+        continue;
+      kernel::FuncOp function = kernelOf(call);
+      blockBytes = std::max(blockBytes, bytesIn(Space::Vmem, target, function));
+      // A body that moves a tensor itself expects it in HBM, and a timing-only
+      // run finds the values for SMEM only there.
+      for (size_t i = 0; i < function.getBlocks().size(); ++i)
+        if (std::optional<size_t> tensor = function.getTensorOf(i);
+            tensor && spaceOf(blockTypeOf(function, i)) != Space::Vmem)
+          keptInHbm.insert(storageOf(call.getOperand(*tensor)));
+      if (auto asked =
+              function->getAttrOfType<DenseI64ArrayAttr>(attr::keptInHbm))
+        for (int64_t block : asked.asArrayRef())
+          if (std::optional<size_t> tensor = function.getTensorOf(block))
+            keptInHbm.insert(storageOf(call.getOperand(*tensor)));
+    }
+    // One core cannot read another's VMEM.
+    if (usesVmem && target.cores == 1)
+      vmem = Arena(roundUp(blockBytes, alignmentBytes), target.vmemBytes());
+  }
+
+  Placement run() && {
+    if (!ops.empty() && Schedule::of(ops.front()).preloadsOperand)
+      preload();
+    for (Operation *op : ops)
+      if (op->hasAttr(attr::landsAnyTime))
+        if (Value dest = storageOf(op->getResult(0)); !buffers.contains(dest))
+          placement.temporaries[dest] = allocate(dest);
+    for (auto [position, op] : llvm::enumerate(ops)) {
+      llvm::SmallSetVector<Value, 8> tensors = storagesOf(op);
+      for (Value tensor : tensors)
+        if (!buffers.contains(tensor) &&
+            !placement.temporaries.contains(tensor))
+          placement.temporaries[tensor] = allocate(tensor);
+      if (auto call = dyn_cast<kernel::CallOp>(op))
+        visit(call, ops.drop_front(position + 1));
+      else if (auto control = dyn_cast<kernel::ControlOp>(op))
+        visit(control);
+
+      for (Value tensor : tensors)
+        if (auto place = placement.temporaries.find(tensor);
+            place != placement.temporaries.end() &&
+            lastStep[tensor] == position)
+          (place->second.space == Space::Vmem ? vmem : scratch)
+              .release(place->second.offset);
+    }
+    placement.scratchBytes = scratch.peakBytes();
+    return std::move(placement);
+  }
+
+private:
+  void visit(kernel::CallOp call, ArrayRef<Operation *> later) {
+    Placement::Step &step = placement.steps[call];
+    step.liveScratchBytes = scratch.takenBytes();
+    step.usable = copies;
+    Placement::Copies prefetched = std::exchange(forNextCall, {});
+    const auto *next =
+        llvm::find_if(later, llvm::IsaPred<kernel::CallOp, kernel::ControlOp>);
+    if (next != later.end() && isa<kernel::CallOp>(*next) &&
+        (*next)->getBlock() == call->getBlock()) {
+      forNextCall = step.fetched = prefetch(call, cast<kernel::CallOp>(*next));
+      // A copy that both calls read stays.
+      for (Value tensor : storagesOf(*next)) {
+        if (auto *kept = prefetched.find(tensor);
+            kept != prefetched.end() && !isDonated(tensor)) {
+          forNextCall.insert(*kept);
+          prefetched.erase(kept);
+        }
+      }
+    }
+    release(prefetched);
+  }
+
+  /// What a loop only reads stays in VMEM, in up to half the room that kernels
+  /// leave.
+  void visit(kernel::ControlOp control) {
+    Placement::Copies &fetched = placement.steps[control].fetched;
+    if (!entered.insert(control).second)
+      return release(fetched);
+    if (!control.getRepeats())
+      return;
+    for (Value tensor : llvm::map_range(control.getCaptured(), storageOf))
+      if (buffers.contains(tensor) && !keptInHbm.contains(tensor) &&
+          !placement.temporaries.contains(tensor) &&
+          2 * (vmem.takenBytes() + byteSizeOf(tensor)) <=
+              target.vmemBytes() - target.kernelBudgetBytes())
+        makeCopy(tensor, fetched);
+  }
+
+  bool makeCopy(Value tensor, Placement::Copies &fetched) {
+    std::optional<int64_t> address =
+        copies.contains(tensor) ? std::nullopt
+                                : vmem.allocate(allocatedBytesOf(tensor));
+    if (address)
+      copies[tensor] = fetched[tensor] = *address;
+    return address.has_value();
+  }
+
+  void release(const Placement::Copies &fetched) {
+    for (auto [tensor, address] : fetched) {
+      vmem.release(address);
+      copies.erase(tensor);
+    }
+  }
+
+  kernel::FuncOp kernelOf(kernel::CallOp call) const {
+    return kernels.lookup<kernel::FuncOp>(call.getCallee());
+  }
+
+  Placement::Place allocate(Value tensor) {
+    int64_t bytes = allocatedBytesOf(tensor);
+    if (!keptInHbm.contains(tensor))
+      if (std::optional<int64_t> address = vmem.allocate(bytes))
+        return {Space::Vmem, *address};
+    return {Space::Hbm, scratch.allocate(bytes).value_or(0)};
+  }
+
+  /// What HBM could deliver during a step beyond the step's own needs: while
+  /// the MXUs work, and while its first loads and last stores are on their way.
+  double spareHbmBytes(kernel::CallOp call) const {
+    auto matrixCycles = call->getAttrOfType<IntegerAttr>(attr::matrixCycles);
+    double bytes =
+        target.sustainedHbmBytesPerCycle() *
+        static_cast<double>(matrixCycles ? matrixCycles.getInt() : 0);
+    for (Value tensor : llvm::map_range(call.getOperands(), storageOf))
+      if (placement.temporaries.lookup(tensor).space == Space::Hbm &&
+          !copies.contains(tensor))
+        bytes -= static_cast<double>(byteSizeOf(tensor));
+    return std::max(bytes, 0.0) + target.sustainedHbmBytesPerCycle() *
+                                      target.cyclesOfNs(target.hbm.latencyNs) /
+                                      2;
+  }
+
+  /// Whether a call's input has its values before the program starts, and is
+  /// read whole and by blocks.
+  bool canFetchEarly(kernel::CallOp call, size_t number) const {
+    Value input = call.getInputs()[number], tensor = storageOf(input);
+    auto producer = input.getDefiningOp<kernel::CallOp>();
+    bool isReady = isa<BlockArgument>(input) ||
+                   input.getDefiningOp<arith::ConstantOp>() ||
+                   (producer && producer->hasAttr(attr::atLoad));
+    return isReady && !keptInHbm.contains(tensor) &&
+           !placement.temporaries.contains(tensor) &&
+           productOf(kernelOf(call).getBlock(number).getSizes()) ==
+               productOf(shapeOf(tensor));
+  }
+
+  /// Takes the largest operand of a product that fits beside a kernel's whole
+  /// budget, and the first of equals.
+  void preload() {
+    Value largest;
+    for (Operation *op : ops) {
+      if (!op->hasAttr(attr::multipliesMatrices))
+        continue;
+      auto call = cast<kernel::CallOp>(op);
+      for (auto [i, input] : llvm::enumerate(call.getInputs()))
+        if (canFetchEarly(call, i) && !isDonated(input) &&
+            byteSizeOf(input) <=
+                target.vmemBytes() - target.kernelBudgetBytes() &&
+            (!largest || byteSizeOf(input) > byteSizeOf(largest)))
+          largest = storageOf(input);
+    }
+    if (std::optional<int64_t> address =
+            largest ? vmem.allocate(allocatedBytesOf(largest)) : std::nullopt) {
+      placement.preloaded = largest;
+      placement.temporaries[largest] = {Space::Vmem, *address};
+    }
+  }
+
+  /// Takes the next step's weights and inputs that it reads whole, as far as
+  /// the current step hides them.
+  Placement::Copies prefetch(kernel::CallOp current, kernel::CallOp next) {
+    Placement::Copies fetched;
+    double spare = spareHbmBytes(current);
+    for (auto [i, input] : llvm::enumerate(next.getInputs())) {
+      Value tensor = storageOf(input);
+      auto bytes = static_cast<double>(byteSizeOf(tensor));
+      if (canFetchEarly(next, i) && bytes <= spare && makeCopy(tensor, fetched))
+        spare -= bytes;
+    }
+    return fetched;
+  }
+
+  const Target &target;
+  const SymbolTable &kernels;
+  ArrayRef<Operation *> ops;
+  const DenseMap<Value, StringAttr> &buffers;
+  Arena vmem;
+  Arena scratch{0, INT64_MAX};
+  DenseMap<Value, size_t> lastStep;
+  /// All that exist at this step, and those that end with the next call.
+  Placement::Copies copies, forNextCall;
+  DenseSet<Operation *> entered;
+  DenseSet<Value> keptInHbm;
+  Placement placement;
+};
+
+} // namespace
+
+Placement Placement::plan(const Target &target, const SymbolTable &kernels,
+                          ArrayRef<Operation *> ops,
+                          const DenseMap<Value, StringAttr> &buffers,
+                          bool usesVmem) {
+  return Placer(target, kernels, ops, buffers, usesVmem).run();
+}
+
+} // namespace tpuc

@@ -1,0 +1,160 @@
+#include "compiler/ir/Passes.h"
+#include "compiler/memory/EntryBuilder.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_PLANMEMORY
+#include "compiler/ir/Passes.h.inc"
+
+namespace {
+
+using Role = tpusim::Buffer::Role;
+
+/// Inputs, results, constants and what the load entry leaves are buffers of
+/// their own. `Placement` decides where all other tensors go.
+class MemoryPlanner {
+public:
+  MemoryPlanner(const Target &target, func::FuncOp entry, bool usesVmem)
+      : target(target), entry(entry), kernels(entry->getParentOp()),
+        builder(entry), usesVmem(usesVmem) {}
+
+  LogicalResult run() {
+    SmallVector<func::FuncOp> graphs = graphsOf(entry);
+    if (failed(collectSteps(entry)))
+      return failure();
+    declareSignature();
+    for (func::FuncOp graph : graphs)
+      for (auto constant : graph.getOps<arith::ConstantOp>())
+        if (isa<RankedTensorType>(constant.getType()))
+          declare(Role::Constant, "constant" + std::to_string(names.size()),
+                  constant, false, dyn_cast<ElementsAttr>(constant.getValue()));
+    for (Operation *call : loadSteps)
+      for (Value result : call->getResults())
+        if (usedInRuns.contains(storageOf(result)))
+          declare(Role::Prepared, "prepared" + std::to_string(names.size()),
+                  result, false);
+
+    Placement runs =
+        Placement::plan(target, kernels, runSteps, buffers, usesVmem);
+    Placement load =
+        Placement::plan(target, kernels, loadSteps, buffers, false);
+    if (int64_t bytes = std::max(runs.scratchBytes, load.scratchBytes);
+        bytes > 0) {
+      scratch = uniqueName("scratch");
+      tpu::DeclareOp::create(builder, entry.getLoc(), Role::Scratch,
+                             scratch.strref(), ElementType::U8, Shape{bytes},
+                             ElementsAttr(), /*only_at_load=*/false,
+                             StringAttr());
+    }
+    auto old = llvm::to_vector(entry->getBlock()->getOps<func::FuncOp>());
+    buildEntry({target, kernels, runs, buffers, scratch}, entry, entryName);
+    if (!loadSteps.empty())
+      buildEntry({target, kernels, load, buffers, scratch}, entry,
+                 loadEntryName);
+    for (func::FuncOp graph : old)
+      graph->dropAllReferences();
+    for (func::FuncOp graph : old)
+      graph.erase();
+    return success();
+  }
+
+private:
+  /// Lists the ops that touch memory. A body's tensor arguments are replaced by
+  /// what they stand for, so that one tensor has one storage in all graphs.
+  LogicalResult collectSteps(func::FuncOp graph) {
+    // The order of the steps is final, so fences have done their work.
+    for (auto fence : llvm::to_vector(graph.getOps<kernel::FenceOp>()))
+      fence.erase();
+    for (Operation &op : graph.front()) {
+      if (isa<kernel::ViewOp, tensor::EmptyOp, tpu::IdentifyOp, tpu::CheckOp,
+              kernel::CheckedOp, func::ReturnOp>(op) ||
+          isa<arith::ArithDialect, math::MathDialect>(op.getDialect()))
+        continue;
+      if (!isa<kernel::CallOp, kernel::ControlOp, kernel::BoxOp,
+               tensor::ExtractOp>(op))
+        return emitError(op.getLoc(), "unsupported operation '")
+               << op.getName() << "'";
+      bool atLoad = op.hasAttr(attr::atLoad);
+      (atLoad ? loadSteps : runSteps).push_back(&op);
+      (atLoad ? usedAtLoad : usedInRuns)
+          .insert_range(llvm::map_range(op.getOperands(), storageOf));
+      auto control = dyn_cast<kernel::ControlOp>(op);
+      if (!control)
+        continue;
+      for (func::FuncOp body : control.getFunctions()) {
+        for (auto [argument, operand] :
+             llvm::zip(body.getArguments(), op.getOperands()))
+          if (isa<RankedTensorType>(operand.getType()))
+            argument.replaceAllUsesWith(operand);
+        if (failed(collectSteps(body)))
+          return failure();
+      }
+      runSteps.push_back(&op);
+    }
+    return success();
+  }
+
+  StringAttr uniqueName(std::string name) {
+    while (!names.insert(name).second)
+      name += '_';
+    return builder.getStringAttr(name);
+  }
+
+  Operation *declare(Role role, const std::string &name, Value tensor,
+                     bool isUnsigned, ElementsAttr values = {}) {
+    StringAttr unique = uniqueName(name);
+    auto [known, isNew] = buffers.try_emplace(storageOf(tensor), unique);
+    bool onlyAtLoad = role == Role::Constant && usedAtLoad.contains(tensor) &&
+                      !usedInRuns.contains(tensor);
+    return tpu::DeclareOp::create(
+        builder, tensor.getLoc(), role, unique.strref(),
+        elementTypeOf(tensor.getType(), isUnsigned), shapeOf(tensor), values,
+        onlyAtLoad, isNew ? nullptr : known->second);
+  }
+
+  void declareSignature() {
+    auto declareOne = [&](Role role, std::string name, Value tensor,
+                          DictionaryAttr marks) {
+      NamedAttrList list(marks);
+      if (auto given = dyn_cast_or_null<StringAttr>(list.get(attr::name)))
+        name = given.str();
+      Operation *declaration =
+          declare(list.get(attr::weight) ? Role::Constant : role, name, tensor,
+                  list.get(attr::isUnsigned) != nullptr);
+      for (StringRef mark : {attr::wholeShape, attr::splits})
+        if (Attribute value = list.get(mark))
+          declaration->setAttr(mark, value);
+    };
+    for (auto [i, argument] : llvm::enumerate(entry.getArguments()))
+      declareOne(Role::Input, "arg" + std::to_string(i), argument,
+                 entry.getArgAttrDict(i));
+    for (auto [i, result] : llvm::enumerate(entry.front().back().getOperands()))
+      declareOne(Role::Output, "out" + std::to_string(i), result,
+                 entry.getResultAttrDict(i));
+  }
+
+  const Target &target;
+  func::FuncOp entry;
+  SymbolTable kernels;
+  OpBuilder builder;
+  bool usesVmem;
+  llvm::StringSet<> names;
+  DenseMap<Value, StringAttr> buffers;
+  StringAttr scratch;
+  SmallVector<Operation *> loadSteps, runSteps;
+  DenseSet<Value> usedAtLoad, usedInRuns;
+};
+
+struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    std::optional<Target> target = targetOf(getOperation());
+    if (!entry || !target ||
+        failed(MemoryPlanner(*target, entry, residency).run()))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace tpuc

@@ -1,0 +1,55 @@
+#include "compiler/ir/Passes.h"
+
+namespace tpuc {
+#define GEN_PASS_DEF_NAMESIGNATURE
+#include "compiler/ir/Passes.h.inc"
+
+namespace {
+
+/// Arguments keep a name that the model gave them, by attribute or location.
+void nameSignature(func::FuncOp entry) {
+  Builder builder(entry.getContext());
+  llvm::StringSet<> taken;
+  auto unique = [&](std::string name) {
+    while (!taken.insert(name).second)
+      name += '_';
+    return builder.getStringAttr(name);
+  };
+  for (unsigned i = 0; i < entry.getNumResults(); ++i) {
+    auto given = entry.getResultAttrOfType<StringAttr>(i, attr::name);
+    entry.setResultAttr(
+        i, attr::name, unique(given ? given.str() : "out" + std::to_string(i)));
+  }
+  for (BlockArgument argument : entry.getArguments()) {
+    unsigned i = argument.getArgNumber();
+    std::string name = "arg" + std::to_string(i);
+    if (auto given = entry.getArgAttrOfType<StringAttr>(i, attr::name))
+      name = given.str();
+    else if (auto named = dyn_cast<NameLoc>(argument.getLoc()))
+      name = named.getName().str();
+    entry.setArgAttr(i, attr::name, unique(name));
+  }
+}
+
+/// JAX has two spellings for `donate_argnums`.
+void markDonations(func::FuncOp entry) {
+  for (unsigned i = 0; i < entry.getNumArguments(); ++i) {
+    auto donor = entry.getArgAttrOfType<BoolAttr>(i, "jax.buffer_donor");
+    if ((donor && donor.getValue()) ||
+        entry.getArgAttr(i, "tf.aliasing_output"))
+      entry.setArgAttr(i, attr::donated, UnitAttr::get(entry.getContext()));
+  }
+}
+
+struct NameSignature : impl::NameSignatureBase<NameSignature> {
+  void runOnOperation() override {
+    func::FuncOp entry = entryOf(getOperation());
+    if (!entry)
+      return signalPassFailure();
+    nameSignature(entry);
+    markDonations(entry);
+  }
+};
+
+} // namespace
+} // namespace tpuc

@@ -1,0 +1,279 @@
+#include "sim/cost/Costs.h"
+
+#include <span>
+
+namespace tpusim {
+
+Cost costOf(const Target &target, const WeightLoad &load) {
+  int64_t rate = target.mxu.weightRowsPerCycle;
+  if (!isFloat(load.type))
+    rate *= std::max<int64_t>(target.mxu.int8Speedup, 1);
+  return {.issueCycles =
+              ceilDiv(load.transposed ? load.columns : load.depth, rate),
+          .vmemReadBytes = load.depth * load.columns * byteSizeOf(load.type)};
+}
+
+Cost costOf(const Target &target, const Matmul &matmul) {
+  int64_t rows = matmul.rows.product();
+  int64_t rate = target.mxu.rowsPerCycle;
+  if (!isFloat(matmul.type))
+    rate *= std::max<int64_t>(target.mxu.int8Speedup, 1);
+  int64_t resultBytes = rows * matmul.weights.columns * Matmul::resultBytes;
+  // A row crosses the array's height and, skewed, its width.
+  return {.issueCycles =
+              ceilDiv(rows, rate) + ceilDiv(rows * target.mxu.rowsPerCycle,
+                                            rate * target.mxu.passRows) *
+                                        target.mxu.passGapCycles,
+          .latencyCycles = 2 * target.mxu.size - 2,
+          .vmemReadBytes =
+              rows * matmul.weights.depth * byteSizeOf(matmul.type) +
+              (matmul.accumulate ? resultBytes : 0),
+          .vmemWriteBytes = resultBytes};
+}
+
+int64_t aluSlotsOf(const Target::Vector &unit, const TypedAluOp &op) {
+  using enum ElementType;
+  const AluOpInfo &info = infoOf(op.op);
+  if (op.op == AluOp::Cvt && op.type == BF16 && isFloat(op.from))
+    return unit.bf16CvtSlots;
+  if (op.op == AluOp::Erf || op.op == AluOp::Erfc)
+    return unit.erfSlots + info.aluSlots;
+  bool divides = op.op == AluOp::Div || op.op == AluOp::Rem;
+  int64_t slots = divides && !isFloat(op.type) ? 16 : info.aluSlots;
+  if (isWide(op.operandType(info.arity - 1)) || isWide(op.resultType()))
+    slots *= divides || op.op == AluOp::Mul ? 4 : 2;
+  return slots;
+}
+
+Cycle scalarCyclesOf(const Target &target, AluOp op) {
+  const AluOpInfo &info = infoOf(op);
+  bool slow = info.eupSlots > 0 || info.aluSlots > 1;
+  return slow ? target.scalar.slowOpCycles : 1;
+}
+
+namespace {
+
+/// Times a loop as a software-pipelined VLIW schedule: the busiest kind of slot
+/// sets the rate, and the longest chain of dependences the latency.
+class VectorSchedule {
+public:
+  VectorSchedule(const Target &target, const VectorLoop &loop,
+                 UnlistedSlots unlisted)
+      : unit(target.vector), shape(loop.shape), tripsAlong(loop.shape),
+        laneDim(shape.size() - 1), sublaneDim(shape.size() - 2) {
+    if (sublaneDim >= 0) {
+      tripsAlong[sublaneDim] = ceilDiv(shape[sublaneDim], unit.sublanes);
+      tripsAlong[laneDim] = ceilDiv(shape[laneDim], unit.lanes);
+    } else if (laneDim == 0) {
+      tripsAlong[0] = ceilDiv(shape[0], unit.sublanes * unit.lanes);
+    }
+    trips = tripsAlong.product();
+    aluSlots = trips * unlisted.alu;
+    eupSlots = trips * unlisted.eup;
+    for (const VectorOp &op : loop.body)
+      schedule(op);
+  }
+
+  Cost cost() const {
+    if (trips == 0)
+      return {};
+    Cycle issue =
+        std::max({ceilDiv(aluSlots, unit.alus), ceilDiv(eupSlots, unit.eups),
+                  ceilDiv(xluSlots * unit.xluIssueCycles, unit.xlus),
+                  ceilDiv(loadBytesPerLane, 4 * unit.loadSlots),
+                  ceilDiv(storeBytesPerLane, 4 * unit.storeSlots), trips,
+                  (dependentPlanes - 1) * latency});
+    return {issue, latency, readBytes, writeBytes};
+  }
+
+private:
+  void schedule(const VectorOp &op) {
+    Cycle ready = 0;
+    for (int i = 0; i < op.sourceCount(); ++i)
+      if (op.sources[i].kind == Operand::Vector)
+        ready = std::max(ready, readyAt[op.sources[i].value]);
+
+    switch (op.opcode) {
+    case Opcode::VectorLoad:
+      readyAt[op.dest] = access(op, trips, loadBytesPerLane, readBytes);
+      return;
+    case Opcode::VectorStore:
+      ready += access(op, trips, storeBytesPerLane, writeBytes);
+      noteRevisits(op);
+      break;
+    case Opcode::VectorReduce:
+      ready += reduce(op);
+      break;
+    case Opcode::VectorCheck:
+      return;
+    case Opcode::VectorIota:
+      readyAt[op.dest] = compute({AluOp::Add, ElementType::I32}, trips);
+      return;
+    default:
+      readyAt[op.dest] = ready + compute(op.alu, trips);
+      return;
+    }
+    latency = std::max(latency, ready);
+  }
+
+  /// This and the next two charge for `count` registers and return the latency.
+  Cycle compute(const TypedAluOp &op, int64_t count) {
+    int64_t slots = aluSlotsOf(unit, op), eups = infoOf(op.op).eupSlots;
+    aluSlots += slots * count;
+    eupSlots += eups * count;
+    return slots * unit.aluLatencyCycles + eups * unit.eupLatencyCycles;
+  }
+
+  Cycle access(const VectorOp &op, int64_t count, int64_t &bytesPerLane,
+               int64_t &vmemBytes) {
+    int64_t bytes = byteSizeOf(op.alu.type);
+    Cycle cycles = unit.memoryLatencyCycles;
+    if (bytes < 4)
+      cycles += compute({AluOp::Cvt, op.alu.type, registerTypeOf(op.alu.type)},
+                        count);
+
+    // Lanes that are not adjacent in VMEM are rearranged by the XLU: from one
+    // register if they are transposed, else from each that the stride spans.
+    int64_t spanned = 1;
+    int64_t laneStride = strideAlong(op, laneDim);
+    if (laneStride != 0 && laneStride != bytes) {
+      if (strideAlong(op, sublaneDim) != bytes)
+        spanned = std::min(ceilDiv(std::abs(laneStride), bytes),
+                           std::min(unit.lanes, shape[laneDim]));
+      xluSlots += count * spanned * ceilDiv(bytes, 4);
+      cycles += unit.xluLatencyCycles;
+    }
+    bytesPerLane += count * spanned * bytes;
+    int64_t elements =
+        (laneStride != 0 ? unit.lanes : 1) *
+        (strideAlong(op, std::max(sublaneDim, 0)) != 0 ? unit.sublanes : 1);
+    vmemBytes += count * spanned * elements * bytes;
+    return cycles;
+  }
+
+  /// Partial results stay in registers. Each result is then folded across
+  /// sublanes and lanes, and combined with what VMEM holds.
+  Cycle reduce(const VectorOp &op) {
+    auto isReduced = [&](int dim) {
+      return dim >= 0 && shape[dim] > 1 && op.strides[dim] == 0;
+    };
+    int64_t results = 1;
+    for (int dim = 0; dim < shape.size(); ++dim)
+      results *= isReduced(dim) ? 1 : tripsAlong[dim];
+
+    TypedAluOp combine = {op.alu.op, registerTypeOf(op.alu.type)};
+    Cycle cycles = compute(combine, trips);
+    if (isReduced(std::max(sublaneDim, std::min(laneDim, 0))))
+      for (int64_t rows = unit.sublanes; rows > 1; rows = ceilDiv(rows, 2))
+        cycles += compute(combine, results);
+    if (isReduced(laneDim)) {
+      xluSlots += results;
+      cycles += unit.xluLatencyCycles;
+    }
+    access(op, results, loadBytesPerLane, readBytes);
+    return cycles + access(op, results, storeBytesPerLane, writeBytes);
+  }
+
+  /// A store that returns to the same bytes carries a dependence from each
+  /// plane of the loop to the next, which pipelining cannot hide.
+  void noteRevisits(const VectorOp &op) {
+    int64_t planes = 1;
+    for (int dim = 0; dim < sublaneDim; ++dim)
+      planes *= op.strides[dim] == 0 ? shape[dim] : 1;
+    dependentPlanes = std::max(dependentPlanes, planes);
+  }
+
+  int64_t strideAlong(const VectorOp &op, int dim) const {
+    return dim >= 0 && dim < shape.size() && shape[dim] > 1 ? op.strides[dim]
+                                                            : 0;
+  }
+
+  const Target::Vector &unit;
+  const Dims &shape;
+  Dims tripsAlong;
+  int laneDim, sublaneDim;
+  int64_t trips = 0;
+  int64_t aluSlots = 0, eupSlots = 0, xluSlots = 0;
+  int64_t loadBytesPerLane = 0, storeBytesPerLane = 0;
+  int64_t readBytes = 0, writeBytes = 0;
+  int64_t dependentPlanes = 1;
+  Cycle latency = 0;
+  std::array<Cycle, 256> readyAt{};
+};
+
+/// With `indexed`, the slices of the first dimension are never adjacent.
+HbmRuns runsInHbm(const Target &target, int64_t elementBytes, const Dims &shape,
+                  const Dims &strides, bool indexed) {
+  if (shape.product() == 0)
+    return {};
+  std::array<std::pair<int64_t, int64_t>, maxRank> axes; // Stride and count.
+  for (int dim = 0; dim < shape.size(); ++dim)
+    if (shape[dim] > 1 && !(indexed && dim == 0))
+      axes[dim] = {std::abs(strides[dim]), shape[dim]};
+    else
+      axes[dim] = {0, shape[dim]};
+  std::sort(axes.begin(), axes.begin() + shape.size());
+
+  // Bytes that are read twice, by a broadcast or a window, are paid for twice.
+  HbmRuns runs = {1, elementBytes};
+  for (auto [stride, count] : std::span(axes).first(shape.size())) {
+    if (stride >= runs.bytesEach &&
+        stride <= roundUp(runs.bytesEach, target.hbm.burstBytes))
+      runs.bytesEach += stride * (count - 1);
+    else
+      runs.count *= count;
+  }
+  return runs;
+}
+
+} // namespace
+
+Cost costOf(const Target &target, const VectorLoop &loop,
+            UnlistedSlots unlisted) {
+  return VectorSchedule(target, loop, unlisted).cost();
+}
+
+TransferCost costOf(const Target &target, const Transfer &transfer) {
+  int64_t elementBytes = byteSizeOf(transfer.type);
+  Dims copied = transfer.copiedShape();
+  int64_t readBytes = copied.product() * elementBytes;
+  int64_t writtenBytes = transfer.shape.product() * elementBytes;
+  bool indexed = transfer.opcode != Opcode::DmaCopy;
+
+  int64_t runs = CopyRuns::of(elementBytes, copied, transfer.dest.strides,
+                              transfer.source.strides)
+                     .counts.product();
+  if (indexed)
+    runs = std::max(runs, copied[0]);
+  TransferCost cost;
+  cost.engine.issueCycles =
+      std::max(ceilDiv(writtenBytes, target.dma.bytesPerCycle),
+               ceilDiv(runs, target.dma.runsPerCycle));
+
+  if (transfer.source.space == Space::Vmem)
+    cost.engine.vmemReadBytes = readBytes;
+  if (transfer.dest.space == Space::Vmem)
+    cost.engine.vmemWriteBytes = writtenBytes;
+  if (transfer.source.space == Space::Hbm) {
+    cost.hbmPayloadBytes = readBytes;
+    cost.hbm = runsInHbm(target, elementBytes, copied, transfer.source.strides,
+                         transfer.opcode == Opcode::DmaGather);
+  } else if (transfer.dest.space == Space::Hbm) {
+    cost.hbmPayloadBytes = writtenBytes;
+    cost.hbm =
+        runsInHbm(target, elementBytes, transfer.shape, transfer.dest.strides,
+                  transfer.opcode == Opcode::DmaScatter);
+  }
+  return cost;
+}
+
+double hbmBusyCycles(const Target &target, const HbmRuns &runs) {
+  auto burstBytes =
+      static_cast<double>(roundUp(runs.bytesEach, target.hbm.burstBytes));
+  return static_cast<double>(runs.count) *
+         (burstBytes / target.sustainedHbmBytesPerCycle() +
+          target.cyclesOfNs(target.hbm.runOverheadNs) /
+              static_cast<double>(target.hbm.channels));
+}
+
+} // namespace tpusim

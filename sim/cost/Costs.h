@@ -1,0 +1,53 @@
+#pragma once
+
+/// What one instruction costs its unit, in constant time and without regard to
+/// base addresses. The simulator adds queues, dependences and contention; the
+/// compiler uses the same figures to choose blocks.
+
+#include "sim/isa/Operations.h"
+#include "sim/target/Target.h"
+
+namespace tpusim {
+
+struct Cost {
+  Cycle issueCycles = 0;   ///< Until the unit can begin the next instruction.
+  Cycle latencyCycles = 0; ///< From then until the results are in VMEM.
+  int64_t vmemReadBytes = 0;
+  int64_t vmemWriteBytes = 0;
+};
+
+Cost costOf(const Target &target, const WeightLoad &load);
+Cost costOf(const Target &target, const Matmul &matmul);
+
+/// Arithmetic per register that a compiler has not yet made instructions of.
+struct UnlistedSlots {
+  int64_t alu = 0;
+  int64_t eup = 0;
+};
+Cost costOf(const Target &target, const VectorLoop &loop,
+            UnlistedSlots unlisted = {});
+
+/// For one register.
+int64_t aluSlotsOf(const Target::Vector &unit, const TypedAluOp &op);
+
+Cycle scalarCyclesOf(const Target &target, AluOp op);
+
+/// A transfer as HBM sees it.
+struct HbmRuns {
+  int64_t count = 0;
+  int64_t bytesEach = 0; ///< With the gaps that are shorter than a burst.
+};
+
+struct TransferCost {
+  /// `issueCycles` leaves out the engine's start-up.
+  Cost engine;
+  HbmRuns hbm;
+  int64_t hbmPayloadBytes = 0;
+};
+
+TransferCost costOf(const Target &target, const Transfer &transfer);
+
+/// Cycles for which the runs occupy the memory's channels, all taken together.
+double hbmBusyCycles(const Target &target, const HbmRuns &runs);
+
+} // namespace tpusim

@@ -1,0 +1,103 @@
+#pragma once
+
+/// Instructions as they leave the scalar unit, with registers read. Addresses
+/// and strides are in bytes.
+
+#include "sim/isa/Instruction.h"
+#include "sim/isa/Region.h"
+
+namespace tpusim {
+
+struct WeightLoad {
+  ElementType type = ElementType::BF16;
+  int64_t address = 0;
+  int64_t depth = 0;   ///< k
+  int64_t columns = 0; ///< n
+  int64_t stride = 0;
+  bool transposed = false;
+  Part part = Part::Rounded;
+
+  Footprint footprint() const;
+};
+
+struct Matmul {
+  static constexpr int64_t resultBytes = 4;
+
+  ElementType type = ElementType::BF16;
+  int64_t dest = 0;
+  int64_t source = 0;
+  Dims rows, destStrides, sourceStrides;
+  bool accumulate = false;
+  Part part = Part::Rounded;
+  WeightLoad weights; ///< The tile that it streams through.
+
+  /// The extra passes of higher precision are not useful work.
+  int64_t usefulMacs() const;
+  /// The one write region stands for the read of `accumulate` too.
+  Footprint footprint() const;
+};
+
+/// One instruction of a loop's body.
+struct VectorOp {
+  Opcode opcode = Opcode::VectorAlu;
+  /// For a load or store only its type counts; a reduction has its combiner.
+  TypedAluOp alu;
+  int dest = 0;
+  /// Vector registers or immediates. An iota has its dimension, and a check has
+  /// its limit after its one source.
+  std::array<Operand, 3> sources;
+  int64_t address = 0;
+  Dims strides;
+
+  bool accessesMemory() const {
+    return opcode >= Opcode::VectorLoad && opcode <= Opcode::VectorReduce;
+  }
+  int sourceCount() const;
+};
+
+struct VectorLoop {
+  Dims shape;
+  std::vector<VectorOp> body;
+
+  Footprint footprint() const;
+};
+
+struct Transfer {
+  struct End {
+    Space space = Space::Vmem;
+    int64_t address = 0;
+    Dims strides;
+  };
+  static constexpr int64_t indexBytes = 8;
+
+  Opcode opcode = Opcode::DmaCopy;
+  ElementType type = ElementType::U8;
+  Dims shape;
+  End dest, source;
+  Dims padLow, padHigh; ///< As long as `shape`.
+  int64_t fill = 0;     ///< In register form.
+  End index;
+  int64_t limit = 0;
+
+  bool isIndexed() const {
+    return opcode == Opcode::DmaGather || opcode == Opcode::DmaScatter;
+  }
+  /// The part of `shape` that is not padding.
+  Dims copiedShape() const;
+  /// An indexed end covers all its `limit` slices, so that nothing depends on
+  /// the indices. The source is the first read.
+  Footprint footprint() const;
+};
+
+/// A copy as equal runs that are contiguous at both ends.
+struct CopyRuns {
+  int64_t runBytes = 0;
+  Dims counts, destStrides, sourceStrides;
+
+  static CopyRuns of(int64_t elementBytes, const Dims &shape,
+                     const Dims &destStrides, const Dims &sourceStrides);
+};
+
+Dims denseStrides(const Dims &shape, int64_t elementBytes);
+
+} // namespace tpusim

@@ -1,0 +1,196 @@
+#include "sim/model/ici/IciUnit.h"
+
+#include "sim/exec/TransferExecutor.h"
+
+#include <cmath>
+
+namespace tpusim {
+
+struct IciUnit::Message {
+  IciCommand command;
+  int64_t queue = 0;
+  Coordinates hops{};
+  int64_t unsentBytes = 0;
+  /// Of the contiguous runs at each end.
+  int64_t sourceRunBytes = 0, destRunBytes = 0;
+  std::vector<std::byte> values;
+};
+
+static HbmRuns runsOf(int64_t bytes, int64_t runBytes) {
+  int64_t count = ceilDiv(bytes, runBytes);
+  return {count, ceilDiv(bytes, count)};
+}
+
+static IciUnit &unitOf(Router &router) {
+  return static_cast<IciUnit::Port &>(router).unit;
+}
+
+IciUnit::IciUnit(const sc_core::sc_module_name &name, const Target &target,
+                 MemoryPort::Socket &socket,
+                 std::function<void(const Error &)> onFault)
+    : sc_module(name), router(target, *this), target(target), clock(target),
+      memory(socket, clock), onFault(std::move(onFault)) {
+  SC_THREAD(run);
+}
+
+void IciUnit::at(Cycle cycle, std::function<void()> action) {
+  agenda.emplace(cycle, std::move(action));
+  wake.notify(clock.delayUntil(cycle));
+}
+
+void IciUnit::run() {
+  while (true) {
+    while (!agenda.empty() && agenda.begin()->first <= clock.now()) {
+      try {
+        agenda.extract(agenda.begin()).mapped()();
+      } catch (const Error &error) {
+        onFault(error);
+      }
+    }
+    wake.cancel();
+    if (!agenda.empty())
+      wake.notify(clock.delayUntil(agenda.begin()->first));
+    sc_core::wait(wake);
+  }
+}
+
+void IciUnit::post(int64_t queue, const IciCommand &command, Cycle cycle) {
+  ++unfinished;
+  at(cycle, [this, queue, command] {
+    std::deque<Queued> &commands = queues[queue];
+    commands.push_back({command, serials++});
+    if (commands.size() == 1)
+      advance(queue);
+  });
+}
+
+bool IciUnit::tryTake(int64_t semaphore, int64_t count) {
+  int64_t &value = semaphores[semaphore];
+  if (value < count)
+    return false;
+  if ((value -= count) == 0)
+    semaphores.erase(semaphore);
+  return true;
+}
+
+void IciUnit::raise(int64_t semaphore) {
+  ++semaphores[semaphore];
+  signalledEvent.notify(sc_core::SC_ZERO_TIME);
+  if (auto waiting = blocked.extract(semaphore))
+    for (int64_t queue : waiting.mapped())
+      advance(queue);
+}
+
+void IciUnit::finishFirst(int64_t queue) {
+  queues[queue].pop_front();
+  --unfinished;
+}
+
+void IciUnit::advance(int64_t queue) {
+  for (; !queues[queue].empty(); finishFirst(queue)) {
+    const Queued &first = queues[queue].front();
+    int64_t semaphore = first.command.semaphore;
+    if (first.command.opcode == Opcode::IciCopy)
+      return startCopy(queue, first);
+    if (first.command.opcode == Opcode::IciSignal)
+      router.send({router.routeOf(first.command.offset), 0,
+                   [semaphore](Router &last) {
+                     IciUnit &unit = unitOf(last);
+                     unit.at(unit.clock.now(),
+                             [&unit, semaphore] { unit.raise(semaphore); });
+                   }},
+                  clock.now());
+    else if (!tryTake(semaphore, first.command.count))
+      return blocked[semaphore].push_back(queue);
+  }
+  queues.erase(queue);
+}
+
+void IciUnit::startCopy(int64_t queue, const Queued &copy) {
+  const Transfer &transfer = copy.command.transfer;
+  int64_t bytes = byteSizeOf(transfer.type);
+  auto runBytesOf = [&](const Transfer::End &end) {
+    return CopyRuns::of(bytes, transfer.shape, end.strides, end.strides)
+        .runBytes;
+  };
+  auto message = std::make_shared<Message>(
+      Message{copy.command, queue, router.routeOf(copy.command.offset),
+              transfer.shape.product() * bytes, runBytesOf(transfer.source),
+              runBytesOf(transfer.dest)});
+  if (copy.command.movesValues)
+    message->values =
+        packSource(transfer, memory.direct(false, transfer.source.address,
+                                           transfer.footprint().reads[0]));
+  at(clock.now() + target.dma.startupCycles,
+     [this, message, serial = copy.serial] {
+       int link = Router::firstLinkOf(message->hops);
+       Feed &waiting = feeds[link + 1];
+       waiting.copies[serial] = message;
+       if (!waiting.isDue)
+         feed(link);
+     });
+}
+
+/// Sends one packet, and comes back when the next is wanted.
+void IciUnit::feed(int link) {
+  Feed &waiting = feeds[link + 1];
+  if (!(waiting.isDue = !waiting.copies.empty()))
+    return;
+  std::shared_ptr<Message> message = waiting.copies.begin()->second;
+  int64_t bytes = std::min(message->unsentBytes, target.dma.chunkBytes);
+  bool isLast = (message->unsentBytes -= bytes) == 0;
+  Cycle read = memory.request(false, message->command.transfer.source.address,
+                              runsOf(bytes, message->sourceRunBytes));
+  router.send({message->hops, bytes,
+               [message, bytes, isLast](Router &last) {
+                 IciUnit &unit = unitOf(last);
+                 unit.at(unit.clock.now(),
+                         [=, &unit] { unit.land(*message, bytes, isLast); });
+               }},
+              read);
+  if (isLast) {
+    waiting.copies.erase(waiting.copies.begin());
+    at(read, [this, queue = message->queue] {
+      finishFirst(queue);
+      advance(queue);
+    });
+  }
+
+  // Within the chip, packets go as fast as HBM can read and write them.
+  double rate =
+      link < 0 ? target.hbmBytesPerCycle() / 2 : target.iciBytesPerCycle();
+  double ahead =
+      static_cast<double>(target.ici.packetsInFlight * target.dma.chunkBytes) /
+      rate;
+  double free = link < 0 ? static_cast<double>(read) : router.freeAt(link);
+  at(std::max<Cycle>(clock.now() + 1, std::llround(free - ahead)),
+     [this, link] { feed(link); });
+}
+
+void IciUnit::land(const Message &message, int64_t bytes, bool isLast) {
+  const IciCommand &command = message.command;
+  const Transfer &transfer = command.transfer;
+  HbmRuns runs = runsOf(bytes, message.destRunBytes);
+  int64_t onto = command.onto.source.address;
+  Cycle combining =
+      command.combiner ? memory.request(false, onto, runs) - clock.now() : 0;
+  Cycle written = memory.request(true, transfer.dest.address, runs);
+  if (!isLast)
+    return;
+  if (command.movesValues) {
+    std::byte *dest = memory.direct(true, transfer.dest.address,
+                                    transfer.footprint().writes[0]);
+    if (command.combiner)
+      landPacked(transfer, std::nullopt,
+                 packSource(command.onto,
+                            memory.direct(false, onto,
+                                          command.onto.footprint().reads[0]))
+                     .data(),
+                 dest);
+    landPacked(transfer, command.combiner, message.values.data(), dest);
+  }
+  at(written + combining,
+     [this, semaphore = command.semaphore] { raise(semaphore); });
+}
+
+} // namespace tpusim

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "sim/model/timeline/Clock.h"
+
+#include "sim/cost/Costs.h"
+
+#include <tlm>
+
+#include <optional>
+
+namespace tpusim {
+
+/// A core's way to HBM, through the chip's socket. Call it from a thread, since
+/// the memory may wait. An error response becomes a fault.
+class MemoryPort {
+public:
+  using Socket = tlm::tlm_initiator_socket<>;
+
+  MemoryPort(Socket &socket, const Clock &clock)
+      : socket(socket), clock(clock) {}
+
+  /// Whether the memory understands an `AccessPattern`.
+  bool takesPatterns();
+
+  /// Times runs without moving data. Returns the cycle of the answer.
+  Cycle request(bool write, int64_t address, const HbmRuns &runs);
+
+  /// One ordinary transaction, or only its time if `data` is null. Returns the
+  /// cycle of the answer.
+  Cycle access(bool write, int64_t address, std::byte *data, int64_t bytes);
+
+  /// The host pointer to `address`, valid over the region around it.
+  std::byte *direct(bool write, int64_t address, const Region &region);
+
+private:
+  Cycle send(tlm::tlm_command command, int64_t address, std::byte *data,
+             int64_t bytes, tlm::tlm_generic_payload &payload);
+
+  Socket &socket;
+  const Clock &clock;
+  std::optional<bool> understandsPatterns;
+};
+
+} // namespace tpusim

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "sim/model/timeline/Observer.h"
+#include "sim/program/Executable.h"
+
+namespace tpusim {
+
+/// Where one of the program's buffers lies in HBM.
+struct Binding {
+  int64_t address = 0;
+  /// Whether memory holds its values even in a timing-only run.
+  bool readable = false;
+  bool writable = false;
+};
+
+/// What becomes of the transfers and stores that carry a NaN out of VMEM. All
+/// launches and chips of a run count them together.
+struct NanWatch {
+  /// In so many of the first, each NaN becomes 1.
+  int64_t replaced = 0;
+  /// Whether the next one ends the run.
+  bool stops = false;
+  int64_t seen = 0;
+};
+
+struct Launch {
+  /// Verified, and alive until the run ends.
+  const Executable *executable = nullptr;
+  /// One for each buffer, in ascending order of address.
+  std::vector<Binding> bindings;
+  bool computeValues = true;
+  /// Null if nobody looks for NaN.
+  NanWatch *nanWatch = nullptr;
+  size_t entry = 0;
+  /// They watch the first core.
+  std::vector<Observer *> observers;
+  int64_t chip = 0;
+  /// The chip stands for all whose coordinates differ from its own by multiples
+  /// of these, and so cannot know which of them it is. 0 for no others.
+  Coordinates periods{};
+  /// Each core calls it at a `halt` with `again`, and it returns when all have.
+  /// Without it, cores go on by themselves.
+  std::function<void()> awaitNextLaunch;
+};
+
+} // namespace tpusim

@@ -1,0 +1,99 @@
+#pragma once
+
+#include "sim/target/Topology.h"
+
+#include <string_view>
+#include <vector>
+
+namespace tpusim {
+
+/// An array that an enumeration indexes. `Enum::Count` is its size.
+template <typename Enum>
+struct CyclesBy : std::array<Cycle, static_cast<size_t>(Enum::Count)> {
+  Cycle &operator[](Enum key) { return this->data()[static_cast<int>(key)]; }
+  Cycle operator[](Enum key) const {
+    return this->data()[static_cast<int>(key)];
+  }
+};
+
+/// The one thing that a cycle of the whole core is charged to. When several
+/// apply, the first listed wins.
+enum class Cause : uint8_t { Mxu, Vector, Scalar, Dma, Ici, Launch, Count };
+
+/// What one unit does in a cycle. docs/counters.md defines each.
+enum class UnitState : uint8_t {
+  Idle,
+  Busy,
+  Weights,
+  Drain,
+  Vmem,
+  Dependency,
+  Queue,
+  Startup,
+  Hbm,
+  Dma,
+  Launch,
+  Ici,
+  Count,
+};
+
+constexpr std::string_view unitStateNames[] = {
+    "idle",  "busy",    "weights", "drain", "vmem",   "dependency",
+    "queue", "startup", "hbm",     "dma",   "launch", "ici"};
+inline std::string_view nameOf(UnitState state) {
+  return unitStateNames[static_cast<size_t>(state)];
+}
+
+enum class UnitKind : uint8_t { Scalar, Mxu, Vector, Dma, Hbm };
+
+struct Unit {
+  UnitKind kind;
+  std::string name;
+};
+
+/// A core's units, in the order in which they are numbered.
+std::vector<Unit> unitsOf(const Target &target);
+
+/// What one core did while a kernel's label was current.
+struct KernelStatistics {
+  int64_t calls = 0;
+  CyclesBy<Cause> breakdown{};
+  std::vector<CyclesBy<UnitState>> units;
+  int64_t instructions = 0;
+  int64_t usefulMacs = 0;
+  int64_t usefulInt8Macs = 0; ///< Those of `usefulMacs` that were integers.
+  int64_t paddedMacs = 0;
+  int64_t hbmReadBytes = 0;
+  int64_t hbmWriteBytes = 0;
+  int64_t vmemReadBytes = 0;
+  int64_t vmemWriteBytes = 0;
+  int64_t vmemPeakBytes = 0;
+  int64_t iciBytes = 0;
+};
+
+/// One entry for each of the program's kernel labels, and a last one for a
+/// program that has none.
+using CoreStatistics = std::vector<KernelStatistics>;
+/// One entry for each core that ran.
+using ChipStatistics = std::vector<CoreStatistics>;
+
+/// A chip's outgoing links: for each axis, the one upward and the one downward.
+constexpr int linkCount = 2 * maxAxes;
+using LinkBytes = std::array<int64_t, linkCount>;
+
+/// As in "x+".
+std::string nameOfLink(const Topology &topology, int64_t chip, int link);
+/// Whether the pod has that link.
+bool hasLink(const Topology &topology, int64_t chip, int link);
+
+struct PodStatistics {
+  struct Chip {
+    ChipStatistics cores;
+    LinkBytes linkBytes{};
+  };
+  std::vector<Chip> simulated;
+  /// For each of the pod's chips, the one of those that stands for it.
+  std::vector<size_t> standIns;
+};
+
+} // namespace tpusim

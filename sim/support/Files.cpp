@@ -1,0 +1,102 @@
+#include "sim/support/Files.h"
+
+#include "sim/support/CheckedRead.h"
+#include "sim/support/Errors.h"
+
+#include <cerrno>
+#include <cstring>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <utility>
+
+namespace tpusim {
+
+SharedBytes SharedBytes::adopt(std::vector<std::byte> storage) {
+  auto owner = std::make_shared<std::vector<std::byte>>(std::move(storage));
+  return {owner, *owner};
+}
+
+static constexpr size_t blockBytes = 64 << 10;
+static constexpr size_t maxStreamBytes = 1 << 30;
+
+static Error unreadable() {
+  return badInput("cannot read: {}", std::strerror(errno));
+}
+
+static size_t readBlock(std::FILE *file, std::span<std::byte> block) {
+  size_t count = std::fread(block.data(), 1, block.size(), file);
+  if (std::ferror(file))
+    throw unreadable();
+  return count;
+}
+
+/// Reads a pipe or a device, whose size shows only at its end.
+static SharedBytes readStream(std::FILE *file, const ReadCheck &check) {
+  std::vector<std::byte> bytes, block(blockBytes);
+  while (!std::feof(file)) {
+    size_t count = readBlock(file, block);
+    if (bytes.size() + count > maxStreamBytes)
+      throw badInput("a pipe or device may give at most {} GiB; use a file",
+                     maxStreamBytes >> 30);
+    bytes.insert(bytes.end(), block.begin(), block.begin() + count);
+    check(SharedBytes{nullptr, bytes}.text().substr(0, blockBytes),
+          bytes.size());
+  }
+  return SharedBytes::adopt(std::move(bytes));
+}
+
+/// The bytes are copied. A mapping of the file would show whatever is written
+/// to it later, and would crash its reader once the file became shorter.
+static SharedBytes readRegular(std::FILE *file, const struct stat &before,
+                               const ReadCheck &check) {
+  size_t size = before.st_size;
+  std::string start(std::min(size, blockBytes), '\0');
+  size_t count = readBlock(file, std::as_writable_bytes(std::span(start)));
+  check(start, size);
+
+  void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED)
+    throw unreadable();
+  std::shared_ptr<void> owner(memory, [size](void *p) { munmap(p, size); });
+  // With small pages, the faults would take longer than the copy.
+  madvise(memory, size, MADV_HUGEPAGE);
+  std::span bytes(static_cast<std::byte *>(memory), size);
+  std::memcpy(memory, start.data(), count);
+  count += readBlock(file, bytes.subspan(count));
+
+  struct stat after{};
+  if (count != size || fstat(fileno(file), &after) != 0 ||
+      after.st_mtim.tv_sec != before.st_mtim.tv_sec ||
+      after.st_mtim.tv_nsec != before.st_mtim.tv_nsec)
+    throw badInput("the file changed while it was read");
+  return {owner, bytes};
+}
+
+SharedBytes readFile(const std::filesystem::path &path,
+                     const ReadCheck &check) {
+  return at(path.string(), [&] {
+    std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(
+        std::fopen(path.c_str(), "rbe"), std::fclose);
+    struct stat status{};
+    if (!file || fstat(fileno(file.get()), &status) != 0)
+      throw unreadable();
+    return S_ISREG(status.st_mode) && status.st_size > 0
+               ? readRegular(file.get(), status, check)
+               : readStream(file.get(), check);
+  });
+}
+
+SharedBytes readFile(const std::filesystem::path &path, size_t maxMib,
+                     std::string_view what) {
+  return readFile(path, [&](std::string_view /*start*/, size_t size) {
+    if (size > maxMib << 20)
+      throw badInput("{} may have at most {} MiB", what, maxMib);
+  });
+}
+
+SharedBytes readFile(const std::filesystem::path &path) {
+  return readFile(path, [](std::string_view /*start*/, size_t /*size*/) {});
+}
+
+} // namespace tpusim
