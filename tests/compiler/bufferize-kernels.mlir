@@ -1,4 +1,5 @@
-// RUN: tpu-opt %s --bufferize-kernels | FileCheck %s
+// RUN: tpu-opt %s --bufferize-kernels --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: %leaves-alone --bufferize-kernels
 
 !block = memref<8x8xf32, 1>
 !part = memref<8x8xf32>
@@ -52,4 +53,78 @@ kernel.func @transposed grid [] blocks [#kernel.block<scratch, buffers = 1>]
   } -> !value
   kernel.write %new, %part : !value to !part
   kernel.yield
+}
+
+// A stretch is put back where it was called, and its function goes. Its result is computed
+// straight into the block.
+// CHECK-LABEL: kernel.func @with_stretch
+// CHECK: ^bb0(%{{[^,]*}}: memref<8x8xf32, 1>):
+// CHECK-NOT: call
+// CHECK: linalg.generic {{.*}} outs(%{{.*}} : memref<8x8xf32
+// CHECK: math.exp
+// CHECK-NOT: @stretch
+kernel.func @with_stretch grid [] blocks [#kernel.block<scratch, buffers = 1>]
+    attributes {kernel.custom_limit = 65536} positions {
+  %zero = arith.constant 0 : index
+  kernel.yield %zero, %zero
+} body {
+^bb0(%block: !block):
+  %zero = arith.constant 0 : index
+  %part = kernel.part %block[%zero] strides [8, 1] : !block to !part
+  %old = kernel.read %part : !part to !value
+  %new = func.call @stretch(%old) : (!value) -> !value
+  kernel.write %new, %part : !value to !part
+  kernel.yield
+}
+func.func private @stretch(%x: !value) -> !value attributes {kernel.stretch} {
+  %empty = tensor.empty() : !value
+  %0 = linalg.generic #each ins(%x : !value) outs(%empty : !value) {
+  ^bb0(%a: f32, %old: f32):
+    %c = math.exp %a : f32
+    linalg.yield %c : f32
+  } -> !value
+  return %0 : !value
+}
+
+// -----
+
+// The block fits into VMEM, but not together with its transpose.
+!block = memref<5000x5000xf32, 1>
+!part = memref<5000x5000xf32>
+!value = tensor<5000x5000xf32>
+#across = {indexing_maps = [affine_map<(i, j) -> (j, i)>, affine_map<(i, j) -> (i, j)>],
+           iterator_types = ["parallel", "parallel"]}
+// expected-error @+1 {{the kernel overflows VMEM}}
+kernel.func @too_large grid [] blocks [#kernel.block<scratch, buffers = 1>]
+    attributes {kernel.custom_limit = 65536} positions {
+  %zero = arith.constant 0 : index
+  kernel.yield %zero, %zero
+} body {
+^bb0(%block: !block):
+  %zero = arith.constant 0 : index
+  %part = kernel.part %block[%zero] strides [5000, 1] : !block to !part
+  %old = kernel.read %part : !part to !value
+  %empty = tensor.empty() : !value
+  %new = linalg.generic #across ins(%old : !value) outs(%empty : !value) {
+  ^bb0(%a: f32, %out: f32):
+    linalg.yield %a : f32
+  } -> !value
+  kernel.write %new, %part : !value to !part
+  kernel.yield
+}
+
+// -----
+
+// Left alone: a graph keeps its tensors until `tile` and `plan-memory`.
+#same = affine_map<(i) -> (i)>
+#each = {indexing_maps = [#same, #same], iterator_types = ["parallel"]}
+!t = tensor<8xf32>
+func.func @main(%x: !t) -> !t {
+  %empty = tensor.empty() : !t
+  %0 = linalg.generic #each ins(%x : !t) outs(%empty : !t) {
+  ^bb0(%a: f32, %old: f32):
+    %c = math.exp %a : f32
+    linalg.yield %c : f32
+  } -> !t
+  return %0 : !t
 }

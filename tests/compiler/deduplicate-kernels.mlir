@@ -1,14 +1,64 @@
-// RUN: tpu-opt %s --normalize --choose-blocks --tile --plan-memory --deduplicate-kernels | FileCheck %s
+// RUN: tpu-opt %s --deduplicate-kernels --split-input-file | FileCheck %s
+// RUN: %leaves-alone --deduplicate-kernels
 
-// CHECK-COUNT-2: kernel.func
+// Two kernels that differ only in their names and source locations become one.
+// CHECK: kernel.func @first
 // CHECK-NOT: kernel.func
-// CHECK: kernel.launch @kernel0
-// CHECK: kernel.launch @kernel1
-// CHECK: kernel.launch @kernel0
-!t = tensor<1024xf32>
-func.func @main(%x: !t) -> (!t, !t, !t) {
-  %0 = math.exp %x : !t
-  %1 = math.tanh %0 : !t
-  %2 = math.exp %1 : !t
-  return %0, %1, %2 : !t, !t, !t
+// CHECK-LABEL: @main
+// CHECK-NEXT: kernel.launch @first
+// CHECK-NEXT: kernel.launch @first
+kernel.func @first grid [4] blocks [] positions {
+^bb0(%step: index):
+  kernel.yield
+} body {
+^bb0(%step: index):
+  %0 = arith.addi %step, %step : index loc("here")
+  kernel.yield
+}
+kernel.func @second grid [4] blocks [] positions {
+^bb0(%step: index):
+  kernel.yield
+} body {
+^bb0(%step: index):
+  %0 = arith.addi %step, %step : index loc("there")
+  kernel.yield
+}
+func.func @main() {
+  kernel.launch @first()
+  kernel.launch @second()
+  return
+}
+
+// -----
+
+// Left alone: the second kernel differs from the first in its body, and the third in its grid.
+kernel.func @first grid [4] blocks [] positions {
+^bb0(%step: index):
+  kernel.yield
+} body {
+^bb0(%step: index):
+  %0 = arith.addi %step, %step : index
+  kernel.yield
+}
+kernel.func @second grid [4] blocks [] positions {
+^bb0(%step: index):
+  kernel.yield
+} body {
+^bb0(%step: index):
+  %0 = arith.muli %step, %step : index
+  kernel.yield
+}
+kernel.func @third grid [8] blocks [] positions {
+^bb0(%step: index):
+  kernel.yield
+} body {
+^bb0(%step: index):
+  %0 = arith.addi %step, %step : index
+  kernel.yield
+}
+func.func @main() {
+  kernel.launch @first()
+  kernel.launch @second()
+  kernel.launch @third()
+  return
 }

@@ -1,15 +1,63 @@
 // RUN: tpu-opt %s --inline-calls --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: %leaves-alone --inline-calls
 
-// CHECK: func.func @main(%arg0: f32, %arg1: f32) -> f32
-// CHECK-NEXT: arith.negf %arg0
+// The only public function becomes @main, and calls are inlined however deep they are.
+// CHECK-LABEL: func.func @main(%arg0: f32, %arg1: f32) -> f32
+// CHECK-NEXT: %[[NEGATED:.*]] = arith.negf %arg1
+// CHECK-NEXT: return %[[NEGATED]]
 // CHECK-NOT: func.func
 func.func @only_public(%x: f32, %y: f32) -> f32 {
-  %0 = call @helper(%x) : (f32) -> f32
+  %0 = call @outer(%y) : (f32) -> f32
   return %0 : f32
 }
-func.func private @helper(%x: f32) -> f32 {
+func.func private @outer(%x: f32) -> f32 {
+  %0 = call @inner(%x) : (f32) -> f32
+  return %0 : f32
+}
+func.func private @inner(%x: f32) -> f32 {
   %0 = arith.negf %x : f32
   return %0 : f32
+}
+
+// -----
+
+// A composite is replaced by its decomposition.
+// CHECK-LABEL: func.func @main
+// CHECK-NEXT: %[[SUM:.*]] = stablehlo.add %arg0, %arg0
+// CHECK-NEXT: return %[[SUM]]
+// CHECK-NOT: func.func
+func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %0 = stablehlo.composite "my.double" %x {decomposition = @double}
+      : (tensor<2xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}
+func.func private @double(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %0 = stablehlo.add %x, %x : tensor<2xf32>
+  return %0 : tensor<2xf32>
+}
+
+// -----
+
+// A constant global is replaced by its values.
+// CHECK-NOT: memref.global
+// CHECK-LABEL: func.func @main
+// CHECK-NEXT: %[[VALUES:.*]] = arith.constant dense<[3, 5]>
+// CHECK-NEXT: %[[BUFFER:.*]] = bufferization.to_buffer %[[VALUES]]
+// CHECK-NEXT: bufferization.to_tensor %[[BUFFER]]
+memref.global "private" constant @table : memref<2xi32> = dense<[3, 5]>
+func.func @main() -> tensor<2xi32> {
+  %0 = memref.get_global @table : memref<2xi32>
+  %1 = bufferization.to_tensor %0 : memref<2xi32> to tensor<2xi32>
+  return %1 : tensor<2xi32>
+}
+
+// -----
+
+memref.global "private" @counter : memref<i32> = dense<0>
+func.func @main() -> memref<i32> {
+  // expected-error @+1 {{unsupported global @counter, which is not a constant with values}}
+  %0 = memref.get_global @counter : memref<i32>
+  return %0 : memref<i32>
 }
 
 // -----
@@ -18,4 +66,30 @@ func.func private @helper(%x: f32) -> f32 {
 func.func @main() {
   call @main() : () -> ()
   return
+}
+
+// -----
+
+func.func private @external()
+func.func @main() {
+  // expected-error @+1 {{unsupported call of @external}}
+  call @external() : () -> ()
+  return
+}
+
+// -----
+
+// expected-error @+1 {{expected @main or exactly one public function, but there are 2}}
+module {
+  func.func @first() { return }
+  func.func @second() { return }
+}
+
+// -----
+
+// Left alone: `partition` needs the mesh, and the unused argument is part of the signature.
+sdy.mesh @mesh = <["a"=4]>
+func.func @main(%x: tensor<4xf32>, %unused: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = stablehlo.negate %x : tensor<4xf32>
+  return %0 : tensor<4xf32>
 }

@@ -1,18 +1,92 @@
-// RUN: tpu-opt %s --normalize --mark-weight-work | FileCheck %s
-// RUN: tpu-opt %s --normalize --mark-weight-work --choose-blocks --tile --plan-memory | FileCheck %s --check-prefix=PLAN
+// RUN: tpu-opt %s --mark-weight-work --split-input-file | FileCheck %s
+// RUN: %leaves-alone --mark-weight-work
 
-// Widening would make the weight four times larger, so it stays in every run.
-// CHECK: tpu.at_load
-// CHECK-NEXT: ^bb0
-// CHECK-NEXT: math.absi
-// CHECK-NOT: tpu.at_load
-// PLAN: tpu.declare "constant" "arg0" "i8" [65536] {only_at_load}
-// PLAN: tpu.declare "prepared" {{.*}} "i8" [65536]
-// PLAN: func.func @main
-// PLAN: func.func @load
-func.func @main(%w: tensor<65536xi8> {tpu.weight}, %x: tensor<65536xf32>) -> tensor<65536xf32> {
-  %0 = math.absi %w : tensor<65536xi8>
-  %1 = arith.sitofp %0 : tensor<65536xi8> to tensor<65536xf32>
-  %2 = arith.mulf %1, %x : tensor<65536xf32>
-  return %2 : tensor<65536xf32>
+// Work on a weight is marked, and so is work on its result.
+// CHECK-LABEL: @main
+// CHECK: linalg.generic {{.*}}at_load
+// CHECK: math.exp
+// CHECK: linalg.generic {{.*}}at_load
+// CHECK: math.tanh
+// CHECK-NOT: at_load
+// CHECK: arith.mulf
+#same = affine_map<(i) -> (i)>
+#each = {indexing_maps = [#same, #same], iterator_types = ["parallel"]}
+#pairs = {indexing_maps = [#same, #same, #same], iterator_types = ["parallel"]}
+!t = tensor<8xf32>
+func.func @main(%w: !t {tpu.weight}, %x: !t) -> !t {
+  %empty = tensor.empty() : !t
+  %0 = linalg.generic #each ins(%w : !t) outs(%empty : !t) {
+  ^bb0(%a: f32, %old: f32):
+    %c = math.exp %a : f32
+    linalg.yield %c : f32
+  } -> !t
+  %1 = linalg.generic #each ins(%0 : !t) outs(%empty : !t) {
+  ^bb0(%a: f32, %old: f32):
+    %c = math.tanh %a : f32
+    linalg.yield %c : f32
+  } -> !t
+  %2 = linalg.generic #pairs ins(%1, %x : !t, !t) outs(%empty : !t) {
+  ^bb0(%a: f32, %b: f32, %old: f32):
+    %c = arith.mulf %a, %b : f32
+    linalg.yield %c : f32
+  } -> !t
+  return %2 : !t
+}
+
+// -----
+
+// Left alone: widening would make the 8-bit weight four times as large.
+#same = affine_map<(i) -> (i)>
+#each = {indexing_maps = [#same, #same], iterator_types = ["parallel"]}
+!t = tensor<65536xf32>
+func.func @main(%w: tensor<65536xi8> {tpu.weight}) -> !t {
+  %empty = tensor.empty() : !t
+  %0 = linalg.generic #each ins(%w : tensor<65536xi8>) outs(%empty : !t) {
+  ^bb0(%a: i8, %old: f32):
+    %b = arith.sitofp %a : i8 to f32
+    linalg.yield %b : f32
+  } -> !t
+  %1 = linalg.generic #each ins(%0 : !t) outs(%empty : !t) {
+  ^bb0(%a: f32, %old: f32):
+    %c = math.exp %a : f32
+    linalg.yield %c : f32
+  } -> !t
+  return %1 : !t
+}
+
+// -----
+
+// Left alone: a donated weight may change from one launch to the next.
+#same = affine_map<(i) -> (i)>
+#each = {indexing_maps = [#same, #same], iterator_types = ["parallel"]}
+!t = tensor<8xf32>
+func.func @main(%w: !t {tpu.weight, tpu.donated}) -> !t {
+  %empty = tensor.empty() : !t
+  %0 = linalg.generic #each ins(%w : !t) outs(%empty : !t) {
+  ^bb0(%a: f32, %old: f32):
+    %c = math.exp %a : f32
+    linalg.yield %c : f32
+  } -> !t
+  %1 = linalg.generic #each ins(%0 : !t) outs(%empty : !t) {
+  ^bb0(%a: f32, %old: f32):
+    %c = math.tanh %a : f32
+    linalg.yield %c : f32
+  } -> !t
+  return %1 : !t
+}
+
+// -----
+
+// Left alone: each launch must write the program's result.
+#same = affine_map<(i) -> (i)>
+#each = {indexing_maps = [#same, #same], iterator_types = ["parallel"]}
+!t = tensor<8xf32>
+func.func @main(%w: !t {tpu.weight}) -> !t {
+  %empty = tensor.empty() : !t
+  %0 = linalg.generic #each ins(%w : !t) outs(%empty : !t) {
+  ^bb0(%a: f32, %old: f32):
+    %c = math.exp %a : f32
+    linalg.yield %c : f32
+  } -> !t
+  return %0 : !t
 }
