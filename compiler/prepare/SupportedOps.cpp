@@ -48,9 +48,10 @@ bool isSupported(OperationName name) {
 std::string describeSupportedOps(MLIRContext &context) {
   std::string text =
       "# Supported operations\n\n"
-      "This page is the output of `tpu-opt --supported-ops`. [Compiling "
-      "models](models.md) gives the types\nand the limits. Any other operation "
-      "is refused by name and place.\n\n"
+      "This page is the output of `tpu-opt --supported-ops`. [Model "
+      "formats](models.md) gives the types\nand the limits. Any other "
+      "operation "
+      "is refused with its name and source line.\n\n"
       "| source | operations |\n|---|---|\n";
   auto addRow = [&](StringRef source, SmallVector<StringRef> names) {
     llvm::sort(names);

@@ -1,4 +1,4 @@
-# A project of its own: see docs/soc.md.
+# A project of its own: see docs/guides/soc.md.
 cmake_minimum_required(VERSION 3.25)
 project(soc LANGUAGES CXX)
 

@@ -1,4 +1,4 @@
-"""One matrix product, from naive to near the roofline. docs/kernels.md walks through it.
+"""One matrix product, from naive to near the roofline. docs/guides/tuning.md walks through it.
 
 Writes each version as a .pt2 into the folder that it is given, beside a suite for the last.
 """

@@ -8,7 +8,8 @@
 namespace tpusim {
 
 /// A chip without its HBM, as a module of your own SystemC simulation. It never
-/// starts or stops that. docs/soc.md describes its registers and transactions.
+/// starts or stops that. docs/guides/soc.md describes its registers and
+/// transactions.
 class Accelerator : public sc_core::sc_module {
 public:
   /// Offsets of 64-bit little-endian registers. Either half may be accessed

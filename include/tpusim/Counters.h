@@ -1,6 +1,6 @@
 #pragma once
 
-/// docs/counters.md defines each counter.
+/// docs/reference/counters.md defines each counter.
 
 #include <cstdint>
 #include <map>

@@ -1,1 +1,1 @@
-"""The figures of docs/performance.md."""
+"""The figures of docs/reference/performance.md."""

@@ -56,8 +56,11 @@ def against_export(folder: Path) -> None:
     size = (folder / "model.tpux").stat().st_size / 2**20
     run = usage_of(TPUSIM, "run", folder / "model.tpux")
     for what, result in [
-        ("import and tpuc", f"{compiling / exporting:.2f}x the time, to {size:.2f} MiB"),
-        ("timing-only", f"{run.seconds / exporting:.2f}x the time, in {run.mib:.0f} MiB"),
+        (
+            "import and tpuc",
+            f"{compiling / exporting:.2f}x the time; the program has {size:.2f} MiB",
+        ),
+        ("timing-only", f"{run.seconds / exporting:.2f}x the time, using {run.mib:.0f} MiB"),
     ]:
         report(f"Llama-3-8B prefill: {what}", "torch.export", result)
 

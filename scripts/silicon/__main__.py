@@ -1,4 +1,4 @@
-"""`./dev validate` and `./dev fit`: see docs/validation.md."""
+"""`./dev validate` and `./dev fit`: see docs/reference/validation.md."""
 
 import argparse
 import csv
@@ -16,7 +16,7 @@ from silicon.rows import read_rows
 
 TABLES = [ROOT / "validation/v6e.csv", ROOT / "validation/v3.csv"]
 RECORD = ROOT / "validation/errors.json"
-PAGE = ROOT / "docs/validation.md"
+PAGE = ROOT / "docs/reference/validation.md"
 
 
 def validate(arguments: argparse.Namespace, folder: Path) -> int:

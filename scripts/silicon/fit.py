@@ -26,7 +26,7 @@ class Constant(NamedTuple):
     digits: int = 0
 
 
-# The bounds are what is physically plausible. docs/settings.md says what each one is.
+# The bounds are what is physically plausible. docs/reference/settings.md describes each setting.
 CONSTANTS = [
     Constant("launch_cycles", 0, 5000, 200),
     Constant("hbm.latency_ns", 100, 1000, 50),

@@ -1,4 +1,4 @@
-"""Runs PyTorch's test databases and whole models against the CPU, and writes docs/coverage.md."""
+"""Runs PyTorch's test databases and whole models against the CPU, and writes the coverage page."""
 
 import argparse
 import contextlib
@@ -15,7 +15,7 @@ from torch_coverage import models, page, suites
 from torch_coverage.tasks import MODELS, Task, failures, prepare_worker, run
 
 ROOT = Path(__file__).parents[2]
-PAGE = ROOT / "docs" / "coverage.md"
+PAGE = ROOT / "docs/reference/coverage.md"
 # What has run so far, by suite and entry.
 JOURNAL = ROOT / "build" / "coverage.pickle"
 

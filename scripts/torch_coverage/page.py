@@ -1,4 +1,4 @@
-"""Writes docs/coverage.md."""
+"""Writes docs/reference/coverage.md."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -45,26 +45,26 @@ def text(tallies: Tallies, errors: ModelErrors) -> str:
 
 ## Models
 
-The table gives the largest error in an output, relative to that output's largest magnitude. On
-[the device](pytorch.md), fallbacks are forbidden.
+The table gives the largest error in an output, relative to that output's largest magnitude. Each model runs in two
+ways: on [the PyTorch device](../guides/pytorch.md) with fallbacks forbidden, and compiled from an export.
 
 {_table(["model", "weights", *models.ROUTES], rows)}
 
 ## Operators, layers and optimizers
 
 The cases come from PyTorch's own test databases. OpInfo's samples are taken in f32, bf16, int64, uint8 and bool.
-The rare cases are ours: Python numbers and 0-d tensors as operands, negative and stray indices, conjugate, negated and
+We wrote the rare cases ourselves. They cover Python numbers and 0-d tensors as operands, negative and stray indices, conjugate, negated and
 zero tensors, generators, storages, and the ways of moving a model between devices.
 
 A case is right if its results have the CPU's shapes, types and values, or if it raises where the CPU does.
-Integers must be equal, except that uint8 pixels may differ by one after interpolation, as the CPU's own kernels do.
+Integers must be equal, except that uint8 pixels may differ by one after interpolation, as they do between the CPU's own implementations.
 Floats must be within {cases.TOLERANCE:g}, absolute plus relative, or {cases.TOLERANCES[torch.bfloat16]:g} for bf16. If the CPU's own result is further than that
-from the result in f64, ours may be {cases.MOST_ERROR_RATIO} times as far. For random results, uninitialized ones, and the indices of equal
+from the result in f64, our error may be {cases.MOST_ERROR_RATIO} times the CPU's. For random results, uninitialized ones, and the indices of equal
 elements, only shapes and types are compared.
 
 {_totals(tallies)}
 
 On the device, these entries fall back to the CPU for most samples: {_gaps(tallies, "forward", Verdict.FELL_BACK)}.
 
-Export refuses most samples of these: {_gaps(tallies, "export-forward", Verdict.REFUSED)}.
+When compiling an export, most samples of these entries are refused: {_gaps(tallies, "export-forward", Verdict.REFUSED)}.
 """  # noqa: E501

@@ -212,8 +212,10 @@ def test_the_examples_run(folder):
 
 @pytest.mark.parametrize("page", ["instructions", "settings"])
 def test_the_reference_pages_are_current(page):
-    assert (ROOT / f"docs/{page}.md").read_text() == succeed("tpusim", "reference", page)
+    assert (ROOT / f"docs/reference/{page}.md").read_text() == succeed("tpusim", "reference", page)
 
 
 def test_the_table_of_operations_is_current():
-    assert (ROOT / "docs/operations.md").read_text() == succeed("tpu-opt", "--supported-ops")
+    assert (ROOT / "docs/reference/operations.md").read_text() == succeed(
+        "tpu-opt", "--supported-ops"
+    )

@@ -124,7 +124,7 @@ def test_fill_rng():
 
 
 def test_every_listed_op_has_a_test():
-    row = re.search(r"\| linalg \|(.*)", (ROOT / "docs/operations.md").read_text())[1]
+    row = re.search(r"\| linalg \|(.*)", (ROOT / "docs/reference/operations.md").read_text())[1]
     elsewhere = {"generic", "index", "yield", "pack", "unpack", "softmax", "fill_rng_2d"}
     elsewhere |= {f"winograd_{part}_transform" for part in ("filter", "input", "output")}
     assert set(re.findall(r"`(\w+)`", row)) == set(CASES) | elsewhere

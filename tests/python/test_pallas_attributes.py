@@ -105,7 +105,7 @@ def test_the_attributes_that_mosaic_defines_have_all_been_considered():
     from jaxlib.mosaic.python import _tpu_ops_gen
 
     known = (ROOT / "compiler/import/mosaic/MosaicAttributes.cpp").read_text()
-    supported = re.search(r"\| Mosaic.*", (ROOT / "docs/operations.md").read_text())[0]
+    supported = re.search(r"\| Mosaic.*", (ROOT / "docs/reference/operations.md").read_text())[0]
     classes = re.findall(
         r'OPERATION_NAME = "(.*)"\n((?:(?!class ).*\n)*)', inspect.getsource(_tpu_ops_gen)
     )

@@ -327,7 +327,7 @@ def test_mistakes_around_the_body(device):
 
 def test_the_tutorial_has_todays_figures_and_its_gate_works(workspace):
     runpy.run_path(ROOT / "examples/tuning/export.py")["main"](workspace)
-    page = (ROOT / "docs/kernels.md").read_text()
+    page = (ROOT / "docs/guides/tuning.md").read_text()
     for version in ("naive", "deep", "square", "tuned"):
         counters = tpusim.compile(f"{version}.pt2", target="tpu-v5e").time()
         (row,) = (line for line in page.splitlines() if line.startswith(f"| `{version}`"))

@@ -31,10 +31,10 @@ static void listPresets() {
                target.hbm.gib, target.hbm.gbPerS, validationOf(name),
                name == defaultTargetName ? " (default)" : "");
   }
-  fmt::print(
-      "\ndocs/validation.md gives the errors. tpu-v2 and tpu-v3 are one of "
-      "the chip's two cores.\n"
-      "CMEM, SparseCore and the host link are not modelled.\n");
+  fmt::print("\ndocs/reference/validation.md gives the errors. tpu-v2 and "
+             "tpu-v3 are one of "
+             "the chip's two cores.\n"
+             "CMEM, SparseCore and the host link are not modelled.\n");
 }
 
 Command declareTargets(CLI::App &app) {

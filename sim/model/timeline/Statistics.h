@@ -20,7 +20,7 @@ struct CyclesBy : std::array<Cycle, static_cast<size_t>(Enum::Count)> {
 /// apply, the first listed wins.
 enum class Cause : uint8_t { Mxu, Vector, Scalar, Dma, Ici, Launch, Count };
 
-/// What one unit does in a cycle. docs/counters.md defines each.
+/// What one unit does in a cycle. docs/reference/counters.md defines each.
 enum class UnitState : uint8_t {
   Idle,
   Busy,
