@@ -2,7 +2,8 @@
 
 namespace tpuc {
 
-/// A copy has a dimension for each leg, beside those of its chunk.
+/// A remote copy has a limited rank, and needs one dimension for each leg
+/// besides those of its chunk.
 static constexpr size_t maxLegs = 4;
 
 static std::optional<Leg> findLeg(const ChipGroups &groups,
@@ -15,13 +16,13 @@ static std::optional<Leg> findLeg(const ChipGroups &groups,
     if (distance <= 0 || distance % stride != 0 || distance / stride >= extent)
       continue;
     Leg leg = {axis, distance / stride, 2, rankStride};
-    while ((leg.size + 1) * leg.step <= extent &&
+    while ((leg.size + 1) * leg.spacing <= extent &&
            (leg.size + 1) * rankStride <= groups.size &&
            members[leg.size * rankStride] == members[0] + leg.size * distance)
       ++leg.size;
-    leg.isClosed = leg.step * leg.size == extent;
+    leg.isClosed = leg.spacing * leg.size == extent;
     leg.isRing = leg.isClosed && topology.wraps[axis];
-    if (extent % (leg.step * leg.size) == 0 &&
+    if (extent % (leg.spacing * leg.size) == 0 &&
         groups.size % (rankStride * leg.size) == 0)
       return leg;
   }
@@ -29,7 +30,7 @@ static std::optional<Leg> findLeg(const ChipGroups &groups,
 }
 
 static bool holdsForAll(const ChipGroups &groups, const Leg &leg) {
-  int64_t distance = groups.topology.strideOf(leg.axis) * leg.step;
+  int64_t distance = groups.topology.strideOf(leg.axis) * leg.spacing;
   for (int64_t i = 0; i < std::ssize(groups.members); ++i) {
     int64_t chip = groups.members[i], place = i / leg.rankStride % leg.size;
     if (chip / distance % leg.size != place ||

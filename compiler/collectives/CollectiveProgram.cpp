@@ -37,7 +37,8 @@ CollectiveProgram::CollectiveProgram(kernel::ExchangeAttr exchange,
   exchange.getInRings() ? planRings() : planDirect();
 }
 
-/// Takes the dimension that gives even pieces with long runs.
+/// Chooses `cutDim`, so that the pieces are about equal in size and still
+/// consist of long contiguous runs.
 void CollectiveProgram::chooseCut(int64_t pieces) {
   constexpr int64_t goodRunBytes = 512;
   auto scoreOf = [&](size_t dim) {
@@ -103,11 +104,14 @@ Value CollectiveProgram::chip() const {
   return s->make<tpu::IdentifyOp>(s->builder.getIndexType(), Identity::Chip);
 }
 
-/// From the chip's number, which may only go into addresses if chips are to be
-/// simulated as one.
+/// This chip's place on the leg. It is computed from the chip's number, so it
+/// may be used only in addresses. If it decided a branch or a route, the
+/// simulator could no longer simulate one chip in place of all that behave
+/// alike.
 Value CollectiveProgram::placeOn(const Leg &leg) const {
-  return s->rem(s->div(chip(), groups.topology.strideOf(leg.axis) * leg.step),
-                leg.size);
+  return s->rem(
+      s->div(chip(), groups.topology.strideOf(leg.axis) * leg.spacing),
+      leg.size);
 }
 
 CollectiveProgram::Hops CollectiveProgram::noHops() const {
@@ -116,13 +120,13 @@ CollectiveProgram::Hops CollectiveProgram::noHops() const {
 
 Value CollectiveProgram::hopsAlong(const Leg &leg, Value shift) const {
   if (leg.isClosed)
-    return s->mul(shift, leg.step);
+    return s->mul(shift, leg.spacing);
   auto axis = static_cast<Identity>(static_cast<int>(Identity::X) + leg.axis);
   Value place = s->div(s->make<tpu::IdentifyOp>(s->builder.getIndexType(), axis,
-                                                leg.step * leg.size),
-                       leg.step);
+                                                leg.spacing * leg.size),
+                       leg.spacing);
   Value other = s->rem(s->add(s->add(place, shift), leg.size), leg.size);
-  return s->mul(s->sub(other, place), leg.step);
+  return s->mul(s->sub(other, place), leg.spacing);
 }
 
 CollectiveProgram::End CollectiveProgram::locate(End end, Value rank,

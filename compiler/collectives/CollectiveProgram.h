@@ -7,59 +7,79 @@
 
 namespace tpuc {
 
-/// The commands that a chip queues for a collective. They need the cores no
-/// further, and signal the collective's first semaphore as they finish.
+/// Builds the code that starts a collective on one chip.
 ///
-/// Before a chip writes to another, that one signals that it is ready.
+/// That code only queues commands (copy, signal and wait) for the chip's remote
+/// DMA, which executes them while the cores go on computing. Commands in one
+/// queue run in order, and different queues run concurrently. As the queues
+/// finish, they signal the collective's first semaphore. A later kernel waits
+/// for `signalCount()` signals on it.
+///
+/// A collective treats a tensor as one chunk for each chip of the group. There
+/// are two algorithms, between which LinkCost chooses. DirectProgram.cpp sends
+/// each chunk straight to the chip that needs it, and RingProgram.cpp passes
+/// chunks from neighbour to neighbour.
+///
+/// A chip may write to another only after that one has signalled that it is
+/// ready, because until then the destination may hold some other tensor.
 class CollectiveProgram {
 public:
   CollectiveProgram(kernel::ExchangeAttr exchange, const Topology &topology,
                     ArrayRef<int64_t> sourceShape);
 
   int64_t semaphoreCount() const;
-  /// The signals that mean that all is done.
+  /// The number of signals on the first semaphore after which the collective is
+  /// complete.
   int64_t signalCount() const;
   std::string describe() const;
 
-  /// `arguments` are the addresses of source, destination and, for a
-  /// reduce_scatter, its partial sums; then the first semaphore.
+  /// `arguments` are the addresses of the source, of the destination and, for a
+  /// reduce_scatter, of its partial sums, followed by the first semaphore.
+  /// Without `asksFirst`, a direct collective skips the ready signals, so its
+  /// destination must be reserved from the start of the program.
   void build(const Scalars &scalars, ValueRange arguments, bool asksFirst);
 
 private:
   using Hops = SmallVector<Value, tpusim::maxAxes>;
 
-  /// The chunks of a tensor. Strides are in bytes.
+  /// The source or the destination of a copy, as a sequence of chunks that are
+  /// `rankStride` apart. Strides are in bytes.
   struct End {
     Value address;
     Shape strides;
     int64_t rankStride = 0;
   };
-  /// A range of a chunk's `cutDim`.
+  /// A part of a chunk: a range along the dimension `cutDim`.
   struct Piece {
     Value start, extent;
   };
-  /// Where a message goes, and who sends one like it here.
+  /// The two partners of one message. `forward` leads to the receiver, whose
+  /// rank is `rank`. `back` leads to the chip that sends the corresponding
+  /// message to this one.
   struct Peer {
     Hops forward, back;
     Value rank;
   };
 
-  /// A share of each chunk, which takes the legs in an order of its own, so
-  /// that all axes work at once.
+  /// A range of each chunk that travels along the legs in its own order. Each
+  /// colour starts on a different leg, so the links of all axes are busy at
+  /// once.
   struct Colour {
     SmallVector<Leg> legs;
     int64_t start = 0, end = 0;
   };
-  /// One trip around a leg.
+  /// One pass around one leg, which either reduces or gathers.
   struct Phase {
     Leg leg;
     bool reduces = false;
-    /// Along these a chip has all chunks, and along the others only its own.
+    /// During the phase, a chip holds the chunks of all ranks along the `held`
+    /// legs, and only those of its own rank along the `others`.
     ArrayRef<Leg> held, others;
     bool isFirst = false, isLast = false;
     int64_t number = 0;
   };
-  /// The commands of one piece, which have a queue to themselves.
+  /// The commands that carry one piece through all phases. Each chain has its
+  /// own queue, so chains run concurrently.
   struct Chain {
     Value queue, direction;
     Piece piece;
@@ -71,9 +91,10 @@ private:
   Value chip() const;
   Value placeOn(const Leg &leg) const;
   Hops noHops() const;
-  /// To the chip that is `shift` further around the leg.
+  /// The hops to the chip that lies `shift` places further around the leg.
   Value hopsAlong(const Leg &leg, Value shift) const;
-  /// Of the piece of the chunk of `rank`.
+  /// Narrows `end` to one piece of the chunk of `rank`, and adds a dimension
+  /// for each of the `held` legs.
   End locate(End end, Value rank, const Piece &piece,
              ArrayRef<Leg> held = {}) const;
   void copy(const End &from, const End &to, const Piece &piece,
@@ -102,24 +123,29 @@ private:
                     function_ref<void(const Chain &)> body) const;
   Hops neighbour(const Leg &leg, const Chain &chain, int64_t sign) const;
   void buildPhase(Value batch, size_t colour, const Phase &phase) const;
-  void buildStep(const Phase &phase, const Chain &chain, Value step,
-                 bool isFirst, bool isLast) const;
+  void buildRound(const Phase &phase, const Chain &chain, Value round,
+                  bool isFirst, bool isLast) const;
 
   kernel::ExchangeAttr exchange;
   ChipGroups groups;
   int64_t elementBytes;
-  /// With the dimensions merged that are one run at both ends.
+  /// The shape of a chunk. Dimensions that are contiguous in both the source
+  /// and the destination are merged.
   Shape chunk;
+  /// The dimension along which chunks are cut into pieces.
   size_t cutDim = 0;
   /// Pieces start at multiples of this.
   int64_t granule = 1;
   End source, dest, partial;
 
-  /// A message to the far side of a ring goes half each way.
+  /// This is 2 if direct messages are sent in halves, so that one for the
+  /// opposite side of a ring can go half in each direction.
   int64_t halves = 1;
   SmallVector<Colour> colours;
-  /// A batch's lanes run side by side, in both directions. Batches follow each
-  /// other, so that a short leg need not wait for all of a long one.
+  /// Each colour is cut into `batches * lanes` pieces. The lanes of a batch run
+  /// concurrently, and on a ring in alternating directions. Batches follow each
+  /// other, so one leg can start on a batch while another is still busy with
+  /// the next.
   int64_t lanes = 1, batches = 1;
 
   const Scalars *s = nullptr;

@@ -1,4 +1,12 @@
 /// Collectives in which each chunk goes straight to the chip that needs it.
+/// This has the lowest latency, so it suits small tensors, as well as
+/// all_to_all and permutations, in which no two chips want the same data.
+///
+/// Each chip sends one message for each distance within its group, the largest
+/// distance first. In a group of four, the chip of rank 1 sends to the ranks 0,
+/// 3 and 2, and then copies its own chunk. Every message has its own queue, and
+/// signals completion twice: on the receiver when it has landed, and on the
+/// sender when it has been sent.
 
 #include "compiler/collectives/CollectiveProgram.h"
 
@@ -6,7 +14,8 @@ namespace tpuc {
 
 using Program = CollectiveProgram;
 
-/// Up to here, hops are worked out at compile time.
+/// Up to this many messages are unrolled, so that their hops are computed at
+/// compile time.
 static constexpr int64_t maxUnrolledMessages = 16;
 static constexpr int64_t leastHalvedBytes = 4096;
 
@@ -26,7 +35,7 @@ Value Program::lookUp(ArrayRef<int64_t> table, Value index) const {
   return found;
 }
 
-/// The shorter way around a ring.
+/// The hops to another chip, which take the shorter way around each ring.
 Program::Hops Program::hopsTo(Value other) const {
   const Topology &topology = groups.topology;
   Hops hops;
@@ -63,7 +72,8 @@ Program::Peer Program::peerAlongLegs(Value distance, Value half) const {
   return peer;
 }
 
-/// A queue's number is also that of its semaphore for being ready.
+/// Queues one message. The receiver's ready signal arrives on the semaphore
+/// that has the same number as the queue.
 void Program::send(Value queue, const Peer &peer, Value ownRank,
                    const Piece &piece, bool asksFirst) {
   if (asksFirst)
@@ -111,7 +121,8 @@ void Program::buildDirect(bool asksFirst) {
     message(s->index(number));
 }
 
-/// The hops that take every chip to its target, if they are the same for all.
+/// If the permutation is a shift, returns the hops that take every chip to its
+/// target.
 static std::optional<tpusim::Coordinates> findShift(const Topology &topology,
                                                     ArrayRef<int64_t> targets) {
   if (llvm::is_contained(targets, -1))

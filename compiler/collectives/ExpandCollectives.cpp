@@ -139,7 +139,8 @@ private:
         .Default([&](auto) { return allReduce(source, groups); });
   }
 
-  /// What the links do for the body, if they can.
+  /// The operation with which remote DMA can apply the collective's reduction
+  /// body, if there is one.
   std::optional<AluOp> linkCombiner(Value source) {
     Operation *combiner = body.empty() ? nullptr : findCombiner(body);
     Type element = getElementTypeOrSelf(source);
@@ -236,14 +237,16 @@ private:
     return held;
   }
 
-  /// With a first dimension of 1.
+  /// Adds a leading dimension of size 1.
   Value stacked(Value tensor) {
     Shape shape = {1};
     llvm::append_range(shape, shapeOf(tensor));
     return reshape(tensor, shape);
   }
 
-  /// Along the first dimension, in order. A body need have no neutral element.
+  /// Reduces `parts` along its first dimension with the collective's body. It
+  /// starts from the first part, because a body need not have a neutral
+  /// element.
   Value combine(Value parts) {
     ArrayRef<int64_t> shape = shapeOf(parts);
     if (isa_and_nonnull<AddOp>(findCombiner(body)))

@@ -4,7 +4,7 @@ namespace tpuc {
 
 using kernel::Pattern;
 
-/// What the scalar unit takes to queue one message.
+/// The cycles that the scalar unit takes to queue one message.
 static constexpr double postingCycles = 40;
 
 double LinkCost::memoryCycles(double bytes) const {
@@ -13,13 +13,14 @@ double LinkCost::memoryCycles(double bytes) const {
          bytes / target.sustainedHbmBytesPerCycle();
 }
 
-/// The links in the middle of a leg carry the most.
+/// Estimates a direct exchange as the latency of the longest route, plus the
+/// time on the busiest link, which is in the middle of a leg.
 double LinkCost::direct(double chunkBytes, ArrayRef<Leg> legs) const {
   Leg line = {.size = groups.size};
   double chips = 1, hops = 0, load = 0;
   for (const Leg &leg : legs.empty() ? line : legs) {
     chips *= static_cast<double>(leg.size);
-    hops += static_cast<double>(leg.step *
+    hops += static_cast<double>(leg.spacing *
                                 (leg.isRing ? leg.size / 2 : leg.size - 1));
     load = std::max(load, static_cast<double>(leg.size) / 4 / leg.capacity());
   }
@@ -32,7 +33,7 @@ double LinkCost::rings(double chunkBytes) const {
   double latency = 0, capacity = 0;
   for (const Leg &leg : groups.legs) {
     int64_t hops = leg.isRing ? leg.size : 3 * leg.size - 4;
-    latency += static_cast<double>(leg.step * hops) * hopCycles() +
+    latency += static_cast<double>(leg.spacing * hops) * hopCycles() +
                static_cast<double>(leg.size - 1) * memoryCycles(0);
     capacity += leg.capacity();
   }

@@ -5,7 +5,8 @@
 
 namespace tpuc {
 
-/// Up to here, a collective's destination may be set aside for the whole run.
+/// A destination of up to this size may be reserved from the start of the
+/// program. Senders then need not wait for the receiver to be ready.
 constexpr int64_t maxSmallCollectiveBytes = 256 << 10;
 
 /// Estimates the cycles of collectives, to choose among their methods.
@@ -25,8 +26,9 @@ public:
   LinkCost(const Target &target, const ChipGroups &groups)
       : target(target), groups(groups) {}
 
-  /// `bytes` are those of the larger of source and destination. Rings can
-  /// reduce only if the links know the combiner.
+  /// Returns the fastest method. `bytes` is the size of the source or of the
+  /// destination, whichever is larger. `linksCombine` says whether remote DMA
+  /// can apply the reduction's combiner, without which rings cannot reduce.
   Choice choose(kernel::Pattern pattern, int64_t bytes,
                 bool linksCombine = true) const;
 

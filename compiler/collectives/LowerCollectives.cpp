@@ -8,7 +8,8 @@ namespace tpuc {
 
 namespace {
 
-/// A chip's first core talks for all of them.
+/// Builds the function that starts a collective, or the one that waits for it.
+/// Only a chip's first core does either, on behalf of all its cores.
 void lower(const Target &target, const Topology &topology,
            kernel::FuncOp source, kernel::ExchangeAttr exchange) {
   OpBuilder builder(source);

@@ -85,9 +85,10 @@ private:
     return success();
   }
 
-  /// Numbers beyond a count that the module does not declare can only be meant
-  /// as chips. With no count at all, so can an empty list, and replica 0 with
-  /// all of its partitions.
+  /// Decides whether the listed ids are really chip numbers. They are if they
+  /// go above 0 although the module does not declare the count that they index.
+  /// If the module declares no count at all, an empty list means all chips, and
+  /// so does replica 0 with all of its partitions.
   void assumeUndeclaredCounts() {
     bool countsPartitions = strategy == Strategy::CrossPartition;
     bool declaresAny = grid.replicas || grid.partitions;
@@ -121,7 +122,7 @@ private:
       return op->emitOpError("must name each of the ")
              << idCount() << " " << noun << "s once";
     };
-    // A permutation's sources and its targets are each all different.
+    // In a permutation, no source and no target may occur twice.
     DenseSet<std::pair<int64_t, size_t>> seen;
     for (const Shape &group : listed) {
       for (auto [place, id] : llvm::enumerate(group)) {
@@ -260,7 +261,8 @@ LogicalResult numberByChips(func::FuncOp entry, ProcessGrid grid,
 
   int64_t replicas = grid.replicas.value_or(1);
   int64_t partitions = grid.partitions.value_or(1);
-  // Undeclared chips are partitions, unless the program only asks for replicas.
+  // If the module declares no count, the chips are partitions, unless the
+  // program reads only `replica_id`.
   if (!grid.replicas && !grid.partitions)
     (llvm::all_of(ids, llvm::IsaPred<ReplicaIdOp>) ? replicas : partitions) =
         chips;

@@ -10,9 +10,10 @@ namespace tpuc {
 
 bool isCollective(Operation *op);
 
-/// The counts that a module declares.
+/// The numbers of replicas and of partitions that a module declares.
 struct ProcessGrid {
-  /// Takes them out of the module, and reports one that is invalid.
+  /// Reads the counts and removes them from the module. Reports an error if one
+  /// is invalid.
   static FailureOr<ProcessGrid> take(ModuleOp module);
 
   int64_t size() const { return replicas.value_or(1) * partitions.value_or(1); }
@@ -20,12 +21,13 @@ struct ProcessGrid {
   std::optional<int64_t> replicas, partitions;
 };
 
-/// Rewrites the entry for a pod. Afterwards each collective lists its chips and
-/// has no channel, `partition_id` is the chip's number, and `replica_id` is
-/// gone.
+/// Rewrites the entry to refer to chips instead of processes. Afterwards each
+/// collective lists chips and has no channel, `partition_id` is the chip's
+/// number, and no `replica_id` remains.
 ///
-/// The grid has one process, of which each chip then runs a copy, or one for
-/// each chip. If it declares neither count, all numbers are those of chips.
+/// The grid must have either one process for each chip, or a single process, of
+/// which every chip then runs a copy. If the module declares neither count, the
+/// numbers in its collectives are taken to be chips.
 LogicalResult numberByChips(func::FuncOp entry, ProcessGrid grid,
                             int64_t chips);
 

@@ -1,6 +1,26 @@
-/// Collectives in which chunks go from neighbour to neighbour, along one leg
-/// after the other. On a line, the last chip sends to the first over the links
-/// that lead back, so both directions work there too.
+/// Collectives in which chunks are passed from neighbour to neighbour. This
+/// moves the fewest bytes over each link, so it suits large tensors.
+///
+/// On a leg of n chips, a phase takes n - 1 rounds. In each round, every chip
+/// sends one chunk to the next chip, and then waits for one from the previous
+/// chip. In a reducing phase, the receiver adds the chunk to its own as it
+/// lands. With three chips, where chip a starts with the chunks a0, a1 and a2:
+///
+///              a sends to b    b sends to c    c sends to a
+///   round 0    a2              b0              c1
+///   round 1    c1 + a1         a2 + b2         b0 + c0
+///
+/// Now a has the sum of chunk 0, b that of chunk 1, and c that of chunk 2,
+/// which is a reduce_scatter. A gathering phase passes each chip's chunk around
+/// in the same way, without adding. An all_reduce is the one followed by the
+/// other.
+///
+/// A group with several legs runs a phase along each leg in turn. To keep all
+/// links busy, the chunks are cut into colours, which take the legs in
+/// different orders, and those into lanes, which circle in opposite directions.
+///
+/// On a leg without a wraparound link, the last chip sends to the first over
+/// the links that lead back, so both directions are in use there too.
 
 #include "compiler/collectives/CollectiveProgram.h"
 
@@ -9,13 +29,14 @@ namespace tpuc {
 using kernel::Pattern;
 using Program = CollectiveProgram;
 
-/// A smaller piece is not worth its commands.
+/// For a smaller piece, queueing the commands costs more than it gains.
 static constexpr int64_t leastPieceBytes = 8 << 10;
 static constexpr int64_t maxBatches = 8;
 static constexpr int64_t shareCount = 120;
 
-/// Deals out shares of a chunk to the orders that start with each leg, so that
-/// the busiest link has the least to carry.
+/// Divides a chunk among the colours, in `shareCount` equal shares. Colour i
+/// starts on leg i. Each share goes to the colour where it adds least to the
+/// load of the busiest leg.
 static Shape dealShares(ArrayRef<Leg> legs) {
   size_t count = legs.size();
   Shape shares(count);
@@ -30,7 +51,8 @@ static Shape dealShares(ArrayRef<Leg> legs) {
         held *= leg.size;
       }
     }
-    // Smoother than the largest, which leaves ties.
+    // A high power approximates the maximum, but unlike the maximum it still
+    // tells two choices apart when the busiest leg is the same in both.
     double strain = 0;
     for (double load : loads)
       strain += std::pow(load, 32);
@@ -52,7 +74,8 @@ void Program::planRings() {
   SmallVector<Leg> legs = groups.legs;
   int64_t affordable = productOf(chunk) * elementBytes / leastPieceBytes;
   lanes = llvm::any_of(legs, std::mem_fn(&Leg::isRing)) ? 2 : 1;
-  // While one piece is on its way, the other has the link.
+  // Use twice the lanes if the pieces stay large enough. One piece can then use
+  // the link while the other waits out a hop's latency.
   if (affordable >= lanes * std::ssize(legs))
     lanes *= 2;
   if (!llvm::all_equal(llvm::map_range(legs, [](const Leg &leg) {
@@ -76,8 +99,9 @@ int64_t Program::chainCount() const {
   return batches * std::ssize(colours) * lanes;
 }
 
-/// From the chain's queue on: one for its own chunk, and for each phase, one
-/// for being ready and one for arrivals.
+/// A chain's semaphores are numbered from its queue's number on. The first is
+/// for copying the chip's own chunk. Then each phase has one for the ready
+/// signal and one for arrivals.
 int64_t Program::semaphoresPerChain() const {
   return 1 + 2 * std::ssize(phasesOf(colours.front()));
 }
@@ -122,11 +146,15 @@ Program::Hops Program::neighbour(const Leg &leg, const Chain &chain,
   return hops;
 }
 
-void Program::buildStep(const Phase &phase, const Chain &chain, Value step,
-                        bool isFirst, bool isLast) const {
+/// Queues one round of a phase. The first round of a collective reads the
+/// source, and the last round of a reduce_scatter writes the destination.
+void Program::buildRound(const Phase &phase, const Chain &chain, Value round,
+                         bool isFirst, bool isLast) const {
   const Leg &leg = phase.leg;
-  // A sum starts one chip further on, so that it ends with its owner.
-  Value behind = s->add(step, phase.reduces ? 1 : 0);
+  // Each round sends the chunk that arrived in the round before. A reduction
+  // starts one chunk further back, so that each sum ends on the chip that owns
+  // it.
+  Value behind = s->add(round, phase.reduces ? 1 : 0);
   if (leg.isRing)
     behind = s->mul(behind, chain.direction);
   Value rank =
@@ -149,7 +177,8 @@ void Program::buildStep(const Phase &phase, const Chain &chain, Value step,
 
 void Program::buildPhase(Value batch, size_t colour, const Phase &phase) const {
   bool onlyGathers = exchange.getPattern() == Pattern::AllGather;
-  // Whoever has a finished sum knows that all are ready for it.
+  // The gathering phases of an all_reduce need no ready signal. Every chip has
+  // contributed to a finished sum, so every chip has started the collective.
   if (phase.reduces || onlyGathers)
     forEachChain(batch, colour, [&](const Chain &chain) {
       Value ready = s->add(chain.queue, 1 + 2 * phase.number);
@@ -158,24 +187,26 @@ void Program::buildPhase(Value batch, size_t colour, const Phase &phase) const {
       wait(ready, chain.queue);
     });
 
-  int64_t steps = phase.leg.size - 1;
+  int64_t rounds = phase.leg.size - 1;
   auto run = [&](int64_t first, int64_t end) {
     if (first >= end)
       return;
-    s->repeat(s->index(end - first), end - first, 1, [&](Value step) {
+    s->repeat(s->index(end - first), end - first, 1, [&](Value round) {
       forEachChain(batch, colour, [&](const Chain &chain) {
-        buildStep(phase, chain, s->add(step, first),
-                  phase.isFirst && first == 0,
-                  phase.isLast && phase.reduces && end == steps);
+        buildRound(phase, chain, s->add(round, first),
+                   phase.isFirst && first == 0,
+                   phase.isLast && phase.reduces && end == rounds);
       });
     });
   };
+  // The first and the last round may use other buffers than the rest, so they
+  // are built apart from the loop over the rounds between them.
   int64_t middle = phase.isFirst ? 1 : 0;
   int64_t last =
-      phase.isLast && phase.reduces ? std::max(steps - 1, middle) : steps;
+      phase.isLast && phase.reduces ? std::max(rounds - 1, middle) : rounds;
   run(0, middle);
   run(middle, last);
-  run(last, steps);
+  run(last, rounds);
 
   if ((onlyGathers && phase.isFirst) || phase.isLast)
     forEachChain(batch, colour, [&](const Chain &chain) {

@@ -101,7 +101,9 @@ private:
   Topology topology;
   SymbolTable symbols;
   OpBuilder builder;
-  /// Semaphores and queues share their numbers, and queue 0 is the program.
+  /// The first semaphore of the next collective. Queues are numbered like
+  /// semaphores, and 0 is taken, because a wait on queue 0 blocks the program
+  /// itself.
   int64_t channel = 1;
   int64_t count = 0;
 };

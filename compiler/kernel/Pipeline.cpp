@@ -1,3 +1,31 @@
+/// Turns a kernel into a function that loops over its grid, and overlaps each
+/// grid step's computation with the transfers of the neighbouring steps.
+///
+/// Each operand has a Stream: one to three buffers on the chip, and a semaphore
+/// that its transfers signal. While the body works on one buffer, DMA fills or
+/// drains another. For `y = f(x)` on a grid of three steps, with two buffers (A
+/// and B) for each operand, the function does this:
+///
+///               starts to load   waits for     computes     starts to store
+///   prologue    x0 into A
+///   step 0      x1 into B        x0            y0 in A      y0
+///   step 1      x2 into A        x1            y1 in B      y1
+///   step 2                       x2 and y0     y2 in A      y2
+///   epilogue                     y1 and y2
+///
+/// Step 2 waits for the store of y0, because it is about to reuse that buffer.
+///
+/// A block is transferred only when its position in the tensor changes. In a
+/// matmul with the grid (i, j, k), the output block (i, j) therefore stays in
+/// its buffer while k runs, and is stored once, after the last k.
+///
+/// The number of buffers decides when an input is loaded. With two, the load
+/// starts one step ahead, as above. With three, it starts two steps ahead. With
+/// one, it can start only after the body has finished with that buffer.
+///
+/// Nothing is unrolled. The whole grid is one scf.for, which carries a State,
+/// and each decision above is scalar code that runs on the chip.
+
 #include "compiler/analysis/BlockPlaces.h"
 #include "compiler/builders/Barrier.h"
 #include "compiler/ir/Passes.h"
@@ -11,14 +39,17 @@ namespace {
 
 using kernel::Role;
 
-/// What one step hands to the next.
+/// The values that the loop carries from one grid step to the next.
 struct State {
+  /// The step's index along each dimension of the grid.
   SmallVector<Value> index;
+  /// For each stream, the address of the buffer that the step works on.
   SmallVector<Value> buffers;
-  /// For each stream, its transfers that have had no wait.
+  /// For each stream, how many of its transfers have been started for this step
+  /// or earlier ones, and not yet waited for.
   SmallVector<Value> unwaited;
-  /// Where the step's blocks were fetched from. It is empty if that can be
-  /// computed again.
+  /// The positions from which the step's blocks were loaded. This is empty
+  /// unless the body can change them, since they are otherwise recomputed.
   SmallVector<Value> positions;
 
   SmallVector<Value> flatten() const {
@@ -32,7 +63,8 @@ struct State {
   }
 };
 
-/// As in "grid 4x2; input 2 x bf16[512,256], output 2 x f32[512,128]".
+/// Describes the blocks for the reports, as in "grid 4x2; input 2 x
+/// bf16[512,256], output 2 x f32[512,128]".
 std::string describeBlocks(kernel::FuncOp function) {
   std::string text;
   llvm::raw_string_ostream out(text);
@@ -59,7 +91,8 @@ std::string describeBlocks(kernel::FuncOp function) {
   return text;
 }
 
-/// Whether the body may change the scalars that its positions are read from.
+/// Whether the body may write to the prefetched scalars, from which the
+/// positions of the blocks are computed.
 bool rewritesPrefetched(kernel::FuncOp function) {
   for (size_t i = 0; i < function.getPrefetched(); ++i)
     for (Operation *part : function.getBlockArgument(i).getUsers())
@@ -96,6 +129,7 @@ public:
     } else {
       runShare();
     }
+    // A custom kernel must have waited for every copy that its body started.
     if (auto count = source->getAttrOfType<IntegerAttr>(attr::semaphores))
       tpu::IdleOp::create(builder, s.location,
                           maxKernelOperands(target) + 1 - count.getInt(),
@@ -115,7 +149,8 @@ private:
     return steps;
   }
 
-  /// Loads what the positions depend on, and so learns the grid's extents.
+  /// Loads the prefetched scalars into SMEM. The blocks' positions may depend
+  /// on them, and they hold the grid's dynamic extents.
   void prefetch() {
     auto early = ArrayRef(streams).take_front(source.getPrefetched());
     SmallVector<Value> origin(positionCount, s.index(0));
@@ -135,7 +170,9 @@ private:
                             0));
   }
 
-  /// Each core takes one run of the grid's parallel indices.
+  /// Runs this core's share of the grid. The leading parallel dimensions are
+  /// divided among the cores in contiguous ranges, so all the steps that
+  /// accumulate into one output block run on the same core.
   void runShare() {
     auto marked = source->getAttrOfType<IntegerAttr>(attr::parallelDims);
     size_t dims = marked ? marked.getInt() : 0;
@@ -153,6 +190,8 @@ private:
     });
   }
 
+  /// Builds the prologue, the loop and the epilogue for `count` grid steps,
+  /// starting at step number `first`. A single step needs no loop.
   void runSteps(Value first, Value count) {
     State state = start(first);
     if (getConstantIntValue(count) == 1) {
@@ -169,11 +208,14 @@ private:
           });
       state.unflatten(loop.getResults());
     }
+    // The epilogue waits for the stores that are still in flight.
     for (auto [stream, unwaited] : llvm::zip(streams, state.unwaited))
       if (stream.is(Role::Output))
         stream.wait(s, unwaited);
   }
 
+  /// Gives each operand its buffers and its semaphore, and checks that they fit
+  /// the chip.
   LogicalResult placeStreams(func::FuncOp function) {
     ValueRange positions = source.getPositions().front().back().getOperands();
     SmallVector<BlockPlace> places = placeBlocks(target, source);
@@ -195,7 +237,8 @@ private:
       if (stream.block.getBuffers() == 0)
         continue;
       stream.bufferBytes = bufferBytesOf(target, stream.type);
-      // SMEM is filled from its top, since its bottom is for spills.
+      // SMEM is allocated downward from its top, because spilled registers use
+      // its bottom.
       stream.firstBuffer = places[i].space == Space::Smem
                                ? target.smemBytes() - places[i].end
                                : places[i].start;
@@ -224,11 +267,13 @@ private:
     return success();
   }
 
+  /// The element at which each block starts in its tensor, at a grid index.
   SmallVector<Value> positionsAt(SmallVector<Value> index) {
     llvm::append_range(index, prefetched);
     return inlineRegion(builder, source.getPositions(), index);
   }
 
+  /// Builds the prologue, which starts to load the first step's inputs.
   State start(Value firstStep) {
     State state;
     for (auto [dim, steps] : llvm::enumerate(extents))
@@ -249,6 +294,7 @@ private:
     return state;
   }
 
+  /// Advances the grid index like an odometer, the last dimension fastest.
   SmallVector<Value> nextIndex(SmallVector<Value> index) {
     Value carry = s.boolean(true);
     for (auto [value, steps] : llvm::reverse(llvm::zip(index, extents))) {
@@ -274,7 +320,8 @@ private:
     });
   }
 
-  /// Starts the loads of the step after `state`, for inputs with three buffers.
+  /// For inputs with three buffers, starts to load the blocks of the step that
+  /// follows `state`.
   void fetchAhead(const State &state, Value stepExists) {
     auto isDeep = [](const Stream &stream) {
       return stream.is(Role::Input) && stream.block.getBuffers() == 3;
@@ -290,9 +337,12 @@ private:
         });
   }
 
-  /// The positions of a step and of the next. If the body rewrites what they
-  /// are read from, each step's are read once, before the body that precedes it
-  /// runs, and handed on in `next`.
+  /// Returns the block positions of this step and of the next one.
+  ///
+  /// If the body writes to the scalars that positions are computed from, a
+  /// recomputed position might not be the one that was loaded. Each step's
+  /// positions are then computed only once, before the previous step's body
+  /// runs, and are carried in `next`.
   std::array<SmallVector<Value>, 2>
   positionsAround(const State &state, State &next, Value stepsAfter) {
     if (state.positions.empty())
@@ -312,6 +362,8 @@ private:
     return {state.positions, next.positions};
   }
 
+  /// Builds one grid step, and returns the state for the next one. `stepsAfter`
+  /// is the number of steps that remain after this one.
   State step(const State &state, Value stepsAfter) {
     State next = state;
     next.index = nextIndex(state.index);
@@ -319,6 +371,8 @@ private:
     Value isLast = s.equals(stepsAfter, 0);
     Value goesOn = s.make<arith::XOrIOp>(isLast, s.boolean(true));
 
+    // Find the blocks whose position changes at the next step. Only those
+    // switch to another buffer, and only those are transferred.
     SmallVector<Value> moves;
     for (auto [stream, buffer] : llvm::zip(streams, next.buffers)) {
       moves.push_back(
@@ -337,20 +391,25 @@ private:
       return s.make<arith::IndexCastUIOp>(builder.getIndexType(), condition);
     };
 
+    // Start the loads for later steps first, so that they overlap this step.
     fetchNext(2);
     fetchAhead(next, s.less(s.index(1), stepsAfter));
+    // Wait until this step's inputs have arrived and its output buffers are
+    // free. A stream's transfers finish in order, so counting them is enough.
     for (auto [stream, unwaited, moved] :
          llvm::zip(streams, next.unwaited, moves)) {
       if (stream.is(Role::Input)) {
         stream.wait(s, std::exchange(unwaited, count(moved)));
       } else if (stream.is(Role::Output)) {
-        // The buffer about to be written is free once only the others drain.
+        // Stores from the other buffers may stay in flight. Any older store
+        // still reads the buffer that the body is about to write.
         Value draining = s.min(unwaited, stream.block.getBuffers() - 1);
         stream.wait(s, s.sub(std::exchange(unwaited, draining), draining));
       }
     }
     runBody(state);
     for (size_t i = 0; i < streams.size(); ++i) {
+      // Store an output block once the grid leaves it, or ends.
       if (!streams[i].is(Role::Output))
         continue;
       Value isComplete = s.either(moves[i], isLast);
@@ -362,6 +421,7 @@ private:
       });
       next.unwaited[i] = s.add(next.unwaited[i], count(isComplete));
     }
+    // An input with a single buffer can be reloaded only now.
     fetchNext(1);
     return next;
   }

@@ -35,10 +35,11 @@ private:
   Values build(func::FuncOp graph) {
     for (Operation &op : graph.front().without_terminator()) {
       s.location = op.getLoc();
-      if (auto step = placement.steps.find(&op); step != placement.steps.end())
+      if (auto memory = placement.atOps.find(&op);
+          memory != placement.atOps.end())
         llvm::TypeSwitch<Operation *>(&op)
             .Case<kernel::CallOp, kernel::ControlOp>(
-                [&](auto typed) { build(typed, step->second); })
+                [&](auto typed) { build(typed, memory->second); })
             .Case<tensor::ExtractOp, kernel::BoxOp>(
                 [&](auto typed) { build(typed); });
       else if (takesScalarSteps && llvm::all_of(op.getResults(), isScalar))
@@ -53,14 +54,14 @@ private:
         [&](Value value) { return scalars.lookup(value); });
   }
 
-  void build(kernel::CallOp call, const Placement::Step &step) {
-    fetch(step.fetched);
+  void build(kernel::CallOp call, const Placement::AtOp &memory) {
+    fetch(memory.fetched);
     Values addresses;
     Shape homes;
     for (Value tensor : llvm::map_range(call.getOperands(), storageOf)) {
       Placement::Place place = placement.temporaries.lookup(tensor);
-      if (step.usable.contains(tensor))
-        place = {Space::Vmem, step.usable.lookup(tensor)};
+      if (memory.usable.contains(tensor))
+        place = {Space::Vmem, memory.usable.lookup(tensor)};
       homes.push_back(static_cast<int64_t>(place.space));
       addresses.push_back(addressOf(tensor, place));
     }
@@ -69,8 +70,8 @@ private:
                                              call.getCalleeAttr(), addresses);
     launched->setDiscardableAttrs(call->getDiscardableAttrDictionary());
     launched->setAttr(attr::scratchBytes,
-                      builder.getI64IntegerAttr(step.liveScratchBytes));
-    await(step.fetched);
+                      builder.getI64IntegerAttr(memory.liveScratchBytes));
+    await(memory.fetched);
   }
 
   /// Every core loads and stores scalars for itself. None may go on, and reuse
@@ -95,9 +96,9 @@ private:
     awaitOtherCores(s, plan.target);
   }
 
-  void build(kernel::ControlOp control, const Placement::Step &step) {
-    fetch(step.fetched);
-    await(step.fetched);
+  void build(kernel::ControlOp control, const Placement::AtOp &memory) {
+    fetch(memory.fetched);
+    await(memory.fetched);
     Values state = scalarsOf(control.getState());
     SmallVector<func::FuncOp> bodies = control.getFunctions();
     state = control.getRepeats() ? buildLoop(control, bodies.front(), state)

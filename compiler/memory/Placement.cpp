@@ -1,3 +1,24 @@
+/// Allocates temporaries, and decides what to prefetch, in one pass over the
+/// program. It works like linear-scan register allocation, with VMEM as the
+/// registers and a scratch buffer in HBM as the stack.
+///
+/// The bottom of VMEM is reserved for the blocks of the kernel that needs the
+/// most. Each temporary is allocated, first fit, in the rest of VMEM when it is
+/// first used, and is freed after its last use. If it does not fit at that
+/// moment, it goes to HBM for its whole life. Nothing is ever evicted.
+///
+/// For example, with 100 MiB of VMEM above the blocks:
+///
+///   call           allocates                     frees afterwards
+///   a = f(x)       a, 60 MiB, in VMEM
+///   b = g(a)       b, 60 MiB, in HBM             a
+///   c = h(b, w)    c, 30 MiB, where a was        b
+///
+/// VMEM that no temporary needs is used to hide loads. If g keeps the MXUs busy
+/// and leaves HBM idle, the weight w is copied into VMEM while g runs, and h
+/// reads that copy. Likewise, the inputs that a loop only reads are copied
+/// once, before its first trip.
+
 #include "compiler/memory/Placement.h"
 
 #include "compiler/analysis/Arena.h"
@@ -44,6 +65,8 @@ MemRefType blockTypeOf(kernel::FuncOp function, size_t block) {
 
 class Placer {
 public:
+  /// Finds each tensor's last use, the tensors that must stay in HBM, and the
+  /// part of VMEM that the kernels' blocks leave free.
   Placer(const Target &target, const SymbolTable &kernels,
          ArrayRef<Operation *> ops, const DenseMap<Value, StringAttr> &buffers,
          bool usesVmem)
@@ -51,16 +74,17 @@ public:
         vmem(0, 0) {
     int64_t blockBytes = 0;
     for (auto [position, op] : llvm::enumerate(ops)) {
-      placement.steps.try_emplace(op);
+      placement.atOps.try_emplace(op);
       for (Value tensor : storagesOf(op))
-        lastStep[tensor] = position;
+        lastUse[tensor] = position;
       auto call = dyn_cast<kernel::CallOp>(op);
       if (!call)
         continue;
       kernel::FuncOp function = kernelOf(call);
       blockBytes = std::max(blockBytes, bytesIn(Space::Vmem, target, function));
-      // A body that moves a tensor itself expects it in HBM, and a timing-only
-      // run finds the values for SMEM only there.
+      // A body that copies from a tensor itself addresses it in HBM. Operands
+      // that go to SMEM stay in HBM too, because a timing-only run keeps their
+      // values only there.
       for (size_t i = 0; i < function.getBlocks().size(); ++i)
         if (std::optional<size_t> tensor = function.getTensorOf(i);
             tensor && spaceOf(blockTypeOf(function, i)) != Space::Vmem)
@@ -71,7 +95,8 @@ public:
           if (std::optional<size_t> tensor = function.getTensorOf(block))
             keptInHbm.insert(storageOf(call.getOperand(*tensor)));
     }
-    // One core cannot read another's VMEM.
+    // One core cannot read another's VMEM, so on a chip with several cores the
+    // arena stays empty and every temporary goes to HBM.
     if (usesVmem && target.cores == 1)
       vmem = Arena(roundUp(blockBytes, alignmentBytes), target.vmemBytes());
   }
@@ -80,6 +105,8 @@ public:
     if (!ops.empty() && Schedule::of(ops.front()).preloadsOperand)
       preload();
     for (Operation *op : ops)
+      // Other chips may write the result of a small collective at any time
+      // after the launch, so it is allocated from the start.
       if (op->hasAttr(attr::landsAnyTime))
         if (Value dest = storageOf(op->getResult(0)); !buffers.contains(dest))
           placement.temporaries[dest] = allocate(dest);
@@ -96,8 +123,7 @@ public:
 
       for (Value tensor : tensors)
         if (auto place = placement.temporaries.find(tensor);
-            place != placement.temporaries.end() &&
-            lastStep[tensor] == position)
+            place != placement.temporaries.end() && lastUse[tensor] == position)
           (place->second.space == Space::Vmem ? vmem : scratch)
               .release(place->second.offset);
     }
@@ -106,17 +132,22 @@ public:
   }
 
 private:
+  /// Plans the prefetches that run during `call`, and frees the copies that
+  /// were prefetched for it. Only a call that follows directly, in the same
+  /// basic block, is certain to run next, so only that one is prefetched for.
   void visit(kernel::CallOp call, ArrayRef<Operation *> later) {
-    Placement::Step &step = placement.steps[call];
-    step.liveScratchBytes = scratch.takenBytes();
-    step.usable = copies;
+    Placement::AtOp &memory = placement.atOps[call];
+    memory.liveScratchBytes = scratch.takenBytes();
+    memory.usable = copies;
     Placement::Copies prefetched = std::exchange(forNextCall, {});
     const auto *next =
         llvm::find_if(later, llvm::IsaPred<kernel::CallOp, kernel::ControlOp>);
     if (next != later.end() && isa<kernel::CallOp>(*next) &&
         (*next)->getBlock() == call->getBlock()) {
-      forNextCall = step.fetched = prefetch(call, cast<kernel::CallOp>(*next));
-      // A copy that both calls read stays.
+      forNextCall = memory.fetched =
+          prefetch(call, cast<kernel::CallOp>(*next));
+      // Keep a copy that the next call reads too, unless the tensor is donated
+      // and so may be overwritten.
       for (Value tensor : storagesOf(*next)) {
         if (auto *kept = prefetched.find(tensor);
             kept != prefetched.end() && !isDonated(tensor)) {
@@ -128,10 +159,12 @@ private:
     release(prefetched);
   }
 
-  /// What a loop only reads stays in VMEM, in up to half the room that kernels
-  /// leave.
+  /// Copies the inputs that a loop only reads into VMEM when the loop is
+  /// entered, and frees them when it is left. They may fill up to half of the
+  /// VMEM beyond the kernel budget, which leaves room for the loop's
+  /// temporaries.
   void visit(kernel::ControlOp control) {
-    Placement::Copies &fetched = placement.steps[control].fetched;
+    Placement::Copies &fetched = placement.atOps[control].fetched;
     if (!entered.insert(control).second)
       return release(fetched);
     if (!control.getRepeats())
@@ -144,6 +177,8 @@ private:
         makeCopy(tensor, fetched);
   }
 
+  /// Allocates a copy of `tensor` in VMEM and records it in `fetched`. Returns
+  /// false if there is a copy already, or no room for one.
   bool makeCopy(Value tensor, Placement::Copies &fetched) {
     std::optional<int64_t> address =
         copies.contains(tensor) ? std::nullopt
@@ -172,8 +207,10 @@ private:
     return {Space::Hbm, scratch.allocate(bytes).value_or(0)};
   }
 
-  /// What HBM could deliver during a step beyond the step's own needs: while
-  /// the MXUs work, and while its first loads and last stores are on their way.
+  /// Estimates how many bytes can be prefetched during a call without slowing
+  /// it down. That is what HBM can deliver while the MXUs work, less the call's
+  /// own traffic, plus what it can deliver while the call waits for its first
+  /// loads and last stores.
   double spareHbmBytes(kernel::CallOp call) const {
     auto matrixCycles = call->getAttrOfType<IntegerAttr>(attr::matrixCycles);
     double bytes =
@@ -188,8 +225,9 @@ private:
                                       2;
   }
 
-  /// Whether a call's input has its values before the program starts, and is
-  /// read whole and by blocks.
+  /// Whether a call's input can be copied into VMEM ahead of the call. Its
+  /// values must exist before the program starts, and the call must read all of
+  /// it, block by block.
   bool canFetchEarly(kernel::CallOp call, size_t number) const {
     Value input = call.getInputs()[number], tensor = storageOf(input);
     auto producer = input.getDefiningOp<kernel::CallOp>();
@@ -202,8 +240,9 @@ private:
                productOf(shapeOf(tensor));
   }
 
-  /// Takes the largest operand of a product that fits beside a kernel's whole
-  /// budget, and the first of equals.
+  /// Imitates XLA, which copies one matmul operand into VMEM before the program
+  /// starts. It is the largest that leaves room for the kernel budget, or the
+  /// first of several that are equally large.
   void preload() {
     Value largest;
     for (Operation *op : ops) {
@@ -224,8 +263,8 @@ private:
     }
   }
 
-  /// Takes the next step's weights and inputs that it reads whole, as far as
-  /// the current step hides them.
+  /// Chooses the inputs of `next` to copy into VMEM while `current` runs, as
+  /// far as VMEM has room and `current` leaves HBM bandwidth unused.
   Placement::Copies prefetch(kernel::CallOp current, kernel::CallOp next) {
     Placement::Copies fetched;
     double spare = spareHbmBytes(current);
@@ -244,9 +283,12 @@ private:
   const DenseMap<Value, StringAttr> &buffers;
   Arena vmem;
   Arena scratch{0, INT64_MAX};
-  DenseMap<Value, size_t> lastStep;
-  /// All that exist at this step, and those that end with the next call.
+  /// For each storage, the position in `ops` of its last use.
+  DenseMap<Value, size_t> lastUse;
+  /// All copies that exist at the current op, and those among them that were
+  /// made for the next call.
   Placement::Copies copies, forNextCall;
+  /// The loops and branches whose first entry in `ops` has been visited.
   DenseSet<Operation *> entered;
   DenseSet<Value> keptInHbm;
   Placement placement;

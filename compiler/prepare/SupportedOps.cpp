@@ -50,8 +50,7 @@ std::string describeSupportedOps(MLIRContext &context) {
       "# Supported operations\n\n"
       "This page is the output of `tpu-opt --supported-ops`. [Model "
       "formats](models.md) gives the types\nand the limits. Any other "
-      "operation "
-      "is refused with its name and source line.\n\n"
+      "operation is refused with its name and source line.\n\n"
       "| source | operations |\n|---|---|\n";
   auto addRow = [&](StringRef source, SmallVector<StringRef> names) {
     llvm::sort(names);

@@ -16,7 +16,7 @@ StringRef frontendText(Attribute attributes, StringRef name) {
   return text ? text.strref() : "";
 }
 
-/// The outermost pairs of brackets in a text, each with what it holds.
+/// Returns each outermost pair of brackets in `text`, with its contents.
 SmallVector<StringRef> bracketsIn(StringRef text, char open, char close) {
   SmallVector<StringRef> pairs;
   for (size_t i = 0, depth = 0, start = 0; i < text.size(); ++i) {
@@ -28,7 +28,8 @@ SmallVector<StringRef> bracketsIn(StringRef text, char open, char close) {
   return pairs;
 }
 
-/// One sharding for each array of a tuple, or a single one for all of them.
+/// Splits the sharding of a tuple into one for each tensor. A single sharding,
+/// which applies to all the tensors, is returned as it is.
 SmallVector<StringRef> leavesOf(StringRef text) {
   if (text.consume_front("#sdy.sharding_per_value<") ||
       text.consume_front("#sdy.sharding"))
@@ -69,7 +70,8 @@ public:
   }
 
 private:
-  /// From `{mesh = #sdy.mesh<["x"=2]>, other = #sdy.mesh<[]>}`.
+  /// Declares the meshes that a frontend attribute lists, as in `{mesh =
+  /// #sdy.mesh<["x"=2]>, other = #sdy.mesh<[]>}`.
   void declareMeshes() {
     builder.setInsertionPointToStart(module.getBody());
     StringRef rest = meshes;
@@ -94,7 +96,8 @@ private:
   void anchorSignature(func::FuncOp function) {
     if (!function.getBody().hasOneBlock())
       return;
-    // Returns the attribute that the entry keeps, if that is what it needs.
+    // Anchors the sharding of one argument or result. Returns the attribute to
+    // put on the entry's signature, or null if there is none to put there.
     auto anchor = [&](DictionaryAttr attributes, Value value,
                       OpOperand *onlyUse) -> Attribute {
       if (attributes && attributes.get(shardingAttribute)) {
@@ -150,7 +153,8 @@ private:
     }
   }
 
-  /// Puts constraints between the values and their uses, or only one use.
+  /// Inserts constraints between the values and all of their uses, or only
+  /// `onlyUse` if that is given.
   void constrain(ValueRange values, StringRef text, Location location,
                  OpOperand *onlyUse) {
     SmallVector<StringRef> leaves = leavesOf(text);
@@ -173,7 +177,8 @@ private:
     }
   }
 
-  /// Takes the shardings that it needs off the front of `leaves`.
+  /// Constrains each tensor in `value`, and removes the shardings that it used
+  /// from the front of `leaves`.
   Value constrainLeaves(Value value, ArrayRef<StringRef> &leaves,
                         Location location) {
     if (auto tuple = dyn_cast<TupleType>(value.getType());
@@ -199,7 +204,7 @@ private:
   func::FuncOp entry;
   OpBuilder builder;
   StringRef meshes;
-  /// Of the `Sharding` call at hand.
+  /// The open dimensions of the `Sharding` custom call that is being anchored.
   Attribute openDims;
   bool isValid = true;
 };

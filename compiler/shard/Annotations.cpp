@@ -34,7 +34,7 @@ public:
       fail("expected a count");
     return value;
   }
-  /// Quoted, or a word.
+  /// Reads a name, which is either quoted or a bare word.
   StringRef name() {
     bool isQuoted = takes("\"");
     StringRef word = rest.take_while([&](char c) {
@@ -116,7 +116,8 @@ SmallVector<int64_t> Annotations::strides() const {
   return all;
 }
 
-/// `"x"`, or a part of it: `"x":(2)4` has 4 chips, after major parts with 2.
+/// Reads an axis such as `"x"`, or a sub-axis such as `"x":(2)4`. That is the
+/// part of x of size 4 that follows a major part of size 2.
 Axes Annotations::readAxis(const Mesh &mesh, StringRef meshName,
                            Scanner &scanner) const {
   StringRef name = scanner.name();
@@ -188,7 +189,8 @@ Annotation Annotations::readOne(const Mesh &mesh, Scanner &scanner) const {
         scanner.fail("an axis stands twice");
       result.sharding.back().append(axes);
     });
-    // Priorities only order propagation, which goes by cost here.
+    // A priority only sets the order of propagation. It is skipped, because the
+    // cost model chooses that order here.
     if (scanner.takes("p"))
       scanner.integer();
   });
@@ -218,7 +220,7 @@ SmallVector<Annotation> Annotations::read(const Mesh &mesh, Attribute text,
   for (auto [annotation, type] : llvm::zip(all, tensors)) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     size_t rank = tensor ? tensor.getRank() : 0;
-    // A mesh without axes takes no dimensions.
+    // A sharding over a mesh without axes lists no dimensions.
     if (annotation.sharding.empty()) {
       annotation.sharding.resize(rank);
       annotation.isOpen.resize(rank);

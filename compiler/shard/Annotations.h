@@ -17,7 +17,7 @@ struct ShardingError {
 /// What the user said about one tensor.
 struct Annotation {
   Sharding sharding;
-  /// For each dimension: further axes may follow.
+  /// For each dimension, whether propagation may add further axes to it.
   SmallVector<bool> isOpen;
   /// Axes that must not split the tensor.
   AxisSet replicated = 0;
@@ -27,27 +27,30 @@ struct Annotation {
 /// Throws `ShardingError`.
 class Annotations {
 public:
-  /// Takes the meshes out of the module.
+  /// Reads the mesh declarations, and removes them from the module.
   explicit Annotations(ModuleOp module);
 
-  /// Of the meshes; 1 if there is none.
+  /// The number of chips in the meshes, or 1 if there is no mesh.
   int64_t chips() const { return count; }
   SmallVector<int64_t> strides() const;
 
-  /// One for each of `tensors`, from a sharding or a list of them.
+  /// Parses a sharding, or a list of them, into one annotation for each of
+  /// `tensors`.
   SmallVector<Annotation> read(const Mesh &mesh, Attribute text,
                                TypeRange tensors, Location location) const;
-  /// From `{"x", "y"}`.
+  /// Parses a set of axes, such as `{"x", "y"}`.
   AxisSet readAxes(const Mesh &mesh, StringRef meshName, Attribute text,
                    Location location) const;
 
 private:
   class Scanner;
   struct NamedMesh {
-    /// Their strides count places of the mesh, not chips.
+    /// The strides of these axes count positions in the mesh, which `order`
+    /// maps to chips.
     llvm::StringMap<Mesh::Axis> axes;
     DeviceOrder order;
-    /// Set if the order cannot be obeyed, which matters once the mesh is used.
+    /// If the device order is unsupported, the error to raise. It is raised
+    /// only when a sharding uses the mesh.
     std::optional<ShardingError> refusal;
   };
 

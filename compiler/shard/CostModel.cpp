@@ -27,7 +27,8 @@ Axes Plan::partialAxes(const Node &node) const {
   return partial;
 }
 
-/// The plan that suits the first of `tensors`, and the others where it can.
+/// Builds the plan that keeps the sharding of the first of `tensors`, and then
+/// keeps as much of each later one's sharding as is compatible with it.
 Plan CostModel::follow(const Node &node, const Shardings &shardings,
                        ArrayRef<size_t> tensors) const {
   Plan plan = {Sharding(node.rule.factors.size())};
@@ -59,7 +60,8 @@ static bool keepsOperands(const Node &node, const Plan &plan,
 Plan CostModel::plan(const Node &node, const Shardings &shardings) const {
   auto order = llvm::to_vector(llvm::reverse(llvm::seq(node.variables.size())));
   std::optional<Plan> best;
-  // Returns whether that needs no communication.
+  // Tries one order of priority among the tensors, and returns whether the
+  // resulting plan needs no resharding.
   auto consider = [&](ArrayRef<size_t> tensors) {
     Plan plan = follow(node, shardings, tensors);
     if (best && plan.factors == best->factors)
@@ -76,7 +78,8 @@ Plan CostModel::plan(const Node &node, const Shardings &shardings) const {
              graph.variables[node.variables.back()].isRemade) {
     return follow(node, shardings, order.front());
   } else if (!consider(order) && !node.rule.factors.empty()) {
-    // What the operands agree on is what their user meant.
+    // If no operand has to give up an axis, follow the operands whatever the
+    // estimate says. That is what the author of the annotations expects.
     Plan agreed =
         follow(node, shardings, llvm::to_vector(llvm::reverse(order)));
     if (keepsOperands(node, agreed, shardings)) {
@@ -85,7 +88,8 @@ Plan CostModel::plan(const Node &node, const Shardings &shardings) const {
       return best.value_or(agreed);
     }
     consider(order.front());
-    // Every order of three tensors, and some of more.
+    // Rotations and their reversals give every order of three tensors, and some
+    // of the orders of more.
     constexpr size_t maxRotations = 4;
     for (size_t i = 0; i < std::min(order.size(), maxRotations); ++i) {
       consider(llvm::to_vector(llvm::reverse(order)));
@@ -150,7 +154,8 @@ static int64_t passesOf(Operation *op) {
   return passes;
 }
 
-/// The right side is taken for the weights, which fill whole tiles of the MXU.
+/// Estimates the MXU cycles of a contraction. The right operand is assumed to
+/// be the weights, and is padded to whole tiles.
 double CostModel::matrixCycles(const Node &node, const Plan &plan) const {
   auto partOf = [&](size_t tensor) {
     return graph.mesh.partOf(graph.variables[node.variables[tensor]].shape,
@@ -171,7 +176,8 @@ double CostModel::matrixCycles(const Node &node, const Plan &plan) const {
 }
 
 double CostModel::workCycles(const Node &node, const Plan &plan) const {
-  // Views are free, and what the entry returns has to be written.
+  // Views cost nothing, and neither do edges, except that the entry's results
+  // must be written to memory.
   if (node.edge ? !isa<func::ReturnOp>(node.op)
                 : isa<ReshapeOp, TransposeOp, SliceOp,
                       sdy::ShardingConstraintOp, sdy::ReshardOp>(node.op))
@@ -191,11 +197,11 @@ double CostModel::workCycles(const Node &node, const Plan &plan) const {
       static_cast<double>(bytes) / target.sustainedHbmBytesPerCycle();
   if (isContraction(node.op))
     return std::max(memory, matrixCycles(node, plan));
-  // An edge counts its tensor twice, for a result has a like argument as a
-  // rule.
+  // An edge counts its tensor twice, as a read and a write. That is intended: a
+  // result is usually the new value of an argument of the same size.
   if (node.edge || touchesPart)
     return memory;
-  // Loads and stores take as many slots again.
+  // The factor of 2 accounts for the slots of the loads and stores.
   return 2 * static_cast<double>(elements) /
          static_cast<double>(target.cores * target.vector.sublanes *
                              target.vector.lanes * target.vector.alus);
@@ -209,7 +215,7 @@ double CostModel::cyclesOf(const Shardings &shardings) const {
 }
 
 int64_t CostModel::excessBytes(const Shardings &shardings) const {
-  // What lives more briefly is likely to be fused away.
+  // A tensor that lives for fewer nodes than this is likely to be fused away.
   constexpr size_t leastLifeNodes = 16;
   constexpr double usableShare = 0.9;
   std::vector<int64_t> growth(graph.nodes.size() + 1);

@@ -4,27 +4,35 @@
 
 namespace tpuc::shard {
 
-/// How one node runs.
+/// How one op is divided among the chips, and what that is estimated to cost.
 struct Plan {
-  /// The axes that split each factor.
+  /// The mesh axes that shard each factor of the op's rule.
   Sharding factors;
   double cycles = 0;
 
-  /// What the op takes or gives as that tensor.
+  /// The sharding in which the op reads or produces one of its tensors.
   Sharding shardingOf(const Node &node, size_t tensor) const;
+  /// The axes along which the chips end up with partial results.
   Axes partialAxes(const Node &node) const;
 };
 
-/// Rough cycles and bytes of one chip, to compare shardings by.
+/// Roughly estimates one chip's cycles and memory, in order to compare
+/// shardings.
 class CostModel {
 public:
   CostModel(const Target &target, const Graph &graph)
       : target(target), graph(graph) {}
 
-  /// The cheapest way to run the node between its tensors' shardings.
+  /// Chooses how to run an op, given the shardings of its tensors.
+  ///
+  /// If the operands are sharded compatibly, the op is sharded that way too.
+  /// Otherwise each tensor in turn gets to decide, the others are resharded to
+  /// suit it, and the plan with the fewest cycles wins. For example, if the
+  /// rows of a and the columns of b in `a @ b` are sharded along the same axis,
+  /// one of the two must be gathered, and the estimate decides which.
   Plan plan(const Node &node, const Shardings &shardings) const;
   double cyclesOf(const Shardings &shardings) const;
-  /// By how much the tensors that are live at once exceed HBM.
+  /// By how many bytes the peak of the live tensors exceeds HBM, or 0.
   int64_t excessBytes(const Shardings &shardings) const;
 
 private:

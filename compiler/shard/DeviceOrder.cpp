@@ -6,17 +6,18 @@ std::optional<SmallVector<Mesh::Axis>>
 DeviceOrder::digitsOf(Mesh::Axis places) const {
   if (ids.empty())
     return SmallVector<Mesh::Axis>{places};
-  // From the minor end, each digit lasts as long as the ids rise evenly.
+  // Find the digits from the minor end. A digit extends for as long as the chip
+  // numbers keep rising by the same amount.
   SmallVector<Mesh::Axis> digits;
-  for (auto [step, left] = places; left > 1;) {
-    Mesh::Axis digit = {ids[step], 2};
+  for (auto [stride, left] = places; left > 1;) {
+    Mesh::Axis digit = {ids[stride], 2};
     while (digit.size < left &&
-           ids[digit.size * step] == digit.size * digit.stride)
+           ids[digit.size * stride] == digit.size * digit.stride)
       ++digit.size;
     if (digit.stride == 0 || left % digit.size != 0)
       return std::nullopt;
     digits.insert(digits.begin(), digit);
-    step *= digit.size;
+    stride *= digit.size;
     left /= digit.size;
   }
   return digits;

@@ -178,7 +178,8 @@ private:
       productsIn[op->getResult(0)] = products;
   }
 
-  /// A loop's operand, arguments and result are one variable.
+  /// Each value that a loop carries is a single variable, from the body's
+  /// argument to the loop's result, so its sharding is the same in every trip.
   void visitControl(Operation *op) {
     auto state = llvm::map_to_vector(op->getResults(),
                                      [&](Value v) { return addBoundary(v); });
@@ -204,7 +205,8 @@ private:
     repeats = outside;
   }
 
-  /// Takes the manual axes off the front of each dimension.
+  /// Removes the manual axes from the front of each dimension of `wish`, and
+  /// returns them.
   Sharding takeManual(Annotation &wish, AxisSet axes, Value outer, Value inner,
                       Operation *op) const {
     Sharding manual;
@@ -265,9 +267,10 @@ private:
   Graph &graph;
   const Annotations &annotations;
   DenseMap<Value, size_t> numbers;
-  /// For a sum of products, their variables.
+  /// For each value that is a sum of matmul results, the variables of those
+  /// results.
   DenseMap<Value, SmallVector<size_t>> productsIn;
-  /// Of the regions around the op at hand.
+  /// The manual axes of all regions around the current op.
   AxisSet manualAxes = 0;
   double repeats = 1;
 };

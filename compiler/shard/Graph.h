@@ -9,44 +9,53 @@ namespace tpuc::shard {
 struct Variable {
   Shape shape;
   int64_t elementBytes = 0;
-  /// What the user asked for. `sharding` grows into it.
+  /// The user's annotation. Propagation starts from an unsharded tensor, and
+  /// may only add axes that agree with this.
   Annotation wish;
-  /// It enters or leaves a manual region, so its splits must divide it.
+  /// The tensor enters or leaves a manual region (a shard_map), so it cannot be
+  /// padded, and its shards must divide it evenly.
   bool isEven = false;
-  /// A constant, an iota or a broadcast, which each user makes for itself.
+  /// The tensor is a constant, an iota or a broadcast. Each user recomputes it
+  /// in the sharding that it needs, so it is never resharded.
   bool isRemade = false;
-  /// It follows from one argument alone, so other work can hide its moves.
+  /// The tensor depends on a single argument only, so it can be resharded
+  /// early, while other work hides the communication.
   bool isEarly = false;
-  /// It is one of so many products that are added up, and so are summed over
-  /// chips together.
+  /// If the tensor is one of several matmul results that are added up, their
+  /// number. They share one all_reduce, so each is charged only its share.
   double summands = 1;
-  /// The arguments of blocks, and results of ops without a node, that it is.
+  /// The values that this variable stands for and that no node produces:
+  /// arguments of basic blocks, and results of loops, branches and manual
+  /// regions.
   SmallVector<Value, 1> values;
+  /// The nodes that read or produce the tensor, in program order.
   SmallVector<size_t, 4> nodes;
 };
 
-/// An op, or an edge: one operand that is passed on into or out of a region.
+/// Either an op, or an edge, which passes one operand into or out of a region.
 struct Node {
   Operation *op = nullptr;
   OpOperand *edge = nullptr;
   Rule rule;
-  /// As in `rule.ties`.
+  /// The operands and then the results, in the order of `rule.ties`.
   SmallVector<size_t, 3> variables;
   size_t operandCount = 0;
-  /// On an edge of a manual region: its axes, which the outer one of the two
-  /// tensors has first.
+  /// For an edge of a manual region, the manual axes of each dimension. The
+  /// tensor outside the region, whose number is `outer`, is sharded along those
+  /// first. The tensor inside does not see them.
   Sharding manual;
   size_t outer = 0;
-  /// A guess at how often it runs.
+  /// An estimate of how often the node runs, which is above 1 inside a loop.
   double repeats = 1;
 
   const Axes &prefixOf(size_t tensor, size_t dim) const;
 };
 
-/// For each variable.
+/// The sharding of each variable of a graph.
 using Shardings = std::vector<Sharding>;
 
-/// The entry as the partitioner sees it. Nodes are in the order of the program.
+/// The entry function as a graph of tensors and ops. The nodes are in program
+/// order.
 struct Graph {
   /// Throws `ShardingError`.
   Graph(func::FuncOp entry, const Mesh &mesh, const Annotations &annotations);

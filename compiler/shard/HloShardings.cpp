@@ -10,13 +10,13 @@
 namespace tpuc::shard {
 namespace {
 
-/// A place that has a sharding in XLA's notation.
+/// An argument, a result or a constraint that has a sharding in XLA's notation.
 struct Site {
   StringRef text;
   Value value;
   Location location;
   StringAttr openDims;
-  /// Gives it Shardy's text, or takes the sharding away for a null one.
+  /// Replaces the sharding by Shardy's text, or removes it if given null.
   std::function<void(Attribute)> replace;
 };
 
@@ -62,7 +62,7 @@ public:
   explicit Translator(ModuleOp module)
       : builder(OpBuilder::atBlockBegin(module.getBody())) {}
 
-  /// Null for a sharding that leaves all to the compiler.
+  /// Returns null for a sharding that leaves every decision to the compiler.
   Attribute translate(const Site &site) {
     try {
       hlo::Text text = hlo::Text(site.text, "").inside();
@@ -88,8 +88,8 @@ private:
     return result;
   }
 
-  /// The mesh has an axis for each dimension of the tensor, and a last one for
-  /// the devices that have the same tile.
+  /// Translates a tiled sharding. Its mesh has an axis for each dimension of
+  /// the tensor, and a last axis for the devices that hold the same shard.
   Attribute readTiles(const Site &site, hlo::Text &text) {
     size_t rank = shapeOf(site.value).size();
     hlo::DeviceArray tiles = {Shape(rank, 1), {0}};
@@ -106,7 +106,7 @@ private:
           site.location,
           fmt::format("expected {} dimensions in the sharding {}", rank,
                       site.text.str())};
-    // The order of the devices that share a tile has no meaning.
+    // The order of the devices that hold the same shard does not matter.
     for (auto *first = tiles.ids.begin(); first != tiles.ids.end();
          first += tiles.shape.back())
       std::sort(first, first + tiles.shape.back());
@@ -163,7 +163,8 @@ void translateHloShardings(ModuleOp module, func::FuncOp entry,
   SmallVector<Site, 0> sites = findSites(entry);
   ignores |= declaredChips == 1 && llvm::all_of(sites, suitsOneDevice);
   Translator translator(module);
-  // All are read before any is replaced, which may erase another's value.
+  // Translate all shardings before replacing any, because a replacement may
+  // erase the value that another one refers to.
   auto texts = llvm::map_to_vector(sites, [&](const Site &site) {
     return ignores ? Attribute() : translator.translate(site);
   });

@@ -1,30 +1,35 @@
 #pragma once
 
-/// Shardings in XLA's own notation, such as `{devices=[2,4]<=[8]}`. HLO text
-/// has them, and StableHLO as `mhlo.sharding`. Two steps turn them into
-/// Shardy's.
+/// Translates shardings in XLA's own notation, such as `{devices=[2,4]<=[8]}`,
+/// into Shardy's. They occur in HLO text, and in StableHLO as `mhlo.sharding`.
+/// `anchorShardings` runs before inlining, and `translateHloShardings` after
+/// it.
 
 #include "compiler/ir/Machine.h"
 
 namespace tpuc::shard {
 
-/// Moves each sharding where inlining and flattening cannot lose it: onto a
-/// `sdy.sharding_constraint` of one array, or into the `sdy.sharding` of the
-/// entry's argument or result. Its text stays as it is.
+/// Moves each sharding to a place where inlining calls and flattening tuples
+/// cannot lose it. That is a `sdy.sharding_constraint` on a single tensor, or
+/// the `sdy.sharding` of an argument or result of the entry. The text of the
+/// sharding is not changed yet.
 ///
-/// Shardy's own shardings, which XLA carries among its frontend attributes,
-/// are moved in the same way, and take the place of all others.
+/// XLA can also carry Shardy's own shardings, as frontend attributes. If there
+/// are any, they are moved in the same way, and those in XLA's notation are
+/// ignored.
 LogicalResult anchorShardings(ModuleOp module, func::FuncOp entry);
 
-/// Rewrites those texts into Shardy's, with a mesh for each arrangement of
-/// devices. `declaredChips` is what the module says that it runs on. With
-/// `ignores`, or if all is for one device, they are dropped instead.
+/// Rewrites the anchored shardings into Shardy's notation, and declares a mesh
+/// for each arrangement of devices. `declaredChips` is the number of chips that
+/// the module says it runs on. If `ignores` is set, or the whole module is for
+/// one device, the shardings are dropped instead.
 ///
-/// Throws `ShardingError` for any that is neither tiled nor replicated.
+/// Throws `ShardingError` for a sharding that is neither tiled nor replicated.
 void translateHloShardings(ModuleOp module, func::FuncOp entry,
                            int64_t declaredChips, bool ignores);
 
-/// On a constraint in XLA's notation: the dimensions that it leaves open.
+/// An attribute of a constraint in XLA's notation, which lists the dimensions
+/// that the constraint leaves to propagation.
 constexpr StringLiteral openDimsAttribute = "sdy.open_dims";
 
 } // namespace tpuc::shard

@@ -35,8 +35,8 @@ private:
   Shape partOf(size_t tensor) const {
     return graph.mesh.partOf(wholeOf(tensor), plan.shardingOf(node, tensor));
   }
-  /// Sizes of slices of the first operand: what was all of a dimension stays
-  /// so.
+  /// Limits slice sizes to the chip's part of the first operand, so that a
+  /// slice that spanned a whole dimension now spans the whole shard.
   Shape fitted(ArrayRef<int64_t> sizes) const {
     Shape fit(sizes);
     for (auto [size, extent] : llvm::zip(fit, partOf(0)))
@@ -44,8 +44,9 @@ private:
     return fit;
   }
 
-  /// What lies beyond a tensor's end must not go into a sum, nor be taken for
-  /// an index that is out of bounds.
+  /// Replaces the padding of an unevenly sharded operand by a neutral value.
+  /// Padding holds arbitrary values, which must not enter a reduction or fail
+  /// an index check.
   void maskPadding(OpOperand &use) {
     size_t tensor = use.getOperandNumber();
     bool isChecked = tensor == 1 && op->hasAttr(attr::indexLimits);
@@ -100,7 +101,7 @@ private:
                                          graph.mesh.countOf(axes));
   }
 
-  /// Whether each index is from 0 to below `limit`.
+  /// Tests `0 <= index < limit` for each index.
   Value isBelow(Value indices, int64_t limit) {
     Type type = indices.getType();
     return apply("and", {compare("GE", indices, full(type, 0)),
@@ -108,8 +109,9 @@ private:
                                  full(type, static_cast<double>(limit)))});
   }
 
-  /// Where an indexed dimension is split, counts its indices from the start of
-  /// this chip's part. Returns them, with the size of that part.
+  /// For each indexed dimension that is sharded, makes the indices relative to
+  /// the start of this chip's part. Returns the shifted indices of each such
+  /// dimension, with the size of the part.
   SmallVector<std::pair<Value, int64_t>> shiftIndices(bool clamps) {
     Indexing numbers = Indexing::of(op);
     SmallVector<std::pair<Value, int64_t>> shifted;
@@ -129,8 +131,9 @@ private:
       Value first =
           spread(positionOf(plan.shardingOf(node, 0)[dim], extent), type);
       own = apply("subtract", {own, first});
-      // The first chip sees the indices as they are, and checks them for all.
-      // On the others, the last index stands for each that is not theirs.
+      // The first chip's part starts at 0, so it keeps every index, and checks
+      // the bounds on behalf of all chips. Each other chip replaces the indices
+      // outside its part by the last valid index, which passes the check.
       if (isChecked)
         own =
             apply("select",
@@ -153,7 +156,8 @@ private:
     return shifted;
   }
 
-  /// A chip gives zeros for the slices that others have.
+  /// A chip produces zeros for the slices that other chips hold, so the sum
+  /// over all chips is the full result.
   void adapt(GatherOp gather) {
     gather.setSliceSizes(fitted(gather.getSliceSizes()));
     RankedTensorType type = typeOf(gather);
@@ -169,8 +173,9 @@ private:
                                   results[0], full(type, 0)})};
   }
 
-  /// Updates that fall to other chips are out of bounds here, and so dropped.
-  /// Of the chips whose results are summed, only the first keeps the operand.
+  /// Updates that belong to other chips are out of bounds on this one, so they
+  /// are dropped. If the chips' results are summed afterwards, all chips but
+  /// the first start from zeros, so that the operand is counted once.
   void adapt(ScatterOp /*unused*/) {
     shiftIndices(/*clamps=*/false);
     Axes partial = plan.partialAxes(node);

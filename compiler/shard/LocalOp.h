@@ -4,8 +4,9 @@
 
 namespace tpuc::shard {
 
-/// Makes `op`, whose operands are the parts that the plan wants, work on those.
-/// Returns what stands for its results, which may be partial.
+/// Adapts `op` to work on one chip's parts. Its operands must already be
+/// sharded as `plan` requires. Returns the values that replace its results,
+/// which are partial results if the plan shards a reduction.
 SmallVector<Value> makeLocal(const Graph &graph, const Node &node,
                              const Plan &plan, Operation *op);
 

@@ -13,8 +13,8 @@ namespace {
 using namespace stablehlo;
 using Dim = std::pair<Value, int64_t>;
 
-/// The extents in `other` that make up dimension `dim` of `shape`, if several
-/// do.
+/// Returns the consecutive sizes in `other` whose product is dimension `dim` of
+/// `shape`, or nothing unless there are at least two.
 Shape findParts(ArrayRef<int64_t> shape, int64_t dim, ArrayRef<int64_t> other) {
   int64_t first = productOf(shape.take_front(dim)), before = 1;
   Shape parts;
@@ -27,7 +27,9 @@ Shape findParts(ArrayRef<int64_t> shape, int64_t dim, ArrayRef<int64_t> other) {
   return parts.size() > 1 && productOf(parts) == shape[dim] ? parts : Shape();
 }
 
-/// Dimensions that ops tie together are split alike, if all those ops can be.
+/// Collects the dimensions that ops tie together into equivalence classes. A
+/// reshape proposes how to split a class, and the class is split if every op
+/// that touches it can be rewritten.
 class DimSplitter {
 public:
   void run(func::FuncOp entry) {
@@ -120,7 +122,8 @@ private:
     return shape;
   }
 
-  /// The numbers that some dimensions of `value` will have.
+  /// Maps dimension numbers of `value` to the numbers that they have after the
+  /// split.
   Shape renumbered(Value value, ArrayRef<int64_t> dims) {
     Shape numbers;
     for (int64_t dim : dims) {
@@ -169,12 +172,13 @@ private:
   llvm::EquivalenceClasses<Dim> classes;
   DenseSet<Operation *> splittable;
   SmallVector<std::pair<Dim, Shape>> proposals;
-  /// Dimensions that some op needs as they are.
+  /// Dimensions that some op does not allow to be split.
   SmallVector<Dim> pinned;
   DenseMap<Dim, Shape> partsOfClass;
 };
 
-/// A chain of reshapes may merge what its ends have apart.
+/// Folds each chain of reshapes into one. The middle of a chain may merge
+/// dimensions that are separate at both of its ends.
 void foldReshapes(func::FuncOp entry) {
   entry.walk([](ReshapeOp reshape) {
     if (auto inner = reshape.getOperand().getDefiningOp<ReshapeOp>();

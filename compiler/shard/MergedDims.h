@@ -4,8 +4,9 @@
 
 namespace tpuc::shard {
 
-/// Undoes the merging of dimensions for a product, as of the batch with the
-/// heads or the sequence: only the major part of a merged one could be sharded.
+/// Splits up dimensions that a front end merged for a matmul, such as [batch,
+/// heads] into [batch * heads]. Only the major part of a merged dimension can
+/// be sharded, so the heads could otherwise not be.
 void splitMergedDims(func::FuncOp entry);
 
 } // namespace tpuc::shard

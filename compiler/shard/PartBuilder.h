@@ -11,14 +11,17 @@ public:
   PartBuilder(const Mesh &mesh, Operation *op)
       : StablehloBuilder(op), mesh(mesh) {}
 
-  /// Which part along `axes` this chip has, times `scale`, as a scalar of i32.
+  /// The number of this chip's shard along `axes`, times `scale`, as an i32
+  /// scalar.
   Value positionOf(const Axes &axes, int64_t scale = 1);
-  /// A scalar, converted and broadcast.
+  /// Converts a scalar to the element type of `type`, and broadcasts it.
   Value spread(Value scalar, RankedTensorType type);
-  /// Where each element lies along `dim` of the whole tensor, as i32.
+  /// For each element of the part, its index along `dim` of the whole tensor,
+  /// as i32.
   Value indicesOf(ArrayRef<int64_t> part, int64_t dim, const Axes &axes);
 
-  /// As `planMoves` says. `combiner` is the op for partial results.
+  /// Builds the moves that `planMoves` chooses. `combiner` names the op that
+  /// combines partial results.
   Value reshard(Value part, ArrayRef<int64_t> whole, Sharding from,
                 const Sharding &to, const Axes &partial = {},
                 StringRef combiner = "");

@@ -1,3 +1,23 @@
+/// Turns a program on whole tensors into the program that every chip of a pod
+/// runs on its own parts of them.
+///
+/// 1. Graph.h describes the program as tensors (variables) and ops (nodes).
+///    Each op has a rule (Rules.h) that says which dimensions of its tensors
+///    must be sharded alike.
+/// 2. The user's annotations spread along those rules (Propagation.h). With
+///    `--auto-shard`, a search adds further shardings (Search.h).
+/// 3. The cost model decides how each op runs when its tensors' shardings
+///    conflict (CostModel.h).
+/// 4. Each op is rewritten to work on one chip's parts (Rewrite.h, LocalOp.h),
+///    and collectives are inserted where a tensor needs another sharding than
+///    it has (Resharding.h).
+///
+/// For example, take `y = relu(x @ w1) @ w2` with the columns of w1 sharded
+/// over four chips. Propagation shards the columns of the hidden tensor and the
+/// rows of w2 in the same way. The second matmul then sums over a sharded
+/// dimension, so each chip gets a partial y, and an all_reduce is inserted to
+/// add them up.
+
 #include "compiler/collectives/ProcessGrid.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/shard/HloShardings.h"
@@ -27,7 +47,8 @@ void dropConstraints(func::FuncOp entry, bool onlyOfScalars) {
   });
 }
 
-/// A broadcast would else tie its users to each other.
+/// Gives each user of a broadcast its own copy of it. A shared broadcast would
+/// propagate shardings between users that are otherwise unrelated.
 void unshareBroadcasts(func::FuncOp entry) {
   entry.walk<WalkOrder::PostOrder, ReverseIterator>(
       [](stablehlo::BroadcastInDimOp op) {
@@ -50,7 +71,8 @@ void inlineManualRegions(func::FuncOp entry) {
   });
 }
 
-/// The attributes of an argument or a result, with what the runtime needs.
+/// Adds a sharding to the attributes of an argument or a result, so that the
+/// runtime can split or reassemble the whole tensor.
 DictionaryAttr describe(const Graph &graph, size_t variable,
                         const Sharding &sharding, DictionaryAttr given) {
   Builder builder(graph.entry->getContext());
@@ -91,7 +113,8 @@ void partition(const Target &target, func::FuncOp entry, const Mesh &mesh,
   rewrite(graph, costs, shardings);
 }
 
-/// One chip can run a manual region only if it is all of it.
+/// Refuses to compile a manual region (a shard_map) for one chip if its body is
+/// written for a part of a larger mesh.
 void refuseManualAxes(func::FuncOp entry, const Annotations &annotations) {
   Mesh mesh({{annotations.chips(), 1, 1}}, annotations.strides());
   entry.walk([&](sdy::ManualComputationOp op) {
@@ -115,8 +138,9 @@ bool talksToOtherChips(func::FuncOp entry) {
       .wasInterrupted();
 }
 
-/// Shardings divide a program among its partitions. Under `automatic` alone, it
-/// is the program of a single process.
+/// Makes the process grid agree with the mesh. Shardings divide a program among
+/// the partitions of one replica. A program with no mesh, which is only sharded
+/// automatically, counts as a single process.
 void fitGridToShardings(ProcessGrid &grid, int64_t meshChips, bool automatic,
                         Location location) {
   if (meshChips == 1 && !automatic)
@@ -208,7 +232,8 @@ struct Partition : impl::PartitionBase<Partition> {
     shard::inlineManualRegions(entry);
   }
 
-  /// Later passes trust these marks.
+  /// Removes this pass's own attributes if the input already has them, because
+  /// later passes would trust them.
   void forgetEarlierPartition(func::FuncOp entry) {
     getOperation()->removeAttr(attr::topology);
     for (StringRef name : {attr::splits, attr::wholeShape, attr::parallelism}) {

@@ -24,6 +24,8 @@ public:
   Propagator(const Graph &graph, Shardings &shardings, Changes &changes)
       : graph(graph), shardings(shardings), changes(changes) {}
 
+  /// Adds as many of the offered axes to a dimension as it can take. If it
+  /// takes any, the dimension is queued to pass them on.
   void extend(size_t number, size_t dim, const Axes &offer) {
     const Variable &variable = graph.variables[number];
     Axes &axes = shardings[number][dim];
@@ -32,6 +34,9 @@ public:
     const Axes &wished = variable.wish.sharding[dim];
     AxisSet taken = setOf(shardings[number]) | setOf(variable.wish.sharding) |
                     variable.wish.replicated;
+    // The user's axes come first and in order. Further axes are allowed only if
+    // the annotation leaves the dimension open, and the tensor does not use
+    // them.
     Axes grown = axes;
     for (uint8_t axis : ArrayRef(offer).drop_front(axes.size())) {
       if (grown.size() < wished.size()
@@ -50,6 +55,8 @@ public:
     pending.emplace_back(number, dim);
   }
 
+  /// Offers the sharding of each queued dimension to the ops that touch it,
+  /// breadth first.
   void run() {
     for (; !pending.empty(); pending.pop_front()) {
       auto [variable, dim] = pending.front();
@@ -64,6 +71,7 @@ public:
   }
 
 private:
+  /// Offers axes to every dimension that the node ties to `factor`.
   void spread(const Node &node, int64_t factor, const Axes &offer) {
     for (auto [tensor, ties] : llvm::enumerate(node.rule.ties)) {
       size_t dim = llvm::find(ties, factor) - ties.begin();

@@ -11,7 +11,10 @@ void Move::applyTo(Sharding &sharding) const {
 
 namespace {
 
-/// Takes the moves that shrink the tensor first.
+/// Chooses moves greedily, until the sharding is the goal. It prefers moves
+/// that shrink a chip's part (slice, reduce_scatter) to those that keep its
+/// size (all_reduce, all_to_all), and gathers last, so that each collective
+/// carries as little data as possible.
 class MovePlanner {
 public:
   MovePlanner(const Mesh &mesh, ArrayRef<int64_t> shape, const Sharding &from,
@@ -39,9 +42,12 @@ public:
   }
 
 private:
+  /// The axes that a dimension has now and must give up.
   ArrayRef<uint8_t> surplusOf(int64_t dim) const {
     return ArrayRef(now[dim]).drop_front(settled[dim]);
   }
+  /// The axes that a dimension still needs. It can take none of them until it
+  /// has given up its surplus.
   ArrayRef<uint8_t> missingOf(int64_t dim) const {
     return surplusOf(dim).empty() ? ArrayRef(goal[dim]).drop_front(settled[dim])
                                   : ArrayRef<uint8_t>();
@@ -84,6 +90,8 @@ private:
     if (!move && !partial.empty())
       return Move{Move::AllReduce, partial};
     move = move ? move : findExchange();
+    // Gather first along axes that the goal does not use. That may let an
+    // all_to_all move the others.
     move = move ? move : findGather(setOf(goal));
     return move ? move : findGather(0);
   }
@@ -91,7 +99,7 @@ private:
   Sharding now;
   Axes partial;
   const Sharding &goal;
-  /// How many of each dimension's axes are where they belong.
+  /// For each dimension, how many of its leading axes already match the goal.
   Shape settled;
 };
 

@@ -9,8 +9,9 @@ namespace {
 
 using namespace stablehlo;
 
-/// Further apart, a tensor is gathered again rather than kept: that is what
-/// lets fully sharded weights save memory.
+/// A resharded copy is reused only within this many nodes, and is otherwise
+/// made again. Keeping the gathered copy of a fully sharded weight from the
+/// forward to the backward pass would undo the saving of memory.
 constexpr size_t maxReuseNodes = 200;
 
 bool addsUp(Operation *op) {
@@ -18,8 +19,11 @@ bool addsUp(Operation *op) {
          isa_and_nonnull<AddOp>(findCombiner(op->getRegion(0)));
 }
 
-/// Moves a sum over chips past its one user, if that makes it smaller, or
-/// merges it with another, or may lead there.
+/// Moves an all_reduce or a reduce_scatter after its only user, and returns
+/// whether it did. That pays off in three cases:
+/// - all_reduce(a) + all_reduce(b) becomes all_reduce(a + b).
+/// - After a conversion to bf16, half as many bytes are sent.
+/// - Passing a reshape may lead to one of the other two cases.
 bool sinkSum(Operation *sum) {
   if (!addsUp(sum))
     return false;
@@ -89,7 +93,8 @@ private:
            graph.variables[node.variables.back()].isRemade;
   }
 
-  /// Those that the user wrote stay as they are.
+  /// The collectives that this pass added. Those that the user wrote are not
+  /// moved.
   SmallVector<Operation *> sumsIn(func::FuncOp entry) const {
     SmallVector<Operation *> sums;
     entry.walk([&](Operation *op) {
@@ -99,7 +104,7 @@ private:
     return sums;
   }
 
-  /// Makes the operand the part that `wanted` gives this chip.
+  /// Replaces the operand by a value that has the sharding `wanted`.
   void provide(OpOperand &use, size_t number, const Sharding &wanted) {
     const Variable &variable = graph.variables[number];
     Operation *user = use.getOwner();

@@ -41,7 +41,9 @@ bool isFilledWith(Value tensor, int number) {
 
 namespace {
 
-/// The ops have not been checked yet, so this trusts no attribute.
+/// Builds the rule of one op. Ops are verified only later, when they are
+/// lowered, so any attribute may be out of range here. If one is, `isValid`
+/// becomes false and the op gets no factors.
 class RuleBuilder {
 public:
   explicit RuleBuilder(Operation *op) : op(op), result(op->getNumOperands()) {
@@ -61,7 +63,8 @@ public:
   }
 
 private:
-  /// A tensor by its number, and one of its dimensions.
+  /// A dimension of one of the op's tensors: the tensor's number, then the
+  /// dimension's.
   using Place = std::pair<size_t, int64_t>;
   using Places = SmallVector<Place, 4>;
 
@@ -100,7 +103,7 @@ private:
     rule.factors.push_back(factor);
   }
 
-  /// Ties dimensions if they are equally long.
+  /// Ties dimensions to one new factor, provided that they have the same size.
   void tie(const Places &places, bool reduces = false) {
     int64_t size = extentAt(places.front());
     if (llvm::all_of(places,
@@ -108,7 +111,8 @@ private:
       addFactor(places, {size, false, reduces});
   }
 
-  /// Ties each dimension of all tensors but scalars.
+  /// Ties dimension i of all the op's tensors together, for each i, as suits an
+  /// elementwise op. Scalars, and dimensions that `staysWhole`, are left out.
   void alike(function_ref<bool(int64_t)> staysWhole = nullptr) {
     for (int64_t dim = 0; dim < rankOf(result); ++dim) {
       Places places;
@@ -209,7 +213,9 @@ private:
       tie({{0, from}, {result, dim}});
   }
 
-  /// Two dimensions share their major part if as many elements precede them.
+  /// A dimension of the operand and one of the result start at the same element
+  /// if the dimensions before each have the same product. Their common major
+  /// part is a factor. So [8, 64] to [2, 256] has one factor, of size 2.
   void describe(ReshapeOp /*unused*/) {
     ArrayRef<int64_t> from = shapes[0], to = shapes[result];
     for (int64_t i = 0; i < rankOf(0); ++i)
@@ -236,7 +242,8 @@ private:
       tie({{0, left}, {1, right}}, /*reduces=*/true);
   }
 
-  /// Spatial dimensions stay whole.
+  /// The spatial dimensions get no factor, because sharding them would need a
+  /// halo exchange.
   void describe(ConvolutionOp convolution) {
     auto placeOf = [&](size_t tensor, int64_t role) -> Place {
       std::array names = {"input", "kernel", "output"};
@@ -254,7 +261,9 @@ private:
                 {featureGroups, true});
   }
 
-  /// Every chip starts from the initial value, which must do no harm.
+  /// Whether chips can each reduce a part, and then combine their results.
+  /// Every chip starts from the initial value, so applying that value several
+  /// times must not change the result.
   bool combinesParts(ReduceOp reduce) {
     Operation *combiner = findCombiner(reduce.getBody());
     if (!combiner || result != 2 ||
@@ -284,8 +293,9 @@ private:
     }
   }
 
-  /// `slices` is the gather's result or the scatter's updates, and `tables` the
-  /// operand and the scatter's result.
+  /// Builds the rule of a gather or a scatter. `slices` is the number of the
+  /// gather's result, or of the scatter's updates. `tables` has the numbers of
+  /// the indexed operand and of the scatter's result.
   void describeIndexing(size_t slices, ArrayRef<size_t> tables,
                         bool splitsIndices) {
     constexpr size_t indices = 1;
@@ -317,7 +327,8 @@ private:
                    numbers.windowDims))
       if (!llvm::is_contained(numbers.indexedDims, tableDim))
         tie(inTables(tableDim, {{slices, dim}}));
-    // Each chip then serves the indices that fall into its part.
+    // An indexed dimension can be sharded too, like the rows of an embedding
+    // table. Each chip then serves the indices that fall into its part.
     Type index = getElementTypeOrSelf(op->getOperand(indices));
     for (int64_t dim : numbers.indexedDims)
       if (llvm::is_contained(numbers.collapsedDims, dim) &&

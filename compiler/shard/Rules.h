@@ -5,24 +5,40 @@
 
 namespace tpuc::shard {
 
-/// How an op's work can be shared out. A factor is one of its loops: when that
-/// is split, so are the dimensions that are tied to it. All others stay whole.
+/// Says how an op's work can be divided among chips.
+///
+/// A factor is an iteration dimension of the op, like a letter of an einsum.
+/// Each dimension of each tensor is tied to at most one factor. Sharding a
+/// factor shards all the dimensions that are tied to it, and a dimension that
+/// is tied to none cannot be sharded while the op runs.
+///
+/// The matmul `c[m, n] = a[m, k] * b[k, n]` has three factors:
+///
+///   factors = {m, n, k}
+///   ties    = {a: [0, 2], b: [2, 1], c: [0, 1]}
+///
+/// Sharding m gives each chip some rows of a and of c, and needs all of b. The
+/// factor k `reduces`: sharding it gives each chip a partial sum of all of c.
 struct Rule {
   struct Factor {
     int64_t size = 1;
-    /// It is only the major part of some dimension, so splits must divide it.
+    /// The factor is only the major part of some dimension, as in a reshape of
+    /// [8, 64] to [512]. Padding would misalign the tensors, so the number of
+    /// shards must divide `size`.
     bool mustDivide = false;
-    /// Each chip then has a partial result.
+    /// The op reduces over this factor, so sharding it leaves each chip with a
+    /// partial result.
     bool reduces = false;
   };
 
-  /// An op that is not known, or not valid, gets no factors.
+  /// An unknown or invalid op gets no factors, so every chip runs all of it.
   static Rule of(Operation *op);
-  /// For a tensor that is passed on as it is.
+  /// The rule for passing a tensor on unchanged.
   static Rule identity(ArrayRef<int64_t> shape);
 
   SmallVector<Factor, 4> factors;
-  /// For each operand, and then each result: its dimensions' factors, or -1.
+  /// For each operand and then each result, the factor that each of its
+  /// dimensions is tied to, or -1.
   SmallVector<Shape, 3> ties;
   /// The op that combines partial results.
   StringRef combiner = "add";
@@ -32,15 +48,16 @@ struct Rule {
 struct Indexing {
   static Indexing of(Operation *op);
 
-  /// Those of the result or the updates that run along a slice.
+  /// The dimensions of the gather's result, or of the scatter's updates, that
+  /// run along a slice.
   ArrayRef<int64_t> windowDims;
-  /// Of the operand.
+  /// These are dimensions of the operand that is indexed.
   ArrayRef<int64_t> collapsedDims, batchingDims, indexedDims;
   ArrayRef<int64_t> indexBatchingDims;
   int64_t vectorDim = 0;
 };
 
-/// Whether all its elements are known to be this number.
+/// Whether every element of `tensor` is known to equal `number`.
 bool isFilledWith(Value tensor, int number);
 
 } // namespace tpuc::shard

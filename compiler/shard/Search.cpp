@@ -1,3 +1,26 @@
+/// Automatic sharding is a greedy search over seeds. A seed shards one
+/// dimension of one argument, and is then propagated as if the user had
+/// annotated it. There are only as many seeds as the arguments have dimensions,
+/// so no solver is needed.
+///
+/// Take an MLP with the input x[batch, d], and in each layer the weights w1[d,
+/// h] and w2[h, d]. Its useful seeds are these:
+///
+///   seed             spreads to              which is
+///   batch of x       every activation        data parallelism
+///   h of one w1      that layer, and w2      tensor parallelism there
+///
+/// The search tries each seed alone, sorts the seeds by the cycles that they
+/// save, and then applies each one that still saves cycles. Here the batch seed
+/// is likely to save the most, since it touches every op. But once it has taken
+/// the axes, the layers' seeds cannot use them, although together they might
+/// save more. So the search is repeated with such far-reaching seeds moved to
+/// the end, and the best outcome wins.
+///
+/// All this is done for the whole mesh, and again for each way of dividing the
+/// pod's axes between two kinds of parallelism. An outcome that does not fit in
+/// HBM gets its largest arguments fully sharded before it is compared.
+
 #include "compiler/shard/Search.h"
 
 #include "compiler/shard/Propagation.h"
@@ -9,7 +32,8 @@ namespace {
 
 constexpr size_t maxOrders = 12;
 
-/// Of the shardings that it is shown, keeps the fastest that fits.
+/// Keeps the best of the candidates that it is shown. That is the fastest one
+/// that fits in HBM or, if none fits, the one that exceeds it least.
 class Best {
 public:
   explicit Best(const CostModel &costs) : costs(costs) {}
@@ -30,9 +54,7 @@ private:
   std::pair<int64_t, double> score = {INT64_MAX, 0};
 };
 
-/// Shares out work along one set of axes. A seed splits one dimension of an
-/// argument, and what that spreads to follows: the batch gives data
-/// parallelism, and a layer's hidden dimension gives tensor parallelism there.
+/// The greedy search for one set of mesh axes.
 class Greedy {
 public:
   Greedy(const Graph &graph, const CostModel &costs, const Shardings &start,
@@ -43,8 +65,8 @@ public:
     survey();
   }
 
-  /// A seed that reaches far shuts out many small ones, which together may be
-  /// better. So each in turn is left for last.
+  /// Returns the outcomes of several orders of the seeds. The first order is by
+  /// gain. Each further one moves another far-reaching seed to the end.
   SmallVector<Shardings> outcomes() {
     constexpr size_t maxDeferred = 3;
     SmallVector<Shardings> all = {run()};
@@ -58,7 +80,8 @@ public:
       std::rotate(far, far + 1, end--);
       all.push_back(run());
     }
-    // Layer by layer, whichever is better of those and the first outcome.
+    // Finally try a mixture: a seed that was not deferred is applied only if
+    // the ops that it touches get faster than they were in the first outcome.
     all.push_back(run(&rival, end - seeds.begin()));
     all.erase(llvm::unique(all), all.end());
     return all;
@@ -68,8 +91,11 @@ private:
   struct Seed {
     size_t variable, dim;
     double gain = 0;
+    /// The number of nodes that the seed touches when it is applied alone.
     size_t reach = 0;
   };
+  /// What applying one seed changed, and the new cycles of the nodes it
+  /// touched.
   struct Trial {
     Changes changes;
     llvm::MapVector<size_t, double> cycles;
@@ -106,7 +132,9 @@ private:
       shardings[variable] = before;
   }
 
-  /// Lists the seeds that gain, the best first, and none that another reaches.
+  /// Lists the seeds that save cycles when applied alone, the best first. A
+  /// dimension that an earlier seed spreads to is skipped, because it would
+  /// give the same sharding.
   void survey() {
     shardings = start;
     std::set<std::pair<size_t, size_t>> reached;
@@ -128,7 +156,9 @@ private:
     std::ranges::stable_sort(seeds, std::greater(), &Seed::gain);
   }
 
-  /// The first `challengers` seeds have to beat `rival` too.
+  /// Applies the seeds in order, and keeps each one that saves cycles. The
+  /// first `challengers` seeds must also beat the cycles for each node in
+  /// `rival`.
   Shardings run(const std::vector<double> *rival = nullptr,
                 size_t challengers = 0) {
     shardings = start;
@@ -152,11 +182,12 @@ private:
   Axes axes;
   SmallVector<Seed> seeds;
   Shardings shardings;
-  /// Of each node.
+  /// The estimated cycles of each node, before any seed and at present.
   std::vector<double> startCycles, cycles;
 };
 
-/// Shards the largest arguments fully, until all fits.
+/// Shards arguments along all unused axes, the largest arguments first, until
+/// the program fits in HBM.
 Shardings fitIntoHbm(const Graph &graph, const CostModel &costs,
                      Shardings shardings) {
   std::map<int64_t, SmallVector<size_t>, std::greater<>> bySize;
@@ -197,7 +228,9 @@ Shardings followAnnotations(const Graph &graph, const CostModel &costs) {
   for (const Node &node : graph.nodes)
     if (node.edge && node.outer == 0)
       add(node.variables.front(), node.manual);
-  // Layers repeat, so what is rare is likely to be the data.
+  // Annotations with the same shape and sharding form a kind. Weights repeat
+  // from layer to layer, so the rarest kind is probably the input data, and it
+  // goes first. Each further order moves one other kind to the front.
   auto kinds = llvm::to_vector(llvm::make_second_range(alike));
   std::ranges::stable_sort(kinds, {},
                            [](ArrayRef<Wish> kind) { return kind.size(); });
@@ -228,7 +261,8 @@ Shardings shardAutomatically(const Graph &graph, const CostModel &costs,
   };
   finish(given, mesh.all());
 
-  // Two kinds of parallelism: one along an axis of the pod, and one across it.
+  // Combine two kinds of parallelism: search along one axis of the pod and then
+  // along the remaining ones, and the other way around.
   std::set<Axes> tried = {mesh.all(), {}};
   for (int axis = 0; axis < tpusim::maxAxes; ++axis) {
     Axes along =
@@ -252,7 +286,8 @@ StringRef parallelismOf(const Graph &graph, const CostModel &costs,
   AxisSet stored = setOf(shardings[argument]);
   if (stored == 0)
     return "replicated";
-  // Goes forward to the first product or look-up that takes it.
+  // Follow the argument forward to the first matmul or gather that reads it. If
+  // some op on the way needs it gathered, it is only stored in shards.
   constexpr size_t maxVisited = 64;
   llvm::SetVector<size_t> visited;
   visited.insert(argument);

@@ -31,9 +31,8 @@ static void listPresets() {
                target.hbm.gib, target.hbm.gbPerS, validationOf(name),
                name == defaultTargetName ? " (default)" : "");
   }
-  fmt::print("\ndocs/reference/validation.md gives the errors. tpu-v2 and "
-             "tpu-v3 are one of "
-             "the chip's two cores.\n"
+  fmt::print("\ndocs/reference/validation.md gives the errors.\n"
+             "tpu-v2 and tpu-v3 are one of the chip's two cores.\n"
              "CMEM, SparseCore and the host link are not modelled.\n");
 }
 

@@ -77,7 +77,7 @@ Value Matrices::columnOf(Value matrices, Value j) const {
 }
 
 SmallVector<Value> Matrices::repeat(int64_t count, ValueRange state,
-                                    Step step) const {
+                                    LoopBody body) const {
   if (count == 0 || productOf(shapeOf(state[0])) == 0)
     return state;
   auto loop = scf::ForOp::create(s.builder, s.location, s.index(0),
@@ -85,7 +85,7 @@ SmallVector<Value> Matrices::repeat(int64_t count, ValueRange state,
   OpBuilder::InsertionGuard guard(s.builder);
   s.builder.setInsertionPointToStart(loop.getBody());
   scf::YieldOp::create(s.builder, s.location,
-                       step(loop.getRegionIterArgs(), loop.getInductionVar()));
+                       body(loop.getRegionIterArgs(), loop.getInductionVar()));
   return loop.getResults();
 }
 

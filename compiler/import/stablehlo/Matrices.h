@@ -44,7 +44,7 @@ private:
 class Matrices {
 public:
   using Formula = function_ref<Real(const Cell &)>;
-  using Step = function_ref<SmallVector<Value>(ValueRange state, Value i)>;
+  using LoopBody = function_ref<SmallVector<Value>(ValueRange state, Value i)>;
 
   Matrices(OpBuilder &builder, Location location) : s(builder, location) {}
 
@@ -61,7 +61,8 @@ public:
   Value columnOf(Value matrices, Value j) const;
 
   /// A loop that takes `count` steps from `state`, and gives the last state.
-  SmallVector<Value> repeat(int64_t count, ValueRange state, Step step) const;
+  SmallVector<Value> repeat(int64_t count, ValueRange state,
+                            LoopBody body) const;
 
   Scalars s;
 
