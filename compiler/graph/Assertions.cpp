@@ -12,7 +12,8 @@ Value negated(const Scalars &s, Value flag) {
   return s.make<arith::XOrIOp>(flag, s.boolean(true));
 }
 
-/// What a body needs to compute one of its values.
+/// The operands, ops and iteration dimensions that one value in a generic's
+/// body depends on.
 struct Dependences {
   Dependences(linalg::GenericOp generic, Value root)
       : loops(generic.getNumLoops()) {
@@ -43,7 +44,8 @@ struct Dependences {
   llvm::SmallBitVector loops;
 };
 
-/// A reduction of the condition, over the loops that it varies with.
+/// Builds a generic that computes whether `condition` is true everywhere. It
+/// reduces over only the iteration dimensions that the condition depends on.
 Value holdsEverywhere(linalg::GenericOp generic, Value condition,
                       const Dependences &needed) {
   OpBuilder builder(generic);

@@ -12,19 +12,21 @@ namespace tpuc {
 
 bool holdsAssertion(Operation *op);
 
-/// Makes each assertion of a branch hold wherever its side is not taken, so
-/// that both sides can be computed.
+/// Weakens each assertion in a branch so that it passes whenever its side is
+/// not taken. Both sides can then be computed unconditionally.
 void guardAssertions(scf::IfOp branch);
 
 /// Makes an assertion of the graph read its condition from `holds`, a tensor of
 /// one bool that stands before it.
 void assertElementOf(cf::AssertOp assertion, Value holds);
 
-/// For an assertion of the graph. It adds constants, so it must follow CSE.
+/// Turns an assertion at the level of the graph into a tpu.check. This must run
+/// after CSE, which would share the constants that it adds with other ops.
 void replaceByCheck(cf::AssertOp assertion);
 
-/// Moves into the graph the assertions that stand directly in the body, which
-/// must capture no scalar. Those that depend on a running result stay.
+/// Moves the assertions that are directly in the generic's body out into the
+/// graph. The body must not capture any scalar. An assertion that depends on
+/// the running result of a reduction stays where it is.
 void hoistAssertions(linalg::GenericOp generic);
 
 LogicalResult refuseAssertionsLeftIn(func::FuncOp graph);

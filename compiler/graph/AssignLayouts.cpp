@@ -48,8 +48,8 @@ Value permuteResult(linalg::GenericOp generic, unsigned number,
   return view;
 }
 
-/// The dimensions of `map`, with those that run along `loops` moved to the end,
-/// in that order.
+/// Returns an order of the results of `map` in which those that depend on the
+/// given iteration dimensions come last, in the order given.
 Shape orderWithLast(AffineMap map, ArrayRef<int64_t> loops) {
   Shape order(llvm::to_vector(llvm::seq<int64_t>(map.getNumResults())));
   for (int64_t loop : loops)
@@ -65,8 +65,8 @@ public:
       : target(target), graph(graph), builder(graph.getContext()),
         fences(graph) {}
 
-  /// The op's operands are settled already: whole tensors, or views or paddings
-  /// of those.
+  /// Visits one op. Ops are visited in order, so its operands are already whole
+  /// tensors, or views or paddings of whole tensors.
   void visit(Operation *op) {
     builder.setInsertionPoint(op);
     location = op->getLoc();
@@ -96,9 +96,9 @@ public:
         });
   }
 
-  /// A donated argument is writable only as the buffer of a result. Whether it
-  /// becomes one shows once all ops are visited. If it does not, the op that
-  /// would overwrite it gets a copy.
+  /// A donated argument may be overwritten only if its memory becomes one of
+  /// the program's results, which is known once all ops have been visited. If
+  /// it does not, the op that would overwrite it gets a copy instead.
   void protectUnlessReturned(BlockArgument argument) {
     Value last = lastVersionOf(argument);
     if (last == argument ||
@@ -119,7 +119,8 @@ private:
     use.set(createCopy(builder, *location, use.get()));
   }
 
-  /// A copy that other ops, too, may read.
+  /// Replaces the operand by a copy, which is reused for other ops that need a
+  /// copy of the same tensor.
   void copyShared(OpOperand &use) {
     Value &copied = copies[use.get()];
     if (!copied) {
@@ -161,7 +162,7 @@ private:
     return isa<BlockArgument>(base) || base.getDefiningOp<arith::ConstantOp>();
   }
 
-  /// Whether `use` is its tensor's last, and its op's only one.
+  /// Whether every other use of the tensor comes before the op of `use`.
   static bool isLastUse(OpOperand &use) {
     Operation *op = use.getOwner();
     bool isLast = true;
@@ -186,9 +187,9 @@ private:
       copy(use);
   }
 
-  /// Each result gets a buffer to itself: a donated one, or one that some
-  /// kernel writes. A copy stands before the next fence, where it can still
-  /// share its producer's kernel.
+  /// Gives each result its own buffer, which is either donated or written by a
+  /// kernel, and copies the result if it has none. The copy goes before the
+  /// next fence, so that it can still be fused with its producer.
   void makeResults(Operation *terminator) {
     DenseSet<Value> taken;
     for (OpOperand &result : terminator->getOpOperands()) {
@@ -206,9 +207,10 @@ private:
     }
   }
 
-  /// Copies each result of a body into the memory of its argument, unless it
-  /// lies there. What lies in the state's memory is first copied out of harm's
-  /// way; fusion drops the copies that prove needless.
+  /// Copies each result of a loop's or a branch's body into the memory of the
+  /// corresponding argument, unless it is there already. A result that lies in
+  /// the memory of the state is first copied elsewhere, since it could be
+  /// overwritten before it is read. Fusion later removes needless copies.
   void writeStateBack(Operation *terminator) {
     auto dests = llvm::map_to_vector(
         graph.getArguments().take_front(terminator->getNumOperands()),
@@ -272,7 +274,8 @@ private:
                                   innermost));
   }
 
-  /// It will run on the scalar unit, in place, on whole tensors.
+  /// Prepares a generic that only the scalar tier can run. That tier works in
+  /// place, on whole tensors.
   void arrangeIrregular(linalg::GenericOp generic) {
     for (OpOperand *input : generic.getDpsInputOperands())
       if (isUsed(generic, *input))
@@ -284,7 +287,9 @@ private:
       makeOverwritable(init);
   }
 
-  /// A result follows the layout of an input that has all its loops.
+  /// Returns the result's iteration dimensions, in the order in which the
+  /// largest input stores them, so that the result can be stored alike. Only an
+  /// input that spans all of them counts.
   static Shape loopsOfLargestInput(linalg::GenericOp generic) {
     Shape extents(generic.getStaticLoopRanges());
     AffineMap resultMap = generic.getIndexingMapsArray().back();
@@ -316,8 +321,9 @@ private:
     return best;
   }
 
-  /// A small input that is read over and over, as a depthwise filter is, gets
-  /// the loop that will lie along the lanes innermost.
+  /// Transposes each small input that is reused many times, such as a depthwise
+  /// filter, so that it is contiguous along the dimension that the vector lanes
+  /// run over.
   void alignFilters(linalg::GenericOp generic, int64_t laneLoop) {
     constexpr int64_t leastReuse = 64;
     int64_t trips = productOf(generic.getStaticLoopRanges());
@@ -330,7 +336,9 @@ private:
     }
   }
 
-  /// Returns the loop that must be innermost in the result, or -1.
+  /// Copies a contraction's operands into the layouts that the MXU needs.
+  /// Returns the iteration dimension that must be innermost in the result, or
+  /// -1.
   int64_t arrangeFactors(linalg::GenericOp generic,
                          const Contraction &contraction) {
     MatrixRoles roles = MatrixRoles::choose(target, generic, contraction);
@@ -358,7 +366,8 @@ private:
     return copied;
   }
 
-  /// Padding stays outside the copy, for DMA to add.
+  /// Replaces an operand by a copy that has the given iteration dimensions
+  /// innermost. Padding is not copied, because DMA can add it for free.
   void relayOut(linalg::GenericOp generic, OpOperand &use,
                 ArrayRef<int64_t> innermost) {
     Shape order =
@@ -372,9 +381,11 @@ private:
     }
   }
 
-  /// Lays the rows out so that a tap and the channels are one run of elements,
-  /// and reads them through overlapping strides. The two loops then merge, and
-  /// DMA unfolds the windows on their way into VMEM.
+  /// Helps a convolution with few channels to fill the MXU's depth. It lays the
+  /// input out so that one dimension of the filter window (a tap) and the
+  /// channels are contiguous, and reads it through overlapping strides. The two
+  /// iteration dimensions can then merge, and DMA unfolds the windows as it
+  /// copies them into VMEM.
   void foldTap(linalg::GenericOp generic, const MatrixRoles &roles) {
     OpOperand &use = *roles.rows;
     AffineMap map = generic.getMatchingIndexingMap(&use);
@@ -427,7 +438,8 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
     if (!entry || !target)
       return signalPassFailure();
     for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
-      // The copies that this adds have their layouts already.
+      // Only the original ops are visited. The copies that are added for them
+      // have the right layout already.
       LayoutAssigner assigner(*target, graph);
       for (Operation *op :
            llvm::to_vector(llvm::make_pointer_range(graph.front())))

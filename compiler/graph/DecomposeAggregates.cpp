@@ -12,8 +12,8 @@ namespace tpuc {
 
 namespace {
 
-/// What `tensor.gather` and `tensor.scatter` reach of a tensor, in the terms of
-/// `kernel.gather`.
+/// The slices that a `tensor.gather` or `tensor.scatter` accesses, as the
+/// offsets and strides that `kernel.gather` and `kernel.scatter` take.
 struct Slices {
   Value offsets;
   Shape shape, strides;
@@ -68,7 +68,8 @@ Value decompose(const Scalars &s, tensor::ScatterOp scatter) {
       scatter.getDest(), slices.offsets, slices.strides);
 }
 
-/// Its definition scales the random integers in f64; this does so in f32.
+/// The op's definition scales its random integers in f64, which the chip lacks.
+/// This does the same in f32.
 LogicalResult decompose(RewriterBase &rewriter, linalg::FillRng2DOp fill) {
   FailureOr<linalg::GenericOp> generic =
       linalg::generalizeNamedOp(rewriter, fill);

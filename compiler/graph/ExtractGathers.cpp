@@ -11,8 +11,9 @@ namespace tpuc {
 
 namespace {
 
-/// Rebuilds a generic without the inputs that its body has ceased to use, and
-/// with `added` standing for the result of `replaced`, if those are given.
+/// Rebuilds a generic without the inputs that its body no longer uses. If
+/// `replaced` is given, its result is replaced by the elements of a new input,
+/// `added`.
 linalg::GenericOp rebuild(linalg::GenericOp generic,
                           Operation *replaced = nullptr, Value added = {},
                           AffineMap addedMap = {}) {
@@ -53,7 +54,8 @@ linalg::GenericOp rebuild(linalg::GenericOp generic,
   return result;
 }
 
-/// Reads by tensor.extract each input whose map has no `Access`.
+/// Replaces each input whose indexing map is too irregular to be an `Access` by
+/// a tensor.extract in the body.
 linalg::GenericOp spellOutIrregularInputs(linalg::GenericOp generic) {
   bool changed = false;
   OpBuilder builder = OpBuilder::atBlockBegin(generic.getBody());
@@ -75,8 +77,13 @@ linalg::GenericOp spellOutIrregularInputs(linalg::GenericOp generic) {
   return changed ? rebuild(generic) : generic;
 }
 
-/// The row-major position that a tensor.extract reads, as a linear function of
-/// the loops plus multiples of values that are computed some other way.
+/// Analyses the row-major position that a tensor.extract reads, in order to
+/// move the read out of the body. The position is split into a linear function
+/// of the iteration dimensions, and multiples of other computed values.
+///
+/// If it is all linear and in bounds, the read becomes a view. Otherwise it
+/// becomes a gather. In `table[ids[i], j]`, the computed part gives one offset
+/// for each i, and j runs along each gathered slice.
 class ExtractPosition {
 public:
   ExtractPosition(linalg::GenericOp generic, tensor::ExtractOp extract)
@@ -116,8 +123,8 @@ private:
     }
   }
 
-  /// Collects what computes `value`, and the loops that it varies with. Fails
-  /// if it cannot be computed ahead of the generic.
+  /// Collects the ops that compute `value`, and the iteration dimensions that
+  /// it depends on. Returns false if it cannot be computed before the generic.
   bool traceDependences(Value value) {
     if (!slice.insert(value).second)
       return true;
@@ -138,7 +145,8 @@ private:
            });
   }
 
-  /// The loops along which the position moves, other than the indexed ones.
+  /// The iteration dimensions that run along a slice: the position depends on
+  /// them, and the gather's offsets do not.
   Shape movingLoops() const {
     Shape loops;
     for (auto [loop, stride] : llvm::enumerate(linear.coefficients))

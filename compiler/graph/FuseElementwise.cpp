@@ -15,8 +15,9 @@ constexpr int64_t maxBodyOps = 160;
 /// An iota or a mask of about this size is cheaper to recompute than to load.
 constexpr int64_t maxRecomputedOps = 8;
 
-/// A widening moves into its readers, so that the narrow tensor is what lies
-/// between kernels.
+/// Whether the generic only widens a tensor, and can be fused into all of its
+/// readers. Nothing is then fused into it, so that kernels pass each other the
+/// narrow tensor.
 bool awaitsReaders(linalg::GenericOp generic) {
   bool awaits = onlyWidens(generic);
   forEachUse(generic.getResult(0), [&](OpOperand &use) {
@@ -34,8 +35,8 @@ Operation *findContractionInput(linalg::GenericOp generic) {
   return nullptr;
 }
 
-/// Whether computing the producer's elements wherever the consumer reads them
-/// is no more work than computing them once and moving them.
+/// Whether recomputing the producer's elements inside the consumer costs no
+/// more than computing them once and passing them through memory.
 bool isProfitable(linalg::GenericOp producer, linalg::GenericOp consumer) {
   Value result = producer.getResult(0);
   if (usedInputsOf(producer).empty() && countOps(producer) <= maxRecomputedOps)
@@ -45,9 +46,10 @@ bool isProfitable(linalg::GenericOp producer, linalg::GenericOp consumer) {
     return false;
   if (onlyWidens(producer))
     return true;
-  // A contraction's result should be narrowed before it is stored, as it must
-  // be for a consumer that reads a part at a time, or has a contraction
-  // already.
+  // Keep a narrowing conversion with the contraction before it, if the consumer
+  // cannot share that contraction's kernel. Otherwise the wide result would be
+  // stored. That is so if the consumer reads only a part of the result, or
+  // follows another contraction.
   Operation *theirs = findContractionInput(producer);
   Operation *ours = findContractionInput(consumer);
   if (theirs && elementBytesOf(result.getType()) < 4 &&
@@ -60,7 +62,8 @@ bool isProfitable(linalg::GenericOp producer, linalg::GenericOp consumer) {
   return !shared;
 }
 
-/// One producer, re-expressed in the loops of one consumer.
+/// The fusion of one producer into one consumer, which expresses the producer
+/// in the consumer's iteration dimensions.
 class Fusion {
 public:
   static std::optional<Fusion> of(linalg::GenericOp consumer, OpOperand &use,
@@ -120,7 +123,7 @@ public:
       llvm::append_range(arguments, outputs);
       return cloneBody(inner, consumer, arguments);
     });
-    // A copy has no meaning of its own to name the result by.
+    // If the consumer was only a copy, name the result after the producer.
     if (countOps(consumer) == 0 && countOps(producer) > 0)
       result->setLoc(producer.getLoc());
     replaceOp(consumer, result.getResults());
@@ -132,8 +135,8 @@ private:
       : consumer(consumer), producer(producer), use(&use),
         extents(consumer.getStaticLoopRanges()) {}
 
-  /// Finds the producer's inputs and loop indices as strided functions of the
-  /// consumer's loops.
+  /// Expresses the producer's inputs and indices as strided functions of the
+  /// consumer's iteration dimensions. Returns false if strides cannot do that.
   bool translate(const Access &access) {
     StridedLayout read = access.layoutOver(extents);
     for (OpOperand *input : usedInputsOf(producer)) {
@@ -168,7 +171,8 @@ private:
     return index;
   }
 
-  /// Inputs that read the same elements become one, however they were written.
+  /// Adds an input to the fused generic. Inputs that read the same elements are
+  /// merged, even if they came through different views.
   size_t add(OpBuilder &builder, GenericBuilder &fused, const View &view) {
     for (auto &[known, position] : added)
       if (known.base == view.base &&

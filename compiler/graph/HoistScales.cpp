@@ -37,7 +37,8 @@ public:
     return expression;
   }
 
-  /// `elements` stand for `inputs`.
+  /// Builds the expression, with one of `elements` in place of each of
+  /// `inputs`.
   Value clone(OpBuilder &builder, ValueRange elements) const {
     IRMapping mapping;
     for (auto [input, element] : llvm::zip(inputs, elements))
@@ -56,12 +57,13 @@ private:
   SmallVector<Operation *> ops; ///< The last first.
 };
 
-/// Rewrites one factor of a contraction.
+/// Moves the scale of one operand of a contraction to its result, so that `x @
+/// (w * scale)` becomes `(x @ w) * scale`.
 ///
-/// A sum whose scale comes last may overflow where the scaled sum would not. So
-/// only a factor with a known bound loses its scale, and it is divided by a
-/// power of two that keeps the sum below the other factor's largest element.
-/// That changes no digit, and the result is multiplied by the same power.
+/// The unscaled sum could overflow where the scaled one would not. So this is
+/// done only for an operand whose bound is known, and that operand is divided
+/// by a power of two that keeps the sum below the other operand's largest
+/// element. The result is multiplied by the same power, so no digit changes.
 class FactorRewriter {
 public:
   FactorRewriter(linalg::GenericOp contraction, OpOperand &factor,
@@ -87,7 +89,7 @@ public:
     bool isSoftmax =
         isa<arith::DivFOp>(last) && uses == 1 && isSoftmaxWeight(producer, a);
     int headroomBits = headroomBitsFor(isSoftmax ? 0 : quantizedBits);
-    // The range of f16 leaves no room to divide.
+    // f16 has so small a range that dividing it would lose digits.
     if (headroomBits > 0 && element.getType().isF16() && !byteConversionOf(a))
       return;
     std::optional<Expression> scale = Expression::of(producer, b);
@@ -97,8 +99,9 @@ public:
   }
 
 private:
-  /// The power of two to divide by, for a factor of at most 2^`factorBits`.
-  /// Products with f16 are far from the limit of an f32 sum, and need none.
+  /// The exponent of the power of two to divide by, for an operand of at most
+  /// 2^`factorBits`. If the other operand is f16, an f32 sum cannot come near
+  /// overflow, so the exponent is 0.
   int headroomBitsFor(int factorBits) {
     if (llvm::all_of(usedInputsOf(contraction), [&](OpOperand *input) {
           return input == &factor || getElementTypeOrSelf(input->get()).isF16();
@@ -116,7 +119,8 @@ private:
     return s.make<arith::MulFOp>(value, s.like(value, std::ldexp(1, exponent)));
   }
 
-  /// The input over the contraction's result, unless it varies along the sum.
+  /// Views one of the producer's inputs in the shape of the contraction's
+  /// result. Returns nothing if the input varies along a reduced dimension.
   std::optional<View> viewOverResult(OpOperand &input) {
     std::optional<View> view = viewThroughResult(read, input);
     if (!view)
@@ -159,8 +163,8 @@ private:
     replaceFactor(unscaled, headroomBits);
   }
 
-  /// Gives the contraction a tensor of `element` / 2^`headroomBits` for the
-  /// producer's result.
+  /// Replaces the contraction's operand by a tensor of `element` /
+  /// 2^`headroomBits`, where `element` is a value in the producer's body.
   void replaceFactor(Value element, int headroomBits = 0) {
     Operation *conversion = byteConversionOf(element);
     std::optional<Expression> expression = Expression::of(

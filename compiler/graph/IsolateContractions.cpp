@@ -115,7 +115,8 @@ private:
                                 : s.add(total, term);
   }
 
-  /// The factor's whole tensor, computed apart unless it is the input itself.
+  /// Returns the factor as a tensor. Unless it is the input itself, a separate
+  /// generic computes it.
   Value tensorOf(const Factor &factor) {
     Value input = factor.input->get();
     if (isa<BlockArgument>(factor.value))

@@ -10,7 +10,8 @@ namespace tpuc {
 
 namespace {
 
-/// Room for padding, and for a few narrow values to be widened.
+/// By how much a result may be larger than its inputs. This allows for padding,
+/// and for widening a small tensor.
 constexpr int64_t allowedGrowthBytes = 16 << 10;
 
 bool isWeight(func::FuncOp entry, Value base) {
@@ -34,7 +35,8 @@ bool canRunAtLoad(func::FuncOp entry, linalg::GenericOp generic) {
     weights.insert(access->base);
   }
 
-  // Only a result that others just read can stay as the load entry leaves it.
+  // A result of the load entry has to last for all launches, so its users must
+  // not overwrite it or return it.
   bool isOnlyRead = true;
   int64_t growthBytes = 0;
   for (Value result : generic.getResults()) {

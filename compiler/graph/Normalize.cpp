@@ -19,8 +19,9 @@ namespace {
 
 bool isTensor(Type type) { return isa<RankedTensorType>(type); }
 
-/// Computes both sides of a branch and selects, which lanes can do, and which
-/// makes the time independent of the data. A read out of range gives zero.
+/// Replaces a branch in a body by computing both sides and selecting. The
+/// vector unit can do that, and its time does not depend on the data. It is
+/// safe because a read out of range gives zero.
 SmallVector<Value> flatten(OpBuilder &builder, scf::IfOp branch) {
   bool isFlat = llvm::all_of(branch->getRegions(), [](Region &side) {
     return llvm::all_of(side.getOps(), [](Operation &op) {
@@ -155,7 +156,8 @@ private:
     return tensor;
   }
 
-  /// Scalar arithmetic stays, for `closeBody` to copy to where it is used.
+  /// Turns arithmetic on tensors into a generic. Arithmetic on scalars stays,
+  /// and `closeBody` copies it into the bodies that use it.
   Results rewriteArithmetic() {
     if (!isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
             op->getDialect()))
@@ -171,7 +173,8 @@ private:
     });
   }
 
-  /// An operand that is a scalar stands for itself.
+  /// Builds a generic that applies `function` to the elements of the op's
+  /// operands. A scalar operand is broadcast.
   Results mapElements(
       function_ref<SmallVector<Value>(OpBuilder &, ValueRange)> function) {
     GenericBuilder generic(builder, location, resultShape());
@@ -239,7 +242,8 @@ private:
         }));
   }
 
-  /// A slice of a tensor: its static part, and the rest of its offset.
+  /// A slice of a tensor. Its offset is that of `layout`, plus each dynamic
+  /// value in `scaledOffsets` times its stride.
   struct Slice {
     StridedLayout layout;
     SmallVector<std::pair<Value, int64_t>> scaledOffsets;

@@ -40,8 +40,9 @@ Value emptyOf(const Scalars &s, Type type) {
                 : s.constant(s.builder.getZeroAttr(type));
 }
 
-/// Whether a body should make a value again rather than read it: a scalar, or
-/// a tensor that needs no memory.
+/// Whether a body should recompute a value from outside, instead of capturing
+/// it. That holds for scalars, and for tensors that are cheap to make from
+/// nothing, such as a splat or an iota.
 bool isRemade(Value value, int depth = 0) {
   Operation *op = value.getDefiningOp();
   if (!op || !isTensor(value))
@@ -68,7 +69,10 @@ Values joined(Value first, ValueRange rest) {
   return all;
 }
 
-/// Replaces one op of scf.
+/// Replaces one loop or branch of scf by a kernel.control, and moves its bodies
+/// into functions. The state always starts with a selector. For a loop, that is
+/// its condition, which is computed once before the loop and again at the end
+/// of the body.
 class Outliner {
 public:
   Outliner(Operation *op, SymbolTable &symbols)
@@ -170,7 +174,9 @@ private:
     bodies.push_back(body);
   }
 
-  /// JAX passes a loop's constants through its state.
+  /// Removes the values that every body returns unchanged from the state, so
+  /// that they are captured instead. JAX passes all of a loop's constants
+  /// through its state.
   void dropUnchangedState() {
     results.resize(state.size());
     for (size_t i = state.size() - 1; i > 0; --i) {
@@ -263,7 +269,8 @@ private:
   OpBuilder builder;
   Scalars s;
   Values state;
-  /// For the state as first described; null where the new op gives it.
+  /// The final value of each entry of the original state. It is null if the
+  /// kernel.control will produce that value.
   Values results;
 };
 
@@ -281,14 +288,15 @@ struct OutlineControl : impl::OutlineControlBase<OutlineControl> {
           op = op->getNextNode();
           continue;
         }
-        // Testing a loop's condition before and after its body doubles what
-        // the condition holds, so the count after inlining was not the last.
+        // Check the limit again. A loop's condition is cloned before the loop
+        // and into its body, which duplicates any loops inside that condition.
         if (graphs.size() > maxControlBodies) {
           emitError(op->getLoc(), "the program has more than ")
               << maxControlBodies << " bodies of loops and branches";
           return signalPassFailure();
         }
-        // A loop's first test, which lands before it, may hold loops too.
+        // Continue from before the op, because the clone of a loop's condition
+        // was put there, and may contain loops too.
         Operation *previous = op->getPrevNode();
         Outliner outliner(op, symbols);
         outliner.run();

@@ -14,7 +14,12 @@ struct Split {
   int64_t innerExtent;
 };
 
-/// Where one of the input's dimensions steps over the edge of a broadcast.
+/// Finds an iteration dimension that runs over both a broadcast dimension of
+/// the input and its neighbour, and the point at which to split it.
+///
+/// In grouped-query attention, 2 key heads are broadcast to [2, 4] and reshaped
+/// to 8. Head h then reads key head h / 4, which no stride expresses. Split
+/// into [2, 4] again, the dimensions have the strides of one head and 0.
 std::optional<Split> findSplit(linalg::GenericOp generic, OpOperand &input) {
   View view = View::of(input.get());
   if (!view.base.getDefiningOp<kernel::ViewOp>())

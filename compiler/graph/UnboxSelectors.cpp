@@ -10,7 +10,8 @@ namespace tpuc {
 
 namespace {
 
-/// Longer chains of arithmetic start in kernels.
+/// A chain of arithmetic is followed back this far. Anything earlier stays in a
+/// kernel.
 constexpr int maxDepth = 500;
 
 bool computesOneElement(linalg::GenericOp generic) {
@@ -23,6 +24,10 @@ bool computesOneElement(linalg::GenericOp generic) {
                       [](Operation &op) { return op.getNumRegions() == 0; });
 }
 
+/// Turns the selectors of loops and branches from tensors into scalars, which
+/// is called unboxing. It follows each selector back through one-element
+/// generics, and through the state of loops, and recomputes those as scalar ops
+/// too.
 class Unboxer {
 public:
   explicit Unboxer(ArrayRef<func::FuncOp> graphs) : graphs(graphs) {
@@ -94,8 +99,9 @@ private:
     }
   }
 
-  /// What follows from scalars alone, such as the offset of a loop's slice,
-  /// needs no kernel either.
+  /// Turns a generic into scalar ops if all its inputs are boxed scalars or
+  /// constants. So a value such as the offset of a loop's slice needs no
+  /// kernel.
   void followBoxes(linalg::GenericOp generic) {
     SmallVector<OpOperand *> inputs = usedInputsOf(generic);
     auto isBox = [](OpOperand *input) {
@@ -117,7 +123,8 @@ private:
     elements[{box, 0}] = element;
   }
 
-  /// The view's first element, as a scalar that stands by its base.
+  /// Returns the view's first element as a scalar, which is computed next to
+  /// the definition of the view's base.
   Value elementOf(const View &view, int depth = 0) {
     std::pair<Value, int64_t> key = {view.base, view.layout.offset};
     if (Value known = elements.lookup(key))

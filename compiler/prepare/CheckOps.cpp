@@ -33,7 +33,7 @@ LogicalResult check(Operation *op) {
     return unsupported() << " in a body that works on single elements";
   if (isa<FunctionOpInterface>(op) && !isa<ModuleOp>(op->getParentOp()))
     return unsupported() << " inside a function";
-  // Later passes trust this mark.
+  // Later passes trust this attribute, so the input must not be able to set it.
   op->removeAttr(attr::matrix);
   return checkAttributes(op);
 }

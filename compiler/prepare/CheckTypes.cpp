@@ -7,13 +7,14 @@ namespace tpuc {
 
 namespace {
 
-/// Bodies may round through an f64 or i4 constant, which folding removes; what
-/// remains of those is refused when instructions are selected.
+/// Inside the body of an op, any scalar type is accepted for now. It may be an
+/// f64 or i4 constant that folding will remove, and instruction selection
+/// refuses whatever is left.
 LogicalResult checkType(Type type, Location location, bool insideBody) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (insideBody && type.isIntOrIndexOrFloat())
     return success();
-  // Bounds on dynamic dimensions are kept as text.
+  // An encoding that is a string holds the bounds of dynamic dimensions.
   if (tensor && tensor.getEncoding() && !isa<StringAttr>(tensor.getEncoding()))
     return emitError(location, "unsupported encoding in ") << type;
   Type element = tensor ? tensor.getElementType() : type;

@@ -29,7 +29,7 @@ Value rootOf(Value memref) {
   return memref;
 }
 
-/// The roots from outside `scope` that it writes.
+/// The arguments and allocations from outside `scope` that `scope` writes to.
 llvm::SetVector<Value> writtenIn(Region &scope) {
   llvm::SetVector<Value> roots;
   scope.walk([&](Operation *op) {
@@ -51,7 +51,8 @@ llvm::SetVector<Value> writtenIn(Region &scope) {
   return roots;
 }
 
-/// Upstream's bufferization leaves loops that pass a memref on unchanged.
+/// Removes the memrefs that loops merely pass from trip to trip, which
+/// upstream's bufferization leaves behind.
 void dropCarriedMemrefs(func::FuncOp entry) {
   SmallVector<Operation *> loops;
   entry.walk([&](scf::ForOp loop) {
@@ -66,6 +67,8 @@ void dropCarriedMemrefs(func::FuncOp entry) {
                                   GreedyRewriteStrictness::ExistingAndNewOps)));
 }
 
+/// Walks the program in order, and tracks the tensor that each allocation
+/// holds. A read uses that tensor, and a write replaces it with an updated one.
 class Debufferizer {
 public:
   explicit Debufferizer(func::FuncOp entry)
@@ -129,7 +132,8 @@ private:
     for (Region &region : op->getRegions()) {
       if (!writtenIn(region).empty())
         return unsupported(op, "whose body writes a memref");
-      // What a body loads is read where it stands.
+      // The body writes no memref, so its loads become reads of the tensors
+      // that the memrefs hold at this op.
       for (Block &block : region)
         if (failed(rewrite(block)))
           return failure();
@@ -227,7 +231,8 @@ private:
     return success();
   }
 
-  /// A copy of the op that has its regions, its uses, and `added` results more.
+  /// Recreates the op with further results of the `added` types. The new op
+  /// takes over the old one's regions and uses.
   Operation *rebuild(Operation *op, TypeRange added) {
     OperationState state(op->getLoc(), op->getName(), op->getOperands(),
                          op->getResultTypes(), op->getAttrs());
@@ -239,7 +244,8 @@ private:
     return copy;
   }
 
-  /// The body of a linalg op may index a tensor, but not cut one.
+  /// Reads the tensor behind a load. The body of a linalg op may index a tensor
+  /// but not slice one, so any slicing is placed before that op.
   Value readOutside(memref::LoadOp load) {
     OpBuilder::InsertionGuard guard(builder);
     if (auto structured = load->getParentOfType<linalg::LinalgOp>();
@@ -303,7 +309,7 @@ private:
   func::FuncOp entry;
   OpBuilder builder;
   Scalars s;
-  /// What each root holds at the op being rewritten.
+  /// The tensor that each argument or allocation holds at the current op.
   DenseMap<Value, Value> contents;
   SmallVector<Operation *> replaced;
 };

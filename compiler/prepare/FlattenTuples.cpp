@@ -109,7 +109,9 @@ private:
   DenseMap<Value, SmallVector<Value>> leaves;
 };
 
-/// Only what was a single tensor keeps its attributes, such as its name.
+/// Returns the attributes for the flattened arguments or results. One that was
+/// a tensor already keeps its attributes, such as its name. The members of a
+/// tuple get none.
 SmallVector<DictionaryAttr> spread(MLIRContext *context, ArrayAttr attributes,
                                    TypeRange types) {
   SmallVector<DictionaryAttr> all;

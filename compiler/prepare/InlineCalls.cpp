@@ -12,8 +12,8 @@ namespace tpuc {
 
 namespace {
 
-/// The name of the function that `op` calls, or "". A custom call takes its
-/// helper function in place of a region.
+/// The name of the function that `op` calls, or "". This includes the helper
+/// function of a custom call, which becomes that op's region.
 StringRef calleeNameOf(Operation *op) {
   if (auto call = dyn_cast<func::CallOp>(op))
     return call.getCallee();
@@ -26,9 +26,9 @@ StringRef calleeNameOf(Operation *op) {
   return name ? name.getValue() : "";
 }
 
-/// Calls that fan out make a short file grow without bound. This checks the
-/// calls and the limits before anything is cloned, by adding up the size of
-/// each function from those of its callees.
+/// Checks the calls, and the limits on a program's size, before anything is
+/// inlined. Nested calls can make a short file grow exponentially, so the size
+/// of each function is computed from the sizes of its callees.
 class SizeCheck {
 public:
   explicit SizeCheck(const SymbolTable &symbols) : symbols(symbols) {}
@@ -121,7 +121,8 @@ private:
   const SymbolTable &symbols;
   DenseMap<Operation *, Size> known;
   DenseSet<Operation *> inProgress;
-  /// Around the op at hand, through all the calls that are in progress.
+  /// The number of regions around the current op, including those of its
+  /// callers.
   int64_t openRegions = 0;
 };
 

@@ -6,7 +6,8 @@ namespace tpuc {
 
 namespace {
 
-/// Arguments keep a name that the model gave them, by attribute or location.
+/// Gives every argument and result a unique name. A name from the model is
+/// kept, whether it is an attribute or an argument's location.
 void nameSignature(func::FuncOp entry) {
   Builder builder(entry.getContext());
   llvm::StringSet<> taken;

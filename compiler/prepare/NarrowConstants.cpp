@@ -17,7 +17,8 @@ Attribute constantOf(Value value) {
   return constant;
 }
 
-/// Upstream folds only the conversions that are exact.
+/// Rounds a float constant to `type`. Upstream's folding does not do this,
+/// because it folds only conversions that are exact.
 TypedAttr rounded(Attribute constant, Type type) {
   auto element = dyn_cast<FloatType>(getElementTypeOrSelf(type));
   if (!element)

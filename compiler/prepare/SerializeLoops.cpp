@@ -10,8 +10,9 @@ namespace tpuc {
 
 namespace {
 
-/// Clones the op's body into nested loops. `finish` gets what they carry, with
-/// the body's values mapped, and returns what they carry on.
+/// Replaces a parallel loop by a nest of scf.for loops around a clone of its
+/// body. `finish` builds the end of a trip. It gets the mapping to the clone
+/// and the loop-carried values, and returns their next values.
 void replaceByNest(
     Operation *op, ValueRange inits,
     function_ref<scf::ValueVector(OpBuilder &, IRMapping &, ValueRange)>
