@@ -120,9 +120,13 @@ def test_any_pinned_blocks_give_the_same_values(blocks):
     run(nn.Linear(520, 130), [torch.randn(300, 520)], f"--blocks={blocks}")
 
 
-def test_autotuning_never_loses():
-    model, x = nn.Sequential(nn.Linear(700, 900), nn.GELU()), torch.randn(1100, 700)
-    assert run(model, [x], "--autotune")["cycles"] <= run(model, [x])["cycles"]
+def test_autotuning_finds_faster_blocks_than_the_cost_model():
+    """If the cost model learns the best blocks for this product, choose one that it misjudges."""
+    model = Function(lambda a, b: torch.tanh(a @ b))
+    inputs = [torch.randn(300, 200), torch.randn(200, 260) / 16]
+    plain, tuned = (run(model, inputs, *flags, target="tpu-v5e") for flags in ([], ["--autotune"]))
+    assert tuned["cycles"] < plain["cycles"]
+    assert tuned["kernels"][0]["blocks"] != plain["kernels"][0]["blocks"]
 
 
 def test_hbm_is_reused_by_liveness():

@@ -1,13 +1,14 @@
 """XLA's schedule, and the scripts that compare with real chips and fit to them."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
 
 import pytest
 import torch
-from support import ROOT, assert_close, simulate, succeed
+from support import BIN, ROOT, assert_close, simulate, succeed
 from torch_support import F, Function
 
 import tpusim
@@ -15,9 +16,9 @@ import tpusim
 XLA = ["--schedule=xla"]
 
 
-def script(*arguments):
+def script(*arguments, root=ROOT):
     command = [sys.executable, "-m", "silicon", *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+    environment = os.environ | {"PYTHONPATH": str(root / "scripts")}
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
@@ -74,6 +75,36 @@ def test_the_fit_finds_a_chips_constants_again(tmp_path):
     assert mean_error() > 20
     assert mean_error("--target", fitted) < 2
     assert (tmp_path / "out/validation.png").stat().st_size > 0
+
+
+def test_validation_fails_once_an_error_has_grown(tmp_path):
+    """The script runs in a copy of the project, which has a single row for each chip."""
+    shutil.copytree(ROOT / "scripts/silicon", tmp_path / "scripts/silicon")
+    for folder in ("build", "docs", "validation"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "build/bin").symlink_to(BIN)
+    shutil.copy(ROOT / "docs/validation.md", tmp_path / "docs")
+
+    def measure(chip, cycles):
+        row = f"tpu-{chip},exp,rows=8 cols=128,{cycles}"
+        (tmp_path / f"validation/{chip}.csv").write_text(f"target,op,shape,cycles\n{row}\n")
+
+    # Both are far above the prediction, so a longer time is a larger error.
+    measure("v3", 100_000)
+    measure("v6e", 20_000)
+    assert script("validate", "--update", root=tmp_path).returncode == 0
+    record = (tmp_path / "validation/errors.json").read_text()
+
+    measure("v3", 50_000)
+    smaller_or_same = script("validate", root=tmp_path)
+    assert (smaller_or_same.returncode, smaller_or_same.stderr) == (0, "")
+
+    measure("v6e", 40_000)
+    grown = script("validate", root=tmp_path)
+    assert grown.returncode == 1
+    assert "tpu-v6e exp: the mean of all error grew from" in grown.stderr
+    assert "tpu-v3" not in grown.stderr
+    assert (tmp_path / "validation/errors.json").read_text() == record
 
 
 def test_a_bad_row_is_named(tmp_path):
