@@ -3,14 +3,16 @@
 namespace tpuc::hlo {
 namespace {
 
-/// Notes about an instruction's origin, and decisions of XLA's own back end,
-/// whose place ours take. The importer reads `metadata` and `sharding`.
+/// Attributes that any instruction may have. They record its origin, or
+/// decisions of XLA's back end that tpuc makes anew. The importer does read
+/// `metadata` and `sharding`.
 constexpr StringLiteral harmlessOnAll =
     "backend_config control-predecessors frontend_attributes metadata origin "
     "original_value sharding statistics";
 
-/// Promises that we do not rely on, and more decisions of XLA's. Our sorts are
-/// always stable.
+/// Attributes that are safe to ignore on particular opcodes. They are promises
+/// that tpuc does not rely on, or further decisions of XLA's back end. A sort's
+/// `is_stable` is among them, because our sorts are always stable.
 const std::map<StringRef, StringRef> harmlessByOpcode = {
     {"all-gather", "constrain_layout"},
     {"all-reduce", "constrain_layout"},
@@ -45,7 +47,7 @@ bool namesMainThread(StringRef name, Text value) {
   return name.ends_with("execution_thread") && value.str() == "\"main\"";
 }
 
-/// Empty if the instruction or the module does not have that one.
+/// The value of a frontend attribute, or "" if there is none of that name.
 std::string frontendText(const Text::Fields &fields, StringRef name) {
   if (!fields.contains("frontend_attributes"))
     return "";
@@ -78,7 +80,8 @@ void checkAttributes(const Instruction &instruction,
         !(own != harmlessByOpcode.end() && isAmong(own->second, name)) &&
         !namesMainThread(name, value))
       throw refuse(name);
-  // Frontend attributes are labels, but this one sends the work elsewhere.
+  // Frontend attributes are normally just labels, but this one moves the work
+  // to another processor.
   if (std::string unit = frontendText(instruction.fields, "_xla_compute_type");
       !unit.empty() && unit != "dense")
     throw refuse("_xla_compute_type=" + unit);
@@ -117,8 +120,9 @@ NamedAttrList describeProcesses(MLIRContext &context, const Module &module) {
     return count;
   };
   countOf("replica_count", "mhlo.num_replicas");
-  // XLA partitions a module before it schedules it, and renames the entry. The
-  // parameters keep their shardings, though their shapes are now the parts'.
+  // Detect a module that is already partitioned. XLA renames the entry when it
+  // partitions, and does so before scheduling. The parameters then still have
+  // their shardings, although their shapes are those of one shard.
   if (countOf("num_partitions", "mhlo.num_partitions") > 1 &&
       (module.entry->name.contains("_spmd") ||
        module.fields.lookup("is_scheduled").str() == "true"))

@@ -14,7 +14,8 @@ public:
       : source(source), origin(origin), builder(&context),
         module(ModuleOp::create(FileLineColLoc::get(&context, origin, 0, 0))) {}
 
-  /// Only what the entry reaches is translated.
+  /// Translates the entry, and the computations that it calls directly or
+  /// indirectly.
   OwningOpRef<ModuleOp> run() && {
     checkAttributes(source);
     (*module)->setAttrs(describeProcesses(*builder.getContext(), source));
@@ -81,7 +82,8 @@ private:
                                0);
   }
 
-  /// The model's own name and line, as far as the metadata has them.
+  /// The instruction's name and source line in the original model, as far as
+  /// its metadata gives them.
   Location locationOf(const Instruction &instruction) {
     Text::Fields metadata = metadataOf(instruction);
     std::pair<std::string, int64_t> place = {origin.str(), instruction.line};
@@ -99,7 +101,8 @@ private:
                                             place.second, 0));
   }
 
-  /// XLA numbers its names, as in `x.1`, and calls nameless inputs `Arg_0`.
+  /// The name of an input in the original model, or "". XLA adds a number to
+  /// each name, as in `x.1`, and calls nameless inputs `Arg_0` and so on.
   static std::string inputNameOf(const Instruction &parameter) {
     Text::Fields metadata = metadataOf(parameter);
     if (metadata.contains("op_name"))
@@ -143,7 +146,7 @@ bool isHloText(StringRef text, StringRef origin) {
   Text start(text, origin);
   if (start.startsWith("HloModule") || start.startsWith("ENTRY "))
     return true;
-  // Some call StableHLO in a file `.hlo` too.
+  // Some people also save StableHLO in a file named `.hlo`.
   return origin.ends_with(".hlo") && !text.contains("func.func");
 }
 

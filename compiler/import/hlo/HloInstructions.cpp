@@ -9,7 +9,8 @@ namespace {
 
 using namespace stablehlo;
 
-/// These have no attributes, and StableHLO's name with `-` for `_`.
+/// These opcodes have no attributes. Their StableHLO names are the same, with
+/// `_` in place of `-`.
 constexpr StringLiteral plainOpcodes =
     "abs add after-all and atan2 bitcast-convert cbrt ceil clamp convert "
     "cosine "
@@ -22,7 +23,8 @@ constexpr StringLiteral plainOpcodes =
     "subtract tan tanh xor";
 constexpr StringLiteral chloOpcodes =
     "acos acosh asin asinh atanh cosh erf mulhi sinh";
-/// Also `X-start`, `X-update` and `X-done`, for an opcode X.
+/// Besides these, any opcode X has the asynchronous forms `X-start`, `X-update`
+/// and `X-done`.
 constexpr StringLiteral asyncOpcodes = "async-done async-start async-update";
 
 /// Numbers `first`, `first + step`, and so on, of a list.
@@ -52,7 +54,8 @@ public:
   }
 
 private:
-  /// An asynchronous op does its work when it starts.
+  /// Translates the instruction by its opcode. An asynchronous op is made
+  /// synchronous: its start does all the work, and the rest pass the result on.
   Value translateOpcode() {
     if (opcode.ends_with("-done") || opcode.ends_with("-update"))
       return first();
@@ -76,7 +79,9 @@ private:
     return source.start.error(cause);
   }
 
-  /// An attribute counts as obeyed once one of these has asked for it.
+  /// This and the following accessors mark an attribute as obeyed. Any
+  /// attribute that none of them has asked for is checked afterwards, and may
+  /// be refused.
   bool has(StringRef field) {
     obeyed.insert(field);
     return source.fields.contains(field);
@@ -121,15 +126,17 @@ private:
   void setChoice(StringRef name, StringRef kind, StringRef value) {
     set(name, builder.getAttr<ChoiceAttr>(kind, value.upper()));
   }
-  /// Moves the attributes so far into a record.
+  /// Replaces the attributes that have been set so far by one record that holds
+  /// them.
   void setRecord(StringRef name, StringRef kind) {
     DictionaryAttr fields = attributes.getDictionary(builder.getContext());
     attributes.clear();
     set(name, builder.getAttr<RecordAttr>(kind, fields));
   }
 
-  /// The StableHLO op, by default of the opcode's name, with the attributes and
-  /// regions so far. Several results are packed into the tuple that HLO has.
+  /// Creates the StableHLO op with the attributes and regions that have been
+  /// set. By default, it has the opcode's name. Several results are packed into
+  /// a tuple, as in HLO.
   Value create(std::string name = "") {
     if (name.empty())
       llvm::replace(name = opcode.str(), '-', '_');
@@ -147,14 +154,15 @@ private:
   }
 
   Value callOf(func::FuncOp function, ValueRange operands) {
-    // Without its name, which each instruction's metadata repeats.
+    // The call's location leaves out the name, because the metadata of each
+    // instruction in the callee already includes it.
     Location place = cast<NameLoc>(location).getChildLoc();
     return func::CallOp::create(builder, place, function, operands)
         .getResult(0);
   }
 
-  /// A region that calls a computation: on `captured`, or else on its own
-  /// arguments.
+  /// Adds a region that calls the named computation. It passes `captured` if
+  /// that is given, and otherwise its own arguments.
   void addRegion(Text name, Value captured = {}) {
     func::FuncOp function = into.functionOf(name);
     OpBuilder::InsertionGuard guard(builder);
@@ -173,7 +181,8 @@ private:
     return x.front();
   }
 
-  /// From `{mode=highest}` or `{tolerance={atol=0,rtol=0,ulps=2}}`.
+  /// Translates a `result_accuracy` such as `{mode=highest}` or
+  /// `{tolerance={atol=0,rtol=0,ulps=2}}`.
   void setAccuracy() {
     Text::Fields fields = text("result_accuracy").bracedFields();
     std::string mode = "DEFAULT";
@@ -331,7 +340,8 @@ private:
     return create();
   }
 
-  /// `1_2x0_0`, with a third number for each dimension or for none.
+  /// Translates a padding such as `1_2x0_0`. Either every dimension has a third
+  /// number, for interior padding, or none has.
   Value pad() {
     Shape all = list("padding");
     size_t rank = asArray(type).getRank(),
@@ -365,7 +375,7 @@ private:
     return create();
   }
 
-  /// From a name such as `dot_bf16_bf16_f32_x3`.
+  /// Builds a dot's algorithm from a name such as `dot_bf16_bf16_f32_x3`.
   Attribute algorithmOf(StringRef name) {
     SmallVector<StringRef> words;
     name.split(words, '_');
@@ -427,7 +437,8 @@ private:
     return create(opcode == "dot" ? "dot_general" : "chlo.ragged_dot");
   }
 
-  /// `names` are the attributes for its size and its two dilations.
+  /// Translates the `window` attribute. `names` are the StableHLO attributes
+  /// that get its size and its two dilations.
   Text::Fields setWindow(std::array<StringRef, 3> names) {
     Text::Fields window =
         has("window") ? text("window").bracedFields() : Text::Fields();
@@ -462,7 +473,8 @@ private:
     return create();
   }
 
-  /// One part of `b01f_01io->b01f`, in which `letters` are not spatial.
+  /// Translates one of the three parts of a `dim_labels` such as
+  /// `b01f_01io->b01f`. `letters` are the labels of its non-spatial dimensions.
   void setLabels(StringRef name, StringRef labels, std::string letters) {
     for (char digit = '0'; letters.size() < labels.size() && digit <= '9';
          ++digit)
@@ -491,7 +503,8 @@ private:
     return create();
   }
 
-  /// The smallest are the largest of the opposites.
+  /// chlo.top_k finds only the largest elements. For the smallest, the input
+  /// and the result are negated, or complemented if they are integers.
   Value topK() {
     setNumber("k", text("k").integer());
     if (!has("largest") || flag("largest"))
@@ -545,8 +558,8 @@ private:
     return create();
   }
 
-  /// What XLA expands `rng` into starts from this state, which must differ each
-  /// time it is asked for. So it is drawn at random.
+  /// XLA expands `rng` into code that starts from a hidden state, which must be
+  /// different each time it is read. So the state is drawn at random here.
   Value randomState() {
     RankedTensorType state = asArray(type);
     if (!state.getElementType().isInteger(64) || !state.hasStaticShape())
@@ -603,13 +616,14 @@ private:
       set("has_side_effect", builder.getBoolAttr(true));
     if (has("operand_layout_constraints"))
       setLayouts();
-    // That of TopK is the comparison that its name implies.
+    // The computation of a TopK call is just the comparison that its name
+    // implies.
     if (text("custom_call_target").string() == "TopK")
       obeyed.insert("called_computations");
     return create();
   }
 
-  /// The orders in which a custom call takes and gives its arrays.
+  /// Translates the layouts of a custom call's operands and results.
   void setLayouts() {
     auto minorToMajor = [&](Shape order) -> Attribute {
       std::ranges::reverse(order);
@@ -627,7 +641,7 @@ private:
       set("result_layouts", builder.getArrayAttr(minorToMajor(source.order)));
   }
 
-  /// From `{{1}: (0, {}), ...}`.
+  /// Translates an `output_to_operand_aliasing` such as `{{1}: (0, {}), ...}`.
   ArrayAttr outputAliases() {
     SmallVector<Attribute> aliases;
     for (Text rest = text("output_to_operand_aliasing").inside(); !rest.atEnd();
@@ -644,8 +658,8 @@ private:
     return builder.getArrayAttr(aliases);
   }
 
-  /// From `{{0,1},{2,3}}`, in which short groups are filled up with -1, or from
-  /// an iota such as `[2,2]<=[4]`.
+  /// Reads groups of devices, either from a list such as `{{0,1},{2,3}}` or
+  /// from an iota such as `[2,2]<=[4]`. Short groups are padded with -1.
   DeviceArray readGroups(StringRef field) {
     Text groups = textOrEmpty(field);
     if (groups.startsWith("["))
@@ -670,7 +684,7 @@ private:
     return array;
   }
 
-  /// How many an empty list of groups stands for.
+  /// The number of devices that an empty list of groups stands for.
   int64_t countOfAll() {
     Text count = into.module.fields.lookup(has("channel_id") ? "num_partitions"
                                                              : "replica_count");
@@ -718,7 +732,8 @@ private:
     return create();
   }
 
-  /// A `Sharding` call carries the instruction's sharding, on any type.
+  /// Attaches the instruction's sharding to `value` with a `Sharding` custom
+  /// call, which works for tuples as well as arrays.
   Value withSharding(Value value) {
     NamedAttrList marks = shardingOf(*builder.getContext(), source);
     if (marks.empty() || value.getType() != source.type)

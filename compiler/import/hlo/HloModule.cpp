@@ -53,7 +53,8 @@ public:
   }
 
 private:
-  /// One of the numbered lists from which stack frames are put together.
+  /// Parses one of the numbered tables that define the stack frames. Returns
+  /// false if the text does not continue with one.
   bool parseTable() {
     Text ahead = text;
     StringRef name = ahead.word();
@@ -164,7 +165,7 @@ private:
 
   MLIRContext &context;
   Text text;
-  /// The lines are counted up to here.
+  /// `line` is the line number at this position of the text.
   const char *counted;
   unsigned line = 1;
   Module module;

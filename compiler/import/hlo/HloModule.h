@@ -41,7 +41,7 @@ struct Module {
 
 /// An array, a tuple or a token. Sets `order` for an array.
 Type parseShape(MLIRContext &context, Text &text, Shape &order);
-/// The values of an array, which `text` loses.
+/// Parses the values of an array from the front of `text`, and consumes them.
 DenseElementsAttr parseLiteral(RankedTensorType type, Text &text);
 
 } // namespace tpuc::hlo

@@ -30,9 +30,10 @@ public:
   int64_t integer();
   /// Without quotes and escapes.
   std::string string();
-  /// Up to a comma, a space or a closing bracket that is outside all brackets.
+  /// Reads up to the next comma, space or closing bracket that is not inside
+  /// brackets.
   Text value();
-  /// What lies between the bracket in front and its partner.
+  /// Reads a pair of brackets, and returns the text between them.
   Text inside();
   /// `, name=value, name=value`
   Fields trailingFields();

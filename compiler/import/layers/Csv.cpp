@@ -26,7 +26,8 @@ struct Collector {
     auto &self = *static_cast<Collector *>(collector);
     std::string cell(static_cast<const char *>(bytes), size);
     size_t breaks = std::ranges::count(cell, '\n');
-    // A quote that is left open takes in the rows up to the next quote.
+    // A cell with both a line break and a quote may come from a quote that was
+    // never closed, which swallows the rows up to the next quote.
     if (breaks > 0 && std::ranges::count(cell, '"') > 0 &&
         self.openQuoteLine == 0)
       self.openQuoteLine = self.line;
@@ -85,7 +86,8 @@ CsvTable readCsv(std::string_view text, std::string_view origin) {
                 Collector::endRow, &found) != text.size())
     throw badInput("{}:{}: {}", origin, found.line,
                    csv_strerror(csv_error(&parser)));
-  // Only the end is strict, so that a quote within a name or a note is text.
+  // Parse strictly only at the end of the file, so that a quote in the middle
+  // of a name or a note is just text.
   csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
   if (csv_fini(&parser, Collector::takeCell, Collector::endRow, &found) != 0 ||
       (found.openQuoteLine > 0 && !isWellFormed(text, separator)))

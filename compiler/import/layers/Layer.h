@@ -41,7 +41,7 @@ struct Convolution {
 struct Layer {
   using Work = std::variant<Product, Convolution>;
 
-  /// No other row of its table has it.
+  /// The name is unique within the table.
   std::string name;
   size_t line = 0;
   Work work;

@@ -88,8 +88,8 @@ Column roleOfWord(const std::string &word) {
   return Unknown;
 }
 
-/// A remark in brackets, as in "M (rows)", counts only if it gives a role, as
-/// in "Channels (out)". A leading `#` is "number of".
+/// A remark in brackets is ignored, as in "M (rows)", unless it gives the
+/// heading a role, as in "Channels (out)". A leading `#` means "number of".
 Column roleOfHeading(std::string_view heading) {
   if (heading.empty())
     return Unheaded;
@@ -104,7 +104,8 @@ Column roleOfHeading(std::string_view heading) {
   return Unknown;
 }
 
-/// Without names to go by, a short row is a product's.
+/// In a table without headings, a row with too few cells for a convolution is a
+/// matrix product.
 bool isLongEnoughToConvolve(const CsvRow &row) {
   return std::ranges::find(row.cells.begin() + 1, row.cells.end(), "") -
              row.cells.begin() >=
@@ -182,10 +183,11 @@ bool LayerColumns::has(Column role) const {
   return find(role) || (isPerAxis(role) && find(bothAxesOf(role)));
 }
 
-/// Papers call a convolution's filter R x S, its filters K or M, and its batch
-/// N. Without an R, S is the stride. Those letters mean other things too, so
-/// they count only together. A column that this kind of layer has no use for
-/// becomes unknown.
+/// Resolves the single letters that papers use for convolutions: R x S for the
+/// filter's size, K or M for the number of filters, and N for the batch.
+/// Without an R, S is the stride. These letters are ambiguous, so they are
+/// recognized only in combination. A column that does not apply to this kind of
+/// layer becomes unknown.
 void LayerColumns::resolveLetters() {
   auto headed = [&](std::string_view letter) {
     return std::ranges::find(headings.cells, letter, plainWord) -
@@ -204,7 +206,8 @@ void LayerColumns::resolveLetters() {
     if (has(Filters) && !has(Batch) && has(N))
       roles[*find(N)] = Batch;
   }
-  // Alone, these mean depthwise and pointwise as often as a width.
+  // Without a column for the height, "dw" and "pw" are as likely to mean
+  // depthwise and pointwise as a width.
   for (auto [width, height] : {std::pair("dw", "dh"), std::pair("pw", "ph")})
     if (headed(width) < std::ssize(roles) &&
         headed(height) == std::ssize(roles))
@@ -214,8 +217,9 @@ void LayerColumns::resolveLetters() {
       role = Unknown;
 }
 
-/// Without a heading for it, the name is in the first column, unless that holds
-/// a size, a type or a sparsity. Of several, the first counts.
+/// Finds the column of the layers' names. If several headings fit, the first is
+/// used. If none does, it is the first column, unless that holds a size, a type
+/// or a sparsity.
 void LayerColumns::placeName() {
   // Beside a name, "Layers" is most likely a count of repeats.
   if (std::ranges::count(roles, Name) > 1)
@@ -228,12 +232,13 @@ void LayerColumns::placeName() {
     roles[name] = Name;
 }
 
-/// The headings of SCALE-Sim's own tables have slips, such as "IFMAP Width"
-/// twice. If all the others are in SCALE-Sim's order, a size that no heading
-/// names is where SCALE-Sim has it, unless that column has a role of its own.
+/// SCALE-Sim's own tables have mistakes in their headings, such as "IFMAP
+/// Width" twice. So if all other columns are in SCALE-Sim's order, a size that
+/// no heading names is taken from its usual column, unless that column has
+/// another role.
 void LayerColumns::placeSizesByPosition(std::string_view origin) {
   std::span<const Column> order = orderOf(convolves);
-  // The stride may be left out, so it alone is no reason to go by position.
+  // The stride is optional, so a missing stride alone is no reason to guess.
   if (roles.front() != Name || std::ranges::all_of(order, [&](Column role) {
         return role == Stride || has(role);
       }))

@@ -45,7 +45,7 @@ enum class Column {
 /// As messages call it, such as "filter height".
 std::string_view nameOf(Column role);
 
-/// The role for one axis, of which the height is 0, of a role for both.
+/// Turns a role for both axes into the role for one. Axis 0 is the height.
 inline Column alongAxis(Column both, int axis) {
   return static_cast<Column>(static_cast<int>(both) + 1 + axis);
 }
@@ -61,8 +61,8 @@ public:
   /// Whether it is a heading that has a role by itself.
   static bool isHeading(std::string_view cell);
 
-  /// Columns go by their headings. Where those say nothing, they go by their
-  /// places in SCALE-Sim's tables. Throws if a size has no column, or two.
+  /// Finds each column's role from its heading or, failing that, from its
+  /// position in SCALE-Sim's tables. Throws if a size has no column, or two.
   static LayerColumns ofHeader(const CsvRow &header, std::string_view origin);
   /// For a table without a header.
   static LayerColumns ofFirstLayer(const CsvRow &row);
@@ -75,7 +75,8 @@ public:
   /// The column for that axis alone, or else the one for both.
   std::optional<size_t> find(Column both, int axis) const;
   const CsvRow &header() const { return headings; }
-  /// One for each column that went by its place, although others have headings.
+  /// A warning for each column whose role was guessed from its position,
+  /// although other columns have headings.
   const std::vector<std::string> &warnings() const { return guesses; }
 
 private:

@@ -92,9 +92,9 @@ Error LayerRow::badCell(size_t column, std::string_view cause) const {
                   heading, printable(name()), cause);
 }
 
-/// Returns the cell without marks between thousands, and with a decimal
-/// point. Spreadsheets that part cells by commas group digits by commas, and
-/// those that use semicolons group them by points.
+/// Returns the cell without thousands separators, and with a decimal point.
+/// Spreadsheets that separate cells with commas also group digits with commas,
+/// and those that use semicolons group digits with points.
 std::string LayerRow::withoutLocale(size_t column) const {
   static const std::regex grouped(
       "[1-9][0-9]{0,2}([.,' ])[0-9]{3}(\\1[0-9]{3})*");
@@ -112,7 +112,8 @@ std::string LayerRow::withoutLocale(size_t column) const {
   char mark = cell[cell.size() - 4];
   bool isSure = std::erase(cell, mark) > 1 || mark == '\'' || mark == ' ' ||
                 (mark == ',' && separator == ',');
-  // A program that writes three decimals would write them for all sizes.
+  // A program that writes three decimals would do so for every size. So if
+  // another size has no separator, this one is a thousands separator.
   if (mark == (separator == ';' ? '.' : ','))
     isSure |= !cell.ends_with("000") ||
               std::ranges::any_of(mainCells(), [&](const auto &other) {
@@ -139,7 +140,8 @@ Product LayerRow::product() const {
   return {sizeOr(columns.find(Batch), 1) * sizeOf(M), sizeOf(N), sizeOf(K)};
 }
 
-/// As in "Conv2_DP" or "convDP1", but not in "SDPA" or "DPT_head".
+/// Whether the name has "DP" as a word, as "Conv2_DP" and "convDP1" do, but
+/// "SDPA" and "DPT_head" do not.
 static bool hasDpAsWord(std::string_view name) {
   auto isCapital = [&](size_t at) {
     return at < name.size() && name[at] >= 'A' && name[at] <= 'Z';
@@ -209,8 +211,8 @@ Convolution::Axis LayerRow::axis(int number) const {
                                   : "",
                               axis.paddedInput() > axis.input ? "padded " : "",
                               axis.paddedInput()));
-  // SCALE-Sim rounds up. Any other size shows that the row means another
-  // layer.
+  // A stated output size may be rounded down, or up as SCALE-Sim does. Any
+  // other size shows that we have misread the row.
   int64_t roundedUp =
       ceilDiv(axis.paddedInput() - axis.window(), axis.stride) + 1;
   std::optional<size_t> output = columns.find(Output, number);
@@ -283,7 +285,8 @@ void LayerRow::checkOtherCell(size_t column) const {
   }
 }
 
-/// Scratch work beside a table is set off from it by an empty column.
+/// Whether a column belongs to the table. An empty column before it marks it as
+/// a side calculation.
 bool LayerRow::adjoinsTable(size_t column) const {
   for (size_t before = 0; before < column; ++before)
     if (columns.roleOf(before) == Unheaded && row.cells[before].empty())

@@ -44,7 +44,8 @@ public:
                      "'name, input height, input width, filter height, "
                      "filter width, channels, filters, stride'",
                      origin);
-    // Only now, so that an error is the first line that a user sees.
+    // Warn only after the whole table has been read, so that any error is the
+    // first line that the user sees.
     for (const std::string &warning : warnings)
       spdlog::warn("{}", warning);
     return std::move(layers);
@@ -60,7 +61,8 @@ private:
     std::ranges::copy(columns->warnings(), std::back_inserter(warnings));
   }
 
-  /// A template's row, such as "fc, M, N, K", is no header, and is refused.
+  /// Whether the row is a header that starts a new section. An unfilled
+  /// template such as "fc, M, N, K" is not one, and is refused as a layer.
   bool isFurtherHeader(const CsvRow &row) const {
     return row.cells == columns->header().cells ||
            (namesSizes(row) && !isComment(row.cells[0]) &&
@@ -127,7 +129,7 @@ private:
     if (!isSurelyNoLayer && word != "sum" && !word.starts_with("total") &&
         !word.ends_with("total") && !word.empty())
       return false;
-    // One layer needs no sum, and a second may well have that name.
+    // A single layer needs no total, so a second row named "sum" is a layer.
     if (word == "sum" && layers.size() < 2)
       return false;
     bool holdsSums = holds(ofTable) || holds(ofSection);

@@ -25,8 +25,8 @@ static bool startsWithOperator(StringRef text) {
 
 /// Refuses text that would make a parser recurse deeply.
 static void checkNesting(StringRef text, StringRef origin) {
-  // The operators of the expressions that are open, and that count as it was at
-  // each open bracket.
+  // `operators` counts the operators of the expressions that are still open.
+  // `brackets` saves that count at each open bracket.
   int operators = 0;
   SmallVector<int> brackets = {0};
   bool inString = false;
@@ -63,9 +63,10 @@ static void checkNesting(StringRef text, StringRef origin) {
 
 namespace {
 
-/// Aliases, and the tables of bytecode, let a type or an attribute nest without
-/// brackets, and double in size with each line. This measures each as if it
-/// were written out, in time that is linear in the file.
+/// Refuses types and attributes that are too deep or too large once expanded.
+/// Through aliases, or the tables of bytecode, one can nest without brackets,
+/// and double in size with each line. The check takes time linear in the size
+/// of the file.
 class ExpansionCheck {
 public:
   explicit ExpansionCheck(size_t fileBytes)
@@ -139,9 +140,10 @@ static void handleCrashesOnSpareStack() {
   sigaction(SIGSEGV, &action, nullptr);
 }
 
-/// MLIR's readers and verifiers trust some of what they read, and our build of
-/// them has no assertions. Bytecode that refers to itself keeps them busy for
-/// ever, so they get some fifty times the processor time that they need.
+/// Runs `action`, and turns a crash or a hang in it into an error. MLIR's
+/// readers and verifiers trust some of their input, and our build of them has
+/// no assertions. Bytecode that refers to itself makes them loop forever, so
+/// they are limited to about fifty times the processor time that they need.
 static void guardUpstream(StringRef origin, size_t bytes,
                           function_ref<void()> action) {
   itimerval limit = {{}, {static_cast<time_t>(3 + bytes / 200'000), 0}},

@@ -35,8 +35,8 @@ StringRef takeGroup(StringRef &text, char open, char close) {
   return "";
 }
 
-/// The number of elements, if the text after a constant's values gives it a
-/// type of bools. Otherwise 0.
+/// `rest` follows the values of a constant. Returns the constant's number of
+/// elements if its type is a tensor of i1, and otherwise 0.
 size_t countBools(StringRef rest) {
   for (StringRef word : {">", ":", "tensor<"})
     if (!(rest = rest.ltrim()).consume_front(word))
@@ -48,7 +48,9 @@ size_t countBools(StringRef rest) {
   return rest.starts_with("i1>") ? count : 0;
 }
 
-/// `literal` is a string with its quotes, and `rest` is what follows it.
+/// Repacks a hexadecimal constant of bools from a byte to a bit for each
+/// element, and returns any other string unchanged. `literal` includes its
+/// quotes, and `rest` is the text after it.
 std::string packedIfBools(StringRef literal, StringRef rest) {
   StringRef digits = literal.drop_back();
   size_t count = digits.consume_front("\"0x") ? countBools(rest) : 0;

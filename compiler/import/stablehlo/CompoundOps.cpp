@@ -1,4 +1,4 @@
-/// The ops that are a few others put together.
+/// Expansions of the ops that are compositions of a few simpler ones.
 
 #include "compiler/import/stablehlo/StablehloExpansion.h"
 #include "compiler/import/stablehlo/TripCounters.h"
@@ -78,8 +78,8 @@ Expansion::Results Expansion::dot() {
               list("rhs_contracting_dimensions", 0)}));
 }
 
-/// A dense product, with one copy of the left side for each group, in which
-/// what belongs to the other groups is zero.
+/// Computes a ragged dot as a dense one. The left operand is repeated for each
+/// group, with the elements that belong to other groups set to zero.
 Expansion::Results Expansion::raggedDot() {
   RecordAttr numbers =
       cast<chlo::RaggedDotOp>(op).getRaggedDotDimensionNumbers();
@@ -207,8 +207,9 @@ Expansion::Results Expansion::batchNorm() {
   return results;
 }
 
-/// The specification leaves the state to us: each op has a key of its own in
-/// each trip of the loops around it.
+/// The specification leaves the generator's state to the implementation. Here
+/// each op has its own key, which also differs in each trip of the loops around
+/// it.
 Expansion::Results Expansion::random() {
   FailureOr<Shape> shape = shapeFrom(x[2]);
   if (failed(shape))

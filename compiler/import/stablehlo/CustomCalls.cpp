@@ -97,7 +97,7 @@ Expansion::Results Expansion::topK() {
   return recreate("chlo.top_k", x[0], number("k", k->empty() ? -1 : k->back()));
 }
 
-/// The exact answer, which meets any recall.
+/// Computes the exact top k, which satisfies any recall target.
 Expansion::Results Expansion::approximateTopK() {
   auto config = op->getAttrOfType<DictionaryAttr>("mhlo.backend_config");
   auto dim = config ? config.getAs<IntegerAttr>("reduction_dim") : nullptr;

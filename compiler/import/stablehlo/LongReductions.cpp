@@ -1,4 +1,5 @@
-/// Reductions that would leave most lanes idle, or repeat their work.
+/// Faster expansions for reductions whose direct lowering would leave most
+/// lanes idle, or repeat work.
 
 #include "compiler/analysis/ConstantFolder.h"
 #include "compiler/import/stablehlo/StablehloExpansion.h"
@@ -10,7 +11,9 @@ using Expansion = StablehloExpansion;
 
 /// Up to this length, one kernel with the whole window is faster.
 static constexpr int64_t longestWindow = 64;
-/// A selection walks its dimension in order, with its results on the lanes.
+/// A selection such as argmax goes through its dimension sequentially, with one
+/// lane for each result. With fewer than `enoughResults` results, it is split
+/// into stages of `stageLength` elements, to fill the lanes.
 static constexpr int64_t stageLength = 32, enoughResults = 1024;
 
 /// The one op that a body applies to its two arguments, or null.
@@ -60,7 +63,8 @@ bool Expansion::isCumulative() {
          (isa<MultiplyOp>(combiner) && is(m_OneFloat(), m_One()));
 }
 
-/// Hillis and Steele's scan: each round doubles what an element has taken in.
+/// Hillis and Steele's scan. Each round combines every element with one a power
+/// of two away, which doubles the number of inputs that it covers.
 Expansion::Results Expansion::cumulate() {
   auto window = cast<ReduceWindowOp>(op);
   StringRef name = combinerOf(window.getBody())->getName().getStringRef();
@@ -79,7 +83,8 @@ Expansion::Results Expansion::cumulate() {
   return Values{convert(total, element)};
 }
 
-/// Whether it picks one of many elements, as `argmax` does, for few results.
+/// Whether the reduction selects one of many elements, as `argmax` does, and
+/// has too few results to fill the lanes.
 bool Expansion::isLongSelection() {
   auto reduce = cast<ReduceOp>(op);
   ArrayRef<int64_t> dims = reduce.getDimensions();
@@ -95,7 +100,8 @@ bool Expansion::isLongSelection() {
                                     MaximumOp, MinimumOp, ReturnOp>);
 }
 
-/// Picks within short runs first, which keeps the order.
+/// Selects within short runs first, and then among the winners. The runs are
+/// contiguous, so ties are broken as before.
 Expansion::Results Expansion::selectInStages() {
   auto reduce = cast<ReduceOp>(op);
   int64_t dim = reduce.getDimensions()[0], length = shapeOf(x[0])[dim];

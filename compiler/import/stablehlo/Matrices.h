@@ -13,7 +13,7 @@ inline bool isSquare(ArrayRef<int64_t> shape) {
   return shape.size() >= 2 && shape.back() == shape[shape.size() - 2];
 }
 
-/// One place in a matrix, and what some matrices hold there.
+/// One position in a matrix, with the element of each input matrix there.
 struct Cell {
   const Scalars &s;
   ValueRange elements;
@@ -60,7 +60,8 @@ public:
   Value rowOf(Value matrices, Value i) const;
   Value columnOf(Value matrices, Value j) const;
 
-  /// A loop that takes `count` steps from `state`, and gives the last state.
+  /// Builds a loop of `count` trips that starts from `state`, and returns the
+  /// final state.
   SmallVector<Value> repeat(int64_t count, ValueRange state,
                             LoopBody body) const;
 

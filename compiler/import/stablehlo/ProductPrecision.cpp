@@ -5,7 +5,7 @@
 
 namespace tpuc {
 
-/// Enough for f32 itself.
+/// The number of MXU passes that gives the full precision of f32.
 static constexpr int64_t allPasses = 6;
 
 /// Whether converting an operand to the result's type changes no result. Sums
@@ -28,8 +28,9 @@ static int64_t passesAskedBy(ArrayAttr precisions) {
   return passes;
 }
 
-/// An algorithm is one product of operands that are rounded first, or 3 or 6
-/// products of their bf16 terms, which are the MXU's own passes.
+/// Applies a dot's `algorithm` to `precision`. A supported algorithm is either
+/// one product of operands that are rounded first, or 3 or 6 products of their
+/// bf16 terms, which correspond to the MXU's passes.
 static LogicalResult follow(stablehlo::RecordAttr algorithm,
                             ProductPrecision &precision) {
   auto typeOf = [&](StringRef field) {

@@ -50,8 +50,8 @@ Value needsSweep(const Matrices &m, Value matrices, double tolerance) {
   return Real{&m.s, largest}.is(Predicate::OGT, 0);
 }
 
-/// Applies `sweep` to the matrices and their vectors until it has done its
-/// work.
+/// Applies `sweep` to the matrices and their eigenvectors until the matrices
+/// are diagonal within the tolerance, or the limit on sweeps is reached.
 SmallVector<Value>
 sweepUntilDiagonal(const Matrices &m, const JacobiOptions &options,
                    ValueRange state,
@@ -161,7 +161,8 @@ Results StablehloLowering::diagonalize() {
         *input,
         createEmpty(builder, location, shape.drop_back(), resultElement())};
 
-  // The matrix is scaled to a largest element of 1, so that squares are safe.
+  // Scale each matrix so that its largest element is 1. Its squares then cannot
+  // overflow.
   Matrices m(builder, location);
   Value a = asMatrices(*input);
   int64_t batch = shapeOf(a)[0], size = shape.back();

@@ -149,7 +149,8 @@ Value computeRealFunction(const Scalars &s, Operation *op,
   return computeSpecialFunction(s, op->getName().stripDialect(), operands);
 }
 
-/// The top bit of the exponent is no sign.
+/// math.ipowi would read the top bit of an unsigned exponent as a sign. So this
+/// uses half the exponent, and squares the result.
 Value unsignedPower(const Scalars &s, Value base, Value exponent) {
   Value one = s.like(base, 1);
   Value root =

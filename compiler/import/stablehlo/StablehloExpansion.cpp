@@ -77,7 +77,8 @@ FailureOr<bool> Expansion::run() {
   return true;
 }
 
-/// A body may combine in a wider type than the operands have.
+/// Converts the operands to the type that the op's body works in, which may be
+/// wider than theirs. Returns whether it changed any.
 bool Expansion::promoteOperands() {
   if (!isa<ReduceOp, ReduceWindowOp, ScatterOp, SelectAndScatterOp>(op))
     return false;

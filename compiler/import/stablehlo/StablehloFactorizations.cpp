@@ -41,8 +41,8 @@ static Shape vectorsFor(Value matrices, int64_t length) {
   return shape;
 }
 
-/// The row of each matrix that `numbers` names. Matrices differ in it, so it is
-/// picked by a mask.
+/// Extracts from each matrix the row that `numbers` names. The number differs
+/// between the matrices of a batch, so this uses a mask and a sum, not a slice.
 static Value pickRow(const Matrices &m, Value matrices, Value numbers) {
   bool isReal = isa<FloatType>(getElementTypeOrSelf(matrices));
   return m.reduce(isReal ? Combine::addf : Combine::addi, down,
@@ -51,8 +51,9 @@ static Value pickRow(const Matrices &m, Value matrices, Value numbers) {
                   });
 }
 
-/// For a cell of a matrix, its row `j`, the picked row, and that row's number:
-/// what the cell holds once the two rows have changed places.
+/// The value of a cell after row `j` and the pivot row are swapped. `x` holds
+/// the elements of the matrix, of row `j` and of the pivot row, and then the
+/// pivot row's number.
 static Real afterSwap(const Cell &x, Value j) {
   return x[0].unless(x.isInRow(x.index(3)), x[1]).unless(x.isInRow(j), x[2]);
 }
@@ -76,7 +77,7 @@ static Value findPivot(const Matrices &m, Value column, Value j) {
 }
 
 /// Gaussian elimination with partial pivoting. It gives L and U in one matrix,
-/// the row that each step swapped in, and the permutation that those add up to.
+/// the pivot row of each column, and the permutation that all those swaps make.
 Results Lowering::decomposeLu() {
   FailureOr<Value> input = matrixOperand();
   if (failed(input))

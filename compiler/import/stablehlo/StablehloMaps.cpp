@@ -1,4 +1,4 @@
-/// The ops that map elements.
+/// Lowerings of the elementwise ops.
 
 #include "compiler/import/stablehlo/StablehloLowering.h"
 
@@ -57,7 +57,8 @@ Results StablehloLowering::lower(stablehlo::MapOp map) {
   return computed ? one(result) : Results();
 }
 
-/// A wide element is its narrow parts along the last dimension, lowest first.
+/// If the widths differ, each wide element corresponds to several narrow ones
+/// along an extra last dimension, the least significant first.
 Results StablehloLowering::lower(stablehlo::BitcastConvertOp bitcast) {
   Value input = operand(bitcast.getOperand());
   unsigned from = getElementTypeOrSelf(input).getIntOrFloatBitWidth();

@@ -105,7 +105,7 @@ Value StablehloLowering::reshaped(Value tensor, ArrayRef<int64_t> shape) {
     return tensor;
   if (type.getNumElements() == 0)
     return createEmpty(builder, location, shape, type.getElementType());
-  // Through rank 1, or rank 0 if there is one element.
+  // Collapse to rank 1, or to rank 0 for a single element, and then expand.
   bool single = type.getNumElements() == 1;
   auto groups = [&](int64_t rank) {
     return SmallVector<ReassociationIndices>(
@@ -383,7 +383,8 @@ Results StablehloLowering::lower(stablehlo::GatherOp gather) {
       offsetDims.size() + indexShape.size() - 1 != resultShape().size())
     return invalid("set of dimension numbers");
 
-  // The loop that runs along each dimension of the indices and of the operand.
+  // For each dimension of the indices and of the operand, the iteration
+  // dimension that runs along it, or -1.
   Shape indexLoops, operandLoops(shape.size(), -1);
   for (int64_t loop = 0; loop < std::ssize(resultShape()); ++loop)
     if (!llvm::is_contained(offsetDims, loop))

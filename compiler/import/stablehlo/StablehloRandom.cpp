@@ -83,7 +83,8 @@ struct Arrangement {
   int64_t counters() const { return shape[0] * countersAlong() * shape[2]; }
 };
 
-/// The counter's 64-bit parts, lowest first, `steps` after the state's.
+/// Adds `steps` to the state's counter, and returns its 64-bit parts, the
+/// lowest first.
 Words advance(const Scalars &s, ValueRange state, bool isPhilox, Value steps) {
   Value low = s.add(state[1], steps);
   if (!isPhilox)

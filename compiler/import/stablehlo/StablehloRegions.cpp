@@ -88,7 +88,8 @@ private:
     return unsupported(op);
   }
 
-  /// Computes every branch, as lanes must.
+  /// Computes every branch and selects a result, because vector lanes cannot
+  /// branch separately.
   FailureOr<Values> choose(const Scalars &s, Operation &op, Value selector) {
     Values chosen;
     for (Region &region : llvm::reverse(op.getRegions())) {

@@ -12,8 +12,8 @@ struct SliceList {
   Shape order;
   Shape counts;
   Shape sliceShape, sliceStrides;
-  /// The counting loop that runs along each dimension of the indices and of the
-  /// operand, or -1.
+  /// For each dimension of the indices and of the operand, the entry of
+  /// `counts` that runs along it, or -1.
   Shape indexLoops, operandLoops;
 
   static SliceList of(stablehlo::RecordAttr numbers, ArrayRef<int64_t> operand,
@@ -125,8 +125,8 @@ StablehloLowering::lower(stablehlo::ScatterOp scatter) {
                       : linalg::IndexOp::create(inner, location, loop);
     });
     Value inside = s.boolean(true);
-    // XLA drops all of a window that is partly outside. StableHLO's
-    // specification would keep the rest, but no chip runs it so.
+    // XLA drops a whole window if any part of it is out of bounds. StableHLO's
+    // specification would keep the rest, but we follow what real chips do.
     for (auto [i, start, dim] : llvm::enumerate(starts, indexedDims)) {
       Value first = asIndex(s, start, scatter.getScatterIndices(), i);
       int64_t loop = list.operandLoops[dim];

@@ -1,5 +1,6 @@
-/// Sorting, by Batcher's bitonic network. Each of its rounds is elementwise on
-/// views, so it runs on the vector unit, in a time that no value changes.
+/// Sorting, by Batcher's bitonic network. Each round is an elementwise op on
+/// views, so it runs on the vector unit, and its time does not depend on the
+/// values.
 
 #include "compiler/import/stablehlo/StablehloLowering.h"
 
@@ -7,8 +8,9 @@ namespace tpuc {
 
 using Results = StablehloLowering::Results;
 
-/// Whether `b` must come before `a`. Their last elements are their first
-/// positions, which break ties, and are at least `length` for padding.
+/// Whether `b` must come before `a`. The last value of each is its original
+/// position, which breaks ties. Padding has positions from `length` up, so it
+/// sorts last.
 static Value isOutOfOrder(
     const Scalars &s, ValueRange a, ValueRange b, int64_t length,
     function_ref<Value(const Scalars &, ValueRange, ValueRange)> precedes) {

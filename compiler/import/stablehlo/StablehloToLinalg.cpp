@@ -44,16 +44,19 @@ LogicalResult checkTensors(Operation *op) {
   return success();
 }
 
-/// Lowers ops in order, so that each finds its operands' shapes settled. An old
-/// op stays until its block is done, since its users read their signs from it.
+/// Lowers ops in order, so the shapes of each op's operands are known when it
+/// is reached. An op is erased only when its whole basic block is done, because
+/// its users need the signedness of its original types.
 class ProgramLowering {
   enum class Outcome { Failed, Kept, Lowered, Rewritten };
 
 public:
-  /// `inputSize` is what all dynamic dimensions of the inputs are, or -1.
+  /// `inputSize` is the size that all dynamic dimensions of the inputs share,
+  /// or -1 if there is no such size.
   explicit ProgramLowering(int64_t inputSize) : inputSize(inputSize) {}
 
-  /// The block's arguments get the shapes of `types`, and lose their signs.
+  /// Lowers a basic block. Its arguments take the shapes of `types`, and become
+  /// signless.
   LogicalResult lowerBlock(Block &block, TypeRange types) {
     SmallVector<BlockArgument> old(block.getArguments());
     for (auto [argument, type] : llvm::zip(old, types)) {
@@ -112,7 +115,8 @@ private:
     if (auto loop = dyn_cast<scf::ForOp>(op); loop && changesShapes(loop))
       return failed(unroll(loop)) ? Outcome::Failed : Outcome::Rewritten;
 
-    // A loop's region gets what its operands, or the region before, give it.
+    // The arguments of a loop's region take their shapes from the op's
+    // operands, or from what the previous region yields.
     ValueRange given = op->getOperands();
     for (Region &region : op->getRegions()) {
       if (region.empty())
@@ -217,7 +221,7 @@ private:
     return SmallVector<Value>(kept->getResults());
   }
 
-  /// It stays until `merge-duplicates`.
+  /// Keeps a barrier, on the lowered tensors. `merge-duplicates` removes it.
   Results keepBarrier(Operation *barrier) {
     Operation *kept = OpBuilder(barrier).cloneWithoutRegions(*barrier, lowered);
     for (auto [result, operand] :
@@ -226,7 +230,8 @@ private:
     return SmallVector<Value>(kept->getResults());
   }
 
-  /// Returns what the region gave, without its terminator.
+  /// Lowers a region and removes its terminator. Returns the values that the
+  /// terminator returned.
   Results lowerRegion(Region &region, TypeRange arguments) {
     Block &block = region.front();
     if (block.empty() || !isa<stablehlo::ReturnOp>(block.back()) ||
@@ -268,8 +273,8 @@ private:
     return SmallVector<Value>(result.getResults());
   }
 
-  /// The last branch is the one for a number out of range. That suits `if` too,
-  /// whose first is for true.
+  /// Lowers `case` and `if` alike. A `case` takes its last branch if its number
+  /// is out of range. An `if` becomes the number 0 for true and 1 for false.
   Results lowerBranch(Operation *op) {
     OpBuilder builder(op);
     Scalars s(builder, namedLocationOf(op));
@@ -282,7 +287,8 @@ private:
     auto regions = llvm::to_vector(llvm::make_pointer_range(op->getRegions()));
     if (regions.empty())
       return op->emitOpError("has no branch");
-    // JAX chooses among platforms so, and the others' code may be unsupported.
+    // If the branch is known, drop the others. JAX selects a platform in this
+    // way, and the code for other platforms may be unsupported.
     if (std::optional<int64_t> known = ConstantFolder().integer(number))
       regions = {regions[std::min<uint64_t>(*known, regions.size() - 1)]};
 

@@ -82,7 +82,8 @@ private:
     Value operand = op->getOperand(0), result = operand;
     Scalars s(builder, op->getLoc());
     if (auto check = dyn_cast<cf::AssertOp>(op)) {
-      // In a loop or a branch, even a false one may never be reached.
+      // An assertion that is known to fail is an error now, unless it is in a
+      // loop or a branch, where it might never run.
       std::optional<int64_t> holds = folder.integer(operand);
       if (!holds || (*holds == 0 && !isa<func::FuncOp>(op->getParentOp())))
         return success();

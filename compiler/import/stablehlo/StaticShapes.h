@@ -12,13 +12,14 @@ FailureOr<SmallVector<Type>> bindArguments(func::FuncOp entry,
 /// Gives `value` a shape that its own allows, and that is not absurdly large.
 LogicalResult setShape(Value value, ArrayRef<int64_t> shape);
 
-/// For an upstream op whose operands have static shapes: gives its results
-/// theirs, or erases it if it only asks about shapes. Its regions are left.
+/// Gives static shapes to the results of an upstream op whose operands have
+/// them. An op that only queries a shape is replaced by its answer. The op's
+/// regions are not visited.
 LogicalResult makeStatic(Operation *op);
 
 /// Whether the loop cuts slices whose sizes change from trip to trip.
 bool changesShapes(scf::ForOp loop);
-/// Replaces a loop by its trips.
+/// Unrolls the loop completely.
 LogicalResult unroll(scf::ForOp loop);
 
 } // namespace tpuc

@@ -20,7 +20,8 @@ constexpr StringLiteral onAnyOp =
     "mhlo.original_value xla_shape result_layout source_layout inlineable "
     "no_inline noinline";
 
-/// A program's tensors are dense for its caller, whatever layout they ask for.
+/// Layouts can be ignored here, because the caller always passes and gets dense
+/// tensors.
 constexpr StringLiteral onArgumentsAndResults =
     "tpu.name tpu.weight tpu.donated tpu.unsigned tpu.parallelism "
     "jax.buffer_donor tf.aliasing_output mhlo.sharding sdy.sharding "
@@ -271,8 +272,8 @@ SmallVector<StringRef> supportedCustomCalls() {
 }
 
 LogicalResult checkAttributes(Operation *op) {
-  // An unknown custom call is refused by its name, unless its branch is
-  // dropped.
+  // Skip an unknown custom call. It is refused by name later, unless it is in a
+  // branch that is dropped.
   auto call = dyn_cast<CustomCallOp>(op);
   if (!isStablehlo(op) ||
       (call &&

@@ -18,8 +18,9 @@ Value scatteredTripNumber(StablehloBuilder &b, Operation *op) {
   return b.apply("multiply", {counter, b.full(counter.getType(), factor)});
 }
 
-/// An inner loop counts on from the scattered number of the outer loop's trip,
-/// so one counter tells the trips of all loops apart.
+/// Adds a trip counter to a loop's state. It starts from `scatteredTripNumber`
+/// of the enclosing loop, so the innermost counter alone identifies a trip of
+/// the whole nest.
 static void addCounter(WhileOp loop) {
   StablehloBuilder b(loop);
   Type type = RankedTensorType::get(
