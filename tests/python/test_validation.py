@@ -80,10 +80,10 @@ def test_the_fit_finds_a_chips_constants_again(tmp_path):
 def test_validation_fails_once_an_error_has_grown(tmp_path):
     """The script runs in a copy of the project, which has a single row for each chip."""
     shutil.copytree(ROOT / "scripts/silicon", tmp_path / "scripts/silicon")
-    for folder in ("build", "docs", "validation"):
-        (tmp_path / folder).mkdir()
+    for folder in ("build", "docs/reference", "validation"):
+        (tmp_path / folder).mkdir(parents=True)
     (tmp_path / "build/bin").symlink_to(BIN)
-    shutil.copy(ROOT / "docs/validation.md", tmp_path / "docs")
+    shutil.copy(ROOT / "docs/reference/validation.md", tmp_path / "docs/reference")
 
     def measure(chip, cycles):
         row = f"tpu-{chip},exp,rows=8 cols=128,{cycles}"
