@@ -13,7 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 
 DTYPES = (torch.float32, torch.bfloat16, torch.int64, torch.uint8, torch.bool)
-# Absolute plus relative. Those for 16 bits are four units in the last place.
+# Relative plus absolute, and the absolute part shrinks with a result that stays below 1. Those for
+# 16 bits are four units in the last place.
 TOLERANCES = {torch.bfloat16: 2**-6, torch.float16: 2**-9}
 TOLERANCE = 1e-4
 # A badly conditioned result may be this many times as far from the exact one as the CPU's is.
@@ -172,9 +173,13 @@ def _is_close(got: Tensor, wanted: Tensor, slack: float = 0) -> Tensor:
         return (got.long() - wanted.long()).abs() <= slack if slack else got == wanted
     tolerance = TOLERANCES.get(got.dtype, TOLERANCE)
     wide = torch.complex128 if got.is_complex() else torch.float64
-    return torch.isclose(
-        got.to(wide), wanted.to(wide), tolerance, tolerance + slack, equal_nan=True
-    )
+    got, wanted = got.to(wide), wanted.to(wide)
+    absolute = tolerance * min(_largest_finite(wanted), 1)
+    return torch.isclose(got, wanted, tolerance, absolute + slack, equal_nan=True)
+
+
+def _largest_finite(tensor: Tensor) -> float:
+    return float(tensor.abs().nan_to_num(0, 0, 0).max()) if tensor.numel() else 0
 
 
 def describe(error: Exception) -> str:

@@ -58,7 +58,8 @@ zero tensors, generators, storages, and the ways of moving a model between devic
 
 A case is right if its results have the CPU's shapes, types and values, or if it raises where the CPU does.
 Integers must be equal, except that uint8 pixels may differ by one after interpolation, as they do between the CPU's own implementations.
-Floats must be within {cases.TOLERANCE:g}, absolute plus relative, or {cases.TOLERANCES[torch.bfloat16]:g} for bf16. If the CPU's own result is further than that
+Floats must be within {cases.TOLERANCE:g}, absolute plus relative, or {cases.TOLERANCES[torch.bfloat16]:g} for bf16.
+Where a result's largest magnitude is below 1, the absolute part shrinks with it. If the CPU's own result is further than that
 from the result in f64, our error may be {cases.MOST_ERROR_RATIO} times the CPU's. For random results, uninitialized ones, and the indices of equal
 elements, only shapes and types are compared.
 

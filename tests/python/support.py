@@ -166,7 +166,10 @@ def simulate(
 
 
 def assert_close(actual, expected, tolerance=1e-5):
-    """Integers are equal; floats are within `tolerance` of the largest finite expected value."""
+    """Integers are equal. A float may be off by `tolerance` times its output's largest magnitude.
+
+    That holds however small the output is, so an output of zeros must be exact.
+    """
     assert len(actual) == len(expected)
     for got, want in zip(actual, map(np.asarray, expected), strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
@@ -174,7 +177,7 @@ def assert_close(actual, expected, tolerance=1e-5):
             np.testing.assert_array_equal(got, want)
             continue
         got, want = got.astype(np.float64), want.astype(np.float64)
-        scale = np.abs(want[np.isfinite(want)]).max(initial=1)
+        scale = np.abs(want[np.isfinite(want)]).max(initial=0)
         np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from support import succeed
+from torch_support import assert_close
 
 import tpusim
 
@@ -52,7 +53,7 @@ def test_every_way_to_pass_the_same_arguments_agrees(nested):
         nested.run(A, B, C, B),
         nested.run(A, B, arg2=C, shift=B),
     ):
-        torch.testing.assert_close(result.outputs[0], Nested()(TREE, 2, [0], **OPTIONS))
+        assert_close(result.outputs[0], Nested()(TREE, 2, [0], **OPTIONS))
 
 
 @pytest.mark.parametrize(
@@ -136,7 +137,7 @@ def test_jax_has_static_arguments_and_containers_of_its_own(tmp_path):
         program.run(params={"a": Y, "b": X}, state=state),
         program.run(X, Y, Y, X),
     ):
-        np.testing.assert_allclose(result.outputs[0], step(3, state, params, squash=cos), atol=1e-5)
+        np.testing.assert_allclose(result.outputs[0], step(3, state, params, squash=cos), rtol=1e-5)
     for changed, message in [
         ({"times": 4}, "times is 4"),
         ({"squash": jax.checkpoint(cos)}, "squash is <function cos"),

@@ -56,6 +56,7 @@ def check(element, expressions, *, ulps=0, keep=None):
         if result in REALS:
             got, other, want = (x.astype(np.float64) for x in (got, other, want))
             spacing = 2.0 ** {"f32": -23, "f16": -10, "bf16": -7}[result]
+            # The absolute part covers only the subnormals, which the machine flushes to zero.
             np.testing.assert_allclose(got, want, ulps * spacing, ulps * 1e-38, err_msg=body)
         else:
             np.testing.assert_array_equal(got, want, err_msg=body)

@@ -10,7 +10,7 @@ from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.export.experimental import _export_forward_backward
 from torch.export.pt2_archive._package import package_pt2
-from torch_support import Function
+from torch_support import Function, assert_close
 
 import tpusim
 
@@ -39,7 +39,7 @@ def test_a_checkpoint_may_name_a_tied_weight_in_any_way(workspace, left_out):
     compiled(tied_model(), X).save("m.tpux")
     stored = compiled(tied_model(), X, flags=["--weights=w.safetensors"])
     for result in (tpusim.load("m.tpux").run(X, **state), stored.run(X)):
-        torch.testing.assert_close(result.outputs[0], tuned(X))
+        assert_close(result.outputs[0], tuned(X))
 
 
 def test_tied_weights_cannot_get_different_values():
@@ -69,7 +69,7 @@ def test_an_archive_from_the_meta_device_takes_its_weights_later(workspace):
     real = tied_model()
     save(real.state_dict(), "w.safetensors")
     succeed("tpuc", "m.pt2", "--weights=w.safetensors", "--matmul-precision=highest")
-    torch.testing.assert_close(tpusim.load("m.tpux").run(X).outputs[0], real(X))
+    assert_close(tpusim.load("m.tpux").run(X).outputs[0], real(X))
     assert compiled("m.pt2").time() == compiled(exported).time()
 
 
@@ -87,7 +87,7 @@ def test_an_archive_from_the_device_keeps_its_values(workspace, device):
     expected = model(X)
     torch.export.save(torch.export.export(model.to(device), (X.to(device),)), "m.pt2")
     succeed("tpuc", "m.pt2", "--matmul-precision=highest")
-    torch.testing.assert_close(tpusim.load("m.tpux").run(X).outputs[0], expected)
+    assert_close(tpusim.load("m.tpux").run(X).outputs[0], expected)
 
 
 @pytest.mark.parametrize(
@@ -124,4 +124,4 @@ def test_gradients_are_named_as_such():
     assert [spec.name for spec in program.outputs] == ["out0", "weight.grad", "bias.grad"]
     loss = model(X)
     expected = [loss, *torch.autograd.grad(loss, [model.weight, model.bias])]
-    torch.testing.assert_close(program.run(X).outputs, expected)
+    assert_close(program.run(X).outputs, expected)

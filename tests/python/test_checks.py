@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from support import TARGETS
-from torch_support import F, Function
+from torch_support import F, Function, assert_close
 
 import torch_tpu
 import tpusim
@@ -20,7 +20,8 @@ USES = {
     "index_put": lambda x, i: x.index_put((i,), x[0]),
     "scatter_add": lambda x, i: x.scatter_add(0, i[:, None], x),
 }
-X, GOOD, BAD = torch.randn(11, 6), torch.tensor([10, 0, 4]), torch.tensor([10, 11, 4])
+X = torch.randn(11, 6, generator=torch.Generator().manual_seed(0))
+GOOD, BAD = torch.tensor([10, 0, 4]), torch.tensor([10, 11, 4])
 MESSAGE = "index 11 is out of bounds for a dimension of size 11"
 
 
@@ -31,7 +32,7 @@ def test_the_device_raises_and_goes_on(device, name):
     for _ in "ab":
         with pytest.raises(IndexError, match=rf"test_checks.py:\d+: {MESSAGE}"):
             bad.cpu()
-        torch.testing.assert_close(good.cpu(), USES[name](X, GOOD))
+        assert_close(good.cpu(), USES[name](X, GOOD))
     torch_tpu.sync()
 
 
@@ -57,7 +58,7 @@ def test_training_goes_on_after_a_bad_label(device):
                 failures += 1
         return failures, model.weight.detach().cpu()
 
-    torch.testing.assert_close(trained(device), trained("cpu"))
+    assert_close(trained(device), trained("cpu"))
 
 
 def test_a_failed_write_leaves_the_earlier_ones(device):
@@ -78,7 +79,7 @@ def test_the_counter_of_a_loop_is_checked():
 
     program = tpusim.compile(Function(total), (X, torch.tensor(2)))
     (got,) = program.run(X, torch.tensor(11)).outputs
-    torch.testing.assert_close(got, 2 * X.sum(0, keepdim=True))
+    assert_close(got, 2 * X.sum(0, keepdim=True))
     with pytest.raises(tpusim.Fault, match=MESSAGE):
         program.run(X, torch.tensor(12))
 
@@ -88,7 +89,7 @@ def test_the_counter_of_a_loop_is_checked():
 def test_a_saved_program_raises(workspace, name, flags):
     tpusim.compile(Function(USES[name]), (X, GOOD), flags=flags).save("p.tpux")
     program = tpusim.load("p.tpux")
-    torch.testing.assert_close(program.run(X, GOOD).outputs[0], USES[name](X, GOOD))
+    assert_close(program.run(X, GOOD).outputs[0], USES[name](X, GOOD))
     with pytest.raises(tpusim.Fault, match=MESSAGE):
         program.run(X, BAD)
 
@@ -127,7 +128,7 @@ def test_chips_that_share_a_table_or_its_indices_unevenly(name, specs):
     mesh = Mesh(np.arange(4), (4,), ("x",))
     marked = [mark_sharding(t.clone(), mesh, s) for t, s in zip((X, GOOD), specs, strict=True)]
     program = tpusim.compile(Function(use), tuple(marked))
-    torch.testing.assert_close(program.run(X, GOOD + 20).outputs[0], use(X, GOOD + 20))
+    assert_close(program.run(X, GOOD + 20).outputs[0], use(X, GOOD + 20))
     for stray in (11, -12):
         with pytest.raises(tpusim.Fault, match=f"index {stray} is out of bounds"):
             program.run(X, torch.tensor([1, 2, stray]) + 20)
@@ -183,6 +184,6 @@ def test_an_assertion_of_a_pytorch_model():
         return x.log()
 
     program = tpusim.compile(Function(positive), (X,))
-    torch.testing.assert_close(program.run(X.abs()).outputs[0], X.abs().log())
+    assert_close(program.run(X.abs()).outputs[0], X.abs().log())
     with pytest.raises(tpusim.Fault, match="x must be positive"):
         program.run(X)

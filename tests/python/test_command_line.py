@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from support import BIN, ROOT, check_counters, fail, succeed
+from support import BIN, ROOT, assert_close, check_counters, fail, succeed
 
 ADD = """func.func @main(%x: tensor<2x3xf32>, %y: tensor<2x3xf32>) -> tensor<2x3xf32> {
   %0 = stablehlo.add %x, %y : tensor<2x3xf32>
@@ -48,7 +48,7 @@ def test_a_pt2_file_from_end_to_end(folder):
         return [(folder / f"{name}.{suffix}").read_bytes() for suffix in ("npz", "json")]
 
     assert run("mlp.tpux", "a") == run("mlp.tpux", "b")
-    np.testing.assert_allclose(np.load("a.npz")["out0"], model(pixels).detach(), atol=1e-6)
+    assert_close([np.load("a.npz")["out0"]], [model(pixels).detach()], 1e-6)
     counters = json.loads((folder / "a.json").read_text())
     check_counters(counters)
     assert (counters["format"], counters["target"], counters["mode"]) == (1, "tpu-v5e", "values")

@@ -1,3 +1,4 @@
+import pytest
 import torch
 import transformers
 from torch import nn
@@ -33,3 +34,15 @@ def test_a_hugging_face_decoder_compares_clean():
     comparison = tpusim.compare(model, (tokens,), {"attention_mask": torch.ones_like(tokens)})
     assert comparison.first_divergence is None
     assert 0 < dict(comparison.submodules)["transformer.h.0.attn"] < 0.02
+
+
+@pytest.mark.parametrize("offset", [0, 1e-12])
+def test_a_wrong_output_diverges_however_small_it_is(offset):
+    class Residue(nn.Module):
+        """Only the rounding of a product's inputs makes this differ from `offset`."""
+
+        def forward(self, x):
+            return (x @ torch.eye(8) - x) * 1e-6 + offset
+
+    comparison = tpusim.compare(Residue(), (torch.randn(4, 8),))
+    assert comparison.first_divergence == "(model)"

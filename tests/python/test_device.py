@@ -10,8 +10,7 @@ import pytest
 import safetensors.torch
 import torch
 from torch import nn
-from torch.testing import assert_close
-from torch_support import F, tensors_of
+from torch_support import F, assert_close, tensors_of
 
 import torch_tpu
 import tpusim
@@ -158,7 +157,7 @@ def test_saving_loading_and_copying():
         assert twin(x.to("tpu")).cpu().equal(expected)
         twin[1].running_mean += 1
     stored = safetensors.torch.load(safetensors.torch.save(model.state_dict()))
-    assert_close(stored, model.cpu().state_dict(), check_dtype=True)
+    torch.testing.assert_close(stored, model.cpu().state_dict(), rtol=0, atol=0)
     assert_close(model(x), expected)
 
 

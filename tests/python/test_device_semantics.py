@@ -7,9 +7,8 @@ import pickle
 import pytest
 import torch
 from torch import nn
-from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
-from torch_support import F, Function
+from torch_support import F, Function, assert_close
 
 import torch_tpu
 import tpusim

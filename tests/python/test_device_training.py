@@ -9,7 +9,7 @@ import torch
 import transformers
 from test_models import download, small_llama
 from torch import nn
-from torch_support import F
+from torch_support import F, assert_close
 
 import torch_tpu
 import tpusim.lightning
@@ -117,7 +117,7 @@ def test_gradients(layer):
 
     x = torch.randn(2, 4, 9, 11)
     actual = gradients(copy.deepcopy(layer).to("tpu"), x.to("tpu"))
-    torch.testing.assert_close(actual, gradients(layer, x), rtol=1e-4, atol=1e-4)
+    assert_close(actual, gradients(layer, x), rtol=1e-4, atol=1e-4)
 
 
 def test_the_trainer_of_hugging_face(workspace):

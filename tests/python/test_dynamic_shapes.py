@@ -92,4 +92,6 @@ def test_pytorch(workspace):
         tpusim.compile(program, shapes={"input": (65, 10)})
     torch.export.save(program, "m.pt2")
     succeed("tpuc", "m.pt2", "--shape=input=6x10", "--matmul-precision=highest")
-    torch.testing.assert_close(tpusim.load("m.tpux").run(x).outputs, [model(x)])
+    assert_close(
+        [y.numpy() for y in tpusim.load("m.tpux").run(x).outputs], [model(x).detach()], 2e-6
+    )

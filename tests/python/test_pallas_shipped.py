@@ -16,6 +16,7 @@ from jax.experimental.pallas.ops.tpu import (
 )
 from jax.experimental.pallas.ops.tpu.matmul import matmul
 from pallas_support import check, in_32_bits, normal  # noqa: F401
+from support import assert_close
 
 import tpusim
 
@@ -107,11 +108,11 @@ def test_ragged_paged_attention():
     function = jax.jit(functools.partial(ragged_paged_attention.ragged_paged_attention, **blocks))
     (actual,) = tpusim.compile(function, inputs).run(*inputs).outputs
     expected = ragged_paged_attention.ref_ragged_paged_attention(*map(jnp.asarray, inputs))
-    np.testing.assert_allclose(np.float32(actual), np.float32(expected), atol=0.04)
+    assert_close([np.float32(actual)], [np.float32(expected)], 1e-2)
 
 
 def test_grouped_matmul():
     inputs = normal(384, 256), normal(3, 256, 128), np.int32([100, 0, 284])
     function = jax.jit(lambda *operands: megablox.gmm(*operands))
     (actual,) = tpusim.compile(function, inputs, matmul_precision="highest").run(*inputs).outputs
-    np.testing.assert_allclose(actual, jax.lax.ragged_dot(*inputs), atol=1e-4)
+    assert_close([actual], [jax.lax.ragged_dot(*inputs)], 1e-6)

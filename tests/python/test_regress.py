@@ -119,6 +119,13 @@ def test_a_fast_wrong_kernel_fails(suite):
     assert status == 1
     assert "wrong values in out0: element 0 is 1, but 0.3678" in output
 
+    # However small the outputs are, a wrong one fails.
+    (suite.parent / "exp.mlir").write_text(model)
+    np.save(suite.parent / "x.npy", x - 30)
+    for shift, status in [(30, 0), (31, 1)]:
+        np.savez(suite.parent / "y.npz", out0=np.exp(x - shift))
+        assert regress(suite, text)[0] == status
+
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),

@@ -39,6 +39,7 @@ def test_real_functions(name):
         expected[x == 0] = np.nan
     if name == "lgamma":
         expected[x == -np.inf] = np.inf
+    # Near their roots, these two are differences of terms of about 1, whose errors remain.
     near_roots = 4e-6 if "gamma" in name else 0
     np.testing.assert_allclose(run(f"chlo.{name} %x : T -> T", x), expected, 4e-6, near_roots)
 

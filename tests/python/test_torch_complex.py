@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch_support import Function, tensors_of
+from torch_support import Function, assert_close, tensors_of
 
 import tpusim
 
@@ -35,7 +35,7 @@ def arithmetic(x):
     ("model", "x"), [(Rotary(), X), (Rotary(), X.bfloat16()), (Function(arithmetic), X)]
 )
 def test_values_are_those_of_the_cpu(model, x):
-    torch.testing.assert_close(tpusim.compile(model, (x,)).run(x).outputs, tensors_of(model(x)))
+    assert_close(tpusim.compile(model, (x,)).run(x).outputs, tensors_of(model(x)))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch._higher_order_ops.map import map as map_rows
 from torch._higher_order_ops.scan import scan
-from torch_support import Function, tensors_of
+from torch_support import Function, assert_close, tensors_of
 
 import tpusim
 
@@ -102,14 +102,14 @@ def test_an_export_gives_the_values_of_the_cpu(name):
     program = tpusim.compile(model, (X,), matmul_precision="highest", flags=["--verify-each"])
     for x in (X, -X):
         with torch.no_grad():
-            torch.testing.assert_close(program.run(x).outputs, tensors_of(model(x)))
+            assert_close(program.run(x).outputs, tensors_of(model(x)))
 
 
 def test_an_archive_with_dynamic_dimensions(tmp_path):
     model, rows = Gated(), {"x": {0: torch.export.Dim("rows")}}
     torch.export.save(torch.export.export(model, (X,), dynamic_shapes=rows), tmp_path / "m.pt2")
     program = tpusim.compile(tmp_path / "m.pt2", shapes={"x": (2, 4)}, matmul_precision="highest")
-    torch.testing.assert_close(program.run(-X[:2]).outputs, tensors_of(model(-X[:2])))
+    assert_close(program.run(-X[:2]).outputs, tensors_of(model(-X[:2])))
 
 
 def test_only_the_trips_that_run_are_counted():
@@ -162,7 +162,7 @@ def test_the_device_gives_the_values_of_the_cpu(device, name, compiles):
         model = torch.compile(model.to(device), backend="tpu") if compiles else model.to(device)
         actual = [tensors_of(model(x.to(device))) for x in (X, -X)]
     assert all(x.device.type == device for x in tensors_of(actual))
-    torch.testing.assert_close(actual, expected, check_device=False)
+    assert_close(actual, expected, check_device=False)
 
 
 @pytest.mark.parametrize("compiles", [False, True])
@@ -174,4 +174,4 @@ def test_gradients_pass_through_a_branch_and_a_loop_on_the_device(device, compil
 
     x = X.to(device).requires_grad_()
     (torch.compile(loss, backend="tpu") if compiles else loss)(x).backward()
-    torch.testing.assert_close(x.grad.cpu(), X.cos() * X**2 + 2 * X * X.sin())
+    assert_close(x.grad.cpu(), X.cos() * X**2 + 2 * X * X.sin())

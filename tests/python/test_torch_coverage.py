@@ -54,6 +54,8 @@ def test_a_seeded_selection(suite):
     [
         (lambda x: x + 1, Verdict.RIGHT),
         (lambda x: x + 1e-3 * x.is_cpu, Verdict.WRONG),
+        (lambda x: x * 1e-9 * (1 + x.is_cpu), Verdict.WRONG),
+        (lambda x: x * 1e-9 * (not x.is_cpu), Verdict.WRONG),
         (lambda x: x.long() + x.is_cpu, Verdict.WRONG),
         (lambda x: x if x.is_cpu else x.bfloat16(), Verdict.WRONG),
         (lambda x: x[9 * x.is_cpu], Verdict.WRONG),

@@ -11,7 +11,7 @@ import pytest
 import torch
 from support import BIN, ROOT, scalar_share, seeds, simulate, succeed, tool
 from torch import nn
-from torch.testing import assert_close
+from torch_support import assert_close
 
 import torch_tpu
 import tpusim

@@ -4,7 +4,7 @@ import pytest
 import torch
 from support import scalar_share
 from torch import nn
-from torch_support import F, Function, tensors_of
+from torch_support import F, Function, assert_close, tensors_of
 
 import tpusim
 
@@ -119,9 +119,8 @@ def test_operators(name):
     result = program.run(*inputs)
     for number, pair in enumerate(zip(result.outputs, tensors_of(model(*inputs)), strict=True)):
         tolerance = {"rtol": 1e-4, "atol": 2e-5} if pair[1].dtype == torch.float32 else {}
-        torch.testing.assert_close(
-            *pair, equal_nan=True, msg=lambda text, n=number: f"result {n}: {text}", **tolerance
-        )
+        print(f"result {number}")
+        assert_close(*pair, equal_nan=True, **tolerance)
     assert scalar_share(result.counters) == 0
 
 

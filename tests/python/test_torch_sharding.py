@@ -8,6 +8,7 @@ import torch
 import transformers
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch_support import assert_close
 
 import torch_tpu
 import tpusim
@@ -45,7 +46,7 @@ def test_compile_reads_the_marks_of_weights_and_inputs():
     assert program.topology == "2x4:mesh"
     assert "f32[70,30]  f32[18,30]" in program.sharding
     assert "f32[5,30]   f32[3,30]" in program.sharding
-    torch.testing.assert_close(program.run(x).outputs[0], model(x))
+    assert_close(program.run(x).outputs[0], model(x))
 
 
 class Marked(nn.Module):
@@ -60,7 +61,7 @@ def test_a_mark_inside_forward_survives_a_saved_export(workspace):
     torch.export.save(torch.export.export(Marked(), (x,)), "m.pt2")
     result = tpusim.compile("m.pt2", matmul_precision="highest").run(x)
     assert result.counters["ici"]["bytes"] > 0
-    torch.testing.assert_close(result.outputs[0], Marked()(x))
+    assert_close(result.outputs[0], Marked()(x))
 
 
 @pytest.mark.parametrize("automatic", [False, True])
@@ -71,7 +72,7 @@ def test_a_decoder_from_transformers_runs_on_a_pod(automatic):
     program = tpusim.compile(
         model, (tokens,), topology="2x4", auto_shard=automatic, matmul_precision="highest"
     )
-    torch.testing.assert_close(program.run(tokens).outputs[0], model(tokens).logits)
+    assert_close(program.run(tokens).outputs[0], model(tokens).logits)
 
 
 class Attending(nn.Module):
@@ -94,7 +95,7 @@ def test_merged_dimensions_stay_sharded():
     weight = torch.randn(7, 7) / 3
     result = tpusim.compile(Attending(), (x, weight), matmul_precision="highest").run(x, weight)
     assert result.counters["ici"]["bytes"] == 0
-    torch.testing.assert_close(result.outputs[0], Attending()(x, weight))
+    assert_close(result.outputs[0], Attending()(x, weight))
 
 
 def test_an_encoder_layer_is_data_parallel_without_communication():
@@ -102,7 +103,7 @@ def test_an_encoder_layer_is_data_parallel_without_communication():
     x = mark_sharding(torch.randn(16, 5, 32), MESH, ((0, 1), None, None))
     result = tpusim.compile(layer, (x,), matmul_precision="highest").run(x)
     assert result.counters["ici"]["bytes"] == 0
-    torch.testing.assert_close(result.outputs[0], layer(x))
+    assert_close(result.outputs[0], layer(x))
 
 
 def test_a_traced_training_step_compiles_for_a_pod():
@@ -121,7 +122,7 @@ def test_a_traced_training_step_compiles_for_a_pod():
     mark_sharding(x, MESH, ((0, 1), None))
     result = tpusim.compile(traced, (weights, x), matmul_precision="highest").run(weights, x)
     assert result.counters["ici"]["bytes"] > 0
-    torch.testing.assert_close(result.outputs, step(weights, x))
+    assert_close(result.outputs, step(weights, x))
 
 
 def cnn():
@@ -183,7 +184,7 @@ def test_training_on_the_device_follows_the_cpu(device, make, style):
     assert ("Sharding over 8 chips" in torch_tpu.metrics_report()) == (style == "automatic")
     assert torch_tpu.counter_value("CachedCompile") >= 2
     for got, want in zip(ours.parameters(), model.parameters(), strict=True):
-        torch.testing.assert_close(got.cpu(), want, atol=1e-5, rtol=1e-4)
+        assert_close(got.cpu(), want, atol=1e-5, rtol=1e-4)
 
 
 def test_marks_work_under_torch_compile_and_on_transposed_tensors(device):
@@ -193,7 +194,7 @@ def test_marks_work_under_torch_compile_and_on_transposed_tensors(device):
         assert (x.to(device) + 1).sum().item() == pytest.approx((x + 1).sum().item())
     assert profile.counters["topology"] == "1x8:mesh"
     assert profile.counters["ici"]["bytes"] > 0
-    torch.testing.assert_close(result.cpu(), Marked()(x.T))
+    assert_close(result.cpu(), Marked()(x.T))
 
 
 @pytest.mark.parametrize(

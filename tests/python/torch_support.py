@@ -1,3 +1,4 @@
+import numpy as np
 import torch
 from support import check_counters, scalar_share
 from torch.overrides import TorchFunctionMode
@@ -29,6 +30,31 @@ def relative_error(actual, expected, *, centre=False):
     return float((actual - expected).abs().max() / expected.abs().max())
 
 
+# PyTorch's own defaults, as (relative, absolute).
+_TOLERANCES = {
+    torch.float32: (1.3e-6, 1e-5),
+    torch.float16: (1e-3, 1e-5),
+    torch.bfloat16: (1.6e-2, 1e-5),
+}
+
+
+def assert_close(actual, expected, *, rtol=None, atol=None, **options):
+    """`torch.testing.assert_close`, but `atol` shrinks with a tensor that stays below 1.
+
+    With a fixed `atol`, any two tensors that are smaller than it would count as equal.
+    """
+    torch.testing.assert_close(actual, expected, rtol=rtol, atol=atol, **options)
+    pairs = zip(tensors_of(actual), tensors_of(expected), strict=True)
+    for number, (got, want) in enumerate(pairs):
+        if want.is_floating_point() and want.numel():
+            relative, absolute = _TOLERANCES[want.dtype] if rtol is None else (rtol, atol)
+            largest = float(want.detach().nan_to_num(0, 0, 0).abs().max())
+            torch.testing.assert_close(
+                got, want, rtol=relative, atol=absolute * min(largest, 1),
+                msg=lambda text, n=number: f"tensor {n}: {text}", **options,
+            )  # fmt: skip
+
+
 def _rounded(x):
     return x.bfloat16().to(x.dtype)
 
@@ -55,7 +81,8 @@ def check_model(model, args, kwargs=None, *, centre=False, default_precision=Tru
 
     def worst(outputs):
         pairs = zip(outputs, expected, strict=True)
-        return max(relative_error(got, want, centre=centre) for got, want in pairs)
+        # Unlike Python's, NumPy's maximum does not pass over a NaN.
+        return np.max([relative_error(got, want, centre=centre) for got, want in pairs])
 
     errors = {}
     for precision in ["highest", "default"][: 1 + default_precision]:

@@ -62,7 +62,7 @@ def is_narrow(tensor: torch.Tensor) -> bool:
 
 
 def error_of(actual: torch.Tensor, expected: torch.Tensor) -> float:
-    """Infinite if one has a NaN or an infinity where the other has not."""
+    """Infinite if only one has a NaN or an infinity somewhere, or only `expected` is all zeros."""
     actual, expected = actual.double(), expected.double()
     if actual.shape != expected.shape:
         return math.inf
@@ -70,4 +70,4 @@ def error_of(actual: torch.Tensor, expected: torch.Tensor) -> float:
     if same.all():
         return 0
     difference = (actual - expected)[~same].abs().nan_to_num(math.inf, math.inf).max()
-    return float(difference / (expected.nan_to_num(0, 0, 0).abs().max() or 1))
+    return float(difference / expected.nan_to_num(0, 0, 0).abs().max())
