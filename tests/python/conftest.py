@@ -10,6 +10,17 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
 pytest.register_assert_rewrite("support")
 
 
+def pytest_collection_finish():
+    """Spares each garbage collection a search of the imported libraries, which takes a second."""
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    """Libraries report a leak at exit if their objects cannot be collected."""
+    gc.unfreeze()
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     """A test draws the same tensors in every run, whichever tests ran before it."""

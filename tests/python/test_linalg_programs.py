@@ -145,7 +145,10 @@ def test_a_cnn_from_torch_mlir(dialect):
     from torch_mlir.fx import export_and_import
 
     torch.manual_seed(0)
-    model = torchvision.models.ResNet(torchvision.models.resnet.BasicBlock, [1, 1, 1, 1], 10).eval()
+    model = torchvision.models.ResNet(torchvision.models.resnet.BasicBlock, [1, 1, 1, 1]).eval()
+    # The last two stages repeat the second, with weights that are slow to print as text.
+    model.layer3 = model.layer4 = torch.nn.Identity()
+    model.fc = torch.nn.Linear(128, 10)
     x = torch.randn(1, 3, 32, 32)
     result = simulate(str(export_and_import(model, x, output_type=dialect)), [x.numpy()])
     assert_close(result.outputs, [model(x).detach()])
