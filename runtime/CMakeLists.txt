@@ -1,5 +1,5 @@
 add_folder(runtime/tensors USES sim/program HEADERS Tensor.h PRIVATE ${json} PkgConfig::zip)
-add_folder(runtime/report USES sim/assembly sim/model/timeline HEADERS Counters.h RunOptions.h
+add_folder(runtime/report USES sim/assembly sim/cost sim/model/timeline HEADERS Counters.h RunOptions.h
            PRIVATE ${json})
 add_folder(runtime/device USES runtime/report runtime/tensors sim/model/core HEADERS Program.h)
 add_folder(runtime/soc USES runtime/device HEADERS Accelerator.h ProgramImage.h)

@@ -13,15 +13,15 @@ add_folder(sim/model/memory USES sim/model/timeline sim/cost)
 add_folder(sim/model/ici USES sim/model/memory sim/exec)
 add_folder(sim/model/core USES sim/model/ici sim/assembly)
 
-# The presets are compiled in, so that the tools need no data files.
-file(GLOB presets CONFIGURE_DEPENDS target/presets/*.toml)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})
-foreach(preset ${presets})
-  get_filename_component(name ${preset} NAME_WE)
-  file(READ ${preset} toml)
-  string(APPEND presetRows "{\"${name}\", R\"toml(${toml})toml\"},\n")
+# The presets and the frozen defaults are compiled in, so that the tools need no data files.
+file(GLOB_RECURSE chips CONFIGURE_DEPENDS target/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${chips})
+foreach(chip ${chips})
+  string(REGEX REPLACE ".*/sim/target/(.*)/(.*)\\.toml" "\"\\1\", \"\\2\"" folderAndName ${chip})
+  file(READ ${chip} toml)
+  string(APPEND chipRows "{${folderAndName}, R\"toml(${toml})toml\"},\n")
 endforeach()
-file(CONFIGURE OUTPUT target/Presets.inc CONTENT "@presetRows@" @ONLY)
+file(CONFIGURE OUTPUT target/BuiltInFiles.inc CONTENT "@chipRows@" @ONLY)
 
 add_custom_command(
   OUTPUT program/ProgramFile_generated.h

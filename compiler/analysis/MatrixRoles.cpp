@@ -1,5 +1,7 @@
 #include "compiler/analysis/MatrixRoles.h"
 
+#include "sim/cost/MatrixUnitSpec.h"
+
 namespace tpuc {
 namespace {
 
@@ -36,7 +38,7 @@ int64_t findChannelStride(const Target &target, Value result, int steps = 3) {
 class RoleChooser {
 public:
   RoleChooser(const Target &target, linalg::GenericOp generic)
-      : target(target), extents(generic.getStaticLoopRanges()),
+      : target(target), mxu(target), extents(generic.getStaticLoopRanges()),
         resultMap(generic.getIndexingMapsArray().back()),
         resultBytes(4 * productOf(shapeOf(generic.getResult(0)))),
         channelStride(findChannelStride(target, generic.getResult(0))) {}
@@ -68,7 +70,7 @@ public:
                                 !isInnermost(*weights, column);
         roles.weightsAreTransposed = isInnermost(*weights, depth);
         keepIfBest(roles, *weights, *rows);
-        if (!roles.weightsAreTransposed && extentOf(depth) > target.mxu.size) {
+        if (!roles.weightsAreTransposed && extentOf(depth) > mxu.tileDepth()) {
           roles.weightsNeedCopy = roles.weightsAreTransposed = true;
           keepIfBest(roles, *weights, *rows);
         }
@@ -90,7 +92,7 @@ private:
   int64_t findFoldableTap(int64_t depth, const Access &weights,
                           const Access &rows) const {
     int64_t tap = -1;
-    if (extentOf(depth) * 2 > target.mxu.size || !weights.isPlain())
+    if (extentOf(depth) * 2 > mxu.tileDepth() || !weights.isPlain())
       return tap;
     for (const Axis &axis : rows.axes)
       for (Axis::Term term : axis.terms)
@@ -110,28 +112,19 @@ private:
 
   void keepIfBest(const MatrixRoles &roles, const Access &weights,
                   const Access &rows) {
-    const Target::Mxu &mxu = target.mxu;
-    int64_t depth = extentOf(roles.depthLoop) * extentOf(roles.foldedTap);
-    int64_t columns = extentOf(roles.columnLoop);
-    int64_t steps = ceilDiv(depth, mxu.size),
-            tiles = ceilDiv(columns, mxu.size);
-    int64_t rowCount = 1;
+    tpusim::MatrixProduct product = {.depth = extentOf(roles.depthLoop) *
+                                              extentOf(roles.foldedTap),
+                                     .columns = extentOf(roles.columnLoop),
+                                     .transposed = roles.weightsAreTransposed};
     for (int64_t loop = 0; loop < std::ssize(extents); ++loop) {
       if (loop == roles.depthLoop || loop == roles.columnLoop ||
           loop == roles.foldedTap)
         continue;
-      (!resultMap.isFunctionOfDim(loop) ? steps
-       : weights.uses(loop)             ? tiles
-                                        : rowCount) *= extents[loop];
+      (!resultMap.isFunctionOfDim(loop) ? product.addends
+       : weights.uses(loop)             ? product.batches
+                                        : product.rows) *= extents[loop];
     }
-    // MXUs can share out a result tile's rows, but not the steps of its sum.
-    int64_t loading = ceilDiv(
-        std::min(roles.weightsAreTransposed ? columns : depth, mxu.size),
-        mxu.weightRowsPerCycle);
-    auto cycles = static_cast<double>(
-        steps *
-        std::max(ceilDiv(tiles * rowCount, mxu.count * mxu.rowsPerCycle),
-                 ceilDiv(tiles, mxu.count) * loading));
+    auto cycles = static_cast<double>(mxu.cyclesOnCore(product));
     cycles += roles.rowsNeedCopy ? copyCycles(roles.rows) : 0;
     cycles += roles.weightsNeedCopy ? copyCycles(roles.weights) : 0;
     // Whoever reads a transposed result may have to turn it back, and windows
@@ -159,6 +152,7 @@ private:
   }
 
   const Target &target;
+  tpusim::MatrixUnitSpec mxu;
   Shape extents;
   AffineMap resultMap;
   int64_t resultBytes, channelStride;

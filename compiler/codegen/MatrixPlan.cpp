@@ -1,6 +1,6 @@
 #include "compiler/codegen/MatrixPlan.h"
 
-#include "sim/cost/Costs.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
 
@@ -93,34 +93,34 @@ private:
 
   void evaluate(MatrixPlan plan) {
     assignOtherLoops(plan);
-    const Target::Mxu &mxu = target.mxu;
+    tpusim::MatrixUnitSpec mxu(target);
     tpusim::Matmul matmul;
     matmul.type = operands[1 - plan.weights].type;
-    matmul.weights = {.type = operands[plan.weights].type,
-                      .depth = std::min(extentOf(plan.depthLoop), mxu.size),
-                      .columns = std::min(extentOf(plan.columnLoop), mxu.size),
-                      .transposed = plan.transposed};
-    Cycle loadCycles = costOf(target, matmul.weights).issueCycles;
+    matmul.weights =
+        mxu.firstTileOf(operands[plan.weights].type, extentOf(plan.depthLoop),
+                        extentOf(plan.columnLoop), plan.transposed);
+    Cycle loadCycles = mxu.costOf(matmul.weights).issueCycles;
     SmallVector<PrecisionPass> rounds =
         precisionPasses(passes, matmul.weights.type, matmul.type);
     int64_t steps = tripsOf(plan.reductionLoops) *
-                    ceilDiv(extentOf(plan.depthLoop), mxu.size);
-    int64_t tiles =
-        tripsOf(plan.batchLoops) * ceilDiv(extentOf(plan.columnLoop), mxu.size);
+                    ceilDiv(extentOf(plan.depthLoop), mxu.tileDepth());
+    int64_t tiles = tripsOf(plan.batchLoops) *
+                    ceilDiv(extentOf(plan.columnLoop), mxu.tileWidth());
     int64_t longest = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops[0]];
 
-    for (int64_t parts = 1; parts <= std::min(mxu.count, longest); ++parts) {
+    for (int64_t parts = 1; parts <= std::min(target.mxu.count, longest);
+         ++parts) {
       matmul.rows = {tripsOf(plan.rowLoops) / longest, ceilDiv(longest, parts)};
-      Cycle streamCycles = costOf(target, matmul).issueCycles;
+      Cycle streamCycles = mxu.costOf(matmul).issueCycles;
       Cycle tileCycles = 0;
       for (const PrecisionPass &round : rounds)
         tileCycles += std::max(loadCycles, streamCycles) +
                       streamCycles * (std::ssize(round.rows) - 1);
       plan.rowParts = parts;
       plan.scalarCycles = steps * tiles * parts * issueCyclesPerTile;
-      plan.cycles =
-          std::max(steps * ceilDiv(tiles * parts, mxu.count) * tileCycles,
-                   plan.scalarCycles);
+      plan.cycles = std::max(steps * ceilDiv(tiles * parts, target.mxu.count) *
+                                 tileCycles,
+                             plan.scalarCycles);
       if (best.cycles == 0 || plan.cycles < best.cycles)
         best = plan;
     }

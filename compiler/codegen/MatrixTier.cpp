@@ -1,6 +1,7 @@
 #include "compiler/analysis/Reductions.h"
 #include "compiler/codegen/Tiers.h"
 #include "compiler/ir/Tpu.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
 namespace {
@@ -48,12 +49,13 @@ public:
         result(operands[2]),
         rounds(
             precisionPasses(passes, weights.strided.type, rows.strided.type)) {
+    tpusim::MatrixUnitSpec mxu(target);
     for (int64_t loop : plan.reductionLoops)
       levels.push_back({loop, 1, true});
-    levels.push_back({plan.depthLoop, target.mxu.size, true});
+    levels.push_back({plan.depthLoop, mxu.tileDepth(), true});
     for (int64_t loop : plan.batchLoops)
       levels.push_back({loop, 1, false});
-    levels.push_back({plan.columnLoop, target.mxu.size, false});
+    levels.push_back({plan.columnLoop, mxu.tileWidth(), false});
     if (!plan.rowLoops.empty())
       levels.push_back(
           {plan.rowLoops[0],

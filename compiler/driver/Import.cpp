@@ -2,8 +2,8 @@
 
 #include "compiler/import/layers/Csv.h"
 #include "compiler/import/layers/LayerTable.h"
-#include "sim/support/CheckedRead.h"
 #include "sim/support/Errors.h"
+#include "sim/support/Files.h"
 #include "sim/support/Process.h"
 
 #include <nlohmann/json.hpp>

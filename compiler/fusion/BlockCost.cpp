@@ -1,6 +1,7 @@
 #include "compiler/fusion/BlockCost.h"
 
 #include "compiler/codegen/Arithmetic.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
 
@@ -64,7 +65,8 @@ BlockCost::BlockCost(const Target &target, const Group &group)
     if (work.contraction)
       for (int64_t buffer :
            llvm::concat<const int64_t>(loop.loads, loop.stores))
-        require(group.buffers[buffer], 0, target.mxu.size);
+        require(group.buffers[buffer], 0,
+                tpusim::MatrixUnitSpec(target).alignment());
 }
 
 BlockCost::LoopWork BlockCost::summarize(const Group::Loop &loop) const {
@@ -173,7 +175,8 @@ BlockCost::timeLoop(size_t number, const Blocking &blocking) const {
   if (work.contraction) {
     loads.push_back(stores[0]);
     MatrixPlan plan = MatrixPlan::choose(target, extents, loads, work.passes);
-    return UnitTime{fill * real(plan.cycles), 0, real(3 * target.mxu.size),
+    return UnitTime{fill * real(plan.cycles), 0,
+                    real(tpusim::MatrixUnitSpec(target).fillAndDrainCycles()),
                     fill * real(plan.scalarCycles) + scalarCyclesPerLoop};
   }
 

@@ -11,6 +11,7 @@
 #include "compiler/builders/Scalars.h"
 #include "compiler/fusion/Attention.h"
 #include "compiler/ir/Passes.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_SPLITSUMS
@@ -101,7 +102,7 @@ Order orderOnMxu(const Target &target, linalg::GenericOp sum, Shape loops) {
   int64_t depth = 1;
   for (int64_t loop : llvm::make_filter_range(loops, isDepth))
     depth *= sum.getStaticLoopRanges()[loop];
-  return {loops, std::min(depth, target.mxu.size)};
+  return {loops, std::min(depth, tpusim::MatrixUnitSpec(target).tileDepth())};
 }
 
 std::optional<Cut> findCut(const Target &target, linalg::GenericOp sum,

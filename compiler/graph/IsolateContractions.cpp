@@ -3,6 +3,7 @@
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
 #include "compiler/ir/Passes.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_ISOLATECONTRACTIONS
@@ -76,12 +77,13 @@ public:
 
   void run(const Target &target) {
     std::optional<std::array<Factor, 2>> factors = findFactors();
-    bool isMatrix =
-        factors && suitsMxu(generic, *factors) &&
-        llvm::all_of(*factors, [&](const Factor &factor) {
-          return isa<FloatType>(type) || (factor.value.getType().isInteger(8) &&
-                                          target.mxu.int8Speedup > 0);
-        });
+    bool isMatrix = factors && suitsMxu(generic, *factors) &&
+                    llvm::all_of(*factors, [&](const Factor &factor) {
+                      return isa<FloatType>(type) ||
+                             (isa<IntegerType>(factor.value.getType()) &&
+                              tpusim::MatrixUnitSpec(target).supports(
+                                  elementTypeOf(factor.value.getType())));
+                    });
     if (isMatrix)
       rebuildAsContraction(*factors);
     else if (isa<FloatType>(type) && type != wide)

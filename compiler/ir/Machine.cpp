@@ -34,30 +34,24 @@ int64_t precisionPassesOf(Operation *op) {
 }
 
 std::optional<ElementType> findElementType(Type type, bool asUnsigned) {
-  using enum ElementType;
-  if (type.isF32())
-    return F32;
-  if (type.isBF16())
-    return BF16;
-  if (type.isF16())
-    return F16;
+  using tpusim::ElementKind;
+  if (isa<FloatType>(type)) {
+    // MLIR registers a type under a name such as "builtin.bf16".
+    StringRef name = type.getAbstractType().getName().split('.').second;
+    return tpusim::parseElementType(name, &tpusim::ElementTypeInfo::mlir);
+  }
   if (!type.isIntOrIndex())
     return std::nullopt;
-  asUnsigned |= type.isUnsignedInteger();
-  switch (type.isIndex() ? 64 : type.getIntOrFloatBitWidth()) {
-  case 1:
-    return Bool;
-  case 8:
-    return asUnsigned ? U8 : I8;
-  case 16:
-    return asUnsigned ? U16 : I16;
-  case 32:
-    return asUnsigned ? U32 : I32;
-  case 64:
-    return asUnsigned ? U64 : I64;
-  default:
-    return std::nullopt;
-  }
+  int64_t bits = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  if (bits == 1)
+    return ElementType::Bool;
+  ElementKind kind = asUnsigned || type.isUnsignedInteger()
+                         ? ElementKind::Unsigned
+                         : ElementKind::Signed;
+  for (const tpusim::ElementTypeInfo &row : tpusim::elementTypes)
+    if (row.kind == kind && row.bits == bits)
+      return row.type;
+  return std::nullopt;
 }
 
 ElementType elementTypeOf(Type type, bool asUnsigned) {

@@ -30,10 +30,8 @@ Type TpuDialect::parseType(DialectAsmParser &parser) const {
 }
 
 ArrayRef<std::string_view> namesOf(tpusim::ElementType /*unused*/) {
-  static const auto names =
-      llvm::map_to_vector(llvm::seq(tpusim::elementTypeCount), [](int index) {
-        return nameOf(static_cast<tpusim::ElementType>(index));
-      });
+  static const auto names = llvm::map_to_vector(
+      tpusim::elementTypes, std::mem_fn(&tpusim::ElementTypeInfo::name));
   return names;
 }
 

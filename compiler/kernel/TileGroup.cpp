@@ -3,6 +3,7 @@
 #include "compiler/ir/Passes.h"
 #include "compiler/kernel/KernelBuilder.h"
 #include "compiler/kernel/Tiling.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
 namespace {
@@ -343,7 +344,8 @@ kernel::CallOp tileGroup(const Target &target, const Group &group,
       call->setAttr(attr::multipliesMatrices, builder.getUnitAttr());
   }
   call->setAttr(attr::matrixCycles,
-                builder.getI64IntegerAttr(macs / target.peakMacsPerCycle()));
+                builder.getI64IntegerAttr(
+                    macs / tpusim::MatrixUnitSpec(target).peakMacsPerCycle()));
   if (last->hasAttr(attr::atLoad))
     call->setAttr(attr::atLoad, builder.getUnitAttr());
   for (auto [before, after] : llvm::zip(replaced, call.getResults()))

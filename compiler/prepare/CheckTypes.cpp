@@ -21,9 +21,8 @@ LogicalResult checkType(Type type, Location location, bool insideBody) {
   if (findElementType(element))
     return success();
   return emitError(location, "unsupported type ")
-         << element
-         << "; there are tensors of f32, bf16, f16, 8- to 64-bit integers and "
-            "i1";
+         << element << "; there are tensors of "
+         << tpusim::listElementTypes(&tpusim::ElementTypeInfo::mlir);
 }
 
 struct CheckTypes : impl::CheckTypesBase<CheckTypes> {

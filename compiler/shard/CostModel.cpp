@@ -3,6 +3,7 @@
 #include "compiler/collectives/LinkCost.h"
 #include "compiler/shard/Propagation.h"
 #include "compiler/shard/Resharding.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc::shard {
 
@@ -169,10 +170,8 @@ double CostModel::matrixCycles(const Node &node, const Plan &plan) const {
       columns *= extent;
   }
   int64_t rows = productOf(partOf(2)) / std::max<int64_t>(columns, 1);
-  return static_cast<double>(rows * passesOf(node.op)) *
-         static_cast<double>(roundUp(depth, target.mxu.size) *
-                             roundUp(columns, target.mxu.size)) /
-         static_cast<double>(target.peakMacsPerCycle());
+  return tpusim::MatrixUnitSpec(target).streamingCyclesOnChip(
+      {rows * passesOf(node.op), depth, columns});
 }
 
 double CostModel::workCycles(const Node &node, const Plan &plan) const {

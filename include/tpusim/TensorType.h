@@ -8,20 +8,21 @@
 
 namespace tpusim {
 
-/// The values are stored in program files. A bool takes one byte, 0 or 1.
+/// The numbers are stored in program files, so they never change. A bool takes
+/// one byte, which is 0 or 1.
 enum class ElementType : uint8_t {
-  Bool,
-  I8,
-  I16,
-  I32,
-  I64,
-  U8,
-  U16,
-  U32,
-  U64,
-  F16,
-  BF16,
-  F32,
+  Bool = 0,
+  I8 = 1,
+  I16 = 2,
+  I32 = 3,
+  I64 = 4,
+  U8 = 5,
+  U16 = 6,
+  U32 = 7,
+  U64 = 8,
+  F16 = 9,
+  BF16 = 10,
+  F32 = 11,
 };
 
 /// "bool", "i8", ..., "bf16" or "f32".

@@ -2,8 +2,8 @@
 /// name, a shape and bytes; the Python side knows NumPy and PyTorch.
 
 #include "runtime/python/NativeFiles.h"
+#include "sim/cost/MatrixUnitSpec.h"
 #include "sim/target/TargetFile.h"
-#include "sim/target/TargetSettings.h"
 #include "sim/target/Topology.h"
 #include "tpusim/Program.h"
 
@@ -92,10 +92,17 @@ auto timeSequence(const std::vector<Program> &programs,
 auto resolveTarget(const std::string &nameOrPath,
                    const std::vector<std::string> &settings,
                    const std::string &topology) {
-  Target target = loadTarget(nameOrPath);
-  applyOverrides(target, settings, /*compiled=*/false);
+  Target target = loadTarget(nameOrPath, settings);
   return std::tuple(printTarget(target), target.hbmBytes(),
                     Topology::parse(topology, target).chips());
+}
+
+auto describeMxu(const std::string &nameOrPath,
+                 const std::vector<std::string> &settings) {
+  Target target = loadTarget(nameOrPath, settings);
+  MatrixUnitSpec mxu(target);
+  return std::tuple(mxu.tileWidth(), mxu.peakMacsPerCycle(),
+                    mxu.peakMacsPerCycle(ElementType::I8));
 }
 
 void translate(const std::exception_ptr &thrown, void * /*payload*/) {
@@ -138,5 +145,10 @@ NB_MODULE(_native, module) {
       .def("run", &run);
   module.def("time_sequence", &timeSequence);
   module.def("resolve_target", &resolveTarget);
+  module.def("describe_mxu", &describeMxu);
+  nb::list types;
+  for (const ElementTypeInfo &row : elementTypes)
+    types.append(nb::make_tuple(row.name, row.python, row.mlir));
+  module.attr("element_types") = types;
   defineFileFunctions(module);
 }

@@ -2,6 +2,8 @@
 
 #include "runtime/report/KernelCode.h"
 #include "runtime/tensors/Json.h"
+#include "sim/target/TargetFile.h"
+#include "sim/target/TargetSettings.h"
 
 namespace tpusim {
 namespace {
@@ -33,6 +35,15 @@ CyclesByCause readBreakdown(const Json &breakdown) {
   for (const auto &[cause, count] : breakdown.get_ref<const Json::object_t &>())
     cycles[cause] = countOf(count, cause);
   return cycles;
+}
+
+/// A setting that is newer than the file had its frozen default in that run.
+std::map<std::string, double> readSettings(const Json &stored) {
+  static const Target defaults = parseTarget("format = 1", "the defaults");
+  auto values = stored.get<std::map<std::string, double>>();
+  for (const Setting &setting : settings())
+    values.emplace(setting.key, setting.get(defaults));
+  return values;
 }
 
 Record readRun(const Json &run) {
@@ -77,7 +88,8 @@ std::string print(const Json &value, int levels,
 Record readCounters(const std::filesystem::path &path) {
   return readJson(path, "counters", [](const Json &root) {
     Record record = readRun(root);
-    record.settings = root.value("settings", record.settings);
+    if (root.contains("settings"))
+      record.settings = readSettings(root["settings"]);
     for (const Json &kernel : root.at("kernels"))
       record.kernels[kernel.at("name")] = readKernel(kernel);
     return record;
@@ -89,9 +101,8 @@ Baseline readBaseline(const std::filesystem::path &path) {
     Baseline baseline;
     for (const auto &[name, entry] : root.at("kernels").items()) {
       Record &record = baseline[name] = readRun(entry);
-      root.at("settings")
-          .at(entry.at("settings").get<std::string>())
-          .get_to(record.settings);
+      record.settings = readSettings(
+          root.at("settings").at(entry.at("settings").get<std::string>()));
       for (const auto &[part, kernel] : entry.at("parts").items())
         record.kernels[part] = readKernel(kernel);
     }

@@ -1,6 +1,7 @@
 #include "runtime/report/Estimates.h"
 
 #include "runtime/report/Tally.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpusim {
 
@@ -8,7 +9,8 @@ static double real(int64_t count) { return static_cast<double>(count); }
 
 static double areaOfChip(const Target &target) {
   double sramMib = real(target.vmemBytes() + target.smemBytes()) / 0x1p20;
-  return real(target.peakMacsPerCycle()) * target.area.macUm2 / 1e6 +
+  return real(MatrixUnitSpec(target).peakMacsPerCycle()) * target.area.macUm2 /
+             1e6 +
          real(target.cores) *
              (sramMib * target.area.sramMm2PerMib + target.area.restOfCoreMm2);
 }

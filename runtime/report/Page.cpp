@@ -1,6 +1,7 @@
 #include "runtime/report/Page.h"
 
 #include "runtime/report/KernelCode.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 #include <nlohmann/json.hpp>
 
@@ -52,7 +53,8 @@ public:
         {"counters", nlohmann::json::parse(counters.json())},
         {"listings", code.listings},
         {"binCycles", binCycles},
-        {"peakMacsPerCycle", target.peakMacsPerCycle() * counters.chips}};
+        {"peakMacsPerCycle",
+         MatrixUnitSpec(target).peakMacsPerCycle() * counters.chips}};
     for (size_t label = 0; label < code.listingOfLabel.size(); ++label)
       data["labels"].push_back({{"name", executable.labelOf(label).name},
                                 {"listing", code.listingOfLabel[label]}});

@@ -12,9 +12,9 @@ static std::string listTypes(TypeSet set) {
   if (set == types::all)
     return "any";
   std::vector<std::string_view> names;
-  for (int i = 0; i < elementTypeCount; ++i)
-    if (contains(set, static_cast<ElementType>(i)))
-      names.push_back(nameOf(static_cast<ElementType>(i)));
+  for (const ElementTypeInfo &row : elementTypes)
+    if (contains(set, row.type))
+      names.push_back(row.name);
   return fmt::format("{}", fmt::join(names, " "));
 }
 

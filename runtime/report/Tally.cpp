@@ -2,6 +2,7 @@
 
 #include "runtime/report/Estimates.h"
 #include "runtime/report/KernelCode.h"
+#include "sim/cost/MatrixUnitSpec.h"
 #include "sim/target/TargetSettings.h"
 
 #include <cmath>
@@ -94,10 +95,12 @@ void derive(Activity &activity, const KernelStatistics &counted,
   double cycles = real(std::max<int64_t>(activity.cycles, 1));
   double bytes = real(counted.hbmReadBytes + counted.hbmWriteBytes);
   double hbmFloor = bytes / target.hbmBytesPerCycle() / real(chips);
-  double mxuFloor = (real(counted.usefulMacs - counted.usefulInt8Macs) +
-                     real(counted.usefulInt8Macs) /
-                         real(std::max<int64_t>(target.mxu.int8Speedup, 1))) /
-                    real(target.peakMacsPerCycle() * chips);
+  MatrixUnitSpec mxu(target);
+  double mxuFloor =
+      (real(counted.usefulMacs - counted.usefulInt8Macs) +
+       real(counted.usefulInt8Macs) /
+           real(std::max<int64_t>(mxu.speedupOf(ElementType::I8), 1))) /
+      real(mxu.peakMacsPerCycle() * chips);
   activity.mxu = {counted.usefulMacs, counted.paddedMacs, mxuFloor / cycles};
   activity.hbm = {counted.hbmReadBytes, counted.hbmWriteBytes,
                   hbmFloor / cycles};

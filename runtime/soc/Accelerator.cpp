@@ -14,13 +14,6 @@
 
 namespace tpusim {
 
-static Target targetWith(std::string_view name,
-                         const std::vector<std::string> &changes) {
-  Target target = loadTarget(name);
-  applyOverrides(target, changes, /*compiled=*/false);
-  return target;
-}
-
 /// The registers, and the thread that obeys them.
 class Accelerator::Controller : public sc_core::sc_module {
 public:
@@ -204,7 +197,7 @@ Accelerator::Accelerator(const sc_core::sc_module_name &name,
                          const std::vector<std::string> &settings)
     : sc_module(name),
       controller(std::make_unique<Controller>(
-          "controller", targetWith(target, settings), interrupt)) {
+          "controller", loadTarget(target, settings), interrupt)) {
   registers.bind(controller->socket);
   controller->chip.memory.bind(memory);
 }

@@ -1,5 +1,6 @@
 #include "runtime/tensors/Numpy.h"
 
+#include "sim/support/ElementTypes.h"
 #include "sim/support/Errors.h"
 
 #include <zip.h>
@@ -15,9 +16,6 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 /// As NumPy's own reader has it.
 constexpr size_t maxHeaderBytes = 10000;
-/// In the order of `ElementType`.
-constexpr std::string_view typeCodes[] = {"b1", "i1", "i2", "i4", "i8", "u1",
-                                          "u2", "u4", "u8", "f2", "V2", "f4"};
 
 /// The text after `'key':` in the header, which is a Python dict.
 std::string_view valueOf(std::string_view header, std::string_view key) {
@@ -67,8 +65,7 @@ std::string serializeNpy(const Tensor &tensor) {
   auto element = widens ? ElementType::F32 : tensor.type().element;
   std::string header =
       fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
-                  typeCodes[static_cast<size_t>(element)],
-                  fmt::join(tensor.type().shape, ", "),
+                  infoOf(element).npy, fmt::join(tensor.type().shape, ", "),
                   tensor.type().shape.size() == 1 ? "," : "");
   constexpr size_t prefixBytes = 10;
   header.append(63 - (prefixBytes + header.size()) % 64, ' ');
@@ -126,13 +123,12 @@ Header parseHeader(std::string_view text) {
 
   std::string_view descr = valueOf(header, "descr").substr(1);
   descr = descr.substr(0, descr.find_first_of("'\""));
-  const auto *code =
-      std::ranges::find(typeCodes, descr.substr(descr.empty() ? 0 : 1));
-  if (code == std::end(typeCodes))
+  std::optional<ElementType> element = parseElementType(
+      descr.substr(descr.empty() ? 0 : 1), &ElementTypeInfo::npy);
+  if (!element)
     throw badInput("the NumPy type '{}' is not supported{}", descr,
                    descr.ends_with("f8") ? "; save it as float32" : "");
-  return {{static_cast<ElementType>(code - typeCodes),
-           parseShape(valueOf(header, "shape"))},
+  return {{*element, parseShape(valueOf(header, "shape"))},
           dataStart,
           valueOf(header, "fortran_order").starts_with("True"),
           descr.starts_with('>')};

@@ -1,6 +1,7 @@
 #include "runtime/tensors/Safetensors.h"
 
 #include "runtime/tensors/Json.h"
+#include "sim/support/ElementTypes.h"
 #include "sim/support/Integers.h"
 
 #include <cstring>
@@ -9,10 +10,6 @@ namespace tpusim {
 
 /// As the format's own reader has it.
 static constexpr uint64_t maxHeaderBytes = 100'000'000;
-/// In the order of `ElementType`.
-static constexpr std::string_view dtypeNames[] = {"BOOL", "I8",  "I16",  "I32",
-                                                  "I64",  "U8",  "U16",  "U32",
-                                                  "U64",  "F16", "BF16", "F32"};
 
 static std::vector<int64_t> countsAt(const nlohmann::json &entry,
                                      const char *key) {
@@ -25,8 +22,8 @@ static std::vector<int64_t> countsAt(const nlohmann::json &entry,
 
 static Tensor parseEntry(const nlohmann::json &entry, const SharedBytes &data) {
   auto dtype = entry.at("dtype").get<std::string>();
-  const auto *name = std::ranges::find(dtypeNames, dtype);
-  if (name == std::end(dtypeNames))
+  auto element = parseElementType(dtype, &ElementTypeInfo::safetensors);
+  if (!element)
     throw badInput("the type {} is not supported", dtype);
   std::vector<int64_t> offsets = countsAt(entry, "data_offsets");
   if (offsets.size() != 2)
@@ -34,10 +31,9 @@ static Tensor parseEntry(const nlohmann::json &entry, const SharedBytes &data) {
   int64_t first = offsets[0], last = offsets[1];
   if (first > last || last > std::ssize(data.bytes))
     throw badInput("its bytes {} to {} are not in the file", first, last);
-  return {
-      {static_cast<ElementType>(name - dtypeNames), countsAt(entry, "shape")},
-      data.bytes.subspan(first, last - first),
-      data.owner};
+  return {{*element, countsAt(entry, "shape")},
+          data.bytes.subspan(first, last - first),
+          data.owner};
 }
 
 uint64_t safetensorsHeaderBytes(std::string_view start) {
@@ -87,10 +83,9 @@ void writeSafetensors(AtomicFile &file, const NamedTensors &tensors) {
   size_t offset = 0;
   for (const auto *entry : order) {
     const auto &[name, tensor] = *entry;
-    header[name] = {
-        {"dtype", dtypeNames[static_cast<size_t>(tensor.type().element)]},
-        {"shape", tensor.type().shape},
-        {"data_offsets", {offset, offset + tensor.bytes().size()}}};
+    header[name] = {{"dtype", infoOf(tensor.type().element).safetensors},
+                    {"shape", tensor.type().shape},
+                    {"data_offsets", {offset, offset + tensor.bytes().size()}}};
     offset += tensor.bytes().size();
   }
   std::string text =

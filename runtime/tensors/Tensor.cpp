@@ -2,8 +2,8 @@
 
 #include "runtime/tensors/Numpy.h"
 #include "runtime/tensors/Safetensors.h"
-#include "sim/support/CheckedRead.h"
 #include "sim/support/Errors.h"
+#include "sim/support/Files.h"
 
 namespace tpusim {
 

@@ -10,6 +10,7 @@ import torch
 import tpusim
 from bench import workloads
 from bench.measure import ROOT, report
+from tpusim import _native
 
 MODELS = ROOT / "tests/regression/models"
 Counters = dict[str, Any]
@@ -31,7 +32,8 @@ def report_model(name: str, counters: Counters, result: str) -> None:
 def gemm_over_roofline(m: int, k: int, n: int) -> float:
     counters = tpusim.compile(workloads.gemm(m, k, n), target="tpu-v5e").time()
     chip = counters["settings"]
-    compute = m * k * n / (chip["mxu.count"] * chip["mxu.size"] ** 2)
+    _, peak_macs, _ = _native.describe_mxu("tpu-v5e", [])
+    compute = m * k * n / peak_macs
     memory = 2 * (m * k + k * n + m * n) / (1e3 * chip["hbm.gb_per_s"] / chip["clock_mhz"])
     return float(counters["cycles"] / (max(compute, memory) + chip["launch_cycles"]))
 

@@ -212,8 +212,8 @@ private:
     throw badInput("unknown instruction '{}'{}", word, suggestion(stem, known));
   }
 
-  /// Finds where each field is written, then parses them. The fields of `cvt`
-  /// need that detour: its last says how to read an immediate in its second.
+  /// Finds where each field is written, then parses them. `cvt` needs the two
+  /// passes, because its last field gives the type of an earlier immediate.
   Instruction parseInstruction(std::string_view word) {
     auto [info, type] = splitMnemonic(word);
     std::vector<std::optional<AssemblyLexer>> starts = locateFields(*info);
@@ -379,7 +379,7 @@ private:
   AssemblyLexer lexer;
   std::string_view origin;
   Executable executable;
-  std::vector<int> lines; ///< Of each instruction.
+  std::vector<int> lines; ///< The source line of each instruction.
   NameTable labels, buffers, kernels;
   std::map<std::string, Operand, std::less<>> symbols;
   std::vector<LabelUse> labelUses;

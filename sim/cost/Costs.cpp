@@ -1,34 +1,17 @@
 #include "sim/cost/Costs.h"
 
+#include "sim/cost/MatrixUnitSpec.h"
+
 #include <span>
 
 namespace tpusim {
 
 Cost costOf(const Target &target, const WeightLoad &load) {
-  int64_t rate = target.mxu.weightRowsPerCycle;
-  if (!isFloat(load.type))
-    rate *= std::max<int64_t>(target.mxu.int8Speedup, 1);
-  return {.issueCycles =
-              ceilDiv(load.transposed ? load.columns : load.depth, rate),
-          .vmemReadBytes = load.depth * load.columns * byteSizeOf(load.type)};
+  return MatrixUnitSpec(target).costOf(load);
 }
 
 Cost costOf(const Target &target, const Matmul &matmul) {
-  int64_t rows = matmul.rows.product();
-  int64_t rate = target.mxu.rowsPerCycle;
-  if (!isFloat(matmul.type))
-    rate *= std::max<int64_t>(target.mxu.int8Speedup, 1);
-  int64_t resultBytes = rows * matmul.weights.columns * Matmul::resultBytes;
-  // A row crosses the array's height and, skewed, its width.
-  return {.issueCycles =
-              ceilDiv(rows, rate) + ceilDiv(rows * target.mxu.rowsPerCycle,
-                                            rate * target.mxu.passRows) *
-                                        target.mxu.passGapCycles,
-          .latencyCycles = 2 * target.mxu.size - 2,
-          .vmemReadBytes =
-              rows * matmul.weights.depth * byteSizeOf(matmul.type) +
-              (matmul.accumulate ? resultBytes : 0),
-          .vmemWriteBytes = resultBytes};
+  return MatrixUnitSpec(target).costOf(matmul);
 }
 
 int64_t aluSlotsOf(const Target::Vector &unit, const TypedAluOp &op) {
@@ -116,7 +99,8 @@ private:
     latency = std::max(latency, ready);
   }
 
-  /// This and the next two charge for `count` registers and return the latency.
+  /// `compute`, `access` and `reduce` add up the slots that an operation takes
+  /// over all its registers, and return its latency.
   Cycle compute(const TypedAluOp &op, int64_t count) {
     int64_t slots = aluSlotsOf(unit, op), eups = infoOf(op.op).eupSlots;
     aluSlots += slots * count;
@@ -174,8 +158,8 @@ private:
     return cycles + access(op, results, storeBytesPerLane, writeBytes);
   }
 
-  /// A store that returns to the same bytes carries a dependence from each
-  /// plane of the loop to the next, which pipelining cannot hide.
+  /// A plane is one pass over the loop's last two dimensions. If planes store
+  /// to the same bytes, each waits for the one before, and cannot be pipelined.
   void noteRevisits(const VectorOp &op) {
     int64_t planes = 1;
     for (int dim = 0; dim < sublaneDim; ++dim)

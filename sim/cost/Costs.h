@@ -19,7 +19,8 @@ struct Cost {
 Cost costOf(const Target &target, const WeightLoad &load);
 Cost costOf(const Target &target, const Matmul &matmul);
 
-/// Arithmetic per register that a compiler has not yet made instructions of.
+/// Issue slots per register for arithmetic that is not in the loop's body. The
+/// compiler uses them to estimate a loop before it has selected instructions.
 struct UnlistedSlots {
   int64_t alu = 0;
   int64_t eup = 0;
@@ -27,7 +28,7 @@ struct UnlistedSlots {
 Cost costOf(const Target &target, const VectorLoop &loop,
             UnlistedSlots unlisted = {});
 
-/// For one register.
+/// The ALU issue slots that an operation takes for one register.
 int64_t aluSlotsOf(const Target::Vector &unit, const TypedAluOp &op);
 
 Cycle scalarCyclesOf(const Target &target, AluOp op);
@@ -35,7 +36,7 @@ Cycle scalarCyclesOf(const Target &target, AluOp op);
 /// A transfer as HBM sees it.
 struct HbmRuns {
   int64_t count = 0;
-  int64_t bytesEach = 0; ///< With the gaps that are shorter than a burst.
+  int64_t bytesEach = 0; ///< Includes gaps that are shorter than a burst.
 };
 
 struct TransferCost {

@@ -43,7 +43,7 @@ template <typename Visit>
   __builtin_unreachable();
 }
 
-/// Likewise for the register type of `type`.
+/// Calls `visit` with a value of the C++ type that holds `type` in a register.
 template <typename Visit>
 [[gnu::always_inline]] inline auto visitRegister(ElementType type,
                                                  Visit &&visit) {
@@ -77,8 +77,8 @@ auto widen(Stored value) {
 template <typename Stored>
 using RegisterOf = decltype(widen(Stored{}));
 
-/// The conversion of stores, from any register type. It keeps the subnormals of
-/// bf16, so that a load and a store move them unchanged.
+/// Converts a value of any register type as a store does. It keeps subnormal
+/// bf16 values, so that a load and a store move them unchanged.
 template <typename Stored, typename From>
 Stored narrow(From value) {
   if constexpr (std::is_same_v<Stored, Bool8>) {

@@ -12,16 +12,17 @@ HWY_BEFORE_NAMESPACE();
 namespace tpusim::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// Results are made a tile at a time, whose sums all fit in SIMD registers.
-/// Weights are stored as panels of `tileColumns`, each k x tileColumns.
-constexpr int64_t tileRows = 6;
-constexpr int64_t tileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+/// The MXU's tile is stored as panels of k x `panelColumns` weights. Results
+/// are computed in patches of `patchRows` x `panelColumns`, which are small
+/// enough for all their sums to stay in the host's SIMD registers.
+constexpr int64_t patchRows = 6;
+constexpr int64_t panelVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 template <typename T>
 using Tag = hn::CappedTag<T, 16>;
 constexpr int64_t vectorLanes = hn::MaxLanes(Tag<float>());
-constexpr int64_t tileColumns = tileVectors * vectorLanes;
+constexpr int64_t panelColumns = panelVectors * vectorLanes;
 /// Rows converted together, so that a panel is reused while it is in cache.
-constexpr int64_t stagedRows = 8 * tileRows;
+constexpr int64_t stagedRows = 8 * patchRows;
 
 static HWY_INLINE float roundToBf16(float value) {
   return widen(convert<BFloat16>(value));
@@ -49,22 +50,19 @@ HWY_NOINLINE void convertRow(const std::byte *HWY_RESTRICT source,
   }
 }
 
-static void feedRow(ElementType type, const std::byte *source, int64_t count,
-                    Part part, float *dest) {
-  if (type == ElementType::BF16)
-    convertRow<BFloat16>(source, count, part, dest);
-  else if (type == ElementType::F16)
-    convertRow<Float16>(source, count, part, dest);
-  else
-    convertRow<float>(source, count, part, dest);
-}
-
-static void feedRow(ElementType type, const std::byte *source, int64_t count,
-                    Part part, int32_t *dest) {
-  if (type == ElementType::I8)
-    convertRow<int8_t>(source, count, part, dest);
-  else
-    convertRow<uint8_t>(source, count, part, dest);
+/// Converts a row of `type` to what the array multiplies: `T` is float for any
+/// float type, and int32_t for integers of one byte.
+template <typename T>
+void feedRow(ElementType type, const std::byte *source, int64_t count,
+             Part part, T *dest) {
+  visitStorage(type, [&]<typename Stored>(Stored) {
+    constexpr bool isReal = std::is_same_v<RegisterOf<Stored>, float>;
+    if constexpr (isReal == std::is_same_v<T, float> &&
+                  (isReal || sizeof(Stored) == 1))
+      convertRow<Stored>(source, count, part, dest);
+    else
+      assert(false && "types::matrix has a type that cannot be fed");
+  });
 }
 
 template <typename T>
@@ -72,16 +70,16 @@ HWY_NOINLINE void packWeights(const WeightLoad &load, const std::byte *vmem,
                               T *HWY_RESTRICT panels, T *HWY_RESTRICT staging) {
   const std::byte *start = vmem + load.address;
   const int64_t depth = load.depth;
-  for (int64_t first = 0; first < load.columns; first += tileColumns) {
+  for (int64_t first = 0; first < load.columns; first += panelColumns) {
     T *panel = panels + first * depth;
-    int64_t width = std::min(tileColumns, load.columns - first);
-    if (width < tileColumns)
-      std::fill_n(panel, depth * tileColumns, 0);
+    int64_t width = std::min(panelColumns, load.columns - first);
+    if (width < panelColumns)
+      std::fill_n(panel, depth * panelColumns, 0);
     if (!load.transposed) {
       for (int64_t k = 0; k < depth; ++k)
         feedRow(load.type,
                 start + k * load.stride + first * byteSizeOf(load.type), width,
-                load.part, panel + k * tileColumns);
+                load.part, panel + k * panelColumns);
       continue;
     }
     for (int64_t n = 0; n < width; ++n)
@@ -89,7 +87,7 @@ HWY_NOINLINE void packWeights(const WeightLoad &load, const std::byte *vmem,
               staging + n * depth);
     for (int64_t k = 0; k < depth; ++k)
       for (int64_t n = 0; n < width; ++n)
-        panel[k * tileColumns + n] = staging[n * depth + k];
+        panel[k * panelColumns + n] = staging[n * depth + k];
   }
 }
 
@@ -103,9 +101,9 @@ HWY_INLINE V multiplyAdd(V a, V b, V sum) {
 }
 
 template <int64_t Rows, int64_t Vectors, typename T>
-HWY_NOINLINE void multiplyTile(const T *rows, const T *panel, int64_t depth,
-                               std::byte *const *dests, int64_t destOffset,
-                               int64_t width, bool accumulate) {
+HWY_NOINLINE void multiplyPatch(const T *rows, const T *panel, int64_t depth,
+                                std::byte *const *dests, int64_t destOffset,
+                                int64_t width, bool accumulate) {
   const Tag<T> d;
   using V = hn::Vec<Tag<T>>;
   V sums[Rows][Vectors];
@@ -113,7 +111,7 @@ HWY_NOINLINE void multiplyTile(const T *rows, const T *panel, int64_t depth,
     for (V &sum : row)
       sum = hn::Zero(d);
 
-  for (int64_t k = 0; k < depth; ++k, panel += tileColumns) {
+  for (int64_t k = 0; k < depth; ++k, panel += panelColumns) {
     V weights[Vectors];
     for (int64_t v = 0; v < Vectors; ++v)
       weights[v] = hn::Load(d, panel + v * vectorLanes);
@@ -149,15 +147,15 @@ HWY_INLINE void multiplyPanel(const T *rows, int64_t rowCount, const T *panel,
                               int64_t destOffset, int64_t width,
                               bool accumulate) {
   int64_t r = 0;
-  for (; r + tileRows <= rowCount; r += tileRows)
-    multiplyTile<tileRows, Vectors>(rows + r * depth, panel, depth, dests + r,
-                                    destOffset, width, accumulate);
+  for (; r + patchRows <= rowCount; r += patchRows)
+    multiplyPatch<patchRows, Vectors>(rows + r * depth, panel, depth, dests + r,
+                                      destOffset, width, accumulate);
   for (; r + 2 <= rowCount; r += 2)
-    multiplyTile<2, Vectors>(rows + r * depth, panel, depth, dests + r,
-                             destOffset, width, accumulate);
+    multiplyPatch<2, Vectors>(rows + r * depth, panel, depth, dests + r,
+                              destOffset, width, accumulate);
   if (r < rowCount)
-    multiplyTile<1, Vectors>(rows + r * depth, panel, depth, dests + r,
-                             destOffset, width, accumulate);
+    multiplyPatch<1, Vectors>(rows + r * depth, panel, depth, dests + r,
+                              destOffset, width, accumulate);
 }
 
 template <typename T>
@@ -168,16 +166,16 @@ HWY_NOINLINE void streamRows(const Matmul &matmul, std::byte *vmem,
   std::array<std::byte *, stagedRows> dests;
   int64_t staged = 0;
   auto flush = [&] {
-    for (int64_t first = 0; first < columns; first += tileColumns) {
-      int64_t width = std::min(tileColumns, columns - first);
+    for (int64_t first = 0; first < columns; first += panelColumns) {
+      int64_t width = std::min(panelColumns, columns - first);
       if (width <= vectorLanes)
         multiplyPanel<1>(staging, staged, panels + first * depth, depth,
                          dests.data(), first * sizeof(T), width,
                          matmul.accumulate);
       else
-        multiplyPanel<tileVectors>(staging, staged, panels + first * depth,
-                                   depth, dests.data(), first * sizeof(T),
-                                   width, matmul.accumulate);
+        multiplyPanel<panelVectors>(staging, staged, panels + first * depth,
+                                    depth, dests.data(), first * sizeof(T),
+                                    width, matmul.accumulate);
     }
     staged = 0;
   };
@@ -221,7 +219,7 @@ HWY_EXPORT(loadImpl);
 HWY_EXPORT(multiplyImpl);
 
 void MatrixExecutor::load(const WeightLoad &load, const std::byte *vmem) {
-  // No target has wider panels, or stages more rows.
+  // No SIMD target has wider panels, or stages more rows.
   constexpr int64_t widest = 64;
   auto reserve = [&](std::vector<Line> &lines, int64_t columns) {
     size_t count = load.depth * columns * sizeof(float) / sizeof(Line);

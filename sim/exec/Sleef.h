@@ -24,7 +24,12 @@ namespace tpusim {
   X(Pow, powf, u10)                                                            \
   X(Atan2, atan2f, u10)
 
-constexpr bool isSleefFunction(AluOp op) { return op >= AluOp::Cbrt; }
+constexpr bool isSleefFunction(AluOp op) {
+#define TPUSIM_MATCHES(function, name, accuracy) || op == AluOp::function
+  return false TPUSIM_UNARY_SLEEF_FUNCTIONS(TPUSIM_MATCHES)
+      TPUSIM_BINARY_SLEEF_FUNCTIONS(TPUSIM_MATCHES);
+#undef TPUSIM_MATCHES
+}
 
 /// SLEEF gives a negative NaN of its own for any NaN. The operand's is passed
 /// on instead, as IEEE 754 recommends, since its sign decides where a sort puts
@@ -35,7 +40,7 @@ Real passingOnNan(Real result, Real a, Real b) {
   return result == result ? result : a != a ? a : b != b ? b : result;
 }
 
-/// One lane of a function for which `isSleefFunction` holds.
+/// Computes one lane of a function for which `isSleefFunction` holds.
 float computeSleefFunction(AluOp op, float a, float b);
 
 /// The same on `count` lanes, `Width` at a time: 8 needs AVX, and 16 AVX-512.

@@ -14,14 +14,14 @@ struct TransferPiece {
   CopyRuns runs;
 };
 
-/// Visits the pieces in order. `indices` holds an indexed transfer's.
+/// Visits the pieces in order. A gather or scatter reads its `indices`.
 void forEachPiece(const Transfer &transfer, const std::byte *indices,
                   const std::function<void(const TransferPiece &)> &visit);
 
 /// Writes `bytes` bytes of the transfer's fill value.
 void fillRun(const Transfer &transfer, std::byte *dest, int64_t bytes);
 
-/// Moves a piece between host pointers to its first element.
+/// Copies a piece. `dest` and `source` point to its first element at each end.
 void movePiece(const Transfer &transfer, const TransferPiece &piece,
                std::byte *dest, const std::byte *source);
 

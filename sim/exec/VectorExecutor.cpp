@@ -1,6 +1,6 @@
 #include "sim/exec/VectorExecutor.h"
 
-#include "sim/exec/LaneKernels.h"
+#include "sim/exec/SimdLanes.h"
 
 #include <algorithm>
 #include <cstring>
@@ -109,8 +109,8 @@ VectorExecutor::runBatch(const VectorLoop &loop, const Batch &batch,
 
 void VectorExecutor::compute(const VectorOp &op, const Sources &sources,
                              int64_t count) {
-  // Lanes of two widths do not line up, so such a result may not be written
-  // over a source directly.
+  // A result that overwrites a source of another width would destroy lanes
+  // that have not been read yet, so it goes through a staging register.
   bool wideResult = isWide(op.alu.resultType());
   bool staged = false;
   for (int i = 0; i < op.sourceCount(); ++i)

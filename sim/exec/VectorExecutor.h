@@ -15,9 +15,9 @@ public:
   explicit VectorExecutor(int64_t registerCount)
       : registerCount(registerCount) {}
 
-  /// An element that a `v.check` of the loop's body does not let pass.
+  /// An element that failed a `v.check` in the loop's body.
   struct FailedCheck {
-    size_t position; ///< In the body.
+    size_t position; ///< The index of the check in the body.
     int64_t value, limit;
   };
 
@@ -31,8 +31,8 @@ private:
     std::array<std::byte, 4 * batchLanes> bytes;
   };
 
-  /// The rows and columns of the loop's last two dimensions that are done
-  /// together. `origin` is the index of the first in all dimensions.
+  /// A rectangle in the loop's last two dimensions that is computed at once.
+  /// `origin` is the index of its first element, in all dimensions.
   struct Batch {
     Dims origin;
     int64_t rows, columns;

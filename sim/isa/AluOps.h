@@ -7,7 +7,8 @@
 namespace tpusim {
 
 /// A set of element types, one bit each.
-using TypeSet = uint16_t;
+using TypeSet = uint32_t;
+static_assert(elementTypeCount < 32);
 
 template <typename... Types>
 constexpr TypeSet typeSet(Types... types) {
@@ -82,8 +83,8 @@ struct AluOpInfo {
   std::string_view name;
   int arity;
   TypeSet types;
-  /// Issue slots per register of 32-bit lanes. Functions beyond the EUP's own
-  /// are charged as the short sequences that they stand for.
+  /// Issue slots per register of 32-bit lanes. A function that the EUP lacks
+  /// is charged as the short sequence of operations that would compute it.
   int aluSlots;
   int eupSlots;
   std::string_view meaning;
@@ -100,7 +101,7 @@ struct TypedAluOp {
   ElementType type = ElementType::I64;
   ElementType from = ElementType::I32;
 
-  /// Both are register types.
+  /// Both of these return register types.
   ElementType operandType(int index) const;
   ElementType resultType() const;
 };

@@ -27,7 +27,7 @@ public:
                        ElementType type = ElementType::I64)
       : row(&info), suffix(type) {}
 
-  /// Each gives the next field its operands.
+  /// Each of these fills in the next field.
   Instruction &add(std::span<const Operand> fieldOperands);
   Instruction &add(Operand operand) { return add({&operand, 1}); }
   Instruction &addDefault();
@@ -47,7 +47,7 @@ public:
 
   /// Whether an Optional field has the value that it gets when left out.
   bool isDefault(int index) const;
-  /// For ALU instructions.
+  /// The operation of an ALU instruction, with its types.
   TypedAluOp aluOp() const;
   /// The register type of a field's value, which decides how an immediate is
   /// written and how many vector registers it takes.

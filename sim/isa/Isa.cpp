@@ -7,8 +7,7 @@ namespace {
 
 constexpr std::string_view landingNames[] = {"replace", "add", "mul", "min",
                                              "max",     "and", "or",  "xor"};
-constexpr std::string_view combinerNames[] = {"add", "mul", "min", "max",
-                                              "and", "or",  "xor"};
+constexpr auto combinerNames = std::span(landingNames).subspan(1);
 constexpr std::string_view switchNames[] = {"off", "on"};
 constexpr std::string_view registerTypeNames[] = {"i32", "u32", "i64", "u64",
                                                   "f32"};

@@ -14,10 +14,10 @@ constexpr int scalarRegisterCount = 256;
 constexpr int64_t iciSemaphoreCount = 1 << 24;
 constexpr int maxFields = 16;
 
-/// What `s.id` tells.
+/// The numbers that `s.id` can give: the core's, the chip's, or a coordinate.
 enum class Identity : uint8_t { Core, Chip, X, Y, Z };
 constexpr std::string_view identityNames[] = {"core", "chip", "x", "y", "z"};
-/// Negative for a core or a chip.
+/// The pod axis of a coordinate. It is negative for `Core` and `Chip`.
 constexpr int64_t axisOfIdentity(int64_t identity) {
   return identity - static_cast<int64_t>(Identity::X);
 }
@@ -28,9 +28,10 @@ inline std::string_view nameOf(Space space) {
   return spaceNames[static_cast<size_t>(space)];
 }
 
-/// Which bf16 stands for a float as it enters the MXU. `High`, `Middle` and
-/// `Low` sum to the f32, and are 0 for an infinity or NaN, which the `Rounded`
-/// pass alone carries into the result.
+/// The MXU multiplies bf16 values, and this chooses the one that it takes from
+/// a float. `Rounded` is the nearest. `High`, `Middle` and `Low` add up to the
+/// f32, so further passes over them add precision. These three are 0 for an
+/// infinity or NaN, so that only the `Rounded` pass carries it into the result.
 enum class Part : uint8_t { Rounded, High, Middle, Low };
 constexpr std::string_view partNames[] = {"rounded", "high", "middle", "low"};
 
@@ -105,7 +106,7 @@ struct Field {
 struct InstructionInfo {
   Opcode opcode;
   std::string mnemonic;
-  TypeSet types; ///< The suffixes that it takes, or none.
+  TypeSet types; ///< The type suffixes that it takes; 0 if it has none.
   std::vector<Field> fields;
   std::string_view meaning;
   AluOp alu = AluOp::Mov;

@@ -33,18 +33,18 @@ struct Matmul {
 
   /// The extra passes of higher precision are not useful work.
   int64_t usefulMacs() const;
-  /// The one write region stands for the read of `accumulate` too.
+  /// The result counts only as a write, even if `accumulate` also reads it.
   Footprint footprint() const;
 };
 
 /// One instruction of a loop's body.
 struct VectorOp {
   Opcode opcode = Opcode::VectorAlu;
-  /// For a load or store only its type counts; a reduction has its combiner.
+  /// A load or store has its element type here, and a reduction its combiner.
   TypedAluOp alu;
   int dest = 0;
-  /// Vector registers or immediates. An iota has its dimension, and a check has
-  /// its limit after its one source.
+  /// Vector registers or immediates. For an iota, the first is its dimension.
+  /// For a check, the first is the value and the second is the limit.
   std::array<Operand, 3> sources;
   int64_t address = 0;
   Dims strides;
@@ -75,7 +75,7 @@ struct Transfer {
   Dims shape;
   End dest, source;
   Dims padLow, padHigh; ///< As long as `shape`.
-  int64_t fill = 0;     ///< In register form.
+  int64_t fill = 0;     ///< The bits of the padding's value, as in a register.
   End index;
   int64_t limit = 0;
 
@@ -84,8 +84,8 @@ struct Transfer {
   }
   /// The part of `shape` that is not padding.
   Dims copiedShape() const;
-  /// An indexed end covers all its `limit` slices, so that nothing depends on
-  /// the indices. The source is the first read.
+  /// A gather or scatter counts as touching all `limit` slices, so that timing
+  /// does not depend on the indices. The source is the first of the reads.
   Footprint footprint() const;
 };
 

@@ -79,7 +79,7 @@ public:
 private:
   struct Term {
     int64_t stride = 0, least = 0, most = 0;
-    /// Over this term and those after it.
+    /// The range of the sum from this term on, and the gcd of its strides.
     int64_t leastSum = 0, mostSum = 0, divisor = 0;
   };
 

@@ -22,9 +22,10 @@ struct Region {
   bool empty() const { return start == end; }
 };
 
+/// The slow part of `overlaps`, for regions whose address ranges intersect.
 bool overlapsWithinBounds(const Region &a, const Region &b);
 
-/// Exact: tiles that interleave without sharing a byte do not overlap.
+/// The test is exact: regions that interleave but share no byte do not overlap.
 inline bool overlaps(const Region &a, const Region &b) {
   return a.start < b.end && b.start < a.end && a.space == b.space &&
          !a.empty() && !b.empty() && overlapsWithinBounds(a, b);

@@ -193,7 +193,7 @@ void verifyNames(const Executable &executable) {
   for (const Buffer &buffer : executable.buffers) {
     if (!names.insert(buffer.name).second)
       throw badInput("two buffers are named '{}'", buffer.name);
-    buffer.type.byteSize(); // Throws if it is absurd.
+    buffer.type.byteSize(); // Throws if the size is out of range.
     int64_t bytes = buffer.wholeType().byteSize();
     if (buffer.data && buffer.role != Buffer::Role::Constant)
       throw badInput("'{}' has values, but is no constant", buffer.name);
@@ -223,7 +223,7 @@ void verifyAliases(const std::vector<Buffer> &buffers) {
   }
 }
 
-/// The parts must tile the whole, with every one of them on some chip.
+/// The parts must cover the whole tensor, and each must be on some chip.
 bool fitsPod(const Buffer &buffer, int64_t chips) {
   const auto &[wholeShape, splits] = buffer.sharding;
   std::vector<int64_t> parts = wholeShape;

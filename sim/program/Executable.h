@@ -18,14 +18,14 @@ struct Split {
   bool operator==(const Split &) const = default;
 };
 
-/// How the chips share a tensor. Each has a part of the same shape, which the
-/// last ones fill only in part.
+/// How a tensor is divided among chips. All parts have the same shape, so the
+/// last ones are padded if the tensor does not divide evenly.
 struct Sharding {
   std::vector<int64_t> wholeShape;
-  /// With none, each chip has it all.
+  /// If there are none, each chip holds the whole tensor.
   std::vector<Split> splits;
 
-  /// The splits as threes of numbers, as files hold them.
+  /// The splits as files store them: `dim`, `stride` and `count` for each.
   std::vector<int64_t> flatSplits() const;
   void setFlatSplits(std::span<const int64_t> numbers);
   /// Where a chip's part starts.
@@ -47,18 +47,18 @@ struct Buffer {
   std::string name;
   Role role = Role::Input;
   TensorType type;
-  /// A constant's values, all of them. Absent for a model from the meta device.
+  /// A constant's whole, unsharded values. A model on the meta device has none.
   std::optional<SharedBytes> data;
   /// A constant that is freed once the load entry has run.
   bool onlyAtLoad = false;
   /// For an output: the number of the earlier input or constant whose memory it
-  /// takes. The program finds that one's values there.
+  /// reuses. That buffer's values are in it when the program starts.
   std::optional<size_t> overwrites;
 
   Sharding sharding;
 
   bool isSplit() const { return !sharding.splits.empty(); }
-  /// What users pass or get. `type` is that of a chip's part.
+  /// The type that users pass or get, whereas `type` is one chip's part.
   TensorType wholeType() const {
     return isSplit() ? TensorType{type.element, sharding.wholeShape} : type;
   }
@@ -87,7 +87,7 @@ inline std::string_view nameOf(Tier tier) {
   return tierNames[static_cast<size_t>(tier)];
 }
 
-/// What the counters call a stretch of a run. It has no effect on the run.
+/// Describes a kernel for the counters. It has no effect on the run.
 struct KernelLabel {
   std::string name;
   std::string source; ///< As in "model.py:12".
@@ -109,12 +109,12 @@ struct Executable {
   std::vector<Instruction> code;
   /// How many of the target's cores run the code, each from the same entry.
   int64_t cores = 1;
-  /// Each of its chips runs the code.
+  /// Every chip of this topology runs the same code.
   Topology topology;
-  /// Where the work on weights alone starts, which runs once before all runs.
+  /// The first instruction of the code that runs once, when the program loads.
   std::optional<size_t> loadEntry;
-  /// What a fault says about an instruction, by its index: the line that it
-  /// comes from, or a check's message.
+  /// Text for the message of a fault, by the instruction's index: the source
+  /// line of the instruction, or the message of a check.
   std::map<size_t, std::string> notes;
 
   std::string_view noteOf(size_t instruction) const {
@@ -122,7 +122,7 @@ struct Executable {
     return note == notes.end() ? std::string_view() : note->second;
   }
 
-  /// The number past the last label stands for code that has none.
+  /// Code outside any kernel has the number after the last kernel's.
   const KernelLabel &labelOf(size_t number) const {
     static const KernelLabel unlabelled = {"main"};
     return number < kernels.size() ? kernels[number] : unlabelled;

@@ -2,7 +2,6 @@
 
 #include "sim/isa/Encoding.h"
 #include "sim/program/ProgramFile_generated.h"
-#include "sim/support/CheckedRead.h"
 #include "sim/support/Errors.h"
 #include "sim/target/TargetFile.h"
 

@@ -62,7 +62,7 @@ int createNameless(const fs::path &temporary) {
 }
 
 /// Gives `file` the owner, the access list and the mode of `old`, if that
-/// exists. A group that we may not hand the file to passes its rights to none.
+/// exists. If the old group cannot be kept, the new group gets no rights.
 void inheritAccess(int file, const fs::path &old) {
   struct stat status{};
   if (stat(old.c_str(), &status) != 0)

@@ -3,46 +3,41 @@
 #include "sim/support/Errors.h"
 
 #include <algorithm>
-#include <array>
 
 namespace tpusim {
-namespace {
 
-struct ElementTypeInfo {
-  std::string_view name;
-  int64_t bytes;
-};
+static_assert(std::ranges::all_of(elementTypes,
+                                  [](const ElementTypeInfo &row) {
+                                    return &row == &infoOf(row.type);
+                                  }),
+              "each row must stand at the index that is its type's number");
+static_assert(std::ranges::all_of(elementTypes,
+                                  [](const ElementTypeInfo &row) {
+                                    return row.bits % 8 == 0;
+                                  }),
+              "the callers of byteSizeOf cannot address packed elements");
 
-constexpr std::array<ElementTypeInfo, elementTypeCount> elementTypes = {{
-    {"bool", 1},
-    {"i8", 1},
-    {"i16", 2},
-    {"i32", 4},
-    {"i64", 8},
-    {"u8", 1},
-    {"u16", 2},
-    {"u32", 4},
-    {"u64", 8},
-    {"f16", 2},
-    {"bf16", 2},
-    {"f32", 4},
-}};
+std::string_view nameOf(ElementType type) { return infoOf(type).name; }
 
-} // namespace
+int64_t byteSizeOf(ElementType type) { return infoOf(type).bits / 8; }
 
-std::string_view nameOf(ElementType type) {
-  return elementTypes[static_cast<size_t>(type)].name;
-}
-
-int64_t byteSizeOf(ElementType type) {
-  return elementTypes[static_cast<size_t>(type)].bytes;
+std::optional<ElementType> parseElementType(std::string_view name,
+                                            Notation notation) {
+  const auto *row = std::ranges::find(elementTypes, name, notation);
+  if (row == std::end(elementTypes))
+    return std::nullopt;
+  return row->type;
 }
 
 std::optional<ElementType> parseElementType(std::string_view name) {
-  for (size_t i = 0; i < elementTypes.size(); ++i)
-    if (elementTypes[i].name == name)
-      return static_cast<ElementType>(i);
-  return std::nullopt;
+  return parseElementType(name, &ElementTypeInfo::name);
+}
+
+std::string listElementTypes(Notation notation) {
+  std::vector<std::string_view> names;
+  for (const ElementTypeInfo &row : elementTypes)
+    names.push_back(row.*notation);
+  return fmt::format("{}", fmt::join(names, ", "));
 }
 
 int64_t TensorType::byteSize() const {

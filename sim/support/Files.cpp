@@ -1,6 +1,5 @@
 #include "sim/support/Files.h"
 
-#include "sim/support/CheckedRead.h"
 #include "sim/support/Errors.h"
 
 #include <cerrno>
@@ -16,15 +15,15 @@ SharedBytes SharedBytes::adopt(std::vector<std::byte> storage) {
   return {owner, *owner};
 }
 
-static constexpr size_t blockBytes = 64 << 10;
+static constexpr size_t chunkBytes = 64 << 10;
 static constexpr size_t maxStreamBytes = 1 << 30;
 
 static Error unreadable() {
   return badInput("cannot read: {}", std::strerror(errno));
 }
 
-static size_t readBlock(std::FILE *file, std::span<std::byte> block) {
-  size_t count = std::fread(block.data(), 1, block.size(), file);
+static size_t readChunk(std::FILE *file, std::span<std::byte> chunk) {
+  size_t count = std::fread(chunk.data(), 1, chunk.size(), file);
   if (std::ferror(file))
     throw unreadable();
   return count;
@@ -32,14 +31,14 @@ static size_t readBlock(std::FILE *file, std::span<std::byte> block) {
 
 /// Reads a pipe or a device, whose size shows only at its end.
 static SharedBytes readStream(std::FILE *file, const ReadCheck &check) {
-  std::vector<std::byte> bytes, block(blockBytes);
+  std::vector<std::byte> bytes, chunk(chunkBytes);
   while (!std::feof(file)) {
-    size_t count = readBlock(file, block);
+    size_t count = readChunk(file, chunk);
     if (bytes.size() + count > maxStreamBytes)
       throw badInput("a pipe or device may give at most {} GiB; use a file",
                      maxStreamBytes >> 30);
-    bytes.insert(bytes.end(), block.begin(), block.begin() + count);
-    check(SharedBytes{nullptr, bytes}.text().substr(0, blockBytes),
+    bytes.insert(bytes.end(), chunk.begin(), chunk.begin() + count);
+    check(SharedBytes{nullptr, bytes}.text().substr(0, chunkBytes),
           bytes.size());
   }
   return SharedBytes::adopt(std::move(bytes));
@@ -50,8 +49,8 @@ static SharedBytes readStream(std::FILE *file, const ReadCheck &check) {
 static SharedBytes readRegular(std::FILE *file, const struct stat &before,
                                const ReadCheck &check) {
   size_t size = before.st_size;
-  std::string start(std::min(size, blockBytes), '\0');
-  size_t count = readBlock(file, std::as_writable_bytes(std::span(start)));
+  std::string start(std::min(size, chunkBytes), '\0');
+  size_t count = readChunk(file, std::as_writable_bytes(std::span(start)));
   check(start, size);
 
   void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
@@ -63,7 +62,7 @@ static SharedBytes readRegular(std::FILE *file, const struct stat &before,
   madvise(memory, size, MADV_HUGEPAGE);
   std::span bytes(static_cast<std::byte *>(memory), size);
   std::memcpy(memory, start.data(), count);
-  count += readBlock(file, bytes.subspan(count));
+  count += readChunk(file, bytes.subspan(count));
 
   struct stat after{};
   if (count != size || fstat(fileno(file), &after) != 0 ||

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -27,6 +28,17 @@ struct SharedBytes {
 
 /// Reads a whole file or pipe. Later changes to the file do not show in it.
 SharedBytes readFile(const std::filesystem::path &path);
+
+/// Throws to refuse a file. `start` is its first 64 KiB, or all of a shorter
+/// one. A pipe's `size` is what has arrived so far.
+using ReadCheck = std::function<void(std::string_view start, size_t size)>;
+
+/// Reads a whole file, but lets `check` refuse it before the memory is spent.
+SharedBytes readFile(const std::filesystem::path &path, const ReadCheck &check);
+
+/// Refuses a file of more than `maxMib`. `what` is its kind, as in "a table".
+SharedBytes readFile(const std::filesystem::path &path, size_t maxMib,
+                     std::string_view what);
 
 /// Replaces `path` on `commit`, so a failure or a kill leaves the old file and
 /// nothing else. The new file keeps the old one's mode. Devices, pipes and open

@@ -30,8 +30,9 @@ void awaitEnd(pid_t child) {
   }
 }
 
-/// What must be gone before a signal ends this process. A handler may do almost
-/// nothing, so it wakes a thread, which cleans up and raises the signal again.
+/// The children and folders to remove before a signal ends this process. A
+/// handler may do almost nothing, so it wakes a thread, which cleans up and
+/// raises the signal again.
 class Leftovers {
 public:
   /// The first call starts the watch. The object outlives `main`, as its thread

@@ -23,7 +23,7 @@ std::string printable(std::string_view text) {
       result += fmt::format("\\x{:02x}", byte);
     else
       result += valid[i];
-    // These two are no characters, and XML forbids them.
+    // These two code points are not characters, and XML forbids them.
     if (result.ends_with("\uFFFE") || result.ends_with("\uFFFF"))
       result.replace(result.size() - 3, 3,
                      result.ends_with("\uFFFE") ? "\\ufffe" : "\\uffff");

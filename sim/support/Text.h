@@ -1,7 +1,7 @@
 #pragma once
 
-/// Names come from users' models. These keep them text wherever they are
-/// written.
+/// Names come from users' models. These functions escape them, so that they
+/// stay plain text in a terminal, a page or a table.
 
 #include <cstdint>
 #include <string>
@@ -13,9 +13,9 @@ namespace tpusim {
 /// U+FFFD.
 std::string printable(std::string_view text);
 std::string escapeXml(std::string_view text);
-/// For a paragraph or a table cell.
+/// The result is safe in a paragraph or a table cell.
 std::string escapeMarkdown(std::string_view text);
-/// With its quotes.
+/// The result includes the quotation marks.
 std::string quoteJson(std::string_view text);
 
 /// As in "1,234,567".

@@ -22,6 +22,7 @@ struct Target {
     Cycle vmemCycles = 0;
   } scalar;
 
+  /// Ask `MatrixUnitSpec` about the array's shape, rates and costs.
   struct Mxu {
     int64_t count = 0;
     int64_t size = 0;
@@ -125,10 +126,6 @@ struct Target {
   }
   double iciBytesPerCycle() const { return ici.gbPerS * 1e3 / clockMhz; }
   double cyclesOfNs(double ns) const { return ns * clockMhz / 1e3; }
-  /// Of the whole chip, in bf16.
-  int64_t peakMacsPerCycle() const {
-    return cores * mxu.count * mxu.size * mxu.size * mxu.rowsPerCycle;
-  }
 };
 
 } // namespace tpusim

@@ -31,7 +31,8 @@ struct Setting {
 
 std::span<const Setting> settings();
 
-/// Throws if there is no such setting, naming the nearest of them and `others`.
+/// Throws if there is no such setting, suggesting the nearest key or one of
+/// `others`.
 const Setting &findSetting(std::string_view key,
                            std::span<const std::string_view> others = {});
 
@@ -47,7 +48,7 @@ struct Assignment {
 /// change what the code depends on.
 void applyOverride(Target &target, std::string_view assignment, bool compiled);
 
-/// Applies each of them, and refuses two values for one key.
+/// Applies each assignment, and refuses two different values for one key.
 void applyOverrides(Target &target, std::span<const std::string> assignments,
                     bool compiled);
 

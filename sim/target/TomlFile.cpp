@@ -1,6 +1,5 @@
 #include "sim/target/TomlFile.h"
 
-#include "sim/support/CheckedRead.h"
 #include "sim/support/Errors.h"
 #include "sim/target/TargetSettings.h"
 
@@ -9,7 +8,7 @@
 namespace tpusim {
 
 static constexpr size_t maxMib = 16;
-/// Which bounds how deeply dotted keys can nest.
+/// This limits how deeply dotted keys can nest.
 static constexpr ptrdiff_t maxDotsInLine = 1000;
 
 static void checkLimits(std::string_view text, std::string_view origin) {
@@ -31,7 +30,7 @@ SharedBytes readTomlText(const std::filesystem::path &path) {
 }
 
 TomlFile::TomlFile(std::string_view text, std::string name,
-                   std::string_view what, int64_t format)
+                   std::string_view what, int64_t newestFormat)
     : origin(std::move(name)) {
   checkLimits(text, origin);
   try {
@@ -44,10 +43,12 @@ TomlFile::TomlFile(std::string_view text, std::string name,
   if (given && !given->is_number())
     throw badInput("{}: format must be a number, without quotes",
                    placeOf(*given));
-  if (given && given->value<int64_t>() != format)
+  if (given)
+    format = given->value<int64_t>().value_or(0);
+  if (format < 1 || format > newestFormat)
     throw badInput("{}: this tpusim reads {} of format {}; a later format "
                    "needs a newer tpusim",
-                   placeOf(*given), what, format);
+                   placeOf(*given), what, newestFormat);
 }
 
 std::string TomlFile::placeOf(const toml::node &node) const {
@@ -62,7 +63,7 @@ void TomlFile::checkKeys(const toml::table &table,
                      suggestion(key.str(), known));
 }
 
-/// Lists what is not a table with members, each under its dotted key.
+/// Lists the values and the empty tables under `node`, with their dotted keys.
 static void
 collectLeaves(const toml::node &node, const std::string &key,
               std::vector<std::pair<std::string, const toml::node *>> &leaves) {

@@ -18,17 +18,17 @@ struct Topology {
   /// Whether an axis is a ring, rather than a line.
   std::array<bool, maxAxes> wraps{};
 
-  /// Takes "2x4", or a count of chips for the most compact slice. Rings are as
-  /// the target has them, unless ":mesh", ":torus" or the axes, as in ":xz",
-  /// follow.
+  /// Takes "2x4", or a count of chips for the most compact slice. The target
+  /// decides which axes are rings, unless a suffix does: ":mesh" for none,
+  /// ":torus" for all, or their names, as in ":xz".
   static Topology parse(std::string_view text, const Target &target);
-  /// In a form that says it all, as "2x4:mesh".
+  /// A form that does not depend on the target, such as "2x4:mesh".
   std::string str() const;
 
   int64_t chips() const { return extents[0] * extents[1] * extents[2]; }
   int64_t strideOf(int axis) const;
   Coordinates coordinatesOf(int64_t chip) const;
-  /// Coordinates count around their axes.
+  /// A coordinate beyond the end of its axis wraps around.
   int64_t chipAt(const Coordinates &coordinates) const;
 
   bool operator==(const Topology &) const = default;

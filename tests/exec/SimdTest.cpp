@@ -1,9 +1,9 @@
 /// Every SIMD target that this host has gives the bits of plain scalar code.
 
 #include "sim/exec/Elements.h"
-#include "sim/exec/LaneKernels.h"
 #include "sim/exec/MatrixExecutor.h"
 #include "sim/exec/ScalarExecutor.h"
+#include "sim/exec/SimdLanes.h"
 
 #include <catch2/catch.hpp>
 #include <hwy/targets.h>

@@ -14,6 +14,12 @@ import tpusim
 X = np.arange(32, dtype=np.float32).reshape(4, 8) / 8
 WEIGHT = np.arange(48, dtype=np.float32).reshape(8, 6) % 5 - 2
 
+PARTIAL = ROOT / "tests/compatibility/partial-targets"
+# What release 1 made of each of the target files there.
+COMPLETE = json.loads((PARTIAL / "complete.json").read_text())
+# Each setting that is newer than format 1, with the value that it has in files of that format.
+ADDED_SETTINGS = {}
+
 
 @pytest.fixture
 def stored(workspace):
@@ -37,6 +43,44 @@ def test_a_target_file_keeps_every_figure(stored):
     now = tomllib.loads(succeed("tpusim", "targets", "chip.toml"))
     for key, value in then.items():
         assert value.items() <= now[key].items() if isinstance(value, dict) else value == now[key]
+
+
+def settings_of(target):
+    """A target file's numbers, under their dotted keys."""
+    numbers = {}
+    for key, value in target.items():
+        if key not in ("format", "name", "provenance"):
+            is_table = isinstance(value, dict)
+            numbers |= {f"{key}.{k}": v for k, v in value.items()} if is_table else {key: value}
+    return numbers
+
+
+@pytest.mark.parametrize("name", COMPLETE)
+def test_a_partial_target_file_means_what_it_did_in_release_1(name):
+    now = tomllib.loads(succeed("tpusim", "targets", PARTIAL / name))
+    assert settings_of(now) == settings_of(COMPLETE[name]) | ADDED_SETTINGS
+    for mark, keys in COMPLETE[name]["provenance"].items():
+        assert set(now["provenance"][mark]) - set(ADDED_SETTINGS) == set(keys)
+
+
+def test_a_program_takes_a_missing_setting_from_the_frozen_defaults(stored):
+    """Commenting a key out makes the file look as if it were older than that setting."""
+    data = (stored / "layer.tpux").read_bytes()
+    assert data.count(b"\nlaunch_cycles = 1245") == 1
+    (stored / "older.tpux").write_bytes(data.replace(b"\nlaunch_cycles", b"\n#aunch_cycles"))
+    counters = tpusim.load("older.tpux").time()
+    then = settings_of(tomllib.loads((stored / "chip.toml").read_text()))
+    assert counters["settings"] == then | ADDED_SETTINGS | {"launch_cycles": 1452}
+    assert counters["breakdown"]["launch"] == 1452
+
+
+def test_a_baseline_takes_a_missing_setting_from_the_frozen_defaults(stored):
+    """The suite's chip has 32 channels, and format 1's default is 64."""
+    baseline = json.loads((stored / "suite.baseline.json").read_text())
+    del baseline["settings"]["chip"]["hbm.channels"]
+    baseline["kernels"]["layer"]["time_us"] /= 100
+    (stored / "suite.baseline.json").write_text(json.dumps(baseline))
+    assert "hbm.channels 64 -> 32" in tool("tpusim", "regress", "suite.toml").stdout
 
 
 def test_a_suite_is_compared_with_its_baseline(stored):

@@ -1,3 +1,4 @@
+#include "sim/cost/MatrixUnitSpec.h"
 #include "sim/target/TargetFile.h"
 #include "sim/target/TargetSettings.h"
 
@@ -18,11 +19,12 @@ TEST_CASE("presets have the published peak rates and capacities", "[target]") {
           {"tpu-v6e", 918, 1836, 128, 32, 1638},
       }));
   Target target = loadTarget(name);
-  double peak =
-      2e-6 * target.clockMhz * static_cast<double>(target.peakMacsPerCycle());
-  CHECK(peak == Approx(bf16).epsilon(0.005));
-  CHECK(peak * static_cast<double>(target.mxu.int8Speedup) ==
-        Approx(int8).epsilon(0.005));
+  auto peakOf = [&](ElementType type) {
+    return 2e-6 * target.clockMhz *
+           static_cast<double>(MatrixUnitSpec(target).peakMacsPerCycle(type));
+  };
+  CHECK(peakOf(ElementType::BF16) == Approx(bf16).epsilon(0.005));
+  CHECK(peakOf(ElementType::I8) == Approx(int8).epsilon(0.005));
   CHECK(target.vmemBytes() == vmem << 20);
   CHECK(target.hbmBytes() == hbm << 30);
   CHECK(target.hbmBytesPerCycle() * target.clockMhz / 1e3 == Approx(bandwidth));
@@ -36,6 +38,17 @@ TEST_CASE("a preset gives every setting, and where it is from", "[target]") {
       CHECK(setting.get(target) >= setting.least);
       CHECK(target.provenance.contains(setting.key));
     }
+  }
+}
+
+TEST_CASE("every preset can be a base, and survives printing", "[target]") {
+  for (std::string_view name : presetNames()) {
+    CAPTURE(name);
+    CHECK_NOTHROW(parseTarget("base = '" + std::string(name) + "'", "t.toml"));
+    Target preset = loadTarget(name);
+    Target copy = parseTarget(printTargetBriefly(preset), "copy");
+    copy.provenance = preset.provenance;
+    CHECK(printTarget(copy) == printTarget(preset));
   }
 }
 
@@ -68,7 +81,9 @@ TEST_CASE("a bad target file names its line and its cause", "[target]") {
       {"clock_mhz = 'fast'", "clock_mhz must be a number"},
       {"clock_mhz = nan", "clock_mhz is nan"},
       {"base = 'tpu-v9'", "base 'tpu-v9' is not one of"},
+      {"base = 'shared'", "base 'shared' is not one of"},
       {"format = 2", "needs a newer tpusim"},
+      {"format = 0", "reads target files of format 1"},
       {"\n[mxu", "t.toml:2: "},
   }));
   CHECK_THROWS_WITH(parseTarget(text, "t.toml"), Catch::Contains(message));

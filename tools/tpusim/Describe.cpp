@@ -1,6 +1,7 @@
 /// The subcommands that describe the machine.
 
 #include "runtime/report/ReferencePages.h"
+#include "sim/cost/MatrixUnitSpec.h"
 #include "sim/target/TargetFile.h"
 #include "tools/tpusim/Commands.h"
 
@@ -23,10 +24,11 @@ static void listPresets() {
              "HBM GiB", "HBM GB/s", "timing", "");
   for (std::string_view name : presetNames()) {
     Target target = loadTarget(name);
+    MatrixUnitSpec mxu(target);
     double teraflops =
-        2e-6 * target.clockMhz * static_cast<double>(target.peakMacsPerCycle());
+        2e-6 * target.clockMhz * static_cast<double>(mxu.peakMacsPerCycle());
     fmt::print(row, name, target.clockMhz, target.cores,
-               fmt::format("{} x {}", target.mxu.count, target.mxu.size),
+               fmt::format("{} x {}", target.mxu.count, mxu.tileWidth()),
                fmt::format("{:.0f}", teraflops), target.vmem.mib,
                target.hbm.gib, target.hbm.gbPerS, validationOf(name),
                name == defaultTargetName ? " (default)" : "");

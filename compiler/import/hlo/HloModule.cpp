@@ -1,34 +1,27 @@
 #include "compiler/import/hlo/HloModule.h"
 
 #include "compiler/ir/Stablehlo.h"
+#include "sim/support/ElementTypes.h"
 
+#include "mlir/AsmParser/AsmParser.h"
 #include "llvm/Support/Error.h"
 
 namespace tpuc::hlo {
 namespace {
 
 Type parseElementType(MLIRContext &context, Text &text) {
-  Builder builder(&context);
-  StringRef name = text.word(), digits = name;
-  unsigned width = 0;
-  if ((digits.consume_front("s") || digits.consume_front("u")) &&
-      !digits.getAsInteger(10, width) &&
-      llvm::is_contained({8U, 16U, 32U, 64U}, width))
-    return name[0] == 's' ? builder.getIntegerType(width)
-                          : builder.getIntegerType(width, /*isSigned=*/false);
-  if (Type type = llvm::StringSwitch<Type>(name)
-                      .Case("pred", builder.getI1Type())
-                      .Case("f64", builder.getF64Type()) // For constants.
-                      .Case("f32", builder.getF32Type())
-                      .Case("f16", builder.getF16Type())
-                      .Case("bf16", builder.getBF16Type())
-                      .Case("token", builder.getType<stablehlo::TokenType>())
-                      .Default({}))
-    return type;
+  constexpr tpusim::Notation notation = &tpusim::ElementTypeInfo::hlo;
+  StringRef name = text.word();
+  if (auto element = tpusim::parseElementType(name, notation))
+    return mlir::parseType(infoOf(*element).mlir, &context);
+  if (name == "f64") // Constants may have it, until they are folded.
+    return Float64Type::get(&context);
+  if (name == "token")
+    return stablehlo::TokenType::get(&context);
   throw text.error(
       "unsupported type '" + name + "'" +
       (name == "c64" || name == "c128" ? ", which is complex" : "") +
-      "; there are f32, bf16, f16, 8- to 64-bit integers and pred");
+      "; there are " + tpusim::listElementTypes(notation));
 }
 
 class Parser {

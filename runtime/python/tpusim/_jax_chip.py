@@ -34,20 +34,21 @@ def _describe(target: str, settings: Sequence[str]) -> tpu_info.TpuInfo:
     version = tpu_info.ChipVersion(_generation_of(target, ours["name"]))
     generation: tpu_info.TpuInfo = tpu_info.get_tpu_info_for_chip(version, 1)
     cores, mxu, hbm = ours["cores"], ours["mxu"], ours["hbm"]
-    ops = 2 * mxu["count"] * mxu["size"] ** 2 * mxu["rows_per_cycle"] * ours["clock_mhz"] * 1e6
+    tile_width, *peak_macs = _native.describe_mxu(target, list(settings))
+    bf16_ops, int8_ops = (int(2 * macs / cores * ours["clock_mhz"] * 1e6) for macs in peak_macs)
     return dataclasses.replace(
         generation,
         num_cores=cores,
         num_lanes=ours["vector"]["lanes"],
         num_sublanes=ours["vector"]["sublanes"],
-        mxu_column_size=mxu["size"],
+        mxu_column_size=tile_width,
         num_mxus=mxu["count"],
         vmem_capacity_bytes=int(ours["vmem"]["mib"] * 2**20),
         smem_capacity_bytes=ours["smem"]["kib"] * 2**10,
         hbm_capacity_bytes=int(hbm["gib"] * 2**30 / cores),
         mem_bw_bytes_per_second=int(hbm["gb_per_s"] * 1e9 / cores),
-        bf16_ops_per_second=int(ops),
-        int8_ops_per_second=int(ops * mxu["int8_speedup"]),
+        bf16_ops_per_second=bf16_ops,
+        int8_ops_per_second=int8_ops,
     )
 
 

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 presets: list[str]
 """The names of targets that are not files."""
+element_types: list[tuple[str, str, str]]
+"""Each element type's name in the runtime, in NumPy and PyTorch, and in MLIR."""
 
 class Program:
     @staticmethod
@@ -34,6 +36,9 @@ def time_sequence(programs: list[Program], trace: str, html: str, /) -> tuple[st
 def resolve_target(
     name_or_path: str, settings: list[str], topology: str, /
 ) -> tuple[str, int, int]: ...
+def describe_mxu(name_or_path: str, settings: list[str], /) -> tuple[int, int, int]:
+    """The width of a tile, and the chip's peak MACs per cycle in bf16 and in int8 (0 if none)."""
+
 def write_file(path: str | os.PathLike[str], contents: bytes, /) -> None:
     """Writes the file whole or not at all. It keeps the mode of one that it replaces."""
 

@@ -8,23 +8,12 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from tpusim import _native
+
 Bytes = NDArray[np.uint8]
 
 # The runtime's name for each element type, and the one that NumPy and PyTorch share.
-ELEMENT_TYPES = {
-    "bool": "bool",
-    "i8": "int8",
-    "i16": "int16",
-    "i32": "int32",
-    "i64": "int64",
-    "u8": "uint8",
-    "u16": "uint16",
-    "u32": "uint32",
-    "u64": "uint64",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float32",
-}
+ELEMENT_TYPES = {name: library for name, library, _ in _native.element_types}
 _RUNTIME_NAMES = {library: runtime for runtime, library in ELEMENT_TYPES.items()}
 
 
@@ -34,7 +23,8 @@ def is_torch(value: object) -> bool:
 
 
 def numpy_dtype(element: str) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if element == "bf16" else ELEMENT_TYPES[element])
+    name = ELEMENT_TYPES[element]
+    return np.dtype(getattr(ml_dtypes, name, name))
 
 
 def element_name(dtype: object) -> str:

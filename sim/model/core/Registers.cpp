@@ -1,5 +1,6 @@
 #include "sim/model/core/Registers.h"
 
+#include "sim/cost/MatrixUnitSpec.h"
 #include "sim/support/Errors.h"
 
 namespace tpusim {
@@ -68,13 +69,14 @@ Dims Registers::readShape(const Instruction &instruction, int field) const {
 
 WeightLoad Registers::readWeightLoad(const Instruction &instruction) const {
   using F = field::LoadWeights;
-  const Target::Mxu &mxu = executable.target.mxu;
-  if (!isFloat(instruction.type()) && mxu.int8Speedup == 0)
-    throw fault("the MXU of {} has no int8", executable.target.name);
+  MatrixUnitSpec mxu(executable.target);
+  if (!mxu.supports(instruction.type()))
+    throw fault("the MXU of {} has no {}", executable.target.name,
+                infoOf(instruction.type()).python);
   return {instruction.type(),
           require(readAddress(instruction, F::Source)),
-          readUpTo(instruction, F::Depth, mxu.size),
-          readUpTo(instruction, F::Columns, mxu.size),
+          readUpTo(instruction, F::Depth, mxu.tileDepth()),
+          readUpTo(instruction, F::Columns, mxu.tileWidth()),
           readKnown(instruction.operand(F::Stride)),
           readKnown(instruction.operand(F::Transposed)) != 0,
           static_cast<Part>(instruction.operand(F::Part).value)};

@@ -1,6 +1,7 @@
 #include "sim/model/core/ScalarUnit.h"
 
 #include "sim/assembly/Disassembler.h"
+#include "sim/cost/MatrixUnitSpec.h"
 #include "sim/exec/ScalarExecutor.h"
 #include "sim/support/Errors.h"
 
@@ -425,7 +426,7 @@ void ScalarUnit::multiply(const Instruction &instruction) {
   kernel.usefulMacs += matmul.usefulMacs();
   kernel.usefulInt8Macs += isFloat(matmul.type) ? 0 : matmul.usefulMacs();
   kernel.paddedMacs +=
-      matmul.rows.product() * core.target.mxu.size * core.target.mxu.size;
+      matmul.rows.product() * MatrixUnitSpec(core.target).macsPerRow();
   if (launch.computeValues)
     array.executor.multiply(matmul, core.vmem.data());
 }

@@ -18,10 +18,10 @@ from tpusim._torch.places import is_library
 
 _MOSAIC_VERSION = 11
 _SIGNED = {
-    torch.uint8: torch.int8,
-    torch.uint16: torch.int16,
-    torch.uint32: torch.int32,
-    torch.uint64: torch.int64,
+    unsigned: signed
+    for unsigned, name in TYPE_NAMES.items()
+    for signed, other in TYPE_NAMES.items()
+    if name == f"u{other}"
 }
 
 

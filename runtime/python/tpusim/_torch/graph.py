@@ -9,24 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from tpusim._tensors import numpy_dtype
+from tpusim import _native
+from tpusim._tensors import element_name, numpy_dtype
 
 Shape = tuple[int, ...]
 Scalar = bool | int | float
 
-TYPE_NAMES = {
-    torch.bool: "i1",
-    torch.int8: "i8",
-    torch.int16: "i16",
-    torch.int32: "i32",
-    torch.int64: "i64",
-    torch.uint8: "ui8",
-    torch.uint16: "ui16",
-    torch.uint32: "ui32",
-    torch.uint64: "ui64",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.float32: "f32",
+TYPE_NAMES: dict[torch.dtype, str] = {
+    getattr(torch, library): mlir for _, library, mlir in _native.element_types
 }
 
 
@@ -136,7 +126,7 @@ def _literal(value: Scalar, dtype: torch.dtype) -> str:
     bits = 8 * dtype.itemsize
     if dtype.is_floating_point:
         with np.errstate(over="ignore"):
-            rounded = np.array(float(value)).astype(numpy_dtype(TYPE_NAMES[dtype]))
+            rounded = np.array(float(value)).astype(numpy_dtype(element_name(dtype)))
         return f"0x{int(rounded.view(f'u{dtype.itemsize}')):0{bits // 4}X}"
     lowest = -(2 ** (bits - 1)) if dtype.is_signed else 0
     return str((int(value) - lowest) % 2**bits + lowest)

@@ -1,7 +1,7 @@
 #pragma once
 
 /// The vector executor's inner loops, compiled for each SIMD target and chosen
-/// at run time. Every target gives the same bits.
+/// at run time. All of them give the same bits.
 
 #include "sim/isa/AluOps.h"
 
@@ -26,7 +26,7 @@ void computeLanes(const TypedAluOp &alu, std::byte *dest,
                   int64_t count);
 
 void loadLanes(ElementType type, std::byte *lanes, const LanePlane &plane);
-/// If it `flushes`, the subnormals of bf16 become zeros, as in `cvt`.
+/// With `flushes`, subnormal bf16 values are stored as zero, as `cvt` does.
 void storeLanes(ElementType type, const std::byte *lanes,
                 const LanePlane &plane, bool flushes);
 

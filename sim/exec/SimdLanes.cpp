@@ -1,11 +1,11 @@
-#include "sim/exec/LaneKernels.h"
+#include "sim/exec/SimdLanes.h"
 
 #include "sim/exec/Arithmetic.h"
 
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "sim/exec/LaneKernels.cpp"
+#define HWY_TARGET_INCLUDE "sim/exec/SimdLanes.cpp"
 #include <hwy/foreach_target.h> // Must precede highway.h.
 
 #include <hwy/highway.h>

@@ -1,0 +1,58 @@
+#include "sim/cost/MatrixUnitSpec.h"
+#include "sim/target/TargetFile.h"
+
+#include <catch2/catch.hpp>
+
+using namespace tpusim;
+
+/// Two cores, each with two 16 x 16 arrays. The counts below are derived by
+/// hand.
+static MatrixUnitSpec smallUnit(std::string_view more = "") {
+  return MatrixUnitSpec(parseTarget(
+      "cores = 2\n[mxu]\ncount = 2\nsize = 16\nrows_per_cycle = 2\n"
+      "weight_rows_per_cycle = 1\npass_rows = 40\npass_gap_cycles = 5\n" +
+          std::string(more),
+      "small"));
+}
+
+TEST_CASE("the matrix unit has a rate for each type", "[target]") {
+  using enum ElementType;
+  MatrixUnitSpec mxu = smallUnit("int8_speedup = 4");
+  for (ElementType type : {BF16, F16, F32})
+    CHECK(mxu.peakMacsPerCycle(type) == 2 * 2 * 16 * 16 * 2);
+  for (ElementType type : {I8, U8}) {
+    CHECK(mxu.peakMacsPerCycle(type) == 4 * mxu.peakMacsPerCycle());
+    CHECK_FALSE(smallUnit("int8_speedup = 0").supports(type));
+  }
+  for (ElementType type : {Bool, I16, I32, U64})
+    CHECK_FALSE(mxu.supports(type));
+}
+
+TEST_CASE("a load and a matmul cost their rows", "[target]") {
+  MatrixUnitSpec mxu = smallUnit("int8_speedup = 2");
+  Matmul matmul = {.rows = {100},
+                   .weights = mxu.firstTileOf(ElementType::BF16, 50, 3, false)};
+  CHECK(mxu.costOf(matmul.weights).issueCycles == 16);
+  matmul.weights.transposed = true;
+  CHECK(mxu.costOf(matmul.weights).issueCycles == 3);
+
+  CHECK(mxu.costOf(matmul).issueCycles == 50 + 3 * 5);
+  CHECK(mxu.costOf(matmul).latencyCycles == 30);
+  matmul.type = ElementType::I8;
+  CHECK(mxu.costOf(matmul).issueCycles == 25 + 2 * 5);
+}
+
+TEST_CASE("a product is bound by its rows or by its loads", "[target]") {
+  MatrixUnitSpec mxu = smallUnit();
+  // These weights are 3 tiles deep and 2 tiles wide, so each array has 3 tiles.
+  MatrixProduct product = {.rows = 1000, .depth = 40, .columns = 17};
+  CHECK(mxu.cyclesOnCore(product) == 3 * 500);
+  CHECK(mxu.streamingCyclesOnChip(product) == 3 * 500 / 2);
+  product.rows = 2;
+  CHECK(mxu.cyclesOnCore(product) == 3 * 16);
+  CHECK(mxu.streamingCyclesOnChip(product) == 1.5);
+  product.batches = 5;
+  product.addends = 9;
+  CHECK(mxu.cyclesOnCore(product) == 5 * 9 * 3 * 16);
+  CHECK(mxu.streamingCyclesOnChip(product) == 5 * 9 * 1.5);
+}
