@@ -28,11 +28,13 @@ def main() -> int:
     exported = torch.export.export(model, (tokens,))
     expected = model(tokens).detach()
 
+    device = tpusim.Device(target="tpu-v6e")
+    tokens_on_device = device.put(tokens)
     failed = False
     for precision, tolerance in [("highest", 2e-4), ("default", 2e-2)]:
-        program = tpusim.compile(exported, target="tpu-v6e", matmul_precision=precision)
-        result = program.run(tokens)
-        error = (result.outputs[0] - expected).abs().max() / expected.abs().max()
+        program = tpusim.compile(exported, target=device.target, matmul_precision=precision)
+        result = program.run(tokens_on_device, device=device)
+        error = (result.outputs[0].get() - expected).abs().max() / expected.abs().max()
         time_us = result.counters["time_us"]
         print(f"{precision} precision: within {error:.1e} of PyTorch, in {time_us:.1f} us")
         failed |= not error < tolerance

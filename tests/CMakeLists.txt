@@ -1,6 +1,7 @@
 find_package(Catch2 2 REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS isa/*.cpp target/*.cpp exec/*.cpp model/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS isa/*.cpp target/*.cpp exec/*.cpp model/*.cpp
+     device/*.cpp)
 add_executable(tpusim_tests Main.cpp ${sources})
 target_link_libraries(tpusim_tests PRIVATE
   Catch2::Catch2 runtime_soc PkgConfig::hwy)
@@ -9,7 +10,7 @@ target_precompile_headers(tpusim_tests PRIVATE <catch2/catch.hpp> <fmt/format.h>
 set_source_files_properties(Main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 set_target_properties(tpusim_tests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-foreach(part isa target exec model)
+foreach(part isa target exec model device)
   add_test(NAME ${part} COMMAND tpusim_tests --warn NoTests "[${part}]")
 endforeach()
 

@@ -9,6 +9,7 @@ namespace tpusim {
 
 struct Executable;
 struct Interface;
+struct ProgramAnalysis;
 
 struct TensorSpec {
   std::string name;
@@ -33,8 +34,8 @@ public:
   void save(const std::filesystem::path &path) const;
   std::string disassemble() const;
 
-  /// The same code, with `rewrite` applied to each text that names a source
-  /// line: those of the kernels, and those that faults repeat.
+  /// The same program, with `rewrite` applied to the source line of each
+  /// kernel. A device loads the two as one.
   Program withSources(
       const std::function<std::string(const std::string &)> &rewrite) const;
 
@@ -56,22 +57,21 @@ public:
   /// program does not fit, as that run would.
   int64_t hbmCapacity(const RunOptions &options = {}) const;
 
-  /// `inputs` may also give or replace the program's constants, by name. Runs
-  /// on several threads take turns, since the SystemC kernel is global.
+  /// Runs it once, on a `Device` of its own. `inputs` may also give or replace
+  /// the program's constants, by name. Runs on several threads take turns,
+  /// since SystemC's scheduler is global.
   Result run(const NamedTensors &inputs, const RunOptions &options = {}) const;
 
-  /// Times one launch of each, in order, and reports them as one timing-only
-  /// run. Work at load is left out.
-  static Counters timeSequence(const std::vector<Program> &programs,
-                               const RunOptions &options = {});
-
 private:
+  friend class Device;
+  friend class PendingLaunch;
   friend class ProgramImage;
 
   explicit Program(Executable executable);
 
   std::shared_ptr<const Executable> executable;
   std::shared_ptr<const Interface> interface;
+  std::shared_ptr<ProgramAnalysis> analysis;
 };
 
 } // namespace tpusim

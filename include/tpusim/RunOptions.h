@@ -23,7 +23,7 @@ struct RunOptions {
   /// `Counters::computedValues` says so.
   bool timingOnly = false;
   /// `KEY=VALUE` changes to the target, of settings that the code does not
-  /// depend on.
+  /// depend on. They are for `Program::run`; a `Device` has its own.
   std::vector<std::string> settings;
   /// A longer run ends with a fault. 0 means no bound.
   int64_t maxCycles = 0;
@@ -48,6 +48,13 @@ struct RunOptions {
   /// A timing-only run on a large pod simulates the chips that behave alike
   /// once. This makes it simulate them all.
   bool allChips = false;
+
+  /// Counts the launch on its device, but returns no outputs, and so leaves
+  /// donated buffers as they were.
+  bool discardOutputs = false;
+  /// Lets a device that is a pod take a program for one chip. Every chip then
+  /// runs it on whole tensors.
+  bool onEveryChip = false;
 };
 
 } // namespace tpusim

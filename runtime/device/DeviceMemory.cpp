@@ -1,143 +1,202 @@
 #include "runtime/device/DeviceMemory.h"
 
 #include "runtime/device/Shards.h"
+#include "runtime/report/Summary.h"
 #include "runtime/tensors/Matching.h"
 #include "sim/support/Errors.h"
 
+#include <utility>
+
 namespace tpusim {
 
-/// Buffers start far apart, so that an access beyond one finds no other.
-static constexpr int64_t addressAlignment = 1LL << 32;
-static constexpr int64_t allocationBytes = 512;
-
-bool hasAllValues(const Executable &executable, const NamedTensors &inputs) {
-  return std::ranges::all_of(executable.buffers, [&](const Buffer &buffer) {
-    return !buffer.isGiven() || buffer.data || inputs.contains(buffer.name);
-  });
-}
-
-int64_t hbmBytesOf(const Executable &executable) {
-  int64_t bytes = 0;
-  for (const Buffer &buffer : executable.buffers)
-    if (!buffer.onlyAtLoad && !buffer.overwrites)
-      bytes = std::min<int64_t>(
-          bytes + roundUp(buffer.type.byteSize(), allocationBytes), 1LL << 60);
-  return bytes;
-}
-
-static std::optional<Tensor> contentsOf(const Executable &executable,
-                                        const Buffer &buffer,
-                                        const NamedTensors &inputs,
-                                        bool computeValues) {
-  if (auto input = inputs.find(buffer.name); input != inputs.end())
-    return input->second;
-  if (buffer.data)
-    return Tensor(buffer.wholeType(), buffer.data->bytes, buffer.data->owner);
-  if (!computeValues || buffer.overwrites)
-    return std::nullopt;
-  if (buffer.role == Buffer::Role::Input)
-    throw badInput("input '{}' is missing; {}", buffer.name,
-                   listInputs(executable));
-  if (buffer.role == Buffer::Role::Constant)
-    throw badInput("the weight '{}' has no stored values; give it as an "
-                   "input, or run timing-only",
-                   buffer.name);
-  return allocateTensor(buffer.type);
-}
-
-void checkCapacity(const Executable &executable, const Target &target,
-                   int64_t bytes) {
-  if (bytes <= target.hbmBytes())
+void DeviceMemory::requireRoom(int64_t bytes, std::string_view what) const {
+  if (bytes <= 0 || bytes <= use.capacityBytes - use.usedBytes)
     return;
-  double gib = static_cast<double>(bytes) / 0x1p30;
-  int64_t chips = executable.topology.chips();
-  if (chips == 1)
-    throw badInput(
-        "the program needs {:.3f} GiB of HBM, but {} has {} "
-        "(hbm.gib); --topology and --auto-shard spread it over chips",
-        gib, target.name, target.hbm.gib);
-  throw badInput(
-      "the program needs {:.3f} GiB of HBM on each of its {} chips, "
-      "{:.1f} GiB in all, but {} has {} (hbm.gib); shard more of it, "
-      "or take a larger slice",
-      gib, chips, gib * static_cast<double>(chips), target.name,
-      target.hbm.gib);
+  throw OutOfMemory(fmt::format(
+      "out of simulated HBM: {} needs {} more{}, but {} of {} is in use "
+      "(hbm.gib)",
+      what, spellBytes(bytes), chips > 1 ? " on each chip" : "",
+      spellBytes(use.usedBytes), spellBytes(use.capacityBytes)));
 }
 
-DeviceMemory::DeviceMemory(const Executable &executable, const Target &target,
-                           const NamedTensors &inputs, bool computeValues,
-                           std::optional<int64_t> chip)
-    : executable(executable), usedBytes(hbmBytesOf(executable)) {
-  checkCapacity(executable, target, usedBytes);
+Allocation::Allocation(std::shared_ptr<DeviceMemory> owner,
+                       const TensorType &type, std::optional<Tensor> values,
+                       bool ownsValues)
+    : memory(std::move(owner)), parting{.type = type}, placed(false),
+      whole(std::move(values)), ownsWhole(ownsValues),
+      windowBytes(roundUp(type.byteSize() + 1, DeviceMemory::windowAlignment)) {
+  std::scoped_lock lock(memory->mutex);
+  placed = memory->chips == 1;
+  contentsVersion = memory->nextVersion++;
+  std::vector<int64_t> &free = memory->freeWindows[windowBytes];
+  if (free.empty())
+    free.push_back(
+        std::exchange(memory->nextAddress, memory->nextAddress + windowBytes));
+  firstAddress = free.back();
+  free.pop_back();
+}
 
-  int64_t address = addressAlignment;
-  for (const Buffer &buffer : executable.buffers) {
-    std::optional<Tensor> &own = contents.emplace_back(
-        contentsOf(executable, buffer, inputs, computeValues));
-    // Timing can depend only on what fits SMEM.
-    if (own && buffer.isGiven() && buffer.isSplit())
-      own = chip && (computeValues ||
-                     buffer.type.byteSize() <= target.smemBytes())
-                ? std::optional(partOf(buffer, *own, *chip))
-                : std::nullopt;
-    places.push_back({address, contents.back().has_value()});
-    address += roundUp(buffer.type.byteSize() + 1, addressAlignment);
-    if (!buffer.overwrites)
-      continue;
-    // The caller's tensor stays as it is.
-    if (const std::optional<Tensor> &given = contents[*buffer.overwrites];
-        given && computeValues)
-      contents.back() = allocateTensor(buffer.type, given->bytes());
+Allocation::Allocation(std::shared_ptr<Allocation> aliased, int64_t offsetBytes,
+                       const TensorType &type)
+    : Allocation(aliased->memory, type) {
+  base = std::move(aliased);
+  placed = true;
+  if (base->hasValues())
+    whole = viewOf(base->gather(), offsetBytes, type);
+}
+
+Allocation::~Allocation() {
+  std::scoped_lock lock(memory->mutex);
+  charge(0);
+  memory->freeWindows[windowBytes].push_back(firstAddress);
+}
+
+void Allocation::charge(int64_t bytes) {
+  MemoryUse &use = memory->use;
+  use.usedBytes += bytes - std::exchange(chargedBytes, bytes);
+  use.peakBytes = std::max(use.peakBytes, use.usedBytes);
+}
+
+int64_t Allocation::growthAs(const Buffer &declared) const {
+  return base ? 0
+              : DeviceMemory::roomFor(declared.type.byteSize()) - chargedBytes;
+}
+
+void Allocation::place(const Buffer &declared) {
+  std::scoped_lock lock(memory->mutex);
+  if (!std::exchange(placed, true))
+    parting = {.type = declared.type, .sharding = declared.sharding};
+  // A tensor that only the load entry reads streams through, and never rests.
+  if (!declared.onlyAtLoad || isCharged())
+    charge(chargedBytes + growthAs(declared));
+}
+
+void Allocation::unplace() {
+  std::scoped_lock lock(memory->mutex);
+  if (!parts.empty()) {
+    whole = gather();
+    ownsWhole = true;
+    parts.clear();
   }
+  parting = {.type = parting.wholeType()};
+  placed = memory->chips == 1;
+  charge(
+      DeviceMemory::roomFor(ceilDiv(parting.type.byteSize(), memory->chips)));
 }
 
-void markWritable(const Executable &executable, bool atLoad,
-                  std::span<Binding> bindings) {
-  for (size_t i = 0; i < bindings.size(); ++i) {
-    const Buffer &buffer = executable.buffers[i];
-    if (buffer.role == Buffer::Role::Scratch ||
-        buffer.role == (atLoad ? Buffer::Role::Prepared : Buffer::Role::Output))
-      bindings[buffer.overwrites.value_or(i)].writable = true;
-  }
+void Allocation::cut() {
+  std::scoped_lock lock(memory->mutex);
+  if (!whole || !parting.isSplit())
+    return;
+  std::vector<Tensor> ofChips;
+  ofChips.reserve(memory->chips);
+  for (int64_t chip = 0; chip < memory->chips; ++chip)
+    ofChips.push_back(partOf(parting, *whole, chip));
+  parts = std::move(ofChips);
+  whole.reset();
 }
 
-std::vector<Binding> DeviceMemory::bindings(bool atLoad) const {
-  std::vector<Binding> result = places;
-  markWritable(executable, atLoad, result);
-  return result;
+void Allocation::makeWritable(int64_t chips) {
+  std::scoped_lock lock(memory->mutex);
+  cut();
+  if (whole)
+    parts = {ownsWhole ? *whole : allocateTensor(parting.type, whole->bytes())};
+  whole.reset();
+  while (std::ssize(parts) < chips)
+    parts.push_back(allocateTensor(parting.type, parts.front().bytes()));
+  parts.erase(parts.begin() + chips, parts.end());
 }
 
-void DeviceMemory::mapInto(Hbm &hbm) const {
-  for (size_t i = 0; i < places.size(); ++i) {
-    const std::optional<Tensor> &tensor = contents[i];
-    if (!tensor)
-      continue;
-    const Buffer &buffer = executable.buffers[i];
-    std::span<const std::byte> bytes = tensor->bytes();
-    if (buffer.isGiven())
-      hbm.mapReadOnly(places[i].address, bytes);
-    else // The bytes are our own, and replace those of what they overwrite.
-      hbm.mapWritable(places[buffer.overwrites.value_or(i)].address,
-                      {const_cast<std::byte *>(bytes.data()), bytes.size()});
-  }
+void Allocation::clear(int64_t chips) {
+  std::scoped_lock lock(memory->mutex);
+  whole.reset();
+  parts.clear();
+  while (std::ssize(parts) < chips)
+    parts.push_back(allocateTensor(parting.type));
 }
 
-std::vector<Tensor> DeviceMemory::outputs() const {
-  std::vector<Tensor> tensors;
-  for (size_t i = 0; i < places.size(); ++i) {
-    const std::optional<Tensor> &tensor = contents[i];
-    if (tensor && executable.buffers[i].role == Buffer::Role::Output)
-      tensors.push_back(*tensor);
-  }
-  return tensors;
+void Allocation::become(const Buffer &output) {
+  std::scoped_lock lock(memory->mutex);
+  parting = {.type = output.type, .sharding = output.sharding};
+  for (Tensor &part : parts)
+    part = viewOf(part, 0, output.type);
+  contentsVersion = memory->nextVersion++;
 }
 
-NamedTensors DeviceMemory::givenTensors() const {
-  NamedTensors tensors;
-  for (size_t i = 0; i < places.size(); ++i)
-    if (contents[i] && executable.buffers[i].isGiven())
-      tensors.emplace(executable.buffers[i].name, *contents[i]);
-  return tensors;
+std::optional<Tensor> Allocation::partOn(int64_t chip) const {
+  if (!parts.empty())
+    return parts[chip % parts.size()];
+  return parting.isSplit() ? std::nullopt : whole;
+}
+
+Tensor Allocation::gather() const {
+  return whole ? *whole : joinParts(parting, parts);
+}
+
+BufferState::BufferState(std::shared_ptr<DeviceMemory> owner,
+                         std::shared_ptr<Allocation> contents)
+    : memory(std::move(owner)), type(contents->layout().wholeType()),
+      allocation(std::move(contents)) {
+  std::scoped_lock lock(memory->mutex);
+  memory->buffers.insert(this);
+}
+
+BufferState::~BufferState() {
+  std::scoped_lock lock(memory->mutex);
+  memory->buffers.erase(this);
+}
+
+Allocation &BufferState::contents() const {
+  if (!allocation)
+    throw badInput("the buffer {} was donated as '{}' to a launch, which "
+                   "overwrote it; use that launch's output instead",
+                   type.str(), donatedAs);
+  return *allocation;
+}
+
+DeviceBuffer::DeviceBuffer(std::shared_ptr<BufferState> shared)
+    : state(std::move(shared)), tensorType(state->type) {}
+
+bool DeviceBuffer::isView() const {
+  return offsetBytes != 0 || tensorType != state->type;
+}
+
+Tensor DeviceBuffer::share() const {
+  std::scoped_lock lock(state->memory->mutex);
+  if (!state->contents().hasValues())
+    throw badInput("the buffer {} has no values; it is only for timing",
+                   tensorType.str());
+  return viewOf(state->contents().gather(), offsetBytes, tensorType);
+}
+
+Tensor DeviceBuffer::get() const {
+  std::scoped_lock lock(state->memory->mutex);
+  return allocateTensor(tensorType, share().bytes());
+}
+
+DeviceBuffer DeviceBuffer::view(int64_t offset, TensorType type) const {
+  if (offset < 0 || offset > tensorType.byteSize() - type.byteSize())
+    throw badInput("{} at byte {} does not lie within the buffer {}",
+                   type.str(), offset, tensorType.str());
+  DeviceBuffer part = *this;
+  part.offsetBytes += offset;
+  part.tensorType = std::move(type);
+  return part;
+}
+
+/// Remembers the answer, so that tied weights are not compared at each launch.
+bool haveSameValues(const DeviceBuffer &a, const DeviceBuffer &b) {
+  std::scoped_lock lock(a.state->memory->mutex);
+  bool areWhole = !a.isView() && !b.isView();
+  if (areWhole && (a.state == b.state || a.state->twin.lock() == b.state))
+    return true;
+  bool aHasValues = a.state->contents().hasValues();
+  if (aHasValues != b.state->contents().hasValues() ||
+      (aHasValues && !haveSameValues(a.share(), b.share())))
+    return false;
+  if (areWhole)
+    a.state->twin = b.state;
+  return true;
 }
 
 } // namespace tpusim

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sim/model/timeline/Launch.h"
-#include "tpusim/Program.h"
+#include "tpusim/Tensor.h"
 
 namespace tpusim {
 
@@ -11,9 +11,10 @@ namespace tpusim {
 /// On one chip that is the first NaN. On a pod it is the first that changes a
 /// result, since chips also compute on the padding of uneven splits, and the
 /// program does not say where that lies.
-std::optional<NanWatch> chooseNanWatch(const Executable &executable,
-                                       const Target &target,
-                                       const NamedTensors &inputs,
-                                       const RunOptions &options);
+///
+/// `resultsUnder` runs the program under a watch, and returns its outputs.
+std::optional<NanWatch> chooseNanWatch(
+    const Topology &topology,
+    const std::function<std::vector<Tensor>(NanWatch &)> &resultsUnder);
 
 } // namespace tpusim

@@ -1,8 +1,9 @@
 #include "runtime/device/Pod.h"
 
+#include "runtime/device/ProgramNeeds.h"
 #include "runtime/device/Shards.h"
-#include "sim/exec/ScalarExecutor.h"
 #include "sim/model/core/Chip.h"
+#include "sim/model/memory/Hbm.h"
 #include "sim/model/timeline/SimulationContext.h"
 #include "sim/support/Errors.h"
 
@@ -10,12 +11,10 @@
 
 namespace tpusim {
 
-/// Up to here all chips are simulated, so that both modes count the very same.
-static constexpr int64_t maxUnfoldedChips = 8;
-
-/// A ring, or a pair, looks the same from each of its chips. The program tells
-/// them apart only as far as it asks for their places.
-static Coordinates periodsOf(const Executable &executable) {
+/// A ring, or a pair, looks the same from each of its chips. A program can tell
+/// them apart only by asking for its coordinate, and if it asks for that modulo
+/// 2, for example, then every second chip behaves alike.
+Coordinates periodsOf(const Executable &executable) {
   const Topology &topology = executable.topology;
   Coordinates periods = {1, 1, 1};
   for (const Instruction &instruction : executable.code) {
@@ -35,16 +34,12 @@ static Coordinates periodsOf(const Executable &executable) {
   return periods;
 }
 
-bool Pod::canFold(const Executable &executable) {
-  return executable.topology.chips() > maxUnfoldedChips &&
-         periodsOf(executable) != Coordinates{};
-}
-
-Pod::Pod(const Executable &executable, const Target &target,
-         const NamedTensors &inputs, bool computeValues, bool folds)
-    : executable(executable), target(target), computeValues(computeValues),
-      periods(folds ? periodsOf(executable) : Coordinates{}) {
-  const Topology &topology = executable.topology;
+/// Returns the numbers of the chips to simulate, and fills in for each chip
+/// which of those stands for it.
+static std::vector<int64_t> chooseChips(const Topology &topology,
+                                        const Coordinates &periods,
+                                        std::vector<size_t> &standIns) {
+  std::vector<int64_t> simulated;
   for (int64_t chip = 0; chip < topology.chips(); ++chip) {
     Coordinates place = topology.coordinatesOf(chip);
     for (int axis = 0; axis < maxAxes; ++axis)
@@ -55,15 +50,14 @@ Pod::Pod(const Executable &executable, const Target &target,
     }
     standIns.push_back(simulated.size());
     simulated.push_back(chip);
-    memories.emplace_back(executable, target, inputs, computeValues,
-                          folds ? std::nullopt : std::optional(chip));
   }
+  return simulated;
 }
 
 /// Simulates in slices, between which the run can be bounded or interrupted.
-static void simulate(const Executable &executable,
-                     const std::vector<Chip *> &chips, const Clock &clock,
-                     const RunOptions &options) {
+static void runUntilHalted(const Executable &executable,
+                           const std::vector<Chip *> &chips, const Clock &clock,
+                           const RunOptions &options) {
   constexpr Cycle sliceCycles = 8192;
   // Far beyond any real run, and within SystemC's 64 bits of picoseconds.
   Cycle bound = clock.cycleAt(sc_core::sc_max_time() / 4);
@@ -124,81 +118,78 @@ private:
 
 } // namespace
 
-/// A kernel that only passes a NaN on is not the one to blame.
-static Error blameNan(const Error &error, const DeviceMemory &memory) {
-  for (const auto &[name, tensor] : memory.givenTensors())
-    if (containsNan(tensor.type().element, tensor.bytes()))
-      return {error.kind(), fmt::format("'{}' holds a NaN before the run; {}",
-                                        name, error.what())};
-  return error;
+/// Maps a chip's parts of the tensors into its HBM, and returns their places.
+static std::vector<Binding> mapInto(Hbm &hbm, const Pod &pod, int64_t chip,
+                                    bool atLoad) {
+  const std::vector<Buffer> &buffers = pod.executable.buffers;
+  std::vector<Binding> bindings(buffers.size());
+  markWritable(pod.executable, atLoad, bindings);
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    Binding &binding = bindings[i];
+    binding.address = pod.allocations[i]->address();
+    std::optional<Tensor> part = pod.allocations[i]->partOn(chip);
+    // A chip that stands for several cannot know which part of a tensor it has.
+    binding.readable =
+        part && (pod.periods == Coordinates{} || !buffers[i].isSplit());
+    if (!binding.readable || buffers[i].overwrites)
+      continue;
+    if (binding.writable && pod.computeValues)
+      hbm.mapWritable(binding.address, bytesOfOurs(*part));
+    else
+      hbm.mapReadOnly(binding.address, part->bytes());
+  }
+  return bindings;
 }
 
-std::variant<PodStatistics, Undecided>
-Pod::launch(bool atLoad, std::span<Report *const> reports,
-            const RunOptions &options, NanWatch *nanWatch) const {
+std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
+  PodStatistics statistics;
+  std::vector<int64_t> simulated =
+      chooseChips(executable.topology, periods, statistics.standIns);
   SimulationContext context;
   auto &host =
-      context.add<Relauncher>("host", std::ssize(memories) * executable.cores);
+      context.add<Relauncher>("host", std::ssize(simulated) * executable.cores);
   std::vector<Chip *> chips;
-  for (const DeviceMemory &memory : memories) {
-    auto named = [&](std::string_view kind) {
-      return fmt::format("{}{}", kind, chips.size());
-    };
-    auto &hbm = context.add<Hbm>(named("hbm").c_str(), target);
-    chips.push_back(&context.add<Chip>(named("chip").c_str(), target));
-    chips.back()->memory.bind(hbm.socket);
-    memory.mapInto(hbm);
+  for (size_t i = 0; i < simulated.size(); ++i) {
+    auto &hbm = context.add<Hbm>(fmt::format("hbm{}", i).c_str(), target);
+    auto &chip = context.add<Chip>(fmt::format("chip{}", i).c_str(), target);
+    chip.memory.bind(hbm.socket);
     host.memories.push_back(&hbm);
+    chips.push_back(&chip);
   }
   for (size_t i = 0; i < chips.size(); ++i) {
-    chips[i]->ici.router.connect(executable.topology, simulated[i],
-                                 [&](int64_t chip) -> Router & {
-                                   return chips[standIns[chip]]->ici.router;
-                                 });
-    std::vector<Observer *> observers;
-    for (Report *report : reports)
-      if (Observer *observer = report->observerOf(simulated[i]))
-        observers.push_back(observer);
-    chips[i]->start({&executable, memories[i].bindings(atLoad), computeValues,
-                     nanWatch, atLoad ? executable.loadEntry.value_or(0) : 0,
-                     observers, simulated[i], periods,
-                     [&host] { host.awaitAllCores(); }});
+    int64_t number = simulated[i];
+    chips[i]->ici.router.connect(
+        executable.topology, number, [&](int64_t chip) -> Router & {
+          return chips[statistics.standIns[chip]]->ici.router;
+        });
+    Launch launch = {.executable = &executable,
+                     .bindings =
+                         mapInto(*host.memories[i], *this, number, atLoad),
+                     .computeValues = computeValues,
+                     .nanWatch = nanWatch,
+                     .entry = atLoad ? executable.loadEntry.value_or(0) : 0,
+                     .chip = number,
+                     .periods = periods,
+                     .awaitNextLaunch = [&host] { host.awaitAllCores(); }};
+    if (observersOf && !atLoad)
+      launch.observers = observersOf(number);
+    if (!undoLogs.empty())
+      launch.beforeWrite = std::bind_front(&UndoLog::save, &undoLogs[number]);
+    chips[i]->start(std::move(launch));
   }
-  simulate(executable, chips, Clock(target), options);
+  runUntilHalted(executable, chips, Clock(target), options);
 
-  for (size_t i = 0; i < chips.size(); ++i) {
-    const std::optional<Error> &failure = chips[i]->failure();
-    if (!failure)
-      continue;
-    if (Origin lacked = chips[i]->lackedValue(); lacked != known)
-      return Undecided{lacked == tensorData, *failure};
-    throw failure->kind() == Error::Kind::CheckFailed
-        ? blameNan(*failure, memories[i])
-        : *failure;
+  for (const Chip *chip : chips) {
+    if (const std::optional<Error> &failure = chip->failure()) {
+      if (Origin lacked = chip->lackedValue(); lacked != known)
+        return Undecided{lacked == tensorData, *failure};
+      throw Error(*failure);
+    }
   }
-  PodStatistics statistics = {{}, standIns};
   for (const Chip *chip : chips)
     statistics.simulated.push_back(
         {chip->statistics(), chip->ici.router.sentBytes()});
   return statistics;
-}
-
-std::vector<Tensor> Pod::outputs() const {
-  std::vector<std::vector<Tensor>> ofChips;
-  ofChips.reserve(memories.size());
-  for (const DeviceMemory &memory : memories)
-    ofChips.push_back(memory.outputs());
-  std::vector<Tensor> joined;
-  for (const Buffer &buffer : executable.buffers) {
-    if (buffer.role != Buffer::Role::Output || !computeValues)
-      continue;
-    std::vector<Tensor> parts;
-    parts.reserve(ofChips.size());
-    for (const std::vector<Tensor> &own : ofChips)
-      parts.push_back(own[joined.size()]);
-    joined.push_back(joinParts(buffer, parts));
-  }
-  return joined;
 }
 
 } // namespace tpusim

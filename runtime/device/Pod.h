@@ -1,51 +1,45 @@
 #pragma once
 
 #include "runtime/device/DeviceMemory.h"
-#include "runtime/report/Report.h"
-#include "tpusim/Program.h"
-
-#include <variant>
+#include "runtime/device/UndoLog.h"
+#include "sim/model/timeline/Launch.h"
 
 namespace tpusim {
 
-/// How a launch ends when its timing depends on a value that it does not have.
+/// How a simulation ends when its timing depends on a value that it lacks.
 struct Undecided {
-  /// Whether only a run with values has it. Otherwise it is in an input that
+  /// Whether only a launch with values has it. Otherwise it is in an input that
   /// was not given, or differs among chips that were simulated as one.
   bool isComputed;
   /// What to report if the value cannot be had.
   Error error;
 };
 
-/// The chips that run a program, most often one, with their memories.
-class Pod {
-public:
-  /// With `folds`, chips whose places on the pod are alike are simulated once.
-  /// A launch is then undecided if the program tells them apart.
-  Pod(const Executable &executable, const Target &target,
-      const NamedTensors &inputs, bool computeValues, bool folds);
+/// For each axis, the distance at which the program cannot tell two chips
+/// apart, or 0 if it can tell them all apart.
+Coordinates periodsOf(const Executable &executable);
 
-  /// Whether folding would spare anything.
-  static bool canFold(const Executable &executable);
+/// The chips that run a program, most often one, as SystemC modules around a
+/// device's memory.
+struct Pod {
+  /// Runs the load entry or the main entry, in a simulation of its own. Throws
+  /// if the program faults.
+  std::variant<PodStatistics, Undecided> simulate(bool atLoad) const;
 
-  /// One launch, in a simulation of its own.
-  std::variant<PodStatistics, Undecided>
-  launch(bool atLoad, std::span<Report *const> reports,
-         const RunOptions &options, NanWatch *nanWatch = nullptr) const;
-
-  int64_t peakBytes() const { return memories.front().peakBytes(); }
-  std::vector<Tensor> outputs() const;
-
-private:
   const Executable &executable;
   const Target &target;
-  bool computeValues;
+  /// One for each of the program's buffers.
+  std::span<const std::shared_ptr<Allocation>> allocations;
+  const RunOptions &options;
+  bool computeValues = true;
+  /// Chips that lie a multiple of these apart are simulated as one. The result
+  /// is then undecided if the program tells them apart after all.
   Coordinates periods{};
-  /// The numbers of the chips that are simulated, and for each chip, which of
-  /// those stands for it.
-  std::vector<int64_t> simulated;
-  std::vector<size_t> standIns;
-  std::vector<DeviceMemory> memories;
+  NanWatch *nanWatch = nullptr;
+  /// One for each chip, or none.
+  std::span<UndoLog> undoLogs;
+  /// What watches each chip in the main entry. It may be empty.
+  std::function<std::vector<Observer *>(int64_t chip)> observersOf;
 };
 
 } // namespace tpusim

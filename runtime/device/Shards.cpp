@@ -32,17 +32,22 @@ static void forEachRow(const Buffer &buffer, std::span<const int64_t> start,
     forEachRow(buffer, start, visit, dim + 1, inPart + i, inWhole + i);
 }
 
-static std::byte *bytesOfOurs(const Tensor &tensor) {
-  return const_cast<std::byte *>(tensor.bytes().data());
+std::span<std::byte> bytesOfOurs(const Tensor &tensor) {
+  return {const_cast<std::byte *>(tensor.bytes().data()),
+          tensor.bytes().size()};
+}
+
+Tensor viewOf(const Tensor &tensor, int64_t offsetBytes,
+              const TensorType &type) {
+  return {type, tensor.bytes().subspan(offsetBytes, type.byteSize()),
+          tensor.owner()};
 }
 
 Tensor partOf(const Buffer &buffer, const Tensor &whole, int64_t chip) {
-  if (!buffer.isSplit())
-    return whole;
   Tensor part = allocateTensor(buffer.type);
   forEachRow(buffer, buffer.sharding.startOf(chip, buffer.type.shape),
              [&](int64_t inPart, int64_t inWhole, int64_t bytes) {
-               std::memcpy(bytesOfOurs(part) + inPart, &whole.bytes()[inWhole],
+               std::memcpy(&bytesOfOurs(part)[inPart], &whole.bytes()[inWhole],
                            bytes);
              });
   return part;
@@ -59,7 +64,7 @@ Tensor joinParts(const Buffer &buffer, std::span<const Tensor> parts) {
         isNew)
       forEachRow(buffer, *start,
                  [&](int64_t inPart, int64_t inWhole, int64_t bytes) {
-                   std::memcpy(bytesOfOurs(whole) + inWhole,
+                   std::memcpy(&bytesOfOurs(whole)[inWhole],
                                &parts[chip].bytes()[inPart], bytes);
                  });
   return whole;

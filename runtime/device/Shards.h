@@ -11,10 +11,18 @@ namespace tpusim {
 Tensor allocateTensor(const TensorType &type,
                       std::span<const std::byte> initial = {});
 
+/// Write access to a tensor that came from `allocateTensor`.
+std::span<std::byte> bytesOfOurs(const Tensor &tensor);
+
+/// Some of a tensor's bytes, without a copy.
+Tensor viewOf(const Tensor &tensor, int64_t offsetBytes,
+              const TensorType &type);
+
+/// The buffer must be split.
 Tensor partOf(const Buffer &buffer, const Tensor &whole, int64_t chip);
 
-/// `parts` has one for each chip. Where several have the same, the first
-/// counts.
+/// `parts` has one tensor for each chip. Where several chips hold the same
+/// part, the first of them supplies it.
 Tensor joinParts(const Buffer &buffer, std::span<const Tensor> parts);
 
 } // namespace tpusim

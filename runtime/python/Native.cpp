@@ -5,7 +5,7 @@
 #include "sim/cost/MatrixUnitSpec.h"
 #include "sim/target/TargetFile.h"
 #include "sim/target/Topology.h"
-#include "tpusim/Program.h"
+#include "tpusim/Device.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -15,6 +15,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
@@ -26,8 +27,10 @@ using Shape = std::vector<int64_t>;
 using InputBytes =
     nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using OutputBytes = nb::ndarray<nb::numpy, uint8_t, nb::ndim<1>>;
-using Inputs =
-    std::map<std::string, std::tuple<std::string, Shape, InputBytes>>;
+using HostTensor = std::tuple<std::string, Shape, InputBytes>;
+using Inputs = std::map<std::string, std::variant<HostTensor, DeviceBuffer>>;
+/// Whatever may wait for a launch must let that launch poll for signals.
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 auto describe(const std::vector<TensorSpec> &specs) {
   std::vector<std::tuple<std::string, std::string, Shape>> list;
@@ -37,7 +40,7 @@ auto describe(const std::vector<TensorSpec> &specs) {
   return list;
 }
 
-/// A run's outputs belong to no one else, so Python may write to them.
+/// Python may write to the array, so the tensor should be no one else's.
 OutputBytes share(const Tensor &tensor) {
   nb::capsule owner(new Tensor(tensor), [](void *held) noexcept {
     delete static_cast<Tensor *>(held);
@@ -52,22 +55,26 @@ bool hasNoSignal(const Progress & /*progress*/) {
   return PyErr_CheckSignals() == 0;
 }
 
-auto run(const Program &program, const Inputs &inputs, bool timingOnly,
-         const std::vector<std::string> &settings, int64_t maxCycles,
-         bool allChips) {
+TensorType typeOf(const std::string &element, const Shape &shape,
+                  const std::string &owner = "the tensor") {
+  if (std::optional<ElementType> parsed = parseElementType(element))
+    return {*parsed, shape};
+  throw Error(Error::Kind::BadInput,
+              owner + " has the unsupported type " + element);
+}
+
+Tensor borrow(const HostTensor &tensor, const std::string &owner) {
+  const auto &[element, shape, bytes] = tensor;
+  return {typeOf(element, shape, owner),
+          std::as_bytes(std::span(bytes.data(), bytes.size()))};
+}
+
+auto runAlone(const Program &program,
+              const std::map<std::string, HostTensor> &inputs,
+              const RunOptions &options) {
   NamedTensors tensors;
-  for (const auto &[name, input] : inputs) {
-    const auto &[typeName, shape, bytes] = input;
-    std::optional<ElementType> element = parseElementType(typeName);
-    if (!element)
-      throw Error(Error::Kind::BadInput,
-                  "input '" + name + "' has the unsupported type " + typeName);
-    tensors.emplace(
-        name, Tensor({*element, shape},
-                     std::as_bytes(std::span(bytes.data(), bytes.size()))));
-  }
-  RunOptions options = {timingOnly, settings, maxCycles, hasNoSignal};
-  options.allChips = allChips;
+  for (const auto &[name, input] : inputs)
+    tensors.emplace(name, borrow(input, "input '" + name + "'"));
   Result result = [&] {
     nb::gil_scoped_release released;
     return program.run(tensors, options);
@@ -77,24 +84,117 @@ auto run(const Program &program, const Inputs &inputs, bool timingOnly,
   outputs.reserve(result.outputs.size());
   for (const Tensor &output : result.outputs)
     outputs.push_back(share(output));
-  return std::tuple(outputs, result.counters.json(), result.counters.summary());
+  return std::tuple(outputs, std::move(result.counters));
 }
 
-auto timeSequence(const std::vector<Program> &programs,
-                  const std::string &trace, const std::string &html) {
-  nb::gil_scoped_release released;
-  Counters counters = Program::timeSequence(
-      programs, {.keepRunning = hasNoSignal, .trace = {trace}, .html = html});
-  return std::tuple(counters.json(), counters.summary());
+/// The outputs are appended to a list, and not returned, because Python may
+/// raise a late KeyboardInterrupt before its caller has stored a result.
+Counters launch(Device &device, const Program &program, const Inputs &inputs,
+                const RunOptions &options, nb::list outputs) {
+  Arguments arguments;
+  for (const auto &[name, input] : inputs) {
+    if (const auto *tensor = std::get_if<HostTensor>(&input))
+      arguments.emplace(name, borrow(*tensor, "input '" + name + "'"));
+    else
+      arguments.emplace(name, std::get<DeviceBuffer>(input));
+  }
+  LaunchResult result = [&] {
+    nb::gil_scoped_release released;
+    return device.run(program, arguments, options);
+  }();
+  for (const DeviceBuffer &output : result.outputs)
+    outputs.append(output);
+  return std::move(result.counters);
 }
 
-/// The whole target file, the capacity of a chip's HBM, and the count of chips.
+/// The whole target file, the whole topology, and the count of chips.
 auto resolveTarget(const std::string &nameOrPath,
                    const std::vector<std::string> &settings,
                    const std::string &topology) {
   Target target = loadTarget(nameOrPath, settings);
-  return std::tuple(printTarget(target), target.hbmBytes(),
-                    Topology::parse(topology, target).chips());
+  Topology pod = Topology::parse(topology, target);
+  return std::tuple(printTarget(target), pod.str(), pod.chips());
+}
+
+void defineRuns(nb::module_ &module) {
+  nb::class_<RunOptions>(module, "RunOptions")
+      .def(
+          "__init__",
+          [](RunOptions *self, bool timingOnly,
+             const std::vector<std::string> &settings, int64_t maxCycles,
+             bool allChips, bool discardOutputs, bool onEveryChip) {
+            new (self) RunOptions{.timingOnly = timingOnly,
+                                  .settings = settings,
+                                  .maxCycles = maxCycles,
+                                  .keepRunning = hasNoSignal,
+                                  .allChips = allChips,
+                                  .discardOutputs = discardOutputs,
+                                  .onEveryChip = onEveryChip};
+          },
+          nb::arg("timing_only") = false,
+          nb::arg("settings") = std::vector<std::string>(),
+          nb::arg("max_cycles") = 0, nb::arg("all_chips") = false,
+          nb::arg("discard_outputs") = false, nb::arg("on_every_chip") = false);
+  nb::class_<Counters>(module, "Counters")
+      .def_ro("cycles", &Counters::cycles)
+      .def_ro("time_us", &Counters::timeUs)
+      .def("json", &Counters::json)
+      .def("summary", &Counters::summary);
+}
+
+void defineDevice(nb::module_ &module) {
+  nb::class_<DeviceBuffer>(module, "Buffer")
+      .def("type",
+           [](const DeviceBuffer &buffer) {
+             return std::tuple(nameOf(buffer.type().element),
+                               buffer.type().shape);
+           })
+      .def("nbytes",
+           [](const DeviceBuffer &buffer) { return buffer.type().byteSize(); })
+      .def("get",
+           [](const DeviceBuffer &buffer) { return share(buffer.get()); })
+      .def("share",
+           [](const DeviceBuffer &buffer) { return share(buffer.share()); })
+      .def("view", [](const DeviceBuffer &buffer, int64_t offsetBytes,
+                      const std::string &element, const Shape &shape) {
+        return buffer.view(offsetBytes, typeOf(element, shape));
+      });
+  nb::class_<Device>(module, "Device")
+      .def(nb::init<std::string_view, const std::vector<std::string> &,
+                    std::string_view>())
+      .def("target", &Device::targetName)
+      .def("topology", &Device::topology)
+      .def("put",
+           [](Device &device, const HostTensor &tensor) {
+             return device.put(borrow(tensor, "the tensor"));
+           })
+      .def("allocate",
+           [](Device &device, const std::string &element, const Shape &shape) {
+             return device.allocate(typeOf(element, shape));
+           })
+      .def("run", &launch)
+      .def("counters", &Device::counters)
+      .def("memory",
+           [](const Device &device) {
+             auto [used, peak, capacity] = device.memory();
+             return std::tuple(used, peak, capacity);
+           })
+      .def("buffer_bytes", &Device::bufferBytes)
+      .def(
+          "reconfigure",
+          [](Device &device, std::string_view toml, std::string_view topology) {
+            Target target = parseTarget(toml, "the target");
+            device.reconfigure(target, Topology::parse(topology, target));
+          },
+          WithoutGil());
+  nb::class_<Profile>(module, "Profile")
+      .def("__init__",
+           [](Profile *self, Device &device, const std::string &trace,
+              const std::string &html) {
+             nb::gil_scoped_release released;
+             new (self) Profile(device, {trace}, html);
+           })
+      .def("finish", &Profile::finish, WithoutGil());
 }
 
 auto describeMxu(const std::string &nameOrPath,
@@ -112,9 +212,11 @@ void translate(const std::exception_ptr &thrown, void * /*payload*/) {
     // After an interrupt, the signal handler's exception is already set.
     if (error.kind() == Error::Kind::Interrupted)
       return;
-    nb::object type =
-        nb::module_::import_("tpusim._errors")
-            .attr(error.kind() == Error::Kind::Fault ? "Fault" : "BadInput");
+    const char *name =
+        error.kind() == Error::Kind::Fault ? "Fault" : "BadInput";
+    if (dynamic_cast<const OutOfMemory *>(&error))
+      name = "OutOfMemory";
+    nb::object type = nb::module_::import_("tpusim._errors").attr(name);
     PyErr_SetString(type.ptr(), error.what());
   }
 }
@@ -122,6 +224,8 @@ void translate(const std::exception_ptr &thrown, void * /*payload*/) {
 } // namespace
 
 NB_MODULE(_native, module) {
+  // PyTorch keeps tensors, and so their buffers, until after Python has ended.
+  nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   nb::class_<Program>(module, "Program")
       .def_static("load", &Program::load)
@@ -141,9 +245,9 @@ NB_MODULE(_native, module) {
              std::string text = program.signature();
              return nb::bytes(text.data(), text.size());
            })
-      .def("hbm_bytes", &Program::hbmBytes)
-      .def("run", &run);
-  module.def("time_sequence", &timeSequence);
+      .def("run", &runAlone);
+  defineRuns(module);
+  defineDevice(module);
   module.def("resolve_target", &resolveTarget);
   module.def("describe_mxu", &describeMxu);
   nb::list types;

@@ -84,4 +84,19 @@ KernelCode::KernelCode(const Executable &executable) {
   }
 }
 
+void KernelCode::append(const KernelCode &other) {
+  for (size_t listing : other.listingOfLabel)
+    listingOfLabel.push_back(listings.size() + listing);
+  std::ranges::copy(other.listings, std::back_inserter(listings));
+}
+
+std::vector<std::string> KernelCode::hashes() const {
+  std::vector<std::string> ofListings, ofLabels;
+  std::ranges::transform(listings, std::back_inserter(ofListings), hashOf);
+  ofLabels.reserve(listingOfLabel.size());
+  for (size_t listing : listingOfLabel)
+    ofLabels.push_back(ofListings[listing]);
+  return ofLabels;
+}
+
 } // namespace tpusim

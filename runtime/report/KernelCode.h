@@ -12,7 +12,13 @@ struct KernelCode {
   /// For each label, and a last for the code before any, its listing.
   std::vector<size_t> listingOfLabel;
 
+  KernelCode() = default;
   explicit KernelCode(const Executable &executable);
+
+  /// The other's labels follow ours.
+  void append(const KernelCode &other);
+  /// For each entry of `listingOfLabel`, the hash of its listing.
+  std::vector<std::string> hashes() const;
 };
 
 /// 16 hexadecimal digits, the same on every host.

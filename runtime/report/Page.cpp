@@ -1,6 +1,5 @@
 #include "runtime/report/Page.h"
 
-#include "runtime/report/KernelCode.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
 #include <nlohmann/json.hpp>
@@ -14,13 +13,14 @@ constexpr std::string_view pageTemplate =
 #include "runtime/report/Page.inc"
     ;
 
-/// Keeps a bounded amount, however long the run.
-class Page final : public Report {
+/// Its memory is bounded however long the run, since it counts busy cycles in a
+/// fixed number of bins, which widen as time passes.
+class Page final : public FirstChipReport {
 public:
-  Page(const Executable &executable, const Target &target,
+  Page(const Executable &executable, KernelCode code, const Target &target,
        const std::filesystem::path &path)
-      : executable(executable), target(target), file(path),
-        units(unitsOf(target)), lanes(units.size() + linkCount) {}
+      : executable(executable), code(std::move(code)), target(target),
+        file(path), units(unitsOf(target)), lanes(units.size() + linkCount) {}
 
   void stateChanged(size_t unit, UnitState state, Cycle now) override {
     Lane &lane = lanes[unit];
@@ -30,8 +30,8 @@ public:
   }
 
   void kernelEntered(size_t label, Cycle now) override {
-    // Beyond the limit, only changes a bin apart are kept: no more could be
-    // seen.
+    // Beyond the limit, keep only changes that lie at least a bin apart. The
+    // page could not show closer ones.
     if (spans.size() < maxExactSpans || now - spans.back().first >= binCycles)
       spans.emplace_back(spans.empty() ? 0 : now, label);
   }
@@ -48,7 +48,6 @@ public:
   }
 
   void complete(const Counters &counters) override {
-    KernelCode code(executable);
     nlohmann::json data = {
         {"counters", nlohmann::json::parse(counters.json())},
         {"listings", code.listings},
@@ -109,6 +108,7 @@ private:
   }
 
   const Executable &executable;
+  KernelCode code;
   const Target &target;
   AtomicFile file;
   std::vector<Unit> units;
@@ -120,9 +120,9 @@ private:
 } // namespace
 
 std::unique_ptr<Report> createPage(const Executable &executable,
-                                   const Target &target,
+                                   KernelCode code, const Target &target,
                                    const std::filesystem::path &path) {
-  return std::make_unique<Page>(executable, target, path);
+  return std::make_unique<Page>(executable, std::move(code), target, path);
 }
 
 } // namespace tpusim

@@ -1,13 +1,13 @@
 #pragma once
 
+#include "runtime/report/KernelCode.h"
 #include "runtime/report/Report.h"
-#include "sim/program/Executable.h"
 
 namespace tpusim {
 
 /// One self-contained HTML page: Page.html, with the run's data as JSON.
 std::unique_ptr<Report> createPage(const Executable &executable,
-                                   const Target &target,
+                                   KernelCode code, const Target &target,
                                    const std::filesystem::path &path);
 
 } // namespace tpusim

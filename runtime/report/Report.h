@@ -5,15 +5,23 @@
 
 namespace tpusim {
 
-/// An observer that makes a file of what it sees. A run that does not reach
+/// Watches a run, and makes a file of what it sees. A run that does not reach
 /// `complete` leaves the file as it was.
-class Report : public Observer {
+class Report {
 public:
-  /// Null for a chip that it does not show.
-  virtual Observer *observerOf(int64_t chip) {
+  virtual ~Report() = default;
+
+  /// Call it once for each chip. It is null for a chip that is not shown.
+  virtual Observer *observerOf(int64_t chip) = 0;
+  virtual void complete(const Counters &counters) = 0;
+};
+
+/// A report that shows only the first chip, and watches that itself.
+class FirstChipReport : public Report, public Observer {
+public:
+  Observer *observerOf(int64_t chip) final {
     return chip == 0 ? this : nullptr;
   }
-  virtual void complete(const Counters &counters) = 0;
 };
 
 } // namespace tpusim

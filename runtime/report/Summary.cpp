@@ -1,3 +1,5 @@
+#include "runtime/report/Summary.h"
+
 #include "sim/support/Text.h"
 #include "tpusim/Counters.h"
 
@@ -10,7 +12,7 @@ namespace tpusim {
 /// With the lines around them, these fit 24 rows.
 static constexpr size_t listedKernels = 10;
 
-static std::string spellBytes(int64_t bytes) {
+std::string spellBytes(int64_t bytes) {
   auto value = static_cast<double>(bytes);
   for (const char *unit : {"B", "KiB", "MiB"}) {
     if (value < 1024)

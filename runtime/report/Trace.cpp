@@ -185,7 +185,7 @@ private:
   const RunOptions::Trace &options;
   AtomicFile &file;
   int64_t process;
-  /// The span in which each has been busy most lately.
+  /// For each link, the latest span in which it was busy.
   std::array<std::pair<Cycle, Cycle>, linkCount> links{};
   std::vector<Unit> units;
   std::vector<Track> tracks;
@@ -193,7 +193,6 @@ private:
   Cycle kernelStart = 0;
 };
 
-/// What it is told itself goes to the first chip.
 class Trace final : public Report {
 public:
   Trace(const Executable &executable, const Target &target,
@@ -201,29 +200,11 @@ public:
       : executable(executable), target(target), options(std::move(options)),
         file(this->options.path) {
     file.write(R"({"displayTimeUnit":"ns","traceEvents":[)");
-    chips.emplace_back(executable, target, this->options, file, 0);
   }
 
   Observer *observerOf(int64_t chip) override {
-    return chip == 0
-               ? &chips.front()
-               : &chips.emplace_back(executable, target, options, file, chip);
+    return &chips.emplace_back(executable, target, options, file, chip);
   }
-
-  void stateChanged(size_t unit, UnitState state, Cycle now) override {
-    chips.front().stateChanged(unit, state, now);
-  }
-  void kernelEntered(size_t label, Cycle now) override {
-    chips.front().kernelEntered(label, now);
-  }
-  void instructionIssued(size_t unit, size_t index, Cycle from,
-                         Cycle to) override {
-    chips.front().instructionIssued(unit, index, from, to);
-  }
-  void linkBooked(int link, Cycle from, Cycle to) override {
-    chips.front().linkBooked(link, from, to);
-  }
-  void finished(Cycle now) override { chips.front().finished(now); }
 
   void complete(const Counters & /*counters*/) override {
     for (ChipTrace &chip : chips)

@@ -12,7 +12,7 @@ namespace {
 
 /// SystemC's own writer would neither report a full disk nor replace the file
 /// atomically, and it polls every variable at every step.
-class Waveform final : public Report {
+class Waveform final : public FirstChipReport {
 public:
   Waveform(const Target &target, const std::filesystem::path &path)
       : picosecondsPerCycle(1e6 / target.clockMhz), file(path) {

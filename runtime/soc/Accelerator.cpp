@@ -1,6 +1,7 @@
 #include "tpusim/Accelerator.h"
 
-#include "runtime/device/DeviceMemory.h"
+#include "runtime/device/ProgramNeeds.h"
+#include "runtime/report/KernelCode.h"
 #include "runtime/report/Tally.h"
 #include "runtime/soc/ImageLayout.h"
 #include "sim/model/core/Chip.h"
@@ -130,13 +131,13 @@ private:
       fetchProgram();
     if (!program)
       throw badInput("there is no program to repeat");
-    const Executable &code = *program;
-    int64_t loadCycles = valueOf(Control) == Start && code.loadEntry
-                             ? launch(code, true).cycles
-                             : 0;
-    counters = launch(code, /*atLoad=*/false);
-    counters.loadCycles = loadCycles;
-    counters.computedValues = true;
+    Cycle loadCycles = valueOf(Control) == Start && program->loadEntry
+                           ? cyclesOf(launch(/*atLoad=*/true))
+                           : 0;
+    Tally tally(target, program->topology);
+    tally.add({program, kernelHashes, launch(/*atLoad=*/false),
+               hbmBytesOf(*program), loadCycles});
+    counters = tally.counters();
     valueOf(Cycles) = counters.cycles;
   }
 
@@ -158,17 +159,14 @@ private:
                              [&] { return headerBytesOf(start); });
     Executable fetched =
         parseExecutable(SharedBytes::adopt(fetch(headerBytes)));
-    for (const Setting &setting : settings())
-      if (setting.scope == Setting::Code &&
-          setting.get(fetched.target) != setting.get(target))
-        throw badInput(
-            "the program was compiled with {} = {}, but this chip has {}",
-            setting.key, setting.get(fetched.target), setting.get(target));
+    checkCodeSettings(fetched, target);
     layout = layOutImage(fetched, headerBytes);
-    program = std::move(fetched);
+    kernelHashes = KernelCode(fetched).hashes();
+    program = std::make_shared<Executable>(std::move(fetched));
   }
 
-  Counters launch(const Executable &code, bool atLoad) {
+  PodStatistics launch(bool atLoad) {
+    const Executable &code = *program;
     std::vector<Binding> bindings;
     for (size_t i = 0; i < code.buffers.size(); ++i)
       bindings.push_back({base + layout[i], true});
@@ -178,7 +176,7 @@ private:
     wait(chip.stopped());
     if (const std::optional<Error> &error = chip.failure())
       throw Error(*error);
-    return tally(code, target, {{{chip.statistics()}}, {0}}, hbmBytesOf(code));
+    return {{{chip.statistics()}}, {0}};
   }
 
   Clock clock;
@@ -187,7 +185,8 @@ private:
   std::array<uint64_t, 4> values{};
   bool isInterrupting = false;
   sc_core::sc_event commanded, interruptChanged;
-  std::optional<Executable> program;
+  std::shared_ptr<const Executable> program;
+  std::vector<std::string> kernelHashes;
   int64_t base = 0;
   std::vector<int64_t> layout;
 };

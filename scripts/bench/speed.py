@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 import tpusim
-from bench import workloads
+from bench import residency, workloads
 from bench.measure import TPUC, TPUSIM, Usage, report, timed, usage_of
 from tpusim._torch.importer import write_stablehlo
 
@@ -86,3 +86,4 @@ def main() -> None:
         values("BERT-base, 4x128", workloads.bert(4, 128, torch.float32), folder)
         against_xla(folder)
         scaling(folder)
+    residency.main()

@@ -9,7 +9,7 @@ from test_models import download
 
 from torch_coverage import models, routes, suites
 from torch_coverage.cases import Case, Verdict
-from tpusim._device.kernels import KERNELS
+from tpusim._device.operators import IMPLEMENTATIONS
 from tpusim._torch.decompositions import decompositions
 from tpusim._torch.lowering import LOWERINGS
 
@@ -87,7 +87,7 @@ def test_all_of_core_aten_is_known():
     every = [
         getattr(getattr(torch.ops.aten, name), overload or "default") for name, _, overload in names
     ]
-    known = LOWERINGS | decompositions() | KERNELS
+    known = LOWERINGS | decompositions() | IMPLEMENTATIONS
     missing = {op._opname for op in every if torch.Tag.core in op.tags and op not in known}
     needs_complex, depends_on_data = {"_fft_c2r", "_fft_r2c"}, {"nonzero"}
     # The first is `atan2.out`, which export rewrites; static shapes answer the rest.

@@ -11,7 +11,7 @@ from tpusim import _tensors
 from tpusim._errors import BadInput
 from tpusim._signature import Signature, constant, values_of
 
-_OPTIONS = ("set", "max_cycles")
+_OPTIONS = ("device", "set", "max_cycles")
 
 
 def _is_tensor(value: Any) -> bool:
@@ -37,6 +37,9 @@ class Binder:
         self._types = {alias: types[name] for alias, name in self._by_position.items()} | dict(
             types
         )
+
+    def takes(self, name: str) -> bool:
+        return name in self._types or bool(self._signature and self._signature.has_root(name))
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         bound: dict[str, Any] = {}

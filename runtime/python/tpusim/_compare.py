@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tpusim._buffers import Settings
 from tpusim._compile import compile
-from tpusim._program import Settings
 
 # A few times what rounding alone gives in a deep model.
 _TOLERANCES = {"default": 5e-2, "high": 1e-3, "highest": 2e-4}

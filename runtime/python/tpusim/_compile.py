@@ -9,10 +9,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tpusim._buffers import Settings, spell_settings
 from tpusim._children import run_tool, temporary_folder
 from tpusim._errors import BadInput, Error
 from tpusim._jax import export_function, is_jax_function
-from tpusim._program import Program, Settings, load_native, spell_settings
+from tpusim._program import Program, load_native
 from tpusim._staging import stage_jax_export, stage_jax_function, stage_torch
 
 TPUC = Path(__file__).parent / "bin" / "tpuc"

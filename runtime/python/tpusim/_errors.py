@@ -6,6 +6,10 @@ class BadInput(Error, ValueError):
     """Malformed or unsupported input: the tools' exit status 2."""
 
 
+class OutOfMemory(BadInput):
+    """A program or a tensor does not fit into the simulated HBM."""
+
+
 class Fault(Error, RuntimeError):
     """The simulated program faulted or ran out of cycles: exit status 3."""
 

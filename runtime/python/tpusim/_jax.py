@@ -8,7 +8,7 @@ import numpy as np
 
 from tpusim._errors import BadInput, first_line
 
-_BYTECODE = b"ML\xefR"
+BYTECODE_MAGIC = b"ML\xefR"
 
 
 def is_jax_function(source: Any) -> bool:
@@ -48,7 +48,7 @@ def stablehlo_of(source: Any) -> str:
     try:
         if not isinstance(source, bytes | bytearray):
             return _module_of(source)
-        if source.startswith(_BYTECODE):
+        if source.startswith(BYTECODE_MAGIC):
             return _text_of(bytes(source))
         return _module_of(jax.export.deserialize(bytearray(source)))
     except Exception as error:

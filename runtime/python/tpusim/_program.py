@@ -3,18 +3,18 @@ from __future__ import annotations
 import functools
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tpusim import _tensors
 from tpusim._binding import Binder
+from tpusim._buffers import Buffer, Device, Settings, spell_settings
+from tpusim._errors import BadInput
 from tpusim._signature import Signature
 
 if TYPE_CHECKING:
     from tpusim import _native
-
-Settings = Mapping[str, float]
 
 
 class TensorSpec(NamedTuple):
@@ -26,15 +26,11 @@ class TensorSpec(NamedTuple):
 @dataclass(frozen=True)
 class Result:
     outputs: list[Any]
-    """PyTorch tensors if any input was one, else NumPy arrays."""
+    """Buffers on a device. Otherwise PyTorch tensors if any input was one, else NumPy arrays."""
     counters: dict[str, Any]
     """What `tpusim run --json` writes."""
     summary: str = field(repr=False)
     """What `tpusim run` prints."""
-
-
-def spell_settings(settings: Settings | None) -> list[str]:
-    return [f"{key}={value}" for key, value in (settings or {}).items()]
 
 
 class Program:
@@ -69,26 +65,32 @@ class Program:
         return [TensorSpec(n, t, tuple(s)) for n, t, s in self._native.outputs()]
 
     def run(
-        self, /, *args: Any, set: Settings | None = None, max_cycles: int = 0, **kwargs: Any
+        self,
+        /,
+        *args: Any,
+        device: Device | None = None,
+        set: Settings | None = None,
+        max_cycles: int = 0,
+        **kwargs: Any,
     ) -> Result:
         """Computes the outputs. Arguments go as they did to the model, or else by the order or the
         names of `inputs`. A keyword may also replace a weight.
 
-        `set` changes settings that the compiled code does not depend on.
+        On a `device`, arguments may be its buffers, and the outputs are. Without one, `set` changes
+        settings that the compiled code does not depend on.
         """
-        inputs = self._binder.bind(args, kwargs)
-        outputs, counters, summary = self._launch(inputs, False, set, max_cycles, True)
-        as_torch = any(map(_tensors.is_torch, inputs.values())) if inputs else self._from_torch
-        tensors = [
-            _tensors.from_bytes(spec.dtype, spec.shape, data, as_torch=as_torch)
-            for spec, data in zip(self.outputs, outputs, strict=True)
-        ]
-        return Result(tensors, json.loads(counters), summary)
+        inputs, device = self._bind(args, kwargs, device)
+        timing_only = bool(device and device.timing_only)
+        outputs, counters = self._launch(
+            inputs, device, set, timing_only=timing_only, max_cycles=max_cycles
+        )
+        return Result(outputs, json.loads(counters.json()), counters.summary())
 
     def time(
         self,
         /,
         *args: Any,
+        device: Device | None = None,
         set: Settings | None = None,
         max_cycles: int = 0,
         all_chips: bool = False,
@@ -99,9 +101,12 @@ class Program:
         If kernels compute what decides a branch, and all inputs are given, the run computes values
         after all, and its `mode` is "values".
         Chips of a large pod that behave alike are simulated once, unless `all_chips` is set.
+        On a `device` it counts as a launch, but leaves every buffer as it was, even a donated one.
         """
-        _, text, _ = self._launch(self._binder.bind(args, kwargs), True, set, max_cycles, all_chips)
-        counters: dict[str, Any] = json.loads(text)
+        inputs, device = self._bind(args, kwargs, device)
+        options = {"timing_only": True, "discard_outputs": True, "all_chips": all_chips}
+        _, timed = self._launch(inputs, device, set, max_cycles=max_cycles, **options)
+        counters: dict[str, Any] = json.loads(timed.json())
         return counters
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -110,22 +115,48 @@ class Program:
     def disassemble(self) -> str:
         return self._native.disassemble()
 
+    def _bind(
+        self, args: Sequence[Any], kwargs: dict[str, Any], device: object
+    ) -> tuple[dict[str, Any], Device | None]:
+        if device is None or isinstance(device, Device):
+            return self._binder.bind(args, kwargs), device
+        if not self._binder.takes("device"):
+            raise BadInput(f"device is a {type(device).__name__}, but must be a tpusim.Device")
+        # The model has an argument of that name.
+        return self._binder.bind(args, kwargs | {"device": device}), None
+
     def _launch(
-        self,
-        inputs: dict[str, Any],
-        timing_only: bool,
-        settings: Settings | None,
-        max_cycles: int,
-        all_chips: bool,
-    ) -> tuple[list[_tensors.Bytes], str, str]:
-        raw = {name: _tensors.to_bytes(tensor) for name, tensor in inputs.items()}
-        return self._native.run(raw, timing_only, spell_settings(settings), max_cycles, all_chips)
+        self, inputs: dict[str, Any], device: Device | None, set: Settings | None, **options: Any
+    ) -> tuple[list[Any], _native.Counters]:
+        from tpusim import _native
+
+        native_options = _native.RunOptions(settings=spell_settings(set), **options)
+        as_torch = any(map(_is_from_torch, inputs.values())) if inputs else self._from_torch
+        raw: dict[str, Any] = {}
+        for name, value in inputs.items():
+            if isinstance(value, Buffer) and device is None:
+                raise BadInput(f"input '{name}' is a Buffer, so pass its device as device=")
+            raw[name] = value._native if isinstance(value, Buffer) else _tensors.to_bytes(value)
+        if device is not None:
+            buffers: list[_native.Buffer] = []
+            counters = device._native.run(self._native, raw, native_options, buffers)
+            return [Buffer(buffer, as_torch=as_torch) for buffer in buffers], counters
+        outputs, counters = self._native.run(raw, native_options)
+        tensors = [
+            _tensors.from_bytes(spec.dtype, spec.shape, data, as_torch=as_torch)
+            for spec, data in zip(self.outputs, outputs, strict=False)
+        ]
+        return tensors, counters
 
     @functools.cached_property
     def _binder(self) -> Binder:
         types = {name: element for name, element, _ in self._native.arguments()}
         signature = Signature.parse(self._native.signature())
         return Binder(signature, types, [spec.name for spec in self.inputs])
+
+
+def _is_from_torch(value: object) -> bool:
+    return value._as_torch if isinstance(value, Buffer) else _tensors.is_torch(value)
 
 
 def load_native(path: str | os.PathLike[str]) -> _native.Program:

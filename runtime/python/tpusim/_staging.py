@@ -9,10 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tpusim._jax import stablehlo_of
+from tpusim._jax import BYTECODE_MAGIC, stablehlo_of
 from tpusim._signature import Signature, is_random_key, named_arguments, positional_names
-
-_BYTECODE = b"ML\xefR"
 
 
 def _write_interface(text: Path, signature: Signature, aliases: Mapping[str, str]) -> None:
@@ -49,7 +47,7 @@ def stage_jax_export(source: Any, text: Path) -> None:
     """`source` is a `jax.export.Exported`, its serialized bytes, or StableHLO's bytecode."""
     text.write_text(stablehlo_of(source), encoding="utf-8")
     if isinstance(source, bytes | bytearray):
-        if source.startswith(_BYTECODE):
+        if source.startswith(BYTECODE_MAGIC):
             return
         import jax
 

@@ -5,12 +5,18 @@
 
 namespace tpusim {
 
+AccessChecker::AccessChecker(const Launch &launch, const Semaphores &semaphores)
+    : launch(launch), semaphores(semaphores) {
+  for (size_t i = 0; i < launch.bindings.size(); ++i)
+    if (!launch.executable->buffers[i].overwrites)
+      buffers.emplace(launch.bindings[i].address, i);
+}
+
 std::optional<size_t> AccessChecker::bufferAt(int64_t address) const {
-  auto after =
-      std::ranges::upper_bound(launch.bindings, address, {}, &Binding::address);
-  if (after == launch.bindings.begin())
+  auto after = buffers.upper_bound(address);
+  if (after == buffers.begin())
     return std::nullopt;
-  return after - launch.bindings.begin() - 1;
+  return std::prev(after)->second;
 }
 
 std::string AccessChecker::describe(const Region &region) const {

@@ -9,8 +9,7 @@ namespace tpusim {
 /// that names the address.
 class AccessChecker {
 public:
-  AccessChecker(const Launch &launch, const Semaphores &semaphores)
-      : launch(launch), semaphores(semaphores) {}
+  AccessChecker(const Launch &launch, const Semaphores &semaphores);
 
   /// Each region must lie in its memory and, in HBM, in one buffer that allows
   /// the access. None may conflict with a transfer not yet waited for.
@@ -27,6 +26,8 @@ private:
 
   const Launch &launch;
   const Semaphores &semaphores;
+  /// The number of the buffer that starts at each address.
+  std::map<int64_t, size_t> buffers;
 };
 
 } // namespace tpusim

@@ -16,7 +16,7 @@ void Chip::start(Launch newLaunch) {
   assert(!running() && !firstFailure);
   launch = std::move(newLaunch);
   onceLog = {};
-  ici.router.observers = launch.observers;
+  ici.start(launch);
   runningCores = launch.executable->cores;
   for (int64_t core = 0; core < runningCores; ++core)
     cores[core].start(launch);

@@ -28,6 +28,7 @@ Core::Core(const sc_core::sc_module_name &name, const Target &target,
 
 void Core::start(const Launch &newLaunch) {
   launch = &newLaunch;
+  memory.beforeWrite = launch->beforeWrite;
   resources.ledger.begin(
       launch->executable->kernels.size(),
       std::span(launch->observers)

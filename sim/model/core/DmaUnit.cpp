@@ -182,6 +182,9 @@ void DmaUnit::moveDirectly(const DmaJob &job) {
   const std::byte *source =
       baseOf(transfer.source, job.task.footprint.reads[0], false);
   forEachPiece(transfer, indicesOf(job), [&](const TransferPiece &piece) {
+    if (transfer.dest.space == Space::Hbm && memory.beforeWrite)
+      memory.beforeWrite(Region::of(Space::Hbm, piece.dest, piece.runs.runBytes,
+                                    piece.runs.counts, piece.runs.destStrides));
     movePiece(transfer, piece, dest + (piece.dest - transfer.dest.address),
               piece.source ? source + (*piece.source - transfer.source.address)
                            : nullptr);

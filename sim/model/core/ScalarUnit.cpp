@@ -29,7 +29,7 @@ void ScalarUnit::run() {
     continueAt(pc + 1);
     // A launch counts for its first kernel.
     if (executable.code[pc].opcode() == Opcode::Kernel)
-      continueAt(step(executable.code[pc]));
+      continueAt(execute(executable.code[pc]));
     runToHalt();
   }
 }
@@ -39,7 +39,7 @@ void ScalarUnit::runToHalt() {
   synchronize();
   setState(UnitState::Busy);
   while (executable.code[pc].opcode() != Opcode::Halt) {
-    continueAt(step(executable.code[pc]));
+    continueAt(execute(executable.code[pc]));
     if (localTime - synchronizedAt > quantumCycles)
       synchronize();
   }
@@ -198,7 +198,7 @@ void ScalarUnit::checkIdle(const Instruction &instruction) const {
                   signal.semaphore);
 }
 
-size_t ScalarUnit::step(const Instruction &instruction) {
+size_t ScalarUnit::execute(const Instruction &instruction) {
   if (annotate(instruction))
     return pc + 1;
   ++core.ledger.kernel().instructions;

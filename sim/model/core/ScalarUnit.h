@@ -47,7 +47,7 @@ private:
   void runToHalt();
   void continueAt(size_t next);
   /// Returns the index of the next instruction.
-  size_t step(const Instruction &instruction);
+  size_t execute(const Instruction &instruction);
   /// Executes an instruction that takes no time; false for any other.
   bool annotate(const Instruction &instruction);
   void checkRange(const Instruction &instruction) const;

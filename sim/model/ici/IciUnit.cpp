@@ -33,6 +33,11 @@ IciUnit::IciUnit(const sc_core::sc_module_name &name, const Target &target,
   SC_THREAD(run);
 }
 
+void IciUnit::start(const Launch &launch) {
+  router.observers = launch.observers;
+  memory.beforeWrite = launch.beforeWrite;
+}
+
 void IciUnit::at(Cycle cycle, std::function<void()> action) {
   agenda.emplace(cycle, std::move(action));
   wake.notify(clock.delayUntil(cycle));
@@ -178,8 +183,10 @@ void IciUnit::land(const Message &message, int64_t bytes, bool isLast) {
   if (!isLast)
     return;
   if (command.movesValues) {
-    std::byte *dest = memory.direct(true, transfer.dest.address,
-                                    transfer.footprint().writes[0]);
+    Region region = transfer.footprint().writes[0];
+    if (memory.beforeWrite)
+      memory.beforeWrite(region);
+    std::byte *dest = memory.direct(true, transfer.dest.address, region);
     if (command.combiner)
       landPacked(transfer, std::nullopt,
                  packSource(command.onto,

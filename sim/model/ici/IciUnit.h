@@ -2,6 +2,7 @@
 
 #include "sim/model/ici/Router.h"
 #include "sim/model/memory/MemoryPort.h"
+#include "sim/model/timeline/Launch.h"
 #include "tpusim/Error.h"
 
 #include <deque>
@@ -38,6 +39,7 @@ public:
     IciUnit &unit;
   } router;
 
+  void start(const Launch &launch);
   /// The command joins its queue at `cycle`.
   void post(int64_t queue, const IciCommand &command, Cycle cycle);
   bool tryTake(int64_t semaphore, int64_t count);

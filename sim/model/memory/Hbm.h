@@ -20,8 +20,8 @@ public:
 
   Hbm(const sc_core::sc_module_name &name, const Target &target);
 
-  /// The bytes must outlive the simulation, and no two ranges may overlap,
-  /// except that a range replaces one at the same address.
+  /// The bytes must outlive the simulation. Ranges must not overlap, except
+  /// that a range replaces one at the same address.
   void mapWritable(int64_t address, std::span<std::byte> bytes);
   void mapReadOnly(int64_t address, std::span<const std::byte> bytes);
 

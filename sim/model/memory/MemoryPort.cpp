@@ -60,6 +60,8 @@ Cycle MemoryPort::access(bool write, int64_t address, std::byte *data,
                          int64_t bytes) {
   if (!data)
     return request(write, address, {1, bytes});
+  if (write && beforeWrite)
+    beforeWrite(Region::of(Space::Hbm, address, bytes, {}, {}));
   tlm::tlm_generic_payload payload;
   Cycle answer = send(write ? tlm::TLM_WRITE_COMMAND : tlm::TLM_READ_COMMAND,
                       address, data, bytes, payload);

@@ -6,6 +6,7 @@
 
 #include <tlm>
 
+#include <functional>
 #include <optional>
 
 namespace tpusim {
@@ -31,6 +32,9 @@ public:
 
   /// The host pointer to `address`, valid over the region around it.
   std::byte *direct(bool write, int64_t address, const Region &region);
+
+  /// `Launch::beforeWrite`. Whoever writes through `direct` must call it.
+  std::function<void(const Region &)> beforeWrite;
 
 private:
   Cycle send(tlm::tlm_command command, int64_t address, std::byte *data,

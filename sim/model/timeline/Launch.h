@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sim/isa/Region.h"
 #include "sim/model/timeline/Observer.h"
 #include "sim/program/Executable.h"
 
@@ -16,7 +17,7 @@ struct Binding {
 /// What becomes of the transfers and stores that carry a NaN out of VMEM. All
 /// launches and chips of a run count them together.
 struct NanWatch {
-  /// In so many of the first, each NaN becomes 1.
+  /// In this many of the first such transfers, each NaN becomes 1.
   int64_t replaced = 0;
   /// Whether the next one ends the run.
   bool stops = false;
@@ -26,13 +27,13 @@ struct NanWatch {
 struct Launch {
   /// Verified, and alive until the run ends.
   const Executable *executable = nullptr;
-  /// One for each buffer, in ascending order of address.
+  /// One for each buffer. Two may coincide, but must not otherwise overlap.
   std::vector<Binding> bindings;
   bool computeValues = true;
   /// Null if nobody looks for NaN.
   NanWatch *nanWatch = nullptr;
   size_t entry = 0;
-  /// They watch the first core.
+  /// These watch the first core.
   std::vector<Observer *> observers;
   int64_t chip = 0;
   /// The chip stands for all whose coordinates differ from its own by multiples
@@ -41,6 +42,8 @@ struct Launch {
   /// Each core calls it at a `halt` with `again`, and it returns when all have.
   /// Without it, cores go on by themselves.
   std::function<void()> awaitNextLaunch;
+  /// If set, it is told of each write of values to this chip's HBM beforehand.
+  std::function<void(const Region &)> beforeWrite;
 };
 
 } // namespace tpusim

@@ -21,11 +21,11 @@ namespace tpusim {
 
 namespace {
 
-/// Who has SystemC's global kernel. A forked child has only the thread that
-/// forked, so it must not inherit a kernel that another thread is changing. A
-/// fork therefore waits until the owner is paused, and the child drops that
+/// Who has SystemC's global scheduler. A forked child has only the thread that
+/// forked, so it must not inherit a scheduler that another thread is changing.
+/// A fork therefore waits until the owner is paused, and the child drops that
 /// run.
-struct Kernel {
+struct Scheduler {
   /// Held for the life of a context.
   std::mutex ownership;
   /// Held by the owner, except while it is paused.
@@ -38,19 +38,19 @@ struct Kernel {
   bool hasContext = false;
 };
 
-Kernel kernel;
+Scheduler scheduler;
 thread_local bool isOwner = false;
 
 void becomeActive() {
-  std::scoped_lock queued(kernel.queue);
-  kernel.activity.lock();
+  std::scoped_lock queued(scheduler.queue);
+  scheduler.activity.lock();
 }
 
 void restorePreviousContext() {
-  if (!std::exchange(kernel.hasContext, false))
+  if (!std::exchange(scheduler.hasContext, false))
     return;
-  sc_core::sc_curr_simcontext = kernel.previous;
-  sc_core::sc_default_global_context = kernel.previousDefault;
+  sc_core::sc_curr_simcontext = scheduler.previous;
+  sc_core::sc_default_global_context = scheduler.previousDefault;
 }
 
 void beforeFork() {
@@ -60,14 +60,14 @@ void beforeFork() {
 
 void afterForkInParent() {
   if (!isOwner)
-    kernel.activity.unlock();
+    scheduler.activity.unlock();
 }
 
 void afterForkInChild() {
   if (isOwner)
     return;
   restorePreviousContext();
-  std::construct_at(&kernel);
+  std::construct_at(&scheduler);
 }
 
 [[maybe_unused]] const int forkHandlers =
@@ -76,22 +76,22 @@ void afterForkInChild() {
 } // namespace
 
 SimulationContext::Turn::Turn() {
-  kernel.ownership.lock();
+  scheduler.ownership.lock();
   becomeActive();
   isOwner = true;
-  kernel.previous = sc_core::sc_curr_simcontext;
-  kernel.previousDefault = sc_core::sc_default_global_context;
-  kernel.hasContext = true;
+  scheduler.previous = sc_core::sc_curr_simcontext;
+  scheduler.previousDefault = sc_core::sc_default_global_context;
+  scheduler.hasContext = true;
 }
 
 SimulationContext::Turn::~Turn() {
   restorePreviousContext();
   isOwner = false;
-  kernel.activity.unlock();
-  kernel.ownership.unlock();
+  scheduler.activity.unlock();
+  scheduler.ownership.unlock();
 }
 
-SimulationContext::Pause::Pause() { kernel.activity.unlock(); }
+SimulationContext::Pause::Pause() { scheduler.activity.unlock(); }
 
 SimulationContext::Pause::~Pause() { becomeActive(); }
 

@@ -6,8 +6,8 @@
 
 namespace tpusim {
 
-/// A fresh SystemC kernel, so that one process can simulate many times. The
-/// kernel is global, so a second context waits until the first is gone.
+/// A fresh SystemC scheduler, so that one process can simulate many times. The
+/// scheduler is global, so a second context waits until the first is gone.
 class SimulationContext {
 public:
   SimulationContext();
@@ -36,7 +36,7 @@ public:
   };
 
 private:
-  /// Holds the kernel, and gives it back as it was.
+  /// Holds the scheduler, and gives it back as it was.
   struct Turn {
     Turn();
     ~Turn();

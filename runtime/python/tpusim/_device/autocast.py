@@ -43,7 +43,7 @@ def _call(op: Any, policy: str, *args: Any, **kwargs: Any) -> Any:
         return op(*args, **kwargs)
 
 
-def autocast_kernels() -> Iterator[tuple[Any, Any]]:
+def autocast_wrappers() -> Iterator[tuple[Any, Any]]:
     for policy in (_NARROW, _F32, _WIDEST):
         for packet in (getattr(torch.ops.aten, name) for name in policy.split()):
             for op in (getattr(packet, overload) for overload in packet.overloads()):

@@ -11,10 +11,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from tpusim._device import dispatch, module, patches, storage
-from tpusim._device.autocast import autocast_kernels
+from tpusim._device.autocast import autocast_wrappers
 from tpusim._device.dynamo import compile_graph
-from tpusim._device.kernels import KERNELS
 from tpusim._device.launch import sync
+from tpusim._device.operators import IMPLEMENTATIONS
 from tpusim._device.optimizers import FUSED_STEPS
 from tpusim._device.recurrent import CELLS
 from tpusim._torch import sharding
@@ -22,7 +22,7 @@ from tpusim._torch.decompositions import decompositions
 from tpusim._torch.lowering import LOWERINGS
 from tpusim._torch.rewrites import REWRITES
 
-# PyTorch's kernels for these only make a view, allocate, or check.
+# PyTorch's implementations for these only make a view, allocate, or check.
 _LEFT_TO_PYTORCH = ("_unsafe_view", "_assert_tensor_metadata", "empty", "new_empty", "resize")
 _libraries: list[torch.library.Library] = []
 
@@ -62,17 +62,17 @@ def _register_operators() -> None:
     _libraries.extend([aten, everything])
     call = _untraced(dispatch.call)
     everything.fallback(call, "PrivateUse1")
-    # PyTorch's generic kernels would come before the fallback.
+    # PyTorch's generic implementations would come before the fallback.
     known = [
         *LOWERINGS,
         *REWRITES,
         *(op for op in core_aten_decompositions() if op in decompositions()),
     ]
-    kernels = {op: functools.partial(call, op) for op in known if _is_ours_to_run(op)}
-    for op, kernel in (
-        kernels | {op: _untraced(f) for op, f in (KERNELS | FUSED_STEPS).items()}
+    implementations = {op: functools.partial(call, op) for op in known if _is_ours_to_run(op)}
+    for op, implementation in (
+        implementations | {op: _untraced(f) for op, f in (IMPLEMENTATIONS | FUSED_STEPS).items()}
     ).items():
-        aten.impl(op, kernel, "PrivateUse1")
+        aten.impl(op, implementation, "PrivateUse1")
     # These would copy a conjugate or negated destination first, and then write to the copy.
     for key in ("Conjugate", "Negative"):
         aten.impl("_copy_from", torch.library.fallthrough_kernel, key)
@@ -84,8 +84,8 @@ def _register_operators() -> None:
         for key in ("PrivateUse1", "AutogradPrivateUse1"):
             aten.impl(op, composite, key)
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
-    for op, kernel in autocast_kernels():
-        aten.impl(op, _untraced(kernel), "AutocastPrivateUse1")
+    for op, implementation in autocast_wrappers():
+        aten.impl(op, _untraced(implementation), "AutocastPrivateUse1")
     sharding.LIBRARY.impl("mark_sharding", _untraced(storage.mark), "PrivateUse1")
     # Any host memory is as near to the chip as any other.
     aten.impl("_pin_memory", lambda x, device=None: x.clone(), "CPU")

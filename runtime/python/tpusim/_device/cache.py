@@ -30,9 +30,10 @@ _ABANDONED_SECONDS = 3600
 
 
 class Folder:
-    """An entry is a program after the SHA-256 of its key and of the program, so any damage shows.
+    """Each file holds a checksum of its key and its program, and then the program.
 
-    It appears whole, by a rename. Its time of change is that of its last use.
+    Files are renamed into place, so readers never see half of one. Reading a file updates its
+    modification time, by which the least recently used ones are removed.
     """
 
     def __init__(self, path: Path, max_bytes: int = _DEFAULT_BYTES, readonly: bool = False) -> None:
@@ -95,7 +96,7 @@ def _checksum(key: str, program: bytes) -> bytes:
 class _Entry:
     program: Program
     labelled: dict[object, Program] = field(default_factory=dict)
-    """With the lines of its latest callers."""
+    """Copies whose kernels name the source lines of its latest callers."""
 
 
 _programs: OrderedDict[tuple[object, ...], _Entry] = OrderedDict()
@@ -119,7 +120,7 @@ def initialize_cache(
 
 
 def program_for(graph: RecordedGraph) -> Program:
-    """Its kernels and its faults name steps, in place of source lines."""
+    """Its kernels and its faults name calls, in place of source lines."""
     try:
         return _entry_for(graph).program
     except BadInput as error:
@@ -127,7 +128,7 @@ def program_for(graph: RecordedGraph) -> Program:
 
 
 def with_source_lines(graph: RecordedGraph) -> Program:
-    """For a graph that has just run."""
+    """The program that `program_for` has just returned, with this graph's lines in its kernels."""
     entry = _programs[_key_of(graph)]
     if graph.sources not in entry.labelled:
         if len(entry.labelled) == _KEPT_CALLERS:
@@ -137,7 +138,12 @@ def with_source_lines(graph: RecordedGraph) -> Program:
 
 
 def _key_of(graph: RecordedGraph) -> tuple[object, ...]:
-    return graph.key, settings.current.chip[0], settings.current.flags, settings.current.topology
+    return (
+        graph.key,
+        settings.current.hardware.target_file,
+        settings.current.flags,
+        settings.current.topology,
+    )
 
 
 def _entry_for(graph: RecordedGraph) -> _Entry:
@@ -176,7 +182,7 @@ def _compile(graph: RecordedGraph, output: Path) -> None:
         text = graph.text()
         meshes = declare_meshes(text)
         model.write_text(f"{text}\n{meshes}", encoding="utf-8")
-        target.write_text(settings.current.chip[0], encoding="utf-8")
+        target.write_text(settings.current.hardware.target_file, encoding="utf-8")
         options = [f"--target={target}", *settings.current.flags, "-o", str(output)]
         options += [f"--topology={pod}"] if (pod := settings.current.pod_for(bool(meshes))) else []
         table = run_tpuc([*options, str(model)], output.parent)

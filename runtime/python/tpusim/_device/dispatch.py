@@ -18,17 +18,12 @@ from tpusim._torch.arguments import Fixed, suspicion_of
 from tpusim._torch.decompositions import decompositions, functional_form, is_decomposing
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.lowering import LOWERINGS
+from tpusim._torch.registry import TAKING_VALUES_FOR_NUMBERS, is_written
 
-# Their numbers come with each launch, so that a learning rate or a counter can change.
-_WITH_VARYING_NUMBERS = frozenset([
-    "add", "addcdiv", "addcmul", "clamp", "clamp_max", "clamp_min", "div", "eq", "fill", "full",
-    "full_like", "ge", "gt", "le", "lerp", "lt", "masked_fill", "mul", "ne", "rsub",
-    "scalar_tensor", "sub",
-])  # fmt: skip
 _WITH_HOST_INDICES = frozenset(["index", "index_put", "_unsafe_index", "_unsafe_index_put"])
-# Their number becomes an element of the result.
+# These operators store their number in the result, so it must have the result's type.
 _FILLING = frozenset(["fill", "full", "full_like", "masked_fill", "scalar_tensor"])
-# Given `out`, they compute in its type.
+# Given `out`, these operators compute in its type.
 _TYPED_BY_OUT = frozenset(["cumprod", "cumsum", "mean", "nansum", "prod", "sum"])
 
 
@@ -42,7 +37,7 @@ def call(op: Any, *args: Any, **kwargs: Any) -> Any:
         result = _call_on_device(op, args, kwargs)
     except (Error, torch.OutOfMemoryError):
         raise
-    # PyTorch's meta kernels and decompositions reject some calls that its CPU kernels take.
+    # PyTorch's meta functions and decompositions reject some calls that the CPU accepts.
     except (Unsupported, RuntimeError) as error:
         result = run_on_cpu(op, args, kwargs, first_line(error))
     launch.after_operator()
@@ -50,13 +45,14 @@ def call(op: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _check_arguments(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """What autograd passes to a backward operator is right, but need not be what the CPU saves."""
+    """Raises what the CPU would. Backward operators are exempt: autograd calls them correctly, but
+    with tensors that our forward pass saved, which the CPU may not expect."""
     if "backward" in op._opname or not _may_run_on_device(op):
         return
     # Whether a number fits a narrow integer depends on more than its magnitude.
     dtype = kwargs.get("dtype") or getattr(next(iter(args), None), "dtype", torch.float32)
     is_roomy = dtype.is_floating_point or dtype.itemsize >= 8
-    numbers_vary = is_roomy and op._opname.rstrip("_") in _WITH_VARYING_NUMBERS
+    numbers_vary = is_roomy and op._opname.rstrip("_") in TAKING_VALUES_FOR_NUMBERS
     suspicion = suspicion_of(op, args, kwargs, numbers_vary=numbers_vary)
     if suspicion and not suspicion.is_cleared:
         raise_if_the_cpu_does(op, args, kwargs)
@@ -77,8 +73,8 @@ def _check_devices(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> No
         for value in argument if isinstance(argument, list | tuple) else [argument]:
             if not isinstance(value, Tensor) or storage.is_on_device(value):
                 continue
-            is_written = i == 0 and _is_written(op._schema.arguments[0])
-            if not value.is_cpu or is_written or (value.dim() and not (takes_indices and i == 1)):
+            is_output = i == 0 and is_written(op._schema.arguments[0])
+            if not value.is_cpu or is_output or (value.dim() and not (takes_indices and i == 1)):
                 raise RuntimeError(
                     "Expected all tensors to be on the same device, but found at least two "
                     f"devices, tpu:0 and {value.device}! (in {op._schema.name})"
@@ -118,12 +114,12 @@ def _call_on_device(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         raise Unsupported(f"unsupported operator {op}")
     options = {name: value for name, value in kwargs.items() if name not in out_names}
     outs = [kwargs[name] for name in out_names]
-    changed = [x for x, a in zip(args, op._schema.arguments, strict=False) if _is_written(a)]
+    changed = [x for x, a in zip(args, op._schema.arguments, strict=False) if is_written(a)]
     if outs and any(argument.name == "device" for argument in functional._schema.arguments):
         options |= {"dtype": outs[0].dtype, "device": outs[0].device}
     if op._opname.rstrip("_") in _TYPED_BY_OUT and options.get("dtype") is None:
         options["dtype"] = (outs or changed)[0].dtype
-    # Only one of the two may have a default.
+    # The functional form may lack a default that this form has, so pass the defaults explicitly.
     defaults = [a.default_value for a in op._schema.arguments[len(args) :] if not a.kwarg_only]
     results = tree_leaves(_call_on_device(functional, (*args, *defaults), options))
     # The functional form gives the operator's new tensors first, and then what it would write.
@@ -133,10 +129,6 @@ def _call_on_device(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         _assign(target, result, may_resize=bool(outs) and all(target is not x for x in args))
     returned = (fresh or outs or changed)[: len(op._schema.returns)]
     return tuple(returned) if len(returned) > 1 else next(iter(returned), None)
-
-
-def _is_written(argument: Any) -> bool:
-    return bool(argument.alias_info and argument.alias_info.is_write)
 
 
 def _assign(output: Tensor, result: Tensor, *, may_resize: bool) -> None:
@@ -170,7 +162,7 @@ def _unshared(value: Any, taken: set[Memory]) -> Any:
 
 
 def _describe(value: Any, operands: list[Node | int | float], may_vary: bool = False) -> Any:
-    """What the function depends on. What it takes goes to `operands`."""
+    """Returns what the lowering depends on, and appends the function's operands to `operands`."""
     if isinstance(value, Tensor):
         operands.append(storage.upload(value) if value.is_cpu else storage.read(value))
         return TensorArgument(Spec(tuple(value.shape), value.dtype), value.stride())
@@ -203,7 +195,8 @@ def _without_doubles(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 def _record(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     args = _without_doubles(op, args, kwargs)
     operands: list[Node | int | float] = []
-    numbers_vary = op._opname in _WITH_VARYING_NUMBERS
+    # Such numbers are inputs of the launch, so that a learning rate can change without compiling.
+    numbers_vary = op._opname in TAKING_VALUES_FOR_NUMBERS
     lowered = functions.lowered(
         op,
         tuple(_describe(value, operands, numbers_vary) for value in args),

@@ -25,7 +25,7 @@ class TensorArgument(NamedTuple):
 
 
 class Number(NamedTuple):
-    """One whose value comes with each launch."""
+    """A Python number whose value is an input of each launch."""
 
     is_float: bool
 
@@ -33,9 +33,10 @@ class Number(NamedTuple):
 class Lowered(NamedTuple):
     function: Function
     takes_seed: bool
-    """As its last operand."""
+    """Whether its last operand is a random seed."""
     layouts: list[Layout | None]
-    """Of the operator's results. The function gives those that exist, as they lie in memory."""
+    """One for each result of the operator. The function returns those that are not None, each with
+    its dimensions in the order in which they lie in memory."""
     returns: type | None
     """The sequence that holds them, if there is one."""
 
@@ -86,7 +87,7 @@ def _example(argument: TensorArgument | Number) -> Any:
 def lowered(
     op: Any, args: tuple[Any, ...], kwargs: tuple[tuple[str, Any], ...], _default: torch.dtype
 ) -> Lowered:
-    """PyTorch's meta kernel checks the arguments, and gives the results' types and strides."""
+    """PyTorch's meta function checks the arguments, and gives the results' types and strides."""
     builder = _Builder()
 
     def value_of(argument: TensorArgument | Number) -> Value:

@@ -1,4 +1,4 @@
-"""Gathers recorded steps into one StableHLO program."""
+"""Gathers recorded calls into one StableHLO program."""
 
 import hashlib
 import re
@@ -8,72 +8,77 @@ from typing import Any
 
 import torch
 
-from tpusim._device.nodes import Allocation, Node, Spec, Step
+from tpusim._device.nodes import Node, RecordedCall, Spec
 from tpusim._torch.graph import quoted, tensor_type
 
 _NUMBER_TYPES = {"reals": torch.float32, "integers": torch.int64}
-# Callers on different lines share a program, so its text has a step's number in place of its line.
-_STEP_FILE = "<tpusim step>"
-_STEP_PLACE = re.compile(rf"{_STEP_FILE}:(\d+)")
-# Only a check starts its own message with its place.
-_FAILED_CHECK = re.compile(rf": {_STEP_FILE}:(\d+): ")
+# Callers on different lines share a program, so its text has a call's number in place of its line.
+_CALL_FILE = "<tpusim call>"
+_CALL_PLACE = re.compile(rf"{_CALL_FILE}:(\d+)")
+# Of all faults, only a failed check repeats its place at the start of its message.
+_FAILED_CHECK = re.compile(rf": {_CALL_FILE}:(\d+): ")
 
 
-def _steps_for(outputs: Sequence[Node], *, by_values: bool = False) -> list[Step]:
-    steps: dict[int, Step] = {}
+def calls_for(outputs: Sequence[Node], *, by_values: bool = False) -> list[RecordedCall]:
+    """The calls that the outputs depend on, in order. `by_values` ignores unread operands."""
+    calls: dict[int, RecordedCall] = {}
     stack: list[Any] = list(outputs)
     while stack:
-        step = getattr(stack.pop(), "origin", None)
-        if isinstance(step, Step) and step.serial not in steps:
-            steps[step.serial] = step
-            stack += compress(step.operands, step.function.reads) if by_values else step.operands
-    return [steps[serial] for serial in sorted(steps)]
+        call = getattr(stack.pop(), "origin", None)
+        if isinstance(call, RecordedCall) and call.serial not in calls:
+            calls[call.serial] = call
+            stack += compress(call.operands, call.function.reads) if by_values else call.operands
+    return [calls[serial] for serial in sorted(calls)]
 
 
 def not_reached(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
     """Those of the nodes that are yet to be computed, and whose values the outputs do not need."""
-    reached = {step.serial for step in _steps_for(outputs, by_values=True)} if nodes else set()
-    return [n for n in nodes if isinstance(n.origin, Step) and n.origin.serial not in reached]
+    reached = {call.serial for call in calls_for(outputs, by_values=True)} if nodes else set()
+    return [
+        n for n in nodes if isinstance(n.origin, RecordedCall) and n.origin.serial not in reached
+    ]
 
 
 class RecordedGraph:
     """Numbers are gathered into two inputs, so that new values need no new program."""
 
     def __init__(self, outputs: Sequence[Node], donated: Collection[Node]) -> None:
-        self.steps = _steps_for(outputs)
+        self.calls = calls_for(outputs)
         self.inputs: list[Node] = []
         self.numbers: dict[str, list[float]] = {name: [] for name in _NUMBER_TYPES}
-        self._positions = {step.serial: i for i, step in enumerate(self.steps)}
+        self._positions = {call.serial: i for i, call in enumerate(self.calls)}
         self._input_names: dict[tuple[Any, ...], str] = {}
-        self.operands = [[self._name(operand) for operand in step.operands] for step in self.steps]
+        self.operands = [[self._name(operand) for operand in call.operands] for call in self.calls]
         self._results = [(self._name(node), node.spec) for node in outputs]
         self._donated = {self._input_names.get(self._identity(node)) for node in donated}
         self.ending = (
             tuple(n for n, _ in self._results),
             tuple(sorted(filter(None, self._donated))),
         )
-        self.sources = tuple(step.source for step in self.steps)
-        structure = ([step.function.digest for step in self.steps], self.operands, self.ending)
+        self.sources = tuple(call.source for call in self.calls)
+        structure = ([call.function.digest for call in self.calls], self.operands, self.ending)
         self.key = hashlib.sha256(repr(structure).encode()).hexdigest()
 
     def with_sources(self, text: str) -> str:
-        """Puts this graph's source lines where the compiler has named steps."""
+        """Puts this graph's source lines where the compiler has named calls."""
 
         def source(place: re.Match[str]) -> str:
             file, line = self.sources[int(place[1]) - 1]
             return f"{file}:{line}" if line else file
 
-        return _STEP_PLACE.sub(source, text)
+        return _CALL_PLACE.sub(source, text)
 
-    def steps_spoiled_by(self, fault: str) -> frozenset[int]:
-        """The serials of the step whose check has failed, if any, and of those that need it."""
+    def calls_spoiled_by(self, fault: str) -> frozenset[int]:
+        """The serials of the call whose check has failed, if any, and of those that need it."""
         if not (check := _FAILED_CHECK.search(fault)):
             return frozenset()
-        spoiled = {self.steps[int(check[1]) - 1].serial}
-        for step in self.steps:
-            origins = (operand.origin for operand in step.operands if isinstance(operand, Node))
-            if any(isinstance(origin, Step) and origin.serial in spoiled for origin in origins):
-                spoiled.add(step.serial)
+        spoiled = {self.calls[int(check[1]) - 1].serial}
+        for call in self.calls:
+            origins = (operand.origin for operand in call.operands if isinstance(operand, Node))
+            if any(
+                isinstance(origin, RecordedCall) and origin.serial in spoiled for origin in origins
+            ):
+                spoiled.add(call.serial)
         return frozenset(spoiled)
 
     @staticmethod
@@ -85,8 +90,8 @@ class RecordedGraph:
             kind = "reals" if isinstance(operand, float) else "integers"
             self.numbers[kind].append(operand)
             return f"%{kind}_{len(self.numbers[kind]) - 1}"
-        if not isinstance(operand.origin, Allocation):
-            return f"%step{self._positions[operand.origin.serial]}#{operand.index}"
+        if isinstance(operand.origin, RecordedCall):
+            return f"%call{self._positions[operand.origin.serial]}#{operand.index}"
         if (identity := self._identity(operand)) not in self._input_names:
             self._input_names[identity] = f"%arg{len(self.inputs)}"
             self.inputs.append(operand)
@@ -115,16 +120,16 @@ class RecordedGraph:
                     f"%{kind}.{i} = stablehlo.slice %{kind} [{i}:{i + 1}] : ({every}) -> {one}"
                 )
                 body.append(f"%{kind}_{i} = stablehlo.reshape %{kind}.{i} : ({one}) -> {scalar}")
-        for i, (step, operands) in enumerate(zip(self.steps, self.operands, strict=True)):
-            function = step.function
+        for i, (call, operands) in enumerate(zip(self.calls, self.operands, strict=True)):
+            function = call.function
             body.append(
-                f"%step{i}:{len(function.results)} = call @f{function.digest[:16]}"
+                f"%call{i}:{len(function.results)} = call @f{function.digest[:16]}"
                 f"({', '.join(operands)}) : ({_types(function.operands)}) -> "
                 f"({_types(function.results)}) "
-                f"loc({quoted(function.name)}({quoted(_STEP_FILE)}:{i + 1}:0))"
+                f"loc({quoted(function.name)}({quoted(_CALL_FILE)}:{i + 1}:0))"
             )
         results = _types([spec for _, spec in self._results])
-        functions = {step.function.digest: step.function.text for step in self.steps}
+        functions = {call.function.digest: call.function.text for call in self.calls}
         return "\n".join([
             f"func.func @main({', '.join(arguments)}) -> ({results}) {{",
             *body,

@@ -1,58 +1,59 @@
-"""Records steps, and runs them when their results are needed."""
+"""Records calls, and runs them when their results are needed."""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-import json
 import os
 import threading
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-import numpy as np
 import torch
 
 from tpusim._device import functions, metrics, settings
 from tpusim._device.cache import program_for, with_source_lines
+from tpusim._device.donation import prepare_donations
 from tpusim._device.graphs import RecordedGraph, not_reached
-from tpusim._device.nodes import Allocation, Function, Memory, Node, Step
+from tpusim._device.nodes import Function, Memory, Node, RecordedCall
 from tpusim._device.recomputation import Recomputation
-from tpusim._errors import BadInput, Error, Fault
-from tpusim._tensors import element_name, to_bytes
+from tpusim._device.settings import device
+from tpusim._errors import BadInput, Error, Fault, OutOfMemory
+from tpusim._native import Buffer, RunOptions
+from tpusim._tensors import Bytes, to_bytes
 from tpusim._torch.places import current_source
 
-if TYPE_CHECKING:
-    from tpusim._native import Program
-
 # Far above a large model's training step. It bounds a loop that never asks for a value.
-_MOST_STEPS = 50_000
-# Inputs that only recorded steps still need may take this share of HBM, and this much of the host.
+_MOST_CALLS = 50_000
+# Inputs that only recorded calls still need may take this share of HBM, and this much of the host.
 _DROPPED_SHARE, _DROPPED_BYTES = 1 / 16, 2**28
 _LISTED_TENSORS = 8
+_ONE_CHIP = "1x1:mesh"
 
 _serials = itertools.count()
 _unlaunched = 0
 _uploaded_bytes = 0
 _checked: list[Node] = []
 """Results of recorded operators that may fault. They run even if no tensor needs them."""
-_lock = threading.RLock()
+lock = threading.RLock()
+"""Held during a launch, which may overwrite buffers, and while the host reads one."""
 # A forked child has only one thread, so no other may hold the lock at that moment.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
-launch_logs: list[list[Program]] = []
-"""Each gets the program of every launch."""
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+count = 0
+"""Of the launches that have succeeded."""
+open_profiles = 0
+"""While there is one, launches label their kernels with their callers' source lines."""
 
 
 class CheckFault(Fault, IndexError):
-    """A check of values has failed, where PyTorch raises an IndexError or a RuntimeError."""
+    """A check of values has failed, for which PyTorch raises an IndexError or a RuntimeError."""
 
-    spoiled_steps: frozenset[int] = frozenset()
-    """The serials of the step that failed, and of those that depend on it."""
+    spoiled_calls: frozenset[int] = frozenset()
+    """The serials of the call that failed, and of those that depend on it."""
 
 
 def record(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
-    return _add_step(function, _recomputation.operands_for(next(_serials), operands))
+    return _add_call(function, _recomputation.operands_for(next(_serials), operands))
 
 
 def record_operator(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
@@ -62,53 +63,60 @@ def record_operator(function: Function, operands: Sequence[Node | int | float]) 
     return nodes
 
 
-def _add_step(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
+def _add_call(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
     global _unlaunched
     _unlaunched += 1
-    step = Step(next(_serials), function, operands, current_source())
-    return [Node(spec, step, i) for i, spec in enumerate(function.results)]
+    call = RecordedCall(next(_serials), function, operands, current_source())
+    return [Node(spec, call, i) for i, spec in enumerate(function.results)]
 
 
 _recomputation = Recomputation(
-    lambda node: _add_step(functions.applying("optimization_barrier", node.spec), [node])[0]
+    lambda node: _add_call(functions.applying("optimization_barrier", node.spec), [node])[0]
 )
 
 
-def before_upload(nbytes: int) -> None:
-    """A loop that never reads a value would keep all its batches, so their work runs in time."""
+def put(tensor: tuple[str, list[int], Bytes]) -> Buffer:
+    """Copies a tensor into HBM.
+
+    A loop that never reads a value would keep all its batches there, because its recorded calls
+    need them. So those calls run once such batches take too much room.
+    """
     global _uploaded_bytes
-    capacity = _capacity()
-    allowed = min(capacity * _DROPPED_SHARE, _DROPPED_BYTES)
-    is_due, is_full = _uploaded_bytes > allowed / 4, Allocation.total_bytes + nbytes > capacity
-    _uploaded_bytes = nbytes + (0 if is_due else _uploaded_bytes)
-    if (Memory.pending or _checked) and (is_full or (is_due and _dropped_bytes() > allowed)):
-        sync()
-    _reserve(nbytes)
+    allowed = min(device.memory()[2] * _DROPPED_SHARE, _DROPPED_BYTES)
+    is_due = _uploaded_bytes > allowed / 4
+    _uploaded_bytes = tensor[2].nbytes + (0 if is_due else _uploaded_bytes)
+    if not (is_due and (Memory.pending or _checked) and _dropped_bytes() > allowed):
+        with contextlib.suppress(OutOfMemory), metrics.timed("TransferToDeviceTime"):
+            return device.put(tensor)
+    sync()
+    with _listing_tensors_when_full(), metrics.timed("TransferToDeviceTime"):
+        return device.put(tensor)
 
 
 def _dropped_bytes() -> int:
-    """What is in HBM, though no tensor holds it."""
+    """The bytes of the buffers that no tensor holds."""
     nodes = (node for memory in Memory.live for node in (memory.node, memory.overwritten) if node)
-    held = {node.origin for node in nodes if isinstance(node.origin, Allocation)}
-    return Allocation.total_bytes - sum(allocation.data.nbytes for allocation in held)
+    held = {node.origin for node in nodes if isinstance(node.origin, Buffer)}
+    return device.buffer_bytes() - sum(buffer.nbytes() for buffer in held)
 
 
 def after_operator() -> None:
-    if settings.current.eager or _unlaunched > _MOST_STEPS:
+    if settings.current.eager or _unlaunched > _MOST_CALLS:
         sync()
 
 
 def sync(wait: bool = True) -> None:
     """Compiles and runs all recorded work. It always waits; `wait` is there as in PyTorch/XLA."""
     global _unlaunched
-    with _lock:
+    with lock:
         _unlaunched = 0
         memories, checked = list(Memory.pending), _checked.copy()
         _checked.clear()
         try:
             _compute(memories, checked)
         except (Error, torch.OutOfMemoryError) as error:
-            # Most may be innocent. Each runs when it is read, and no later launch waits for it.
+            # Most of these tensors may have no part in the failure. From now on each is computed
+            # alone when it is read, so that a bad one cannot fail later launches.
             Memory.pending.difference_update(memories)
             if isinstance(error, CheckFault):
                 _undo_spoiled_writes([memory for memory in memories if memory.overwritten])
@@ -121,20 +129,23 @@ def run_checks() -> None:
 
 
 def _undo_spoiled_writes(memories: list[Memory]) -> None:
-    """On the CPU, an error comes before the writes that need the result, so the weights survive."""
+    """Takes back the writes that depend on a failed check, and runs the others.
+
+    The CPU would have raised before those writes, so a model's weights survive a bad batch.
+    """
     while True:
         try:
             return _compute(memories)
         except CheckFault as fault:
-            if not sum(memory.undo(fault.spoiled_steps) for memory in memories):
+            if not sum(memory.undo(fault.spoiled_calls) for memory in memories):
                 return None
 
 
 def demand(memory: Memory) -> None:
-    """Runs all recorded work, so that a loop's graphs repeat.
+    """Computes a tensor. All other recorded work runs with it, so that a loop's graphs repeat.
 
-    A fault is raised whichever tensor it concerns, since the CPU would not have come so far. That
-    other tensors cannot be compiled, or do not fit, can wait until they are read.
+    A fault is raised whichever tensor it concerns, since the CPU would have stopped there. If other
+    tensors cannot be compiled or do not fit, that error waits until they are read.
     """
     if memory in Memory.pending:
         is_alone = len(Memory.pending) == 1 and not _checked
@@ -147,71 +158,69 @@ def demand(memory: Memory) -> None:
 
 
 def _compute(memories: list[Memory], checked: Sequence[Node] = ()) -> None:
-    with _lock:
+    with lock:
         memories.sort(key=lambda memory: memory.serial)
         nodes = {m: m.node for m in memories if m.node}
-        outputs = [n for n in dict.fromkeys(nodes.values()) if isinstance(n.origin, Step)]
+        outputs = [n for n in dict.fromkeys(nodes.values()) if isinstance(n.origin, RecordedCall)]
         outputs += not_reached(checked, outputs)
         if outputs:
-            graph = RecordedGraph(outputs, [m.overwritten for m in memories if m.overwritten])
-            _launch(
-                graph, outputs, sum(m.overwritten.spec.nbytes for m in memories if m.overwritten)
-            )
+            donated = prepare_donations(memories, outputs, later=_checked)
+            _launch(RecordedGraph(outputs, donated), outputs)
         for memory, node in nodes.items():
             if memory.node is node:
                 memory.set(node)
 
 
-def _launch(graph: RecordedGraph, outputs: Sequence[Node], overwritten_bytes: int) -> None:
-    _reserve(sum(node.spec.nbytes for node in outputs) - overwritten_bytes)
+def _launch(graph: RecordedGraph, outputs: Sequence[Node]) -> None:
+    global count
     program = program_for(graph)
-    _reserve(program.hbm_bytes() - sum(node.spec.nbytes for node in graph.inputs))
-    inputs = {name: to_bytes(tensor) for name, tensor in graph.number_tensors().items()}
-    for i, node in enumerate(graph.inputs):
-        inputs[f"arg{i}"] = (element_name(node.spec.dtype), list(node.spec.shape), node.data())
+    program = with_source_lines(graph) if open_profiles else program
+    if program.topology() not in (device.topology(), _ONE_CHIP):
+        device.reconfigure(settings.current.hardware.target_file, program.topology())
+    inputs: dict[str, Any] = {name: to_bytes(x) for name, x in graph.number_tensors().items()}
+    inputs |= {f"arg{i}": node.view() for i, node in enumerate(graph.inputs)}
+    results: list[Buffer] = []
+
+    def store_results() -> None:
+        for node, buffer in zip(outputs, results, strict=False):
+            node.origin, node.index = buffer, 0
+
     try:
-        with metrics.timed("ExecuteTime"):
-            results, text, _ = program.run(inputs, False, [], 0, True)
+        with _listing_tensors_when_full(), metrics.timed("ExecuteTime"):
+            counters = device.run(program, inputs, RunOptions(on_every_chip=True), results)
+        store_results()
     except Fault as fault:
         raise _explained(fault, graph) from None
-    for node, data in zip(outputs, results, strict=True):
-        node.origin, node.index = Allocation(np.asarray(data)), 0
-    counters = json.loads(text)
-    metrics.sample("SimulatedCycles", counters["cycles"])
-    metrics.sample("SimulatedTime", counters["time_us"] * 1e3)
-    for log in launch_logs:
-        log.append(with_source_lines(graph))
+    except BaseException:
+        # An interrupt may come after the launch has overwritten the donated buffers.
+        store_results()
+        raise
+    count += 1
+    metrics.sample("SimulatedCycles", counters.cycles)
+    metrics.sample("SimulatedTime", counters.time_us * 1e3)
 
 
 def _explained(fault: Fault, graph: RecordedGraph) -> Fault:
     message = graph.with_sources(str(fault))
-    if not (spoiled := graph.steps_spoiled_by(str(fault))):
+    if not (spoiled := graph.calls_spoiled_by(str(fault))):
         return Fault(message)
     explained = CheckFault(message)
-    explained.spoiled_steps = spoiled
+    explained.spoiled_calls = spoiled
     return explained
 
 
-def _capacity() -> int:
-    _, chip_bytes, chips = settings.current.chip
-    return chip_bytes * chips
-
-
-def _reserve(extra_bytes: int) -> None:
-    """Raises unless HBM has so much room."""
-    capacity, held = _capacity(), Allocation.total_bytes
-    if held + extra_bytes <= capacity:
-        return
-    largest = sorted(Memory.live, key=lambda memory: (-memory.spec.nbytes, memory.serial))
-    rows = [
-        "  {:>12}  {}, made at {}:{}".format(_size(memory.spec.nbytes), memory.spec, *memory.source)
-        for memory in largest[:_LISTED_TENSORS]
-    ]
-    cause = (
-        f"out of simulated HBM: {_size(extra_bytes)} more is needed, but {_size(held)} of "
-        f"{_size(capacity)} is in use (hbm.gib). The largest live tensors are:"
-    )
-    raise torch.OutOfMemoryError("\n".join([cause, *rows]))
+@contextlib.contextmanager
+def _listing_tensors_when_full() -> Iterator[None]:
+    try:
+        yield
+    except OutOfMemory as error:
+        largest = sorted(Memory.live, key=lambda memory: (-memory.spec.nbytes, memory.serial))
+        rows = [
+            "  {:>12}  {}, made at {}:{}".format(_size(m.spec.nbytes), m.spec, *m.source)
+            for m in largest[:_LISTED_TENSORS]
+        ]
+        cause = f"{error}. The largest live tensors are:"
+        raise torch.OutOfMemoryError("\n".join([cause, *rows])) from None
 
 
 def _size(nbytes: int) -> str:

@@ -8,7 +8,6 @@ import torch
 from tpusim._device import settings
 from tpusim._device.generators import default_generator
 from tpusim._device.launch import sync
-from tpusim._device.nodes import Allocation
 
 default_generators = (default_generator,)
 # Without this, `torch.utils.checkpoint` would not replay the device's random numbers.
@@ -59,7 +58,7 @@ def empty_cache() -> None:
 
 def memory_allocated(device: Any = None) -> int:
     sync()
-    return Allocation.total_bytes
+    return settings.device.buffer_bytes()
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

@@ -1,4 +1,4 @@
-"""The values on the device: bytes in HBM, or steps that have yet to run."""
+"""The values on the device: buffers in HBM, or the results of calls that have yet to run."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from typing import ClassVar, NamedTuple
 
 import torch
 
-from tpusim._tensors import Bytes
+from tpusim._native import Buffer
+from tpusim._tensors import element_name
 from tpusim._torch.graph import Shape
 
 
@@ -41,20 +42,9 @@ class Function:
     """Whether it needs each operand's values, which `ones_like` does not."""
 
 
-class Allocation:
-    """Bytes in HBM. They never change."""
+class RecordedCall(NamedTuple):
+    """A call of a function that has not run yet. Serials give the order of the calls."""
 
-    total_bytes: ClassVar[int] = 0
-
-    def __init__(self, data: Bytes) -> None:
-        self.data = data
-        Allocation.total_bytes += data.nbytes
-
-    def __del__(self) -> None:
-        type(self).total_bytes -= self.data.nbytes
-
-
-class Step(NamedTuple):
     serial: int
     function: Function
     operands: Sequence[Node | int | float]
@@ -62,16 +52,23 @@ class Step(NamedTuple):
 
 
 class Node:
-    """Result `index` of a step, or the bytes from `index` on in an allocation."""
+    """Result `index` of a call, or the bytes from `index` on in a buffer."""
 
     __slots__ = ("index", "origin", "spec")
 
-    def __init__(self, spec: Spec, origin: Step | Allocation, index: int = 0) -> None:
+    def __init__(self, spec: Spec, origin: RecordedCall | Buffer, index: int = 0) -> None:
         self.spec, self.origin, self.index = spec, origin, index
 
-    def data(self) -> Bytes:
-        assert isinstance(self.origin, Allocation)
-        return self.origin.data[self.index : self.index + self.spec.nbytes]
+    def is_whole_buffer(self) -> bool:
+        return isinstance(self.origin, Buffer) and self.origin.type() == self._type()
+
+    def view(self) -> Buffer:
+        """Its part of its buffer, as a launch takes it."""
+        assert isinstance(self.origin, Buffer)
+        return self.origin.view(self.index, *self._type())
+
+    def _type(self) -> tuple[str, list[int]]:
+        return element_name(self.spec.dtype), list(self.spec.shape)
 
 
 class Memory:
@@ -87,15 +84,19 @@ class Memory:
         self.node: Node | None = None
         """None until something is written."""
         self._history: list[Node] = []
-        """What it held in HBM before its pending steps, and then after each but the last."""
+        """What it held in HBM before its pending calls, and then after each but the last."""
         self.sharding: tuple[Shape, str] | None = None
-        """Of its elements, in the shape that they were marked in."""
+        """The shape in which its elements were marked, and their sharding in that shape."""
         self.live.add(self)
 
     @property
     def overwritten(self) -> Node | None:
-        """What it held in HBM before its pending steps."""
+        """What it held in HBM before its pending calls."""
         return self._history[0] if self._history else None
+
+    def nodes(self) -> list[Node]:
+        """What it holds, and all that `undo` could bring back."""
+        return [*self._history, self.node] if self.node else []
 
     def become(self, other: Memory) -> None:
         """Takes the size and the contents of another."""
@@ -105,17 +106,17 @@ class Memory:
             self.set(other.node)
 
     def set(self, node: Node) -> None:
-        if isinstance(node.origin, Allocation):
+        if isinstance(node.origin, Buffer):
             self._history = []
             self.pending.discard(self)
         else:
-            if self.node and (self._history or isinstance(self.node.origin, Allocation)):
+            if self.node and (self._history or isinstance(self.node.origin, Buffer)):
                 self._history.append(self.node)
             self.pending.add(self)
         self.node = node
 
     def undo(self, serials: Container[int]) -> bool:
-        """Takes back the latest writes, as far as these steps made them. Says if there were any."""
+        """Takes back the latest writes, as far as these calls made them. Says if there were any."""
         before = self.node
         while self._history and self.node and getattr(self.node.origin, "serial", -1) in serials:
             self.node = self._history.pop()

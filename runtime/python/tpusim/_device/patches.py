@@ -47,7 +47,7 @@ def _format_elements(original: Any, tensor: torch.Tensor, indent: int) -> Any:
 
 
 def _bytes_of(stored: torch.UntypedStorage) -> torch.Tensor:
-    return storage.whole_of(stored).view(torch.uint8)
+    return storage.whole_of(stored, torch.uint8)
 
 
 def _storage_item(stored: torch.UntypedStorage, index: int | slice) -> Any:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from json import loads
 from typing import Any
 
-from tpusim._device import launch, metrics
+from tpusim import _native
+from tpusim._device import launch, metrics, settings
 from tpusim._errors import BadInput
 
 _File = str | os.PathLike[str] | None
@@ -31,27 +32,27 @@ class Profile:
 @contextlib.contextmanager
 def profile(*, json: _File = None, trace: _File = None, html: _File = None) -> Iterator[Profile]:
     """Profiles the work that is recorded inside it. The files are those of `tpusim run`."""
-    from tpusim import _native
-
     files = {"json": json, "trace": trace, "html": html}
     _native.check_output_paths([], [(name, path or "") for name, path in files.items()])
     launch.sync()
-    result, programs = Profile(), list[_native.Program]()
+    result, launched = Profile(), launch.count
     earlier = {name: metrics.counter_value(name) for name in metrics.fallback_ops()}
-    launch.launch_logs.append(programs)
+    native = _native.Profile(settings.device, os.fspath(trace or ""), os.fspath(html or ""))
+    launch.open_profiles += 1
     try:
         yield result
         launch.sync()
+        result.launches = launch.count - launched
+        if not result.launches:
+            raise BadInput(
+                "nothing ran on the TPU in the profiled region; only kept results are computed"
+            )
+        counters = native.finish()
     finally:
-        launch.launch_logs[:] = [log for log in launch.launch_logs if log is not programs]
-    if not programs:
-        raise BadInput(
-            "nothing ran on the TPU in the profiled region; only kept results are computed"
-        )
-    text, result.summary = _native.time_sequence(
-        programs, *(os.fspath(f or "") for f in (trace, html))
-    )
-    result.counters, result.launches = loads(text), len(programs)
+        launch.open_profiles -= 1
+        del native  # A traceback would keep it recording.
+    text, result.summary = counters.json(), counters.summary()
+    result.counters = loads(text)
     for name in metrics.fallback_ops():
         if (calls := metrics.counter_value(name) - earlier.get(name, 0)) > 0:
             result.fallbacks[name] = calls

@@ -24,24 +24,24 @@ def _shared_start(a: list[Any], b: list[Any]) -> int:
 
 
 def _likeness(new: _Outline, old: _Outline) -> tuple[bool, int, int]:
-    names, steps = (
+    names, digests = (
         _shared_start(*([getattr(f, part) for f in side.functions] for side in (new, old)))
         for part in ("name", "digest")
     )
-    return new.key == old.key, names, steps
+    return new.key == old.key, names, digests
 
 
 def remember(graph: RecordedGraph) -> None:
-    _earlier.appendleft(_Outline(graph.key, [s.function for s in graph.steps], graph.operands))
+    _earlier.appendleft(_Outline(graph.key, [s.function for s in graph.calls], graph.operands))
 
 
 def explain(graph: RecordedGraph) -> str:
-    new = _Outline(graph.key, [step.function for step in graph.steps], graph.operands)
+    new = _Outline(graph.key, [call.function for call in graph.calls], graph.operands)
     old = max(_earlier, key=lambda outline: _likeness(new, outline), default=_Outline("", [], []))
     is_same, same_names, same = _likeness(new, old)
 
     def at(i: int) -> str:
-        return "{} at {}:{}".format(new.functions[i].name, *graph.steps[i].source)
+        return "{} at {}:{}".format(new.functions[i].name, *graph.calls[i].source)
 
     if is_same:
         return f"the target or the options changed, or the cache dropped it: the graph from {at(0)}"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch.autograd.function import BackwardCFunction
 
-from tpusim._device.nodes import Node, Step
+from tpusim._device.nodes import Node, RecordedCall
 
 
 def _is_recomputing() -> bool:
@@ -29,7 +29,7 @@ class Recomputation:
     def operands_for(
         self, serial: int, operands: Sequence[Node | int | float]
     ) -> Sequence[Node | int | float]:
-        """`serial` is below that of this step, and above those of all before it."""
+        """`serial` is below that of this call, and above those of all before it."""
         if not _is_recomputing():
             self._first_serial = None
             self._hidden.clear()
@@ -38,7 +38,10 @@ class Recomputation:
             self._first_serial = serial
         for node in operands:
             if isinstance(node, Node) and node not in self._hidden:
-                is_new = isinstance(node.origin, Step) and node.origin.serial > self._first_serial
+                is_new = (
+                    isinstance(node.origin, RecordedCall)
+                    and node.origin.serial > self._first_serial
+                )
                 if not is_new:
                     self._hidden[node] = self._barrier(node)
         return [self._hidden.get(x, x) if isinstance(x, Node) else x for x in operands]

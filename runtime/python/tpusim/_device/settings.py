@@ -5,13 +5,21 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from tpusim import _native
+from tpusim._buffers import Settings, spell_settings
 from tpusim._errors import BadInput
-from tpusim._program import Settings, spell_settings
 
 _PRECISIONS = ("default", "high", "highest")
 _DEFAULT_POD = "8"
+
+
+class Hardware(NamedTuple):
+    target_file: str
+    """Its text, with every setting."""
+    topology: str
+    chips: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,13 +35,9 @@ class Configuration:
     topology: str = ""
 
     @functools.cached_property
-    def chip(self) -> tuple[str, int, int]:
-        """The whole target file, its bytes of HBM, and the count of chips."""
-        from tpusim import _native
-
-        return _native.resolve_target(
-            self.target, list(self.set), self.topology or (_DEFAULT_POD if self.spmd else "1")
-        )
+    def hardware(self) -> Hardware:
+        pod = self.topology or (_DEFAULT_POD if self.spmd else "1")
+        return Hardware(*_native.resolve_target(self.target, list(self.set), pod))
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -52,6 +56,8 @@ class Configuration:
 
 
 current = Configuration()
+device = _native.Device(current.target, [], "1")
+"""Holds every tensor. Its hardware follows `current`, and the mesh of the latest sharded graph."""
 before_change: list[Callable[[], None]] = []
 
 
@@ -99,7 +105,7 @@ def is_spmd() -> bool:
 
 
 def global_runtime_device_count() -> int:
-    return current.chip[2]
+    return current.hardware.chips
 
 
 def _change(**changes: Any) -> contextlib.AbstractContextManager[Any]:
@@ -111,8 +117,8 @@ def _change(**changes: Any) -> contextlib.AbstractContextManager[Any]:
 
 def _switch_to(new: Configuration) -> None:
     global current
-    changes_code = (new.chip, new.flags, new.topology) != (
-        current.chip,
+    changes_code = (new.hardware, new.flags, new.topology) != (
+        current.hardware,
         current.flags,
         current.topology,
     )
@@ -120,4 +126,6 @@ def _switch_to(new: Configuration) -> None:
         for action in before_change if changes_code else ():
             action()
     finally:
+        if new.hardware != current.hardware:
+            device.reconfigure(new.hardware.target_file, new.hardware.topology)
         current = new

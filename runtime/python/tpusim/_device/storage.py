@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from tpusim._device import functions, launch, metrics
-from tpusim._device.nodes import Allocation, Memory, Node, Spec
+from tpusim._device.nodes import Memory, Node, Spec
 from tpusim._errors import BadInput
+from tpusim._native import Buffer
 from tpusim._tensors import to_bytes
 from tpusim._torch.graph import TYPE_NAMES
 from tpusim._torch.places import current_source
@@ -24,12 +24,12 @@ from tpusim._torch.sharding import permuted
 from tpusim._torch.strides import Layout
 
 DEVICE = torch.device("privateuseone", 0)
-# Kernels for the CPU that touch no data serve any device.
-METADATA_KERNELS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+# The CPU's implementations of operators that touch no data serve any device.
+METADATA_DISPATCH = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
-# Libraries tell storages apart by address. Ours are none that a host could have.
-_FIRST_ADDRESS, _ADDRESS_STEP = 2**62, 2**37
-_offsets = itertools.count(0, _ADDRESS_STEP)
+# Libraries tell storages apart by address, so each gets one that no host memory could have.
+_FIRST_ADDRESS, _ADDRESS_SPACING = 2**62, 2**37
+_offsets = itertools.count(0, _ADDRESS_SPACING)
 _memories: weakref.WeakValueDictionary[int, Memory] = weakref.WeakValueDictionary()
 
 
@@ -41,7 +41,7 @@ def _tensor_on(storage: torch.UntypedStorage, layout: Layout, dtype: torch.dtype
 
 def point_at(tensor: Tensor, storage: torch.UntypedStorage, layout: Layout) -> None:
     torch.ops.aten.set_.source_Storage_storage_offset.redispatch(
-        METADATA_KERNELS, tensor, storage, layout.offset, layout.shape, layout.strides
+        METADATA_DISPATCH, tensor, storage, layout.offset, layout.shape, layout.strides
     )
 
 
@@ -87,13 +87,15 @@ def allocate_like(model: Tensor) -> Tensor:
     return allocate(Layout.of(model)._replace(offset=0), model.dtype)
 
 
-def whole_of(storage: Any) -> Tensor:
-    dtype = _memories[storage.data_ptr()].spec.dtype
-    return _tensor_on(storage, Layout((storage.nbytes() // dtype.itemsize,), (1,), 0), dtype)
+def whole_of(storage: Any, dtype: torch.dtype | None = None) -> Tensor:
+    """All of a storage as a flat tensor, by default of the type that it was made with."""
+    spec = _memories[storage.data_ptr()].spec
+    dtype = dtype or spec.dtype
+    return _tensor_on(storage, Layout((spec.nbytes // dtype.itemsize,), (1,), 0), dtype)
 
 
 def memory_of(tensor: Tensor) -> Memory:
-    """By address, since PyTorch's serializer makes storages of its own around ours."""
+    """It looks up the address, since PyTorch's serializer makes storages of its own around ours."""
     return _memories[tensor.untyped_storage().data_ptr()]
 
 
@@ -104,7 +106,7 @@ def _as_marked(memory: Memory, node: Node) -> Node:
 
 
 def _contents(memory: Memory, dtype: torch.dtype) -> Node:
-    """If the chip lacks the memory's own type, as with complex numbers, it has `dtype`."""
+    """The whole memory. It is read as `dtype` if the chip lacks its own type, such as complex."""
     node, spec = memory.node, memory.node.spec if memory.node else memory.spec
     if spec.dtype not in TYPE_NAMES:
         spec = Spec((spec.nbytes // dtype.itemsize,), dtype)
@@ -145,8 +147,8 @@ def _read_stored(tensor: Tensor) -> Node:
     whole = _contents(memory_of(tensor), spec.dtype)
     if whole.spec == spec and tensor.is_contiguous():
         return whole
-    # A block of bytes in HBM is passed by its address, so its position is no part of the graph.
-    if isinstance(whole.origin, Allocation) and (order := layout.dense_order()) is not None:
+    # A contiguous part of a buffer is passed as a view, so that its offset needs no new program.
+    if isinstance(whole.origin, Buffer) and (order := layout.dense_order()) is not None:
         start = whole.index + layout.offset * spec.dtype.itemsize
         is_part = spec.nbytes < whole.spec.nbytes or spec.dtype != whole.spec.dtype
         if is_part:
@@ -183,11 +185,12 @@ def write(tensor: Tensor, node: Node) -> None:
 
 def upload(source: Tensor) -> Node:
     """From a tensor on the CPU."""
-    launch.before_upload(source.nbytes)
-    with metrics.timed("TransferToDeviceTime"):
-        data = to_bytes(source)[2].copy() if source.numel() else np.empty(0, np.uint8)
+    element, shape, data = to_bytes(source if source.numel() else source.new_empty(source.shape))
+    # The device holds the types that it cannot compute with as plain bytes.
+    stored = (element, shape, data) if source.dtype in TYPE_NAMES else ("u8", [data.nbytes], data)
+    buffer = launch.put(stored)
     metrics.sample("OutboundData", data.nbytes)
-    return Node(Spec(tuple(source.shape), source.dtype), Allocation(data))
+    return Node(Spec(tuple(source.shape), source.dtype), buffer)
 
 
 def copy_from_host(tensor: Tensor, source: Tensor) -> None:
@@ -199,7 +202,7 @@ def copy_from_host(tensor: Tensor, source: Tensor) -> None:
     elif tensor.dtype in TYPE_NAMES:
         write(tensor, upload(source))
     elif tensor.numel():
-        whole = _on_host(memory, tensor.dtype).clone()
+        whole = download(whole_of(tensor.untyped_storage(), tensor.dtype))
         whole.as_strided(*layout).copy_(_with_bits_of(tensor, source))
         memory.set(upload(whole))
 
@@ -211,24 +214,29 @@ def _with_bits_of(model: Tensor, values: Tensor) -> Tensor:
 
 
 def _on_host(memory: Memory, dtype: torch.dtype) -> Tensor:
+    """It shares the buffer's bytes, so it is valid only while `launch.lock` is held."""
     launch.demand(memory)
-    data = memory.node.data() if memory.node else np.zeros(memory.spec.nbytes, np.uint8)
-    return torch.from_numpy(data[: len(data) - len(data) % dtype.itemsize]).view(dtype)
+    nbytes = memory.spec.nbytes - memory.spec.nbytes % dtype.itemsize
+    if not (node := memory.node):
+        return torch.zeros(nbytes, dtype=torch.uint8, device="cpu").view(dtype)
+    assert isinstance(node.origin, Buffer)
+    return torch.from_numpy(node.origin.share()[node.index : node.index + nbytes]).view(dtype)
 
 
 def download(tensor: Tensor) -> Tensor:
     """A copy on the CPU."""
     if tensor.numel() == 0:
         return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
-    whole = _on_host(memory_of(tensor), tensor.dtype)
-    with metrics.timed("TransferFromDeviceTime"):
-        copy = _with_bits_of(tensor, whole.as_strided(*Layout.of(tensor)).clone())
+    with launch.lock:
+        whole = _on_host(memory_of(tensor), tensor.dtype)
+        with metrics.timed("TransferFromDeviceTime"):
+            copy = _with_bits_of(tensor, whole.as_strided(*Layout.of(tensor)).clone())
     metrics.sample("InboundData", copy.nbytes)
     return copy
 
 
 def download_together(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Copies that overlap where the tensors do, since operators look for that."""
+    """The copies overlap where the tensors do, since operators check for overlap."""
     keys = [(memory_of(tensor), tensor.dtype) for tensor in tensors]
     counts, wholes, copies = Counter(keys), {}, []
     for key, tensor in zip(keys, tensors, strict=True):
@@ -237,9 +245,7 @@ def download_together(tensors: Sequence[Tensor]) -> list[Tensor]:
             copies.append(download(tensor))
             continue
         if key not in wholes:
-            count = key[0].spec.nbytes // tensor.itemsize
-            whole = _tensor_on(tensor.untyped_storage(), Layout((count,), (1,), 0), tensor.dtype)
-            wholes[key] = download(whole)
+            wholes[key] = download(whole_of(tensor.untyped_storage(), tensor.dtype))
         copies.append(wholes[key].as_strided(*Layout.of(tensor)))
     return copies
 

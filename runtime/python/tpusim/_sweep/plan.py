@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from tpusim import _native
+from tpusim._buffers import spell_settings
 from tpusim._children import temporary_folder
 from tpusim._compile import run_tpuc
 from tpusim._errors import BadInput
-from tpusim._program import spell_settings
 from tpusim._sweep.flags import check_flags, values_of
 from tpusim._sweep.measure import Model
 

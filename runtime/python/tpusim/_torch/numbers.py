@@ -13,6 +13,7 @@ from torch.fx import Node
 
 from tpusim._torch.graph import Graph, Unsupported, Value
 from tpusim._torch.lowering import lower
+from tpusim._torch.registry import TAKING_VALUES_FOR_NUMBERS
 
 aten = torch.ops.aten
 
@@ -37,11 +38,6 @@ _ARITHMETIC: dict[Any, Any] = {
     torch.sym_min: aten.minimum.default,
     torch.sym_max: aten.maximum.default,
 }
-# The lowerings of these take a Value wherever their schema has a Scalar or a Tensor.
-_WITH_NUMBERS = frozenset([
-    "add", "clamp", "clamp_max", "clamp_min", "div", "eq", "fill", "full", "full_like", "ge", "gt",
-    "le", "lt", "masked_fill", "mul", "ne", "rsub", "scalar_tensor", "sub",
-])  # fmt: skip
 _NUMBER_TYPES = (torch.SymInt, torch.SymBool, torch.SymFloat)
 _ITEMS = (aten.item.default, aten._local_scalar_dense.default)
 OPERATORS = frozenset([*_ARITHMETIC, *_ITEMS, aten._assert_scalar.default])
@@ -82,7 +78,7 @@ def with_numbers(op: Any, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
     if op is aten.select_scatter.default:
         x, row, dim, index = args
         return aten.index_put.default, [x, _index_along(x, dim, index), row]
-    if op._opname not in _WITH_NUMBERS:
+    if op._opname not in TAKING_VALUES_FOR_NUMBERS:
         raise Unsupported(
             f"{op} cannot take a Python number that depends on data; give it a tensor"
         )

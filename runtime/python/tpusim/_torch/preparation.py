@@ -21,6 +21,7 @@ from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.lowering import LOWERINGS
 from tpusim._torch.places import Place
+from tpusim._torch.registry import is_written
 from tpusim._torch.rewrites import REWRITES
 from tpusim._torch.sharding import MARK
 
@@ -143,7 +144,7 @@ def _loses_out(op: Any, args: Any, kwargs: Any) -> bool:
 
 def _objection(op: Any, args: Any, kwargs: Any) -> Exception | None:
     """Export turns `out=` into a copy, which checks nothing, so stand-ins judge the whole call."""
-    written = [a for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
+    written = [a for a in op._schema.arguments if is_written(a)]
     if not any(argument.is_out for argument in written):
         return objection_to_types(op, args, kwargs)
     if not all(argument.is_out for argument in written) or _loses_out(op, args, kwargs):

@@ -44,6 +44,12 @@ Lowering = Callable[..., Value | Sequence[Value | None] | None]
 LOWERINGS: dict[Any, Lowering] = {}
 # A rewrite computes an operator by calling others on PyTorch's tensors.
 REWRITES: dict[Any, Callable[..., Any]] = {}
+# The lowerings of these operators take a Value wherever their schema has a number.
+TAKING_VALUES_FOR_NUMBERS = frozenset([
+    "add", "addcdiv", "addcmul", "clamp", "clamp_max", "clamp_min", "div", "eq", "fill", "full",
+    "full_like", "ge", "gt", "le", "lerp", "lt", "masked_fill", "mul", "ne", "rsub",
+    "scalar_tensor", "sub",
+])  # fmt: skip
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -53,6 +59,11 @@ def operators_named(*names: str) -> list[Any]:
     packets = [(getattr(torch.ops.aten, n.split(".")[0], None), n.partition(".")[2]) for n in names]
     found = [getattr(packet, overload or "default", None) for packet, overload in packets]
     return [operator for operator in found if operator is not None]  # Older PyTorch lacks some.
+
+
+def is_written(argument: Any) -> bool:
+    """Whether an operator writes to this argument of its schema."""
+    return bool(argument.alias_info and argument.alias_info.is_write)
 
 
 def _registering(table: dict[Any, Any], *names: str) -> Callable[[_Function], _Function]:

@@ -12,12 +12,12 @@ from tpusim._torch.registry import operators_named
 from tpusim._torch.strides import Layout
 
 aten = torch.ops.aten
-KERNELS: dict[Any, Callable[..., Any]] = {}
+IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 
 
 def _implements(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        KERNELS.update(dict.fromkeys(operators_named(*names), function))
+        IMPLEMENTATIONS.update(dict.fromkeys(operators_named(*names), function))
         return function
 
     return register
@@ -26,7 +26,7 @@ def _implements(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any
 for _view in operators_named(
     "as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to"
 ):
-    KERNELS[_view] = functools.partial(_view.redispatch, storage.METADATA_KERNELS)
+    IMPLEMENTATIONS[_view] = functools.partial(_view.redispatch, storage.METADATA_DISPATCH)
 
 
 def _check_index(device: torch.device | None) -> None:
@@ -40,7 +40,11 @@ def _empty(op: Any, *args: Any, device: torch.device | None = None, **options: A
 
 
 for _factory in operators_named("empty.memory_format", "empty_strided"):
-    KERNELS[_factory] = functools.partial(_empty, _factory)
+    IMPLEMENTATIONS[_factory] = functools.partial(_empty, _factory)
+
+
+def _elements_of(x: Tensor) -> tuple[Any, ...]:
+    return storage.memory_of(x), Layout.of(x), x.dtype, x.is_conj(), x.is_neg()
 
 
 @_implements("_copy_from")
@@ -49,7 +53,8 @@ def _copy_from(source: Tensor, dest: Tensor, _non_blocking: bool = False) -> Ten
         return dest.copy_(storage.download(source))
     if not storage.is_on_device(source):
         storage.copy_from_host(dest, source)
-    else:
+    # `x[i] += y` ends by copying `x[i]` onto itself, which would keep `x` from staying in place.
+    elif _elements_of(source) != _elements_of(dest):
         dispatch.call(aten.copy_.default, dest, source.expand(dest.shape), False)
     launch.after_operator()
     return dest
@@ -98,7 +103,7 @@ def _check_errors(info: Tensor, *args: Any, **kwargs: Any) -> None:
 
 @_implements("histc")
 def _histogram(x: Tensor, bins: int = 100, low: float = 0, high: float = 0) -> Any:
-    """Libraries give integers to any device but the CPU, which has no kernel for them."""
+    """Libraries give integers to any device but the CPU, which has no implementation for them."""
     if x.is_floating_point() or not (low < high and low % 1 == high % 1 == 0):
         return dispatch.call(aten.histc.default, x, bins, low, high)
     values, span = x.flatten()[:, None].long() - int(low), int(high - low)
@@ -157,7 +162,7 @@ def _with_statistics_typed(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> tup
 for _norm in operators_named(
     "native_layer_norm", "_native_batch_norm_legit.no_stats", "_batch_norm_with_update"
 ):
-    KERNELS[_norm] = functools.partial(_with_statistics_typed, _norm)
+    IMPLEMENTATIONS[_norm] = functools.partial(_with_statistics_typed, _norm)
 
 
 @_implements("native_batch_norm", "_native_batch_norm_legit")
@@ -183,6 +188,6 @@ def _batch_norm_into(*args: Any, **outs: Tensor) -> tuple[Tensor, ...]:
     return tuple(outs.values())
 
 
-# PyTorch's generic kernels for these would check less than the CPU's, or refuse the device.
+# PyTorch's generic implementations for these would check less than the CPU's, or refuse the device.
 for _op in operators_named("all.dims_out", "any.dims_out", "addr_", "mode.values"):
-    KERNELS[_op] = functools.partial(dispatch.call, _op)
+    IMPLEMENTATIONS[_op] = functools.partial(dispatch.call, _op)

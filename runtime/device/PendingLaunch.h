@@ -1,0 +1,69 @@
+#pragma once
+
+#include "runtime/device/DeviceState.h"
+#include "runtime/device/Pod.h"
+#include "runtime/report/Report.h"
+
+namespace tpusim {
+
+/// One launch, from its arguments to its outputs. It finds a place in HBM for
+/// each of the program's buffers, simulates, and only then commits: if anything
+/// throws before that, its destructor gives the donated buffers back as they
+/// were. The caller must have the device's turn.
+class PendingLaunch {
+public:
+  /// The launch is added to `tally`, and so is any resharding that it needs.
+  PendingLaunch(DeviceState &device, const Program &program,
+                const RunOptions &options, Tally &tally);
+  PendingLaunch(const PendingLaunch &) = delete;
+  ~PendingLaunch();
+
+  std::vector<DeviceBuffer> run(const Arguments &arguments);
+
+private:
+  using Slot = std::shared_ptr<Allocation>;
+  using NamedBuffers = std::map<std::string, DeviceBuffer, std::less<>>;
+  /// How much of a launch is simulated, from the least to the most.
+  enum class Depth { DistinctChips, AllChips, Values };
+
+  DeviceBuffer bufferOf(Slot allocation) const;
+  NamedBuffers match(const Arguments &arguments);
+  void checkDonations(const NamedBuffers &given) const;
+  std::optional<Error> findMissingValues(const NamedBuffers &given) const;
+
+  Slot slotOfArgument(const Buffer &declared, const DeviceBuffer &argument);
+  Slot slotOfProgram(size_t number);
+  Slot reshard(const Slot &allocation, const Buffer &layout);
+  void bind(const NamedBuffers &given);
+
+  void prepareValues(Depth depth);
+  std::variant<PodStatistics, Undecided>
+  simulate(Depth depth, NanWatch *nanWatch, bool isWatched);
+  std::vector<Tensor> tryWith(NanWatch &watch);
+  Error blameNan(const Error &error);
+  void rollBack();
+  std::vector<DeviceBuffer> commit(PodStatistics statistics, Depth depth);
+
+  DeviceState &device;
+  const Program &program;
+  const Executable &executable;
+  const RunOptions &options;
+  Tally &tally;
+
+  /// For each of the program's buffers: whether an output overwrites it, and
+  /// where it lies. Such an output has the slot of what it overwrites.
+  std::vector<bool> isOverwritten;
+  std::vector<Slot> slots;
+  /// The buffers that were made for this launch from the caller's host tensors.
+  std::set<const BufferState *> staged;
+  /// The caller's buffers that are overwritten, by their number in the program.
+  std::map<size_t, std::shared_ptr<BufferState>> donated;
+  std::vector<UndoLog> undoLogs;
+  /// It replaces the device's record of the program if the launch succeeds.
+  LoadedProgram loaded;
+  Cycle loadCycles = 0;
+  std::vector<std::unique_ptr<Report>> reports;
+  std::vector<std::shared_ptr<ProfileState>> profiles;
+};
+
+} // namespace tpusim

@@ -1,0 +1,243 @@
+/// The part of a launch that simulates it, and then commits it to the device.
+
+#include "runtime/device/PendingLaunch.h"
+
+#include "runtime/device/NanSearch.h"
+#include "runtime/device/ProgramNeeds.h"
+#include "runtime/device/Shards.h"
+#include "runtime/report/Page.h"
+#include "runtime/report/Trace.h"
+#include "runtime/report/Waveform.h"
+#include "sim/exec/ScalarExecutor.h"
+#include "sim/support/Errors.h"
+#include "sim/support/OutputPaths.h"
+
+namespace tpusim {
+
+/// Up to here all chips are simulated, so that both modes count the very same.
+static constexpr int64_t maxUnfoldedChips = 8;
+
+static std::vector<std::unique_ptr<Report>>
+createReports(const Executable &executable, const Target &target,
+              const RunOptions &options) {
+  checkOutputPaths({}, {{"the trace", options.trace.path},
+                        {"the waveform", options.vcd},
+                        {"the page", options.html}});
+  std::vector<std::unique_ptr<Report>> reports;
+  if (!options.trace.path.empty())
+    reports.push_back(createTrace(executable, target, options.trace));
+  if (!options.vcd.empty())
+    reports.push_back(createWaveform(target, options.vcd));
+  if (!options.html.empty())
+    reports.push_back(
+        createPage(executable, KernelCode(executable), target, options.html));
+  return reports;
+}
+
+/// Gives the slots the host memory that a simulation at this depth uses.
+void PendingLaunch::prepareValues(Depth depth) {
+  int64_t chips = executable.topology.chips();
+  if (depth == Depth::Values && (!donated.empty() || options.checkNan))
+    undoLogs.resize(chips);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const Buffer &declared = executable.buffers[i];
+    Allocation &slot = *slots[i];
+    if (depth != Depth::Values) {
+      // Timing can depend only on what fits SMEM.
+      if (depth == Depth::AllChips &&
+          declared.type.byteSize() <= device.target->smemBytes())
+        slot.cut();
+    } else if (isOverwritten[i]) {
+      slot.makeWritable(chips);
+      for (int64_t chip = 0; chip < std::ssize(undoLogs); ++chip)
+        undoLogs[chip].protect(slot.address(), bytesOfOurs(*slot.partOn(chip)));
+    } else if (declared.isGiven()) {
+      slot.cut();
+    } else if (!declared.overwrites &&
+               declared.role != Buffer::Role::Prepared) {
+      slot.clear(chips);
+    }
+  }
+}
+
+/// Runs the load entry if its results are not there yet, and then the main one.
+/// `isWatched` says whether reports and profiles should see it.
+std::variant<PodStatistics, Undecided>
+PendingLaunch::simulate(Depth depth, NanWatch *nanWatch, bool isWatched) {
+  prepareValues(depth);
+  Pod pod = {executable, *device.target, slots, options,
+             depth == Depth::Values};
+  if (depth == Depth::DistinctChips)
+    pod.periods = program.analysis->periods;
+  pod.nanWatch = nanWatch;
+  pod.undoLogs = undoLogs;
+  if (isWatched) {
+    reports = createReports(executable, *device.target, options);
+    pod.observersOf = [&](int64_t chip) {
+      std::vector<Observer *> observers;
+      for (const std::unique_ptr<Report> &report : reports)
+        observers.push_back(report->observerOf(chip));
+      for (size_t i = 0; i < profiles.size() && chip == 0; ++i)
+        observers.push_back(profiles[i]->begin(device, program.executable));
+      std::erase(observers, nullptr);
+      return observers;
+    };
+  }
+
+  std::vector<uint64_t> sources;
+  for (size_t number : program.analysis->readAtLoad)
+    sources.push_back(slots[number]->version());
+  bool isLoaded = loaded.preparedFrom == sources;
+  if (!executable.loadEntry ||
+      (isLoaded && !nanWatch &&
+       (loaded.hasPreparedValues || !pod.computeValues)))
+    return pod.simulate(/*atLoad=*/false);
+
+  // The load entry writes over what it prepared before, even if it then fails.
+  if (std::scoped_lock lock(device.memory->mutex);
+      device.programs.contains(program.analysis.get()))
+    device.programs[program.analysis.get()].preparedFrom.reset();
+  for (size_t i = 0; i < slots.size(); ++i)
+    if (executable.buffers[i].role == Buffer::Role::Prepared)
+      slots[i]->clear(pod.computeValues ? executable.topology.chips() : 0);
+  auto outcome = pod.simulate(/*atLoad=*/true);
+  if (std::holds_alternative<Undecided>(outcome))
+    return outcome;
+  // A load that only supplies the values of a timed one is not counted twice.
+  if (!isLoaded)
+    loadCycles = cyclesOf(std::get<PodStatistics>(outcome));
+  loaded.preparedFrom = sources;
+  loaded.hasPreparedValues =
+      pod.computeValues && (!nanWatch || nanWatch->replaced == 0);
+  return pod.simulate(/*atLoad=*/false);
+}
+
+void PendingLaunch::rollBack() {
+  for (UndoLog &log : undoLogs)
+    log.rollBack();
+}
+
+/// Returns the outputs of a launch that is then taken back.
+std::vector<Tensor> PendingLaunch::tryWith(NanWatch &watch) {
+  simulate(Depth::Values, &watch, /*isWatched=*/false);
+  std::vector<Tensor> outputs;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const Buffer &declared = executable.buffers[i];
+    if (declared.role != Buffer::Role::Output)
+      continue;
+    std::vector<Tensor> parts;
+    parts.reserve(executable.topology.chips());
+    for (int64_t chip = 0; chip < executable.topology.chips(); ++chip)
+      parts.push_back(*slots[i]->partOn(chip));
+    outputs.push_back(allocateTensor(declared.wholeType(),
+                                     joinParts(declared, parts).bytes()));
+  }
+  rollBack();
+  return outputs;
+}
+
+/// A kernel that only passes a NaN on is not the one to blame.
+Error PendingLaunch::blameNan(const Error &error) {
+  rollBack();
+  for (size_t i = 0; i < slots.size(); ++i)
+    if (const Buffer &declared = executable.buffers[i];
+        declared.isGiven() &&
+        containsNan(declared.type.element, slots[i]->gather().bytes()))
+      return {error.kind(), fmt::format("'{}' holds a NaN before the run; {}",
+                                        declared.name, error.what())};
+  return error;
+}
+
+std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
+                                                Depth depth) {
+  Cycle cycles = cyclesOf(statistics);
+  LaunchRecord record = {program.executable,
+                         program.analysis->kernelHashes,
+                         std::move(statistics),
+                         hbmBytesOf(executable),
+                         loadCycles,
+                         depth == Depth::Values};
+  tally.add(record);
+  // These can still fail, so they come before any change.
+  if (options.keepRunning && !options.keepRunning({cycles}))
+    throw Error(Error::Kind::Interrupted, "interrupted at the end of the run");
+  for (const std::unique_ptr<Report> &report : reports) {
+    Tally alone(*device.target, executable.topology);
+    alone.add(record);
+    report->complete(alone.counters());
+  }
+  for (const std::shared_ptr<ProfileState> &profile : profiles)
+    profile->add(record, cycles);
+  if (std::scoped_lock lock(program.analysis->mutex);
+      program.analysis->devices.insert(device.weak_from_this()).second)
+    std::erase_if(program.analysis->devices,
+                  [](const auto &known) { return known.expired(); });
+
+  std::scoped_lock lock(device.memory->mutex);
+  device.tally.add(record);
+  device.programs[program.analysis.get()] = std::move(loaded);
+  std::vector<DeviceBuffer> outputs;
+  if (options.discardOutputs)
+    return outputs;
+  donated.clear();
+  undoLogs.clear();
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (executable.buffers[i].role != Buffer::Role::Output)
+      continue;
+    if (depth != Depth::Values)
+      slots[i]->clear(0);
+    slots[i]->become(executable.buffers[i]);
+    outputs.push_back(bufferOf(slots[i]));
+  }
+  return outputs;
+}
+
+/// A timing-only launch starts at the least depth. Where that leaves a branch
+/// or an extent undecided, it starts again at the depth that has the value.
+std::vector<DeviceBuffer> PendingLaunch::run(const Arguments &arguments) {
+  NamedBuffers given = match(arguments);
+  checkDonations(given);
+  checkCapacity(executable, *device.target);
+  std::optional<Error> missing = findMissingValues(given);
+  if (missing && !options.timingOnly)
+    throw Error(*missing);
+  bind(given);
+  std::erase_if(device.profiles,
+                [](const auto &profile) { return profile.expired(); });
+  for (const std::weak_ptr<ProfileState> &known : device.profiles)
+    if (std::shared_ptr<ProfileState> profile = known.lock())
+      profiles.push_back(profile);
+
+  Depth depth = options.timingOnly ? Depth::AllChips : Depth::Values;
+  if (options.timingOnly && !options.allChips &&
+      executable.topology.chips() > maxUnfoldedChips &&
+      program.analysis->periods != Coordinates{})
+    depth = Depth::DistinctChips;
+  std::optional<NanWatch> nanWatch;
+  if (options.checkNan)
+    nanWatch = chooseNanWatch(executable.topology,
+                              [&](NanWatch &watch) { return tryWith(watch); });
+  while (true) {
+    std::variant<PodStatistics, Undecided> outcome;
+    try {
+      outcome =
+          simulate(depth, nanWatch ? &*nanWatch : nullptr, /*isWatched=*/true);
+    } catch (const Error &error) {
+      throw error.kind() == Error::Kind::CheckFailed ? blameNan(error) : error;
+    }
+    if (auto *statistics = std::get_if<PodStatistics>(&outcome))
+      return commit(std::move(*statistics), depth);
+    const Undecided &undecided = std::get<Undecided>(outcome);
+    // If this launch loaded the program, it does that again at the new depth.
+    if (loadCycles > 0)
+      loaded.preparedFrom.reset();
+    if (depth == Depth::DistinctChips && !undecided.isComputed)
+      depth = Depth::AllChips;
+    else if (depth != Depth::Values && !missing)
+      depth = Depth::Values;
+    else
+      throw Error(undecided.error);
+  }
+}
+
+} // namespace tpusim
