@@ -9,8 +9,8 @@ static bool accumulate(AffineExpr index, int64_t scale, LinearIndex &sum) {
     sum.constant += scale * constant.getValue();
     return true;
   }
-  if (auto loop = dyn_cast<AffineDimExpr>(index)) {
-    sum.coefficients[loop.getPosition()] += scale;
+  if (auto iterDim = dyn_cast<AffineDimExpr>(index)) {
+    sum.coefficients[iterDim.getPosition()] += scale;
     return true;
   }
   auto binary = dyn_cast<AffineBinaryOpExpr>(index);
@@ -23,15 +23,15 @@ static bool accumulate(AffineExpr index, int64_t scale, LinearIndex &sum) {
   return factor && accumulate(binary.getLHS(), scale * factor.getValue(), sum);
 }
 
-std::optional<LinearIndex> LinearIndex::of(AffineExpr index, size_t loopCount) {
-  LinearIndex sum = {0, Shape(loopCount)};
+std::optional<LinearIndex> LinearIndex::of(AffineExpr index, size_t dimCount) {
+  LinearIndex sum = {0, Shape(dimCount)};
   return accumulate(index, 1, sum) ? std::optional(sum) : std::nullopt;
 }
 
 int64_t Axis::span(ArrayRef<int64_t> blocks) const {
   int64_t last = 0;
   for (Term term : terms)
-    last += term.coefficient * (blocks[term.loop] - 1);
+    last += term.coefficient * (blocks[term.iterDim] - 1);
   return last + 1;
 }
 
@@ -46,7 +46,7 @@ std::optional<Access> Access::of(OpOperand &operand) {
 std::optional<Access> Access::of(const View &view, AffineMap map,
                                  ArrayRef<int64_t> extents, tensor::PadOp pad) {
   Access access = {view.base, view.layout.offset};
-  Shape loopStrides(extents.size());
+  Shape dimStrides(extents.size());
   for (auto [dim, expression] : llvm::enumerate(map.getResults())) {
     std::optional<LinearIndex> index =
         LinearIndex::of(expression, extents.size());
@@ -56,11 +56,11 @@ std::optional<Access> Access::of(const View &view, AffineMap map,
                  index->constant - (pad ? pad.getStaticLow()[dim] : 0)};
     axis.plain = false;
     int64_t least = axis.start, most = axis.start;
-    for (auto [loop, coefficient] : llvm::enumerate(index->coefficients)) {
-      if (coefficient == 0 || extents[loop] == 1)
+    for (auto [iterDim, coefficient] : llvm::enumerate(index->coefficients)) {
+      if (coefficient == 0 || extents[iterDim] == 1)
         continue;
-      axis.terms.push_back({static_cast<int64_t>(loop), coefficient});
-      (coefficient < 0 ? least : most) += coefficient * (extents[loop] - 1);
+      axis.terms.push_back({static_cast<int64_t>(iterDim), coefficient});
+      (coefficient < 0 ? least : most) += coefficient * (extents[iterDim] - 1);
     }
 
     bool ascends = least == axis.start;
@@ -75,13 +75,13 @@ std::optional<Access> Access::of(const View &view, AffineMap map,
     } else {
       access.offset += axis.start * axis.stride;
       for (Axis::Term term : axis.terms)
-        loopStrides[term.loop] += term.coefficient * axis.stride;
+        dimStrides[term.iterDim] += term.coefficient * axis.stride;
     }
   }
-  for (auto [loop, stride] : llvm::enumerate(loopStrides))
+  for (auto [iterDim, stride] : llvm::enumerate(dimStrides))
     if (stride != 0)
       access.axes.push_back(
-          {stride, extents[loop], 0, {{static_cast<int64_t>(loop), 1}}});
+          {stride, extents[iterDim], 0, {{static_cast<int64_t>(iterDim), 1}}});
   access.sortAxes();
   return access;
 }
@@ -100,19 +100,20 @@ bool Access::isPlain() const {
   return llvm::all_of(axes, [](const Axis &axis) { return axis.plain; });
 }
 
-static bool runsAlong(const Axis &axis, int64_t loop) {
+static bool runsAlong(const Axis &axis, int64_t iterDim) {
   return llvm::any_of(axis.terms,
-                      [&](Axis::Term term) { return term.loop == loop; });
+                      [&](Axis::Term term) { return term.iterDim == iterDim; });
 }
 
-bool Access::uses(int64_t loop) const {
-  return llvm::any_of(axes, [&](const Axis &a) { return runsAlong(a, loop); });
+bool Access::uses(int64_t iterDim) const {
+  return llvm::any_of(axes,
+                      [&](const Axis &a) { return runsAlong(a, iterDim); });
 }
 
-const Axis *Access::plainAxisOf(int64_t loop) const {
+const Axis *Access::plainAxisOf(int64_t iterDim) const {
   const Axis *found = nullptr;
   for (const Axis &axis : axes) {
-    if (!runsAlong(axis, loop))
+    if (!runsAlong(axis, iterDim))
       continue;
     if (found || !axis.plain)
       return nullptr;
@@ -126,7 +127,7 @@ StridedLayout Access::layoutOver(ArrayRef<int64_t> extents) const {
   for (const Axis &axis : axes) {
     layout.offset += axis.start * axis.stride;
     for (Axis::Term term : axis.terms)
-      layout.strides[term.loop] += term.coefficient * axis.stride;
+      layout.strides[term.iterDim] += term.coefficient * axis.stride;
   }
   return layout;
 }
@@ -180,11 +181,11 @@ bool isElementwise(linalg::GenericOp generic) {
 
 std::optional<StridedLayout> layoutThroughResult(const StridedLayout &read,
                                                  linalg::GenericOp producer,
-                                                 StridedLayout overLoops) {
-  overLoops.shape = Shape(shapeOf(producer.getResult(0)));
-  overLoops.strides = Shape(applyPermutationMap<int64_t>(
-      producer.getIndexingMapsArray().back(), overLoops.strides));
-  return read.over(overLoops);
+                                                 StridedLayout overDims) {
+  overDims.shape = Shape(shapeOf(producer.getResult(0)));
+  overDims.strides = Shape(applyPermutationMap<int64_t>(
+      producer.getIndexingMapsArray().back(), overDims.strides));
+  return read.over(overDims);
 }
 
 std::optional<View> viewThroughResult(const StridedLayout &read,
@@ -199,14 +200,14 @@ std::optional<View> viewThroughResult(const StridedLayout &read,
 }
 
 bool hasRegularResults(linalg::LinalgOp op) {
-  SmallVector<llvm::SmallBitVector> absentLoops;
+  SmallVector<llvm::SmallBitVector> absentDims;
   for (OpOperand &init : op.getDpsInitsMutable()) {
     AffineMap map = op.getMatchingIndexingMap(&init);
     if (!map.isProjectedPermutation())
       return false;
-    absentLoops.push_back(getUnusedDimsBitVector(map));
+    absentDims.push_back(getUnusedDimsBitVector(map));
   }
-  return llvm::all_equal(absentLoops);
+  return llvm::all_equal(absentDims);
 }
 
 bool isRegular(linalg::GenericOp generic) {

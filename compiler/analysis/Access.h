@@ -4,20 +4,20 @@
 
 namespace tpuc {
 
-/// `constant + sum(coefficients[i] * loop i)`
+/// `constant + sum(coefficients[i] * index of iteration dimension i)`
 struct LinearIndex {
   int64_t constant = 0;
   Shape coefficients;
 
-  static std::optional<LinearIndex> of(AffineExpr index, size_t loopCount);
+  static std::optional<LinearIndex> of(AffineExpr index, size_t dimCount);
 };
 
-/// One dimension of the data that a loop nest reads or writes. Its index is
-/// `start + sum(coefficient * loop)`; from 0 to `size` - 1 that is an element,
-/// and elsewhere padding.
+/// One dimension of the data that a generic reads or writes.
+/// Its index is `start + sum(coefficient * iterDim)`; from 0 to `size` - 1 that
+/// is an element, and elsewhere padding.
 struct Axis {
   struct Term {
-    int64_t loop;
+    int64_t iterDim;
     int64_t coefficient; ///< Positive.
     bool operator==(const Term &) const = default;
   };
@@ -26,17 +26,20 @@ struct Axis {
   int64_t size = 0;
   int64_t start = 0;
   SmallVector<Term, 2> terms;
-  /// Whether it is one whole loop and no more. Otherwise it is a window.
+  /// Whether it is one whole iteration dimension and no more. Otherwise it is a
+  /// window.
   bool plain = true;
 
-  int64_t loop() const { return terms.front().loop; }
-  /// How far the index reaches when each loop runs for its block.
+  int64_t iterDim() const { return terms.front().iterDim; }
+  /// How far the index reaches when each iteration dimension runs for its
+  /// block.
   int64_t span(ArrayRef<int64_t> blocks) const;
   bool operator==(const Axis &) const = default;
 };
 
-/// How a generic's loops reach the elements of a whole tensor, through views
-/// and padding. Loops of one trip and broadcast dimensions have no axis.
+/// How a generic's iteration dimensions reach the elements of a whole tensor,
+/// through views and padding. Dimensions of extent 1 and broadcast
+/// dimensions have no axis.
 struct Access {
   Value base;
   int64_t offset = 0;
@@ -50,10 +53,11 @@ struct Access {
                                   tensor::PadOp pad = {});
 
   bool isPlain() const;
-  bool uses(int64_t loop) const;
-  /// The loop's axis, if it is plain and the loop is in no other.
-  const Axis *plainAxisOf(int64_t loop) const;
-  /// The layout over all loops. Padding is ignored.
+  bool uses(int64_t iterDim) const;
+  /// The dimension's axis, if it is plain and the iteration dimension is in no
+  /// other.
+  const Axis *plainAxisOf(int64_t iterDim) const;
+  /// The layout over all iteration dimensions. Padding is ignored.
   StridedLayout layoutOver(ArrayRef<int64_t> extents) const;
   void sortAxes();
 
@@ -63,12 +67,12 @@ struct Access {
 /// The view that a generic amounts to, if it only rearranges one operand.
 Value createViewForCopy(OpBuilder &builder, linalg::GenericOp generic);
 
-/// `read` addresses the one result of an elementwise generic, and `overLoops`
-/// something along that generic's loops. Returns the layout in which the reader
-/// would find that, if strides can express it.
+/// `read` addresses the one result of an elementwise generic, and `overDims`
+/// something along that generic's iteration dimensions. Returns the layout in
+/// which the reader would find that, if strides can express it.
 std::optional<StridedLayout> layoutThroughResult(const StridedLayout &read,
                                                  linalg::GenericOp producer,
-                                                 StridedLayout overLoops);
+                                                 StridedLayout overDims);
 /// The same for one of the generic's inputs.
 std::optional<View> viewThroughResult(const StridedLayout &read,
                                       OpOperand &input);
@@ -82,7 +86,7 @@ bool onlyWidens(linalg::GenericOp generic);
 bool isElementwise(linalg::GenericOp generic);
 
 /// Whether the generic can be cut into blocks: its maps are linear, its results
-/// all run along the same loops, and its body indexes no tensor.
+/// all run along the same iteration dimensions, and its body indexes no tensor.
 bool isRegular(linalg::GenericOp generic);
 bool hasRegularResults(linalg::LinalgOp op);
 

@@ -33,6 +33,7 @@ public:
       bytes += last - first;
     return bytes;
   }
+  int64_t capacityBytes() const { return std::max<int64_t>(end - start, 0); }
   int64_t peakBytes() const { return peak - start; }
 
 private:

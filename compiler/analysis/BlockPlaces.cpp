@@ -3,9 +3,9 @@
 namespace tpuc {
 
 bool mayShareMemory(kernel::FuncOp function, size_t a, size_t b) {
-  auto ends = function->getAttrOfType<DenseI64ArrayAttr>(attr::blockLifetimes);
+  ArrayRef<int64_t> ends = function.getLifetimes();
   auto later = static_cast<int64_t>(std::max(a, b));
-  return ends && later < ends.size() && ends[std::min(a, b)] <= later;
+  return later < std::ssize(ends) && ends[std::min(a, b)] <= later;
 }
 
 SmallVector<BlockPlace> placeBlocks(const Target &target,

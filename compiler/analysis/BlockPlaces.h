@@ -8,18 +8,6 @@
 
 namespace tpuc {
 
-namespace attr {
-/// On a kernel that frees scratch: for each block, the number of the first
-/// block that is made after it is freed. Blocks beyond the list's end have room
-/// of their own.
-constexpr StringLiteral blockLifetimes = "kernel.block_lifetimes";
-/// On a kernel: the numbers of the blocks whose tensors must stay in HBM.
-constexpr StringLiteral keptInHbm = "kernel.kept_in_hbm";
-/// On a kernel: the numbers of the outputs for which it is a fault if a block
-/// comes back.
-constexpr StringLiteral storedOnce = "kernel.stored_once";
-} // namespace attr
-
 /// Whether two different blocks may have the same bytes, one after the other.
 bool mayShareMemory(kernel::FuncOp function, size_t a, size_t b);
 

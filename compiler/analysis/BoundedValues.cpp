@@ -6,7 +6,8 @@
 namespace tpuc {
 namespace {
 
-/// Gives the elements that an input stands for, along the loops of one generic.
+/// Gives the elements that an input stands for, along the iteration dimensions
+/// of one generic.
 using ViewOfInput = function_ref<std::optional<View>(OpOperand &)>;
 
 Value beforeWidening(Value value) {
@@ -31,7 +32,7 @@ linalg::GenericOp producerBehind(linalg::GenericOp generic, Value value) {
   return producer && producer.getNumResults() == 1 ? producer : nullptr;
 }
 
-std::optional<View> viewAlongOwnLoops(OpOperand &input) {
+std::optional<View> viewAlongOwnDims(OpOperand &input) {
   std::optional<Access> access = Access::of(input);
   if (!access || !access->isPlain())
     return std::nullopt;
@@ -42,7 +43,7 @@ std::optional<View> viewAlongOwnLoops(OpOperand &input) {
 }
 
 /// Says which element of `b` goes with each element of `a`, in a form that does
-/// not depend on the order of the loops.
+/// not depend on the order of the iteration dimensions.
 auto pairingOf(const StridedLayout &a, const StridedLayout &b) {
   SmallVector<std::array<int64_t, 3>> steps;
   for (auto [size, first, second] : llvm::zip(a.shape, a.strides, b.strides))
@@ -61,7 +62,7 @@ bool isMaximumOf(linalg::GenericOp reduction, const View &peaks,
       combiner && isa<arith::MaximumFOp>(combiner->operation)
           ? inputBehind(reduction, beforeWidening(combiner->value))
           : nullptr;
-  std::optional<View> read = input ? viewAlongOwnLoops(*input) : std::nullopt;
+  std::optional<View> read = input ? viewAlongOwnDims(*input) : std::nullopt;
   Shape extents(reduction.getStaticLoopRanges());
   std::optional<Access> written = Access::of(
       View::of(peaks.base), reduction.getIndexingMapsArray().back(), extents);
@@ -139,9 +140,9 @@ bool isSoftmaxWeight(linalg::GenericOp generic, Value value) {
   OpOperand *input =
       shifted ? inputBehind(producer, beforeWidening(shifted.getLhs()))
               : nullptr;
-  std::optional<View> scores = input ? viewAlongOwnLoops(*input) : std::nullopt;
+  std::optional<View> scores = input ? viewAlongOwnDims(*input) : std::nullopt;
   return scores &&
-         isAtLeast(producer, shifted.getRhs(), viewAlongOwnLoops, *scores);
+         isAtLeast(producer, shifted.getRhs(), viewAlongOwnDims, *scores);
 }
 
 } // namespace tpuc

@@ -5,9 +5,9 @@
 namespace tpuc {
 namespace {
 
-bool isInnermost(const Access &access, int64_t loop) {
-  return loop >= 0 && !access.axes.empty() &&
-         access.plainAxisOf(loop) == &access.axes.back();
+bool isInnermost(const Access &access, int64_t iterDim) {
+  return iterDim >= 0 && !access.axes.empty() &&
+         access.plainAxisOf(iterDim) == &access.axes.back();
 }
 
 /// The stride of the channels in a row-major result that the vector unit will
@@ -49,17 +49,17 @@ public:
     if (!weights || !rows)
       return;
     Shape depths, columns;
-    for (int64_t loop = 0; loop < std::ssize(extents); ++loop) {
-      if (!weights->plainAxisOf(loop))
+    for (int64_t iterDim = 0; iterDim < std::ssize(extents); ++iterDim) {
+      if (!weights->plainAxisOf(iterDim))
         continue;
-      if (!resultMap.isFunctionOfDim(loop) && rows->plainAxisOf(loop))
-        depths.push_back(loop);
-      if (resultMap.isFunctionOfDim(loop) && !rows->uses(loop))
-        columns.push_back(loop);
+      if (!resultMap.isFunctionOfDim(iterDim) && rows->plainAxisOf(iterDim))
+        depths.push_back(iterDim);
+      if (resultMap.isFunctionOfDim(iterDim) && !rows->uses(iterDim))
+        columns.push_back(iterDim);
     }
-    for (Shape *loops : {&depths, &columns})
-      if (loops->empty())
-        loops->push_back(-1);
+    for (Shape *iterDims : {&depths, &columns})
+      if (iterDims->empty())
+        iterDims->push_back(-1);
 
     for (int64_t depth : llvm::reverse(depths)) {
       for (int64_t column : llvm::reverse(columns)) {
@@ -86,7 +86,9 @@ public:
   MatrixRoles best;
 
 private:
-  int64_t extentOf(int64_t loop) const { return loop < 0 ? 1 : extents[loop]; }
+  int64_t extentOf(int64_t iterDim) const {
+    return iterDim < 0 ? 1 : extents[iterDim];
+  }
 
   /// The last tap whose neighbouring values read neighbouring positions.
   int64_t findFoldableTap(int64_t depth, const Access &weights,
@@ -97,8 +99,9 @@ private:
     for (const Axis &axis : rows.axes)
       for (Axis::Term term : axis.terms)
         if (!axis.plain && term.coefficient == 1 &&
-            !resultMap.isFunctionOfDim(term.loop) && weights.uses(term.loop))
-          tap = std::max(tap, term.loop);
+            !resultMap.isFunctionOfDim(term.iterDim) &&
+            weights.uses(term.iterDim))
+          tap = std::max(tap, term.iterDim);
     return tap;
   }
 
@@ -112,27 +115,27 @@ private:
 
   void keepIfBest(const MatrixRoles &roles, const Access &weights,
                   const Access &rows) {
-    tpusim::MatrixProduct product = {.depth = extentOf(roles.depthLoop) *
+    tpusim::MatrixProduct product = {.depth = extentOf(roles.depthDim) *
                                               extentOf(roles.foldedTap),
-                                     .columns = extentOf(roles.columnLoop),
+                                     .columns = extentOf(roles.columnDim),
                                      .transposed = roles.weightsAreTransposed};
-    for (int64_t loop = 0; loop < std::ssize(extents); ++loop) {
-      if (loop == roles.depthLoop || loop == roles.columnLoop ||
-          loop == roles.foldedTap)
+    for (int64_t iterDim = 0; iterDim < std::ssize(extents); ++iterDim) {
+      if (iterDim == roles.depthDim || iterDim == roles.columnDim ||
+          iterDim == roles.foldedTap)
         continue;
-      (!resultMap.isFunctionOfDim(loop) ? product.addends
-       : weights.uses(loop)             ? product.batches
-                                        : product.rows) *= extents[loop];
+      (!resultMap.isFunctionOfDim(iterDim) ? product.addends
+       : weights.uses(iterDim)             ? product.batches
+                                           : product.rows) *= extents[iterDim];
     }
     auto cycles = static_cast<double>(mxu.cyclesOnCore(product));
     cycles += roles.rowsNeedCopy ? copyCycles(roles.rows) : 0;
     cycles += roles.weightsNeedCopy ? copyCycles(roles.weights) : 0;
     // Whoever reads a transposed result may have to turn it back, and windows
     // are much slower along the lanes.
-    if (channelStride > 0 && roles.columnLoop != resultLoopAt(channelStride))
+    if (channelStride > 0 && roles.columnDim != resultDimAt(channelStride))
       cycles += 2 * copyCycles(resultBytes);
     else if (channelStride == 0 && rows.isPlain() &&
-             roles.columnLoop != resultLoopAt(1))
+             roles.columnDim != resultDimAt(1))
       cycles += copyCycles(resultBytes) / 2;
     if (!best.weights || cycles < bestCycles) {
       best = roles;
@@ -140,13 +143,13 @@ private:
     }
   }
 
-  /// The loop that has this stride in a row-major result, or -1.
-  int64_t resultLoopAt(int64_t stride) const {
+  /// The iteration dimension that has this stride in a row-major result, or -1.
+  int64_t resultDimAt(int64_t stride) const {
     for (unsigned dim = resultMap.getNumResults(); dim-- > 0;) {
-      int64_t loop = resultMap.getDimPosition(dim);
-      if (extents[loop] > 1 && stride == 1)
-        return loop;
-      stride /= extents[loop];
+      int64_t iterDim = resultMap.getDimPosition(dim);
+      if (extents[iterDim] > 1 && stride == 1)
+        return iterDim;
+      stride /= extents[iterDim];
     }
     return -1;
   }

@@ -9,10 +9,11 @@ namespace tpuc {
 struct MatrixRoles {
   OpOperand *weights = nullptr;
   OpOperand *rows = nullptr;
-  /// The loops that lie along the array's height and width, or -1.
-  int64_t depthLoop = -1;
-  int64_t columnLoop = -1;
-  /// A filter tap that can join a shallow `depthLoop`, or -1.
+  /// The iteration dimensions that lie along the array's height and width, or
+  /// -1.
+  int64_t depthDim = -1;
+  int64_t columnDim = -1;
+  /// A filter tap that can join a shallow `depthDim`, or -1.
   int64_t foldedTap = -1;
   bool rowsNeedCopy = false;
   bool weightsNeedCopy = false;

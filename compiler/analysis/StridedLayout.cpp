@@ -101,6 +101,10 @@ void forEachUse(Value tensor, function_ref<void(OpOperand &)> visit) {
   for (OpOperand &use : tensor.getUses()) {
     if (isa<kernel::ViewOp, tensor::PadOp>(use.getOwner()))
       forEachUse(use.getOwner()->getResult(0), visit);
+    else if (isa<kernel::ReturnOp>(use.getOwner()))
+      forEachUse(
+          use.getOwner()->getParentOp()->getResult(use.getOperandNumber()),
+          visit);
     else
       visit(use);
   }

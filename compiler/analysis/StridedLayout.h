@@ -34,7 +34,8 @@ Value createView(OpBuilder &builder, Location location, Value base,
 Value createReshape(OpBuilder &builder, Location location, Value tensor,
                     ArrayRef<int64_t> shape);
 
-/// Visits the uses of a tensor, looking through its views and paddings.
+/// Visits the uses of a tensor, looking through its views and paddings, and
+/// beyond the end of the fusion group that computes it.
 void forEachUse(Value tensor, function_ref<void(OpOperand &)> visit);
 
 } // namespace tpuc

@@ -60,6 +60,13 @@ Value createUpdate(OpBuilder &builder, Location location, Value value,
                                   dest, layout.offset, layout.strides);
 }
 
+kernel::UpdateOp updateTaking(Value result) {
+  auto update = result.hasOneUse()
+                    ? dyn_cast<kernel::UpdateOp>(*result.user_begin())
+                    : nullptr;
+  return update && update.getValue() == result ? update : nullptr;
+}
+
 bool isDonated(Value base) {
   auto argument = dyn_cast<BlockArgument>(base);
   return argument && cast<func::FuncOp>(argument.getOwner()->getParentOp())

@@ -12,6 +12,10 @@ namespace tpuc {
 Value createUpdate(OpBuilder &builder, Location location, Value value,
                    Value dest, const StridedLayout &layout);
 
+/// The update whose value is `result`, if that is its only use, or null. The
+/// kernel that computes the result writes it straight into the destination.
+kernel::UpdateOp updateTaking(Value result);
+
 bool isDonated(Value base);
 
 /// Whether `use` is the destination of such an op.

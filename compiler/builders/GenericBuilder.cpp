@@ -8,13 +8,14 @@ AffineMap GenericBuilder::mapOf(ArrayRef<AffineExpr> indices) const {
   return AffineMap::get(extents.size(), 0, indices, builder.getContext());
 }
 
-AffineMap GenericBuilder::mapOfLoops(ArrayRef<int64_t> loops) const {
-  return mapOf(llvm::map_to_vector(
-      loops, [&](int64_t loop) { return builder.getAffineDimExpr(loop); }));
+AffineMap GenericBuilder::mapOfDims(ArrayRef<int64_t> iterDims) const {
+  return mapOf(llvm::map_to_vector(iterDims, [&](int64_t iterDim) {
+    return builder.getAffineDimExpr(iterDim);
+  }));
 }
 
-AffineMap GenericBuilder::firstLoops(size_t count) const {
-  return mapOfLoops(llvm::to_vector(llvm::seq<int64_t>(count)));
+AffineMap GenericBuilder::firstDims(size_t count) const {
+  return mapOfDims(llvm::to_vector(llvm::seq<int64_t>(count)));
 }
 
 size_t GenericBuilder::addInput(Value tensor, AffineMap map) {
@@ -37,12 +38,12 @@ void GenericBuilder::addFreshOutput(Type element, AffineMap map) {
             map);
 }
 
-bool coversLoops(ArrayRef<AffineMap> maps, size_t loopCount) {
-  llvm::SmallBitVector covered(loopCount);
+bool coversDims(ArrayRef<AffineMap> maps, size_t dimCount) {
+  llvm::SmallBitVector covered(dimCount);
   for (AffineMap map : maps)
     for (AffineExpr index : map.getResults())
-      if (auto loop = dyn_cast<AffineDimExpr>(index))
-        covered.set(loop.getPosition());
+      if (auto iterDim = dyn_cast<AffineDimExpr>(index))
+        covered.set(iterDim.getPosition());
   return covered.all();
 }
 
@@ -51,13 +52,13 @@ linalg::GenericOp GenericBuilder::build(Body body) {
   auto allMaps = [&] {
     return llvm::to_vector(llvm::concat<AffineMap>(inputMaps, outputMaps));
   };
-  if (!coversLoops(allMaps(), extents.size()))
+  if (!coversDims(allMaps(), extents.size()))
     addInput(createEmpty(builder, location, extents, builder.getI1Type()),
              identity());
 
   SmallVector<utils::IteratorType> iterators;
-  for (size_t loop = 0; loop < extents.size(); ++loop)
-    iterators.push_back(outputMaps.front().isFunctionOfDim(loop)
+  for (size_t iterDim = 0; iterDim < extents.size(); ++iterDim)
+    iterators.push_back(outputMaps.front().isFunctionOfDim(iterDim)
                             ? utils::IteratorType::parallel
                             : utils::IteratorType::reduction);
   return linalg::GenericOp::create(
@@ -166,6 +167,7 @@ Value createSplat(OpBuilder &builder, Location location,
 TypedAttr findSplat(Value tensor) {
   while (auto view = tensor.getDefiningOp<kernel::ViewOp>())
     tensor = view.getSource();
+  tensor = kernel::lookIntoGroup(tensor);
   TypedAttr constant;
   if (auto generic = tensor.getDefiningOp<linalg::GenericOp>()) {
     unsigned number = cast<OpResult>(tensor).getResultNumber();

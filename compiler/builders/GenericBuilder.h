@@ -4,8 +4,8 @@
 
 namespace tpuc {
 
-/// Builds a linalg.generic from its loops' extents, whatever its operands say
-/// about them.
+/// Builds a linalg.generic from its iteration dimensions' extents, whatever its
+/// operands say about them.
 class GenericBuilder {
 public:
   /// Gets the elements of the inputs and of the outputs; returns those to
@@ -18,13 +18,13 @@ public:
       : builder(builder), location(location), extents(extents) {}
 
   AffineMap mapOf(ArrayRef<AffineExpr> indices) const;
-  AffineMap mapOfLoops(ArrayRef<int64_t> loops) const;
-  AffineMap firstLoops(size_t count) const;
-  AffineMap identity() const { return firstLoops(extents.size()); }
+  AffineMap mapOfDims(ArrayRef<int64_t> iterDims) const;
+  AffineMap firstDims(size_t count) const;
+  AffineMap identity() const { return firstDims(extents.size()); }
 
   /// Returns the input's position. Equal inputs share one.
   size_t addInput(Value tensor, AffineMap map);
-  /// Loops that no output has are reductions.
+  /// Iteration dimensions that no output has are reductions.
   void addOutput(Value init, AffineMap map);
   /// Adds an output whose initial value is never read.
   void addFreshOutput(Type element, AffineMap map);
@@ -40,17 +40,17 @@ private:
   SmallVector<AffineMap> inputMaps, outputMaps;
 };
 
-/// Whether some map has each loop as a plain index, which linalg needs in order
-/// to know the loop's extent.
-bool coversLoops(ArrayRef<AffineMap> maps, size_t loopCount);
+/// Whether some map has each iteration dimension as a plain index, which linalg
+/// needs in order to know the dimension's extent.
+bool coversDims(ArrayRef<AffineMap> maps, size_t dimCount);
 
 /// Clones a linalg op's body at the builder, with `arguments` for its elements
-/// and `indexOf(loop)` for linalg.index. Returns what it yields.
+/// and `indexOf(iterDim)` for linalg.index. Returns what it yields.
 SmallVector<Value> cloneBody(OpBuilder &builder, linalg::LinalgOp op,
                              ValueRange arguments,
                              function_ref<Value(unsigned)> indexOf = nullptr);
 
-/// Carries over what `Machine.h` lets a contraction be marked with.
+/// Carries over a contraction's attributes `kernel.matrix` and `tpu.passes`.
 void copyMarks(Operation *from, Operation *to);
 
 /// Replaces an op, and erases what only it used.

@@ -15,8 +15,14 @@ public:
     return builder.createOrFold<Op>(location, std::forward<Args>(args)...);
   }
 
+  /// For an op that is not to be folded, or has not one result.
+  template <typename Op, typename... Args>
+  Op create(Args &&...args) const {
+    return Op::create(builder, location, std::forward<Args>(args)...);
+  }
+
   Value constant(TypedAttr value) const {
-    return arith::ConstantOp::create(builder, location, value);
+    return create<arith::ConstantOp>(value);
   }
   Value index(int64_t value) const {
     return constant(builder.getIndexAttr(value));

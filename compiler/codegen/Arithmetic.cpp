@@ -94,9 +94,8 @@ private:
   Value alu(AluOp aluOp, ElementType element, ValueRange inputs,
             ElementType source = I32) {
     tpusim::TypedAluOp typed = {aluOp, element, source};
-    return tpu::ComputeOp::create(builder, s.location,
-                                  mlirTypeOf(typed.resultType()), aluOp,
-                                  element, inputs, source);
+    return s.create<tpu::ComputeOp>(mlirTypeOf(typed.resultType()), aluOp,
+                                    element, inputs, source);
   }
   Value real(AluOp aluOp, ValueRange inputs) { return alu(aluOp, F32, inputs); }
   Value constant(double value) {
@@ -318,9 +317,8 @@ static void selectCheck(kernel::CheckedOp checked) {
   OpBuilder builder(checked);
   Scalars s(builder, checked.getLoc());
   Value index = checked.getIndex();
-  tpu::CheckOp::create(builder, s.location, index,
-                       s.index(checked.getLimitAttr().getInt()),
-                       checked.getMessage(), index);
+  s.create<tpu::CheckOp>(index, s.index(checked.getLimitAttr().getInt()),
+                         checked.getMessage(), index);
   checked.replaceAllUsesWith(index);
   checked.erase();
 }

@@ -43,12 +43,8 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
     if (std::optional<StringRef> donor = declaration.getOverwrites())
       buffer.overwrites = emission.bufferNumbers.lookup(*donor);
     buffer.type = {declaration.getElement(), declaration.getShape().vec()};
-    if (auto splits =
-            declaration->getAttrOfType<DenseI64ArrayAttr>(attr::splits))
-      buffer.sharding.setFlatSplits(splits.asArrayRef());
-    if (auto whole =
-            declaration->getAttrOfType<DenseI64ArrayAttr>(attr::wholeShape))
-      buffer.sharding.wholeShape = whole.asArrayRef().vec();
+    buffer.sharding.setFlatSplits(declaration.getSplits());
+    buffer.sharding.wholeShape = declaration.getWholeShape().vec();
     if (ElementsAttr values = declaration.getValuesAttr()) {
       FailureOr<tpusim::SharedBytes> bytes =
           bytesOf(values, buffer.type, declaration.getLoc());
@@ -63,28 +59,24 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
 /// Each call is a kernel of the counters.
 void labelCalls(ModuleOp module, Emission &emission) {
   SymbolTable symbols(module);
-  SmallVector<func::CallOp> calls;
+  SmallVector<kernel::InvokeOp> calls;
   for (StringRef name : {entryName, loadEntryName})
     if (auto entry = symbols.lookup<func::FuncOp>(name))
-      entry.walk([&](func::CallOp call) { calls.push_back(call); });
+      entry.walk([&](kernel::InvokeOp call) { calls.push_back(call); });
 
   std::vector<tpusim::KernelLabel> &labels = emission.executable.kernels;
-  for (func::CallOp call : calls) {
+  for (kernel::InvokeOp call : calls) {
     Operation *callee = symbols.lookup(call.getCallee());
-    auto textOf = [&](StringRef name) {
-      auto text = callee->getAttrOfType<StringAttr>(name);
-      return text ? text.str() : "";
-    };
+    auto tier = callee->getAttrOfType<kernel::TierAttr>(attr::tier);
+    auto buffers = callee->getAttrOfType<kernel::BuffersAttr>(attr::buffers);
     SourcePlace place = SourcePlace::of(call.getLoc());
-    size_t tier =
-        llvm::find(tpusim::tierNames, textOf(attr::tier)) - tpusim::tierNames;
+    const auto *unit =
+        llvm::find(tpusim::tierNames, std::string_view(tier.getUnit()));
     emission.labelOfCall[call] = std::ssize(labels);
-    labels.push_back({call->getAttrOfType<StringAttr>(attr::kernelName).str(),
-                      place.briefly(), place.scope,
-                      static_cast<Tier>(tier % std::size(tpusim::tierNames)),
-                      textOf(attr::reason), textOf(attr::blocksInWords)});
-    if (auto live = call->getAttrOfType<IntegerAttr>(attr::scratchBytes))
-      labels.back().scratchBytes = live.getInt();
+    labels.push_back({call.getLabel().str(), place.briefly(), place.scope,
+                      static_cast<Tier>(unit - tpusim::tierNames),
+                      tier.getReason().str(), buffers.getBlocks().str(),
+                      call.getScratchBytes()});
   }
 }
 
@@ -92,21 +84,21 @@ void labelCalls(ModuleOp module, Emission &emission) {
 
 FailureOr<tpusim::Executable> emitExecutable(ModuleOp module) {
   func::FuncOp entry = entryOf(module);
-  std::optional<Target> target = targetOf(module);
   Emission emission;
-  if (!entry || !target || failed(declareBuffers(module, emission)))
+  if (!entry || failed(declareBuffers(module, emission)))
     return failure();
-  emission.executable.target = *target;
-  emission.executable.cores = target->cores;
-  emission.executable.topology = topologyOf(module, *target);
+  emission.executable.target = targetOf(module);
+  emission.executable.cores = targetOf(module).cores;
+  emission.executable.topology = topologyOf(module);
   labelCalls(module, emission);
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!isEntry(function))
       emission.kernelSlots =
           std::max(emission.kernelSlots, ScalarRegisters(function, 0).count());
-    if (auto bytes = function->getAttrOfType<IntegerAttr>(attr::smemBytes))
+    if (auto buffers =
+            function->getAttrOfType<kernel::BuffersAttr>(attr::buffers))
       emission.smemBlockBytes =
-          std::max(emission.smemBlockBytes, bytes.getInt());
+          std::max(emission.smemBlockBytes, buffers.getSmemBytes());
   }
 
   std::vector<tpusim::Instruction> &code = emission.executable.code;

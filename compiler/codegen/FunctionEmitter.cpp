@@ -59,9 +59,14 @@ LogicalResult FunctionEmitter::emitBlock(Block &block) {
   return success();
 }
 
+static bool isCustomKernel(func::FuncOp function) {
+  auto buffers = function->getAttrOfType<kernel::BuffersAttr>(attr::buffers);
+  return buffers && buffers.getCustom();
+}
+
 /// A custom kernel's faults are its author's, who needs to know the line.
 void FunctionEmitter::noteSource(Operation *op, size_t first) {
-  if (!function->hasAttr(attr::customLimit) ||
+  if (!isCustomKernel(function) ||
       !isa<tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
            tpu::VectorLoopOp, tpu::DmaOp, tpu::WaitOp, tpu::SignalOp>(op))
     return;
@@ -75,9 +80,8 @@ void FunctionEmitter::noteSource(Operation *op, size_t first) {
 /// A check's note is its whole message. Generated kernels are shared among
 /// equal layers, so a place in the model must be in their message already.
 void FunctionEmitter::noteMessage(tpu::CheckOp check, size_t index) {
-  std::string place = function->hasAttr(attr::customLimit)
-                          ? SourcePlace::of(check.getLoc()).briefly()
-                          : "";
+  std::string place =
+      isCustomKernel(function) ? SourcePlace::of(check.getLoc()).briefly() : "";
   emission.executable.notes[index] =
       place + (place.empty() ? "" : ": ") + check.getMessage().str();
 }
@@ -85,14 +89,14 @@ void FunctionEmitter::noteMessage(tpu::CheckOp check, size_t index) {
 /// A kernel's cycles run from the end of the kernel before it, and of the wait
 /// for what was prefetched during that one.
 void FunctionEmitter::markKernel(Operation *op) {
-  if (isa<func::CallOp>(op) && std::exchange(isMarked, false))
+  if (isa<kernel::InvokeOp>(op) && std::exchange(isMarked, false))
     return;
   if (!isEntry(function) || isMarked || isa<tpu::WaitOp, arith::ConstantOp>(op))
     return;
   Operation *call = op;
-  while (call && !isa<func::CallOp, scf::WhileOp, scf::IfOp>(call))
+  while (call && !isa<kernel::InvokeOp, scf::WhileOp, scf::IfOp>(call))
     call = call->getNextNode();
-  if (!isa_and_nonnull<func::CallOp>(call))
+  if (!isa_and_nonnull<kernel::InvokeOp>(call))
     return;
   code.push_back(
       start(Opcode::Kernel).add(immediate(emission.labelOfCall.at(call))));
@@ -103,7 +107,7 @@ LogicalResult FunctionEmitter::emitOp(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<scf::ForOp, scf::WhileOp, scf::IfOp, tpu::VectorLoopOp>(
           [&](auto typed) { return emit(typed); })
-      .Case<func::CallOp, func::ReturnOp, tpu::BufferOp, tpu::ComputeOp,
+      .Case<kernel::InvokeOp, func::ReturnOp, tpu::BufferOp, tpu::ComputeOp,
             tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
             tpu::DmaOp, tpu::WaitOp, tpu::SignalOp, tpu::IdleOp, tpu::CheckOp,
             tpu::CheckOnceOp, tpu::ReadSemaphoreOp, tpu::IdentifyOp,
@@ -124,10 +128,7 @@ LogicalResult FunctionEmitter::emitOp(Operation *op) {
         return success();
       })
       .Case<arith::ConstantOp, tpu::RetypeOp>([](auto) { return success(); })
-      .Default([](Operation *other) {
-        return emitError(other->getLoc(), "unsupported operation '")
-               << other->getName() << "'";
-      });
+      .Default([](Operation *other) { return emitUnsupported(other); });
 }
 
 Operand FunctionEmitter::takeStagingRegister() {
@@ -268,7 +269,7 @@ LogicalResult FunctionEmitter::emit(scf::IfOp choice) {
   return success();
 }
 
-void FunctionEmitter::emit(func::CallOp call) {
+void FunctionEmitter::emit(kernel::InvokeOp call) {
   copyAll(llvm::to_vector(llvm::seq<int64_t>(call.getNumOperands())),
           call.getOperands());
   emission.calls.emplace_back(code.size(), call.getCallee());

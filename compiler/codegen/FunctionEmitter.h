@@ -41,7 +41,7 @@ private:
   LogicalResult emit(scf::WhileOp loop);
   LogicalResult emit(scf::IfOp branch);
   LogicalResult emit(tpu::VectorLoopOp loop);
-  void emit(func::CallOp call);
+  void emit(kernel::InvokeOp call);
   void emit(func::ReturnOp);
   void emit(tpu::BufferOp buffer);
   void emit(tpu::ComputeOp compute);

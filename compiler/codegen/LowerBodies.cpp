@@ -22,9 +22,9 @@ LogicalResult lowerLoad(memref::LoadOp load) {
   if (!block || !block->address)
     return unplaced(load);
   load.replaceAllUsesWith(
-      tpu::LoadOp::create(builder, s.location, load.getType(),
-                          elementTypeOf(load.getType()), block->space,
-                          block->addressOf(s, load.getIndices()))
+      s.create<tpu::LoadOp>(load.getType(), elementTypeOf(load.getType()),
+                            block->space,
+                            block->addressOf(s, load.getIndices()))
           .getResult());
   load.erase();
   return success();
@@ -36,9 +36,9 @@ LogicalResult lowerStore(memref::StoreOp store) {
   std::optional<PlacedBlock> block = PlacedBlock::of(s, store.getMemRef());
   if (!block || !block->address)
     return unplaced(store);
-  tpu::StoreOp::create(
-      builder, s.location, elementTypeOf(store.getMemRefType()), block->space,
-      block->addressOf(s, store.getIndices()), store.getValue());
+  s.create<tpu::StoreOp>(elementTypeOf(store.getMemRefType()), block->space,
+                         block->addressOf(s, store.getIndices()),
+                         store.getValue());
   store.erase();
   return success();
 }
@@ -93,7 +93,7 @@ LogicalResult lowerCopy(kernel::CopySlicesOp copy) {
                      dest.address, dest.strides, source.space, source.address,
                      source.strides, shape, s.index(0), {}, {}, 0,
                      offsets->address, copy.getLimit(), copy.getScatter());
-  tpu::WaitOp::create(builder, s.location, s.index(0), s.index(1));
+  s.create<tpu::WaitOp>(s.index(0), s.index(1));
   copy.erase();
   return success();
 }
@@ -132,11 +132,10 @@ public:
         op->erase();
     });
 
-    Builder builder(function.getContext());
-    function->setAttr(attr::tier, builder.getStringAttr(nameOf(
-                                      reason.empty() ? tier : Tier::Scalar)));
-    if (!reason.empty())
-      function->setAttr(attr::reason, builder.getStringAttr(reason));
+    function->setAttr(
+        attr::tier, kernel::TierAttr::get(
+                        function.getContext(),
+                        nameOf(reason.empty() ? tier : Tier::Scalar), reason));
     return failure(rest.wasInterrupted());
   }
 
@@ -172,12 +171,10 @@ struct LowerBodies : impl::LowerBodiesBase<LowerBodies> {
   using Base::Base;
 
   void runOnOperation() override {
-    std::optional<Target> target = targetOf(getOperation());
-    if (!target)
-      return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (!isEntry(function) && !function->hasAttr(attr::tier) &&
-          failed(BodyLowering(*target, forceScalar).run(function)))
+          failed(BodyLowering(targetOf(getOperation()), forceScalar)
+                     .run(function)))
         return signalPassFailure();
   }
 };

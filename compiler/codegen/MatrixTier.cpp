@@ -139,15 +139,15 @@ private:
 
     Value accumulates = tile.accumulates;
     for (const PrecisionPass &round : rounds) {
-      tpu::LoadWeightsOp::create(
-          s.builder, s.location, weights.strided.type, round.weights, unit,
-          tile.weights, extentOf(plan.depthLoop), extentOf(plan.columnLoop),
+      s.create<tpu::LoadWeightsOp>(
+          weights.strided.type, round.weights, unit, tile.weights,
+          extentOf(plan.depthLoop), extentOf(plan.columnLoop),
           across < 0 ? 0 : weights.strided.strides[across], plan.transposed);
       for (tpusim::Part part : round.rows) {
-        tpu::MatmulOp::create(s.builder, s.location, rows.strided.type, part,
-                              unit, tile.result, tile.rows, accumulates,
-                              llvm::map_to_vector(rowLoops, extentOf),
-                              stridesOf(result), stridesOf(rows));
+        s.create<tpu::MatmulOp>(rows.strided.type, part, unit, tile.result,
+                                tile.rows, accumulates,
+                                llvm::map_to_vector(rowLoops, extentOf),
+                                stridesOf(result), stridesOf(rows));
         accumulates = s.boolean(true);
       }
     }

@@ -62,7 +62,7 @@ private:
         for (Value argument : open.getBeforeArguments())
           define(argument, entry);
         alias(open.getAfterArguments(), op.getResults());
-      } else if (isa<func::CallOp>(op)) {
+      } else if (isa<kernel::InvokeOp>(op)) {
         calls.push_back(entry);
       }
       size_t endOfDefined = intervals.size();

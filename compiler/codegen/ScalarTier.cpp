@@ -71,13 +71,13 @@ private:
 
   Value load(OpOperand &operand) {
     Type type = getElementTypeOrSelf(operand.get());
-    return tpu::LoadOp::create(builder, s.location, type, elementTypeOf(type),
-                               spaceOf(operand), addressOf(operand));
+    return s.create<tpu::LoadOp>(type, elementTypeOf(type), spaceOf(operand),
+                                 addressOf(operand));
   }
 
   void store(OpOperand &init, Value result) {
-    tpu::StoreOp::create(builder, s.location, elementTypeOf(result.getType()),
-                         spaceOf(init), addressOf(init), result);
+    s.create<tpu::StoreOp>(elementTypeOf(result.getType()), spaceOf(init),
+                           addressOf(init), result);
   }
 
   /// With a `total`, that stands for the result's element.

@@ -10,14 +10,13 @@ namespace {
 struct SelectArithmetic : impl::SelectArithmeticBase<SelectArithmetic> {
   void runOnOperation() override {
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
-      if (isa<arith::ConstantOp>(op) ||
+      if (isa<arith::ConstantOp, kernel::InvokeOp>(op) ||
           !isa_and_nonnull<arith::ArithDialect, math::MathDialect,
                            kernel::KernelDialect>(op->getDialect()) ||
           succeeded(selectArithmetic(op)))
         return WalkResult::advance();
-      return emitError(op->getLoc(), "unsupported operation '")
-             << op->getName() << "' from " << op->getOperandTypes() << " to "
-             << op->getResultTypes();
+      return emitUnsupported(op) << " from " << op->getOperandTypes() << " to "
+                                 << op->getResultTypes();
     });
     if (result.wasInterrupted())
       signalPassFailure();

@@ -116,8 +116,8 @@ private:
   }
 
   tpu::VectorLoopOp buildLoop(const VectorPlan &plan) {
-    auto loop = tpu::VectorLoopOp::create(
-        builder, s.location, plan.arrange<Value>(nest.extents, s.index(1)));
+    auto loop = s.create<tpu::VectorLoopOp>(
+        plan.arrange<Value>(nest.extents, s.index(1)));
     builder.createBlock(&loop.getRegion());
     auto stridesOf = [&](const StridedOperand &operand) {
       return plan.arrange<int64_t>(operand.strides, 0);
@@ -133,9 +133,8 @@ private:
         });
     for (auto [load, strided] : llvm::zip(loads, work.loads)) {
       BlockArgument argument = op.getMatchingBlockArgument(load.first);
-      arguments[argument.getArgNumber()] = tpu::VectorLoadOp::create(
-          builder, s.location, argument.getType(), strided.type, load.second,
-          stridesOf(strided));
+      arguments[argument.getArgNumber()] = s.create<tpu::VectorLoadOp>(
+          argument.getType(), strided.type, load.second, stridesOf(strided));
     }
     SmallVector<Value> results =
         cloneBody(builder, op, arguments, [&](unsigned index) {
@@ -144,9 +143,8 @@ private:
             return s.index(0);
           return s.make<arith::IndexCastOp>(
               builder.getIndexType(),
-              tpu::VectorIotaOp::create(builder, s.location,
-                                        builder.getI32Type(),
-                                        dim - plan.loops.begin()));
+              s.create<tpu::VectorIotaOp>(builder.getI32Type(),
+                                          dim - plan.loops.begin()));
         });
 
     for (auto [result, combiner, address, strided] :
@@ -161,8 +159,8 @@ private:
         if (combiner->isUnsigned && byteSizeOf(type) < 4)
           result = s.make<arith::ExtUIOp>(builder.getI32Type(), result);
       }
-      tpu::VectorStoreOp::create(builder, s.location, type, address,
-                                 stridesOf(strided), result, by);
+      s.create<tpu::VectorStoreOp>(type, address, stridesOf(strided), result,
+                                   by);
     }
     eraseDeadOps(*loop.getBody());
     return loop;

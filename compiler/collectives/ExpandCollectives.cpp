@@ -304,13 +304,10 @@ private:
 struct ExpandCollectives : impl::ExpandCollectivesBase<ExpandCollectives> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    std::optional<Target> target = targetOf(module);
-    if (!target)
-      return signalPassFailure();
-    Topology topology = topologyOf(module, *target);
+    Topology topology = topologyOf(module);
     WalkResult result = module.walk([&](Operation *op) -> WalkResult {
       if (isCollective(op))
-        return CollectiveExpansion(*target, topology, op).run();
+        return CollectiveExpansion(targetOf(module), topology, op).run();
       return success();
     });
     if (result.wasInterrupted())

@@ -10,8 +10,8 @@ namespace {
 
 /// Builds the function that starts a collective, or the one that waits for it.
 /// Only a chip's first core does either, on behalf of all its cores.
-void lower(const Target &target, const Topology &topology,
-           kernel::FuncOp source, kernel::ExchangeAttr exchange) {
+void lower(kernel::FuncOp source) {
+  const Target &target = targetOf(source);
   OpBuilder builder(source);
   Scalars s(builder, source.getLoc());
   auto function = func::FuncOp::create(
@@ -22,13 +22,14 @@ void lower(const Target &target, const Topology &topology,
   function.setPrivate();
   builder.setInsertionPointToStart(function.addEntryBlock());
 
-  CollectiveProgram program(exchange, topology,
+  CollectiveProgram program(source.getExchangeAttr(), topologyOf(source),
                             shapeOf(source.getBlockArgument(0)));
-  function->setAttr(attr::tier,
-                    builder.getStringAttr(nameOf(tpusim::Tier::Collective)));
-  function->setAttr(attr::blocksInWords,
-                    builder.getStringAttr(program.describe()));
-  bool waits = source->hasAttr(attr::waits);
+  function->setAttr(attr::tier, builder.getAttr<kernel::TierAttr>(
+                                    nameOf(tpusim::Tier::Collective), ""));
+  function->setAttr(attr::buffers, builder.getAttr<kernel::BuffersAttr>(
+                                       program.describe(), /*smem_bytes=*/0,
+                                       /*custom=*/false));
+  bool waits = source.getWaits();
   Value talks = target.cores == 1
                     ? s.boolean(true)
                     : s.equals(s.make<tpu::IdentifyOp>(builder.getIndexType(),
@@ -36,37 +37,23 @@ void lower(const Target &target, const Topology &topology,
                                0);
   s.when(talks, [&] {
     if (waits)
-      tpu::IciWaitOp::create(builder, s.location,
-                             function.getArguments().back(),
-                             s.index(program.signalCount()), s.index(0));
+      s.create<tpu::IciWaitOp>(function.getArguments().back(),
+                               s.index(program.signalCount()), s.index(0));
     else
-      program.build(s, function.getArguments(),
-                    !source->hasAttr(attr::landsAnyTime));
+      program.build(s, function.getArguments(), !source.getLandsAnyTime());
   });
   if (waits)
     awaitOtherCores(s, target);
-  func::ReturnOp::create(builder, s.location);
+  s.create<func::ReturnOp>();
   source.erase();
 }
 
 struct LowerCollectives : impl::LowerCollectivesBase<LowerCollectives> {
   void runOnOperation() override {
-    ModuleOp module = getOperation();
-    std::optional<Target> target = targetOf(module);
-    if (!target)
-      return signalPassFailure();
-    Topology topology = topologyOf(module, *target);
     for (auto function :
-         llvm::make_early_inc_range(module.getOps<kernel::FuncOp>()))
-      if (auto exchange =
-              function->getAttrOfType<kernel::ExchangeAttr>(attr::exchange))
-        lower(*target, topology, function, exchange);
-    module.walk([](kernel::LaunchOp launch) {
-      OpBuilder builder(launch);
-      if (auto channel = launch->getAttrOfType<IntegerAttr>(attr::channel))
-        launch.getAddressesMutable().append(
-            Scalars(builder, launch.getLoc()).index(channel.getInt()));
-    });
+         llvm::to_vector(getOperation().getOps<kernel::FuncOp>()))
+      if (function.getExchange())
+        lower(function);
   }
 };
 

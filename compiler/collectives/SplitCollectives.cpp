@@ -15,8 +15,8 @@ using kernel::Role;
 
 class Splitter {
 public:
-  Splitter(const Target &target, ModuleOp module)
-      : target(target), topology(topologyOf(module, target)), symbols(module),
+  explicit Splitter(ModuleOp module)
+      : target(targetOf(module)), topology(topologyOf(module)), symbols(module),
         builder(module.getContext()) {}
 
   LogicalResult split(kernel::CollectiveOp op) {
@@ -33,24 +33,23 @@ public:
       dests.push_back(
           createEmpty(builder, op.getLoc(), shapeOf(source), element));
 
-    SmallVector<StringRef> marks;
-    if (!exchange.getInRings() && !leavesGaps &&
-        isEntry(op->getParentOfType<func::FuncOp>()) &&
-        byteSizeOf(op) <= maxSmallCollectiveBytes)
-      marks.push_back(attr::landsAnyTime);
+    bool landsAnyTime = !exchange.getInRings() && !leavesGaps &&
+                        isEntry(op->getParentOfType<func::FuncOp>()) &&
+                        byteSizeOf(op) <= maxSmallCollectiveBytes;
     std::string scope = SourcePlace::of(op.getLoc()).scope;
     std::string name = scope + (scope.empty() ? "" : "/") + op.getName().str();
-    kernel::CallOp start = call(op, dests, name + "/start", marks);
-    op.replaceAllUsesWith(
-        call(op, start.getResults(), name, {attr::waits}).getResult(0));
+    kernel::CallOp start =
+        call(op, dests, name + "/start", /*waits=*/false, landsAnyTime);
+    op.replaceAllUsesWith(call(op, start.getResults(), name, /*waits=*/true,
+                               /*landsAnyTime=*/false)
+                              .getResult(0));
 
     ChipGroups groups(topology, exchange.getChips(), exchange.getCount());
     double cycles = LinkCost(target, groups)
                         .choose(exchange.getPattern(),
                                 std::max(byteSizeOf(source), byteSizeOf(op)))
                         .cycles;
-    start->setAttr(attr::linkCycles,
-                   builder.getI64IntegerAttr(std::llround(cycles)));
+    start.setLinkCycles(std::llround(cycles));
     channel +=
         CollectiveProgram(exchange, topology, shapeOf(source)).semaphoreCount();
     if (channel > tpusim::iciSemaphoreCount)
@@ -61,7 +60,7 @@ public:
 
 private:
   kernel::CallOp call(kernel::CollectiveOp op, ValueRange dests, StringRef name,
-                      ArrayRef<StringRef> marks) {
+                      bool waits, bool landsAnyTime) {
     SmallVector<Value> tensors = {op.getSource()};
     llvm::append_range(tensors, dests);
     SmallVector<Attribute> blocks;
@@ -72,7 +71,8 @@ private:
     OpBuilder inner(builder.getContext());
     auto function = kernel::FuncOp::create(
         inner, op.getLoc(), "collective" + std::to_string(count++),
-        ArrayRef<int64_t>(), builder.getArrayAttr(blocks), nullptr, 0);
+        ArrayRef<int64_t>(), builder.getArrayAttr(blocks), op.getExchange(),
+        waits, landsAnyTime);
     symbols.insert(function);
     for (Region &region : function->getRegions()) {
       inner.createBlock(&region);
@@ -83,18 +83,9 @@ private:
           denseBlockType(Space::Hbm, shapeOf(tensor),
                          getElementTypeOrSelf(tensor)),
           op.getLoc());
-    function->setAttr(attr::exchange, op.getExchange());
-
-    auto launch =
-        kernel::CallOp::create(builder, op.getLoc(), dests.getTypes(),
-                               function.getSymName(), op.getSource(), dests);
-    launch->setAttr(attr::kernelName, builder.getStringAttr(name));
-    launch->setAttr(attr::channel, builder.getI64IntegerAttr(channel));
-    for (StringRef mark : marks) {
-      function->setAttr(mark, builder.getUnitAttr());
-      launch->setAttr(mark, builder.getUnitAttr());
-    }
-    return launch;
+    return kernel::CallOp::create(builder, op.getLoc(), dests.getTypes(),
+                                  function.getSymName(), op.getSource(), dests,
+                                  name, channel, waits, landsAnyTime);
   }
 
   const Target &target;
@@ -109,16 +100,11 @@ private:
 };
 
 struct SplitCollectives : impl::SplitCollectivesBase<SplitCollectives> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
-    Splitter splitter(*target, getOperation());
-    for (func::FuncOp graph : graphsOf(entry))
-      for (auto op : llvm::to_vector(graph.getOps<kernel::CollectiveOp>()))
-        if (failed(splitter.split(op)))
-          return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
+    Splitter splitter(getOperation());
+    for (auto op : opsInGraphs<kernel::CollectiveOp>(entry))
+      if (failed(splitter.split(op)))
+        return signalPassFailure();
   }
 };
 

@@ -29,7 +29,9 @@ Trial runTrial(std::string_view source, std::string_view origin,
   TemporaryFolder folder;
   std::string program = folder / "trial.tpux", json = folder / "counters.json";
   tpuc::Choices choices;
-  saveExecutable(compile(source, origin, options, &choices), program);
+  tpuc::Options quiet = options;
+  quiet.printAfter.clear();
+  saveExecutable(compile(source, origin, quiet, &choices), program);
   ProcessResult run =
       runProcess({programFolder() / "tpusim", "run", program, "--json", json});
   if (run.status != 0)

@@ -2,6 +2,7 @@
 
 #include "compiler/fusion/BlockCost.h"
 #include "compiler/ir/Locations.h"
+#include "compiler/ir/Passes.h"
 
 namespace tpuc {
 
@@ -22,18 +23,16 @@ operationsOf(ArrayRef<linalg::GenericOp> members) {
   return names;
 }
 
-std::vector<KernelChoice> describeChoices(const Target &target,
-                                          func::FuncOp entry) {
+std::vector<KernelChoice> describeChoices(func::FuncOp entry) {
   std::vector<KernelChoice> choices;
-  for (ArrayRef<linalg::GenericOp> members : collectGroups(entry)) {
+  for (auto op : opsInGraphs<kernel::GroupOp>(entry)) {
     KernelChoice &choice = choices.emplace_back();
-    choice.name =
-        members.back()->getAttrOfType<StringAttr>(attr::kernelName).str();
-    choice.operations = operationsOf(members);
+    choice.name = op.getLabel();
+    choice.operations = operationsOf(op.getMembers());
     std::optional<Group> group =
-        llvm::all_of(members, isRegular) ? Group::of(members) : std::nullopt;
+        op.getBlocking() ? Group::of(op.getMembers()) : std::nullopt;
     std::optional<Blocking> blocking =
-        group ? Blocking::readFrom(*group) : std::nullopt;
+        group ? Blocking::from(op.getBlockingAttr(), *group) : std::nullopt;
     if (!group || !blocking)
       continue;
     for (auto [extent, size, kind] :
@@ -45,7 +44,7 @@ std::vector<KernelChoice> describeChoices(const Target &target,
     choice.order = ArrayRef(blocking->order).vec();
     if (blocking->isSliced())
       choice.dims[blocking->slicedDim].slice = blocking->sliceSize;
-    choice.vmemBytes = BlockCost(target, *group).vmemBytes(*blocking);
+    choice.vmemBytes = BlockCost(targetOf(entry), *group).vmemBytes(*blocking);
   }
   return choices;
 }
@@ -53,9 +52,10 @@ std::vector<KernelChoice> describeChoices(const Target &target,
 std::map<std::string, std::string> describeParallelism(func::FuncOp entry) {
   std::map<std::string, std::string> kinds;
   for (unsigned i = 0; i < entry.getNumArguments(); ++i)
-    if (auto kind = entry.getArgAttrOfType<StringAttr>(i, attr::parallelism))
+    if (auto sharding =
+            entry.getArgAttrOfType<kernel::ShardingAttr>(i, attr::sharding))
       kinds[entry.getArgAttrOfType<StringAttr>(i, attr::name).str()] =
-          kind.str();
+          sharding.getParallelism().str();
   return kinds;
 }
 

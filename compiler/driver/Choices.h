@@ -6,8 +6,7 @@
 namespace tpuc {
 
 /// Describes each group of the entry, once `choose-blocks` has run.
-std::vector<KernelChoice> describeChoices(const Target &target,
-                                          func::FuncOp entry);
+std::vector<KernelChoice> describeChoices(func::FuncOp entry);
 
 std::map<std::string, std::string> describeParallelism(func::FuncOp entry);
 

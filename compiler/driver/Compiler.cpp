@@ -2,27 +2,25 @@
 
 #include "compiler/codegen/Emit.h"
 #include "compiler/driver/Choices.h"
+#include "compiler/driver/Pipelines.h"
 #include "compiler/import/reader/Diagnostics.h"
 #include "compiler/import/reader/Reader.h"
+#include "compiler/ir/Explanations.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/ir/Stablehlo.h"
 #include "compiler/prepare/SupportedOps.h"
-#include "sim/target/TargetFile.h"
+#include "sim/support/Errors.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Passes.h"
 
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
 
 namespace tpuc {
-
-#define GEN_PASS_REGISTRATION
-#include "compiler/ir/Passes.h.inc"
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<bufferization::BufferizationDialect, cf::ControlFlowDialect,
@@ -42,56 +40,49 @@ std::string describeSupportedOps() {
   return describeSupportedOps(context);
 }
 
-void registerPasses() {
-  registerTpucPasses();
-  registerTransformsPasses();
-}
-
 namespace {
 
-using Passes = std::vector<std::unique_ptr<Pass>>;
+/// Logs the time of each pass, and prints the IR after those that were asked
+/// for.
+class PassWatcher : public PassInstrumentation {
+public:
+  explicit PassWatcher(const Options &options) : wanted(options.printAfter) {}
 
-Passes passesTo(Stage stage, const Options &options) {
-  Passes passes;
-  auto add = [&](auto... more) { (passes.push_back(std::move(more)), ...); };
-  switch (stage) {
-  case Stage::Stablehlo:
-    break;
-  case Stage::Linalg:
-    add(createCheckOps(), createInlineCalls(), createFlattenTuples(),
-        createSerializeLoops(), createDebufferize(), createNameSignature(),
-        createNarrowConstants(), createCheckTypes(),
-        createPartition({options.topology, options.autoShard}),
-        createExpandCollectives(),
-        createStablehloToLinalg({llvm::to_vector(options.shapes)}));
-    break;
-  case Stage::Kernels:
-    // Upstream's decompositions index by affine ops.
-    add(createDecomposeAggregates(), createSerializeLoops(),
-        createOutlineControl(), createImportKernels(), createSplitCollectives(),
-        createNormalize(), createExtractGathers(), createSplitRepeats(),
-        createIsolateContractions(), createMergeDuplicates());
-    // After merging, which would let bodies capture its constants.
-    add(createUnboxSelectors());
-    if (options.fusion)
-      add(createFuseElementwise(), createHoistScales());
-    add(createAssignLayouts());
-    if (options.fusion)
-      add(createFuseElementwise());
-    add(createSplitSums(), createBufferizeKernels(), createMarkWeightWork(),
-        createFormGroups({options.fusion, options.blockwiseAttention}),
-        createNameKernels(),
-        createChooseBlocks(
-            {llvm::to_vector(options.pinnedBlocks), options.blockRank}));
-    break;
-  case Stage::Tpu:
-    add(createOverlapCollectives(), createPlanMemory({options.vmemResidency}),
-        createDeduplicateKernels(), createLowerCollectives(), createPipeline(),
-        createLowerBodies({options.forceScalar}));
-    break;
+  void runAfterPass(Pass *pass, Operation *op) override {
+    // Some of our passes run passes of MLIR inside them.
+    if (--depth > 0)
+      return;
+    StringRef name = pass->getArgument();
+    spdlog::debug("{:.3f} s in {}", watch.elapsed().count(), name.str());
+    if (llvm::is_contained(wanted, name) || llvm::is_contained(wanted, "all")) {
+      std::string text;
+      llvm::raw_string_ostream(text) << *op;
+      fmt::print(stderr, "// ----- After {}\n{}\n", name.str(), text);
+    }
   }
-  return passes;
-}
+
+  void runBeforePass(Pass * /*pass*/, Operation * /*op*/) override {
+    if (depth++ == 0)
+      watch.reset();
+  }
+
+private:
+  ArrayRef<std::string> wanted;
+  spdlog::stopwatch watch;
+  int depth = 0;
+};
+
+struct ExplanationCollector : remark::detail::MLIRRemarkStreamerBase {
+  explicit ExplanationCollector(std::vector<std::string> &lines)
+      : lines(lines) {}
+
+  void streamOptimizationRemark(const remark::detail::Remark &remark) override {
+    lines.push_back(remark.getCategoryName().str() + ": " +
+                    remark.getArgs().front().val);
+  }
+
+  std::vector<std::string> &lines;
+};
 
 class Compilation {
 public:
@@ -107,41 +98,38 @@ public:
     module = readModule(context, source, origin);
     check(success(static_cast<bool>(module)));
     Builder builder(&context);
-    (*module)->setAttr(attr::target, builder.getStringAttr(
-                                         printTargetBriefly(options.target)));
+    (*module)->setAttr(attr::machine, machineAttr(&context, options.target));
+    (*module)->setAttr(attr::schedule,
+                       builder.getAttr<kernel::ScheduleAttr>(
+                           options.followsXla, options.vmemResidency));
     (*module)->setAttr(attr::passes,
                        builder.getI64IntegerAttr(options.matmulPasses));
   }
 
-  void runTo(Stage last, Choices *choices = nullptr) {
-    for (Stage stage : {Stage::Linalg, Stage::Kernels, Stage::Tpu}) {
-      if (stage > last)
-        return;
-      if (stage == Stage::Kernels)
-        attachSchedule();
-      for (std::unique_ptr<Pass> &pass : passesTo(stage, options))
-        run(std::move(pass));
-      // What the input can get wrong shows by then.
-      if (stage == Stage::Linalg)
-        check(verify(*module));
-      if (stage == Stage::Kernels && choices)
-        *choices = {describeChoices(options.target, entryOf(*module)),
-                    describeParallelism(entryOf(*module))};
-      if (stage == Stage::Kernels)
-        run(createTile());
-    }
-    // The entry is not tidied: values that live across calls crowd them out.
-    for (auto function : module->getOps<func::FuncOp>()) {
-      if (isEntry(function))
-        continue;
-      PassManager manager = PassManager::on<func::FuncOp>(&context);
+  void runTo(StringRef lastStage, Choices *choices = nullptr) {
+    if (choices && options.explains)
+      check(remark::enableOptimizationRemarks(
+          context, std::make_unique<ExplanationCollector>(choices->declined),
+          std::make_unique<remark::RemarkEmittingPolicyAll>(),
+          {.missed = ".*"}));
+    ArrayRef<StagePipeline> pipelines = stagePipelines();
+    while (!pipelines.empty() && pipelines.back().stage != lastStage)
+      pipelines = pipelines.drop_back();
+    checkPassNames(pipelines);
+    for (const StagePipeline &pipeline : pipelines) {
+      PassManager manager(&context, ModuleOp::getOperationName());
       manager.enableVerifier(options.verifyEach);
-      manager.addPass(createCanonicalizerPass());
-      manager.addPass(createLoopInvariantCodeMotionPass());
-      manager.addPass(createCSEPass());
-      check(manager.run(function));
+      manager.addInstrumentation(std::make_unique<PassWatcher>(options));
+      pipeline.addPasses(manager, options);
+      check(manager.run(*module));
+      // Whatever the input can get wrong shows by the end of this stage.
+      if (pipeline.stage == "linalg")
+        check(verify(*module));
+      if (pipeline.stage == "groups" && choices) {
+        choices->kernels = describeChoices(entryOf(*module));
+        choices->parallelism = describeParallelism(entryOf(*module));
+      }
     }
-    run(createSelectArithmetic());
   }
 
   std::string print() {
@@ -154,7 +142,6 @@ public:
   tpusim::Executable emit() {
     FailureOr<tpusim::Executable> executable = emitExecutable(*module);
     check(executable);
-    executable->target = options.target; // With its provenance.
     tpusim::verify(*executable);
     return std::move(*executable);
   }
@@ -165,27 +152,19 @@ private:
       throw diagnostics.error();
   }
 
-  void attachSchedule() {
-    Builder builder(&context);
-    if (options.followsXla)
-      (*module)->setAttr(attr::xlaSchedule, builder.getUnitAttr());
-    // A few temporaries are live at once, beside the kernels' blocks.
-    const Target &target = options.target;
-    if (options.vmemResidency && target.cores == 1)
-      (*module)->setAttr(
-          attr::residentBytes,
-          builder.getI64IntegerAttr(
-              (target.vmemBytes() - target.kernelBudgetBytes()) / 4));
-  }
-
-  void run(std::unique_ptr<Pass> pass) {
-    std::string name = pass->getArgument().str();
-    spdlog::stopwatch watch;
-    PassManager manager(&context);
-    manager.enableVerifier(options.verifyEach);
-    manager.addPass(std::move(pass));
-    check(manager.run(*module));
-    spdlog::debug("{:.3f} s in {}", watch.elapsed().count(), name);
+  void checkPassNames(ArrayRef<StagePipeline> pipelines) const {
+    OpPassManager all;
+    for (const StagePipeline &pipeline : pipelines)
+      pipeline.addPasses(all, options);
+    llvm::SetVector<StringRef> names;
+    for (Pass &pass : all)
+      names.insert(pass.getArgument());
+    names.insert("all");
+    for (const std::string &name : options.printAfter)
+      if (!names.contains(name))
+        throw tpusim::badInput("--print-ir-after {}: no such pass runs with "
+                               "these flags; choose from {}",
+                               name, llvm::join(names, ", "));
   }
 
   const Options &options;
@@ -199,12 +178,12 @@ private:
 tpusim::Executable compile(std::string_view source, std::string_view origin,
                            const Options &options, Choices *choices) {
   Compilation compilation(source, origin, options);
-  compilation.runTo(Stage::Tpu, choices);
+  compilation.runTo(stagePipelines().back().stage, choices);
   return compilation.emit();
 }
 
 std::string compileToText(std::string_view source, std::string_view origin,
-                          const Options &options, Stage stage) {
+                          const Options &options, std::string_view stage) {
   Compilation compilation(source, origin, options);
   compilation.runTo(stage);
   return compilation.print();

@@ -28,11 +28,16 @@ struct Options {
   bool vmemResidency = true;
   /// Block sizes to obey, each as `[KERNEL=]AxBxC`.
   std::vector<std::string> pinnedBlocks;
-  /// How many block sizes that the cost model prefers each kernel passes over.
+  /// Above 0, each kernel gets the block sizes that the cost model ranks at
+  /// this place, instead of the best.
   unsigned blockRank = 0;
   bool forceScalar = false;
   /// Verifies the IR after every pass, not only at the ends.
   bool verifyEach = false;
+  /// The passes after which the IR goes to the standard error, or "all".
+  std::vector<std::string> printAfter;
+  /// Fills `Choices::declined`.
+  bool explains = false;
 };
 
 /// What was fused into one kernel, and how it was cut.
@@ -54,17 +59,19 @@ struct Choices {
   std::vector<KernelChoice> kernels;
   /// For a pod, by argument: "data", "tensor", "fully sharded" and so on.
   std::map<std::string, std::string> parallelism;
+  /// One line for each fusion or placement that was declined, with the reason.
+  std::vector<std::string> declined;
 };
 
-/// Where in the pipeline to stop and print.
-enum class Stage { Stablehlo, Linalg, Kernels, Tpu };
+/// The stages at which `compileToText` can stop, in order.
+std::vector<std::string> stageNames();
 
 /// `source` is StableHLO or linalg, as text or bytecode, or HLO text; `origin`
 /// names it.
 tpusim::Executable compile(std::string_view source, std::string_view origin,
                            const Options &options, Choices *choices = nullptr);
 std::string compileToText(std::string_view source, std::string_view origin,
-                          const Options &options, Stage stage);
+                          const Options &options, std::string_view stage);
 
 /// The text of docs/operations.md.
 std::string describeSupportedOps();

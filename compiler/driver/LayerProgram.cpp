@@ -140,6 +140,8 @@ private:
     for (const Buffer &buffer : part.executable.buffers)
       bufferNumbers.push_back(addBuffer(row, buffer));
     int64_t label = addLabels(layers[row], part);
+    for (const std::string &line : part.choices.declined)
+      choices.declined.push_back(layers[row].name + ": " + line);
 
     auto [shared, isNew] =
         functionsOf.try_emplace(&part, functionsStart + std::ssize(functions));

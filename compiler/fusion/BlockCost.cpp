@@ -53,7 +53,8 @@ BlockCost::BlockCost(const Target &target, const Group &group)
                      int64_t unit) {
     ArrayRef<Axis> axes = buffer.access.axes;
     if (fromEnd < axes.size() && axes[axes.size() - 1 - fromEnd].plain) {
-      int64_t &alignment = alignments[axes[axes.size() - 1 - fromEnd].loop()];
+      int64_t &alignment =
+          alignments[axes[axes.size() - 1 - fromEnd].iterDim()];
       alignment = std::max(alignment, unit);
     }
   };
@@ -96,8 +97,8 @@ BlockCost::LoopWork BlockCost::summarize(const Group::Loop &loop) const {
                                                : std::nullopt);
       work.vector.aluSlots -= combiner ? 1 : 0; // Counted with the store.
     }
-    for (Operation &step : op.getBody()->without_terminator()) {
-      tpusim::UnlistedSlots slots = estimateSlots(target, &step);
+    for (Operation &scalar : op.getBody()->without_terminator()) {
+      tpusim::UnlistedSlots slots = estimateSlots(target, &scalar);
       work.vector.aluSlots += slots.alu;
       work.vector.eupSlots += slots.eup;
     }
@@ -115,8 +116,9 @@ int64_t BlockCost::vmemBytes(const Blocking &blocking) const {
   return bytes;
 }
 
-/// An ordered reduction may be cut in one dimension, inside dimensions that
-/// advance one at a time.
+/// Whether a reduction whose order matters still meets its elements in order.
+/// That fails if a dimension is cut into blocks inside one whose blocks hold
+/// more than one element.
 bool BlockCost::keepsOrder(ArrayRef<int64_t> sizes) const {
   for (const LoopWork &work : works) {
     bool advancesInBlocks = false;
@@ -151,7 +153,7 @@ StridedOperand BlockCost::operandOf(int64_t index, ArrayRef<int64_t> dims,
                     byteSizeOf(operand.type));
   for (auto [axis, stride] : llvm::zip(buffer.access.axes, layout.strides))
     for (Axis::Term term : axis.terms)
-      operand.strides[llvm::find(dims, term.loop) - dims.begin()] +=
+      operand.strides[llvm::find(dims, term.iterDim) - dims.begin()] +=
           term.coefficient * stride;
   return operand;
 }
@@ -211,12 +213,13 @@ BlockCost::UnitTime BlockCost::timeRescaling(const Group::RunningMax &running,
   return time;
 }
 
-/// The MXUs run ahead into the next step, whose accumulator is another buffer,
-/// unless they wait for the vector unit. That in turn runs ahead in a deep
-/// pipeline, unless it waits for them.
-BlockCost::StepTime BlockCost::timeWhole(ArrayRef<UnitTime> times,
-                                         double epilogueShare,
-                                         bool deep) const {
+/// Times a grid step that is not sliced. The MXUs can start on the next step
+/// while the vector unit finishes this one, unless their operands come from the
+/// vector unit. A deep pipeline lifts that limit, unless the vector unit also
+/// needs the MXUs' results. Where the units cannot overlap, their times add up.
+BlockCost::GridStepTime BlockCost::timeWhole(ArrayRef<UnitTime> times,
+                                             double epilogueShare,
+                                             bool deep) const {
   UnitTime mean;
   double alone = 0, vectorWaits = 0;
   bool matrixWaits = false;
@@ -237,9 +240,9 @@ BlockCost::StepTime BlockCost::timeWhole(ArrayRef<UnitTime> times,
           mean.latency};
 }
 
-BlockCost::StepTime BlockCost::timeSliced(ArrayRef<UnitTime> times,
-                                          double epilogueShare,
-                                          const Blocking &blocking) const {
+BlockCost::GridStepTime BlockCost::timeSliced(ArrayRef<UnitTime> times,
+                                              double epilogueShare,
+                                              const Blocking &blocking) const {
   Shape stages = group.stagesAlong(blocking.slicedDim);
   double slices = real(blocking.sliceCount());
   auto timeOf = [&](bool withEpilogue) {
@@ -264,9 +267,9 @@ BlockCost::StepTime BlockCost::timeSliced(ArrayRef<UnitTime> times,
     double steady = std::ranges::max(stages) > 1 || before > 0
                         ? busy + filling
                         : std::max(busy, matrix + vector + drain);
-    return StepTime{steady, busy + filling, drain};
+    return GridStepTime{steady, busy + filling, drain};
   };
-  StepTime last = timeOf(/*withEpilogue=*/true);
+  GridStepTime last = timeOf(/*withEpilogue=*/true);
   last.steady = std::lerp(timeOf(/*withEpilogue=*/false).steady, last.steady,
                           epilogueShare);
   return last;
@@ -292,7 +295,7 @@ std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
     transfer.source.strides.append(axis.stride * bytes);
     transfer.dest.strides.append(stride);
     if (axis.plain)
-      dims.push_back(axis.loop());
+      dims.push_back(axis.iterDim());
   }
   tpusim::TransferCost cost = costOf(target, transfer);
   double fill = fillOf(dims, sizes);
@@ -327,16 +330,18 @@ double BlockCost::cycles(const Blocking &blocking) const {
       return never;
     times.push_back(*time);
   }
-  StepTime step = blocking.isSliced()
-                      ? timeSliced(times, 1 / accumulationSteps, blocking)
-                      : timeWhole(times, 1 / accumulationSteps, blocking.deep);
+  GridStepTime step =
+      blocking.isSliced()
+          ? timeSliced(times, 1 / accumulationSteps, blocking)
+          : timeWhole(times, 1 / accumulationSteps, blocking.deep);
   double scalar = scalarCyclesPerStep;
   for (const Group::Buffer &buffer : group.buffers)
     scalar +=
         scalarCyclesPerBuffer * (blocking.deep && buffer.isMoved() ? 2 : 1);
   for (const UnitTime &time : times)
     scalar += time.scalar * real(blocking.sliceCount());
-  // Where the two come close, the scalar unit is sometimes late.
+  // The scalar unit runs ahead of the others, but it still delays them now and
+  // then, the more often the more it has to do.
   double compute = std::max(step.steady + scalar / 16, scalar);
 
   // moving[level] is what DMA does when that level of the grid advances.

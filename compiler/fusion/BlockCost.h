@@ -9,8 +9,9 @@ namespace tpuc {
 /// The shape of a buffer's block.
 Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes);
 
-/// More than 1 where that lets DMA, or the MXUs, work on another step's block;
-/// 0 if it stays in registers.
+/// How many copies of a block VMEM holds. There are several where that lets
+/// DMA, or the MXUs, work on another grid step's block, and none if it stays in
+/// registers.
 int64_t bufferCountOf(const Group &group, size_t buffer,
                       const Blocking &blocking);
 
@@ -36,12 +37,13 @@ private:
     Shape dims;
     std::optional<Contraction> contraction;
     int64_t passes = 1;
-    /// Without strides, which depend on the blocks.
+    /// Its operands are filled in later, since their strides depend on the
+    /// blocks.
     VectorWork vector;
     Shape loadBuffers;
   };
 
-  /// Of one loop, on a full block or slice.
+  /// The cycles that one loop takes on each unit, for a full block or slice.
   struct UnitTime {
     double matrix = 0, vector = 0, latency = 0, scalar = 0;
 
@@ -52,8 +54,9 @@ private:
       latency += share * other.latency;
     }
   };
-  /// Of one grid step: the mean among its neighbours, and the last by itself.
-  struct StepTime {
+  /// The cycles of a grid step. It takes `steady` while it overlaps with its
+  /// neighbours, and `alone` if it is the last.
+  struct GridStepTime {
     double steady = 0, alone = 0, latency = 0;
   };
 
@@ -67,10 +70,10 @@ private:
   UnitTime timeRescaling(const Group::RunningMax &running,
                          const Blocking &blocking) const;
   /// `epilogueShare` of the steps run the epilogue.
-  StepTime timeWhole(ArrayRef<UnitTime> times, double epilogueShare,
-                     bool deep) const;
-  StepTime timeSliced(ArrayRef<UnitTime> times, double epilogueShare,
-                      const Blocking &blocking) const;
+  GridStepTime timeWhole(ArrayRef<UnitTime> times, double epilogueShare,
+                         bool deep) const;
+  GridStepTime timeSliced(ArrayRef<UnitTime> times, double epilogueShare,
+                          const Blocking &blocking) const;
   std::optional<double> transferCycles(const Group::Buffer &buffer,
                                        ArrayRef<int64_t> sizes,
                                        double cores) const;

@@ -1,3 +1,17 @@
+/// Searches for a group's fastest blocking by steepest descent on `BlockCost`.
+///
+/// Each dimension has a short ladder of candidate sizes. For an extent of 1024
+/// that must be a multiple of 128, it is 1, 2, ... 128, 256, 384, 512, 1024. A
+/// point of the search stands on one rung of each ladder, and also has an order
+/// of the grid and a number of slices. From a point, the search tries moving
+/// one dimension by a few rungs, and takes the best move. When no such move
+/// helps, it tries trading: growing one dimension while another shrinks, which
+/// is the only way forward once VMEM is full. It also tries other orders and
+/// slices then. It stops when nothing helps.
+///
+/// A descent can end in a local minimum, so it is repeated from the smallest
+/// blocks, from the largest that fit, and from those in slices.
+
 #include "compiler/fusion/BlockSearch.h"
 
 #include "compiler/fusion/BlockCost.h"
@@ -5,8 +19,9 @@
 namespace tpuc {
 namespace {
 
-/// Ascending. Sizes cut the extent evenly, as far as the alignment allows; the
-/// few below the alignment are for a VMEM that holds nothing larger.
+/// The ladder for one dimension, ascending. Its sizes cut the extent into
+/// nearly equal blocks. The few below the alignment waste lanes, and are for a
+/// VMEM that holds nothing larger.
 Shape candidateSizes(int64_t extent, int64_t alignment) {
   Shape sizes = {extent};
   for (int64_t pieces = 2; sizes.back() > alignment;
@@ -52,7 +67,8 @@ public:
       for (const Point &start : starts)
         if (Point other = descend(start); other.cycles < best.cycles)
           best = other;
-      // More buffers leave less VMEM for whole tensors, so they must gain.
+      // A deep pipeline has more buffers, which leaves less VMEM for keeping
+      // tensors between kernels. So it must gain at least 2%.
       Point deep = {best.choices, best.order, -1, 1, /*deep=*/true};
       if (deep = descend(deep); deep.cycles < 0.98 * best.cycles)
         best = deep;
@@ -101,7 +117,8 @@ private:
     return blocking;
   }
 
-  /// Shrinks whichever block is the most multiples of its alignment.
+  /// Starts from whole tensors, and shrinks the largest dimension until the
+  /// blocks fit. Dimensions go below their alignment last.
   Point largestThatFits() const {
     Point point = {{}, initialOrder};
     for (const Shape &sizes : candidates)
@@ -141,15 +158,15 @@ private:
   bool improve(Point &best) {
     const Point from = best;
     bool improved = false;
-    auto trySteps = [&](size_t a, int64_t stepA, size_t b, int64_t stepB) {
+    auto tryMove = [&](size_t a, int64_t rungsA, size_t b, int64_t rungsB) {
       Point trial = from;
-      trial.choices[a] += stepA;
-      trial.choices[b] += stepB;
+      trial.choices[a] += rungsA;
+      trial.choices[b] += rungsB;
       improved |= tryPoint(best, trial);
     };
     for (size_t dim = 0; dim < candidates.size(); ++dim)
-      for (int64_t step : {1, -1, 2, -2, 4, -4})
-        trySteps(dim, step, dim, 0);
+      for (int64_t rungs : {1, -1, 2, -2, 4, -4})
+        tryMove(dim, rungs, dim, 0);
     if (improved)
       return true;
 
@@ -160,12 +177,12 @@ private:
 
     for (size_t a = 0; a < candidates.size(); ++a) {
       int64_t toWhole = std::ssize(candidates[a]) - 1 - from.choices[a];
-      trySteps(a, toWhole, a, 0);
+      tryMove(a, toWhole, a, 0);
       for (size_t b = 0; b < candidates.size(); ++b)
         for (int64_t up : {int64_t{1}, int64_t{2}, toWhole})
           for (int64_t other : {1, -1, -2, -4})
             if (a != b)
-              trySteps(a, up, b, other);
+              tryMove(a, up, b, other);
     }
     for (size_t position = 0; position + 1 < freeDims; ++position) {
       Point trial = from;

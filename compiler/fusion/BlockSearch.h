@@ -4,8 +4,8 @@
 
 namespace tpuc {
 
-/// Finds fast blockings by local search on `BlockCost`, once for each kind of
-/// group.
+/// Finds fast blockings. Groups that differ only in their tensors, as those of
+/// equal layers do, are searched once.
 class BlockSearch {
 public:
   struct Result {
@@ -13,16 +13,18 @@ public:
     double cycles = 0;
     int64_t vmemBytes = 0, budgetBytes = 0;
 
-    /// If not, `vmemBytes` is what the smallest blocks would need.
+    /// Whether any blocking is possible. If not, `vmemBytes` is what the
+    /// smallest blocks would need.
     bool fits() const { return std::isfinite(cycles); }
   };
 
-  /// `best` passes over `rank` sizes that it expects to be faster, if it can.
+  /// With a `rank` above 0, `best` returns not the best block sizes that it
+  /// tried but those of that rank. Autotuning uses this to get alternatives.
   explicit BlockSearch(const Target &target, size_t rank = 0)
       : target(target), rank(rank) {}
 
   const Result &best(const Group &group);
-  /// Chooses only the order and the slices.
+  /// Keeps the given sizes, and chooses only the order and the slices.
   Result withSizes(const Group &group, ArrayRef<int64_t> sizes) const;
 
 private:

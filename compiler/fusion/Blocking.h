@@ -4,7 +4,8 @@
 
 namespace tpuc {
 
-/// How a group's dimensions are cut and walked.
+/// How a group's dimensions are cut into blocks, and in which order the grid
+/// visits those.
 struct Blocking {
   Shape sizes;
   /// All dimensions, outermost first. Accumulated ones come last, in order.
@@ -13,8 +14,9 @@ struct Blocking {
   /// stage a slice behind the one before, so that the stages overlap.
   int64_t slicedDim = -1;
   int64_t sliceSize = 0;
-  /// Whether one more step is under way: moving blocks have three buffers,
-  /// and the vector unit prepares the MXUs' next operands.
+  /// Whether the pipeline runs one more grid step ahead. Blocks that move on
+  /// every step then have three buffers, and the vector unit prepares the MXUs'
+  /// next operands while they work.
   bool deep = false;
 
   bool isSliced() const { return slicedDim >= 0; }
@@ -29,9 +31,10 @@ struct Blocking {
                     other.deep);
   }
 
-  /// The marks on a group's last member. Reading fails unless they suit it.
-  static std::optional<Blocking> readFrom(const Group &group);
-  void writeTo(const Group &group) const;
+  /// Fails if the attribute is null, or cuts the group where it must not.
+  static std::optional<Blocking> from(kernel::BlockingAttr attribute,
+                                      const Group &group);
+  kernel::BlockingAttr toAttribute(MLIRContext *context) const;
 };
 
 } // namespace tpuc

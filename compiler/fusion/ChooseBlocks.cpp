@@ -7,7 +7,8 @@ namespace tpuc {
 
 namespace {
 
-/// `[KERNEL=]AxBxC`. Without a name, it is for each matrix kernel of that rank.
+/// The block sizes that the user asked for, as `[KERNEL=]AxBxC`. Without a
+/// name, they are for each matrix kernel with that many dimensions.
 struct Pin {
   StringRef text, kernel;
   Shape sizes;
@@ -36,10 +37,8 @@ public:
     }
   }
 
-  LogicalResult choose(const Group &group, Location location) {
-    auto name =
-        group.members.back().op->getAttrOfType<StringAttr>(attr::kernelName);
-    Pin *pin = name ? byName.lookup(name) : nullptr;
+  LogicalResult choose(kernel::GroupOp op, const Group &group) {
+    Pin *pin = byName.lookup(op.getLabel());
     Pin *general = byRank.lookup(group.extents.size());
     if (general &&
         llvm::any_of(group.members, std::mem_fn(&Group::Member::usesMxu))) {
@@ -47,12 +46,13 @@ public:
       pin = pin ? pin : general;
     }
     if (pin)
-      return obey(*pin, group, location);
+      return obey(*pin, op, group);
 
     const BlockSearch::Result &best = search.best(group);
     if (!best.fits())
-      return explainOverflow(emitError(location, "the smallest blocks"), best);
-    best.blocking.writeTo(group);
+      return explainOverflow(emitError(op.getLoc(), "the smallest blocks"),
+                             best);
+    op.setBlockingAttr(best.blocking.toAttribute(op.getContext()));
     return success();
   }
 
@@ -65,9 +65,11 @@ private:
                  << "; raise vmem.mib or vmem.kernel_budget_mib";
   }
 
-  LogicalResult obey(Pin &pin, const Group &group, Location location) {
+  LogicalResult obey(Pin &pin, kernel::GroupOp op, const Group &group) {
     pin.isUsed = true;
-    auto error = [&] { return emitError(location, "--blocks ") << pin.text; };
+    auto error = [&] {
+      return emitError(op.getLoc(), "--blocks ") << pin.text;
+    };
     if (pin.sizes.size() != group.extents.size())
       return error() << " needs one size for each of the kernel's extents, "
                      << ArrayRef(group.extents);
@@ -85,7 +87,7 @@ private:
     if (!result.fits())
       return error() << " gives blocks with too many dimensions for one "
                         "instruction, or changes the order of a reduction";
-    result.blocking.writeTo(group);
+    op.setBlockingAttr(result.blocking.toAttribute(op.getContext()));
     return success();
   }
 
@@ -97,14 +99,12 @@ private:
 struct ChooseBlocks : impl::ChooseBlocksBase<ChooseBlocks> {
   using Base::Base;
 
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target || failed(chooseAll(entry, *target)))
+  void runOnEntry(func::FuncOp entry) override {
+    if (failed(chooseAll(entry)))
       signalPassFailure();
   }
 
-  LogicalResult chooseAll(func::FuncOp entry, const Target &target) {
+  LogicalResult chooseAll(func::FuncOp entry) {
     SmallVector<Pin> parsed;
     for (const std::string &text : pins) {
       std::optional<Pin> pin = Pin::parse(text);
@@ -113,16 +113,14 @@ struct ChooseBlocks : impl::ChooseBlocksBase<ChooseBlocks> {
                << text << " is not of the form [KERNEL=]512x256x128";
       parsed.push_back(*pin);
     }
-    BlockChooser chooser(target, rank, parsed);
-    for (ArrayRef<linalg::GenericOp> members : collectGroups(entry)) {
-      linalg::GenericOp last = members.back();
-      if (last->hasAttr(attr::blocks) || !llvm::all_of(members, isRegular))
+    BlockChooser chooser(targetOf(entry), rank, parsed);
+    for (auto op : opsInGraphs<kernel::GroupOp>(entry)) {
+      if (op.getBlocking() || !llvm::all_of(op.getMembers(), isRegular))
         continue;
-      std::optional<Group> group = Group::of(members);
+      std::optional<Group> group = Group::of(op.getMembers());
       if (!group)
-        return last.emitOpError(
-            "cannot share a kernel with the rest of its group");
-      if (failed(chooser.choose(*group, anchorOf(members).getLoc())))
+        return op.emitOpError("has members that cannot share a kernel");
+      if (failed(chooser.choose(op, *group)))
         return failure();
     }
     for (const Pin &pin : parsed)

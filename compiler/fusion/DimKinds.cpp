@@ -101,12 +101,12 @@ private:
     for (auto [argument, buffer] :
          llvm::zip(op.getBody()->getArguments(), member.operandBuffers))
       known[argument] = buffer < 0 ? Term::Unrelated : terms[buffer];
-    for (Operation &step : op.getBody()->without_terminator()) {
-      Term term = termOf(member, step,
-                         llvm::map_to_vector(step.getOperands(), [&](Value v) {
-                           return known.lookup(v);
-                         }));
-      for (Value result : step.getResults())
+    for (Operation &scalar : op.getBody()->without_terminator()) {
+      Term term =
+          termOf(member, scalar,
+                 llvm::map_to_vector(scalar.getOperands(),
+                                     [&](Value v) { return known.lookup(v); }));
+      for (Value result : scalar.getResults())
         known[result] = term;
     }
 
@@ -123,7 +123,7 @@ private:
            matchPattern(start, m_AnyZeroFloat()) &&
            llvm::all_of(group.buffers[maximum.resultBuffers[0]].access.axes,
                         [&](const Axis &axis) {
-                          return result.access.uses(axis.loop());
+                          return result.access.uses(axis.iterDim());
                         });
   }
 

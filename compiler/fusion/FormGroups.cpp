@@ -1,10 +1,27 @@
+/// Decides which generics share a kernel. Each starts as a group of its own. In
+/// program order, a group then takes in the groups that produce its inputs, the
+/// one that saves the most first, for as long as the cost model finds the
+/// joined kernel faster than the two apart. For example:
+///
+///   a = matmul(x, w)
+///   b = tanh(a)         takes in a, which then never leaves VMEM
+///   c = matmul(b, v)    stays apart: a kernel holds one matrix product
+///
+/// A group's kernel runs where its last member stands, so joining delays the
+/// earlier members. That is legal only if nothing needs them in between.
+
 #include "compiler/analysis/Fences.h"
 #include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/fusion/Attention.h"
 #include "compiler/fusion/BlockSearch.h"
+#include "compiler/fusion/GroupRegion.h"
+#include "compiler/ir/Explanations.h"
+#include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/ir/Schedule.h"
+
+#include <fmt/format.h>
 
 namespace tpuc {
 #define GEN_PASS_DEF_FORMGROUPS
@@ -14,26 +31,31 @@ namespace {
 
 constexpr int64_t maxBuffers = 24;
 
-/// Joins each generic with the groups that produce its inputs, as long as the
-/// cost model finds the joined kernel faster than the two apart. A group's
-/// kernel will stand where its last member does.
+/// A number of cycles, or else the reason why there is none.
+struct Estimate {
+  double cycles = std::numeric_limits<double>::infinity();
+  StringRef obstacle;
+};
+
 class GroupFormer {
 public:
-  GroupFormer(const Target &target, func::FuncOp entry)
-      : target(target), schedule(Schedule::of(entry)), search(target),
+  explicit GroupFormer(func::FuncOp entry)
+      : target(targetOf(entry)), schedule(Schedule::of(entry)), search(target),
         fences(graphsOf(entry)) {}
 
   /// Attention is one kernel wherever it can be, whatever the cost model says
   /// of its parts, since scores grow with the square of the length.
   void addAttention(linalg::GenericOp first) {
     Members members = findAttention(first, maxGroupMembers);
-    if (members.empty() || !canMoveToLast(members) ||
-        llvm::any_of(members,
-                     [&](Operation *op) {
-                       return groupOf.contains(op) || op->hasAttr(attr::atLoad);
-                     }) ||
-        !std::isfinite(cyclesOf(members)))
+    if (members.empty() || llvm::any_of(members, [&](Operation *op) {
+          return groupOf.contains(op) || op->hasAttr(attr::atLoad);
+        }))
       return;
+    if (StringRef obstacle = estimateJoined(members).obstacle;
+        !obstacle.empty())
+      return explain(first, "fusion",
+                     "the attention that starts at " + describe(first) +
+                         " is not one kernel: " + obstacle);
     start(members);
   }
 
@@ -42,24 +64,50 @@ public:
       absorbProducers(start({op}), /*withReductions=*/false);
   }
 
-  /// A contraction takes these in last, since its epilogue gains more.
+  /// A contraction takes in producers that reduce only at the end, because
+  /// taking in its epilogue gains more and the two may exclude each other.
   void addReducingProducers() {
     for (size_t group = 0; group < groups.size(); ++group)
       if (usesMxu(groups[group]))
         absorbProducers(group, /*withReductions=*/true);
   }
 
-  void mark(Builder &builder) const {
-    int64_t number = 0;
-    for (const Members &members : groups) {
-      for (linalg::GenericOp member : members)
-        member->setAttr(attr::group, builder.getI64IntegerAttr(number));
-      number += members.empty() ? 0 : 1;
+  /// Says, for each value that still passes between two groups, why it does.
+  void explainBoundaries() {
+    for (size_t consumer = 0; consumer < groups.size(); ++consumer) {
+      for (auto [producer, edge] : producersOf(consumer)) {
+        Estimate saving =
+            estimateSaving(consumer, producer, /*withReductions=*/true);
+        std::string reason = saving.obstacle.str();
+        if (reason.empty())
+          reason = saving.cycles > 0
+                       ? "it would gain only with the groups that were formed "
+                         "afterwards"
+                       : fmt::format("the cost model expects one kernel to "
+                                     "take {:.0f} cycles more than two",
+                                     std::abs(saving.cycles));
+        explain(edge.second, "fusion",
+                describe(edge.first) + " is not fused into " +
+                    describe(edge.second) + ": " + reason);
+      }
     }
+  }
+
+  /// The members of the group that ends with `op`, if one does.
+  SmallVector<linalg::GenericOp, 2> groupEndingAt(linalg::GenericOp op) const {
+    auto found = groupOf.find(op);
+    if (found == groupOf.end())
+      return {op};
+    return groups[found->second].back() == op ? groups[found->second]
+                                              : Members();
   }
 
 private:
   using Members = SmallVector<linalg::GenericOp, 2>;
+
+  static std::string describe(Operation *op) {
+    return SourcePlace::of(op->getLoc()).describe();
+  }
 
   size_t start(const Members &members) {
     for (linalg::GenericOp member : members)
@@ -90,8 +138,6 @@ private:
   /// their inputs, comes after them. A result must be whole in memory before a
   /// kernel starts to update it, so that kernel cannot be the members' own.
   bool canMoveToLast(const Members &members) const {
-    if (fences.standBetween(members.front(), members.back()))
-      return false;
     bool movable = llvm::all_of(members, [&](linalg::GenericOp member) {
       Operation *writer = findOverwriter(member);
       return !writer || members.back()->isBeforeInBlock(writer);
@@ -114,8 +160,8 @@ private:
         members, [](Operation *op) { return op->hasAttr(attr::matrix); });
   }
 
-  /// Whether a member goes along a dimension again, with what follows from a
-  /// reduction over it.
+  /// Whether a member runs along a dimension with a value that was reduced over
+  /// that dimension, as when a softmax divides a row by the row's sum.
   static bool makesSecondPass(const Group &group) {
     SmallVector<Shape> reducedDims(group.buffers.size());
     for (const Group::Member &member : group.members) {
@@ -133,17 +179,61 @@ private:
     return false;
   }
 
-  double cyclesOf(const Members &members) {
+  Estimate estimate(const Members &members) {
     std::optional<Group> group = Group::of(members);
-    if (!group || (!schedule.makesSecondPasses && makesSecondPass(*group)) ||
-        std::ssize(group->buffers) >
-            std::min(maxBuffers, maxKernelOperands(target)))
-      return std::numeric_limits<double>::infinity();
-    return search.best(*group).cycles;
+    if (!group)
+      return {.obstacle = "a value is not read whole, element for element"};
+    if (!schedule.makesSecondPasses && makesSecondPass(*group))
+      return {.obstacle = "XLA's schedule never goes over a block again with "
+                          "the result of a reduction"};
+    if (std::ssize(group->buffers) >
+        std::min(maxBuffers, maxKernelOperands(target)))
+      return {.obstacle = "the kernel would have too many operands"};
+    const BlockSearch::Result &best = search.best(*group);
+    return {best.cycles,
+            best.fits()
+                ? ""
+                : "no block sizes fit the VMEM budget and the instructions"};
   }
 
-  std::optional<size_t> findBestProducer(size_t consumer, bool withReductions) {
-    llvm::SmallSetVector<size_t, 4> producers;
+  Estimate estimateJoined(const Members &members) {
+    if (members.size() > maxGroupMembers)
+      return {.obstacle = "the kernel would have too many operations"};
+    if (fences.standBetween(members.front(), members.back()))
+      return {.obstacle = "an optimization barrier stands between them"};
+    if (!canMoveToLast(members))
+      return {.obstacle = "an operation between them needs a result or "
+                          "overwrites an input"};
+    return estimate(members);
+  }
+
+  Estimate estimateSaving(size_t consumer, size_t producer,
+                          bool withReductions) {
+    if (usesMxu(groups[consumer])) {
+      // This keeps the counters by layer.
+      if (usesMxu(groups[producer]))
+        return {
+            .obstacle =
+                "a kernel holds one matrix product, unless it is attention"};
+      if (!withReductions &&
+          llvm::any_of(groups[producer], [](linalg::GenericOp op) {
+            return op.getNumReductionLoops() > 0;
+          }))
+        return {.obstacle = "reductions are considered later"};
+    }
+    Estimate together = estimateJoined(joined(consumer, producer));
+    if (!together.obstacle.empty())
+      return together;
+    return {estimate(groups[consumer]).cycles +
+            estimate(groups[producer]).cycles - together.cycles};
+  }
+
+  /// The groups that compute the inputs of one. Each comes with an op of its
+  /// own and the op that reads from that.
+  llvm::SmallMapVector<size_t, std::pair<Operation *, Operation *>, 4>
+  producersOf(size_t consumer) const {
+    llvm::SmallMapVector<size_t, std::pair<Operation *, Operation *>, 4>
+        producers;
     for (linalg::GenericOp member : groups[consumer])
       for (Value operand : member->getOperands())
         if (auto found = groupOf.find(View::of(operand).base.getDefiningOp());
@@ -151,29 +241,18 @@ private:
             !findSplat(operand) &&
             found->first->hasAttr(attr::atLoad) ==
                 member->hasAttr(attr::atLoad))
-          producers.insert(found->second);
+          producers.insert({found->second, {found->first, member}});
+    return producers;
+  }
 
+  std::optional<size_t> findBestProducer(size_t consumer, bool withReductions) {
     std::optional<size_t> best;
     double bestSaving = 0;
-    for (size_t producer : producers) {
-      // One contraction to a kernel keeps the counters by layer.
-      auto isBarred = [&](linalg::GenericOp member) {
-        return member->hasAttr(attr::matrix) ||
-               (!withReductions && member.getNumReductionLoops() > 0);
-      };
-      Members members = joined(consumer, producer);
-      if ((usesMxu(groups[consumer]) &&
-           llvm::any_of(groups[producer], isBarred)) ||
-          members.size() > maxGroupMembers || !canMoveToLast(members))
-        continue;
-      double together = cyclesOf(members);
-      if (!std::isfinite(together))
-        continue;
-      double saving =
-          cyclesOf(groups[consumer]) + cyclesOf(groups[producer]) - together;
-      if (saving > bestSaving) {
+    for (auto [producer, edge] : producersOf(consumer)) {
+      Estimate saving = estimateSaving(consumer, producer, withReductions);
+      if (saving.obstacle.empty() && saving.cycles > bestSaving) {
         best = producer;
-        bestSaving = saving;
+        bestSaving = saving.cycles;
       }
     }
     return best;
@@ -190,26 +269,25 @@ private:
 struct FormGroups : impl::FormGroupsBase<FormGroups> {
   using Base::Base;
 
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
-    if (!fuse)
-      return;
-    GroupFormer former(*target, entry);
-    SmallVector<linalg::GenericOp> generics;
-    for (func::FuncOp graph : graphsOf(entry))
-      llvm::append_range(generics, graph.getOps<linalg::GenericOp>());
-    if (attention)
+  void runOnEntry(func::FuncOp entry) override {
+    GroupFormer former(entry);
+    auto generics = opsInGraphs<linalg::GenericOp>(entry);
+    if (fuse) {
+      if (attention)
+        for (linalg::GenericOp generic : generics)
+          former.addAttention(generic);
       for (linalg::GenericOp generic : generics)
-        former.addAttention(generic);
+        if (isRegular(generic))
+          former.add(generic);
+      former.addReducingProducers();
+    } else {
+      explain(entry, "fusion", "nothing is fused: fusion is switched off");
+    }
+    if (wantsExplanations(entry))
+      former.explainBoundaries();
     for (linalg::GenericOp generic : generics)
-      if (isRegular(generic))
-        former.add(generic);
-    former.addReducingProducers();
-    Builder builder(&getContext());
-    former.mark(builder);
+      if (auto members = former.groupEndingAt(generic); !members.empty())
+        moveIntoGroup(members);
   }
 };
 

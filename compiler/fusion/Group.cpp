@@ -1,15 +1,16 @@
 #include "compiler/fusion/Group.h"
 
+#include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/fusion/DimKinds.h"
 #include "compiler/fusion/Loops.h"
-#include "compiler/ir/Passes.h"
+#include "compiler/ir/Schedule.h"
 
 namespace tpuc {
 
 Shape Group::Member::dims() const {
   Shape all;
-  for (const Shape &dims : dimsOfLoop)
+  for (const Shape &dims : groupDims)
     llvm::append_range(all, dims);
   return all;
 }
@@ -55,23 +56,28 @@ Shape Group::stagesAlong(int64_t dim) const {
 
 namespace {
 
+/// Guesses whether `plan-memory` will keep a tensor in VMEM. It is likely to
+/// for a temporary of up to a quarter of the room beside the kernels' blocks,
+/// because a few temporaries are alive at once.
 bool isLikelyResident(Value tensor) {
-  Operation *producer = tensor.getDefiningOp();
+  Operation *producer = kernel::lookIntoGroup(tensor).getDefiningOp();
   if (!isa_and_nonnull<linalg::GenericOp, kernel::UpdateOp, kernel::GatherOp>(
           producer) ||
-      producer->hasAttr(attr::atLoad))
+      producer->hasAttr(attr::atLoad) ||
+      !Schedule::of(producer).usesVmemResidency)
     return false;
-  auto limit =
-      producer->getParentOfType<ModuleOp>()->getAttrOfType<IntegerAttr>(
-          attr::residentBytes);
-  bool resident = limit && byteSizeOf(tensor) <= limit.getInt();
+  const Target &target = targetOf(producer);
+  bool resident = byteSizeOf(tensor) <=
+                  (target.vmemBytes() - target.kernelBudgetBytes()) / 4;
   forEachUse(tensor, [&](OpOperand &use) {
     resident &= !isa<func::ReturnOp>(use.getOwner());
   });
   return resident;
 }
 
-/// While a group is built, a dimension that has gone has the extent 1.
+/// Each new member starts with dimensions of its own, which `align` then ties
+/// to those of earlier members. A dimension that has been tied to another keeps
+/// its number, with the extent 1, until `renumberDims` drops it.
 class GroupBuilder {
 public:
   bool add(linalg::GenericOp op) {
@@ -81,14 +87,14 @@ public:
     auto firstDim = std::ssize(group.extents);
     llvm::append_range(group.extents, loopExtents);
     for (auto [loop, extent] : llvm::enumerate(loopExtents))
-      member.dimsOfLoop.push_back(
+      member.groupDims.push_back(
           Shape(extent > 1 ? 1 : 0, firstDim + static_cast<int64_t>(loop)));
 
     size_t firstBuffer = group.buffers.size();
     auto addBuffer = [&](std::optional<Access> access, Value tensor) {
       for (Axis &axis : access.value().axes)
         for (Axis::Term &term : axis.terms)
-          term.loop += firstDim;
+          term.iterDim += firstDim;
       group.buffers.push_back({*access, getElementTypeOrSelf(tensor)});
       return std::ssize(group.buffers) - 1;
     };
@@ -104,15 +110,11 @@ public:
     }
     size_t endOfInputs = group.buffers.size();
     for (OpResult result : op->getResults()) {
-      auto update = result.hasOneUse()
-                        ? dyn_cast<kernel::UpdateOp>(*result.user_begin())
-                        : nullptr;
+      kernel::UpdateOp update = updateTaking(result);
       View view = {result, StridedLayout::rowMajor(shapeOf(result))};
-      if (update && update.getValue() == result)
+      if (update)
         view.layout = {update.getOffsetAttr().getInt(), view.layout.shape,
                        Shape(update.getStrides())};
-      else
-        update = nullptr;
       member.resultBuffers.push_back(
           addBuffer(Access::of(view, op.getIndexingMapMatchingResult(result),
                                loopExtents),
@@ -164,19 +166,19 @@ private:
     group.extents[dim] /= innerExtent;
     group.extents.push_back(innerExtent);
     for (Group::Member &member : group.members)
-      for (Shape &dims : member.dimsOfLoop)
+      for (Shape &dims : member.groupDims)
         if (auto *found = llvm::find(dims, dim); found != dims.end())
           dims.insert(found + 1, inner);
     for (Group::Buffer &buffer : group.buffers) {
       SmallVector<Axis, 4> axes;
       for (Axis axis : buffer.access.axes) {
-        if (axis.plain && axis.loop() == dim) {
+        if (axis.plain && axis.iterDim() == dim) {
           axes.push_back(
               {axis.stride * innerExtent, group.extents[dim], 0, {{dim, 1}}});
           axis = {axis.stride, innerExtent, 0, {{inner, 1}}};
         }
-        auto *term = llvm::find_if(axis.terms,
-                                   [&](Axis::Term t) { return t.loop == dim; });
+        auto *term = llvm::find_if(
+            axis.terms, [&](Axis::Term t) { return t.iterDim == dim; });
         if (term != axis.terms.end()) {
           Axis::Term innerTerm = {inner, term->coefficient};
           term->coefficient *= innerExtent;
@@ -197,11 +199,11 @@ private:
 
   void rename(int64_t from, int64_t to) {
     for (Group::Member &member : group.members)
-      for (Shape &dims : member.dimsOfLoop)
+      for (Shape &dims : member.groupDims)
         llvm::replace(dims, from, to);
     forEachAxis([&](Axis &axis) {
       for (Axis::Term &term : axis.terms)
-        term.loop = term.loop == from ? to : term.loop;
+        term.iterDim = term.iterDim == from ? to : term.iterDim;
     });
   }
 
@@ -218,13 +220,14 @@ private:
       if (x.size < y.size)
         std::swap(x, y);
       if (x.stride != y.stride || x.size % y.size != 0 ||
-          !canUnify(x.loop(), y.loop()))
+          !canUnify(x.iterDim(), y.iterDim()))
         return false;
       if (x.size > y.size) {
-        split(x.loop(), y.size);
+        split(x.iterDim(), y.size);
         continue;
       }
-      if (auto [kept, gone] = std::minmax({x.loop(), y.loop()}); kept != gone) {
+      if (auto [kept, gone] = std::minmax({x.iterDim(), y.iterDim()});
+          kept != gone) {
         rename(gone, kept);
         group.extents[gone] = 1;
       }
@@ -280,7 +283,7 @@ private:
         continue;
       bool isIndexed = false;
       member.op.walk([&](linalg::IndexOp index) {
-        for (int64_t dim : member.dimsOfLoop[index.getDim()])
+        for (int64_t dim : member.groupDims[index.getDim()])
           isIndexed |= dim == outer || dim == inner;
       });
       bool reorders = group.reduces(member, outer) &&
@@ -309,14 +312,14 @@ private:
           continue;
         group.extents[inner] *= std::exchange(group.extents[outer], 1);
         for (Group::Member &member : group.members)
-          for (Shape &dims : member.dimsOfLoop)
+          for (Shape &dims : member.groupDims)
             llvm::erase(dims, outer);
         for (Group::Buffer &buffer : group.buffers)
           llvm::erase_if(buffer.access.axes, [&](const Axis &axis) {
-            return axis.plain && axis.loop() == outer;
+            return axis.plain && axis.iterDim() == outer;
           });
         forEachAxis([&](Axis &axis) {
-          if (axis.plain && axis.loop() == inner)
+          if (axis.plain && axis.iterDim() == inner)
             axis.size = group.extents[inner];
         });
         return true;
@@ -347,7 +350,7 @@ private:
                             [&](int64_t index) {
                               return index < 0 ||
                                      group.buffers[index].access.uses(
-                                         axis.loop());
+                                         axis.iterDim());
                             });
       });
     };
@@ -397,7 +400,7 @@ std::string Group::signature() const {
     for (const Axis &axis : buffer.access.axes) {
       list({axis.stride, axis.size, axis.start, axis.plain});
       for (Axis::Term term : axis.terms)
-        list({term.loop, term.coefficient});
+        list({term.iterDim, term.coefficient});
     }
   }
   for (const Member &member : members) {
@@ -410,21 +413,6 @@ std::string Group::signature() const {
       out << op.getName();
   }
   return text;
-}
-
-SmallVector<SmallVector<linalg::GenericOp, 2>>
-collectGroups(func::FuncOp entry) {
-  SmallVector<linalg::GenericOp> generics;
-  for (func::FuncOp graph : graphsOf(entry))
-    llvm::append_range(generics, graph.getOps<linalg::GenericOp>());
-  llvm::MapVector<const void *, SmallVector<linalg::GenericOp, 2>> groups;
-  for (linalg::GenericOp op : llvm::reverse(generics)) {
-    Attribute mark = op->getAttr(attr::group);
-    auto &members =
-        groups[mark ? mark.getAsOpaquePointer() : op.getOperation()];
-    members.insert(members.begin(), op);
-  }
-  return llvm::to_vector(llvm::reverse(llvm::make_second_range(groups)));
 }
 
 } // namespace tpuc

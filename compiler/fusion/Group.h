@@ -6,9 +6,22 @@
 
 namespace tpuc {
 
-/// Generics that share one kernel, expressed over one set of dimensions. Loops
-/// that walk the same elements of a shared value become one dimension, and
-/// dimensions that are contiguous everywhere are merged.
+/// The members of a fusion group, expressed over one set of dimensions.
+///
+/// Each generic has iteration dimensions of its own. Where one member reads
+/// what another wrote, the two that walk the same elements become one dimension
+/// of the group. For a dense layer:
+///
+///   y[m, n] += x[m, k] * w[k, n]        iteration dimensions m, n, k
+///   z[i, j] = max(y[i, j] + b[j], 0)    iteration dimensions i, j
+///
+/// Reading y ties i to m and j to n, so the group has three dimensions. m and n
+/// are parallel. k is accumulated: y stays in VMEM while the grid goes along k,
+/// and the second member, the epilogue, runs on the last of those grid steps.
+/// Only x, w, b and z move between HBM and VMEM.
+///
+/// A dimension is split where a reshape lies between two members, and two
+/// dimensions are merged where they are contiguous in every tensor.
 struct Group {
   enum class DimKind {
     Parallel,    ///< Its blocks are independent.
@@ -28,7 +41,7 @@ struct Group {
     kernel::UpdateOp update;
     /// Whether the whole tensor is likely to lie in VMEM too.
     bool isResident = false;
-    /// Whether it only passes between the members of one loop.
+    /// Whether only members of one loop use it, so that it needs no VMEM.
     bool staysInRegisters = false;
 
     bool isMoved() const { return !result || stored; }
@@ -36,8 +49,9 @@ struct Group {
 
   struct Member {
     linalg::GenericOp op;
-    /// The dimensions of each loop, outermost first.
-    SmallVector<Shape> dimsOfLoop;
+    /// For each of the op's iteration dimensions, the dimensions of the group
+    /// that make it up, outermost first.
+    SmallVector<Shape> groupDims;
     /// For each operand, the buffer that it reads; -1 if it is unused or an
     /// initial value that is a constant.
     Shape operandBuffers;
@@ -52,7 +66,9 @@ struct Group {
     bool usesMxu() const { return op->hasAttr(attr::matrix); }
   };
 
-  /// Consecutive members that make one pass over the blocks together.
+  /// Consecutive members that run together, as one matrix product or one vector
+  /// loop over the blocks. They have the same dimensions and use the same unit,
+  /// and either all or none of them are in the epilogue.
   struct Loop {
     size_t first = 0, count = 0;
     /// The buffers of its inputs and of its results, as far as they are in
@@ -84,7 +100,7 @@ struct Group {
   ArrayRef<Member> membersOf(const Loop &loop) const {
     return ArrayRef(members).slice(loop.first, loop.count);
   }
-  /// All members of a loop have its dimensions, its unit and its turn.
+  /// The last member can stand for its whole loop, since they are all alike.
   const Member &lastOf(const Loop &loop) const {
     return membersOf(loop).back();
   }
@@ -96,21 +112,17 @@ struct Group {
   /// Whether slices along `dim` would give both the MXUs and the vector unit
   /// work that is independent from slice to slice.
   bool canSlice(int64_t dim) const;
-  /// For each loop, how often its inputs have passed between those two units
-  /// on their way; -1 if it lacks `dim`.
+  /// For each loop, its stage in the pipeline of slices along `dim`. That is
+  /// how often its inputs have changed between the two units on their way, or
+  /// -1 if the loop does not run along `dim`.
   Shape stagesAlong(int64_t dim) const;
-  /// In the order in which they must be walked.
+  /// The accumulated dimensions, in the order in which the grid must walk them.
   Shape accumulatedDims() const;
   /// Equal for groups that differ only in their tensors and constants.
   std::string signature() const;
 };
 
-/// The member that a kernel is named after.
+/// The member that does the most work, after which the kernel is named.
 linalg::GenericOp anchorOf(ArrayRef<linalg::GenericOp> members);
-
-/// The generics of all graphs by their `kernel.group` mark, in the order in
-/// which the groups end. An unmarked generic is a group of its own.
-SmallVector<SmallVector<linalg::GenericOp, 2>>
-collectGroups(func::FuncOp entry);
 
 } // namespace tpuc

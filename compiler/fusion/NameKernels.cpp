@@ -9,60 +9,52 @@ namespace tpuc {
 
 namespace {
 
-/// A module's own path names the first of its kernels in this order. Most
-/// constants are only initial values, and never get a kernel.
+/// Where a module has several kernels, the first in this order gets the
+/// module's plain name. Most constants are only initial values, and never get a
+/// kernel.
 enum class Precedence { Custom, Matrix, LookUp, Other, AtLoad, Constant };
 
-struct Candidate {
-  Operation *holder;
-  Location location;
-  Precedence precedence;
-};
-
-Candidate candidateOf(ArrayRef<linalg::GenericOp> members) {
-  linalg::GenericOp anchor = anchorOf(members);
-  Precedence precedence = Precedence::Other;
+Precedence precedenceOf(kernel::GroupOp group) {
+  linalg::GenericOp anchor = anchorOf(group.getMembers());
   if (findSplat(anchor.getResult(0)))
-    precedence = Precedence::Constant;
-  else if (anchor->hasAttr(attr::atLoad))
-    precedence = Precedence::AtLoad;
-  else if (anchor->hasAttr(attr::matrix))
-    precedence = Precedence::Matrix;
-  return {members.back(), anchor.getLoc(), precedence};
+    return Precedence::Constant;
+  if (anchor->hasAttr(attr::atLoad))
+    return Precedence::AtLoad;
+  return anchor->hasAttr(attr::matrix) ? Precedence::Matrix : Precedence::Other;
 }
 
 struct NameKernels : impl::NameKernelsBase<NameKernels> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
-    auto candidates = llvm::map_to_vector(collectGroups(entry), candidateOf);
+  void runOnEntry(func::FuncOp entry) override {
+    std::multimap<Precedence, Operation *> candidates;
     for (func::FuncOp graph : graphsOf(entry)) {
       for (Operation &op : graph.front()) {
-        if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
-          candidates.push_back({&op, op.getLoc(), Precedence::LookUp});
+        if (auto group = dyn_cast<kernel::GroupOp>(op))
+          candidates.emplace(precedenceOf(group), &op);
+        else if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
+          candidates.emplace(Precedence::LookUp, &op);
         else if (isa<kernel::CallOp>(op))
-          candidates.push_back({&op, op.getLoc(), Precedence::Custom});
+          candidates.emplace(Precedence::Custom, &op);
       }
     }
-    std::ranges::stable_sort(candidates, {}, &Candidate::precedence);
 
     llvm::StringMap<int64_t> uses;
-    for (auto [holder, location, precedence] : candidates) {
-      SourcePlace place = SourcePlace::of(location);
+    for (auto [precedence, op] : candidates) {
+      SourcePlace place = SourcePlace::of(op->getLoc());
       bool atLoad = precedence == Precedence::AtLoad;
       if (atLoad || place.op.empty())
         place.op = atLoad ? "load" : "kernel";
       std::string stem = place.scope;
       if (stem.empty() || uses.contains(stem) || atLoad)
         stem += (stem.empty() ? "" : "/") + place.op;
-      if (auto given = holder->getAttrOfType<StringAttr>(attr::kernelName);
-          given && precedence == Precedence::Custom)
-        stem = given.str();
+      if (auto call = dyn_cast<kernel::CallOp>(op);
+          call && !call.getLabel().empty())
+        stem = call.getLabel();
       std::string name = stem;
       while (!uses.try_emplace(name, 1).second)
         name = stem + "#" + std::to_string(++uses[stem]);
-      holder->setAttr(attr::kernelName, StringAttr::get(&getContext(), name));
+      llvm::TypeSwitch<Operation *>(op)
+          .Case<kernel::GroupOp, kernel::GatherOp, kernel::ScatterOp,
+                kernel::CallOp>([&](auto typed) { typed.setLabel(name); });
     }
   }
 };

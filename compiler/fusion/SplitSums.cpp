@@ -44,14 +44,15 @@ bool isFloatSum(linalg::GenericOp generic) {
          });
 }
 
-/// Where a sum is cut: each partial sum takes `run` trips of `loop`, and one
-/// trip of each of `outerLoops`.
+/// Where a sum is cut: each partial sum takes `run` trips of `iterDim`, and one
+/// trip of each of `outerDims`.
 struct Cut {
-  int64_t loop, run;
-  Shape outerLoops;
+  int64_t iterDim, run;
+  Shape outerDims;
 };
 
-/// Runs that divide the loop are preferred, since they leave no rest.
+/// Runs that divide the iteration dimension are preferred, since they leave no
+/// rest.
 int64_t chooseRun(int64_t extent, int64_t most) {
   for (int64_t run = most; run > most / 8; --run)
     if (extent % run == 0)
@@ -59,91 +60,93 @@ int64_t chooseRun(int64_t extent, int64_t most) {
   return most;
 }
 
-/// The loops of a sum, innermost first, and how many terms are added up apart
-/// before they join the chain.
+/// The iteration dimensions of a sum, innermost first, and how many terms are
+/// added up apart before they join the chain.
 struct Order {
-  Shape loops;
+  Shape iterDims;
   int64_t termsPerLink = 1;
 };
 
 /// The largest input decides the order.
-Order orderOnVectorUnit(linalg::GenericOp sum, Shape loops) {
+Order orderOnVectorUnit(linalg::GenericOp sum, Shape iterDims) {
   Shape extents(sum.getStaticLoopRanges()), strides(extents.size());
   int64_t largest = 0;
   bool lanesMayTakeResults = false;
   for (OpOperand *input : usedInputsOf(sum)) {
     Shape own = Access::of(*input)->layoutOver(extents).strides;
     int64_t elements = 1;
-    for (auto [loop, stride] : llvm::enumerate(own)) {
+    for (auto [iterDim, stride] : llvm::enumerate(own)) {
       stride = std::abs(stride);
-      elements *= stride == 0 ? 1 : extents[loop];
-      lanesMayTakeResults |=
-          stride == 1 && extents[loop] > 1 && !llvm::is_contained(loops, loop);
+      elements *= stride == 0 ? 1 : extents[iterDim];
+      lanesMayTakeResults |= stride == 1 && extents[iterDim] > 1 &&
+                             !llvm::is_contained(iterDims, iterDim);
     }
     if (elements > largest)
       std::tie(largest, strides) = std::pair(elements, own);
   }
-  std::ranges::stable_sort(loops, {}, [&](int64_t l) { return strides[l]; });
+  std::ranges::stable_sort(iterDims, {}, [&](int64_t l) { return strides[l]; });
   int64_t neighbours = 1;
-  for (int64_t loop : loops)
-    if (!lanesMayTakeResults && strides[loop] == neighbours)
-      neighbours *= extents[loop];
-  return {loops, std::min(neighbours, foldedNeighbours)};
+  for (int64_t iterDim : iterDims)
+    if (!lanesMayTakeResults && strides[iterDim] == neighbours)
+      neighbours *= extents[iterDim];
+  return {iterDims, std::min(neighbours, foldedNeighbours)};
 }
 
-/// Only a loop that both factors run along can be the depth of the array.
-Order orderOnMxu(const Target &target, linalg::GenericOp sum, Shape loops) {
-  auto isDepth = [&](int64_t loop) {
+/// Only an iteration dimension that both factors run along can be the depth of
+/// the array.
+Order orderOnMxu(const Target &target, linalg::GenericOp sum, Shape iterDims) {
+  auto isDepth = [&](int64_t iterDim) {
     return llvm::all_of(usedInputsOf(sum), [&](OpOperand *input) {
-      return Access::of(*input)->plainAxisOf(loop) != nullptr;
+      return Access::of(*input)->plainAxisOf(iterDim) != nullptr;
     });
   };
-  std::ranges::stable_partition(loops, isDepth);
+  std::ranges::stable_partition(iterDims, isDepth);
   int64_t depth = 1;
-  for (int64_t loop : llvm::make_filter_range(loops, isDepth))
-    depth *= sum.getStaticLoopRanges()[loop];
-  return {loops, std::min(depth, tpusim::MatrixUnitSpec(target).tileDepth())};
+  for (int64_t iterDim : llvm::make_filter_range(iterDims, isDepth))
+    depth *= sum.getStaticLoopRanges()[iterDim];
+  return {iterDims,
+          std::min(depth, tpusim::MatrixUnitSpec(target).tileDepth())};
 }
 
 std::optional<Cut> findCut(const Target &target, linalg::GenericOp sum,
                            Chains chains) {
-  Shape extents(sum.getStaticLoopRanges()), loops;
+  Shape extents(sum.getStaticLoopRanges()), iterDims;
   AffineMap resultMap = sum.getIndexingMapsArray().back();
   int64_t terms = 1;
-  for (int64_t loop = std::ssize(extents) - 1; loop >= 0; --loop) {
-    if (!resultMap.isFunctionOfDim(loop) && extents[loop] > 1) {
-      loops.push_back(loop);
-      terms *= extents[loop];
+  for (int64_t iterDim = std::ssize(extents) - 1; iterDim >= 0; --iterDim) {
+    if (!resultMap.isFunctionOfDim(iterDim) && extents[iterDim] > 1) {
+      iterDims.push_back(iterDim);
+      terms *= extents[iterDim];
     }
   }
   bool isMatrix = sum->hasAttr(attr::matrix);
   chains = isMatrix ? onMxu : chains;
-  const Order order =
-      isMatrix ? orderOnMxu(target, sum, loops) : orderOnVectorUnit(sum, loops);
+  const Order order = isMatrix ? orderOnMxu(target, sum, iterDims)
+                               : orderOnVectorUnit(sum, iterDims);
   if (terms <= chains.longest * order.termsPerLink)
     return std::nullopt;
 
   int64_t room = chains.partial * order.termsPerLink;
-  const int64_t *loop = order.loops.begin();
-  for (; extents[*loop] <= room; ++loop)
-    room /= extents[*loop];
-  return Cut{*loop, chooseRun(extents[*loop], room),
-             Shape(loop + 1, order.loops.end())};
+  const int64_t *iterDim = order.iterDims.begin();
+  for (; extents[*iterDim] <= room; ++iterDim)
+    room /= extents[*iterDim];
+  return Cut{*iterDim, chooseRun(extents[*iterDim], room),
+             Shape(iterDim + 1, order.iterDims.end())};
 }
 
-/// A copy of a generic in which one loop covers `runs` times `run` of its trips
-/// from `start` on. That loop goes over one run, and a new last loop over the
-/// runs.
+/// A copy of a generic in which one iteration dimension covers `runs` times
+/// `run` of its indices from `start` on. That iteration dimension goes over one
+/// run, and a new last iteration dimension over the runs.
 class Resliced {
 public:
-  Resliced(linalg::GenericOp source, int64_t loop, int64_t start, int64_t runs,
-           int64_t run)
-      : extents(extentsOf(source, loop, runs, run)), builder(source),
-        generic(builder, source.getLoc(), extents), source(source), loop(loop),
-        start(start), run(run) {}
+  Resliced(linalg::GenericOp source, int64_t iterDim, int64_t start,
+           int64_t runs, int64_t run)
+      : extents(extentsOf(source, iterDim, runs, run)), builder(source),
+        generic(builder, source.getLoc(), extents), source(source),
+        iterDim(iterDim), start(start), run(run) {}
 
-  /// The loops of each result, in the order of its dimensions.
-  Shape loopsOf(OpResult result) {
+  /// The iteration dimensions of each result, in the order of its dimensions.
+  Shape dimsOf(OpResult result) {
     AffineMap map = source.getIndexingMapMatchingResult(result);
     return llvm::map_to_vector<6>(
         llvm::seq(map.getNumResults()),
@@ -166,7 +169,7 @@ public:
           return cloneBody(inner, source, arguments, [&](unsigned number) {
             Scalars s(inner, source.getLoc());
             Value index = s.make<linalg::IndexOp>(number);
-            if (number != loop)
+            if (number != iterDim)
               return index;
             Value runNumber = s.make<linalg::IndexOp>(extents.size() - 1);
             return s.add(s.add(s.mul(runNumber, run), index), start);
@@ -181,20 +184,21 @@ public:
   GenericBuilder generic;
 
 private:
-  static Shape extentsOf(linalg::GenericOp source, int64_t loop, int64_t runs,
-                         int64_t run) {
+  static Shape extentsOf(linalg::GenericOp source, int64_t iterDim,
+                         int64_t runs, int64_t run) {
     Shape extents(source.getStaticLoopRanges());
-    extents[loop] = run;
+    extents[iterDim] = run;
     extents.push_back(runs);
     return extents;
   }
 
   /// A window keeps its tensor, and gets a new map. Any other input becomes a
-  /// view with a dimension for each loop, which other generics can share.
+  /// view with a dimension for each iteration dimension, which other generics
+  /// can share.
   size_t addInput(OpOperand &input) {
     Access access = *Access::of(input);
     if (!access.isPlain()) {
-      AffineExpr index = builder.getAffineDimExpr(loop);
+      AffineExpr index = builder.getAffineDimExpr(iterDim);
       return generic.addInput(
           input.get(), source.getMatchingIndexingMap(&input).replace(
                            index,
@@ -203,41 +207,41 @@ private:
                            extents.size(), 0));
     }
     StridedLayout all = access.layoutOver(source.getStaticLoopRanges());
-    all.strides.push_back(all.strides[loop] * run);
-    StridedLayout layout = {all.offset + all.strides[loop] * start};
-    Shape loops;
+    all.strides.push_back(all.strides[iterDim] * run);
+    StridedLayout layout = {all.offset + all.strides[iterDim] * start};
+    Shape iterDims;
     for (auto [number, stride] : llvm::enumerate(all.strides)) {
       if (stride == 0)
         continue;
-      loops.push_back(static_cast<int64_t>(number));
+      iterDims.push_back(static_cast<int64_t>(number));
       layout.shape.push_back(extents[number]);
       layout.strides.push_back(stride);
     }
     return generic.addInput(
         createView(builder, source.getLoc(), access.base, layout),
-        generic.mapOfLoops(loops));
+        generic.mapOfDims(iterDims));
   }
 
   linalg::GenericOp source;
-  int64_t loop, start, run;
+  int64_t iterDim, start, run;
 };
 
 /// Builds the partial sums of all whole runs, and returns the sum of those.
 linalg::GenericOp sumInStages(linalg::GenericOp sum, const Cut &cut,
                               int64_t runs) {
-  Resliced first(sum, cut.loop, 0, runs, cut.run);
+  Resliced first(sum, cut.iterDim, 0, runs, cut.run);
   Location location = sum.getLoc();
   auto combinerOf = [&](size_t i) { return Combiner::of(sum, i)->operation; };
 
-  // A partial result has the loops that are left to sum as its first
-  // dimensions.
-  Shape left(llvm::reverse(cut.outerLoops));
+  // A partial result has the iteration dimensions that are left to sum as its
+  // first dimensions.
+  Shape left(llvm::reverse(cut.outerDims));
   left.push_back(std::ssize(first.extents) - 1);
-  SmallVector<Shape> partialLoops;
+  SmallVector<Shape> partialDims;
   for (OpResult result : sum->getResults()) {
-    Shape &loops = partialLoops.emplace_back(left);
-    llvm::append_range(loops, first.loopsOf(result));
-    AffineMap map = first.generic.mapOfLoops(loops);
+    Shape &iterDims = partialDims.emplace_back(left);
+    llvm::append_range(iterDims, first.dimsOf(result));
+    AffineMap map = first.generic.mapOfDims(iterDims);
     first.generic.addOutput(
         createSplat(
             first.builder, location,
@@ -248,14 +252,14 @@ linalg::GenericOp sumInStages(linalg::GenericOp sum, const Cut &cut,
   linalg::GenericOp partial = first.build();
 
   GenericBuilder second(first.builder, location, shapeOf(partial.getResult(0)));
-  for (auto [part, init, loops] :
-       llvm::zip(partial.getResults(), sum.getOutputs(), partialLoops)) {
-    auto dims = llvm::map_to_vector(loops, [&](int64_t loop) -> int64_t {
-      return llvm::find(partialLoops[0], loop) - partialLoops[0].begin();
+  for (auto [part, init, iterDims] :
+       llvm::zip(partial.getResults(), sum.getOutputs(), partialDims)) {
+    auto dims = llvm::map_to_vector(iterDims, [&](int64_t iterDim) -> int64_t {
+      return llvm::find(partialDims[0], iterDim) - partialDims[0].begin();
     });
-    second.addInput(part, second.mapOfLoops(dims));
+    second.addInput(part, second.mapOfDims(dims));
     second.addOutput(init,
-                     second.mapOfLoops(ArrayRef(dims).drop_front(left.size())));
+                     second.mapOfDims(ArrayRef(dims).drop_front(left.size())));
   }
   return second.build(
       [&](OpBuilder &inner, ValueRange parts, ValueRange totals) {
@@ -273,15 +277,15 @@ void splitIfLong(const Target &target, linalg::GenericOp sum, Chains chains) {
   std::optional<Cut> cut = findCut(target, sum, chains);
   if (!cut)
     return;
-  int64_t extent = sum.getStaticLoopRanges()[cut->loop];
+  int64_t extent = sum.getStaticLoopRanges()[cut->iterDim];
   SmallVector<linalg::GenericOp, 2> stages = {
       sumInStages(sum, *cut, extent / cut->run)};
   if (int64_t rest = extent % cut->run; rest > 0) {
-    Resliced last(sum, cut->loop, extent - rest, 1, rest);
+    Resliced last(sum, cut->iterDim, extent - rest, 1, rest);
     for (auto [result, total] :
          llvm::zip(sum->getResults(), stages[0].getResults()))
       last.generic.addOutput(total,
-                             last.generic.mapOfLoops(last.loopsOf(result)));
+                             last.generic.mapOfDims(last.dimsOf(result)));
     stages.push_back(last.build());
   }
   replaceOp(sum, stages.back().getResults());
@@ -290,11 +294,7 @@ void splitIfLong(const Target &target, linalg::GenericOp sum, Chains chains) {
 }
 
 struct SplitSums : impl::SplitSumsBase<SplitSums> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsOf(entry)) {
       // Attention's sum is rescaled as its maximum rises, so it must stay one.
       DenseSet<Operation *> inAttention;
@@ -305,7 +305,7 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
           sums.push_back(generic);
       }
       for (linalg::GenericOp sum : sums)
-        splitIfLong(*target, sum, onVectorUnit);
+        splitIfLong(targetOf(entry), sum, onVectorUnit);
     }
   }
 };

@@ -16,7 +16,7 @@ Value negated(const Scalars &s, Value flag) {
 /// body depends on.
 struct Dependences {
   Dependences(linalg::GenericOp generic, Value root)
-      : loops(generic.getNumLoops()) {
+      : iterDims(generic.getNumLoops()) {
     llvm::SetVector<Value> values;
     values.insert(root);
     for (size_t i = 0; i < values.size(); ++i) {
@@ -26,7 +26,7 @@ struct Dependences {
       if (auto argument = dyn_cast<BlockArgument>(value)) {
         OpOperand *operand = generic.getMatchingOpOperand(argument);
         operands.push_back(operand);
-        loops |=
+        iterDims |=
             ~getUnusedDimsBitVector(generic.getMatchingIndexingMap(operand));
         continue;
       }
@@ -34,14 +34,14 @@ struct Dependences {
       value.getDefiningOp()->walk([&](Operation *op) {
         values.insert_range(op->getOperands());
         if (auto index = dyn_cast<linalg::IndexOp>(op))
-          loops.set(index.getDim());
+          iterDims.set(index.getDim());
       });
     }
   }
 
   SmallVector<OpOperand *> operands;
   DenseSet<Operation *> ops;
-  llvm::SmallBitVector loops;
+  llvm::SmallBitVector iterDims;
 };
 
 /// Builds a generic that computes whether `condition` is true everywhere. It
@@ -50,17 +50,18 @@ Value holdsEverywhere(linalg::GenericOp generic, Value condition,
                       const Dependences &needed) {
   OpBuilder builder(generic);
   Location location = generic.getLoc();
-  Shape loops(llvm::to_vector_of<int64_t>(needed.loops.set_bits()));
+  Shape iterDims(llvm::to_vector_of<int64_t>(needed.iterDims.set_bits()));
   auto extents = generic.getStaticLoopRanges();
-  GenericBuilder all(
-      builder, location,
-      llvm::map_to_vector(loops, [&](int64_t loop) { return extents[loop]; }));
+  GenericBuilder all(builder, location,
+                     llvm::map_to_vector(iterDims, [&](int64_t iterDim) {
+                       return extents[iterDim];
+                     }));
   auto positions = llvm::map_to_vector(needed.operands, [&](OpOperand *input) {
     return all.addInput(
         input->get(),
-        compressDims(generic.getMatchingIndexingMap(input), ~needed.loops));
+        compressDims(generic.getMatchingIndexingMap(input), ~needed.iterDims));
   });
-  if (loops.empty())
+  if (iterDims.empty())
     all.addFreshOutput(builder.getI1Type(), all.mapOf({}));
   else
     all.addOutput(createSplat(builder, location, {}, builder.getBoolAttr(true)),
@@ -72,10 +73,10 @@ Value holdsEverywhere(linalg::GenericOp generic, Value condition,
     for (Operation &op : *generic.getBody())
       if (needed.ops.contains(&op))
         inner.clone(op, mapping)->walk([&](linalg::IndexOp index) {
-          index.setDim(llvm::find(loops, index.getDim()) - loops.begin());
+          index.setDim(llvm::find(iterDims, index.getDim()) - iterDims.begin());
         });
     Value holds = mapping.lookup(condition);
-    if (!loops.empty())
+    if (!iterDims.empty())
       holds = arith::AndIOp::create(inner, location, outputs[0], holds);
     return SmallVector<Value>{holds};
   };
@@ -113,9 +114,9 @@ void replaceByCheck(cf::AssertOp assertion) {
   Scalars s(builder, assertion.getLoc());
   Value fails = s.make<arith::IndexCastUIOp>(builder.getIndexType(),
                                              negated(s, assertion.getArg()));
-  tpu::CheckOp::create(builder, s.location, fails, s.index(1),
-                       SourcePlace::of(s.location).before(assertion.getMsg()),
-                       ValueRange());
+  s.create<tpu::CheckOp>(fails, s.index(1),
+                         SourcePlace::of(s.location).before(assertion.getMsg()),
+                         ValueRange());
   assertion.erase();
 }
 

@@ -50,11 +50,11 @@ Value permuteResult(linalg::GenericOp generic, unsigned number,
 
 /// Returns an order of the results of `map` in which those that depend on the
 /// given iteration dimensions come last, in the order given.
-Shape orderWithLast(AffineMap map, ArrayRef<int64_t> loops) {
+Shape orderWithLast(AffineMap map, ArrayRef<int64_t> iterDims) {
   Shape order(llvm::to_vector(llvm::seq<int64_t>(map.getNumResults())));
-  for (int64_t loop : loops)
+  for (int64_t iterDim : iterDims)
     std::ranges::stable_partition(order, [&](int64_t dim) {
-      return loop < 0 || !map.getResult(dim).isFunctionOfDim(loop);
+      return iterDim < 0 || !map.getResult(dim).isFunctionOfDim(iterDim);
     });
   return order;
 }
@@ -265,7 +265,7 @@ private:
     if (std::optional<Contraction> contraction = Contraction::ofMarked(generic))
       innermost = {arrangeFactors(generic, *contraction)};
     else
-      innermost = loopsOfLargestInput(generic);
+      innermost = dimsOfLargestInput(generic);
     if (!generic->hasAttr(attr::matrix) && !innermost.empty())
       alignFilters(generic, innermost.back());
     for (OpResult result : generic->getResults())
@@ -290,7 +290,7 @@ private:
   /// Returns the result's iteration dimensions, in the order in which the
   /// largest input stores them, so that the result can be stored alike. Only an
   /// input that spans all of them counts.
-  static Shape loopsOfLargestInput(linalg::GenericOp generic) {
+  static Shape dimsOfLargestInput(linalg::GenericOp generic) {
     Shape extents(generic.getStaticLoopRanges());
     AffineMap resultMap = generic.getIndexingMapsArray().back();
     Shape best;
@@ -300,21 +300,21 @@ private:
           isUsed(generic, *input) ? Access::of(*input) : std::nullopt;
       if (!access)
         continue;
-      Shape loops;
+      Shape iterDims;
       int64_t elements = 1;
       for (const Axis &axis : access->axes) {
         for (Axis::Term term : axis.terms) {
-          if (resultMap.isFunctionOfDim(term.loop) &&
-              !llvm::is_contained(loops, term.loop)) {
-            loops.push_back(term.loop);
-            elements *= extents[term.loop];
+          if (resultMap.isFunctionOfDim(term.iterDim) &&
+              !llvm::is_contained(iterDims, term.iterDim)) {
+            iterDims.push_back(term.iterDim);
+            elements *= extents[term.iterDim];
           }
         }
       }
       int64_t bytes = elements * elementBytesOf(input->get().getType());
       if (elements == productOf(shapeOf(generic.getResult(0))) &&
           bytes > bestBytes) {
-        best = loops;
+        best = iterDims;
         bestBytes = bytes;
       }
     }
@@ -324,15 +324,15 @@ private:
   /// Transposes each small input that is reused many times, such as a depthwise
   /// filter, so that it is contiguous along the dimension that the vector lanes
   /// run over.
-  void alignFilters(linalg::GenericOp generic, int64_t laneLoop) {
+  void alignFilters(linalg::GenericOp generic, int64_t laneDim) {
     constexpr int64_t leastReuse = 64;
     int64_t trips = productOf(generic.getStaticLoopRanges());
     for (OpOperand *input : usedInputsOf(generic)) {
       std::optional<Access> access = Access::of(*input);
-      const Axis *axis = access ? access->plainAxisOf(laneLoop) : nullptr;
+      const Axis *axis = access ? access->plainAxisOf(laneDim) : nullptr;
       if (axis && axis->stride != 1 && access->axes.size() > 1 &&
           productOf(shapeOf(input->get())) * leastReuse <= trips)
-        relayOut(generic, *input, laneLoop);
+        relayOut(generic, *input, laneDim);
     }
   }
 
@@ -343,15 +343,15 @@ private:
                          const Contraction &contraction) {
     MatrixRoles roles = MatrixRoles::choose(target, generic, contraction);
     if (roles.weightsNeedCopy && roles.weightsAreTransposed)
-      relayOut(generic, *roles.weights, {roles.columnLoop, roles.depthLoop});
+      relayOut(generic, *roles.weights, {roles.columnDim, roles.depthDim});
     else if (roles.weightsNeedCopy)
       relayOut(generic, *roles.weights,
-               {roles.foldedTap, roles.depthLoop, roles.columnLoop});
+               {roles.foldedTap, roles.depthDim, roles.columnDim});
     if (roles.foldedTap >= 0)
       foldTap(generic, roles);
     else if (roles.rowsNeedCopy)
-      relayOut(generic, *roles.rows, roles.depthLoop);
-    return roles.columnLoop;
+      relayOut(generic, *roles.rows, roles.depthDim);
+    return roles.columnDim;
   }
 
   Value copyInOrder(Value tensor, ArrayRef<int64_t> order) {
@@ -391,7 +391,7 @@ private:
     AffineMap map = generic.getMatchingIndexingMap(&use);
     Shape extents(generic.getStaticLoopRanges());
     View view = View::of(copyInOrder(
-        use.get(), orderWithLast(map, {roles.foldedTap, roles.depthLoop})));
+        use.get(), orderWithLast(map, {roles.foldedTap, roles.depthDim})));
 
     StridedLayout layout = {view.layout.offset};
     SmallVector<AffineExpr> indices;
@@ -406,11 +406,12 @@ private:
         continue;
       }
       layout.offset += linear->constant * stride;
-      for (auto [loop, coefficient] : llvm::enumerate(linear->coefficients)) {
+      for (auto [iterDim, coefficient] :
+           llvm::enumerate(linear->coefficients)) {
         if (coefficient == 0)
           continue;
-        indices.push_back(builder.getAffineDimExpr(loop));
-        layout.shape.push_back(extents[loop]);
+        indices.push_back(builder.getAffineDimExpr(iterDim));
+        layout.shape.push_back(extents[iterDim]);
         layout.strides.push_back(coefficient * stride);
       }
     }
@@ -432,15 +433,11 @@ private:
 };
 
 struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       // Only the original ops are visited. The copies that are added for them
       // have the right layout already.
-      LayoutAssigner assigner(*target, graph);
+      LayoutAssigner assigner(targetOf(entry), graph);
       for (Operation *op :
            llvm::to_vector(llvm::make_pointer_range(graph.front())))
         assigner.visit(op);

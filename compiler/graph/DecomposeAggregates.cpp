@@ -51,9 +51,9 @@ struct Slices {
 Value decompose(const Scalars &s, tensor::GatherOp gather) {
   Slices slices(s, gather.getSource(), gather.getIndices(),
                 gather.getGatherDims());
-  Value gathered = kernel::GatherOp::create(
-      s.builder, s.location, gather.getType().clone(slices.shape),
-      gather.getSource(), slices.offsets, slices.strides);
+  Value gathered = s.create<kernel::GatherOp>(
+      gather.getType().clone(slices.shape), gather.getSource(), slices.offsets,
+      slices.strides);
   return createReshape(s.builder, s.location, gathered, shapeOf(gather));
 }
 
@@ -62,8 +62,8 @@ Value decompose(const Scalars &s, tensor::ScatterOp scatter) {
     return scatter.getDest();
   Slices slices(s, scatter.getDest(), scatter.getIndices(),
                 scatter.getScatterDims());
-  return kernel::ScatterOp::create(
-      s.builder, s.location, scatter.getType(),
+  return s.create<kernel::ScatterOp>(
+      scatter.getType(),
       createReshape(s.builder, s.location, scatter.getSource(), slices.shape),
       scatter.getDest(), slices.offsets, slices.strides);
 }

@@ -63,11 +63,11 @@ linalg::GenericOp spellOutIrregularInputs(linalg::GenericOp generic) {
   for (OpOperand *input : generic.getDpsInputOperands()) {
     if (!isUsed(generic, *input) || Access::of(*input))
       continue;
-    SmallVector<Value> loops;
-    for (unsigned loop = 0; loop < generic.getNumLoops(); ++loop)
-      loops.push_back(linalg::IndexOp::create(builder, location, loop));
+    SmallVector<Value> iterDims;
+    for (unsigned iterDim = 0; iterDim < generic.getNumLoops(); ++iterDim)
+      iterDims.push_back(linalg::IndexOp::create(builder, location, iterDim));
     auto indices = affine::expandAffineMap(
-        builder, location, generic.getMatchingIndexingMap(input), loops);
+        builder, location, generic.getMatchingIndexingMap(input), iterDims);
     if (!indices)
       continue;
     generic.getMatchingBlockArgument(input).replaceAllUsesWith(
@@ -89,7 +89,7 @@ public:
   ExtractPosition(linalg::GenericOp generic, tensor::ExtractOp extract)
       : generic(generic), extract(extract), builder(generic),
         extents(generic.getStaticLoopRanges()),
-        linear{0, Shape(extents.size())}, indexedLoops(extents.size()) {
+        linear{0, Shape(extents.size())}, indexedDims(extents.size()) {
     for (auto [index, stride] : llvm::zip(
              extract.getIndices(),
              StridedLayout::rowMajor(shapeOf(extract.getTensor())).strides))
@@ -132,13 +132,13 @@ private:
       if (argument.getOwner() != generic.getBody())
         return false;
       OpOperand *operand = generic.getMatchingOpOperand(argument);
-      indexedLoops |=
+      indexedDims |=
           ~getUnusedDimsBitVector(generic.getMatchingIndexingMap(operand));
       return generic.isDpsInput(operand);
     }
     Operation *op = value.getDefiningOp();
     if (auto index = dyn_cast<linalg::IndexOp>(op))
-      indexedLoops.set(index.getDim());
+      indexedDims.set(index.getDim());
     return op->getNumRegions() == 0 && !isa<tensor::ExtractOp>(op) &&
            llvm::all_of(op->getOperands(), [&](Value operand) {
              return traceDependences(operand);
@@ -147,61 +147,62 @@ private:
 
   /// The iteration dimensions that run along a slice: the position depends on
   /// them, and the gather's offsets do not.
-  Shape movingLoops() const {
-    Shape loops;
-    for (auto [loop, stride] : llvm::enumerate(linear.coefficients))
-      if (stride != 0 && extents[loop] > 1 && !indexedLoops.test(loop))
-        loops.push_back(static_cast<int64_t>(loop));
-    return loops;
+  Shape movingDims() const {
+    Shape iterDims;
+    for (auto [iterDim, stride] : llvm::enumerate(linear.coefficients))
+      if (stride != 0 && extents[iterDim] > 1 && !indexedDims.test(iterDim))
+        iterDims.push_back(static_cast<int64_t>(iterDim));
+    return iterDims;
   }
 
-  static Shape pick(ArrayRef<int64_t> values, ArrayRef<int64_t> loops) {
-    return llvm::map_to_vector<6>(loops, [&](int64_t l) { return values[l]; });
+  static Shape pick(ArrayRef<int64_t> values, ArrayRef<int64_t> iterDims) {
+    return llvm::map_to_vector<6>(iterDims,
+                                  [&](int64_t l) { return values[l]; });
   }
 
-  linalg::GenericOp replaceBy(Value tensor, ArrayRef<int64_t> loops) {
+  linalg::GenericOp replaceBy(Value tensor, ArrayRef<int64_t> iterDims) {
     return rebuild(
         generic, extract, tensor,
-        GenericBuilder(builder, generic.getLoc(), extents).mapOfLoops(loops));
+        GenericBuilder(builder, generic.getLoc(), extents).mapOfDims(iterDims));
   }
 
   linalg::GenericOp hoistAsView() {
-    Shape loops = movingLoops();
-    StridedLayout layout = {linear.constant, pick(extents, loops),
-                            pick(linear.coefficients, loops)};
+    Shape iterDims = movingDims();
+    StridedLayout layout = {linear.constant, pick(extents, iterDims),
+                            pick(linear.coefficients, iterDims)};
     std::optional<StridedLayout> inBounds =
         layout.over(StridedLayout::rowMajor(shapeOf(extract.getTensor())));
     if (!inBounds)
       return hoistAsGather();
     return replaceBy(
         createView(builder, generic.getLoc(), extract.getTensor(), layout),
-        loops);
+        iterDims);
   }
 
   linalg::GenericOp hoistAsGather() {
-    for (auto [loop, stride] : llvm::enumerate(linear.coefficients))
+    for (auto [iterDim, stride] : llvm::enumerate(linear.coefficients))
       if (stride < 0 || (stride > 0 && computed.empty()))
-        indexedLoops.set(loop);
-    Shape loops(llvm::to_vector_of<int64_t>(indexedLoops.set_bits()));
-    Shape sliceLoops = movingLoops();
-    Value offsets = computeOffsets(loops);
+        indexedDims.set(iterDim);
+    Shape iterDims(llvm::to_vector_of<int64_t>(indexedDims.set_bits()));
+    Shape sliceDims = movingDims();
+    Value offsets = computeOffsets(iterDims);
 
     Location location = generic.getLoc();
     Shape shape = {productOf(shapeOf(offsets))};
     offsets = createReshape(builder, location, offsets, shape);
-    llvm::append_range(shape, pick(extents, sliceLoops));
+    llvm::append_range(shape, pick(extents, sliceDims));
     Value gathered = kernel::GatherOp::create(
         builder, location, RankedTensorType::get(shape, extract.getType()),
-        extract.getTensor(), offsets, pick(linear.coefficients, sliceLoops));
-    llvm::append_range(loops, sliceLoops);
+        extract.getTensor(), offsets, pick(linear.coefficients, sliceDims));
+    llvm::append_range(iterDims, sliceDims);
     return replaceBy(
-        createReshape(builder, location, gathered, pick(extents, loops)),
-        loops);
+        createReshape(builder, location, gathered, pick(extents, iterDims)),
+        iterDims);
   }
 
-  Value computeOffsets(ArrayRef<int64_t> loops) {
+  Value computeOffsets(ArrayRef<int64_t> iterDims) {
     Location location = generic.getLoc();
-    GenericBuilder offsets(builder, location, pick(extents, loops));
+    GenericBuilder offsets(builder, location, pick(extents, iterDims));
     SmallVector<std::pair<Value, size_t>> arguments;
     for (OpOperand *input : generic.getDpsInputOperands())
       if (Value argument = generic.getMatchingBlockArgument(input);
@@ -210,14 +211,14 @@ private:
             argument,
             offsets.addInput(input->get(),
                              compressDims(generic.getMatchingIndexingMap(input),
-                                          ~indexedLoops)));
+                                          ~indexedDims)));
     offsets.addFreshOutput(builder.getI64Type(), offsets.identity());
 
     auto body = [&](OpBuilder &inner, ValueRange inputs, ValueRange) {
       Scalars s(inner, location);
-      auto indexOf = [&](int64_t loop) -> Value {
-        return linalg::IndexOp::create(inner, location,
-                                       llvm::find(loops, loop) - loops.begin());
+      auto indexOf = [&](int64_t iterDim) -> Value {
+        return linalg::IndexOp::create(
+            inner, location, llvm::find(iterDims, iterDim) - iterDims.begin());
       };
       IRMapping mapping;
       for (auto [argument, position] : arguments)
@@ -234,9 +235,10 @@ private:
       Value sum = s.index(linear.constant);
       for (auto [value, scale] : computed)
         sum = s.add(sum, s.mul(mapping.lookup(value), scale));
-      for (int64_t loop : loops)
-        if (linear.coefficients[loop] != 0)
-          sum = s.add(sum, s.mul(indexOf(loop), linear.coefficients[loop]));
+      for (int64_t iterDim : iterDims)
+        if (linear.coefficients[iterDim] != 0)
+          sum =
+              s.add(sum, s.mul(indexOf(iterDim), linear.coefficients[iterDim]));
       return SmallVector<Value>{
           s.make<arith::IndexCastOp>(inner.getI64Type(), sum)};
     };
@@ -250,7 +252,7 @@ private:
   LinearIndex linear;
   SmallVector<std::pair<Value, int64_t>> computed;
   DenseSet<Value> slice;
-  llvm::SmallBitVector indexedLoops;
+  llvm::SmallBitVector indexedDims;
 };
 
 linalg::GenericOp hoistFirstExtract(linalg::GenericOp generic) {
@@ -260,10 +262,7 @@ linalg::GenericOp hoistFirstExtract(linalg::GenericOp generic) {
 }
 
 struct ExtractGathers : impl::ExtractGathersBase<ExtractGathers> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
         generic = spellOutIrregularInputs(generic);

@@ -103,26 +103,26 @@ public:
     for (OpOperand &init : consumer.getDpsInitsMutable())
       fused.addOutput(init.get(), consumer.getMatchingIndexingMap(&init));
 
-    linalg::GenericOp result = fused.build([&](OpBuilder &inner,
-                                               ValueRange inputs,
-                                               ValueRange outputs) {
-      auto argumentsOf = [&](linalg::GenericOp generic) {
-        return llvm::map_to_vector(
-            generic.getDpsInputOperands(), [&](OpOperand *input) {
-              auto position = positions.find(input);
-              return position == positions.end() ? Value()
-                                                 : inputs[position->second];
-            });
-      };
-      Value element =
-          cloneBody(inner, producer, argumentsOf(producer), [&](unsigned loop) {
-            return buildIndex(inner, loop);
-          }).front();
-      SmallVector<Value> arguments = argumentsOf(consumer);
-      arguments[use->getOperandNumber()] = element;
-      llvm::append_range(arguments, outputs);
-      return cloneBody(inner, consumer, arguments);
-    });
+    linalg::GenericOp result = fused.build(
+        [&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
+          auto argumentsOf = [&](linalg::GenericOp generic) {
+            return llvm::map_to_vector(
+                generic.getDpsInputOperands(), [&](OpOperand *input) {
+                  auto position = positions.find(input);
+                  return position == positions.end() ? Value()
+                                                     : inputs[position->second];
+                });
+          };
+          Value element = cloneBody(inner, producer, argumentsOf(producer),
+                                    [&](unsigned iterDim) {
+                                      return buildIndex(inner, iterDim);
+                                    })
+                              .front();
+          SmallVector<Value> arguments = argumentsOf(consumer);
+          arguments[use->getOperandNumber()] = element;
+          llvm::append_range(arguments, outputs);
+          return cloneBody(inner, consumer, arguments);
+        });
     // If the consumer was only a copy, name the result after the producer.
     if (countOps(consumer) == 0 && countOps(producer) > 0)
       result->setLoc(producer.getLoc());
@@ -159,15 +159,13 @@ private:
                 .wasInterrupted();
   }
 
-  Value buildIndex(OpBuilder &builder, unsigned producerLoop) {
+  Value buildIndex(OpBuilder &builder, unsigned producerDim) {
     Scalars s(builder, producer.getLoc());
-    const StridedLayout &layout = indices[producerLoop];
+    const StridedLayout &layout = indices[producerDim];
     Value index = s.index(layout.offset);
-    for (auto [loop, stride] : llvm::enumerate(layout.strides))
+    for (auto [iterDim, stride] : llvm::enumerate(layout.strides))
       if (stride != 0)
-        index = s.add(
-            s.mul(linalg::IndexOp::create(builder, s.location, loop), stride),
-            index);
+        index = s.add(s.mul(s.create<linalg::IndexOp>(iterDim), stride), index);
     return index;
   }
 
@@ -180,17 +178,17 @@ private:
           known.layout.strides == view.layout.strides)
         return position;
     StridedLayout layout = {view.layout.offset};
-    Shape loops;
-    for (auto [loop, stride] : llvm::enumerate(view.layout.strides)) {
+    Shape iterDims;
+    for (auto [iterDim, stride] : llvm::enumerate(view.layout.strides)) {
       if (stride == 0)
         continue;
-      loops.push_back(static_cast<int64_t>(loop));
-      layout.shape.push_back(extents[loop]);
+      iterDims.push_back(static_cast<int64_t>(iterDim));
+      layout.shape.push_back(extents[iterDim]);
       layout.strides.push_back(stride);
     }
     size_t position = fused.addInput(
         createView(builder, consumer.getLoc(), view.base, layout),
-        fused.mapOfLoops(loops));
+        fused.mapOfDims(iterDims));
     added.emplace_back(view, position);
     return position;
   }
@@ -221,17 +219,14 @@ linalg::GenericOp fuseOneProducer(linalg::GenericOp consumer, size_t maxInputs,
 }
 
 struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
+    const Target &target = targetOf(entry);
     // Each input needs a semaphore, and two buffers of at least a register.
-    int64_t smallestBlock = VmemLayout(*target, {}, 8).bytes;
+    int64_t smallestBlock = VmemLayout(target, {}, 8).bytes;
     auto maxInputs = static_cast<size_t>(std::max<int64_t>(
-        2, std::min({int64_t{12}, maxKernelOperands(*target) - 1,
-                     target->vector.registers / 4,
-                     target->kernelBudgetBytes() / (2 * smallestBlock) - 2})));
+        2, std::min({int64_t{12}, maxKernelOperands(target) - 1,
+                     target.vector.registers / 4,
+                     target.kernelBudgetBytes() / (2 * smallestBlock) - 2})));
 
     for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       Fences fences(graph);

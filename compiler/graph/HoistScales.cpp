@@ -126,8 +126,8 @@ private:
     if (!view)
       return std::nullopt;
     AffineMap resultMap = contraction.getIndexingMapsArray().back();
-    for (auto [loop, stride] : llvm::enumerate(view->layout.strides))
-      if (stride != 0 && !resultMap.isFunctionOfDim(loop))
+    for (auto [iterDim, stride] : llvm::enumerate(view->layout.strides))
+      if (stride != 0 && !resultMap.isFunctionOfDim(iterDim))
         return std::nullopt;
     for (Shape *list : {&view->layout.shape, &view->layout.strides})
       *list = Shape(applyPermutationMap<int64_t>(resultMap, *list));
@@ -225,10 +225,7 @@ private:
 };
 
 struct HoistScales : impl::HoistScalesBase<HoistScales> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsOf(entry)) {
       for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
         std::optional<Contraction> contraction = Contraction::ofMarked(generic);

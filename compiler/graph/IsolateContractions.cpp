@@ -53,8 +53,9 @@ bool suitsMxu(linalg::GenericOp generic, const std::array<Factor, 2> &factors) {
   if (!a || !b || factors[0].input == factors[1].input)
     return false;
   bool hasBatch = false, hasColumns = false, hasDepth = false;
-  for (auto [loop, kind] : llvm::enumerate(generic.getIteratorTypesArray())) {
-    auto l = static_cast<int64_t>(loop);
+  for (auto [iterDim, kind] :
+       llvm::enumerate(generic.getIteratorTypesArray())) {
+    auto l = static_cast<int64_t>(iterDim);
     if (kind == utils::IteratorType::reduction) {
       hasDepth |= a->plainAxisOf(l) && b->plainAxisOf(l);
       continue;
@@ -221,11 +222,7 @@ private:
 
 struct IsolateContractions
     : impl::IsolateContractionsBase<IsolateContractions> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
         if (generic.getNumResults() != 1 ||
@@ -233,7 +230,7 @@ struct IsolateContractions
           continue;
         std::optional<Combiner> sum = Combiner::of(generic, 0);
         if (sum && sum->op == AluOp::Add)
-          SumRewriter(generic, *sum).run(*target);
+          SumRewriter(generic, *sum).run(targetOf(entry));
       }
       for (auto generic : graph.getOps<linalg::GenericOp>())
         eraseDeadOps(*generic.getBody());

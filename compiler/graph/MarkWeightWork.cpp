@@ -55,10 +55,7 @@ bool canRunAtLoad(func::FuncOp entry, linalg::GenericOp generic) {
 }
 
 struct MarkWeightWork : impl::MarkWeightWorkBase<MarkWeightWork> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     for (auto generic : entry.getOps<linalg::GenericOp>())
       if (isRegular(generic) && canRunAtLoad(entry, generic))
         generic->setAttr(attr::atLoad, UnitAttr::get(&getContext()));

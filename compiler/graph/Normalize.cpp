@@ -487,10 +487,7 @@ LogicalResult normalize(func::FuncOp graph) {
 }
 
 struct Normalize : impl::NormalizeBase<Normalize> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsAndStretchesOf(entry))
       if (failed(normalize(graph)))
         return signalPassFailure();

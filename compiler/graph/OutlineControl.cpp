@@ -23,14 +23,14 @@ bool hasNoElements(Value value) {
 Value box(const Scalars &s, Value value) {
   if (isTensor(value))
     return value;
-  return tensor::FromElementsOp::create(
-      s.builder, s.location, RankedTensorType::get({}, value.getType()), value);
+  return s.create<tensor::FromElementsOp>(
+      RankedTensorType::get({}, value.getType()), value);
 }
 
 Value unbox(const Scalars &s, Value boxed, Type type) {
   if (boxed.getType() == type)
     return boxed;
-  return tensor::ExtractOp::create(s.builder, s.location, boxed, ValueRange());
+  return s.create<tensor::ExtractOp>(boxed, ValueRange());
 }
 
 Value emptyOf(const Scalars &s, Type type) {
@@ -92,10 +92,9 @@ public:
     Values captured = captureOutsideValues();
     for (Value &value : state)
       value = box(s, value);
-    auto control = kernel::ControlOp::create(
-        builder, s.location, ValueRange(state).getTypes(),
-        builder.getArrayAttr(names), state, captured,
-        isa<scf::ForOp, scf::WhileOp>(op), holdsAssertion(op));
+    auto control = s.create<kernel::ControlOp>(
+        ValueRange(state).getTypes(), builder.getArrayAttr(names), state,
+        captured, isa<scf::ForOp, scf::WhileOp>(op), holdsAssertion(op));
     auto next = control.getResults().begin();
     for (Value &result : results)
       if (!result)
@@ -275,10 +274,7 @@ private:
 };
 
 struct OutlineControl : impl::OutlineControlBase<OutlineControl> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     SymbolTable symbols(getOperation());
     SmallVector<func::FuncOp> graphs = {entry};
     for (size_t i = 0; i < graphs.size(); ++i) {

@@ -10,7 +10,7 @@ namespace tpuc {
 namespace {
 
 struct Split {
-  unsigned loop;
+  unsigned iterDim;
   int64_t innerExtent;
 };
 
@@ -41,25 +41,27 @@ std::optional<Split> findSplit(linalg::GenericOp generic, OpOperand &input) {
   return std::nullopt;
 }
 
-linalg::GenericOp splitLoop(linalg::GenericOp generic, Split split) {
+linalg::GenericOp splitDim(linalg::GenericOp generic, Split split) {
   OpBuilder builder(generic);
   Location location = generic.getLoc();
   Shape extents(generic.getStaticLoopRanges());
-  extents[split.loop] /= split.innerExtent;
-  extents.insert(extents.begin() + split.loop + 1, split.innerExtent);
-  auto renumbered = [&](unsigned loop) { return loop + (loop > split.loop); };
+  extents[split.iterDim] /= split.innerExtent;
+  extents.insert(extents.begin() + split.iterDim + 1, split.innerExtent);
+  auto renumbered = [&](unsigned iterDim) {
+    return iterDim + (iterDim > split.iterDim);
+  };
 
   GenericBuilder rebuilt(builder, location, extents);
   DenseMap<unsigned, size_t> positions;
   for (OpOperand &operand : generic->getOpOperands()) {
     AffineMap old = generic.getMatchingIndexingMap(&operand);
-    Shape loops;
+    Shape iterDims;
     for (unsigned dim = 0; dim < old.getNumResults(); ++dim) {
-      loops.push_back(renumbered(old.getDimPosition(dim)));
-      if (loops.back() == split.loop)
-        loops.push_back(split.loop + 1);
+      iterDims.push_back(renumbered(old.getDimPosition(dim)));
+      if (iterDims.back() == split.iterDim)
+        iterDims.push_back(split.iterDim + 1);
     }
-    AffineMap map = rebuilt.mapOfLoops(loops);
+    AffineMap map = rebuilt.mapOfDims(iterDims);
     Value tensor = createReshape(builder, location, operand.get(),
                                  applyPermutationMap<int64_t>(map, extents));
     if (generic.isDpsInit(&operand))
@@ -73,12 +75,13 @@ linalg::GenericOp splitLoop(linalg::GenericOp generic, Split split) {
         for (unsigned input = 0; input < positions.size(); ++input)
           arguments.push_back(inputs[positions[input]]);
         llvm::append_range(arguments, outputs);
-        return cloneBody(inner, generic, arguments, [&](unsigned loop) {
+        return cloneBody(inner, generic, arguments, [&](unsigned iterDim) {
           Scalars s(inner, location);
-          Value index = s.make<linalg::IndexOp>(renumbered(loop));
-          return loop != split.loop ? index
-                                    : s.add(s.mul(index, split.innerExtent),
-                                            s.make<linalg::IndexOp>(loop + 1));
+          Value index = s.make<linalg::IndexOp>(renumbered(iterDim));
+          return iterDim != split.iterDim
+                     ? index
+                     : s.add(s.mul(index, split.innerExtent),
+                             s.make<linalg::IndexOp>(iterDim + 1));
         });
       });
   copyMarks(generic, result);
@@ -93,15 +96,12 @@ linalg::GenericOp splitLoop(linalg::GenericOp generic, Split split) {
 linalg::GenericOp splitOnce(linalg::GenericOp generic) {
   for (OpOperand *input : usedInputsOf(generic))
     if (std::optional<Split> split = findSplit(generic, *input))
-      return splitLoop(generic, *split);
+      return splitDim(generic, *split);
   return {};
 }
 
 struct SplitRepeats : impl::SplitRepeatsBase<SplitRepeats> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
         if (!llvm::all_of(generic.getIndexingMapsArray(), [](AffineMap map) {

@@ -160,8 +160,7 @@ private:
     }
     if (productOf(shapeOf(base)) == 1)
       followThroughControl(base);
-    return tensor::ExtractOp::create(
-        builder, s.location,
+    return s.create<tensor::ExtractOp>(
         createView(builder, s.location, base, StridedLayout{offset}),
         ValueRange());
   }
@@ -182,10 +181,7 @@ private:
 };
 
 struct UnboxSelectors : impl::UnboxSelectorsBase<UnboxSelectors> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     Unboxer(graphsOf(entry)).run();
   }
 };

@@ -14,7 +14,8 @@ namespace tpuc::kernel {
 using namespace mlir;
 
 void KernelDialect::initialize() {
-  addAttributes<BlockAttr, ExchangeAttr>();
+  addAttributes<BlockAttr, BlockingAttr, BuffersAttr, ExchangeAttr, MachineAttr,
+                ScheduleAttr, ShardingAttr, TierAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/ir/KernelOps.cpp.inc"
@@ -60,6 +61,21 @@ SmallVector<func::FuncOp> ControlOp::getFunctions() {
       });
 }
 
+Value lookIntoGroup(Value tensor) {
+  auto group = tensor.getDefiningOp<GroupOp>();
+  return group ? group.getReturned()[cast<OpResult>(tensor).getResultNumber()]
+               : tensor;
+}
+
+LogicalResult GroupOp::verifyRegions() {
+  for (Operation &op : getOps())
+    if (!isa<linalg::GenericOp, ViewOp, tensor::PadOp, UpdateOp, ReturnOp>(op))
+      return op.emitOpError("cannot be part of a fusion group");
+  if (getMembers().empty() || getReturned().getTypes() != getResultTypes())
+    return emitOpError("needs a member, and must return its result types");
+  return success();
+}
+
 size_t FuncOp::getTensorCount() {
   return llvm::count_if(getBlocks().getAsRange<BlockAttr>(), [](BlockAttr b) {
     return b.getRole() != Role::Scratch && b.getAlias() < 0;
@@ -88,12 +104,20 @@ BlockArgument FuncOp::addScratch(MemRefType type, Location location) {
 LogicalResult FuncOp::verify() {
   size_t gridRank = getGrid().size();
   if (llvm::count_if(getGrid(), [](int64_t steps) { return steps < 1; }) >
-          static_cast<int64_t>(getPrefetched()) ||
+          getPrefetched() ||
       llvm::is_contained(getGrid(), 0))
     return emitOpError("has an empty grid");
   if (getPositions().getNumArguments() != gridRank + getPrefetched() ||
       getBody().getNumArguments() != gridRank + getBlocks().size())
     return emitOpError("needs an argument for each grid dimension and block");
+
+  auto isBlock = [&](size_t number) { return number < getBlocks().size(); };
+  if (getParallelDims() > std::ssize(getGrid()) ||
+      !llvm::all_of(
+          llvm::concat<const int64_t>(getKeptInHbm(), getStoredOnce()),
+          isBlock) ||
+      (!getHomes().empty() && getHomes().size() != getTensorCount()))
+    return emitOpError("names a dimension, a block or a tensor that it lacks");
 
   int64_t positionCount = 0;
   Role previous = Role::Input;

@@ -1,17 +1,10 @@
 // Strided views of tensors, and the one form that every kernel takes: a grid,
 // operands cut into blocks, and a body that works on blocks in VMEM.
 
-include "mlir/IR/AttrTypeBase.td"
-include "mlir/IR/EnumAttr.td"
+include "ir/KernelAttrs.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-
-def Kernel_Dialect : Dialect {
-  let name = "kernel";
-  let cppNamespace = "::tpuc::kernel";
-  let useDefaultAttributePrinterParser = 1;
-}
 
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
     : Op<Kernel_Dialect, mnemonic, traits>;
@@ -52,7 +45,8 @@ def Kernel_GatherOp : Kernel_Op<"gather", [Pure]> {
     slice that does not lie within the source is zero.
   }];
   let arguments = (ins AnyStaticShapeTensor:$source,
-                       1DTensorOf<[I64]>:$offsets, DenseI64ArrayAttr:$strides);
+                       1DTensorOf<[I64]>:$offsets, DenseI64ArrayAttr:$strides,
+                       Kernel_Label:$label);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = [{
     $source `[` $offsets `]` `strides` $strides attr-dict
@@ -70,7 +64,8 @@ def Kernel_ScatterOp
     replaces the first. With one, two slices must be equal or disjoint.
   }];
   let arguments = (ins AnyStaticShapeTensor:$slices, AnyStaticShapeTensor:$dest,
-                       1DTensorOf<[I64]>:$offsets, DenseI64ArrayAttr:$strides);
+                       1DTensorOf<[I64]>:$offsets, DenseI64ArrayAttr:$strides,
+                       Kernel_Label:$label);
   let results = (outs AnyStaticShapeTensor:$result);
   let regions = (region MaxSizedRegion<1>:$combiner);
   let assemblyFormat = [{
@@ -136,40 +131,6 @@ def Kernel_BoxOp : Kernel_Op<"box", [Pure]> {
       "$element attr-dict `:` type($element) `to` type($result)";
 }
 
-def Kernel_Pattern : I32EnumAttr<"Pattern", "who gets what in a collective", [
-    I32EnumAttrCase<"AllGather", 0, "all_gather">,
-    I32EnumAttrCase<"AllReduce", 1, "all_reduce">,
-    I32EnumAttrCase<"AllToAll", 2, "all_to_all">,
-    I32EnumAttrCase<"ReduceScatter", 3, "reduce_scatter">,
-    I32EnumAttrCase<"Permute", 4, "collective_permute">]> {
-  let cppNamespace = "::tpuc::kernel";
-  let genSpecializedAttr = 0;
-}
-
-def Kernel_ExchangeAttr : AttrDef<Kernel_Dialect, "Exchange"> {
-  let mnemonic = "exchange";
-  let summary = "what a collective does";
-  let description = [{
-    `chips` lists all chips, in groups of `count`. For a permutation it has the
-    chip that each sends to, or -1; one that gets nothing has zeros.
-
-    Along `source_dim` and `dest_dim`, unless they are -1, the tensors have one
-    chunk for each chip of a group. Chunks go from neighbour to neighbour
-    `in_rings`, and else straight to each chip. Only rings have a `combiner`,
-    which works on `element`.
-  }];
-  let parameters = (ins
-      EnumParameter<Kernel_Pattern>:$pattern,
-      "::mlir::DenseI64ArrayAttr":$chips, "int64_t":$count,
-      "int64_t":$source_dim, "int64_t":$dest_dim, "bool":$in_rings,
-      "::mlir::Type":$element,
-      OptionalParameter<"::mlir::StringAttr">:$combiner);
-  let assemblyFormat = [{
-    `<` $pattern `,` struct($chips, $count, $source_dim, $dest_dim, $in_rings,
-                            $element, $combiner) `>`
-  }];
-}
-
 def Kernel_CollectiveOp : Kernel_Op<"collective", [Pure]> {
   let summary = "an exchange among chips, each of which runs this op";
   let arguments = (ins AnyStaticShapeTensor:$source,
@@ -180,44 +141,39 @@ def Kernel_CollectiveOp : Kernel_Op<"collective", [Pure]> {
   }];
 }
 
-def Kernel_Role : I32EnumAttr<"Role", "what a kernel does with an operand", [
-    I32EnumAttrCase<"Input", 0, "input">,
-    I32EnumAttrCase<"Output", 1, "output">,
-    I32EnumAttrCase<"Scratch", 2, "scratch">]> {
-  let cppNamespace = "::tpuc::kernel";
-  let genSpecializedAttr = 0;
-}
-
-def Kernel_BlockAttr : AttrDef<Kernel_Dialect, "Block"> {
-  let mnemonic = "block";
-  let summary = "how one argument of a kernel's body relates to its tensor";
+def Kernel_GroupOp : Kernel_Op<"group", [Pure]> {
+  let summary = "a fusion group: the operations that will share one kernel";
   let description = [{
-    The blocks are cut from the view `offset`, `sizes`, `strides` of the tensor.
-    Where a block reaches outside that view, an input holds `padding` (without
-    one, anything) and an output is not written. There are 1 to 3 `buffers`
-    in VMEM, which take turns whenever the block's position changes.
+    The body holds the members, which are linalg.generic ops, the views through
+    which they read each other, and the updates that they write straight into.
+    It uses tensors from outside directly, and returns what others need.
 
-    With no buffers, the body gets the whole tensor where it lives, and moves
-    what it needs itself.
-
-    An input with an `alias` reads the tensor of the output that has this number
-    among the blocks, and stands after the outputs.
+    `choose-blocks` sets the `blocking`. A generic that cannot be cut into blocks
+    has none, and is alone in its group.
   }];
-  let parameters = (ins
-      EnumParameter<Kernel_Role>:$role,
-      "int64_t":$buffers,
-      DefaultValuedParameter<"int64_t", "0">:$offset,
-      OptionalParameter<"::mlir::DenseI64ArrayAttr">:$sizes,
-      OptionalParameter<"::mlir::DenseI64ArrayAttr">:$strides,
-      OptionalParameter<"::mlir::TypedAttr">:$padding,
-      DefaultValuedParameter<"int64_t", "-1">:$alias);
-  let assemblyFormat = [{
-    `<` $role `,` struct($buffers, $offset, $sizes, $strides, $padding, $alias)
-    `>`
+  let arguments = (ins OptionalAttr<Kernel_BlockingAttr>:$blocking,
+                       Kernel_Label:$label);
+  let results = (outs Variadic<AnyStaticShapeTensor>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "attr-dict-with-keyword $body (`:` type($results)^)?";
+  let extraClassDeclaration = [{
+    ::llvm::SmallVector<::mlir::linalg::GenericOp, 2> getMembers() {
+      return ::llvm::to_vector<2>(getOps<::mlir::linalg::GenericOp>());
+    }
+    /// What the body returns, one for each result.
+    ::mlir::ValueRange getReturned() { return getBody().front().back().getOperands(); }
   }];
+  let hasRegionVerifier = 1;
 }
 
-def Kernel_FuncOp : Kernel_Op<"func", 
+def Kernel_ReturnOp : Kernel_Op<"return",
+    [Pure, Terminator, ParentOneOf<["GroupOp", "ScatterOp"]>]> {
+  let summary = "ends a fusion group, or a scatter's combiner";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Kernel_FuncOp : Kernel_Op<"func",
     [AutomaticAllocationScope, IsolatedFromAbove, Symbol]> {
   let summary = "a kernel";
   let description = [{
@@ -232,15 +188,33 @@ def Kernel_FuncOp : Kernel_Op<"func",
     The first blocks, as many as are `prefetched`, are loaded into SMEM before
     the first step, and `positions` takes them too. The n-th dynamic extent of
     the grid is the one element of the n-th.
+
+    Cores may share out the first `parallel_dims` dimensions of the grid.
+
+    A `custom` kernel is one that the user wrote. Its blocks may take
+    `vmem_limit` bytes, and its body uses the last `semaphores` of those that
+    operands could have. The tensors of the blocks in `kept_in_hbm` must not move
+    to VMEM. For the outputs in `stored_once`, it is a fault if a block's position
+    recurs. If the body frees scratch, `lifetimes` gives for each block the
+    number of the first block that is made after it is freed.
+
+    A collective has two kernels, each with its `exchange` and an empty body. The
+    first starts it, and the second `waits` for it. If it `lands_any_time`, other
+    chips write without asking, so its destination must be free from the start.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, DenseI64ArrayAttr:$grid,
                        TypedArrayAttrBase<Kernel_BlockAttr, "blocks">:$blocks,
-                       OptionalAttr<DenseI64ArrayAttr>:$homes,
-                       DefaultValuedAttr<I64Attr, "0">:$prefetched);
+                       OptionalAttr<Kernel_ExchangeAttr>:$exchange,
+                       UnitAttr:$waits, UnitAttr:$lands_any_time,
+                       Kernel_Count:$prefetched, Kernel_Count:$parallel_dims,
+                       UnitAttr:$custom, Kernel_Count:$vmem_limit,
+                       Kernel_Count:$semaphores, Kernel_Numbers:$kept_in_hbm,
+                       Kernel_Numbers:$stored_once, Kernel_Numbers:$lifetimes,
+                       Kernel_Numbers:$homes);
   let regions = (region SizedRegion<1>:$positions, SizedRegion<1>:$body);
   let assemblyFormat = [{
-    $sym_name `grid` $grid `blocks` $blocks (`homes` $homes^)?
-    attr-dict-with-keyword `positions` $positions `body` $body
+    $sym_name `grid` $grid `blocks` $blocks attr-dict-with-keyword
+    `positions` $positions `body` $body
   }];
   let extraClassDeclaration = [{
     BlockAttr getBlock(size_t index) {
@@ -260,12 +234,6 @@ def Kernel_FuncOp : Kernel_Op<"func",
   let hasVerifier = 1;
 }
 
-def Kernel_CombinedOp : Kernel_Op<"combined", [Pure, Terminator]> {
-  let summary = "ends a scatter's combiner";
-  let arguments = (ins AnyType:$value);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
-}
-
 def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator]> {
   let arguments = (ins Variadic<Index>:$values);
   let assemblyFormat = "$values attr-dict";
@@ -276,21 +244,41 @@ def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments,
   let summary = "runs a kernel";
   let description = [{
     Each result is its destination, with what the kernel wrote. A fresh result
-    has a `tensor.empty` as its destination.
+    has a `tensor.empty` as its destination. A call `at_load` belongs in the load
+    entry.
+
+    For placement, `matrix_cycles` is the least time that the MXUs will take, and
+    `multiplies_matrices` tells that from a product of a matrix and a vector.
+
+    The two calls of a collective have its first semaphore as their `channel`,
+    and the flags of their kernels. The first has an estimate of the collective's
+    time as its `link_cycles`.
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee,
                        Variadic<AnyStaticShapeTensor>:$inputs,
-                       Variadic<AnyStaticShapeTensor>:$dests);
+                       Variadic<AnyStaticShapeTensor>:$dests,
+                       Kernel_Label:$label, Kernel_Count:$channel,
+                       UnitAttr:$waits, UnitAttr:$lands_any_time,
+                       Kernel_Count:$link_cycles, UnitAttr:$at_load,
+                       Kernel_Count:$matrix_cycles, UnitAttr:$multiplies_matrices);
   let results = (outs Variadic<AnyStaticShapeTensor>:$results);
   let assemblyFormat = [{
     $callee `(` ($inputs^ `:` type($inputs))? `)`
     `into` `(` $dests `:` type($dests) `)` attr-dict
   }];
+  let extraClassDeclaration = [{
+    bool startsCollective() { return getChannel() != 0 && !getWaits(); }
+  }];
 }
 
-def Kernel_LaunchOp : Kernel_Op<"launch"> {
+def Kernel_InvokeOp : Kernel_Op<"invoke"> {
   let summary = "a call, once its tensors have addresses";
-  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<Index>:$addresses);
+  let description = [{
+    A collective's channel follows the addresses. `scratch_bytes` of the scratch
+    buffer hold live tensors during the call.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<Index>:$addresses,
+                       Kernel_Label:$label, Kernel_Count:$scratch_bytes);
   let assemblyFormat = "$callee `(` $addresses `)` attr-dict";
 }
 

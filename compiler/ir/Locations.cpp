@@ -66,6 +66,12 @@ std::string SourcePlace::fileAndLine() const {
   return file.empty() || line == 0 ? file : file + ":" + std::to_string(line);
 }
 
+std::string SourcePlace::describe() const {
+  return (scope.empty() ? "" : scope + "/") +
+         (op.empty() ? "an operation" : op) +
+         (file.empty() ? "" : " (" + briefly() + ")");
+}
+
 std::string SourcePlace::briefly() const {
   return llvm::sys::path::filename(fileAndLine()).str();
 }

@@ -18,6 +18,8 @@ struct SourcePlace {
   std::string fileAndLine() const;
   /// The same without the file's folder.
   std::string briefly() const;
+  /// As in "fc/relu (model.py:12)", with the parts that are known.
+  std::string describe() const;
   /// The message, after "file:line: " if there is a file.
   std::string before(StringRef message) const {
     return (file.empty() ? "" : fileAndLine() + ": ") + message.str();

@@ -1,36 +1,31 @@
 #include "compiler/ir/Machine.h"
 
 #include "sim/target/TargetFile.h"
-#include "tpusim/Error.h"
+
+#include <fmt/format.h>
 
 namespace tpuc {
 
-std::optional<Target> targetOf(ModuleOp module) {
-  auto text = module->getAttrOfType<StringAttr>(attr::target);
-  try {
-    return text ? tpusim::parseTarget(text.strref(), attr::target.data())
-                : tpusim::loadTarget(tpusim::defaultTargetName);
-  } catch (const tpusim::Error &error) {
-    emitError(module.getLoc(), error.what());
-    return std::nullopt;
-  }
+kernel::MachineAttr machineAttr(MLIRContext *context, const Target &target,
+                                const Topology &topology) {
+  return kernel::MachineAttr::get(
+      context, std::make_shared<kernel::Machine>(target, topology));
 }
 
-Topology topologyOf(ModuleOp module, const Target &target) {
-  auto text = module->getAttrOfType<StringAttr>(attr::topology);
-  try {
-    return text ? Topology::parse(text.strref(), target) : Topology();
-  } catch (const tpusim::Error &error) {
-    emitError(module.getLoc(), error.what());
-    return {};
-  }
+static const kernel::Machine &machineOf(Operation *op) {
+  if (auto given = findAround<kernel::MachineAttr>(op, attr::machine))
+    return *given.getMachine();
+  static const kernel::Machine standard = {
+      tpusim::loadTarget(tpusim::defaultTargetName)};
+  return standard;
 }
+
+const Target &targetOf(Operation *op) { return machineOf(op).target; }
+const Topology &topologyOf(Operation *op) { return machineOf(op).topology; }
 
 int64_t precisionPassesOf(Operation *op) {
-  for (; op; op = op->getParentOp())
-    if (auto asked = op->getAttrOfType<IntegerAttr>(attr::passes))
-      return std::max<int64_t>(asked.getInt(), 1);
-  return 1;
+  auto asked = findAround<IntegerAttr>(op, attr::passes);
+  return asked ? asked.getInt() : 1;
 }
 
 std::optional<ElementType> findElementType(Type type, bool asUnsigned) {
@@ -116,6 +111,12 @@ MemRefType vmemBlockType(const Target &target, ArrayRef<int64_t> shape,
   return MemRefType::get(
       shape, element, StridedLayoutAttr::get(element.getContext(), 0, strides),
       builder.getI64IntegerAttr(static_cast<int64_t>(Space::Vmem)));
+}
+
+std::string spellBytes(int64_t bytes) {
+  auto count = static_cast<double>(bytes);
+  return bytes < (1 << 20) ? fmt::format("{:.4g} KiB", count / 0x1p10)
+                           : fmt::format("{:.5g} MiB", count / 0x1p20);
 }
 
 Space spaceOf(MemRefType type) {

@@ -10,6 +10,11 @@ func::FuncOp entryOf(ModuleOp module) {
   return {};
 }
 
+void EntryPass::runOnOperation() {
+  func::FuncOp entry = entryOf(getOperation());
+  entry ? runOnEntry(entry) : signalPassFailure();
+}
+
 SmallVector<func::FuncOp> graphsOf(func::FuncOp entry) {
   SmallVector<func::FuncOp> graphs = {entry};
   for (size_t i = 0; i < graphs.size(); ++i)

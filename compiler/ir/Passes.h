@@ -1,10 +1,19 @@
 #pragma once
 
-#include "compiler/ir/Kernel.h"
 #include "compiler/ir/Machine.h"
-#include "compiler/ir/Tpu.h"
 
 namespace tpuc {
+
+/// A pass over a module whose calls are inlined, which so has one entry
+/// function.
+class EntryPass : public OperationPass<ModuleOp> {
+protected:
+  using OperationPass::OperationPass;
+  virtual void runOnEntry(func::FuncOp entry) = 0;
+
+private:
+  void runOnOperation() final;
+};
 
 #define GEN_PASS_DECL
 #include "compiler/ir/Passes.h.inc"
@@ -14,6 +23,15 @@ func::FuncOp entryOf(ModuleOp module);
 
 /// The entry, and the bodies of the loops and branches that it reaches.
 SmallVector<func::FuncOp> graphsOf(func::FuncOp entry);
+
+/// The ops of one type at the top level of all graphs, in order.
+template <typename Op>
+SmallVector<Op> opsInGraphs(func::FuncOp entry) {
+  SmallVector<Op> ops;
+  for (func::FuncOp graph : graphsOf(entry))
+    llvm::append_range(ops, graph.getOps<Op>());
+  return ops;
+}
 
 /// The graphs, and the stretches of custom kernels.
 SmallVector<func::FuncOp> graphsAndStretchesOf(func::FuncOp entry);

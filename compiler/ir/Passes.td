@@ -1,4 +1,5 @@
-// In the order in which tpuc runs them. Each says what it takes and guarantees.
+// Each pass says what it takes and guarantees. They stand in the order in which
+// the pipelines of driver/Pipelines.cpp run them.
 
 include "mlir/Pass/PassBase.td"
 
@@ -11,11 +12,16 @@ class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
     "::tpuc::kernel::KernelDialect", "::tpuc::tpu::TpuDialect"];
 }
 
+class EntryPass<string flag> : ModulePass<flag> {
+  let baseClass = "::tpuc::EntryPass";
+}
+
 def CheckOps : ModulePass<"check-ops"> {
   let summary = "Refuses the operations that docs/operations.md does not list";
   let description = [{
     It also refuses each attribute of a StableHLO program that later passes do
-    not obey, unless that is known to be a mere hint.
+    not obey, unless that is known to be a mere hint. It drops the `kernel.`
+    attributes inside the module, since later passes trust them.
   }];
 }
 
@@ -28,7 +34,7 @@ def InlineCalls : ModulePass<"inline-calls"> {
   }];
 }
 
-def FlattenTuples : ModulePass<"flatten-tuples"> {
+def FlattenTuples : EntryPass<"flatten-tuples"> {
   let summary = "Replaces each tuple by its tensors, and drops tokens";
 }
 
@@ -36,14 +42,14 @@ def SerializeLoops : ModulePass<"serialize-loops"> {
   let summary = "Turns affine and parallel loops into scf.for";
 }
 
-def Debufferize : ModulePass<"debufferize"> {
+def Debufferize : EntryPass<"debufferize"> {
   let summary = "Turns memrefs into tensors";
   let description = [{
     A memref argument that the program writes becomes a further result too.
   }];
 }
 
-def NameSignature : ModulePass<"name-signature"> {
+def NameSignature : EntryPass<"name-signature"> {
   let summary = "Names arguments and results, and marks the donated ones";
 }
 
@@ -52,11 +58,11 @@ def NarrowConstants : ModulePass<"narrow-constants"> {
   let description = "PyTorch's exporters write Python's numbers so.";
 }
 
-def CheckTypes : ModulePass<"check-types"> {
+def CheckTypes : EntryPass<"check-types"> {
   let summary = "Refuses the types that the machine lacks";
 }
 
-def Partition : ModulePass<"partition"> {
+def Partition : EntryPass<"partition"> {
   let summary = "Turns a sharded program into the one that each chip runs";
   let description = [{
     Tensors become a chip's part of them, collectives are added, and nothing of
@@ -75,7 +81,7 @@ def ExpandCollectives : ModulePass<"expand-collectives"> {
   }];
 }
 
-def StablehloToLinalg : ModulePass<"stablehlo-to-linalg"> {
+def StablehloToLinalg : EntryPass<"stablehlo-to-linalg"> {
   let summary = "Lowers StableHLO to linalg, tensor and scf, on signless integers";
   let description = [{
     Shapes follow from the arguments', op by op, so afterwards all are static.
@@ -92,7 +98,7 @@ def DecomposeAggregates : ModulePass<"decompose-aggregates"> {
   }];
 }
 
-def OutlineControl : ModulePass<"outline-control"> {
+def OutlineControl : EntryPass<"outline-control"> {
   let summary = "Turns loops and branches into kernel.control and functions";
   let description = [{
     @main and those functions are the graphs. Each is one block that takes and
@@ -100,7 +106,7 @@ def OutlineControl : ModulePass<"outline-control"> {
   }];
 }
 
-def ImportKernels : ModulePass<"import-kernels"> {
+def ImportKernels : EntryPass<"import-kernels"> {
   let summary = "Turns each tpu_custom_call into a kernel and its call";
   let description = [{
     The kernel has its author's grid and blocks. Its body reads and writes parts
@@ -110,12 +116,12 @@ def ImportKernels : ModulePass<"import-kernels"> {
   }];
 }
 
-def SplitCollectives : ModulePass<"split-collectives"> {
+def SplitCollectives : EntryPass<"split-collectives"> {
   let summary = "Turns each collective into a call that starts and one that waits";
   let description = "Their kernels stay empty until `lower-collectives`.";
 }
 
-def Normalize : ModulePass<"normalize"> {
+def Normalize : EntryPass<"normalize"> {
   let summary = "Reduces linalg and tensor to generics, views and updates";
   let description = [{
     Afterwards a graph holds only linalg.generic, kernel.view, update, scatter,
@@ -126,11 +132,11 @@ def Normalize : ModulePass<"normalize"> {
   }];
 }
 
-def ExtractGathers : ModulePass<"extract-gathers"> {
+def ExtractGathers : EntryPass<"extract-gathers"> {
   let summary = "Turns indexing by data, or by a non-linear map, into gathers";
 }
 
-def SplitRepeats : ModulePass<"split-repeats"> {
+def SplitRepeats : EntryPass<"split-repeats"> {
   let summary = "Splits the loops that read repeated elements, to spare a copy";
   let description = [{
     A broadcast that is merged with its neighbour, as grouped heads are, has no
@@ -138,7 +144,7 @@ def SplitRepeats : ModulePass<"split-repeats"> {
   }];
 }
 
-def IsolateContractions : ModulePass<"isolate-contractions"> {
+def IsolateContractions : EntryPass<"isolate-contractions"> {
   let summary = "Gives sums 32-bit accumulators, and products plain factors";
 }
 
@@ -149,7 +155,7 @@ def MergeDuplicates : ModulePass<"merge-duplicates"> {
   }];
 }
 
-def UnboxSelectors : ModulePass<"unbox-selectors"> {
+def UnboxSelectors : EntryPass<"unbox-selectors"> {
   let summary = "Leaves what decides a loop or a branch to the scalar unit";
   let description = [{
     Selectors, and the single elements that they are computed from, become
@@ -158,11 +164,11 @@ def UnboxSelectors : ModulePass<"unbox-selectors"> {
   }];
 }
 
-def FuseElementwise : ModulePass<"fuse-elementwise"> {
+def FuseElementwise : EntryPass<"fuse-elementwise"> {
   let summary = "Moves elementwise producers into their consumers' bodies";
 }
 
-def HoistScales : ModulePass<"hoist-scales"> {
+def HoistScales : EntryPass<"hoist-scales"> {
   let summary = "Scales a contraction's result instead of one of its factors";
   let description = [{
     This is done for the scales of 8-bit weights, and for the divisor of a
@@ -171,7 +177,7 @@ def HoistScales : ModulePass<"hoist-scales"> {
   }];
 }
 
-def AssignLayouts : ModulePass<"assign-layouts"> {
+def AssignLayouts : EntryPass<"assign-layouts"> {
   let summary = "Chooses the order of each result's dimensions in memory";
   let description = [{
     Afterwards every view's source is a whole tensor, the operands of matrix
@@ -182,7 +188,7 @@ def AssignLayouts : ModulePass<"assign-layouts"> {
   }];
 }
 
-def SplitSums : ModulePass<"split-sums"> {
+def SplitSums : EntryPass<"split-sums"> {
   let summary = "Adds up long float sums in stages, so that they keep their digits";
   let description = [{
     It needs the layouts, since they decide which terms the lanes fold as a tree.
@@ -197,7 +203,7 @@ def BufferizeKernels : ModulePass<"bufferize-kernels"> {
   }];
 }
 
-def MarkWeightWork : ModulePass<"mark-weight-work"> {
+def MarkWeightWork : EntryPass<"mark-weight-work"> {
   let summary = "Marks the generics that can run once, when the program is loaded";
   let description = [{
     They depend on weights and constants alone, and their results are no larger
@@ -205,43 +211,42 @@ def MarkWeightWork : ModulePass<"mark-weight-work"> {
   }];
 }
 
-def FormGroups : ModulePass<"form-groups"> {
-  let summary = "Marks the generics that share a kernel";
+def FormGroups : EntryPass<"form-groups"> {
+  let summary = "Moves the generics that will share a kernel into one kernel.group";
+  let description = "Afterwards every generic of a graph is in a group.";
   let options = [
     Option<"fuse", "fuse", "bool", "true", "Let generics share a kernel">,
     Option<"attention", "attention", "bool", "true",
            "Let both products of attention share a kernel">];
 }
 
-def NameKernels : ModulePass<"name-kernels"> {
+def NameKernels : EntryPass<"name-kernels"> {
   let summary = "Gives each future kernel a name of its own, from its source";
 }
 
-def ChooseBlocks : ModulePass<"choose-blocks"> {
-  let summary = "Records each group's block sizes and grid order";
-  let description = "A group that already has them keeps them.";
+def ChooseBlocks : EntryPass<"choose-blocks"> {
+  let summary = "Gives each group its blocking: block sizes and the order of the grid";
+  let description = "A group that already has one keeps it.";
   let options = [
     ListOption<"pins", "pins", "std::string", "As for tpuc's --blocks">,
     Option<"rank", "rank", "unsigned", "0",
            "Pass over this many block sizes that the cost model prefers">];
 }
 
-def Tile : ModulePass<"tile"> {
+def Tile : EntryPass<"tile"> {
   let summary = "Turns groups, gathers and scatters into kernels and calls";
 }
 
-def OverlapCollectives : ModulePass<"overlap-collectives"> {
+def OverlapCollectives : EntryPass<"overlap-collectives"> {
   let summary = "Orders calls so that chips compute while their links work";
 }
 
-def PlanMemory : ModulePass<"plan-memory"> {
+def PlanMemory : EntryPass<"plan-memory"> {
   let summary = "Gives every tensor its place, and calls their addresses";
   let description = [{
     Calls that run at load move to a second entry, @load. The other graphs
     become scf loops and branches in @main.
   }];
-  let options = [Option<"residency", "residency", "bool", "true",
-                        "Keep tensors in VMEM between kernels, and prefetch">];
 }
 
 def DeduplicateKernels : ModulePass<"deduplicate-kernels"> {
@@ -264,6 +269,14 @@ def LowerBodies : ModulePass<"lower-bodies"> {
   let summary = "Turns linalg on blocks into matrix, vector or scalar code";
   let options = [Option<"forceScalar", "force-scalar", "bool", "false",
                         "Use the scalar tier throughout">];
+}
+
+def SimplifyKernels : ModulePass<"simplify-kernels"> {
+  let summary = "Canonicalizes, hoists and merges the scalar code of each kernel";
+  let description = [{
+    It skips the entry functions. There, hoisting and CSE would keep values in
+    scalar registers across calls, and the kernels need those registers.
+  }];
 }
 
 def SelectArithmetic : ModulePass<"select-arithmetic"> {

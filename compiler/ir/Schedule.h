@@ -4,8 +4,9 @@
 
 namespace tpuc {
 
-/// The choices in which `--schedule xla` differs from our fastest code. They
-/// belong to the compiler, not the chip: docs/validation.md gives the evidence.
+/// The compiler's policy. The defaults give our fastest code, and `of` lists
+/// where `--schedule xla` differs. These choices belong to the compiler, not to
+/// the chip; the manual's page on validation gives the evidence for them.
 struct Schedule {
   /// Whether a kernel may go over its blocks again with a reduction's result.
   /// Without this there is no blockwise attention, and no one-pass softmax.
@@ -17,16 +18,23 @@ struct Schedule {
   double stepChargeNs = 0;
   /// Whether a program first copies its largest matrix operand into VMEM.
   bool preloadsOperand = false;
+  /// Whether tensors may stay in VMEM between kernels.
+  bool usesVmemResidency = true;
 
-  /// From the mark on the module around `op`.
+  /// From the attribute of the module around `op`.
   static Schedule of(Operation *op) {
-    if (!op->getParentOfType<ModuleOp>()->hasAttr(attr::xlaSchedule))
-      return {};
-    return {.makesSecondPasses = false,
-            .hasDeepPipelines = false,
-            .budgetShare = 0.75,
-            .stepChargeNs = 500,
-            .preloadsOperand = true};
+    auto given = findAround<kernel::ScheduleAttr>(op, attr::schedule);
+    Schedule schedule;
+    if (given && given.getFollowsXla())
+      schedule = {.makesSecondPasses = false,
+                  .hasDeepPipelines = false,
+                  .budgetShare = 0.75,
+                  .stepChargeNs = 500,
+                  .preloadsOperand = true};
+    // One core cannot read another's VMEM.
+    schedule.usesVmemResidency =
+        (!given || given.getVmemResidency()) && targetOf(op).cores == 1;
+    return schedule;
   }
 };
 

@@ -11,6 +11,21 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Tpu_Dialect : Dialect {
   let name = "tpu";
   let cppNamespace = "::tpuc::tpu";
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+  // What a front end may tell the compiler. Attributes.cpp verifies them.
+  let discardableAttrs = (ins
+      // On an argument or a result of the entry function: the name of its
+      // buffer, and whether its signless integers are unsigned.
+      "::mlir::StringAttr":$name, "::mlir::UnitAttr":$unsigned,
+      // On an argument: it is an immutable weight, or a result may overwrite it.
+      "::mlir::UnitAttr":$weight, "::mlir::UnitAttr":$donated,
+      // On the module or on one contraction: 1, 3 or 6 MXU passes for f32.
+      "::mlir::IntegerAttr":$passes,
+      // On a StableHLO gather or scatter: the size that each component of an
+      // index must lie below. Any other index is a fault, as in PyTorch.
+      "::mlir::DenseI64ArrayAttr":$index_limits);
   let extraClassDeclaration = [{
     /// Mosaic has a dialect of this name too, whose attributes and types stand
     /// in the kernels that we import. The former are kept as their text, and
@@ -46,7 +61,10 @@ def Tpu_DeclareOp : Tpu_Op<"declare"> {
                        DenseI64ArrayAttr:$shape,
                        OptionalAttr<ElementsAttr>:$values,
                        UnitAttr:$only_at_load,
-                       OptionalAttr<StrAttr>:$overwrites);
+                       OptionalAttr<StrAttr>:$overwrites,
+                       // As in #kernel.sharding.
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$whole_shape,
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$splits);
   let assemblyFormat = "$role $name $element $shape (`=` $values^)? attr-dict";
 }
 

@@ -36,10 +36,9 @@ struct DeduplicateKernels : impl::DeduplicateKernelsBase<DeduplicateKernels> {
       replacements[function.getSymNameAttr()] = equal->getSymNameAttr();
       function.erase();
     }
-    module.walk([&](kernel::LaunchOp launch) {
-      if (StringAttr name =
-              replacements.lookup(launch.getCalleeAttr().getAttr()))
-        launch.setCallee(name);
+    module.walk([&](kernel::InvokeOp call) {
+      if (StringAttr name = replacements.lookup(call.getCalleeAttr().getAttr()))
+        call.setCallee(name);
     });
   }
 };

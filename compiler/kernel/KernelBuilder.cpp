@@ -6,8 +6,8 @@ namespace tpuc {
 
 using kernel::Role;
 
-KernelBuilder::Step::Step(const KernelBuilder &kernel, Scalars scalars,
-                          Block *block)
+KernelBuilder::GridStep::GridStep(const KernelBuilder &kernel, Scalars scalars,
+                                  Block *block)
     : scalars(scalars), kernel(kernel),
       gridIndex(block->getArguments().take_front(kernel.gridDims.size())),
       fullBlocks(kernel.operands.size()) {
@@ -17,23 +17,23 @@ KernelBuilder::Step::Step(const KernelBuilder &kernel, Scalars scalars,
     fullBlocks[operand] = argument;
 }
 
-Value KernelBuilder::Step::indexOf(int64_t dim) const {
+Value KernelBuilder::GridStep::indexOf(int64_t dim) const {
   const auto *found = llvm::find(kernel.gridDims, dim);
   return found == kernel.gridDims.end()
              ? scalars.index(0)
              : gridIndex[found - kernel.gridDims.begin()];
 }
 
-Value KernelBuilder::Step::start(int64_t dim) const {
+Value KernelBuilder::GridStep::start(int64_t dim) const {
   Value first = scalars.mul(indexOf(dim), kernel.sizes[dim]);
   return dim == sliced.dim ? scalars.add(sliced.offset, first) : first;
 }
 
-int64_t KernelBuilder::Step::fullSize(int64_t dim) const {
+int64_t KernelBuilder::GridStep::fullSize(int64_t dim) const {
   return dim == sliced.dim ? sliced.fullSize : kernel.sizes[dim];
 }
 
-OpFoldResult KernelBuilder::Step::size(int64_t dim) const {
+OpFoldResult KernelBuilder::GridStep::size(int64_t dim) const {
   if (dim == sliced.dim)
     return sliced.size;
   int64_t extent = kernel.extents[dim], full = kernel.sizes[dim];
@@ -42,10 +42,10 @@ OpFoldResult KernelBuilder::Step::size(int64_t dim) const {
   return scalars.min(scalars.sub(scalars.index(extent), start(dim)), full);
 }
 
-KernelBuilder::Step KernelBuilder::Step::slice(int64_t dim, Value offset,
-                                               int64_t most) const {
+KernelBuilder::GridStep
+KernelBuilder::GridStep::slice(int64_t dim, Value offset, int64_t most) const {
   OpBuilder &builder = scalars.builder;
-  Step part = *this;
+  GridStep part = *this;
   part.sliced = {dim, most, offset, builder.getIndexAttr(most)};
   if (kernel.sizes[dim] % most != 0 || kernel.extents[dim] % most != 0)
     part.sliced.size =
@@ -53,7 +53,7 @@ KernelBuilder::Step KernelBuilder::Step::slice(int64_t dim, Value offset,
 
   for (auto [operand, block] : llvm::zip(kernel.operands, part.fullBlocks)) {
     const auto *axis = llvm::find_if(operand.axes, [&](const Axis &candidate) {
-      return candidate.plain && candidate.loop() == dim;
+      return candidate.plain && candidate.iterDim() == dim;
     });
     if (axis == operand.axes.end())
       continue;
@@ -69,14 +69,14 @@ KernelBuilder::Step KernelBuilder::Step::slice(int64_t dim, Value offset,
   return part;
 }
 
-Value KernelBuilder::Step::isFirst(ArrayRef<int64_t> dims) const {
+Value KernelBuilder::GridStep::isFirst(ArrayRef<int64_t> dims) const {
   Value all = scalars.boolean(true);
   for (int64_t dim : dims)
     all = scalars.both(scalars.equals(indexOf(dim), 0), all);
   return all;
 }
 
-Value KernelBuilder::Step::isLast(ArrayRef<int64_t> dims) const {
+Value KernelBuilder::GridStep::isLast(ArrayRef<int64_t> dims) const {
   Value all = scalars.boolean(true);
   for (int64_t dim : dims)
     all = scalars.both(scalars.equals(indexOf(dim), (kernel.extents[dim] - 1) /
@@ -85,12 +85,12 @@ Value KernelBuilder::Step::isLast(ArrayRef<int64_t> dims) const {
   return all;
 }
 
-Value KernelBuilder::Step::block(size_t operand) const {
+Value KernelBuilder::GridStep::block(size_t operand) const {
   Value whole = fullBlocks[operand];
   OpBuilder &builder = scalars.builder;
   SmallVector<OpFoldResult> sizes;
   for (const Axis &axis : kernel.operands[operand].axes)
-    sizes.push_back(axis.plain ? size(axis.loop())
+    sizes.push_back(axis.plain ? size(axis.iterDim())
                                : builder.getIndexAttr(axis.span(kernel.sizes)));
   if (llvm::all_of(sizes, llvm::IsaPred<Attribute>))
     return whole;
@@ -149,14 +149,14 @@ void KernelBuilder::buildPositions(OpBuilder &builder, Region &region) const {
       &region, {}, SmallVector<Type>(gridDims.size(), builder.getIndexType()),
       SmallVector<Location>(gridDims.size(), location));
   Scalars s(builder, location);
-  Step step(*this, s, block);
+  GridStep step(*this, s, block);
   SmallVector<Value> positions;
   for (int64_t operand : argumentOrder) {
     for (const Axis &axis : operands[operand].axes) {
       Value position = s.index(axis.start);
       for (Axis::Term term : axis.terms)
         position =
-            s.add(s.mul(step.start(term.loop), term.coefficient), position);
+            s.add(s.mul(step.start(term.iterDim), term.coefficient), position);
       positions.push_back(position);
     }
   }
@@ -165,7 +165,7 @@ void KernelBuilder::buildPositions(OpBuilder &builder, Region &region) const {
 }
 
 kernel::CallOp KernelBuilder::build(OpBuilder &builder, StringRef name,
-                                    function_ref<void(const Step &)> body) {
+                                    function_ref<void(const GridStep &)> body) {
   SmallVector<Attribute> blocks;
   SmallVector<Type> types(gridDims.size(), builder.getIndexType());
   std::array<SmallVector<Value>, 3> tensors;
@@ -184,15 +184,15 @@ kernel::CallOp KernelBuilder::build(OpBuilder &builder, StringRef name,
 
   OpBuilder inner(builder.getBlock()->getParentOp());
   auto function = kernel::FuncOp::create(inner, location, name, grid,
-                                         builder.getArrayAttr(blocks), nullptr);
+                                         builder.getArrayAttr(blocks),
+                                         /*exchange=*/nullptr);
   if (target.cores > 1)
-    function->setAttr(attr::parallelDims,
-                      inner.getI64IntegerAttr(parallelDims));
+    function.setParallelDims(parallelDims);
   buildPositions(inner, function.getPositions());
   Block *block =
       inner.createBlock(&function.getBody(), {}, types,
                         SmallVector<Location>(types.size(), location));
-  body(Step(*this, Scalars(inner, location), block));
+  body(GridStep(*this, Scalars(inner, location), block));
   kernel::YieldOp::create(inner, location, ValueRange());
   eraseDeadOps(*block);
   return kernel::CallOp::create(builder, location,

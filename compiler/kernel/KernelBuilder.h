@@ -11,7 +11,7 @@ namespace tpuc {
 class KernelBuilder {
 public:
   /// What the body knows of the grid step that it is in.
-  class Step {
+  class GridStep {
   public:
     /// Where the step's block of a dimension starts, and how long it is.
     Value start(int64_t dim) const;
@@ -23,13 +23,13 @@ public:
     Value block(size_t operand) const;
     /// The part of this step from `offset` along `dim`, at most `most` long.
     /// Every axis along `dim` must be plain.
-    Step slice(int64_t dim, Value offset, int64_t most) const;
+    GridStep slice(int64_t dim, Value offset, int64_t most) const;
 
     Scalars scalars;
 
   private:
     friend KernelBuilder;
-    Step(const KernelBuilder &kernel, Scalars scalars, Block *block);
+    GridStep(const KernelBuilder &kernel, Scalars scalars, Block *block);
     Value indexOf(int64_t dim) const;
 
     const KernelBuilder &kernel;
@@ -60,7 +60,7 @@ public:
   /// Puts the kernel before the entry, and calls it at the builder. The call's
   /// results are the outputs, in the order in which they were added.
   kernel::CallOp build(OpBuilder &builder, StringRef name,
-                       function_ref<void(const Step &)> body);
+                       function_ref<void(const GridStep &)> body);
 
 private:
   struct Operand {

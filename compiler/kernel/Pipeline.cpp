@@ -85,7 +85,7 @@ std::string describeBlocks(kernel::FuncOp function) {
     if (spaceOf(cast<MemRefType>(memref.getType())) == Space::Smem)
       out << " in smem";
     if (i < function.getTensorCount() && function.getHomesAttr() &&
-        static_cast<Space>(function.getHomesAttr()[i]) == Space::Vmem)
+        static_cast<Space>(function.getHomes()[i]) == Space::Vmem)
       out << (block.getRole() == Role::Input ? " from vmem" : " to vmem");
   }
   return text;
@@ -94,7 +94,7 @@ std::string describeBlocks(kernel::FuncOp function) {
 /// Whether the body may write to the prefetched scalars, from which the
 /// positions of the blocks are computed.
 bool rewritesPrefetched(kernel::FuncOp function) {
-  for (size_t i = 0; i < function.getPrefetched(); ++i)
+  for (int64_t i = 0; i < function.getPrefetched(); ++i)
     for (Operation *part : function.getBlockArgument(i).getUsers())
       if (!llvm::all_of(part->getUsers(), llvm::IsaPred<memref::LoadOp>))
         return true;
@@ -114,11 +114,7 @@ public:
             SmallVector<Type>(source.getTensorCount(), builder.getIndexType()),
             {}));
     function.setPrivate();
-    function->setAttr(attr::blocksInWords,
-                      builder.getStringAttr(describeBlocks(source)));
     builder.setInsertionPointToStart(function.addEntryBlock());
-    if (Attribute limit = source->getAttr(attr::customLimit))
-      function->setAttr(attr::customLimit, limit);
     if (failed(placeStreams(function)))
       return failure();
 
@@ -130,13 +126,11 @@ public:
       runShare();
     }
     // A custom kernel must have waited for every copy that its body started.
-    if (auto count = source->getAttrOfType<IntegerAttr>(attr::semaphores))
-      tpu::IdleOp::create(builder, s.location,
-                          maxKernelOperands(target) + 1 - count.getInt(),
-                          count.getInt());
+    if (int64_t count = source.getSemaphores())
+      s.create<tpu::IdleOp>(maxKernelOperands(target) + 1 - count, count);
     // The next kernel may read what any core wrote.
     awaitOtherCores(s, target);
-    func::ReturnOp::create(builder, s.location);
+    s.create<func::ReturnOp>();
     source.erase();
     return success();
   }
@@ -174,8 +168,7 @@ private:
   /// divided among the cores in contiguous ranges, so all the steps that
   /// accumulate into one output block run on the same core.
   void runShare() {
-    auto marked = source->getAttrOfType<IntegerAttr>(attr::parallelDims);
-    size_t dims = marked ? marked.getInt() : 0;
+    size_t dims = source.getParallelDims();
     Value parallel = stepsOf(ArrayRef(extents).take_front(dims));
     Value share =
         s.mul(s.make<arith::DivSIOp>(s.add(parallel, target.cores - 1),
@@ -199,12 +192,11 @@ private:
     } else {
       Value last = s.add(count, -1);
       fetchAhead(state, s.less(s.index(0), last));
-      auto loop = scf::ForOp::create(
-          builder, s.location, s.index(0), count, s.index(1), state.flatten(),
+      auto loop = s.create<scf::ForOp>(
+          s.index(0), count, s.index(1), state.flatten(),
           [&](OpBuilder &, Location, Value done, ValueRange values) {
             state.unflatten(values);
-            scf::YieldOp::create(builder, s.location,
-                                 step(state, s.sub(last, done)).flatten());
+            s.create<scf::YieldOp>(step(state, s.sub(last, done)).flatten());
           });
       state.unflatten(loop.getResults());
     }
@@ -221,18 +213,16 @@ private:
     SmallVector<BlockPlace> places = placeBlocks(target, source);
     int64_t vmemBytes = bytesIn(Space::Vmem, target, source);
     int64_t smemBytes = bytesIn(Space::Smem, target, source);
-    auto storedOnce =
-        source->getAttrOfType<DenseI64ArrayAttr>(attr::storedOnce);
     for (size_t i = 0; i < source.getBlocks().size(); ++i) {
       Stream &stream = streams.emplace_back();
       stream.block = source.getBlock(i);
       stream.type = cast<MemRefType>(source.getBlockArgument(i).getType());
       stream.semaphore = static_cast<int64_t>(i) + 1;
-      stream.isPrefetched = i < source.getPrefetched();
+      stream.isPrefetched = std::cmp_less(i, source.getPrefetched());
       if (std::optional<size_t> tensor = source.getTensorOf(i)) {
         stream.tensorAddress = function.getArgument(*tensor);
-        if (source.getHomesAttr())
-          stream.home = static_cast<Space>(source.getHomesAttr()[*tensor]);
+        if (!source.getHomes().empty())
+          stream.home = static_cast<Space>(source.getHomes()[*tensor]);
       }
       if (stream.block.getBuffers() == 0)
         continue;
@@ -243,8 +233,7 @@ private:
                                ? target.smemBytes() - places[i].end
                                : places[i].start;
       stream.isStoredOnce =
-          storedOnce &&
-          llvm::is_contained(storedOnce.asArrayRef(), static_cast<int64_t>(i));
+          llvm::is_contained(source.getStoredOnce(), static_cast<int64_t>(i));
       stream.firstPosition = positionCount;
       for (int64_t dim = 0; dim < stream.type.getRank(); ++dim)
         stream.ranges.push_back(Range::of(positions[positionCount++], grid));
@@ -254,8 +243,9 @@ private:
           !flag)
         flag = target.smemBytes() - (smemBytes += 8);
     });
-    if (smemBytes > 0)
-      function->setAttr(attr::smemBytes, builder.getI64IntegerAttr(smemBytes));
+    function->setAttr(attr::buffers, builder.getAttr<kernel::BuffersAttr>(
+                                         describeBlocks(source), smemBytes,
+                                         source.getCustom()));
     if (vmemBytes > target.vmemBytes())
       return emitError(s.location, "the kernel's blocks need ")
              << vmemBytes << " bytes of VMEM, but there are "
@@ -348,17 +338,15 @@ private:
     if (state.positions.empty())
       return {positionsAt(state.index), positionsAt(next.index)};
     // After the last step, the scalars need no longer give valid indices.
-    next.positions =
-        scf::IfOp::create(
-            builder, s.location, s.equals(stepsAfter, 0),
-            [&](OpBuilder &, Location) {
-              scf::YieldOp::create(builder, s.location, state.positions);
-            },
-            [&](OpBuilder &, Location) {
-              scf::YieldOp::create(builder, s.location,
-                                   positionsAt(next.index));
-            })
-            .getResults();
+    next.positions = scf::IfOp::create(
+                         builder, s.location, s.equals(stepsAfter, 0),
+                         [&](OpBuilder &, Location) {
+                           s.create<scf::YieldOp>(state.positions);
+                         },
+                         [&](OpBuilder &, Location) {
+                           s.create<scf::YieldOp>(positionsAt(next.index));
+                         })
+                         .getResults();
     return {state.positions, next.positions};
   }
 
@@ -445,20 +433,10 @@ private:
 struct Pipeline : impl::PipelineBase<Pipeline> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    std::optional<Target> target = targetOf(module);
-    if (!target)
-      return signalPassFailure();
     for (auto function :
          llvm::make_early_inc_range(module.getOps<kernel::FuncOp>()))
-      if (failed(Pipeliner(*target, function).run()))
+      if (failed(Pipeliner(targetOf(module), function).run()))
         return signalPassFailure();
-    module.walk([](kernel::LaunchOp launch) {
-      OpBuilder builder(launch);
-      func::CallOp::create(builder, launch.getLoc(), launch.getCalleeAttr(),
-                           TypeRange(), launch.getAddresses())
-          ->setDiscardableAttrs(launch->getDiscardableAttrDictionary());
-      launch.erase();
-    });
   }
 };
 

@@ -32,9 +32,8 @@ std::optional<Range> Range::of(Value position, ArrayRef<int64_t> grid) {
 
 Value Stream::blockAt(const Scalars &s, Value buffer) const {
   bool isWhole = block.getBuffers() == 0;
-  return tpu::BlockOp::create(s.builder, s.location, type,
-                              isWhole ? home : spaceOf(type),
-                              isWhole ? tensorAddress : buffer);
+  return s.create<tpu::BlockOp>(type, isWhole ? home : spaceOf(type),
+                                isWhole ? tensorAddress : buffer);
 }
 
 Value Stream::bufferAfter(const Scalars &s, Value buffer) const {
@@ -102,22 +101,21 @@ void Stream::startTransfer(const Scalars &s, ArrayRef<Value> positions,
 }
 
 void Stream::wait(const Scalars &s, Value count) const {
-  tpu::WaitOp::create(s.builder, s.location, s.index(semaphore), count);
+  s.create<tpu::WaitOp>(s.index(semaphore), count);
 }
 
 void Stream::setWritten(const Scalars &s, bool written) const {
   if (unwritten)
-    tpu::StoreOp::create(s.builder, s.location, ElementType::I64, Space::Smem,
-                         s.index(*unwritten), s.index(written ? 0 : 1));
+    s.create<tpu::StoreOp>(ElementType::I64, Space::Smem, s.index(*unwritten),
+                           s.index(written ? 0 : 1));
 }
 
 void Stream::checkWritten(const Scalars &s, size_t output,
                           ValueRange gridIndex) const {
   if (!unwritten)
     return;
-  Value flag =
-      tpu::LoadOp::create(s.builder, s.location, s.builder.getIndexType(),
-                          ElementType::I64, Space::Smem, s.index(*unwritten));
+  Value flag = s.create<tpu::LoadOp>(s.builder.getIndexType(), ElementType::I64,
+                                     Space::Smem, s.index(*unwritten));
   checkAtStep(s, flag, s.index(1),
               "a block of output " + std::to_string(output) +
                   " was never written; it is stored",
@@ -131,8 +129,8 @@ void Stream::checkStoredOnce(const Scalars &s, size_t output,
   if (!isStoredOnce)
     return;
   gridIndex = gridIndex.take_front(tpusim::maxRank);
-  tpu::CheckOnceOp::create(
-      s.builder, s.location, positions.slice(firstPosition, ranges.size()),
+  s.create<tpu::CheckOnceOp>(
+      positions.slice(firstPosition, ranges.size()),
       "a block of output " + std::to_string(output) +
           " comes back, but what it held is not loaded again; the steps that "
           "share a block must follow each other on one core. It is stored a "

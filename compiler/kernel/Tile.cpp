@@ -7,47 +7,17 @@ namespace tpuc {
 
 namespace {
 
-/// A group's call stands at its last member, which may be after views of an
-/// earlier member's result.
-void moveViewsAfterSources(Block &body) {
-  for (auto view : llvm::to_vector(body.getOps<kernel::ViewOp>()))
-    if (Operation *source = view.getSource().getDefiningOp())
-      view->moveAfter(source);
-}
-
-/// Drops what the calls have replaced. Members may use results of their own
-/// call, so they are not dead in order.
-void eraseReplacedOps(Block &body) {
-  SmallVector<Operation *> replaced;
-  for (Operation &op : body)
-    if (isa<linalg::GenericOp, kernel::UpdateOp, kernel::GatherOp,
-            kernel::ScatterOp, tensor::PadOp>(op))
-      replaced.push_back(&op);
-  for (Operation *op : replaced)
-    op->dropAllReferences();
-  for (auto view :
-       llvm::to_vector(llvm::reverse(body.getOps<kernel::ViewOp>())))
-    if (view.use_empty())
-      view.erase();
-  for (Operation *op : replaced)
-    op->erase();
-  moveViewsAfterSources(body);
-  eraseDeadOps(body);
-}
-
-/// Numbers the kernels in the order of their calls. One that only made a
-/// constant for others to start from has no call left.
+/// Numbers the kernels in the order of their calls, and drops those that have
+/// no call left, because they only made a constant for others to start from.
 void keepCalledKernels(func::FuncOp entry) {
   llvm::StringMap<kernel::FuncOp> uncalled;
   for (auto function : entry->getBlock()->getOps<kernel::FuncOp>())
     uncalled[function.getSymName()] = function;
-  SmallVector<kernel::CallOp> calls;
-  for (func::FuncOp graph : graphsOf(entry))
-    llvm::append_range(calls, graph.getOps<kernel::CallOp>());
-  for (auto [number, call] : llvm::enumerate(calls)) {
+  size_t number = 0;
+  for (auto call : opsInGraphs<kernel::CallOp>(entry)) {
     kernel::FuncOp function =
         std::exchange(uncalled[call.getCallee()], nullptr);
-    function.setSymName("kernel" + std::to_string(number));
+    function.setSymName("kernel" + std::to_string(number++));
     function->moveBefore(entry);
     call.setCallee(function.getSymName());
   }
@@ -56,50 +26,37 @@ void keepCalledKernels(func::FuncOp entry) {
       named.second.erase();
 }
 
-/// `op` is an indexed copy, or the last of `members`.
-FailureOr<kernel::CallOp> tile(const Target &target, Operation *op,
-                               ArrayRef<linalg::GenericOp> members,
-                               StringRef name) {
-  if (members.empty())
-    return tileIndexedCopy(target, op, name);
-  if (members.size() == 1 && !isRegular(members[0]))
-    return wrapIrregular(target, members[0], name);
-  std::optional<Group> group = Group::of(members);
+LogicalResult tile(kernel::GroupOp op, StringRef name) {
+  if (!op.getBlocking() && op.getMembers().size() == 1 &&
+      !isRegular(op.getMembers()[0])) {
+    wrapIrregular(op, name);
+    return success();
+  }
+  std::optional<Group> group = Group::of(op.getMembers());
   std::optional<Blocking> blocking =
-      group ? Blocking::readFrom(*group) : std::nullopt;
+      group ? Blocking::from(op.getBlockingAttr(), *group) : std::nullopt;
   if (!group || !blocking)
-    return op->emitOpError(
-        "lacks block sizes and an order that suit its group");
-  return tileGroup(target, *group, *blocking, name);
+    return op.emitOpError("lacks a blocking that suits its members");
+  tileGroup(op, *group, *blocking, name);
+  return success();
 }
 
 struct Tile : impl::TileBase<Tile> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
-    DenseMap<Operation *, SmallVector<linalg::GenericOp, 2>> groupEndingAt;
-    for (auto &members : collectGroups(entry))
-      groupEndingAt[members.back()] = members;
-
-    // Last to first, so that each group still sees the producers that its
-    // blocks were chosen for.
+  void runOnEntry(func::FuncOp entry) override {
+    // Go from the last group to the first, and erase none until all are done.
+    // Each then still sees the neighbours that its blocks were chosen for.
     size_t count = 0;
+    auto newName = [&] { return "kernel" + std::to_string(count++); };
     for (func::FuncOp graph : graphsOf(entry)) {
       for (Operation *op : llvm::to_vector(
                llvm::make_pointer_range(llvm::reverse(graph.front())))) {
-        ArrayRef<linalg::GenericOp> members = groupEndingAt[op];
-        if (members.empty() && !isa<kernel::GatherOp, kernel::ScatterOp>(op))
-          continue;
-        FailureOr<kernel::CallOp> call =
-            tile(*target, op, members, "kernel" + std::to_string(count++));
-        if (failed(call))
+        if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
+          tileIndexedCopy(op, newName());
+        else if (auto group = dyn_cast<kernel::GroupOp>(op);
+                 group && failed(tile(group, newName())))
           return signalPassFailure();
-        if (Attribute name = op->getAttr(attr::kernelName); name && *call)
-          (*call)->setAttr(attr::kernelName, name);
       }
-      eraseReplacedOps(graph.front());
+      eraseDeadOps(graph.front());
     }
     keepCalledKernels(entry);
   }

@@ -8,12 +8,12 @@
 namespace tpuc {
 namespace {
 
-/// Builds one loop's linalg ops on the blocks of a step. Buffers and the
-/// kernel's operands have the same numbers.
+/// Builds the linalg ops of one of a group's loops, on the blocks of a grid
+/// step. The group's buffers and the kernel's operands have the same numbers.
 class LoopTiler {
 public:
   LoopTiler(const Group &group, const Group::Loop &loop,
-            const KernelBuilder::Step &step)
+            const KernelBuilder::GridStep &step)
       : group(group), loop(loop), step(step), s(step.scalars),
         location(group.lastOf(loop).op->getLoc()) {}
 
@@ -99,7 +99,7 @@ private:
               function_ref<Value(const Scalars &, Value, Value)> combine) {
     Shape dims =
         llvm::map_to_vector<6>(group.buffers[dest].access.axes,
-                               [](const Axis &axis) { return axis.loop(); });
+                               [](const Axis &axis) { return axis.iterDim(); });
     buildGeneric(dims, source, dest, [&](OpBuilder &builder, ValueRange args) {
       Scalars inner(builder, location);
       Value wide = args[0].getType().isF32()
@@ -144,7 +144,7 @@ private:
                                    : inner.make<arith::IndexCastOp>(to, value);
     };
     Value index = convert(inner.index(0), type);
-    for (int64_t dim : member.dimsOfLoop[number]) {
+    for (int64_t dim : member.groupDims[number]) {
       size_t position = llvm::find(dims, dim) - dims.begin();
       Value local = linalg::IndexOp::create(inner.builder, location, position);
       index = inner.add(
@@ -159,8 +159,8 @@ private:
     for (const Axis &axis : group.buffers[buffer].access.axes) {
       AffineExpr index = s.builder.getAffineConstantExpr(0);
       for (Axis::Term term : axis.terms)
-        index = index + s.builder.getAffineDimExpr(llvm::find(dims, term.loop) -
-                                                   dims.begin()) *
+        index = index + s.builder.getAffineDimExpr(
+                            llvm::find(dims, term.iterDim) - dims.begin()) *
                             term.coefficient;
       indices.push_back(index);
     }
@@ -192,7 +192,7 @@ private:
       if (group.buffers[buffer].access.isPlain())
         plainMaps.push_back(maps.back());
     }
-    if (!coversLoops(plainMaps, dims.size())) {
+    if (!coversDims(plainMaps, dims.size())) {
       maps.insert(maps.begin() + ins.size(),
                   s.builder.getMultiDimIdentityMap(dims.size()));
       ins.push_back(buildIterationSpace(dims));
@@ -216,14 +216,14 @@ private:
 
   const Group &group;
   const Group::Loop &loop;
-  const KernelBuilder::Step &step;
+  const KernelBuilder::GridStep &step;
   const Scalars &s;
   Location location;
 };
 
 /// Builds the loops whose entry of `stages` is `stage`.
 void buildStage(const Group &group, const Blocking &blocking,
-                const KernelBuilder::Step &step, ArrayRef<int64_t> stages,
+                const KernelBuilder::GridStep &step, ArrayRef<int64_t> stages,
                 int64_t stage) {
   std::array<SmallVector<const Group::Loop *>, 2> byEpilogue;
   for (auto [loop, its] : llvm::zip(group.loops, stages))
@@ -248,10 +248,15 @@ void buildStage(const Group &group, const Blocking &blocking,
                       [&] { build(/*epilogue=*/true); });
 }
 
-/// A software pipeline: in each round, stage n works on the slice that stage
-/// n - 1 had in the round before.
+/// Works through a grid step in slices, as a software pipeline: in each round,
+/// stage n works on the slice that stage n - 1 had in the round before. For a
+/// product followed by an activation, in three slices:
+///
+///   round         0        1        2        3
+///   MXU        slice 0  slice 1  slice 2
+///   vector              slice 0  slice 1  slice 2
 void buildSlices(const Group &group, const Blocking &blocking,
-                 const KernelBuilder::Step &step) {
+                 const KernelBuilder::GridStep &step) {
   const Scalars &s = step.scalars;
   int64_t dim = blocking.slicedDim, size = blocking.sliceSize;
   Shape stages = group.stagesAlong(dim);
@@ -282,15 +287,11 @@ void buildSlices(const Group &group, const Blocking &blocking,
 
 } // namespace
 
-kernel::CallOp tileGroup(const Target &target, const Group &group,
-                         const Blocking &blocking, StringRef name) {
-  Location location =
-      anchorOf(llvm::map_to_vector(
-                   group.members,
-                   [](const Group::Member &member) { return member.op; }))
-          .getLoc();
-  Operation *last = group.members.back().op;
-  OpBuilder builder(last);
+void tileGroup(kernel::GroupOp op, const Group &group, const Blocking &blocking,
+               StringRef name) {
+  const Target &target = targetOf(op);
+  Location location = op.getLoc();
+  OpBuilder builder(op);
   KernelBuilder kernel(target, location, group.extents, blocking);
   SmallVector<Value> replaced;
   for (auto [index, buffer] : llvm::enumerate(group.buffers)) {
@@ -317,13 +318,13 @@ kernel::CallOp tileGroup(const Target &target, const Group &group,
                       bufferCountOf(group, index, blocking));
   }
   if (replaced.empty())
-    return {};
+    return;
 
   kernel.allowSplitting([&](int64_t dim) {
     return group.kinds[dim] == Group::DimKind::Parallel;
   });
   kernel::CallOp call =
-      kernel.build(builder, name, [&](const KernelBuilder::Step &step) {
+      kernel.build(builder, name, [&](const KernelBuilder::GridStep &step) {
         if (blocking.isSliced())
           buildSlices(group, blocking, step);
         else
@@ -341,16 +342,15 @@ kernel::CallOp tileGroup(const Target &target, const Group &group,
     if (llvm::all_of(member.op->getOperands(), [&](Value operand) {
           return productOf(shapeOf(operand)) < products;
         }))
-      call->setAttr(attr::multipliesMatrices, builder.getUnitAttr());
+      call.setMultipliesMatrices(true);
   }
-  call->setAttr(attr::matrixCycles,
-                builder.getI64IntegerAttr(
-                    macs / tpusim::MatrixUnitSpec(target).peakMacsPerCycle()));
-  if (last->hasAttr(attr::atLoad))
-    call->setAttr(attr::atLoad, builder.getUnitAttr());
-  for (auto [before, after] : llvm::zip(replaced, call.getResults()))
-    before.replaceAllUsesWith(after);
-  return call;
+  call.setMatrixCycles(macs /
+                       tpusim::MatrixUnitSpec(target).peakMacsPerCycle());
+  call.setAtLoad(group.members.back().op->hasAttr(attr::atLoad));
+  call.setLabel(op.getLabel());
+  for (auto [result, inside] : llvm::zip(op.getResults(), op.getReturned()))
+    if (auto *found = llvm::find(replaced, inside); found != replaced.end())
+      result.replaceAllUsesWith(call.getResult(found - replaced.begin()));
 }
 
 } // namespace tpuc

@@ -82,8 +82,8 @@ static Blocking blockSlices(const Target &target, ArrayRef<int64_t> shape,
   return blocking;
 }
 
-kernel::CallOp tileIndexedCopy(const Target &target, Operation *op,
-                               StringRef name) {
+void tileIndexedCopy(Operation *op, StringRef name) {
+  const Target &target = targetOf(op);
   auto scatter = dyn_cast<kernel::ScatterOp>(op);
   auto gather = dyn_cast<kernel::GatherOp>(op);
   Value slices = scatter ? scatter.getSlices() : gather.getResult();
@@ -119,7 +119,7 @@ kernel::CallOp tileIndexedCopy(const Target &target, Operation *op,
   for (auto [size, stride] : llvm::zip(shape.drop_front(), strides))
     limit -= (size - 1) * stride;
   kernel::CallOp call =
-      kernel.build(builder, name, [&](const KernelBuilder::Step &step) {
+      kernel.build(builder, name, [&](const KernelBuilder::GridStep &step) {
         const Scalars &s = step.scalars;
         Value shift = s.index(0);
         for (int64_t dim = 1; dim < std::ssize(shape); ++dim)
@@ -137,14 +137,14 @@ kernel::CallOp tileIndexedCopy(const Target &target, Operation *op,
         }
         copy(scatter != nullptr);
       });
+  call.setLabel(scatter ? scatter.getLabel() : gather.getLabel());
   op->replaceAllUsesWith(call);
-  return call;
 }
 
-kernel::CallOp wrapIrregular(const Target &target, linalg::GenericOp generic,
-                             StringRef name) {
+void wrapIrregular(kernel::GroupOp op, StringRef name) {
+  linalg::GenericOp generic = op.getMembers().front();
   Location location = generic.getLoc();
-  KernelBuilder kernel(target, location, {}, {});
+  KernelBuilder kernel(targetOf(op), location, {}, {});
   llvm::MapVector<Value, size_t> inputs;
   auto addInput = [&](Value tensor) {
     if (!inputs.contains(tensor))
@@ -159,9 +159,9 @@ kernel::CallOp wrapIrregular(const Target &target, linalg::GenericOp generic,
     return kernel.addWhole(Role::Output, init);
   });
 
-  OpBuilder builder(generic);
+  OpBuilder builder(op);
   kernel::CallOp call =
-      kernel.build(builder, name, [&](const KernelBuilder::Step &step) {
+      kernel.build(builder, name, [&](const KernelBuilder::GridStep &step) {
         OpBuilder &inner = step.scalars.builder;
         auto ins =
             llvm::map_to_vector(generic.getInputs(), [&](Value input) -> Value {
@@ -190,8 +190,10 @@ kernel::CallOp wrapIrregular(const Target &target, linalg::GenericOp generic,
           extract.erase();
         });
       });
-  generic->replaceAllUsesWith(call);
-  return call;
+  call.setLabel(op.getLabel());
+  for (auto [result, inside] : llvm::zip(op.getResults(), op.getReturned()))
+    result.replaceAllUsesWith(
+        call.getResult(cast<OpResult>(inside).getResultNumber()));
 }
 
 } // namespace tpuc

@@ -1,22 +1,22 @@
 #pragma once
 
-/// Each replaces ops of the entry by a call of a new kernel named `name`.
+/// Each function makes a kernel whose symbol is `name`, and moves the uses of
+/// `op` to a call of that kernel.
 
 #include "compiler/fusion/Blocking.h"
 
 namespace tpuc {
 
-/// The members' results are left without uses. If they had none, there is no
+/// `group` describes the members of `op`. If it has no results, there is no
 /// call.
-kernel::CallOp tileGroup(const Target &target, const Group &group,
-                         const Blocking &blocking, StringRef name);
+void tileGroup(kernel::GroupOp op, const Group &group, const Blocking &blocking,
+               StringRef name);
 
 /// `op` is a kernel.gather or kernel.scatter.
-kernel::CallOp tileIndexedCopy(const Target &target, Operation *op,
-                               StringRef name);
+void tileIndexedCopy(Operation *op, StringRef name);
 
-/// The safety net: one step, in which the scalar unit works directly in HBM.
-kernel::CallOp wrapIrregular(const Target &target, linalg::GenericOp generic,
-                             StringRef name);
+/// For a generic that cannot be cut into blocks. Its kernel has one grid step,
+/// in which the scalar unit works directly in HBM.
+void wrapIrregular(kernel::GroupOp op, StringRef name);
 
 } // namespace tpuc

@@ -15,7 +15,7 @@ class EntryBuilder {
 public:
   EntryBuilder(const MemoryPlan &plan, func::FuncOp function)
       : plan(plan), placement(plan.placement),
-        takesScalarSteps(function.getName() == entryName),
+        keepsScalarOps(function.getName() == entryName),
         builder(OpBuilder::atBlockBegin(function.addEntryBlock())),
         s(builder, function.getLoc()) {}
 
@@ -42,7 +42,7 @@ private:
                 [&](auto typed) { build(typed, memory->second); })
             .Case<tensor::ExtractOp, kernel::BoxOp>(
                 [&](auto typed) { build(typed); });
-      else if (takesScalarSteps && llvm::all_of(op.getResults(), isScalar))
+      else if (keepsScalarOps && llvm::all_of(op.getResults(), isScalar))
         builder.clone(op, scalars);
     }
     return scalarsOf(graph.front().back().getOperands());
@@ -66,11 +66,10 @@ private:
       addresses.push_back(addressOf(tensor, place));
     }
     plan.kernels.lookup<kernel::FuncOp>(call.getCallee()).setHomes(homes);
-    auto launched = kernel::LaunchOp::create(builder, s.location,
-                                             call.getCalleeAttr(), addresses);
-    launched->setDiscardableAttrs(call->getDiscardableAttrDictionary());
-    launched->setAttr(attr::scratchBytes,
-                      builder.getI64IntegerAttr(memory.liveScratchBytes));
+    if (call.getChannel() != 0)
+      addresses.push_back(s.index(call.getChannel()));
+    s.create<kernel::InvokeOp>(call.getCallee(), addresses, call.getLabel(),
+                               memory.liveScratchBytes);
     await(memory.fetched);
   }
 
@@ -82,17 +81,17 @@ private:
     place.offset += View::of(load.getTensor()).layout.offset *
                     elementBytesOf(load.getType());
     scalars.map(load.getResult(),
-                tpu::LoadOp::create(builder, s.location, load.getType(),
-                                    elementTypeOf(load.getType()), place.space,
-                                    addressOf(tensor, place)));
+                s.create<tpu::LoadOp>(load.getType(),
+                                      elementTypeOf(load.getType()),
+                                      place.space, addressOf(tensor, place)));
     awaitOtherCores(s, plan.target);
   }
 
   void build(kernel::BoxOp box) {
     Placement::Place place = placement.temporaries.lookup(box);
-    tpu::StoreOp::create(builder, s.location, elementTypeOf(box.getType()),
-                         place.space, addressOf(box, place),
-                         scalars.lookup(box.getElement()));
+    s.create<tpu::StoreOp>(elementTypeOf(box.getType()), place.space,
+                           addressOf(box, place),
+                           scalars.lookup(box.getElement()));
     awaitOtherCores(s, plan.target);
   }
 
@@ -160,23 +159,22 @@ private:
 
   void await(const Placement::Copies &copies) {
     if (!copies.empty())
-      tpu::WaitOp::create(builder, s.location,
-                          s.index(prefetchSemaphore(plan.target)),
-                          s.index(std::ssize(copies)));
+      s.create<tpu::WaitOp>(s.index(prefetchSemaphore(plan.target)),
+                            s.index(std::ssize(copies)));
   }
 
   Value addressOf(Value tensor, Placement::Place place) {
     if (place.space == Space::Vmem)
       return s.index(place.offset);
     return s.add(
-        tpu::BufferOp::create(builder, s.location, builder.getIndexType(),
-                              plan.buffers.lookup_or(tensor, plan.scratch)),
+        s.create<tpu::BufferOp>(builder.getIndexType(),
+                                plan.buffers.lookup_or(tensor, plan.scratch)),
         place.offset);
   }
 
   const MemoryPlan &plan;
   const Placement &placement;
-  bool takesScalarSteps;
+  bool keepsScalarOps;
   OpBuilder builder;
   Scalars s;
   IRMapping scalars;

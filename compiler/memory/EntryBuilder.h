@@ -12,7 +12,7 @@ struct MemoryPlan {
   StringAttr scratch;
 };
 
-/// Puts a function `name` before `graph`, which takes the placement's steps:
+/// Puts a function `name` before `graph`, which runs the placement's ops:
 /// launches, prefetches, and the scalar code of loops and branches.
 void buildEntry(const MemoryPlan &plan, func::FuncOp graph, StringRef name);
 

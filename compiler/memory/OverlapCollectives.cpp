@@ -10,8 +10,9 @@ namespace tpuc {
 
 namespace {
 
-/// How many steps ahead work may be taken from. Tensors live longer for it.
-constexpr size_t windowSteps = 64;
+/// How many calls ahead the scheduler looks for work to move up. Moving work
+/// makes its tensors live longer.
+constexpr size_t windowCalls = 64;
 /// The share of HBM that collectives which start early may fill.
 constexpr int64_t earlyShareOfHbm = 16;
 
@@ -40,7 +41,7 @@ public:
 private:
   struct Task {
     Operation *op;
-    /// How many steps stand before it.
+    /// How many tasks that take time stand before it.
     size_t position = 0;
     size_t blockers = 0;
     SmallVector<size_t> followers;
@@ -50,18 +51,21 @@ private:
     int64_t earlyBytes = 0;
   };
 
-  static bool isStep(Operation *op) {
-    return isa<kernel::CallOp, kernel::ControlOp>(op) &&
-           !op->hasAttr(attr::atLoad);
+  static bool takesTime(Operation *op) {
+    auto call = dyn_cast<kernel::CallOp>(op);
+    return call ? !call.getAtLoad() : isa<kernel::ControlOp>(op);
   }
-  static double cyclesOf(Operation *op, StringRef name) {
-    auto cycles = op->getAttrOfType<IntegerAttr>(name);
-    return cycles ? static_cast<double>(cycles.getInt()) : 0;
+  /// The estimated time of the collective that `op` starts, if it starts one.
+  static std::optional<double> linkCyclesOf(Operation *op) {
+    auto call = dyn_cast<kernel::CallOp>(op);
+    if (!call || !call.startsCollective())
+      return std::nullopt;
+    return call.getLinkCycles();
   }
 
   void add(Operation *op) {
     size_t number = tasks.size();
-    tasks.push_back({op, isStep(op) ? steps++ : steps});
+    tasks.push_back({op, takesTime(op) ? timedTasks++ : timedTasks});
     numbers[op] = number;
     auto follow = [&](size_t earlier) {
       if (earlier == number)
@@ -89,20 +93,21 @@ private:
   }
 
   void release(size_t number) {
-    (isStep(tasks[number].op) ? ready : free).insert(number);
+    (takesTime(tasks[number].op) ? ready : free).insert(number);
   }
 
   double durationOf(Operation *op) const {
-    if (op->hasAttr(attr::channel))
+    auto call = dyn_cast<kernel::CallOp>(op);
+    if (call && call.getChannel() != 0)
       return 0;
     int64_t bytes = 0;
     for (Value tensor : op->getOperands())
       if (isa<RankedTensorType>(tensor.getType()))
         bytes += byteSizeOf(tensor);
     // Many tensors stay in VMEM, or are read in part.
-    return std::max(cyclesOf(op, attr::matrixCycles),
-                    static_cast<double>(bytes) /
-                        target.sustainedHbmBytesPerCycle() / 2);
+    return std::max<double>(call ? call.getMatrixCycles() : 0,
+                            static_cast<double>(bytes) /
+                                target.sustainedHbmBytesPerCycle() / 2);
   }
 
   size_t pick() {
@@ -110,12 +115,12 @@ private:
     std::optional<size_t> work, start;
     for (size_t number : ready) {
       const Task &task = tasks[number];
-      if (task.position > tasks[first].position + windowSteps ||
+      if (task.position > tasks[first].position + windowCalls ||
           (work && start))
         break;
-      if (!work && task.doneAt <= now && !task.op->hasAttr(attr::linkCycles))
+      if (!work && task.doneAt <= now && !linkCyclesOf(task.op))
         work = number;
-      if (!start && task.op->hasAttr(attr::linkCycles))
+      if (!start && linkCyclesOf(task.op))
         start = number;
     }
     if (start == first)
@@ -126,7 +131,7 @@ private:
       double nextChance =
           work ? now + durationOf(tasks[*work].op) : tasks[first].doneAt;
       // One more stands by, in case the clock is off.
-      if (linksFreeAt <= nextChance + cyclesOf(task.op, attr::linkCycles) &&
+      if (linksFreeAt <= nextChance + *linkCyclesOf(task.op) &&
           earlyBytes + bytes <= target.hbmBytes() / earlyShareOfHbm) {
         earlyBytes += bytes;
         waitOf(task).earlyBytes = bytes;
@@ -143,15 +148,13 @@ private:
   void place(Task &task) {
     Operation *op = task.op;
     op->moveBefore(block.getTerminator());
-    if (op->hasAttr(attr::linkCycles))
-      waitOf(task).doneAt = linksFreeAt =
-          std::max(now, linksFreeAt) + cyclesOf(op, attr::linkCycles);
-    // Weights can be fetched meanwhile, as during a product.
-    if (op->hasAttr(attr::waits) && task.doneAt > now)
-      op->setAttr(attr::matrixCycles, Builder(op).getI64IntegerAttr(
-                                          std::llround(task.doneAt - now)));
+    if (std::optional<double> cycles = linkCyclesOf(op))
+      waitOf(task).doneAt = linksFreeAt = std::max(now, linksFreeAt) + *cycles;
+    // While a chip waits, it can prefetch weights just as during a product.
+    if (task.doneAt > now)
+      cast<kernel::CallOp>(op).setMatrixCycles(std::llround(task.doneAt - now));
     earlyBytes -= task.earlyBytes;
-    if (isStep(op))
+    if (takesTime(op))
       now = std::max(now, task.doneAt) + durationOf(op);
     for (size_t follower : task.followers)
       if (--tasks[follower].blockers == 0)
@@ -167,25 +170,21 @@ private:
   const Target &target;
   Block &block;
   std::vector<Task> tasks;
-  size_t steps = 0;
+  size_t timedTasks = 0;
   DenseMap<Operation *, size_t> numbers;
   DenseMap<Value, Uses> usesOf;
-  /// What can go next: steps, and ops that take no time.
+  /// The tasks that can go next: those that take time, and those that do not.
   std::set<size_t> ready, free;
   double now = 0, linksFreeAt = 0;
   int64_t earlyBytes = 0;
 };
 
 struct OverlapCollectives : impl::OverlapCollectivesBase<OverlapCollectives> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsOf(entry))
-      if (llvm::any_of(graph.front(),
-                       [](Operation &op) { return op.hasAttr(attr::waits); }))
-        Scheduler(*target, graph.front()).run();
+      if (llvm::any_of(graph.getOps<kernel::CallOp>(),
+                       std::mem_fn(&kernel::CallOp::getWaits)))
+        Scheduler(targetOf(entry), graph.front()).run();
   }
 };
 

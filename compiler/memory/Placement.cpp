@@ -24,6 +24,7 @@
 #include "compiler/analysis/Arena.h"
 #include "compiler/analysis/BlockPlaces.h"
 #include "compiler/analysis/Updates.h"
+#include "compiler/ir/Explanations.h"
 #include "compiler/ir/Schedule.h"
 
 namespace tpuc {
@@ -59,6 +60,20 @@ llvm::SmallSetVector<Value, 8> storagesOf(Operation *op) {
   return storages;
 }
 
+/// As in "fc.weight f32[64,8] (2 KiB)". Only arguments have names.
+std::string describeTensor(Value tensor) {
+  StringAttr name;
+  if (auto argument = dyn_cast<BlockArgument>(tensor))
+    name =
+        cast<func::FuncOp>(argument.getOwner()->getParentOp())
+            .getArgAttrOfType<StringAttr>(argument.getArgNumber(), attr::name);
+  return (name ? name.str() + " " : "") +
+         tpusim::TensorType{elementTypeOf(tensor.getType()),
+                            shapeOf(tensor).vec()}
+             .str() +
+         " (" + spellBytes(byteSizeOf(tensor)) + ")";
+}
+
 MemRefType blockTypeOf(kernel::FuncOp function, size_t block) {
   return cast<MemRefType>(function.getBlockArgument(block).getType());
 }
@@ -69,9 +84,10 @@ public:
   /// part of VMEM that the kernels' blocks leave free.
   Placer(const Target &target, const SymbolTable &kernels,
          ArrayRef<Operation *> ops, const DenseMap<Value, StringAttr> &buffers,
-         bool usesVmem)
+         bool atLoad)
       : target(target), kernels(kernels), ops(ops), buffers(buffers),
-        vmem(0, 0) {
+        schedule(Schedule::of(kernels.getOp())),
+        usesVmem(schedule.usesVmemResidency && !atLoad), vmem(0, 0) {
     int64_t blockBytes = 0;
     for (auto [position, op] : llvm::enumerate(ops)) {
       placement.atOps.try_emplace(op);
@@ -89,33 +105,31 @@ public:
         if (std::optional<size_t> tensor = function.getTensorOf(i);
             tensor && spaceOf(blockTypeOf(function, i)) != Space::Vmem)
           keptInHbm.insert(storageOf(call.getOperand(*tensor)));
-      if (auto asked =
-              function->getAttrOfType<DenseI64ArrayAttr>(attr::keptInHbm))
-        for (int64_t block : asked.asArrayRef())
-          if (std::optional<size_t> tensor = function.getTensorOf(block))
-            keptInHbm.insert(storageOf(call.getOperand(*tensor)));
+      for (int64_t block : function.getKeptInHbm())
+        if (std::optional<size_t> tensor = function.getTensorOf(block))
+          keptInHbm.insert(storageOf(call.getOperand(*tensor)));
     }
-    // One core cannot read another's VMEM, so on a chip with several cores the
-    // arena stays empty and every temporary goes to HBM.
-    if (usesVmem && target.cores == 1)
+    // Otherwise the arena stays empty, and every temporary goes to HBM.
+    if (usesVmem)
       vmem = Arena(roundUp(blockBytes, alignmentBytes), target.vmemBytes());
   }
 
   Placement run() && {
-    if (!ops.empty() && Schedule::of(ops.front()).preloadsOperand)
+    if (schedule.preloadsOperand)
       preload();
     for (Operation *op : ops)
       // Other chips may write the result of a small collective at any time
       // after the launch, so it is allocated from the start.
-      if (op->hasAttr(attr::landsAnyTime))
+      if (auto call = dyn_cast<kernel::CallOp>(op);
+          call && call.getLandsAnyTime())
         if (Value dest = storageOf(op->getResult(0)); !buffers.contains(dest))
-          placement.temporaries[dest] = allocate(dest);
+          placement.temporaries[dest] = allocate(dest, op);
     for (auto [position, op] : llvm::enumerate(ops)) {
       llvm::SmallSetVector<Value, 8> tensors = storagesOf(op);
       for (Value tensor : tensors)
         if (!buffers.contains(tensor) &&
             !placement.temporaries.contains(tensor))
-          placement.temporaries[tensor] = allocate(tensor);
+          placement.temporaries[tensor] = allocate(tensor, op);
       if (auto call = dyn_cast<kernel::CallOp>(op))
         visit(call, ops.drop_front(position + 1));
       else if (auto control = dyn_cast<kernel::ControlOp>(op))
@@ -169,20 +183,23 @@ private:
       return release(fetched);
     if (!control.getRepeats())
       return;
-    for (Value tensor : llvm::map_range(control.getCaptured(), storageOf))
-      if (buffers.contains(tensor) && !keptInHbm.contains(tensor) &&
-          !placement.temporaries.contains(tensor) &&
-          2 * (vmem.takenBytes() + byteSizeOf(tensor)) <=
-              target.vmemBytes() - target.kernelBudgetBytes())
-        makeCopy(tensor, fetched);
+    for (Value tensor : llvm::map_range(control.getCaptured(), storageOf)) {
+      if (!buffers.contains(tensor) || keptInHbm.contains(tensor) ||
+          placement.temporaries.contains(tensor) || copies.contains(tensor))
+        continue;
+      if (2 * (vmem.takenBytes() + byteSizeOf(tensor)) >
+              target.vmemBytes() - target.kernelBudgetBytes() ||
+          !makeCopy(tensor, fetched))
+        decline(control, tensor,
+                "is read from HBM on every trip: a loop's inputs may fill only "
+                "half of the VMEM beyond the kernel budget");
+    }
   }
 
   /// Allocates a copy of `tensor` in VMEM and records it in `fetched`. Returns
-  /// false if there is a copy already, or no room for one.
+  /// false if there is no room.
   bool makeCopy(Value tensor, Placement::Copies &fetched) {
-    std::optional<int64_t> address =
-        copies.contains(tensor) ? std::nullopt
-                                : vmem.allocate(allocatedBytesOf(tensor));
+    std::optional<int64_t> address = vmem.allocate(allocatedBytesOf(tensor));
     if (address)
       copies[tensor] = fetched[tensor] = *address;
     return address.has_value();
@@ -199,12 +216,33 @@ private:
     return kernels.lookup<kernel::FuncOp>(call.getCallee());
   }
 
-  Placement::Place allocate(Value tensor) {
+  /// Explains a choice about one of the tensors of `op`.
+  void decline(Operation *op, Value tensor, const Twine &choice) const {
+    auto call = dyn_cast<kernel::CallOp>(op);
+    if (usesVmem && wantsExplanations(op))
+      explain(op, "placement",
+              (call ? call.getLabel() : "a loop or a branch") + ": " +
+                  describeTensor(tensor) + " " + choice);
+  }
+
+  /// `op` is the first to use the tensor.
+  Placement::Place allocate(Value tensor, Operation *op) {
     int64_t bytes = allocatedBytesOf(tensor);
-    if (!keptInHbm.contains(tensor))
-      if (std::optional<int64_t> address = vmem.allocate(bytes))
-        return {Space::Vmem, *address};
+    if (keptInHbm.contains(tensor))
+      decline(op, tensor,
+              "goes to HBM: a look-up, a collective or a custom kernel "
+              "addresses it there");
+    else if (std::optional<int64_t> address = vmem.allocate(bytes))
+      return {Space::Vmem, *address};
+    else
+      decline(op, tensor, "goes to HBM: " + describeRoom());
     return {Space::Hbm, scratch.allocate(bytes).value_or(0)};
+  }
+
+  std::string describeRoom() const {
+    return "the VMEM above the kernels' blocks has no gap for it, with " +
+           spellBytes(vmem.takenBytes()) + " of " +
+           spellBytes(vmem.capacityBytes()) + " in use";
   }
 
   /// Estimates how many bytes can be prefetched during a call without slowing
@@ -212,10 +250,8 @@ private:
   /// own traffic, plus what it can deliver while the call waits for its first
   /// loads and last stores.
   double spareHbmBytes(kernel::CallOp call) const {
-    auto matrixCycles = call->getAttrOfType<IntegerAttr>(attr::matrixCycles);
-    double bytes =
-        target.sustainedHbmBytesPerCycle() *
-        static_cast<double>(matrixCycles ? matrixCycles.getInt() : 0);
+    double bytes = target.sustainedHbmBytesPerCycle() *
+                   static_cast<double>(call.getMatrixCycles());
     for (Value tensor : llvm::map_range(call.getOperands(), storageOf))
       if (placement.temporaries.lookup(tensor).space == Space::Hbm &&
           !copies.contains(tensor))
@@ -233,7 +269,7 @@ private:
     auto producer = input.getDefiningOp<kernel::CallOp>();
     bool isReady = isa<BlockArgument>(input) ||
                    input.getDefiningOp<arith::ConstantOp>() ||
-                   (producer && producer->hasAttr(attr::atLoad));
+                   (producer && producer.getAtLoad());
     return isReady && !keptInHbm.contains(tensor) &&
            !placement.temporaries.contains(tensor) &&
            productOf(kernelOf(call).getBlock(number).getSizes()) ==
@@ -246,9 +282,9 @@ private:
   void preload() {
     Value largest;
     for (Operation *op : ops) {
-      if (!op->hasAttr(attr::multipliesMatrices))
+      auto call = dyn_cast<kernel::CallOp>(op);
+      if (!call || !call.getMultipliesMatrices())
         continue;
-      auto call = cast<kernel::CallOp>(op);
       for (auto [i, input] : llvm::enumerate(call.getInputs()))
         if (canFetchEarly(call, i) && !isDonated(input) &&
             byteSizeOf(input) <=
@@ -271,8 +307,17 @@ private:
     for (auto [i, input] : llvm::enumerate(next.getInputs())) {
       Value tensor = storageOf(input);
       auto bytes = static_cast<double>(byteSizeOf(tensor));
-      if (canFetchEarly(next, i) && bytes <= spare && makeCopy(tensor, fetched))
+      if (!canFetchEarly(next, i) || copies.contains(tensor))
+        continue;
+      if (bytes > spare)
+        decline(next, tensor,
+                "is not prefetched: " + current.getLabel() +
+                    " leaves HBM time for only " +
+                    spellBytes(std::llround(spare)));
+      else if (makeCopy(tensor, fetched))
         spare -= bytes;
+      else
+        decline(next, tensor, "is not prefetched: " + describeRoom());
     }
     return fetched;
   }
@@ -281,6 +326,8 @@ private:
   const SymbolTable &kernels;
   ArrayRef<Operation *> ops;
   const DenseMap<Value, StringAttr> &buffers;
+  Schedule schedule;
+  bool usesVmem;
   Arena vmem;
   Arena scratch{0, INT64_MAX};
   /// For each storage, the position in `ops` of its last use.
@@ -299,8 +346,8 @@ private:
 Placement Placement::plan(const Target &target, const SymbolTable &kernels,
                           ArrayRef<Operation *> ops,
                           const DenseMap<Value, StringAttr> &buffers,
-                          bool usesVmem) {
-  return Placer(target, kernels, ops, buffers, usesVmem).run();
+                          bool atLoad) {
+  return Placer(target, kernels, ops, buffers, atLoad).run();
 }
 
 } // namespace tpuc

@@ -46,7 +46,7 @@ struct Placement {
   static Placement plan(const Target &target, const SymbolTable &kernels,
                         ArrayRef<Operation *> ops,
                         const DenseMap<Value, StringAttr> &buffers,
-                        bool usesVmem);
+                        bool atLoad);
 };
 
 } // namespace tpuc

@@ -1,4 +1,6 @@
+#include "compiler/ir/Explanations.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/ir/Schedule.h"
 #include "compiler/memory/EntryBuilder.h"
 
 namespace tpuc {
@@ -13,30 +15,36 @@ using Role = tpusim::Buffer::Role;
 /// their own. `Placement` decides where all other tensors go.
 class MemoryPlanner {
 public:
-  MemoryPlanner(const Target &target, func::FuncOp entry, bool usesVmem)
-      : target(target), entry(entry), kernels(entry->getParentOp()),
-        builder(entry), usesVmem(usesVmem) {}
+  explicit MemoryPlanner(func::FuncOp entry)
+      : target(targetOf(entry)), entry(entry), kernels(entry->getParentOp()),
+        builder(entry) {}
 
   LogicalResult run() {
     SmallVector<func::FuncOp> graphs = graphsOf(entry);
-    if (failed(collectSteps(entry)))
+    if (failed(collectOps(entry)))
       return failure();
+    if (!Schedule::of(entry).usesVmemResidency)
+      explain(
+          entry, "placement",
+          Twine("every temporary goes to HBM, and nothing is prefetched: ") +
+              (target.cores > 1 ? "one core cannot read another's VMEM"
+                                : "VMEM residency is switched off"));
     declareSignature();
     for (func::FuncOp graph : graphs)
       for (auto constant : graph.getOps<arith::ConstantOp>())
         if (isa<RankedTensorType>(constant.getType()))
           declare(Role::Constant, "constant" + std::to_string(names.size()),
                   constant, false, dyn_cast<ElementsAttr>(constant.getValue()));
-    for (Operation *call : loadSteps)
+    for (Operation *call : loadOps)
       for (Value result : call->getResults())
         if (usedInRuns.contains(storageOf(result)))
           declare(Role::Prepared, "prepared" + std::to_string(names.size()),
                   result, false);
 
     Placement runs =
-        Placement::plan(target, kernels, runSteps, buffers, usesVmem);
+        Placement::plan(target, kernels, runOps, buffers, /*atLoad=*/false);
     Placement load =
-        Placement::plan(target, kernels, loadSteps, buffers, false);
+        Placement::plan(target, kernels, loadOps, buffers, /*atLoad=*/true);
     if (int64_t bytes = std::max(runs.scratchBytes, load.scratchBytes);
         bytes > 0) {
       scratch = uniqueName("scratch");
@@ -47,7 +55,7 @@ public:
     }
     auto old = llvm::to_vector(entry->getBlock()->getOps<func::FuncOp>());
     buildEntry({target, kernels, runs, buffers, scratch}, entry, entryName);
-    if (!loadSteps.empty())
+    if (!loadOps.empty())
       buildEntry({target, kernels, load, buffers, scratch}, entry,
                  loadEntryName);
     for (func::FuncOp graph : old)
@@ -60,8 +68,8 @@ public:
 private:
   /// Lists the ops that touch memory. A body's tensor arguments are replaced by
   /// what they stand for, so that one tensor has one storage in all graphs.
-  LogicalResult collectSteps(func::FuncOp graph) {
-    // The order of the steps is final, so fences have done their work.
+  LogicalResult collectOps(func::FuncOp graph) {
+    // The order of the calls is final, so fences have done their work.
     for (auto fence : llvm::to_vector(graph.getOps<kernel::FenceOp>()))
       fence.erase();
     for (Operation &op : graph.front()) {
@@ -71,10 +79,10 @@ private:
         continue;
       if (!isa<kernel::CallOp, kernel::ControlOp, kernel::BoxOp,
                tensor::ExtractOp>(op))
-        return emitError(op.getLoc(), "unsupported operation '")
-               << op.getName() << "'";
-      bool atLoad = op.hasAttr(attr::atLoad);
-      (atLoad ? loadSteps : runSteps).push_back(&op);
+        return emitUnsupported(&op);
+      auto call = dyn_cast<kernel::CallOp>(op);
+      bool atLoad = call && call.getAtLoad();
+      (atLoad ? loadOps : runOps).push_back(&op);
       (atLoad ? usedAtLoad : usedInRuns)
           .insert_range(llvm::map_range(op.getOperands(), storageOf));
       auto control = dyn_cast<kernel::ControlOp>(op);
@@ -85,10 +93,10 @@ private:
              llvm::zip(body.getArguments(), op.getOperands()))
           if (isa<RankedTensorType>(operand.getType()))
             argument.replaceAllUsesWith(operand);
-        if (failed(collectSteps(body)))
+        if (failed(collectOps(body)))
           return failure();
       }
-      runSteps.push_back(&op);
+      runOps.push_back(&op);
     }
     return success();
   }
@@ -99,8 +107,8 @@ private:
     return builder.getStringAttr(name);
   }
 
-  Operation *declare(Role role, const std::string &name, Value tensor,
-                     bool isUnsigned, ElementsAttr values = {}) {
+  tpu::DeclareOp declare(Role role, const std::string &name, Value tensor,
+                         bool isUnsigned, ElementsAttr values = {}) {
     StringAttr unique = uniqueName(name);
     auto [known, isNew] = buffers.try_emplace(storageOf(tensor), unique);
     bool onlyAtLoad = role == Role::Constant && usedAtLoad.contains(tensor) &&
@@ -117,12 +125,15 @@ private:
       NamedAttrList list(marks);
       if (auto given = dyn_cast_or_null<StringAttr>(list.get(attr::name)))
         name = given.str();
-      Operation *declaration =
+      tpu::DeclareOp declaration =
           declare(list.get(attr::weight) ? Role::Constant : role, name, tensor,
                   list.get(attr::isUnsigned) != nullptr);
-      for (StringRef mark : {attr::wholeShape, attr::splits})
-        if (Attribute value = list.get(mark))
-          declaration->setAttr(mark, value);
+      auto sharding =
+          cast_or_null<kernel::ShardingAttr>(list.get(attr::sharding));
+      if (sharding && !sharding.getSplits().empty()) {
+        declaration.setWholeShapeAttr(sharding.getWholeShape());
+        declaration.setSplitsAttr(sharding.getSplits());
+      }
     };
     for (auto [i, argument] : llvm::enumerate(entry.getArguments()))
       declareOne(Role::Input, "arg" + std::to_string(i), argument,
@@ -136,22 +147,17 @@ private:
   func::FuncOp entry;
   SymbolTable kernels;
   OpBuilder builder;
-  bool usesVmem;
   llvm::StringSet<> names;
   DenseMap<Value, StringAttr> buffers;
   StringAttr scratch;
-  SmallVector<Operation *> loadSteps, runSteps;
+  SmallVector<Operation *> loadOps, runOps;
   DenseSet<Value> usedAtLoad, usedInRuns;
 };
 
 struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
-  using Base::Base;
 
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target ||
-        failed(MemoryPlanner(*target, entry, residency).run()))
+  void runOnEntry(func::FuncOp entry) override {
+    if (failed(MemoryPlanner(entry).run()))
       signalPassFailure();
   }
 };

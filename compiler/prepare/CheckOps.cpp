@@ -17,24 +17,22 @@ bool isInScalarBody(Operation *op) {
 }
 
 LogicalResult check(Operation *op) {
-  auto unsupported = [&] {
-    return emitError(op->getLoc(), "unsupported operation '")
-           << op->getName() << "'";
-  };
   if (!isSupported(op->getName()))
-    return unsupported();
+    return emitUnsupported(op);
   if (llvm::any_of(op->getRegions(), [](Region &region) {
         return !region.empty() && !region.hasOneBlock();
       }))
-    return unsupported() << " with a body of several blocks";
+    return emitUnsupported(op) << " with a body of several blocks";
   if (isInScalarBody(op) &&
       llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>) &&
       !isa<arith::ConstantOp>(op))
-    return unsupported() << " in a body that works on single elements";
+    return emitUnsupported(op) << " in a body that works on single elements";
   if (isa<FunctionOpInterface>(op) && !isa<ModuleOp>(op->getParentOp()))
-    return unsupported() << " inside a function";
-  // Later passes trust this attribute, so the input must not be able to set it.
-  op->removeAttr(attr::matrix);
+    return emitUnsupported(op) << " inside a function";
+  // Later passes trust these attributes, so the input must not set them.
+  for (NamedAttribute given : op->getDiscardableAttrDictionary())
+    if (isa_and_nonnull<kernel::KernelDialect>(given.getNameDialect()))
+      op->removeAttr(given.getName());
   return checkAttributes(op);
 }
 

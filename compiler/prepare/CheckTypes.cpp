@@ -26,10 +26,7 @@ LogicalResult checkType(Type type, Location location, bool insideBody) {
 }
 
 struct CheckTypes : impl::CheckTypesBase<CheckTypes> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     auto checkBlock = [&](Block *block) {
       bool insideBody =
           block->getParentOp() != entry &&

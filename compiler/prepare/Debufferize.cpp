@@ -158,24 +158,21 @@ private:
       return success();
     if (isa<memref::AllocOp, memref::AllocaOp>(op)) {
       RankedTensorType type = tensorTypeOf(op->getResult(0));
-      contents[op->getResult(0)] = tensor::EmptyOp::create(
-          builder, s.location, type,
-          op->getOperands().take_front(type.getNumDynamicDims()));
+      contents[op->getResult(0)] = s.create<tensor::EmptyOp>(
+          type, op->getOperands().take_front(type.getNumDynamicDims()));
     } else if (isa<bufferization::ToBufferOp>(op)) {
       contents[op->getResult(0)] = op->getOperand(0);
     } else if (isa<bufferization::ToTensorOp>(op)) {
       replace(read(op->getOperand(0)));
     } else if (auto dim = dyn_cast<memref::DimOp>(op)) {
-      replace(tensor::DimOp::create(builder, s.location, read(dim.getSource()),
-                                    dim.getIndex()));
+      replace(s.create<tensor::DimOp>(read(dim.getSource()), dim.getIndex()));
     } else if (auto load = dyn_cast<memref::LoadOp>(op)) {
-      replace(tensor::ExtractOp::create(builder, s.location, readOutside(load),
-                                        load.getIndices()));
+      replace(
+          s.create<tensor::ExtractOp>(readOutside(load), load.getIndices()));
     } else if (auto store = dyn_cast<memref::StoreOp>(op)) {
       write(store.getMemRef(),
-            tensor::InsertOp::create(builder, s.location, store.getValue(),
-                                     read(store.getMemRef()),
-                                     store.getIndices()));
+            s.create<tensor::InsertOp>(
+                store.getValue(), read(store.getMemRef()), store.getIndices()));
     } else if (isa<memref::CopyOp, bufferization::MaterializeInDestinationOp>(
                    op)) {
       write(op->getOperand(1), read(op->getOperand(0)));
@@ -264,18 +261,17 @@ private:
     Value source = read(view->getOperand(0));
     RankedTensorType type = tensorTypeOf(memref);
     if (auto part = dyn_cast<memref::SubViewOp>(view))
-      return tensor::ExtractSliceOp::create(
-          builder, s.location, type, source, part.getMixedOffsets(),
-          part.getMixedSizes(), part.getMixedStrides());
+      return s.create<tensor::ExtractSliceOp>(
+          type, source, part.getMixedOffsets(), part.getMixedSizes(),
+          part.getMixedStrides());
     if (auto collapse = dyn_cast<memref::CollapseShapeOp>(view))
-      return tensor::CollapseShapeOp::create(
-          builder, s.location, type, source,
-          collapse.getReassociationIndices());
+      return s.create<tensor::CollapseShapeOp>(
+          type, source, collapse.getReassociationIndices());
     if (auto expand = dyn_cast<memref::ExpandShapeOp>(view))
-      return tensor::ExpandShapeOp::create(builder, s.location, type, source,
-                                           expand.getReassociationIndices(),
-                                           expand.getMixedOutputShape());
-    return tensor::CastOp::create(builder, s.location, type, source);
+      return s.create<tensor::ExpandShapeOp>(type, source,
+                                             expand.getReassociationIndices(),
+                                             expand.getMixedOutputShape());
+    return s.create<tensor::CastOp>(type, source);
   }
 
   void write(Value memref, Value tensor) {
@@ -286,24 +282,21 @@ private:
     }
     Value source = view->getOperand(0);
     if (auto part = dyn_cast<memref::SubViewOp>(view))
-      tensor = tensor::InsertSliceOp::create(
-          builder, s.location, tensor, read(source), part.getMixedOffsets(),
-          part.getMixedSizes(), part.getMixedStrides());
+      tensor = s.create<tensor::InsertSliceOp>(
+          tensor, read(source), part.getMixedOffsets(), part.getMixedSizes(),
+          part.getMixedStrides());
     else if (auto collapse = dyn_cast<memref::CollapseShapeOp>(view))
-      tensor = tensor::ExpandShapeOp::create(
-          builder, s.location, tensorTypeOf(source), tensor,
-          collapse.getReassociationIndices(),
+      tensor = s.create<tensor::ExpandShapeOp>(
+          tensorTypeOf(source), tensor, collapse.getReassociationIndices(),
           tensor::getMixedSizes(builder, s.location, read(source)));
     else if (auto expand = dyn_cast<memref::ExpandShapeOp>(view))
-      tensor = tensor::CollapseShapeOp::create(
-          builder, s.location, tensorTypeOf(source), tensor,
-          expand.getReassociationIndices());
+      tensor = s.create<tensor::CollapseShapeOp>(
+          tensorTypeOf(source), tensor, expand.getReassociationIndices());
     write(source, tensor);
   }
 
   static LogicalResult unsupported(Operation *op, StringRef detail) {
-    return emitError(op->getLoc(), "unsupported operation '")
-           << op->getName() << "' " << detail;
+    return emitUnsupported(op) << " " << detail;
   }
 
   func::FuncOp entry;
@@ -315,9 +308,8 @@ private:
 };
 
 struct Debufferize : impl::DebufferizeBase<Debufferize> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry || failed(Debufferizer(entry).run()))
+  void runOnEntry(func::FuncOp entry) override {
+    if (failed(Debufferizer(entry).run()))
       signalPassFailure();
   }
 };

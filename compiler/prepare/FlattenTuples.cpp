@@ -85,8 +85,7 @@ private:
         state.addRegion()->takeBody(region);
       values = OpBuilder(&op).create(state)->getResults();
     } else if (!isa<TupleOp, AfterAllOp, CreateTokenOp>(op)) {
-      return emitError(op.getLoc(), "unsupported operation '")
-             << op.getName() << "' on a tuple or a token";
+      return emitUnsupported(&op) << " on a tuple or a token";
     }
     if (ValueRange(values).getTypes() != types)
       return op.emitOpError("has operands that do not match its type");
@@ -123,10 +122,7 @@ SmallVector<DictionaryAttr> spread(MLIRContext *context, ArrayAttr attributes,
 }
 
 struct FlattenTuples : impl::FlattenTuplesBase<FlattenTuples> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     auto arguments = spread(&getContext(), entry.getArgAttrsAttr(),
                             entry.getArgumentTypes());
     auto results =

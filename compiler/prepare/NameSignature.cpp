@@ -43,10 +43,7 @@ void markDonations(func::FuncOp entry) {
 }
 
 struct NameSignature : impl::NameSignatureBase<NameSignature> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     nameSignature(entry);
     markDonations(entry);
   }

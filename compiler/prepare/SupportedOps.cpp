@@ -41,8 +41,7 @@ bool isSupported(OperationName name) {
     return support.dialect == name.getDialectNamespace();
   });
   return row != std::end(table) &&
-         llvm::is_contained(llvm::split(row->ops, ' '), name.stripDialect()) ==
-             (row->rule == Support::Only);
+         isAmong(name.stripDialect(), row->ops) == (row->rule == Support::Only);
 }
 
 std::string describeSupportedOps(MLIRContext &context) {

@@ -71,22 +71,19 @@ void inlineManualRegions(func::FuncOp entry) {
   });
 }
 
-/// Adds a sharding to the attributes of an argument or a result, so that the
+/// Describes the sharding of an argument or a result, so that the
 /// runtime can split or reassemble the whole tensor.
-DictionaryAttr describe(const Graph &graph, size_t variable,
-                        const Sharding &sharding, DictionaryAttr given) {
+kernel::ShardingAttr describe(const Graph &graph, size_t variable,
+                              const Sharding &sharding,
+                              StringAttr parallelism = {}) {
   Builder builder(graph.entry->getContext());
-  NamedAttrList marks(given);
   Shape splits;
   for (auto [dim, axes] : llvm::enumerate(sharding))
     for (auto [stride, size] : graph.mesh.merged(axes))
       splits.append({static_cast<int64_t>(dim), stride, size});
-  if (!splits.empty()) {
-    marks.set(attr::splits, builder.getDenseI64ArrayAttr(splits));
-    marks.set(attr::wholeShape,
-              builder.getDenseI64ArrayAttr(graph.variables[variable].shape));
-  }
-  return marks.getDictionary(builder.getContext());
+  return builder.getAttr<kernel::ShardingAttr>(
+      builder.getDenseI64ArrayAttr(graph.variables[variable].shape),
+      builder.getDenseI64ArrayAttr(splits), parallelism);
 }
 
 void partition(const Target &target, func::FuncOp entry, const Mesh &mesh,
@@ -100,16 +97,14 @@ void partition(const Target &target, func::FuncOp entry, const Mesh &mesh,
   if (automatic)
     shardings = shardAutomatically(graph, costs, shardings);
   for (auto [i, variable] : llvm::enumerate(graph.arguments)) {
-    entry.setArgAttrs(i, describe(graph, variable, shardings[variable],
-                                  entry.getArgAttrDict(i)));
-    entry.setArgAttr(
-        i, attr::parallelism,
-        StringAttr::get(entry.getContext(),
-                        parallelismOf(graph, costs, shardings, variable)));
+    auto kind = StringAttr::get(
+        entry.getContext(), parallelismOf(graph, costs, shardings, variable));
+    entry.setArgAttr(i, attr::sharding,
+                     describe(graph, variable, shardings[variable], kind));
   }
   for (auto [i, variable] : llvm::enumerate(graph.results))
-    entry.setResultAttrs(i, describe(graph, variable, shardings[variable],
-                                     entry.getResultAttrDict(i)));
+    entry.setResultAttr(i, attr::sharding,
+                        describe(graph, variable, shardings[variable]));
   rewrite(graph, costs, shardings);
 }
 
@@ -169,13 +164,9 @@ using shard::ShardingError;
 struct Partition : impl::PartitionBase<Partition> {
   using Base::Base;
 
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     try {
-      run(*target, entry);
+      run(targetOf(entry), entry);
     } catch (const ShardingError &error) {
       if (!error.cause.empty())
         emitError(error.location, error.cause);
@@ -215,9 +206,8 @@ struct Partition : impl::PartitionBase<Partition> {
     if (failed(numberByChips(entry, *grid, pod.chips())))
       throw ShardingError{whole};
     forgetEarlierPartition(entry);
-    if (pod.chips() > 1)
-      module->setAttr(attr::topology,
-                      StringAttr::get(&getContext(), pod.str()));
+    if (pod.chips() > 1 || topologyOf(module).chips() > 1)
+      module->setAttr(attr::machine, machineAttr(&getContext(), target, pod));
 
     if (pod.chips() > 1 && (automatic || annotations.chips() > 1)) {
       shard::partition(target, entry, {pod, annotations.strides()}, annotations,
@@ -235,14 +225,11 @@ struct Partition : impl::PartitionBase<Partition> {
   /// Removes this pass's own attributes if the input already has them, because
   /// later passes would trust them.
   void forgetEarlierPartition(func::FuncOp entry) {
-    getOperation()->removeAttr(attr::topology);
-    for (StringRef name : {attr::splits, attr::wholeShape, attr::parallelism}) {
-      auto mark = StringAttr::get(&getContext(), name);
-      for (unsigned i = 0; i < entry.getNumArguments(); ++i)
-        entry.removeArgAttr(i, mark);
-      for (unsigned i = 0; i < entry.getNumResults(); ++i)
-        entry.removeResultAttr(i, mark);
-    }
+    auto name = StringAttr::get(&getContext(), attr::sharding);
+    for (unsigned i = 0; i < entry.getNumArguments(); ++i)
+      entry.removeArgAttr(i, name);
+    for (unsigned i = 0; i < entry.getNumResults(); ++i)
+      entry.removeResultAttr(i, name);
   }
 };
 

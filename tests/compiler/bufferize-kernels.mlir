@@ -15,7 +15,7 @@
 // CHECK: linalg.generic
 // CHECK-NOT: linalg.generic
 kernel.func @in_place grid [] blocks [#kernel.block<scratch, buffers = 1>]
-    attributes {kernel.custom_limit = 65536} positions {
+    attributes {custom, vmem_limit = 65536} positions {
   %zero = arith.constant 0 : index
   kernel.yield %zero, %zero
 } body {
@@ -38,7 +38,7 @@ kernel.func @in_place grid [] blocks [#kernel.block<scratch, buffers = 1>]
 // CHECK: ^bb0(%{{.*}}: memref<8x8xf32, 1>, %{{.*}}: memref<512xi8, 1>):
 // CHECK-COUNT-2: linalg.generic
 kernel.func @transposed grid [] blocks [#kernel.block<scratch, buffers = 1>]
-    attributes {kernel.custom_limit = 65536} positions {
+    attributes {custom, vmem_limit = 65536} positions {
   %zero = arith.constant 0 : index
   kernel.yield %zero, %zero
 } body {
@@ -64,7 +64,7 @@ kernel.func @transposed grid [] blocks [#kernel.block<scratch, buffers = 1>]
 // CHECK: math.exp
 // CHECK-NOT: @stretch
 kernel.func @with_stretch grid [] blocks [#kernel.block<scratch, buffers = 1>]
-    attributes {kernel.custom_limit = 65536} positions {
+    attributes {custom, vmem_limit = 65536} positions {
   %zero = arith.constant 0 : index
   kernel.yield %zero, %zero
 } body {
@@ -96,7 +96,7 @@ func.func private @stretch(%x: !value) -> !value attributes {kernel.stretch} {
            iterator_types = ["parallel", "parallel"]}
 // expected-error @+1 {{the kernel overflows VMEM}}
 kernel.func @too_large grid [] blocks [#kernel.block<scratch, buffers = 1>]
-    attributes {kernel.custom_limit = 65536} positions {
+    attributes {custom, vmem_limit = 65536} positions {
   %zero = arith.constant 0 : index
   kernel.yield %zero, %zero
 } body {

@@ -5,8 +5,8 @@
 // CHECK: kernel.func @first
 // CHECK-NOT: kernel.func
 // CHECK-LABEL: @main
-// CHECK-NEXT: kernel.launch @first
-// CHECK-NEXT: kernel.launch @first
+// CHECK-NEXT: kernel.invoke @first
+// CHECK-NEXT: kernel.invoke @first
 kernel.func @first grid [4] blocks [] positions {
 ^bb0(%step: index):
   kernel.yield
@@ -24,8 +24,8 @@ kernel.func @second grid [4] blocks [] positions {
   kernel.yield
 }
 func.func @main() {
-  kernel.launch @first()
-  kernel.launch @second()
+  kernel.invoke @first()
+  kernel.invoke @second()
   return
 }
 
@@ -57,8 +57,8 @@ kernel.func @third grid [8] blocks [] positions {
   kernel.yield
 }
 func.func @main() {
-  kernel.launch @first()
-  kernel.launch @second()
-  kernel.launch @third()
+  kernel.invoke @first()
+  kernel.invoke @second()
+  kernel.invoke @third()
   return
 }

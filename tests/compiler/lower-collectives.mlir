@@ -10,10 +10,10 @@
 // CHECK-NOT: tpu.ici_copy
 // CHECK: tpu.ici_wait sem %arg2
 // CHECK: func.func @main
-// CHECK: kernel.launch @[[START]](%{{[^,]*}}, %{{[^,]*}}, %c1{{(_[0-9]+)?}})
-// CHECK: kernel.launch @[[WAIT]](%{{[^,]*}}, %{{[^,]*}}, %c1{{(_[0-9]+)?}})
+// CHECK: kernel.invoke @[[START]](%{{[^,]*}}, %{{[^,]*}}, %c1{{(_[0-9]+)?}})
+// CHECK: kernel.invoke @[[WAIT]](%{{[^,]*}}, %{{[^,]*}}, %c1{{(_[0-9]+)?}})
 !t = tensor<1048576xf32>
-module attributes {tpu.topology = "2x2:mesh"} {
+module attributes {kernel.machine = #kernel.machine<"base = 'tpu-v6e'", "2x2:mesh">} {
   func.func @main(%x: !t) -> !t {
     %0 = kernel.collective "sum" %x <all_reduce, chips = [0, 1, 2, 3], count = 4,
         source_dim = 0, dest_dim = 0, in_rings = true, element = f32, combiner = "add">
@@ -25,7 +25,7 @@ module attributes {tpu.topology = "2x2:mesh"} {
 // -----
 
 // Left alone: a kernel that only computes is for `pipeline` to lower.
-module attributes {tpu.topology = "2x2:mesh"} {
+module attributes {kernel.machine = #kernel.machine<"base = 'tpu-v6e'", "2x2:mesh">} {
   func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
     %0 = math.exp %x : tensor<8xf32>
     return %0 : tensor<8xf32>

@@ -8,7 +8,7 @@
 // CHECK: kernel.call {{.*}}(%arg1 :
 // CHECK: kernel.call {{.*}}"sum"
 !t = tensor<1048576xf32>
-module attributes {tpu.topology = "2x2:mesh"} {
+module attributes {kernel.machine = #kernel.machine<"base = 'tpu-v6e'", "2x2:mesh">} {
   func.func @main(%x: !t, %y: !t) -> (!t, !t) {
     %0 = kernel.collective "sum" %x <all_reduce, chips = [0, 1, 2, 3], count = 4,
         source_dim = 0, dest_dim = 0, in_rings = true, element = f32, combiner = "add">
@@ -26,7 +26,7 @@ module attributes {tpu.topology = "2x2:mesh"} {
 // CHECK: kernel.call {{.*}}(%arg1 :
 // CHECK: kernel.call {{.*}}"sum"
 !t = tensor<1048576xf32>
-module attributes {tpu.topology = "2x2:mesh"} {
+module attributes {kernel.machine = #kernel.machine<"base = 'tpu-v6e'", "2x2:mesh">} {
   func.func @main(%x: !t, %y: !t) -> (!t, !t) {
     %0 = math.tanh %y : !t
     %1 = kernel.collective "sum" %x <all_reduce, chips = [0, 1, 2, 3], count = 4,
@@ -45,7 +45,7 @@ module attributes {tpu.topology = "2x2:mesh"} {
 // CHECK: %[[SUM:.*]] = kernel.call {{.*}}"sum"
 // CHECK: kernel.call {{.*}}(%[[SUM]] :
 !t = tensor<1048576xf32>
-module attributes {tpu.topology = "2x2:mesh"} {
+module attributes {kernel.machine = #kernel.machine<"base = 'tpu-v6e'", "2x2:mesh">} {
   func.func @main(%x: !t) -> !t {
     %0 = kernel.collective "sum" %x <all_reduce, chips = [0, 1, 2, 3], count = 4,
         source_dim = 0, dest_dim = 0, in_rings = true, element = f32, combiner = "add">
@@ -59,7 +59,7 @@ module attributes {tpu.topology = "2x2:mesh"} {
 
 // Left alone: without a collective, there is nothing to overlap.
 !t = tensor<1048576xf32>
-module attributes {tpu.topology = "2x2:mesh"} {
+module attributes {kernel.machine = #kernel.machine<"base = 'tpu-v6e'", "2x2:mesh">} {
   func.func @main(%x: !t, %y: tensor<8xf32>) -> (!t, tensor<8xf32>) {
     %0 = math.tanh %x : !t
     %1 = math.exp %y : tensor<8xf32>

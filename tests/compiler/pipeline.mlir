@@ -1,4 +1,5 @@
-// RUN: tpu-opt %s --pipeline --canonicalize | FileCheck %s
+// RUN: tpu-opt %s --split-input-file --pipeline --canonicalize | FileCheck %s
+// RUN: %leaves-alone --pipeline
 
 // The moving input is fetched a step ahead, with padding; the still one only once.
 // CHECK: func.func private @copy(%[[X:.*]]: index, %[[STILL:.*]]: index, %[[Y:.*]]: index)
@@ -29,4 +30,16 @@ positions {
 ^bb0(%i: index, %x: !block, %still: !block, %y: !block):
   linalg.add ins(%x, %still : !block, !block) outs(%y : !block)
   kernel.yield
+}
+
+// -----
+
+// Left alone: a kernel that is a function already, and the call of it.
+func.func private @lowered(%address: index) {
+  return
+}
+func.func @main() {
+  %zero = arith.constant 0 : index
+  kernel.invoke @lowered(%zero)
+  return
 }

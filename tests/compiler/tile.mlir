@@ -1,4 +1,5 @@
-// RUN: tpu-opt %s --tile | tpu-opt | FileCheck %s
+// RUN: tpu-opt %s --split-input-file --tile --verify-diagnostics | tpu-opt --split-input-file | FileCheck %s
+// RUN: %leaves-alone --tile
 
 // Rows are cut unevenly, and the sum runs over two steps.
 // CHECK: kernel.func @kernel0 grid [3, 2] blocks [
@@ -11,15 +12,44 @@
 // CHECK: linalg.yield %in
 // CHECK: arith.minsi
 // CHECK: arith.addf
-// CHECK: kernel.call @kernel0(%arg0, %arg1
+// CHECK-NOT: kernel.group
+// CHECK: kernel.call @kernel0(%arg0, %arg1{{.*}}label = "sum"
 func.func @main(%x: tensor<20x256xf32>, %start: tensor<20xf32>) -> tensor<20xf32> {
-  %0 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>],
-                       iterator_types = ["parallel", "reduction"]}
-      ins(%x : tensor<20x256xf32>) outs(%start : tensor<20xf32>)
-      attrs = {kernel.blocks = array<i64: 8, 128>, kernel.order = array<i64: 0, 1>} {
-  ^bb0(%in: f32, %sum: f32):
-    %next = arith.addf %sum, %in : f32
-    linalg.yield %next : f32
-  } -> tensor<20xf32>
+  %0 = kernel.group attributes {label = "sum", blocking = #kernel.blocking<sizes = [8, 128], order = [0, 1]>} {
+    %1 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>],
+                         iterator_types = ["parallel", "reduction"]}
+        ins(%x : tensor<20x256xf32>) outs(%start : tensor<20xf32>) {
+    ^bb0(%in: f32, %sum: f32):
+      %next = arith.addf %sum, %in : f32
+      linalg.yield %next : f32
+    } -> tensor<20xf32>
+    kernel.return %1 : tensor<20xf32>
+  } : tensor<20xf32>
   return %0 : tensor<20xf32>
+}
+
+// -----
+
+// The steps that add to one block of the result must follow each other.
+func.func @main(%x: tensor<20x256xf32>, %start: tensor<20xf32>) -> tensor<20xf32> {
+  // expected-error @+1 {{lacks a blocking that suits its members}}
+  %0 = kernel.group attributes {blocking = #kernel.blocking<sizes = [8, 128], order = [1, 0]>} {
+    %1 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>],
+                         iterator_types = ["parallel", "reduction"]}
+        ins(%x : tensor<20x256xf32>) outs(%start : tensor<20xf32>) {
+    ^bb0(%in: f32, %sum: f32):
+      %next = arith.addf %sum, %in : f32
+      linalg.yield %next : f32
+    } -> tensor<20xf32>
+    kernel.return %1 : tensor<20xf32>
+  } : tensor<20xf32>
+  return %0 : tensor<20xf32>
+}
+
+// -----
+
+// Left alone: a view needs no kernel.
+func.func @main(%x: tensor<4x8xf32>) -> tensor<32xf32> {
+  %0 = kernel.view %x offset 0 strides [1] : tensor<4x8xf32> to tensor<32xf32>
+  return %0 : tensor<32xf32>
 }

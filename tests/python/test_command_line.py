@@ -97,6 +97,8 @@ def test_inputs_in_every_form(folder):
     [
         ("stablehlo", "stablehlo.add"),
         ("linalg", "linalg.generic"),
+        ("graph", "linalg.generic"),
+        ("groups", "kernel.group"),
         ("kernels", "kernel.call"),
         ("tpu", "tpu.vloop"),
         ("asm", "v.add.f32"),

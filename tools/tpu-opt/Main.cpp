@@ -12,5 +12,5 @@ int main(int argc, char **argv) {
   tpuc::registerDialects(registry);
   tpuc::registerPasses();
   return mlir::asMainReturnCode(mlir::MlirOptMain(
-      argc, argv, "Runs tpuc's passes one by one\n", registry));
+      argc, argv, "Runs tpuc's passes and pipelines\n", registry));
 }

@@ -29,8 +29,8 @@ void refuseConflicts(const CLI::App &app) {
 
   auto model = app.get_option("MODEL")->as<std::string>();
   if (model.ends_with(".s"))
-    for (const char *flag :
-         {"--shape", "--blocks", "--autotune", "--auto-shard"})
+    for (const char *flag : {"--shape", "--blocks", "--autotune",
+                             "--auto-shard", "--explain", "--print-ir-after"})
       if (app.count(flag) > 0)
         throw badInput("{}: {} does not apply to assembly", model, flag);
 

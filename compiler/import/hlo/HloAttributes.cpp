@@ -38,10 +38,6 @@ constexpr StringLiteral knownOnModule =
     "entry_computation_layout frontend_attributes input_output_alias "
     "is_scheduled num_partitions origin_recovery_table replica_count";
 
-bool isAmong(StringRef names, StringRef name) {
-  return llvm::is_contained(llvm::split(names, ' '), name);
-}
-
 /// Whether it is an attribute that keeps the work on the device's own cores.
 bool namesMainThread(StringRef name, Text value) {
   return name.ends_with("execution_thread") && value.str() == "\"main\"";
@@ -76,8 +72,8 @@ void checkAttributes(const Instruction &instruction,
     opcode.consume_back(phase);
   auto own = harmlessByOpcode.find(opcode);
   for (const auto &[name, value] : instruction.fields)
-    if (!obeyed.contains(name) && !isAmong(harmlessOnAll, name) &&
-        !(own != harmlessByOpcode.end() && isAmong(own->second, name)) &&
+    if (!obeyed.contains(name) && !isAmong(name, harmlessOnAll) &&
+        !(own != harmlessByOpcode.end() && isAmong(name, own->second)) &&
         !namesMainThread(name, value))
       throw refuse(name);
   // Frontend attributes are normally just labels, but this one moves the work
@@ -89,7 +85,7 @@ void checkAttributes(const Instruction &instruction,
 
 void checkAttributes(const Module &module) {
   for (const auto &[name, value] : module.fields)
-    if (!isAmong(knownOnModule, name))
+    if (!isAmong(name, knownOnModule))
       throw value.error("unsupported attribute '" + name + "' of the module");
   for (const auto &entry : module.computations)
     for (const auto &[name, value] : entry.second.fields)

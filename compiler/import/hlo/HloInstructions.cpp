@@ -68,9 +68,9 @@ private:
       return (this->*method->second)();
     if (has("result_accuracy"))
       setAccuracy();
-    if (llvm::is_contained(llvm::split(plainOpcodes, ' '), opcode))
+    if (isAmong(opcode, plainOpcodes))
       return create();
-    if (llvm::is_contained(llvm::split(chloOpcodes, ' '), opcode))
+    if (isAmong(opcode, chloOpcodes))
       return create(("chlo." + opcode).str());
     throw error("unsupported operation '" + source.opcode + "'");
   }

@@ -11,12 +11,6 @@ static MemRefType typeOf(kernel::FuncOp function, size_t block) {
   return cast<MemRefType>(function.getBlockArgument(block).getType());
 }
 
-std::string spellBytes(int64_t bytes) {
-  auto count = static_cast<double>(bytes);
-  return bytes < (1 << 20) ? fmt::format("{:.4g} KiB", count / 0x1p10)
-                           : fmt::format("{:.5g} MiB", count / 0x1p20);
-}
-
 /// Lists the buffers that are there when the memory is fullest.
 static std::string listBuffers(Space space, const Target &target,
                                kernel::FuncOp function,
@@ -50,8 +44,7 @@ static std::string listBuffers(Space space, const Target &target,
 
 LogicalResult checkBudget(const Target &target, kernel::FuncOp function,
                           StringRef kernel, ArrayRef<std::string> names) {
-  int64_t limit =
-      function->getAttrOfType<IntegerAttr>(attr::customLimit).getInt();
+  int64_t limit = function.getVmemLimit();
   for (Space space : {Space::Vmem, Space::Smem}) {
     bool isVmem = space == Space::Vmem;
     int64_t bytes = bytesIn(space, target, function);

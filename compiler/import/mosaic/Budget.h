@@ -4,9 +4,6 @@
 
 namespace tpuc::mosaic {
 
-/// As in "1.5 MiB".
-std::string spellBytes(int64_t bytes);
-
 /// Reports, buffer by buffer, blocks that overflow the kernel's share of VMEM,
 /// or SMEM. `names` has one for each block.
 LogicalResult checkBudget(const Target &target, kernel::FuncOp function,

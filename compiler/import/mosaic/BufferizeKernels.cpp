@@ -121,8 +121,8 @@ private:
     Type element = getElementTypeOrSelf(model);
     Value offset = s.index(place.offsetBytes +
                            place.layout.offset * elementBytesOf(element));
-    return kernel::PartOp::create(
-        builder, s.location, MemRefType::get(place.layout.shape, element),
+    return s.create<kernel::PartOp>(
+        MemRefType::get(place.layout.shape, element),
         place.part ? place.part.getWhole() : temporaries,
         place.part ? s.add(place.part.getOffset(), offset) : offset,
         place.layout.strides, ValueRange());
@@ -157,8 +157,7 @@ private:
   void build(tensor::PadOp pad) {
     TypedAttr filler;
     matchPattern(pad.getConstantPaddingValue(), m_Constant(&filler));
-    linalg::FillOp::create(builder, s.location, s.constant(filler),
-                           memrefOf(pad));
+    s.create<linalg::FillOp>(s.constant(filler), memrefOf(pad));
     Place inside = plan.placeOf(pad);
     inside.layout.offset +=
         linearize(pad.getStaticLow(), inside.layout.strides);
@@ -213,9 +212,8 @@ private:
     }
     size_t usedInputs = inputs.size();
     // It is never read, and gives linalg the loops' extents.
-    add(memref::AllocaOp::create(builder, s.location,
-                                 MemRefType::get(generic.getStaticLoopRanges(),
-                                                 builder.getI1Type())),
+    add(s.create<memref::AllocaOp>(MemRefType::get(
+            generic.getStaticLoopRanges(), builder.getI1Type())),
         builder.getMultiDimIdentityMap(generic.getNumLoops()));
     for (OpOperand &init : generic.getDpsInitsMutable()) {
       outputs.push_back(memrefOf(generic.getTiedOpResult(&init)));
@@ -223,15 +221,13 @@ private:
       if (!plan.needsInitialValue(init))
         continue;
       if (TypedAttr constant = findSplat(init.get()))
-        linalg::FillOp::create(builder, s.location, s.constant(constant),
-                               outputs.back());
+        s.create<linalg::FillOp>(s.constant(constant), outputs.back());
       else
         copy(memrefOf(init.get()), outputs.back());
     }
 
-    auto built = linalg::GenericOp::create(
-        builder, s.location, inputs, outputs, maps,
-        generic.getIteratorTypesArray(),
+    auto built = s.create<linalg::GenericOp>(
+        inputs, outputs, maps, generic.getIteratorTypesArray(),
         [&](OpBuilder &inner, Location, ValueRange x) {
           SmallVector<Value> arguments(generic.getNumDpsInputs());
           for (auto [input, element] :
@@ -264,10 +260,7 @@ LogicalResult bufferize(const Target &target, kernel::FuncOp function,
   eraseDeadOpsIn(function.getBody());
 
   int64_t blockBytes = bytesIn(Space::Vmem, target, function);
-  BufferPlan plan(
-      function,
-      function->getAttrOfType<IntegerAttr>(attr::customLimit).getInt() -
-          blockBytes);
+  BufferPlan plan(function, function.getVmemLimit() - blockBytes);
   if (blockBytes + plan.temporaryBytes() > target.vmemBytes())
     return emitError(function.getLoc(),
                      "the kernel overflows VMEM: its blocks need ")
@@ -294,14 +287,12 @@ namespace {
 
 struct BufferizeKernels : impl::BufferizeKernelsBase<BufferizeKernels> {
   void runOnOperation() override {
-    std::optional<Target> target = targetOf(getOperation());
-    if (!target)
-      return signalPassFailure();
     SymbolTable symbols(getOperation());
     for (auto function :
          llvm::to_vector(getOperation().getOps<kernel::FuncOp>()))
-      if (function->hasAttr(attr::customLimit) &&
-          failed(mosaic::bufferize(*target, function, symbols)))
+      if (function.getCustom() &&
+          failed(
+              mosaic::bufferize(targetOf(getOperation()), function, symbols)))
         return signalPassFailure();
   }
 };

@@ -90,18 +90,16 @@ private:
       types.push_back(operand->type);
       resources.names.push_back(operand->name);
     }
-    function = kernel::FuncOp::create(
-        builder, s.location, "custom", source.grid,
-        builder.getArrayAttr(described), nullptr, source.prefetched);
+    function = s.create<kernel::FuncOp>("custom", source.grid,
+                                        builder.getArrayAttr(described),
+                                        /*exchange=*/nullptr);
     symbols.insert(function);
-    if (!keptInHbm.empty())
-      function->setAttr(attr::keptInHbm,
-                        builder.getDenseI64ArrayAttr(keptInHbm));
-    function->setAttr(
-        attr::customLimit,
-        builder.getI64IntegerAttr(std::min(
-            target.vmemBytes(),
-            source.vmemLimitBytes.value_or(target.kernelBudgetBytes()))));
+    function.setCustom(true);
+    function.setPrefetched(source.prefetched);
+    function.setKeptInHbm(keptInHbm);
+    function.setVmemLimit(
+        std::min(target.vmemBytes(),
+                 source.vmemLimitBytes.value_or(target.kernelBudgetBytes())));
     auto start = [&](Region &region, ArrayRef<Type> arguments) {
       region.emplaceBlock().addArguments(
           arguments, SmallVector<Location>(arguments.size(), s.location));
@@ -129,7 +127,7 @@ private:
       else if (operand->buffers > 0)
         indices.append(operand->type.getRank(), s.index(0));
     }
-    kernel::YieldOp::create(builder, s.location, indices);
+    s.create<kernel::YieldOp>(indices);
   }
 
   SmallVector<Value> translateIndexMap(const KernelOperand &operand) {
@@ -189,18 +187,16 @@ private:
                [&] { translator.copyAndWait(refOf(*input), refOf(number)); });
     }
     main.require(translator.translate(main.body()).empty(), "result");
-    kernel::YieldOp::create(builder, s.location, ValueRange());
+    s.create<kernel::YieldOp>(ValueRange());
 
     if (resources.lowestSemaphore < std::ssize(blocks))
       throw KernelError{s.location,
                         "the kernel needs more semaphores than dma.semaphores"};
-    if (int64_t count = maxKernelOperands(target) - resources.lowestSemaphore)
-      function->setAttr(attr::semaphores, builder.getI64IntegerAttr(count));
-    if (!resources.lifetimes.empty()) {
+    function.setSemaphores(maxKernelOperands(target) -
+                           resources.lowestSemaphore);
+    if (!resources.lifetimes.empty())
       resources.lifetimes.resize(resources.names.size(), INT64_MAX);
-      function->setAttr(attr::blockLifetimes,
-                        builder.getDenseI64ArrayAttr(resources.lifetimes));
-    }
+    function.setLifetimes(resources.lifetimes);
   }
 
   /// On a chip, an output and its alias are one buffer if neither is cut.
@@ -260,12 +256,9 @@ private:
         parallelDims = dim;
       }
     }
-    if (!storedOnce.empty())
-      function->setAttr(attr::storedOnce,
-                        builder.getDenseI64ArrayAttr(storedOnce));
+    function.setStoredOnce(storedOnce);
     if (target.cores > 1)
-      function->setAttr(attr::parallelDims,
-                        builder.getI64IntegerAttr(parallelDims));
+      function.setParallelDims(parallelDims);
   }
 
   /// Leaves the marks of those outputs that only some steps write.
@@ -298,11 +291,9 @@ private:
                                           shapeOf(operand->tensor),
                                           operand->type.getElementType()));
     }
-    auto launch =
-        kernel::CallOp::create(builder, s.location, call->getResultTypes(),
-                               function.getSymName(), inputs, dests);
-    launch->setAttr(attr::kernelName, builder.getStringAttr(source.name));
-    call->replaceAllUsesWith(launch);
+    call->replaceAllUsesWith(
+        s.create<kernel::CallOp>(call->getResultTypes(), function.getSymName(),
+                                 inputs, dests, source.name));
     call->erase();
   }
 
@@ -324,17 +315,13 @@ private:
 namespace {
 
 struct ImportKernels : impl::ImportKernelsBase<ImportKernels> {
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    std::optional<Target> target = targetOf(getOperation());
-    if (!entry || !target)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     SymbolTable symbols(getOperation());
     try {
       for (func::FuncOp graph : graphsOf(entry))
         for (Operation &op : llvm::make_early_inc_range(graph.front()))
           if (isKernelCall(&op))
-            import(*target, &op, symbols);
+            import(targetOf(entry), &op, symbols);
     } catch (const mosaic::KernelError &error) {
       if (!error.cause.empty())
         emitError(error.location, error.cause);

@@ -88,8 +88,7 @@ private:
   void checkKeys(const Object &object, StringRef obeyed,
                  StringRef harmless = "") const {
     for (StringRef key : llvm::make_first_range(object))
-      if (!llvm::is_contained(llvm::split(obeyed, ' '), key) &&
-          !llvm::is_contained(llvm::split(harmless, ' '), key))
+      if (!isAmong(key, obeyed) && !isAmong(key, harmless))
         throw unsupported("field '" + key + "'");
   }
 

@@ -68,8 +68,7 @@ void MosaicOp::checkAttributes() const {
   auto [obeyed, harmless] = knownAttributesOf(name());
   for (NamedAttribute attribute : op->getAttrDictionary())
     if (StringRef given = attribute.getName().strref();
-        !llvm::is_contained(llvm::split(obeyed, ' '), given) &&
-        !llvm::is_contained(llvm::split(harmless, ' '), given))
+        !isAmong(given, obeyed) && !isAmong(given, harmless))
       throw unsupportedAttribute(given);
 }
 

@@ -79,12 +79,12 @@ T::Values T::branch(const MosaicOp &op) {
              "condition");
   Carried results(*this, op, op->getResultTypes());
   bool hasElse = op->getNumResults() > 0 || !op->getRegion(1).empty();
-  auto choice = scf::IfOp::create(builder, s.location, results.scalarTypes,
-                                  condition, /*addThenBlock=*/true, hasElse);
+  auto choice = s.create<scf::IfOp>(results.scalarTypes, condition,
+                                    /*addThenBlock=*/true, hasElse);
   for (unsigned side = 0; side < (hasElse ? 2 : 1); ++side) {
     builder.setInsertionPointToStart(&choice->getRegion(side).front());
     Values given = results.put(translate(op, op.body(side), {}));
-    scf::YieldOp::create(builder, s.location, given);
+    s.create<scf::YieldOp>(given);
   }
   builder.setInsertionPointAfter(choice);
   return results.get(choice.getResults());
@@ -100,8 +100,8 @@ T::Values T::countedLoop(const MosaicOp &op) {
       llvm::map_to_vector(op->getOperands().drop_front(3),
                           [&](Value given) { return valueOf(op, given); }));
   auto loop =
-      scf::ForOp::create(builder, s.location, first, end, step, initial,
-                         [](OpBuilder &, Location, Value, ValueRange) {});
+      s.create<scf::ForOp>(first, end, step, initial,
+                           [](OpBuilder &, Location, Value, ValueRange) {});
   builder.setInsertionPointToStart(loop.getBody());
   Values arguments = state.get(loop.getRegionIterArgs());
   Value counter = loop.getInductionVar();
@@ -110,7 +110,7 @@ T::Values T::countedLoop(const MosaicOp &op) {
                        ? counter
                        : s.make<arith::IndexCastOp>(counterType, counter));
   Values next = state.put(translate(op, op.body(), arguments));
-  scf::YieldOp::create(builder, s.location, next);
+  s.create<scf::YieldOp>(next);
   builder.setInsertionPointAfter(loop);
   return state.get(loop.getResults());
 }
@@ -120,8 +120,7 @@ T::Values T::openLoop(const MosaicOp &op) {
   Carried state(*this, op, op->getResultTypes());
   Values initial = state.put(llvm::map_to_vector(
       op->getOperands(), [&](Value given) { return valueOf(op, given); }));
-  auto loop =
-      scf::WhileOp::create(builder, s.location, state.scalarTypes, initial);
+  auto loop = s.create<scf::WhileOp>(state.scalarTypes, initial);
   auto enter = [&](Region &region, size_t number) {
     Block *block =
         builder.createBlock(&region, {}, state.scalarTypes,
@@ -134,10 +133,9 @@ T::Values T::openLoop(const MosaicOp &op) {
                  llvm::equal(op.body(0).back().getOperands().drop_front(),
                              op.body(0).getArguments()),
              "condition");
-  scf::ConditionOp::create(builder, s.location, tested[0],
-                           loop.getBeforeArguments());
+  s.create<scf::ConditionOp>(tested[0], loop.getBeforeArguments());
   Values next = state.put(enter(loop.getAfter(), 1));
-  scf::YieldOp::create(builder, s.location, next);
+  s.create<scf::YieldOp>(next);
   builder.setInsertionPointAfter(loop);
   return state.get(loop.getResults());
 }

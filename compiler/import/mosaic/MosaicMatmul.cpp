@@ -30,40 +30,40 @@ MosaicTranslator::Values MosaicTranslator::multiply(const MosaicOp &op) {
   Value init = tensor(op, 2);
   SmallVector<Shape> lists = dimensionNumbersOf(op);
   Shape extents;
-  std::array loops = {Shape(shapeOf(factors[0]).size(), -1),
-                      Shape(shapeOf(factors[1]).size(), -1)};
-  auto loopOf = [&](int64_t side, int64_t dim) -> int64_t & {
+  std::array iterDims = {Shape(shapeOf(factors[0]).size(), -1),
+                         Shape(shapeOf(factors[1]).size(), -1)};
+  auto dimOf = [&](int64_t side, int64_t dim) -> int64_t & {
     op.require((side == 0 || side == 1) && dim >= 0 &&
-                   dim < std::ssize(loops[side]),
+                   dim < std::ssize(iterDims[side]),
                "list of dimensions");
-    return loops[side][dim];
+    return iterDims[side][dim];
   };
-  auto addLoop = [&](int64_t side, int64_t dim) {
-    op.require(std::exchange(loopOf(side, dim), std::ssize(extents)) < 0,
+  auto addDim = [&](int64_t side, int64_t dim) {
+    op.require(std::exchange(dimOf(side, dim), std::ssize(extents)) < 0,
                "list of dimensions");
     extents.push_back(shapeOf(factors[side])[dim]);
   };
   for (size_t i = 0; i < lists[Order].size(); i += 2)
-    addLoop(lists[Order][i], lists[Order][i + 1]);
+    addDim(lists[Order][i], lists[Order][i + 1]);
   op.require(shapeOf(init) == ArrayRef(extents), "accumulator");
   for (int64_t dim : lists[Contracted])
-    addLoop(0, dim);
+    addDim(0, dim);
   for (List shared : {Contracted, Batch})
     for (auto [left, right] : llvm::zip(lists[shared], lists[shared + 1]))
-      loopOf(0, left) = loopOf(1, right) =
-          std::max(loopOf(0, left), loopOf(1, right));
-  for (auto [factor, own] : llvm::zip(factors, loops))
-    for (auto [size, loop] : llvm::zip(shapeOf(factor), own))
-      op.require(loop >= 0 && extents[loop] == size, "pair of shapes");
+      dimOf(0, left) = dimOf(1, right) =
+          std::max(dimOf(0, left), dimOf(1, right));
+  for (auto [factor, own] : llvm::zip(factors, iterDims))
+    for (auto [size, iterDim] : llvm::zip(shapeOf(factor), own))
+      op.require(iterDim >= 0 && extents[iterDim] == size, "pair of shapes");
 
   Type sum = getElementTypeOrSelf(init);
   op.require(!sum.isIndex() && !getElementTypeOrSelf(factors[0]).isIndex() &&
                  !getElementTypeOrSelf(factors[1]).isIndex(),
              "type");
   GenericBuilder generic(builder, s.location, extents);
-  size_t left = generic.addInput(factors[0], generic.mapOfLoops(loops[0]));
-  size_t right = generic.addInput(factors[1], generic.mapOfLoops(loops[1]));
-  generic.addOutput(init, generic.firstLoops(shapeOf(init).size()));
+  size_t left = generic.addInput(factors[0], generic.mapOfDims(iterDims[0]));
+  size_t right = generic.addInput(factors[1], generic.mapOfDims(iterDims[1]));
+  generic.addOutput(init, generic.firstDims(shapeOf(init).size()));
   linalg::GenericOp product =
       generic.build([&](OpBuilder &inner, ValueRange x, ValueRange total) {
         Scalars at(inner, s.location);

@@ -40,8 +40,7 @@ void T::inScope(function_ref<void()> build) {
   }
   // What is left on a semaphore would else satisfy a wait of the next scope.
   if (int64_t count = firstSemaphore - resources.nextSemaphore)
-    tpu::IdleOp::create(builder, s.location, resources.nextSemaphore + 1,
-                        count);
+    s.create<tpu::IdleOp>(resources.nextSemaphore + 1, count);
   resources.nextSemaphore = firstSemaphore;
 }
 
@@ -195,15 +194,14 @@ Ref T::accessed(const MosaicOp &op, Value memref, ValueRange indices,
 
 Value T::read(const Ref &ref) {
   kernel::PartOp part = ref.part(s);
-  Value stored = kernel::ReadOp::create(
-      builder, s.location,
+  Value stored = s.create<kernel::ReadOp>(
       RankedTensorType::get(shapeOf(part), getElementTypeOrSelf(part)), part);
   return ref.packed ? pack(stored, ref.element) : stored;
 }
 
 void T::write(Value tensor, const Ref &ref) {
   Value stored = ref.packed ? unpack(tensor, ref.packed) : tensor;
-  kernel::WriteOp::create(builder, s.location, stored, ref.part(s));
+  s.create<kernel::WriteOp>(stored, ref.part(s));
   noteWritten(ref);
 }
 
@@ -212,7 +210,7 @@ void T::noteWritten(const Ref &ref) {
   size_t block =
       cast<BlockArgument>(ref.whole).getArgNumber() - function.getGrid().size();
   if (function.getBlock(block).getRole() == kernel::Role::Output)
-    kernel::WrittenOp::create(builder, s.location, block);
+    s.create<kernel::WrittenOp>(block);
 }
 
 T::Values T::load(const MosaicOp &op) {
@@ -231,7 +229,7 @@ T::Values T::store(const MosaicOp &op) {
                      hasGroups ? op.group(2) : op->getOperands().drop_front(2),
                      stored.getType());
   if (!isa<RankedTensorType>(stored.getType())) {
-    memref::StoreOp::create(builder, s.location, stored, ref.part(s));
+    s.create<memref::StoreOp>(stored, ref.part(s));
     noteWritten(ref);
     return {};
   }
@@ -259,9 +257,8 @@ Value T::semaphoreOf(const MosaicOp &op, ValueRange memref) {
 }
 
 void T::copyAndWait(const Ref &source, const Ref &dest) {
-  kernel::CopyOp::create(builder, s.location, source.part(s), dest.part(s),
-                         s.index(0));
-  tpu::WaitOp::create(builder, s.location, s.index(0), dest.byteSize(s));
+  s.create<kernel::CopyOp>(source.part(s), dest.part(s), s.index(0));
+  s.create<tpu::WaitOp>(s.index(0), dest.byteSize(s));
   noteWritten(dest);
 }
 
@@ -283,8 +280,7 @@ void T::copyWithinHbm(const Ref &source, const Ref &dest) {
   for (auto [dim, most] : llvm::enumerate(piece)) {
     Value size = dest.sizes[dim], start = s.index(0);
     if (most < dest.mostSizes[dim]) {
-      auto loop =
-          scf::ForOp::create(builder, s.location, start, size, s.index(most));
+      auto loop = s.create<scf::ForOp>(start, size, s.index(most));
       builder.setInsertionPointToStart(loop.getBody());
       start = loop.getInductionVar();
       size = s.min(s.sub(size, start), most);
@@ -337,14 +333,13 @@ T::Values T::startCopy(const MosaicOp &op) {
     }
   if (source.space() == Space::Hbm && dest.space() == Space::Hbm) {
     inScope([&] { copyWithinHbm(source, dest); });
-    tpu::SignalOp::create(builder, s.location, semaphore, bytes, s.index(0));
+    s.create<tpu::SignalOp>(semaphore, bytes, s.index(0));
     return {};
   }
-  kernel::CopyOp::create(builder, s.location, source.part(s), dest.part(s),
-                         semaphore);
+  s.create<kernel::CopyOp>(source.part(s), dest.part(s), semaphore);
   if (isPadded)
-    tpu::SignalOp::create(builder, s.location, semaphore,
-                          s.sub(bytes, dest.byteSize(s)), s.index(0));
+    s.create<tpu::SignalOp>(semaphore, s.sub(bytes, dest.byteSize(s)),
+                            s.index(0));
   noteWritten(dest);
   return {};
 }
@@ -353,8 +348,7 @@ T::Values T::startCopy(const MosaicOp &op) {
 T::Values T::awaitCopy(const MosaicOp &op) {
   refuseStrictOrdering(op);
   Value semaphore = semaphoreOf(op, op.operand(0));
-  tpu::WaitOp::create(builder, s.location, semaphore,
-                      refOf(op, op.operand(2)).signalledBytes(s));
+  s.create<tpu::WaitOp>(semaphore, refOf(op, op.operand(2)).signalledBytes(s));
   return {};
 }
 
@@ -364,9 +358,9 @@ T::Values T::useSemaphore(const MosaicOp &op) {
   Value semaphore = semaphoreOf(op, op.operand(0));
   Value count = indexOf(op, op.operand(1));
   if (op.name() == "tpu.sem_wait")
-    tpu::WaitOp::create(builder, s.location, semaphore, count);
+    s.create<tpu::WaitOp>(semaphore, count);
   else
-    tpu::SignalOp::create(builder, s.location, semaphore, count, s.index(0));
+    s.create<tpu::SignalOp>(semaphore, count, s.index(0));
   return {};
 }
 

@@ -10,7 +10,7 @@ struct KernelResources {
   kernel::FuncOp function;
   /// For each of the function's blocks.
   SmallVector<std::string> names;
-  /// As in `attr::blockLifetimes`, up to the last block that has been freed.
+  /// As in kernel.func's `lifetimes`, up to the last block that has been freed.
   SmallVector<int64_t> lifetimes;
   /// Semaphores are handed out downward from the first. The second is as low as
   /// that has come.

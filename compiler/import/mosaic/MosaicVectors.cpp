@@ -49,9 +49,8 @@ Value swapLastTwo(const Scalars &s, Value tensor) {
 }
 
 Value indexAlong(const Scalars &s, int64_t dim) {
-  return s.make<arith::IndexCastOp>(
-      s.builder.getI32Type(),
-      linalg::IndexOp::create(s.builder, s.location, dim));
+  return s.make<arith::IndexCastOp>(s.builder.getI32Type(),
+                                    s.create<linalg::IndexOp>(dim));
 }
 
 Value asType(const Scalars &s, Value element, Type type) {
@@ -74,7 +73,7 @@ Value lookUp(const Scalars &s, Value tensor, ArrayRef<int64_t> shape,
         Scalars inner(builder, s.location);
         SmallVector<Value> index;
         for (size_t i = 0; i < shape.size(); ++i)
-          index.push_back(linalg::IndexOp::create(builder, s.location, i));
+          index.push_back(s.create<linalg::IndexOp>(i));
         Value source = sourceOf(inner, elements);
         Value extent = inner.integerLike(source, shapeOf(tensor)[dim]);
         source = inner.make<arith::RemSIOp>(
@@ -93,8 +92,8 @@ Value reduceInto(const Scalars &s, ValueRange inputs, Value init,
   GenericBuilder generic(s.builder, s.location, shapeOf(inputs[0]));
   for (Value input : inputs)
     generic.addInput(input, input == inputs[0] ? generic.identity()
-                                               : generic.mapOfLoops(kept));
-  generic.addOutput(init, generic.mapOfLoops(kept));
+                                               : generic.mapOfDims(kept));
+  generic.addOutput(init, generic.mapOfDims(kept));
   return generic
       .build([&](OpBuilder &inner, ValueRange x, ValueRange total) {
         return SmallVector<Value>{
@@ -110,7 +109,7 @@ T::Values T::broadcast(const MosaicOp &op) {
   Value source = value(op, 0);
   op.require(getElementTypeOrSelf(source) == type.getElementType(), "type");
   if (!isa<RankedTensorType>(source.getType()))
-    return {tensor::SplatOp::create(builder, s.location, type, source)};
+    return {s.create<tensor::SplatOp>(type, source)};
   StridedLayout from = StridedLayout::rowMajor(shapeOf(source));
   StridedLayout to = {0, Shape(type.getShape()), Shape(type.getRank())};
   op.require(from.shape.size() <= to.shape.size(), "shape");
@@ -170,8 +169,8 @@ T::Values T::extract(const MosaicOp &op) {
   if (isa<RankedTensorType>(op.resultType()))
     return {createView(builder, s.location, source, layout)};
   op.require(layout.shape.empty(), "position");
-  return {tensor::ExtractOp::create(
-      builder, s.location, source,
+  return {s.create<tensor::ExtractOp>(
+      source,
       llvm::map_to_vector(position, [&](int64_t i) { return s.index(i); }))};
 }
 
@@ -199,7 +198,7 @@ T::Values T::concatenate(const MosaicOp &op) {
                           createView(builder, s.location, parts[0], layout),
                           shape)};
   }
-  auto joined = tensor::ConcatOp::create(builder, s.location, type, dim, parts);
+  auto joined = s.create<tensor::ConcatOp>(type, dim, parts);
   if (failed(verify(joined)))
     throw op.error("");
   return {joined};
@@ -375,7 +374,7 @@ T::Values T::reduce(const MosaicOp &op) {
   Shape kept = otherDimensions(dims, shapeOf(source).size());
   bool givesScalar = init.getType() == element;
   if (givesScalar)
-    init = tensor::SplatOp::create(builder, s.location, init, Shape());
+    init = s.create<tensor::SplatOp>(init, Shape());
   op.require(init.getType() ==
                  RankedTensorType::get(
                      llvm::map_to_vector(

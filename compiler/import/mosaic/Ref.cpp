@@ -90,9 +90,8 @@ kernel::PartOp Ref::part(const Scalars &s) const {
   }
   for (int64_t &step : steps)
     step /= elementBytesOf(stored);
-  return kernel::PartOp::create(s.builder, s.location,
-                                MemRefType::get(shape, stored), whole, offset,
-                                steps, extents);
+  return s.create<kernel::PartOp>(MemRefType::get(shape, stored), whole, offset,
+                                  steps, extents);
 }
 
 } // namespace tpuc::mosaic

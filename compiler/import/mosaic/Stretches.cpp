@@ -184,8 +184,8 @@ void scalarize(Region &region) {
       replacement = fillerOf(s, extract.getTensor());
     else if (auto structured = dyn_cast<linalg::LinalgOp>(op))
       if (Value scalar = computeAsScalar(s, structured))
-        replacement = tensor::SplatOp::create(builder, s.location, scalar,
-                                              shapeOf(op->getResult(0)));
+        replacement =
+            s.create<tensor::SplatOp>(scalar, shapeOf(op->getResult(0)));
     if (replacement)
       op->getResult(0).replaceAllUsesWith(replacement);
   }

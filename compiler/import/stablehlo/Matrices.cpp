@@ -80,12 +80,12 @@ SmallVector<Value> Matrices::repeat(int64_t count, ValueRange state,
                                     LoopBody body) const {
   if (count == 0 || productOf(shapeOf(state[0])) == 0)
     return state;
-  auto loop = scf::ForOp::create(s.builder, s.location, s.index(0),
-                                 s.index(count), s.index(1), state);
+  auto loop =
+      s.create<scf::ForOp>(s.index(0), s.index(count), s.index(1), state);
   OpBuilder::InsertionGuard guard(s.builder);
   s.builder.setInsertionPointToStart(loop.getBody());
-  scf::YieldOp::create(s.builder, s.location,
-                       body(loop.getRegionIterArgs(), loop.getInductionVar()));
+  s.create<scf::YieldOp>(
+      body(loop.getRegionIterArgs(), loop.getInductionVar()));
   return loop.getResults();
 }
 

@@ -58,20 +58,19 @@ sweepUntilDiagonal(const Matrices &m, const JacobiOptions &options,
                    function_ref<SmallVector<Value>(ValueRange)> sweep) {
   const Scalars &s = m.s;
   auto test = [&](OpBuilder &, Location, ValueRange now) {
-    scf::ConditionOp::create(s.builder, s.location,
-                             s.both(needsSweep(m, now[0], options.tolerance),
-                                    s.less(now[2], s.index(options.maxSweeps))),
-                             now);
+    s.create<scf::ConditionOp>(
+        s.both(needsSweep(m, now[0], options.tolerance),
+               s.less(now[2], s.index(options.maxSweeps))),
+        now);
   };
   auto body = [&](OpBuilder &, Location, ValueRange now) {
     SmallVector<Value> next = sweep(now.drop_back());
     next.push_back(s.add(now[2], 1));
-    scf::YieldOp::create(s.builder, s.location, next);
+    s.create<scf::YieldOp>(next);
   };
   SmallVector<Value> counted = {state[0], state[1], s.index(0)};
-  return scf::WhileOp::create(s.builder, s.location,
-                              ValueRange(counted).getTypes(), counted, test,
-                              body)
+  return s
+      .create<scf::WhileOp>(ValueRange(counted).getTypes(), counted, test, body)
       .getResults()
       .drop_back();
 }

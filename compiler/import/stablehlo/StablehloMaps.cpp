@@ -74,7 +74,7 @@ Results StablehloLowering::lower(stablehlo::BitcastConvertOp bitcast) {
 
   GenericBuilder generic(builder, location, shape);
   if (from > to)
-    generic.addInput(input, generic.firstLoops(shape.size() - 1));
+    generic.addInput(input, generic.firstDims(shape.size() - 1));
   for (int64_t part = 0; from < to && part < parts; ++part)
     generic.addInput(input,
                      generic.identity().insertResult(

@@ -385,24 +385,25 @@ Results StablehloLowering::lower(stablehlo::GatherOp gather) {
 
   // For each dimension of the indices and of the operand, the iteration
   // dimension that runs along it, or -1.
-  Shape indexLoops, operandLoops(shape.size(), -1);
-  for (int64_t loop = 0; loop < std::ssize(resultShape()); ++loop)
-    if (!llvm::is_contained(offsetDims, loop))
-      indexLoops.push_back(loop);
-  indexLoops.insert(indexLoops.begin() + vectorDim, -1);
+  Shape indexDims, operandDims(shape.size(), -1);
+  for (int64_t iterDim = 0; iterDim < std::ssize(resultShape()); ++iterDim)
+    if (!llvm::is_contained(offsetDims, iterDim))
+      indexDims.push_back(iterDim);
+  indexDims.insert(indexDims.begin() + vectorDim, -1);
   for (auto [dim, indexDim] : llvm::zip(batchingDims, indexBatchingDims))
-    operandLoops[dim] = indexLoops[indexDim];
+    operandDims[dim] = indexDims[indexDim];
   const int64_t *offsetDim = offsetDims.begin();
   Shape expected(resultShape().size());
-  for (auto [loop, extent] : llvm::zip(indexLoops, indexShape))
-    if (loop >= 0)
-      expected[loop] = extent;
+  for (auto [iterDim, extent] : llvm::zip(indexDims, indexShape))
+    if (iterDim >= 0)
+      expected[iterDim] = extent;
   for (auto [dim, size] : llvm::enumerate(sizes)) {
     if (!llvm::is_contained(dropped, dim))
-      expected[operandLoops[dim] = *offsetDim++] = size;
-    int64_t loop = operandLoops[dim];
+      expected[operandDims[dim] = *offsetDim++] = size;
+    int64_t iterDim = operandDims[dim];
     if (size < 0 || size > shape[dim] ||
-        (llvm::is_contained(batchingDims, dim) && expected[loop] != shape[dim]))
+        (llvm::is_contained(batchingDims, dim) &&
+         expected[iterDim] != shape[dim]))
       return invalid("slice size");
   }
   if (failed(settle(expected)))
@@ -416,7 +417,7 @@ Results StablehloLowering::lower(stablehlo::GatherOp gather) {
   Value indices = reshaped(operand(gather.getStartIndices()), indexShape);
   for (size_t component = 0; component < indexedDims.size(); ++component)
     generic.addInput(
-        indices, generic.mapOf(llvm::map_to_vector(indexLoops, [&](int64_t l) {
+        indices, generic.mapOf(llvm::map_to_vector(indexDims, [&](int64_t l) {
           return l < 0 ? builder.getAffineConstantExpr(component)
                        : builder.getAffineDimExpr(l);
         })));
@@ -426,7 +427,7 @@ Results StablehloLowering::lower(stablehlo::GatherOp gather) {
       generic
           .build([&](OpBuilder &inner, ValueRange starts, ValueRange) {
             Scalars s(inner, location);
-            auto position = llvm::map_to_vector(operandLoops, [&](int64_t l) {
+            auto position = llvm::map_to_vector(operandDims, [&](int64_t l) {
               return l < 0 ? s.index(0)
                            : linalg::IndexOp::create(inner, location, l);
             });

@@ -119,8 +119,8 @@ StablehloLowering::lower(stablehlo::RngBitGeneratorOp generator) {
     parts.push_back(reshaped(sliced(state, i, 1, 1), {}));
   auto draw = [&](OpBuilder &inner, ValueRange now) {
     Scalars s(inner, location);
-    auto index = [&](int64_t loop) {
-      return s.make<arith::IndexCastOp>(wide, s.make<linalg::IndexOp>(loop));
+    auto index = [&](int64_t iterDim) {
+      return s.make<arith::IndexCastOp>(wide, s.make<linalg::IndexOp>(iterDim));
     };
     Value along = s.make<arith::ShRUIOp>(
         index(1), s.integerLike(now[0], llvm::Log2_64(where.perCounter)));

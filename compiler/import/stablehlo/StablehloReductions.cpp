@@ -49,7 +49,7 @@ Results StablehloLowering::lower(stablehlo::DotGeneralOp dot) {
   stablehlo::RecordAttr numbers = dot.getDotDimensionNumbers();
   struct Side {
     ArrayRef<int64_t> shape, batching, contracting;
-    Shape loops;
+    Shape iterDims;
   };
   std::array<Side, 2> sides;
   for (auto [side, value, prefix] :
@@ -67,34 +67,34 @@ Results StablehloLowering::lower(stablehlo::DotGeneralOp dot) {
   }
 
   Shape extents;
-  auto addSharedLoops = [&](ArrayRef<int64_t> Side::*dims) {
+  auto addSharedDims = [&](ArrayRef<int64_t> Side::*dims) {
     for (auto [left, right] : llvm::zip(sides[0].*dims, sides[1].*dims)) {
       if (sides[0].shape[left] != sides[1].shape[right])
         return false;
-      sides[0].loops[left] = sides[1].loops[right] = std::ssize(extents);
+      sides[0].iterDims[left] = sides[1].iterDims[right] = std::ssize(extents);
       extents.push_back(sides[0].shape[left]);
     }
     return true;
   };
-  bool batchesMatch = addSharedLoops(&Side::batching);
+  bool batchesMatch = addSharedDims(&Side::batching);
   for (Side &side : sides) {
     for (auto [dim, extent] : llvm::enumerate(side.shape)) {
-      if (side.loops[dim] >= 0 || llvm::is_contained(side.contracting, dim))
+      if (side.iterDims[dim] >= 0 || llvm::is_contained(side.contracting, dim))
         continue;
-      side.loops[dim] = std::ssize(extents);
+      side.iterDims[dim] = std::ssize(extents);
       extents.push_back(extent);
     }
   }
   Shape shape = extents;
-  if (!batchesMatch || !addSharedLoops(&Side::contracting))
+  if (!batchesMatch || !addSharedDims(&Side::contracting))
     return invalid("pair of operand shapes");
 
   GenericBuilder generic(builder, location, extents);
   size_t lhs = generic.addInput(operand(dot.getLhs()),
-                                generic.mapOfLoops(sides[0].loops));
+                                generic.mapOfDims(sides[0].iterDims));
   size_t rhs = generic.addInput(operand(dot.getRhs()),
-                                generic.mapOfLoops(sides[1].loops));
-  return contract(generic, generic.firstLoops(shape.size()), shape, {lhs, rhs});
+                                generic.mapOfDims(sides[1].iterDims));
+  return contract(generic, generic.firstDims(shape.size()), shape, {lhs, rhs});
 }
 
 Results StablehloLowering::lower(stablehlo::EinsumOp einsum) {
@@ -104,9 +104,9 @@ Results StablehloLowering::lower(stablehlo::EinsumOp einsum) {
   auto [left, right] = inputs.split(',');
   std::string letters = output.str();
   Shape extents(letters.size(), -1);
-  std::array<Shape, 2> loops;
+  std::array<Shape, 2> iterDims;
   for (auto [side, term, value] :
-       llvm::zip(loops, std::array{left, right}, einsum->getOperands())) {
+       llvm::zip(iterDims, std::array{left, right}, einsum->getOperands())) {
     if (term.size() != shapeOf(value).size() ||
         !llvm::all_of(term, llvm::isAlpha))
       return invalid("configuration");
@@ -124,11 +124,11 @@ Results StablehloLowering::lower(stablehlo::EinsumOp einsum) {
   if (llvm::is_contained(extents, -1))
     return invalid("configuration");
   GenericBuilder generic(builder, location, extents);
-  size_t lhs =
-      generic.addInput(operand(einsum.getLhs()), generic.mapOfLoops(loops[0]));
-  size_t rhs =
-      generic.addInput(operand(einsum.getRhs()), generic.mapOfLoops(loops[1]));
-  return contract(generic, generic.firstLoops(output.size()),
+  size_t lhs = generic.addInput(operand(einsum.getLhs()),
+                                generic.mapOfDims(iterDims[0]));
+  size_t rhs = generic.addInput(operand(einsum.getRhs()),
+                                generic.mapOfDims(iterDims[1]));
+  return contract(generic, generic.firstDims(output.size()),
                   ArrayRef(extents).take_front(output.size()), {lhs, rhs});
 }
 
@@ -249,25 +249,25 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
     return invalid("padding");
 
   Shape extents;
-  auto addLoop = [&](int64_t extent) {
+  auto addDim = [&](int64_t extent) {
     extents.push_back(extent);
     return builder.getAffineDimExpr(extents.size() - 1);
   };
   SmallVector<AffineExpr> x(rank + 1), w(rank + 1), y(rank + 1);
-  x[inInput(inputDims[0])] = y[inOutput(outputDims[0])] = addLoop(batch);
+  x[inInput(inputDims[0])] = y[inOutput(outputDims[0])] = addDim(batch);
   for (size_t i = 2; i < rank; ++i)
     y[inOutput(outputDims[i])] =
-        addLoop(window->positions(i - 2, shapeOf(input)[inInput(inputDims[i])],
-                                  shapeOf(kernel)[inKernel(kernelDims[i])]));
-  x[inInput.dim] = w[inKernel.dim] = y[inOutput.dim] = addLoop(groups);
-  w[inKernel.dim + 1] = y[inOutput.dim + 1] = addLoop(features);
+        addDim(window->positions(i - 2, shapeOf(input)[inInput(inputDims[i])],
+                                 shapeOf(kernel)[inKernel(kernelDims[i])]));
+  x[inInput.dim] = w[inKernel.dim] = y[inOutput.dim] = addDim(groups);
+  w[inKernel.dim + 1] = y[inOutput.dim + 1] = addDim(features);
   for (size_t i = 2; i < rank; ++i) {
     int64_t dim = inKernel(kernelDims[i]);
-    w[dim] = addLoop(shapeOf(kernel)[dim]);
+    w[dim] = addDim(shapeOf(kernel)[dim]);
     x[inInput(inputDims[i])] =
         window->index(i - 2, y[inOutput(outputDims[i])], w[dim]);
   }
-  x[inInput(inputDims[1])] = w[inKernel(kernelDims[0])] = addLoop(channels);
+  x[inInput(inputDims[1])] = w[inKernel(kernelDims[0])] = addDim(channels);
 
   GenericBuilder generic(builder, location, extents);
   Shape shape(applyPermutationMap<int64_t>(generic.mapOf(y), extents));
@@ -329,7 +329,7 @@ Results StablehloLowering::lower(stablehlo::ReduceOp reduce) {
     return generic.addInput(operand(input), generic.identity());
   });
   return reduceOver(generic, inputs, reduce.getInitValues(),
-                    generic.mapOfLoops(kept), shape);
+                    generic.mapOfDims(kept), shape);
 }
 
 Results StablehloLowering::lower(stablehlo::ReduceWindowOp reduce) {
@@ -376,7 +376,7 @@ Results StablehloLowering::lower(stablehlo::ReduceWindowOp reduce) {
     return generic.addInput(tensor, generic.mapOf(indices));
   });
   return reduceOver(generic, inputs, reduce.getInitValues(),
-                    generic.firstLoops(rank), shape);
+                    generic.firstDims(rank), shape);
 }
 
 /// Finds the position that each window selects, and scatters to those.
@@ -421,7 +421,7 @@ Results StablehloLowering::lower(stablehlo::SelectAndScatterOp scatter) {
   for (TypedAttr first :
        {TypedAttr(builder.getI64IntegerAttr(-1)), builder.getZeroAttr(element)})
     generic.addOutput(createSplat(builder, location, shapeOf(source), first),
-                      generic.firstLoops(rank));
+                      generic.firstDims(rank));
   bool lowered = false;
   auto choose = [&](OpBuilder &inner, ValueRange next, ValueRange chosen) {
     Scalars s(inner, location);

@@ -53,9 +53,8 @@ public:
 
 private:
   static LogicalResult unsupported(Operation &op) {
-    return emitError(op.getLoc(), "unsupported operation '")
-           << op.getName() << "' on " << op.getOperandTypes()
-           << " in a body that works on single elements";
+    return emitUnsupported(&op) << " on " << op.getOperandTypes()
+                                << " in a body that works on single elements";
   }
 
   Value elementOf(const Scalars &s, Value value) {
@@ -64,9 +63,8 @@ private:
     Value tensor = lowered.lookupOrDefault(value);
     if (TypedAttr constant = findSplat(tensor))
       return s.constant(constant);
-    return tensor::ExtractOp::create(
-        builder, s.location, tensor,
-        Values(shapeOf(tensor).size(), s.index(0)));
+    return s.create<tensor::ExtractOp>(
+        tensor, Values(shapeOf(tensor).size(), s.index(0)));
   }
 
   FailureOr<Values> compute(const Scalars &s, Operation &op, Values operands) {

@@ -190,7 +190,7 @@ StablehloLowering::combineInto(ValueRange dests, ValueRange slices,
   Results combined = computeBody(inner, body, block->getArguments());
   if (failed(combined))
     return failure();
-  kernel::CombinedOp::create(inner, location, combined->front());
+  kernel::ReturnOp::create(inner, location, combined->front());
   return one(scatter);
 }
 

@@ -46,9 +46,9 @@ Results StablehloLowering::sorted(SmallVector<Value> tensors, int64_t dim,
                createSplat(builder, location, {},
                            builder.getZeroAttr(getElementTypeOrSelf(tensor))),
                {{0, 0}, {0, width - length}, {0, 0}});
-  auto indexOf = [&](const Scalars &s, int64_t loop) {
+  auto indexOf = [&](const Scalars &s, int64_t iterDim) {
     return s.make<arith::IndexCastOp>(builder.getI32Type(),
-                                      s.make<linalg::IndexOp>(loop));
+                                      s.make<linalg::IndexOp>(iterDim));
   };
   tensors.push_back(createMap(builder, location, {rows, width},
                               builder.getI32Type(), {},

@@ -307,8 +307,8 @@ private:
     if (regions.size() == 1)
       return inlineRegion(builder, *regions.front(), {});
     size_t cases = regions.size() - 1;
-    auto result = scf::IndexSwitchOp::create(
-        builder, s.location, ValueRange(given).getTypes(), number,
+    auto result = s.create<scf::IndexSwitchOp>(
+        ValueRange(given).getTypes(), number,
         llvm::to_vector(llvm::seq<int64_t>(cases)), cases);
     result.getDefaultRegion().takeBody(*regions.back());
     for (auto [region, source] : llvm::zip(result.getCaseRegions(), regions))
@@ -345,10 +345,7 @@ int64_t commonSizeOf(TypeRange declared, TypeRange bound) {
 struct StablehloToLinalg : impl::StablehloToLinalgBase<StablehloToLinalg> {
   using Base::Base;
 
-  void runOnOperation() override {
-    func::FuncOp entry = entryOf(getOperation());
-    if (!entry)
-      return signalPassFailure();
+  void runOnEntry(func::FuncOp entry) override {
     FailureOr<SmallVector<Type>> types = bindArguments(entry, shapes);
     if (failed(types) || failed(countTrips(entry)))
       return signalPassFailure();

@@ -9,11 +9,6 @@ namespace {
 
 using namespace stablehlo;
 
-/// The lists in this file are names separated by spaces.
-bool isAmong(StringRef name, StringRef names) {
-  return !name.empty() && llvm::is_contained(llvm::split(names, ' '), name);
-}
-
 /// `partition` reads shardings. The others are hints and notes.
 constexpr StringLiteral onAnyOp =
     "mhlo.sharding sdy.sharding sdy.sharding_rule mhlo.frontend_attributes "
@@ -23,7 +18,7 @@ constexpr StringLiteral onAnyOp =
 /// Layouts can be ignored here, because the caller always passes and gets dense
 /// tensors.
 constexpr StringLiteral onArgumentsAndResults =
-    "tpu.name tpu.weight tpu.donated tpu.unsigned tpu.parallelism "
+    "tpu.name tpu.weight tpu.donated tpu.unsigned "
     "jax.buffer_donor tf.aliasing_output mhlo.sharding sdy.sharding "
     "jax.arg_info jax.result_info jax.const jax.global_constant jax.token "
     "mhlo.frontend_attributes mhlo.layout_mode mhlo.memory_kind "
@@ -31,7 +26,8 @@ constexpr StringLiteral onArgumentsAndResults =
     "mhlo.original_value tf._user_specified_name tf_saved_model.index_path";
 
 constexpr StringLiteral onModules =
-    "tpu.target tpu.topology tpu.passes mhlo.num_partitions mhlo.num_replicas "
+    "kernel.machine kernel.schedule tpu.passes "
+    "mhlo.num_partitions mhlo.num_replicas "
     "mhlo.spmd_output_sharding mhlo.spmd_parameters_shardings "
     "jax.uses_shape_polymorphism mhlo.frontend_attributes "
     "mhlo.cross_program_prefetches mhlo.dynamic_parameter_bindings "

@@ -1,0 +1,92 @@
+#include "compiler/driver/Pipelines.h"
+
+#include "compiler/ir/Passes.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace tpuc {
+namespace {
+
+#define GEN_PASS_REGISTRATION
+#include "compiler/ir/Passes.h.inc"
+
+template <typename... Passes>
+void add(OpPassManager &manager, Passes... passes) {
+  (manager.addPass(std::move(passes)), ...);
+}
+
+void toLinalg(OpPassManager &manager, const Options &options) {
+  add(manager, createCheckOps(), createInlineCalls(), createFlattenTuples(),
+      createSerializeLoops(), createDebufferize(), createNameSignature(),
+      createNarrowConstants(), createCheckTypes(),
+      createPartition({options.topology, options.autoShard}),
+      createExpandCollectives(),
+      createStablehloToLinalg({llvm::to_vector(options.shapes)}));
+}
+
+void toGraph(OpPassManager &manager, const Options &options) {
+  // serialize-loops runs again because MLIR's decompositions create affine ops.
+  // unbox-selectors follows merge-duplicates, which would otherwise let the
+  // bodies of generics capture the constants that it creates.
+  add(manager, createDecomposeAggregates(), createSerializeLoops(),
+      createOutlineControl(), createImportKernels(), createSplitCollectives(),
+      createNormalize(), createExtractGathers(), createSplitRepeats(),
+      createIsolateContractions(), createMergeDuplicates(),
+      createUnboxSelectors());
+  if (options.fusion)
+    add(manager, createFuseElementwise(), createHoistScales());
+  add(manager, createAssignLayouts());
+  if (options.fusion)
+    add(manager, createFuseElementwise());
+  add(manager, createSplitSums(), createBufferizeKernels(),
+      createMarkWeightWork());
+}
+
+void toGroups(OpPassManager &manager, const Options &options) {
+  add(manager, createFormGroups({options.fusion, options.blockwiseAttention}),
+      createNameKernels(),
+      createChooseBlocks(
+          {llvm::to_vector(options.pinnedBlocks), options.blockRank}));
+}
+
+void toKernels(OpPassManager &manager, const Options & /*options*/) {
+  add(manager, createTile());
+}
+
+void toTpu(OpPassManager &manager, const Options &options) {
+  add(manager, createOverlapCollectives(), createPlanMemory(),
+      createDeduplicateKernels(), createLowerCollectives(), createPipeline(),
+      createLowerBodies({options.forceScalar}), createSimplifyKernels(),
+      createSelectArithmetic());
+}
+
+constexpr StagePipeline pipelines[] = {
+    {"linalg", "Checks and shards a model, and lowers it to linalg", toLinalg},
+    {"graph", "Simplifies linalg to generics that read views", toGraph},
+    {"groups", "Forms fusion groups, and chooses their blocks", toGroups},
+    {"kernels", "Turns fusion groups into kernels and calls", toKernels},
+    {"tpu", "Allocates memory, and lowers kernels to the tpu dialect", toTpu}};
+
+} // namespace
+
+ArrayRef<StagePipeline> stagePipelines() { return pipelines; }
+
+std::vector<std::string> stageNames() {
+  std::vector<std::string> names = {"stablehlo"};
+  for (const StagePipeline &pipeline : pipelines)
+    names.push_back(pipeline.stage.str());
+  return names;
+}
+
+void registerPasses() {
+  registerTpucPasses();
+  registerTransformsPasses();
+  for (const StagePipeline &pipeline : pipelines)
+    PassPipelineRegistration<>(("to-" + pipeline.stage).str(), pipeline.summary,
+                               [&](OpPassManager &manager) {
+                                 pipeline.addPasses(manager, Options());
+                               });
+}
+
+} // namespace tpuc

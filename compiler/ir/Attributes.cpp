@@ -1,0 +1,170 @@
+#include "compiler/ir/Machine.h"
+#include "sim/target/TargetFile.h"
+#include "tpusim/Error.h"
+
+namespace tpuc {
+namespace {
+
+using namespace kernel;
+
+/// What an attribute can stand on, as bits.
+enum Holder {
+  Module = 1,
+  Function = 2,
+  Argument = 4,
+  Result = 8,
+  LinalgOp = 16,
+  OtherOp = 32
+};
+
+struct Rule {
+  StringRef name;
+  int holders;
+  bool (*accepts)(Attribute);
+  StringRef expected;
+};
+
+template <typename Attr>
+bool is(Attribute value) {
+  return isa<Attr>(value);
+}
+
+bool isPassCount(Attribute value) {
+  auto count = dyn_cast<IntegerAttr>(value);
+  return count && count.getType().isSignlessInteger() &&
+         llvm::is_contained({1, 3, 6}, count.getValue());
+}
+
+// clang-format off
+constexpr Rule rules[] = {
+  {attr::machine, Module, is<MachineAttr>, "a #kernel.machine on the module"},
+  {attr::schedule, Module, is<ScheduleAttr>, "a #kernel.schedule on the module"},
+  {attr::sharding, Argument | Result, is<ShardingAttr>, "a #kernel.sharding on an argument or a result"},
+  {attr::matrix, LinalgOp, is<UnitAttr>, "a flag on a linalg op"},
+  {attr::atLoad, LinalgOp, is<UnitAttr>, "a flag on a linalg op"},
+  {attr::stretch, Function, is<UnitAttr>, "a flag on a function"},
+  {attr::buffers, Function, is<BuffersAttr>, "a #kernel.buffers on a function"},
+  {attr::tier, Function, is<TierAttr>, "a #kernel.tier on a function"},
+  {attr::name, Argument | Result, is<StringAttr>, "a string on an argument or a result"},
+  {attr::isUnsigned, Argument | Result, is<UnitAttr>, "a flag on an argument or a result"},
+  {attr::weight, Argument, is<UnitAttr>, "a flag on an argument"},
+  {attr::donated, Argument, is<UnitAttr>, "a flag on an argument"},
+  {attr::passes, Module | LinalgOp, isPassCount, "1, 3 or 6, on the module or a linalg op"},
+  {attr::indexLimits, OtherOp, is<DenseI64ArrayAttr>, "an array<i64> on a gather or a scatter"},
+};
+// clang-format on
+
+LogicalResult check(Operation *op, Holder holder, NamedAttribute given) {
+  StringRef name = given.getName();
+  const Rule *rule =
+      llvm::find_if(rules, [&](const Rule &each) { return each.name == name; });
+  if (rule == std::end(rules))
+    return emitError(op->getLoc(), "unsupported attribute '") << name << "'";
+  if ((rule->holders & holder) == 0 || !rule->accepts(given.getValue()))
+    return emitError(op->getLoc(), "the attribute '")
+           << name << "' must be " << rule->expected;
+  return success();
+}
+
+LogicalResult check(Operation *op, NamedAttribute given) {
+  return check(op,
+               isa<ModuleOp>(op)           ? Module
+               : isa<func::FuncOp>(op)     ? Function
+               : isa<linalg::LinalgOp>(op) ? LinalgOp
+                                           : OtherOp,
+               given);
+}
+
+} // namespace
+
+LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
+                                                      NamedAttribute given) {
+  return check(op, given);
+}
+LogicalResult KernelDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                      unsigned,
+                                                      NamedAttribute given) {
+  return check(op, Argument, given);
+}
+LogicalResult KernelDialect::verifyRegionResultAttribute(Operation *op,
+                                                         unsigned, unsigned,
+                                                         NamedAttribute given) {
+  return check(op, Result, given);
+}
+
+/// Mosaic's ops are not registered. They have attributes of Mosaic's own `tpu`
+/// dialect, which their importer checks.
+LogicalResult attr::Tpu::verifyOperationAttribute(Operation *op,
+                                                  NamedAttribute given) {
+  return op->isRegistered() ? check(op, given) : success();
+}
+LogicalResult attr::Tpu::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                  unsigned,
+                                                  NamedAttribute given) {
+  return check(op, Argument, given);
+}
+LogicalResult attr::Tpu::verifyRegionResultAttribute(Operation *op, unsigned,
+                                                     unsigned,
+                                                     NamedAttribute given) {
+  return check(op, Result, given);
+}
+
+Attribute MachineAttr::parse(AsmParser &parser, Type /*type*/) {
+  std::string toml, topology = "1";
+  if (parser.parseLess() || parser.parseString(&toml) ||
+      (succeeded(parser.parseOptionalComma()) &&
+       parser.parseString(&topology)) ||
+      parser.parseGreater())
+    return {};
+  try {
+    Target target = tpusim::parseTarget(toml, "#kernel.machine");
+    return machineAttr(parser.getContext(), target,
+                       Topology::parse(topology, target));
+  } catch (const tpusim::Error &error) {
+    parser.emitError(parser.getNameLoc(), error.what());
+    return {};
+  }
+}
+
+void MachineAttr::print(AsmPrinter &printer) const {
+  printer << '<';
+  printer.printString(printTargetBriefly(getMachine()->target));
+  if (getMachine()->topology.chips() > 1)
+    printer << ", \"" << getMachine()->topology.str() << '"';
+  printer << '>';
+}
+
+LogicalResult ShardingAttr::verify(function_ref<InFlightDiagnostic()> error,
+                                   DenseI64ArrayAttr wholeShape,
+                                   DenseI64ArrayAttr splits,
+                                   StringAttr /*parallelism*/) {
+  for (int64_t i = 0; i < splits.size(); i += 3)
+    if (i + 3 > splits.size() || splits[i] < 0 ||
+        splits[i] >= wholeShape.size() || splits[i + 1] < 1 ||
+        splits[i + 2] < 1)
+      return error() << "each split needs a dimension, a stride and a count";
+  return success();
+}
+
+LogicalResult BlockingAttr::verify(function_ref<InFlightDiagnostic()> error,
+                                   DenseI64ArrayAttr sizes,
+                                   DenseI64ArrayAttr order, int64_t slicedDim,
+                                   int64_t sliceSize, bool /*deep*/) {
+  if (order.size() != sizes.size() || !isPermutationVector(order))
+    return error() << "the order must name each dimension once";
+  if (llvm::any_of(sizes.asArrayRef(), [](int64_t size) { return size < 1; }))
+    return error() << "block sizes must be positive";
+  if (slicedDim >= 0 && (slicedDim >= sizes.size() || sliceSize < 1 ||
+                         sliceSize >= sizes[slicedDim]))
+    return error() << "a slice must be a part of the block's dimension";
+  return success();
+}
+
+LogicalResult TierAttr::verify(function_ref<InFlightDiagnostic()> error,
+                               StringRef unit, StringRef /*reason*/) {
+  if (!llvm::is_contained(tpusim::tierNames, std::string_view(unit)))
+    return error() << "there is no tier '" << unit << "'";
+  return success();
+}
+
+} // namespace tpuc
