@@ -1,4 +1,4 @@
-"""The docs against the files that they name, and the tutorial against its own output."""
+"""The docs against the files that they name, and their examples against the output shown."""
 
 import itertools
 import re
@@ -71,25 +71,33 @@ def test_every_source_file_that_a_page_names_exists():
     assert missing == []
 
 
-@pytest.mark.pretrained
-def test_the_tutorial_prints_what_it_shows(workspace, capsys):
-    Path("build").mkdir()
-    Path("build/bin").symlink_to(BIN)
-    installation, *blocks = tokens_of(ROOT / "docs/tutorial.md", "fence")
-    assert "./dev" in installation.content
-
-    variables = {}
+def follow(blocks, capsys):
+    """Runs code blocks in order. A `text` block is what the Python before it must print."""
+    variables = {"__name__": "example"}
     for block in blocks:
         if block.info == "text":
             assert capsys.readouterr().out.strip() == block.content.strip()
         elif block.info == "sh":
             subprocess.run(block.content, shell=True, check=True, capture_output=True)
-        else:
+        elif block.info == "python":
             try:
                 exec(block.content, variables)
             except OSError as error:
                 if "from_pretrained" in block.content:
                     pytest.skip(f"cannot download the model: {str(error).splitlines()[0]}")
                 raise
-    assert blocks[-1].info == "text"
+    assert capsys.readouterr().out == "", "the page does not show all that it prints"
+
+
+@pytest.mark.pretrained
+def test_the_tutorial_prints_what_it_shows(workspace, capsys):
+    Path("build").mkdir()
+    Path("build/bin").symlink_to(BIN)
+    installation, *blocks = tokens_of(ROOT / "docs/tutorial.md", "fence")
+    assert "./dev" in installation.content
+    follow(blocks, capsys)
     assert "distilbert.transformer.layer.0.ffn.lin2" in Path("build/report.html").read_text()
+
+
+def test_the_guide_to_devices_prints_what_it_shows(capsys):
+    follow(tokens_of(ROOT / "docs/guides/device.md", "fence"), capsys)
