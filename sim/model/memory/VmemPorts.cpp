@@ -7,7 +7,9 @@ namespace tpusim {
 Cycle VmemPorts::Port::book(Cycle start, Cycle cycles, int64_t bytes) {
   if (bytes == 0)
     return start + cycles;
-  std::erase_if(steps, [&](const Step &step) { return step.end <= start; });
+  std::erase_if(intervals, [&](const Interval &interval) {
+    return interval.end <= start;
+  });
 
   auto left = static_cast<double>(bytes);
   double wanted = left / static_cast<double>(std::max<Cycle>(cycles, 1));
@@ -18,17 +20,19 @@ Cycle VmemPorts::Port::book(Cycle start, Cycle cycles, int64_t bytes) {
     return static_cast<Cycle>(std::ceil((left - slack) / rate));
   };
   for (size_t i = 0; left > slack; ++i) {
-    if (i == steps.size())
-      steps.push_back({time + cyclesAt(std::min(wanted, capacity)), 0});
-    double rate = std::min(wanted, capacity - steps[i].rate);
-    auto span = static_cast<double>(steps[i].end - time);
-    if (rate * span > left + slack && time + cyclesAt(rate) < steps[i].end) {
-      steps.insert(steps.begin() + i, {time + cyclesAt(rate), steps[i].rate});
-      span = static_cast<double>(steps[i].end - time);
+    if (i == intervals.size())
+      intervals.push_back({time + cyclesAt(std::min(wanted, capacity)), 0});
+    double rate = std::min(wanted, capacity - intervals[i].rate);
+    auto span = static_cast<double>(intervals[i].end - time);
+    if (rate * span > left + slack &&
+        time + cyclesAt(rate) < intervals[i].end) {
+      intervals.insert(intervals.begin() + i,
+                       {time + cyclesAt(rate), intervals[i].rate});
+      span = static_cast<double>(intervals[i].end - time);
     }
-    steps[i].rate += rate;
+    intervals[i].rate += rate;
     left -= rate * span;
-    time = steps[i].end;
+    time = intervals[i].end;
   }
   return std::max(time, start + cycles);
 }

@@ -28,14 +28,14 @@ private:
     Cycle book(Cycle start, Cycle cycles, int64_t bytes);
 
   private:
-    /// The rate booked from the previous step's end until this one's.
-    struct Step {
+    /// The rate booked from the end of the previous interval until this one's.
+    struct Interval {
       Cycle end;
       double rate;
     };
 
     double capacity;
-    std::vector<Step> steps;
+    std::vector<Interval> intervals;
   };
 
   Port reads, writes;
