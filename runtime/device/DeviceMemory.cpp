@@ -22,7 +22,7 @@ void DeviceMemory::requireRoom(int64_t bytes, std::string_view what) const {
 Allocation::Allocation(std::shared_ptr<DeviceMemory> owner,
                        const TensorType &type, std::optional<Tensor> values,
                        bool ownsValues)
-    : memory(std::move(owner)), parting{.type = type}, placed(false),
+    : memory(std::move(owner)), chipLayout{.type = type}, placed(false),
       whole(std::move(values)), ownsWhole(ownsValues),
       windowBytes(roundUp(type.byteSize() + 1, DeviceMemory::windowAlignment)) {
   std::scoped_lock lock(memory->mutex);
@@ -58,17 +58,18 @@ void Allocation::charge(int64_t bytes) {
 }
 
 int64_t Allocation::growthAs(const Buffer &declared) const {
-  return base ? 0
-              : DeviceMemory::roomFor(declared.type.byteSize()) - chargedBytes;
+  // A weight that only the load entry reads streams through HBM, unless it is a
+  // buffer that the caller has put there.
+  if (base || (declared.onlyAtLoad && chargedBytes == 0))
+    return 0;
+  return DeviceMemory::roomFor(declared.type.byteSize()) - chargedBytes;
 }
 
 void Allocation::place(const Buffer &declared) {
   std::scoped_lock lock(memory->mutex);
   if (!std::exchange(placed, true))
-    parting = {.type = declared.type, .sharding = declared.sharding};
-  // A tensor that only the load entry reads streams through, and never rests.
-  if (!declared.onlyAtLoad || isCharged())
-    charge(chargedBytes + growthAs(declared));
+    chipLayout = {.type = declared.type, .sharding = declared.sharding};
+  charge(chargedBytes + growthAs(declared));
 }
 
 void Allocation::unplace() {
@@ -78,20 +79,20 @@ void Allocation::unplace() {
     ownsWhole = true;
     parts.clear();
   }
-  parting = {.type = parting.wholeType()};
+  chipLayout = {.type = chipLayout.wholeType()};
   placed = memory->chips == 1;
-  charge(
-      DeviceMemory::roomFor(ceilDiv(parting.type.byteSize(), memory->chips)));
+  charge(DeviceMemory::roomFor(
+      ceilDiv(chipLayout.type.byteSize(), memory->chips)));
 }
 
 void Allocation::cut() {
   std::scoped_lock lock(memory->mutex);
-  if (!whole || !parting.isSplit())
+  if (!whole || !chipLayout.isSplit())
     return;
   std::vector<Tensor> ofChips;
   ofChips.reserve(memory->chips);
   for (int64_t chip = 0; chip < memory->chips; ++chip)
-    ofChips.push_back(partOf(parting, *whole, chip));
+    ofChips.push_back(partOf(chipLayout, *whole, chip));
   parts = std::move(ofChips);
   whole.reset();
 }
@@ -100,10 +101,11 @@ void Allocation::makeWritable(int64_t chips) {
   std::scoped_lock lock(memory->mutex);
   cut();
   if (whole)
-    parts = {ownsWhole ? *whole : allocateTensor(parting.type, whole->bytes())};
+    parts = {ownsWhole ? *whole
+                       : allocateTensor(chipLayout.type, whole->bytes())};
   whole.reset();
   while (std::ssize(parts) < chips)
-    parts.push_back(allocateTensor(parting.type, parts.front().bytes()));
+    parts.push_back(allocateTensor(chipLayout.type, parts.front().bytes()));
   parts.erase(parts.begin() + chips, parts.end());
 }
 
@@ -112,12 +114,12 @@ void Allocation::clear(int64_t chips) {
   whole.reset();
   parts.clear();
   while (std::ssize(parts) < chips)
-    parts.push_back(allocateTensor(parting.type));
+    parts.push_back(allocateTensor(chipLayout.type));
 }
 
 void Allocation::become(const Buffer &output) {
   std::scoped_lock lock(memory->mutex);
-  parting = {.type = output.type, .sharding = output.sharding};
+  chipLayout = {.type = output.type, .sharding = output.sharding};
   for (Tensor &part : parts)
     part = viewOf(part, 0, output.type);
   contentsVersion = memory->nextVersion++;
@@ -126,11 +128,11 @@ void Allocation::become(const Buffer &output) {
 std::optional<Tensor> Allocation::partOn(int64_t chip) const {
   if (!parts.empty())
     return parts[chip % parts.size()];
-  return parting.isSplit() ? std::nullopt : whole;
+  return chipLayout.isSplit() ? std::nullopt : whole;
 }
 
 Tensor Allocation::gather() const {
-  return whole ? *whole : joinParts(parting, parts);
+  return whole ? *whole : joinParts(chipLayout, parts);
 }
 
 BufferState::BufferState(std::shared_ptr<DeviceMemory> owner,

@@ -59,11 +59,10 @@ public:
   /// Equal versions mean equal contents, even after the allocation is gone.
   uint64_t version() const { return contentsVersion; }
   /// Its `type` and `sharding` say which part each chip holds.
-  const Buffer &layout() const { return parting; }
+  const Buffer &layout() const { return chipLayout; }
   /// On a pod, a tensor from the host has no sharding until a launch needs one.
   bool isPlaced() const { return placed; }
   bool hasValues() const { return whole || !parts.empty(); }
-  bool isCharged() const { return chargedBytes > 0; }
 
   /// How many more bytes it would take if it were placed as `declared`.
   int64_t growthAs(const Buffer &declared) const;
@@ -93,7 +92,7 @@ private:
 
   std::shared_ptr<DeviceMemory> memory;
   std::shared_ptr<Allocation> base;
-  Buffer parting;
+  Buffer chipLayout;
   bool placed;
   /// At most one of these holds the values. A single part is that of all chips.
   std::optional<Tensor> whole;

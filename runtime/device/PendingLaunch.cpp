@@ -174,8 +174,7 @@ void PendingLaunch::bind(const NamedBuffers &given) {
     slots.push_back(argument == given.end()
                         ? slotOfProgram(i)
                         : slotOfArgument(buffers[i], argument->second));
-    if (!buffers[i].overwrites &&
-        (!buffers[i].onlyAtLoad || slots[i]->isCharged()))
+    if (!buffers[i].overwrites)
       growthBytes += slots[i]->growthAs(buffers[i]);
   }
 

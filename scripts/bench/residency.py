@@ -1,13 +1,15 @@
 """The host time of a decode step, as the weights and the cache that it leaves alone grow."""
 
+import statistics
+import time
 from collections.abc import Callable
 
 import torch
 
 import tpusim
-from bench.measure import report, timed
+from bench.measure import report
 
-_WIDTH, _WINDOW, _STEPS = 256, 64, 30
+_WIDTH, _WINDOW, _STEPS = 256, 64, 100
 # A table and a cache of 1 MiB each, and then of 512 MiB each.
 _SMALL_ROWS, _LARGE_ROWS = 2**10, 2**19
 
@@ -17,7 +19,7 @@ class Decoder(torch.nn.Module):
 
     def __init__(self, rows: int) -> None:
         super().__init__()
-        self.table = torch.nn.Embedding.from_pretrained(torch.ones(rows, _WIDTH))  # type: ignore[no-untyped-call]
+        self.table = torch.nn.Embedding.from_pretrained(torch.ones(rows, _WIDTH))
         self.project = torch.nn.Linear(_WIDTH, _WIDTH)
 
     def forward(self, cache: torch.Tensor, token: torch.Tensor) -> torch.Tensor:
@@ -46,10 +48,16 @@ def through_pytorch(rows: int) -> Callable[[], object]:
     return torch.no_grad()(lambda: model(cache, token).cpu())
 
 
-def seconds_per_step(step: Callable[[], object]) -> float:
-    """The median, after the steps that compile and load."""
-    times = [timed(step)[1] for _ in range(2 + _STEPS)]
-    return sorted(times[2:])[_STEPS // 2]
+def median_seconds(steps: list[Callable[[], object]]) -> list[float]:
+    """The CPU time of each. They alternate, so that other load on the host affects them alike."""
+
+    def seconds(step: Callable[[], object]) -> float:
+        start = time.process_time()
+        step()
+        return time.process_time() - start
+
+    rounds = [[seconds(step) for step in steps] for _ in range(_STEPS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def main() -> None:
@@ -59,6 +67,6 @@ def main() -> None:
         "on the PyTorch device": through_pytorch,
     }
     for name, route in routes.items():
-        small, large = (seconds_per_step(route(rows)) for rows in (_SMALL_ROWS, _LARGE_ROWS))
+        small, large = median_seconds([route(_SMALL_ROWS), route(_LARGE_ROWS)])
         result = f"{large / small:.2f}x the time, at {large * 1e3:.1f} ms"
         report(f"a decode step beside 1 GiB of weights and cache, {name}", "2 MiB", result)
