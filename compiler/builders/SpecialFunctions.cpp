@@ -74,7 +74,9 @@ Real lgamma(Real x) {
   Real w = z.unless(isSmall, z + gammaSteps), r = w.inverse();
   Real result = (w - 0.5) * (w.log() - 1) + (std::log(2 * pi) - 1) / 2 +
                 r * polynomial(r * r, {1. / 12, -1. / 360, 1. / 1260});
-  result = result.unless(isSmall, result - product.log());
+  // The difference would leave a rounding error at the roots, 1 and 2.
+  result = result.unless(isSmall, result - product.log())
+               .unless((z - 1.5).abs().is(Predicate::OEQ, 0.5), x.like(0));
   Real mirrored =
       -angleOf(x).apply<math::SinOp>().abs().log() + std::log(pi) - result;
   return result.unless(x.isBelow(0.5), mirrored)

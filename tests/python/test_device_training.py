@@ -164,6 +164,16 @@ def test_lightning(workspace):
     assert ours.losses == pytest.approx(theirs.losses, rel=1e-4)
 
 
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+def test_the_gradient_of_a_large_margin_keeps_its_digits(reduction):
+    def gradient(place):
+        x = torch.tensor([-2.0, 9, 15, -25], device=place, requires_grad=True)
+        target = torch.tensor([1.0, 1, 1, -1], device=place)
+        return torch.autograd.grad(F.soft_margin_loss(x, target, reduction=reduction), x)[0].cpu()
+
+    assert_close(gradient("tpu"), gradient("cpu"), rtol=1e-5, atol=0)
+
+
 @pytest.mark.pretrained
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
 def test_generate_gives_the_greedy_tokens(cache):

@@ -44,6 +44,10 @@ def test_real_functions(name):
     np.testing.assert_allclose(run(f"chlo.{name} %x : T -> T", x), expected, 4e-6, near_roots)
 
 
+def test_lgamma_is_exactly_zero_at_its_roots():
+    np.testing.assert_array_equal(run("chlo.lgamma %x : T -> T", np.float32([1, 2])), 0)
+
+
 @pytest.mark.parametrize("order", [1, 2, 5])
 def test_polygamma_far_below_zero(order):
     x = np.arange(-30.3, 30, dtype=np.float32)

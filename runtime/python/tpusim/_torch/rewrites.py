@@ -139,6 +139,12 @@ def _binary_cross_entropy(
     return loss if reduction == 0 else loss.mean() if reduction == 1 else loss.sum()
 
 
+@rewrites("soft_margin_loss_backward")
+def _soft_margin_gradient(gradient: Tensor, x: Tensor, target: Tensor, reduction: int) -> Tensor:
+    """PyTorch's decomposition subtracts 1 from a sigmoid, which cancels at a large margin."""
+    return -gradient * target * torch.sigmoid(-target * x) / (x.numel() if reduction == 1 else 1)
+
+
 @rewrites("multilabel_margin_loss_forward")
 def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
     """PyTorch's decomposition gives one sample's loss a dimension that its kernel does not."""
