@@ -12,7 +12,7 @@ import torch
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from support import check_counters
-from torch.testing import assert_close
+from torch_support import assert_close
 
 import tpusim
 

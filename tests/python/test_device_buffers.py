@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 from support import check_counters
-from torch.testing import assert_close
+from torch_support import assert_close
 
 import torch_tpu
 from tpusim import kernels as tk
