@@ -12,9 +12,11 @@ struct LinearIndex {
   static std::optional<LinearIndex> of(AffineExpr index, size_t dimCount);
 };
 
-/// One dimension of the data that a generic reads or writes.
-/// Its index is `start + sum(coefficient * iterDim)`; from 0 to `size` - 1 that
-/// is an element, and elsewhere padding.
+/// One dimension of the data that a generic reads or writes. The index along it
+/// is `start` plus, for each term, the coefficient times the index along that
+/// iteration dimension. An index from 0 to `size` - 1 is an element, and any
+/// other is padding. The input row of a convolution with stride 2 and padding 1
+/// is `-1 + 2 * outputRow + filterRow`, an axis with two terms.
 struct Axis {
   struct Term {
     int64_t iterDim;
@@ -31,8 +33,8 @@ struct Axis {
   bool plain = true;
 
   int64_t iterDim() const { return terms.front().iterDim; }
-  /// How far the index reaches when each iteration dimension runs for its
-  /// block.
+  /// How many elements a block covers along this axis, given the block sizes of
+  /// the iteration dimensions.
   int64_t span(ArrayRef<int64_t> blocks) const;
   bool operator==(const Axis &) const = default;
 };
@@ -54,8 +56,8 @@ struct Access {
 
   bool isPlain() const;
   bool uses(int64_t iterDim) const;
-  /// The dimension's axis, if it is plain and the iteration dimension is in no
-  /// other.
+  /// The one axis that runs along `iterDim`, or null if there is none, there
+  /// are several, or it is a window.
   const Axis *plainAxisOf(int64_t iterDim) const;
   /// The layout over all iteration dimensions. Padding is ignored.
   StridedLayout layoutOver(ArrayRef<int64_t> extents) const;
@@ -67,9 +69,11 @@ struct Access {
 /// The view that a generic amounts to, if it only rearranges one operand.
 Value createViewForCopy(OpBuilder &builder, linalg::GenericOp generic);
 
-/// `read` addresses the one result of an elementwise generic, and `overDims`
-/// something along that generic's iteration dimensions. Returns the layout in
-/// which the reader would find that, if strides can express it.
+/// For fusing an elementwise `producer` into a reader. `read` says which
+/// element of the producer's result the reader takes at each of its own
+/// indices, and `overDims` which element of some tensor the producer takes at
+/// each of its. Returns which element of that tensor the reader needs, if
+/// strides can express it.
 std::optional<StridedLayout> layoutThroughResult(const StridedLayout &read,
                                                  linalg::GenericOp producer,
                                                  StridedLayout overDims);
@@ -79,7 +83,7 @@ std::optional<View> viewThroughResult(const StridedLayout &read,
 
 bool isUsed(linalg::GenericOp generic, OpOperand &operand);
 SmallVector<OpOperand *> usedInputsOf(linalg::GenericOp generic);
-/// Constants aside.
+/// How many ops the generic's body has, without counting constants.
 int64_t countOps(linalg::GenericOp generic);
 bool onlyWidens(linalg::GenericOp generic);
 /// Whether it is regular, and has one result, whose initial value is unused.

@@ -11,7 +11,8 @@ namespace tpuc {
 /// Whether two different blocks may have the same bytes, one after the other.
 bool mayShareMemory(kernel::FuncOp function, size_t a, size_t b);
 
-/// The bytes of all buffers of one block, from the bottom of its stack.
+/// The range of bytes that all buffers of one block take, counted from the
+/// bottom of its memory's stack.
 struct BlockPlace {
   Space space;
   int64_t start, end;

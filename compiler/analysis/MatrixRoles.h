@@ -5,7 +5,8 @@
 
 namespace tpuc {
 
-/// How a contraction should meet the MXU, which decides its operands' layouts.
+/// Which of a contraction's iteration dimensions go along the MXU's depth and
+/// width. That decides how its operands must be laid out.
 struct MatrixRoles {
   OpOperand *weights = nullptr;
   OpOperand *rows = nullptr;
@@ -13,7 +14,8 @@ struct MatrixRoles {
   /// -1.
   int64_t depthDim = -1;
   int64_t columnDim = -1;
-  /// A filter tap that can join a shallow `depthDim`, or -1.
+  /// A dimension of a convolution's filter that is merged into the depth,
+  /// because the channels alone would leave most of the array empty, or -1.
   int64_t foldedTap = -1;
   bool rowsNeedCopy = false;
   bool weightsNeedCopy = false;

@@ -14,7 +14,7 @@ struct Combiner {
   Operation *operation;
   Value value;
 
-  /// Only those that `v.reduce` has, which may run in any order.
+  /// Finds only the combiners that `v.reduce` has, which may run in any order.
   static std::optional<Combiner> of(linalg::LinalgOp op, unsigned result);
 };
 
@@ -31,7 +31,7 @@ struct Contraction {
   std::array<Factor, 2> factors;
 
   static std::optional<Contraction> of(linalg::LinalgOp op);
-  /// Only if the op is marked for the MXU.
+  /// Like `of`, but only for an op that has the attribute `kernel.matrix`.
   static std::optional<Contraction> ofMarked(linalg::LinalgOp op) {
     return op->hasAttr(attr::matrix) ? of(op) : std::nullopt;
   }

@@ -73,7 +73,7 @@ tpusim::Executable compile(std::string_view source, std::string_view origin,
 std::string compileToText(std::string_view source, std::string_view origin,
                           const Options &options, std::string_view stage);
 
-/// The text of docs/operations.md.
+/// The text of docs/reference/operations.md.
 std::string describeSupportedOps();
 
 void registerDialects(mlir::DialectRegistry &registry);

@@ -2,8 +2,6 @@
 
 #include "sim/target/TargetFile.h"
 
-#include <fmt/format.h>
-
 namespace tpuc {
 
 kernel::MachineAttr machineAttr(MLIRContext *context, const Target &target,
@@ -111,12 +109,6 @@ MemRefType vmemBlockType(const Target &target, ArrayRef<int64_t> shape,
   return MemRefType::get(
       shape, element, StridedLayoutAttr::get(element.getContext(), 0, strides),
       builder.getI64IntegerAttr(static_cast<int64_t>(Space::Vmem)));
-}
-
-std::string spellBytes(int64_t bytes) {
-  auto count = static_cast<double>(bytes);
-  return bytes < (1 << 20) ? fmt::format("{:.4g} KiB", count / 0x1p10)
-                           : fmt::format("{:.5g} MiB", count / 0x1p20);
 }
 
 Space spaceOf(MemRefType type) {

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/Attributes.h"
 #include "sim/isa/Isa.h"
+#include "sim/support/Text.h"
 
 namespace tpuc {
 
@@ -13,6 +14,7 @@ using tpusim::ceilDiv;
 using tpusim::ElementType;
 using tpusim::roundUp;
 using tpusim::Space;
+using tpusim::spellBytes;
 using tpusim::Target;
 using tpusim::Topology;
 
@@ -24,8 +26,9 @@ inline bool isEntry(func::FuncOp function) {
   return function.getName() == entryName || function.getName() == loadEntryName;
 }
 
-/// A kernel's body has the first semaphore, and its operands those that follow.
-/// The last two are kept apart.
+/// How a core's DMA semaphores are shared out. A kernel's body uses the first,
+/// and its operands use those that follow. The last two are reserved for the
+/// barrier between cores, and for prefetches.
 inline int64_t barrierSemaphore(const Target &target) {
   return target.dma.semaphores - 1;
 }
@@ -38,7 +41,8 @@ inline int64_t maxKernelOperands(const Target &target) {
 
 kernel::MachineAttr machineAttr(MLIRContext *context, const Target &target,
                                 const Topology &topology = {});
-/// From the module that `op` is, or is in. They live as long as its context.
+/// These read the attribute of the module that `op` is, or is in. The results
+/// live as long as the op's context.
 const Target &targetOf(Operation *op);
 const Topology &topologyOf(Operation *op);
 
@@ -51,12 +55,13 @@ Attr findAround(Operation *op, StringRef name) {
   return {};
 }
 
-/// The passes that `--matmul-precision` and the op itself ask for: 1, 3 or 6.
+/// How many MXU passes an f32 product takes in this op: 1, 3 or 6. The op may
+/// ask for them itself, and otherwise `--matmul-precision` decides.
 int64_t precisionPassesOf(Operation *op);
 
 /// Signless integers count as signed, and index as i64.
 std::optional<ElementType> findElementType(Type type, bool asUnsigned = false);
-/// For a scalar or shaped type that has passed `tpu-check-types`.
+/// For a scalar or shaped type that has passed `check-types`.
 ElementType elementTypeOf(Type type, bool asUnsigned = false);
 int64_t elementBytesOf(Type type);
 
@@ -70,12 +75,14 @@ struct VmemLayout {
              int64_t elementBytes);
 };
 
-/// The shape that a custom kernel's block has in a chip's VMEM. Few rows take a
-/// lower tile there.
+/// The shape that a custom kernel's block has in a chip's VMEM. A block with
+/// few rows is padded to the next power of two, rather than to a whole
+/// register.
 Shape paddedShapeOf(const Target &target, MemRefType block);
 
-/// The room that one buffer of a kernel's block takes in VMEM or SMEM. Ours
-/// have the strides of `VmemLayout`. Those of custom kernels are dense.
+/// The room that one buffer of a kernel's block takes in VMEM or SMEM. The
+/// blocks of generated kernels have the strides of `VmemLayout`. Those of
+/// custom kernels are dense, but reserve the room of their padded shape.
 int64_t bufferBytesOf(const Target &target, MemRefType block);
 
 MemRefType denseBlockType(Space space, ArrayRef<int64_t> shape, Type element);
@@ -101,9 +108,6 @@ inline int64_t productOf(ArrayRef<int64_t> extents) {
   return std::reduce(extents.begin(), extents.end(), int64_t{1},
                      std::multiplies());
 }
-
-/// As in "1.5 MiB".
-std::string spellBytes(int64_t bytes);
 
 inline int64_t byteSizeOf(Value tensor) {
   return productOf(shapeOf(tensor)) * elementBytesOf(tensor.getType());

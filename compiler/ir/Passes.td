@@ -17,7 +17,7 @@ class EntryPass<string flag> : ModulePass<flag> {
 }
 
 def CheckOps : ModulePass<"check-ops"> {
-  let summary = "Refuses the operations that docs/operations.md does not list";
+  let summary = "Refuses the operations that docs/reference/operations.md does not list";
   let description = [{
     It also refuses each attribute of a StableHLO program that later passes do
     not obey, unless that is known to be a mere hint. It drops the `kernel.`
@@ -54,8 +54,8 @@ def NameSignature : EntryPass<"name-signature"> {
 }
 
 def NarrowConstants : ModulePass<"narrow-constants"> {
-  let summary = "Rounds the f64 constants that are only converted";
-  let description = "PyTorch's exporters write Python's numbers so.";
+  let summary = "Rounds each f64 constant whose only use is a conversion to a narrower type";
+  let description = "PyTorch's exporters write Python's numbers in that way.";
 }
 
 def CheckTypes : EntryPass<"check-types"> {
@@ -76,8 +76,8 @@ def Partition : EntryPass<"partition"> {
 def ExpandCollectives : ModulePass<"expand-collectives"> {
   let summary = "Turns StableHLO's collectives into kernel.collective";
   let description = [{
-    Each gets the method that is fastest for its size. Where that is to send
-    directly, the chips reduce for themselves.
+    Each gets the method that is fastest for its size. If that is for each
+    chip to send its data directly to all others, ordinary ops then reduce it.
   }];
 }
 
@@ -137,15 +137,15 @@ def ExtractGathers : EntryPass<"extract-gathers"> {
 }
 
 def SplitRepeats : EntryPass<"split-repeats"> {
-  let summary = "Splits the loops that read repeated elements, to spare a copy";
+  let summary = "Splits the iteration dimensions that read repeated elements, to spare a copy";
   let description = [{
     A broadcast that is merged with its neighbour, as grouped heads are, has no
-    strides. With the reader's loop split in two, it has.
+    strides. It has them once the reader's dimension is split in two.
   }];
 }
 
 def IsolateContractions : EntryPass<"isolate-contractions"> {
-  let summary = "Gives sums 32-bit accumulators, and products plain factors";
+  let summary = "Gives sums 32-bit accumulators, and moves other work out of matrix products";
 }
 
 def MergeDuplicates : ModulePass<"merge-duplicates"> {
@@ -221,7 +221,7 @@ def FormGroups : EntryPass<"form-groups"> {
 }
 
 def NameKernels : EntryPass<"name-kernels"> {
-  let summary = "Gives each future kernel a name of its own, from its source";
+  let summary = "Gives each future kernel a unique label, from its place in the model";
 }
 
 def ChooseBlocks : EntryPass<"choose-blocks"> {
@@ -230,7 +230,7 @@ def ChooseBlocks : EntryPass<"choose-blocks"> {
   let options = [
     ListOption<"pins", "pins", "std::string", "As for tpuc's --blocks">,
     Option<"rank", "rank", "unsigned", "0",
-           "Pass over this many block sizes that the cost model prefers">];
+           "Take the block sizes of this rank in the cost model, instead of the best">];
 }
 
 def Tile : EntryPass<"tile"> {

@@ -137,7 +137,7 @@ def Tpu_MatmulOp : Tpu_Op<"matmul"> {
 }
 
 def Tpu_VectorLoopOp : Tpu_Op<"vloop", [NoTerminator, SingleBlock]> {
-  let summary = "values defined inside are lanes; those from outside, scalars";
+  let summary = "a vector loop; values from inside are vectors, and those from outside are scalars";
   let arguments = (ins Variadic<Index>:$shape);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "`[` $shape `]` attr-dict-with-keyword $region";
@@ -204,14 +204,14 @@ def Tpu_SignalOp : Tpu_Op<"signal"> {
 }
 
 def Tpu_ReadSemaphoreOp : Tpu_Op<"read_semaphore"> {
-  let summary = "the most that a wait could take now";
+  let summary = "the semaphore's count, which a wait could take without blocking";
   let arguments = (ins Index:$semaphore);
   let results = (outs Index:$result);
   let assemblyFormat = "$semaphore attr-dict";
 }
 
 def Tpu_IdleOp : Tpu_Op<"idle"> {
-  let summary = "faults unless all that these semaphores got was waited for";
+  let summary = "faults unless every signal to these semaphores has been waited for";
   let arguments = (ins I64Attr:$first, I64Attr:$count);
   let assemblyFormat = "$first `,` $count attr-dict";
 }
@@ -225,7 +225,7 @@ def Tpu_CheckOp : Tpu_Op<"check"> {
 }
 
 def Tpu_CheckOnceOp : Tpu_Op<"check_once", [AttrSizedOperandSegments]> {
-  let summary = "faults if any core has given it this key in this kernel's run";
+  let summary = "faults if any core has executed it with the same key during this call";
   let arguments = (ins Variadic<Index>:$key, StrAttr:$message,
                        Variadic<Index>:$shown);
   let assemblyFormat = "`[` $key `]` $message `[` $shown `]` attr-dict";

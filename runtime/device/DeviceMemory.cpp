@@ -1,9 +1,9 @@
 #include "runtime/device/DeviceMemory.h"
 
 #include "runtime/device/Shards.h"
-#include "runtime/report/Summary.h"
 #include "runtime/tensors/Matching.h"
 #include "sim/support/Errors.h"
+#include "sim/support/Text.h"
 
 #include <utility>
 

@@ -1,5 +1,3 @@
-#include "runtime/report/Summary.h"
-
 #include "sim/support/Text.h"
 #include "tpusim/Counters.h"
 
@@ -11,16 +9,6 @@ namespace tpusim {
 
 /// With the lines around them, these fit 24 rows.
 static constexpr size_t listedKernels = 10;
-
-std::string spellBytes(int64_t bytes) {
-  auto value = static_cast<double>(bytes);
-  for (const char *unit : {"B", "KiB", "MiB"}) {
-    if (value < 1024)
-      return fmt::format("{:.4g} {}", value, unit);
-    value /= 1024;
-  }
-  return fmt::format("{:.4g} GiB", value);
-}
 
 /// Drops the middle: a long name's module and operation are at its ends.
 static std::string fit(std::string_view name, size_t width) {

@@ -66,4 +66,14 @@ std::string groupDigits(int64_t number) {
   return digits;
 }
 
+std::string spellBytes(int64_t bytes) {
+  auto value = static_cast<double>(bytes);
+  for (const char *unit : {"B", "KiB", "MiB"}) {
+    if (value < 1024)
+      return fmt::format("{:.4g} {}", value, unit);
+    value /= 1024;
+  }
+  return fmt::format("{:.4g} GiB", value);
+}
+
 } // namespace tpusim

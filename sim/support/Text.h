@@ -20,5 +20,7 @@ std::string quoteJson(std::string_view text);
 
 /// As in "1,234,567".
 std::string groupDigits(int64_t number);
+/// As in "1.5 MiB".
+std::string spellBytes(int64_t bytes);
 
 } // namespace tpusim

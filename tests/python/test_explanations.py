@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from support import fail, stablehlo, succeed, tool
 
+import tpusim
+
 X = np.zeros((1024, 1024), np.float32)
 
 
@@ -98,3 +100,11 @@ def test_why_an_optimization_was_declined(workspace, function, flags, words):
     succeed("tpuc", "model.mlir", *flags, "-o", "plain.tpux")
     assert re.search(words, succeed("tpuc", "model.mlir", *flags, "--explain"))
     assert (workspace / "model.tpux").read_bytes() == (workspace / "plain.tpux").read_bytes()
+
+
+def test_python_passes_on_what_tpuc_prints(capsys):
+    flags = ["--explain", "--print-ir-after=form-groups"]
+    tpusim.compile(jax.jit(two_layers), (X, X, X), flags=flags)
+    printed = capsys.readouterr()
+    assert "is not fused into" in printed.out
+    assert "kernel.group" in printed.err

@@ -55,6 +55,8 @@ def compile(
             options += [f"--shape={n}={'x'.join(map(str, s))}" for n, s in (shapes or {}).items()]
         options += ["--staged"] if model.parent == folder else []
         printed = run_tpuc([*options, *flags, "-o", str(output), "--", str(model)], folder)
+        if "--report" in flags or "--explain" in flags:
+            print(printed, end="")
         return Program(load_native(output), from_torch=from_torch, sharding=printed)
 
 
@@ -123,7 +125,7 @@ def digest_of(tool: Path) -> str:
 
 
 def run_tpuc(arguments: list[str], folder: Path) -> str:
-    """Returns what it printed."""
+    """Returns its standard output, and passes on its standard error."""
     done = run_tool([TPUC, *arguments])
     message = done.stderr.strip().removeprefix("tpuc: error: ")
     if done.returncode == 2:
@@ -133,4 +135,6 @@ def run_tpuc(arguments: list[str], folder: Path) -> str:
     for line in message.replace(str(folder / _TEXT_NAME), "<text>").splitlines():
         if line.startswith(_WARNING):
             warnings.warn(line.removeprefix(_WARNING), stacklevel=3)
+        else:
+            print(line, file=sys.stderr)
     return done.stdout
