@@ -1,4 +1,5 @@
 #include "compiler/ir/Machine.h"
+#include "compiler/ir/Stablehlo.h"
 #include "sim/target/TargetFile.h"
 #include "tpusim/Error.h"
 
@@ -14,7 +15,8 @@ enum Holder {
   Argument = 4,
   Result = 8,
   LinalgOp = 16,
-  OtherOp = 32
+  GatherOrScatter = 32,
+  OtherOp = 64
 };
 
 struct Rule {
@@ -50,7 +52,7 @@ constexpr Rule rules[] = {
   {attr::weight, Argument, is<UnitAttr>, "a flag on an argument"},
   {attr::donated, Argument, is<UnitAttr>, "a flag on an argument"},
   {attr::passes, Module | LinalgOp, isPassCount, "1, 3 or 6, on the module or a linalg op"},
-  {attr::indexLimits, OtherOp, is<DenseI64ArrayAttr>, "an array<i64> on a gather or a scatter"},
+  {attr::indexLimits, GatherOrScatter, is<DenseI64ArrayAttr>, "an array<i64> on a gather or a scatter"},
 };
 // clang-format on
 
@@ -71,7 +73,9 @@ LogicalResult check(Operation *op, NamedAttribute given) {
                isa<ModuleOp>(op)           ? Module
                : isa<func::FuncOp>(op)     ? Function
                : isa<linalg::LinalgOp>(op) ? LinalgOp
-                                           : OtherOp,
+               : isa<stablehlo::GatherOp, stablehlo::ScatterOp>(op)
+                   ? GatherOrScatter
+                   : OtherOp,
                given);
 }
 
@@ -140,8 +144,8 @@ LogicalResult ShardingAttr::verify(function_ref<InFlightDiagnostic()> error,
                                    StringAttr /*parallelism*/) {
   for (int64_t i = 0; i < splits.size(); i += 3)
     if (i + 3 > splits.size() || splits[i] < 0 ||
-        splits[i] >= wholeShape.size() || splits[i + 1] < 1 ||
-        splits[i + 2] < 1)
+        splits[i] >= wholeShape.size() || wholeShape[splits[i]] < 0 ||
+        splits[i + 1] < 1 || splits[i + 2] < 1)
       return error() << "each split needs a dimension, a stride and a count";
   return success();
 }
@@ -157,6 +161,21 @@ LogicalResult BlockingAttr::verify(function_ref<InFlightDiagnostic()> error,
   if (slicedDim >= 0 && (slicedDim >= sizes.size() || sliceSize < 1 ||
                          sliceSize >= sizes[slicedDim]))
     return error() << "a slice must be a part of the block's dimension";
+  return success();
+}
+
+LogicalResult ExchangeAttr::verify(function_ref<InFlightDiagnostic()> error,
+                                   Pattern, DenseI64ArrayAttr chips,
+                                   int64_t count, int64_t sourceDim,
+                                   int64_t destDim, bool inRings, Type,
+                                   StringAttr combiner) {
+  if (count < 1 || chips.size() % count != 0 ||
+      std::min(sourceDim, destDim) < -1)
+    return error()
+           << "the chips must form whole groups, and a dimension is -1 or more";
+  if (combiner && !(inRings && tpu::parseName<AluOp>(combiner)))
+    return error()
+           << "only rings have a combiner, which names an ALU operation";
   return success();
 }
 

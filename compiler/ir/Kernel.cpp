@@ -1,5 +1,7 @@
 #include "compiler/ir/Kernel.h"
 
+#include "sim/isa/Isa.h"
+
 #include "compiler/ir/KernelDialect.cpp.inc"
 #include "compiler/ir/KernelEnums.cpp.inc"
 
@@ -54,6 +56,38 @@ LogicalResult UpdateOp::verify() {
                     getOffsetAttr().getInt(), getStrides());
 }
 
+template <typename... Callees>
+static LogicalResult verifyCallee(Operation *op, SymbolTableCollection &symbols,
+                                  FlatSymbolRefAttr name) {
+  if (isa_and_nonnull<Callees...>(symbols.lookupNearestSymbolFrom(op, name)))
+    return success();
+  return op->emitOpError("cannot call ") << name;
+}
+
+LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyCallee<FuncOp>(*this, symbols, getCalleeAttr());
+}
+
+LogicalResult InvokeOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyCallee<FuncOp, func::FuncOp>(*this, symbols, getCalleeAttr());
+}
+
+LogicalResult ControlOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  for (auto body : getBodies().getAsRange<FlatSymbolRefAttr>())
+    if (failed(verifyCallee<func::FuncOp>(*this, symbols, body)))
+      return failure();
+  return success();
+}
+
+LogicalResult CollectiveOp::verify() {
+  if (std::max(getExchange().getSourceDim(), getExchange().getDestDim()) >=
+          getType().getRank() ||
+      getType().getElementType() != getSource().getType().getElementType())
+    return emitOpError(
+        "needs one element type, and dimensions that its tensors have");
+  return success();
+}
+
 SmallVector<func::FuncOp> ControlOp::getFunctions() {
   return llvm::map_to_vector(
       getBodies().getAsRange<FlatSymbolRefAttr>(), [&](FlatSymbolRefAttr name) {
@@ -71,8 +105,12 @@ LogicalResult GroupOp::verifyRegions() {
   for (Operation &op : getOps())
     if (!isa<linalg::GenericOp, ViewOp, tensor::PadOp, UpdateOp, ReturnOp>(op))
       return op.emitOpError("cannot be part of a fusion group");
-  if (getMembers().empty() || getReturned().getTypes() != getResultTypes())
-    return emitOpError("needs a member, and must return its result types");
+  auto isInside = [&](Value value) {
+    return value.getParentRegion() == &getBody();
+  };
+  if (getMembers().empty() || getReturned().getTypes() != getResultTypes() ||
+      !llvm::all_of(getReturned(), isInside))
+    return emitOpError("needs a member, and must compute each of its results");
   return success();
 }
 
@@ -116,8 +154,15 @@ LogicalResult FuncOp::verify() {
       !llvm::all_of(
           llvm::concat<const int64_t>(getKeptInHbm(), getStoredOnce()),
           isBlock) ||
-      (!getHomes().empty() && getHomes().size() != getTensorCount()))
+      (!getHomes().empty() && getHomes().size() != getTensorCount()) ||
+      getLifetimes().size() > getBlocks().size())
     return emitOpError("names a dimension, a block or a tensor that it lacks");
+  if (llvm::any_of(getHomes(), [](size_t home) {
+        return home >= std::size(tpusim::spaceNames);
+      }))
+    return emitOpError("has a home that is no memory space");
+  if ((getWaits() || getLandsAnyTime()) && !getExchange())
+    return emitOpError("has the flags of a collective, but no exchange");
 
   int64_t positionCount = 0;
   Role previous = Role::Input;

@@ -9,6 +9,8 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
     : Op<Kernel_Dialect, mnemonic, traits>;
 
+defvar Kernel_Caller = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
+
 def Kernel_ViewOp : Kernel_Op<"view", [Pure]> {
   let summary = "reshapes, slices, transposes, reverses or broadcasts for free";
   let description = [{
@@ -86,7 +88,7 @@ def Kernel_CheckedOp : Kernel_Op<"checked", [Pure]> {
   let assemblyFormat = "$index `below` $limit $message attr-dict";
 }
 
-def Kernel_ControlOp : Kernel_Op<"control", [AttrSizedOperandSegments,
+def Kernel_ControlOp : Kernel_Op<"control", [AttrSizedOperandSegments, Kernel_Caller,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
     RangedTypesMatchWith<"", "state", "results", "$_self">]> {
   let summary = "a branch or a loop, whose bodies are functions of their own";
@@ -139,6 +141,7 @@ def Kernel_CollectiveOp : Kernel_Op<"collective", [Pure]> {
   let assemblyFormat = [{
     $name $source $exchange attr-dict `:` type($source) `to` type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def Kernel_GroupOp : Kernel_Op<"group", [Pure]> {
@@ -239,7 +242,7 @@ def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator]> {
   let assemblyFormat = "$values attr-dict";
 }
 
-def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments,
+def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments, Kernel_Caller,
     RangedTypesMatchWith<"", "dests", "results", "$_self">]> {
   let summary = "runs a kernel";
   let description = [{
@@ -271,7 +274,7 @@ def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments,
   }];
 }
 
-def Kernel_InvokeOp : Kernel_Op<"invoke"> {
+def Kernel_InvokeOp : Kernel_Op<"invoke", [Kernel_Caller]> {
   let summary = "a call, once its tensors have addresses";
   let description = [{
     A collective's channel follows the addresses. `scratch_bytes` of the scratch

@@ -129,6 +129,7 @@ def Kernel_ExchangeAttr : Kernel_Attr<"Exchange"> {
     `<` $pattern `,` struct($chips, $count, $source_dim, $dest_dim, $in_rings,
                             $element, $combiner) `>`
   }];
+  let genVerifyDecl = 1;
 }
 
 def Kernel_Role : I32EnumAttr<"Role", "what a kernel does with an operand", [

@@ -6,7 +6,7 @@ func::FuncOp entryOf(ModuleOp module) {
   auto entry = module.lookupSymbol<func::FuncOp>(entryName);
   if (entry && entry.getBody().hasOneBlock())
     return entry;
-  emitError(module.getLoc(), "expected a function @main with one block");
+  emitError(module.getLoc(), "expected a function @main with one basic block");
   return {};
 }
 

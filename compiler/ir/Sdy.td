@@ -8,7 +8,10 @@ def Sdy_MeshOp : Op<Sdy_Dialect, "mesh"> {
 
 class Sdy_Constraint<string mnemonic>
     : Op<Sdy_Dialect, mnemonic, [Pure, AllTypesMatch<["input", "result"]>]> {
-  let arguments = (ins AnyRankedTensor:$input, AnyAttr:$sharding);
+  // `open_dims` is ours. For a sharding in XLA's notation, it is XLA's text for
+  // the dimensions that the constraint leaves to propagation.
+  let arguments = (ins AnyRankedTensor:$input, AnyAttr:$sharding,
+                       OptionalAttr<StrAttr>:$open_dims);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat =
       "$input custom<Verbatim>($sharding) attr-dict `:` type($input)";

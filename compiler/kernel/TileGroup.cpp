@@ -167,7 +167,7 @@ private:
     return AffineMap::get(dims.size(), 0, indices, s.builder.getContext());
   }
 
-  /// A memref that is never read, from which linalg takes the loops' extents.
+  /// A memref that is never read, from which linalg takes its iteration space.
   Value buildIterationSpace(ArrayRef<int64_t> dims) const {
     Shape full = llvm::map_to_vector<6>(
         dims, [&](int64_t dim) { return step.fullSize(dim); });

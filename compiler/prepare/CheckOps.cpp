@@ -22,7 +22,7 @@ LogicalResult check(Operation *op) {
   if (llvm::any_of(op->getRegions(), [](Region &region) {
         return !region.empty() && !region.hasOneBlock();
       }))
-    return emitUnsupported(op) << " with a body of several blocks";
+    return emitUnsupported(op) << " with a body of several basic blocks";
   if (isInScalarBody(op) &&
       llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>) &&
       !isa<arith::ConstantOp>(op))

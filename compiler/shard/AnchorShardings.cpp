@@ -193,11 +193,10 @@ private:
     StringRef text = leaves.consume_front();
     if (!isa<RankedTensorType>(value.getType()) || shapeOf(value).empty())
       return value;
-    auto constraint = sdy::ShardingConstraintOp::create(
-        builder, location, value.getType(), value, builder.getStringAttr(text));
-    if (openDims && text.starts_with("{"))
-      constraint->setAttr(openDimsAttribute, openDims);
-    return constraint;
+    return sdy::ShardingConstraintOp::create(
+        builder, location, value.getType(), value, builder.getStringAttr(text),
+        text.starts_with("{") ? dyn_cast_or_null<StringAttr>(openDims)
+                              : nullptr);
   }
 
   ModuleOp module;

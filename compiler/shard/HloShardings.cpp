@@ -24,12 +24,10 @@ SmallVector<Site, 0> findSites(func::FuncOp entry) {
   SmallVector<Site, 0> sites;
   auto name = StringAttr::get(entry.getContext(), shardingAttribute);
   auto add = [&](Attribute given, Value value, Location location,
-                 Attribute openDims, std::function<void(Attribute)> replace) {
+                 StringAttr openDims, std::function<void(Attribute)> replace) {
     if (auto text = dyn_cast_or_null<StringAttr>(given);
         text && text.strref().starts_with("{"))
-      sites.push_back({text, value, location,
-                       dyn_cast_or_null<StringAttr>(openDims),
-                       std::move(replace)});
+      sites.push_back({text, value, location, openDims, std::move(replace)});
   };
   for (unsigned i = 0; i < entry.getNumArguments(); ++i)
     add(entry.getArgAttr(i, name), entry.getArgument(i),
@@ -46,7 +44,7 @@ SmallVector<Site, 0> findSites(func::FuncOp entry) {
             entry.setResultAttr(i, name, text);
         });
   entry.walk([&](sdy::ShardingConstraintOp op) {
-    add(op.getSharding(), op, op.getLoc(), op->getAttr(openDimsAttribute),
+    add(op.getSharding(), op, op.getLoc(), op.getOpenDimsAttr(),
         [=](Attribute text) mutable {
           if (text)
             return op.setShardingAttr(text);

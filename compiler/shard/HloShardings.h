@@ -28,8 +28,4 @@ LogicalResult anchorShardings(ModuleOp module, func::FuncOp entry);
 void translateHloShardings(ModuleOp module, func::FuncOp entry,
                            int64_t declaredChips, bool ignores);
 
-/// An attribute of a constraint in XLA's notation, which lists the dimensions
-/// that the constraint leaves to propagation.
-constexpr StringLiteral openDimsAttribute = "sdy.open_dims";
-
 } // namespace tpuc::shard

@@ -102,9 +102,12 @@ public:
   /// argument may replace a weight by name, for this launch. The load entry
   /// runs again only if a tensor that it reads is not the same as last time.
   ///
+  /// A model keeps its own state: if the program has a weight NAME and an
+  /// output NAME.new, the next launch takes that output in the weight's place.
+  ///
   /// A buffer that an output overwrites is donated: it is updated in place, and
   /// cannot be used afterwards. A buffer that is not sharded as the program
-  /// needs is first moved between the chips, which is simulated and counted.
+  /// needs is first moved between the chips, by a launch of its own.
   ///
   /// A launch that fails or is interrupted is not counted, and leaves every
   /// buffer with the values that it had, the donated ones included.

@@ -6,6 +6,7 @@
 #include "runtime/device/Shards.h"
 #include "sim/support/Errors.h"
 #include "sim/target/TargetFile.h"
+#include "sim/target/TargetSettings.h"
 
 #include <utility>
 
@@ -17,7 +18,17 @@ static constexpr size_t mostCountedKernels = 16384;
 ProgramAnalysis::ProgramAnalysis(const Executable &executable)
     : kernelHashes(KernelCode(executable).hashes()),
       readAtLoad(buffersReadAtLoad(executable)),
-      periods(periodsOf(executable)) {}
+      periods(periodsOf(executable)) {
+  std::map<std::string, size_t> byNewName;
+  for (size_t i = 0; i < executable.buffers.size(); ++i) {
+    const Buffer &buffer = executable.buffers[i];
+    if (buffer.role == Buffer::Role::Constant)
+      byNewName[buffer.name + ".new"] = i;
+    else if (buffer.role == Buffer::Role::Output &&
+             byNewName.contains(buffer.name))
+      renewedWeights[i] = byNewName[buffer.name];
+  }
+}
 
 ProgramAnalysis::~ProgramAnalysis() {
   for (const std::weak_ptr<DeviceState> &known : devices) {
@@ -114,6 +125,16 @@ static void checkCompiledFor(const Executable &executable,
                    "is a {}",
                    executable.target.name, device.target->name);
   checkCodeSettings(executable, *device.target);
+  // Only a setting that the user has changed lacks a provenance.
+  for (const Setting &setting : settings())
+    if (!executable.target.provenance.contains(setting.key) &&
+        device.target->provenance.contains(setting.key) &&
+        setting.get(executable.target) != setting.get(*device.target))
+      throw badInput("the program was compiled with {0} = {1}, but the device "
+                     "has its preset's {2}; set {0} on the device too, since "
+                     "its settings decide the timing",
+                     setting.key, setting.get(executable.target),
+                     setting.get(*device.target));
   if (executable.topology != device.topology &&
       !(onEveryChip && executable.topology.chips() == 1))
     throw badInput("the program was compiled for the topology {}, but the "

@@ -21,6 +21,8 @@ struct ProgramAnalysis {
 
   std::vector<std::string> kernelHashes;
   std::vector<size_t> readAtLoad;
+  /// The number of each output NAME.new, and that of its weight NAME.
+  std::map<size_t, size_t> renewedWeights;
   Coordinates periods;
 
   std::mutex mutex; ///< Guards `devices`.
@@ -32,6 +34,10 @@ struct LoadedProgram {
   /// By the buffer's number: the stored weights that launches have needed, and
   /// what the load entry has prepared. The others are null.
   std::vector<std::shared_ptr<Allocation>> resident;
+  /// The state that a model keeps in its own tensors, such as a static cache.
+  /// For each weight NAME that it writes, this is the last launch's output
+  /// NAME.new, which the next launch takes in the weight's place.
+  std::map<std::string, DeviceBuffer> carried;
   /// The versions of the tensors that the load entry read, if it has run.
   std::optional<std::vector<uint64_t>> preparedFrom;
   bool hasPreparedValues = false;

@@ -9,6 +9,8 @@
 #include "sim/assembly/Assembler.h"
 #include "sim/support/Errors.h"
 
+#include <utility>
+
 namespace tpusim {
 
 static constexpr size_t mostKeptReshardings = 1024;
@@ -51,8 +53,13 @@ PendingLaunch::NamedBuffers PendingLaunch::match(const Arguments &arguments) {
     at(fmt::format("input '{}'", name), [&] { buffer.state->contents(); });
     buffers.emplace(name, buffer);
   }
-  return matchTensors(executable, *program.interface, buffers,
-                      Given::InputsOrWeights);
+  buffers = matchTensors(executable, *program.interface, buffers,
+                         Given::InputsOrWeights);
+  for (const auto &[name, state] : loaded.carried)
+    if (buffers.emplace(name, state).second)
+      at(fmt::format("the model's own '{}'", name),
+         [&] { state.state->contents(); });
+  return buffers;
 }
 
 void PendingLaunch::checkDonations(const NamedBuffers &given) const {
@@ -140,14 +147,17 @@ PendingLaunch::slotOfArgument(const Buffer &declared,
                                                 argument.type()),
                    declared);
   }
-  // The buffer keeps its new sharding, so that a loop pays for it once.
+  // The buffer keeps its new sharding, so that a loop pays for it once. It does
+  // not if this launch needs the old one too, or is to leave no trace.
   Slot moved = reshard(whole, declared);
   std::scoped_lock lock(device.memory->mutex);
-  return argument.state->allocation = moved;
+  if (std::ranges::count(slots, whole) == 0 && !options.discardOutputs)
+    argument.state->allocation = moved;
+  return moved;
 }
 
 /// For a buffer that the caller did not give. A weight that the program
-/// overwrites does not stay, so each launch starts from its stored values.
+/// overwrites is not resident, because it lives on as an output.
 PendingLaunch::Slot PendingLaunch::slotOfProgram(size_t number) {
   const Buffer &declared = executable.buffers[number];
   if (declared.overwrites)
@@ -188,17 +198,17 @@ void PendingLaunch::bind(const NamedBuffers &given) {
         staged.contains(argument->second.state.get()))
       continue;
     // From here on, no other thread can read the buffer half written.
-    donated[i] = argument->second.state;
-    donated[i]->allocation = nullptr;
-    donated[i]->donatedAs = buffers[i].name;
+    const std::shared_ptr<BufferState> &state = argument->second.state;
+    donated[state] = std::exchange(state->allocation, nullptr);
+    state->donatedAs = buffers[i].name;
   }
 }
 
 PendingLaunch::~PendingLaunch() {
   rollBack();
   std::scoped_lock lock(device.memory->mutex);
-  for (const auto &[number, buffer] : donated)
-    buffer->allocation = slots[number];
+  for (const auto &[buffer, allocation] : donated)
+    buffer->allocation = allocation;
 }
 
 } // namespace tpusim

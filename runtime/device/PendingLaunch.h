@@ -56,8 +56,8 @@ private:
   std::vector<Slot> slots;
   /// The buffers that were made for this launch from the caller's host tensors.
   std::set<const BufferState *> staged;
-  /// The caller's buffers that are overwritten, by their number in the program.
-  std::map<size_t, std::shared_ptr<BufferState>> donated;
+  /// The caller's buffers that are overwritten, and what each held before.
+  std::map<std::shared_ptr<BufferState>, Slot> donated;
   std::vector<UndoLog> undoLogs;
   /// It replaces the device's record of the program if the launch succeeds.
   LoadedProgram loaded;

@@ -175,7 +175,8 @@ std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
 
   std::scoped_lock lock(device.memory->mutex);
   device.tally.add(record);
-  device.programs[program.analysis.get()] = std::move(loaded);
+  LoadedProgram &kept = device.programs[program.analysis.get()] =
+      std::move(loaded);
   std::vector<DeviceBuffer> outputs;
   if (options.discardOutputs)
     return outputs;
@@ -188,6 +189,12 @@ std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
       slots[i]->clear(0);
     slots[i]->become(executable.buffers[i]);
     outputs.push_back(bufferOf(slots[i]));
+    if (auto weight = program.analysis->renewedWeights.find(i);
+        weight != program.analysis->renewedWeights.end()) {
+      kept.carried.insert_or_assign(executable.buffers[weight->second].name,
+                                    outputs.back());
+      kept.resident[weight->second].reset();
+    }
   }
   return outputs;
 }

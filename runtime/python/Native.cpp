@@ -87,10 +87,11 @@ auto runAlone(const Program &program,
   return std::tuple(outputs, std::move(result.counters));
 }
 
-/// The outputs are appended to a list, and not returned, because Python may
-/// raise a late KeyboardInterrupt before its caller has stored a result.
-Counters launch(Device &device, const Program &program, const Inputs &inputs,
-                const RunOptions &options, nb::list outputs) {
+/// The outputs, and then the counters, are appended to a list and not returned,
+/// because Python may raise a late KeyboardInterrupt before its caller has
+/// stored a result.
+void launch(Device &device, const Program &program, const Inputs &inputs,
+            const RunOptions &options, nb::list results) {
   Arguments arguments;
   for (const auto &[name, input] : inputs) {
     if (const auto *tensor = std::get_if<HostTensor>(&input))
@@ -103,8 +104,8 @@ Counters launch(Device &device, const Program &program, const Inputs &inputs,
     return device.run(program, arguments, options);
   }();
   for (const DeviceBuffer &output : result.outputs)
-    outputs.append(output);
-  return std::move(result.counters);
+    results.append(output);
+  results.append(std::move(result.counters));
 }
 
 /// The whole target file, the whole topology, and the count of chips.

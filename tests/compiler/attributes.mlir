@@ -75,3 +75,24 @@ kernel.func @k grid [] blocks [] attributes {kept_in_hbm = array<i64: 0>} positi
 } body {
   kernel.yield
 }
+
+// -----
+
+func.func @unknown_callee(%x: tensor<4xf32>) {
+  // expected-error @+1 {{cannot call @nowhere}}
+  %0 = kernel.call @nowhere() into(%x : tensor<4xf32>)
+  return
+}
+
+// -----
+
+// expected-error @+1 {{the chips must form whole groups}}
+#exchange = #kernel.exchange<all_gather, chips = [0, 1, 2], count = 2, source_dim = -1, dest_dim = 0, in_rings = false, element = f32>
+
+// -----
+
+func.func @misplaced(%x: f32) {
+  // expected-error @+1 {{the attribute 'tpu.index_limits' must be an array<i64> on a gather or a scatter}}
+  %0 = math.exp %x {tpu.index_limits = array<i64: 4>} : f32
+  return
+}

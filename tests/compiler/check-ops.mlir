@@ -9,7 +9,7 @@ func.func @main(%x: memref<4xf32>) {
 
 // -----
 
-// expected-error @+1 {{with a body of several blocks}}
+// expected-error @+1 {{with a body of several basic blocks}}
 func.func @main() {
   return
 ^other:

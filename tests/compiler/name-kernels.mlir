@@ -26,6 +26,11 @@ func.func @main(%table: tensor<64xf32>, %offsets: tensor<4xi64>) -> tensor<4x8xf
 // -----
 
 // Left alone: a custom kernel keeps the name that its author gave it.
+kernel.func @custom grid [] blocks [] positions {
+  kernel.yield
+} body {
+  kernel.yield
+}
 func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
   %0 = kernel.call @custom() into(%x : tensor<8xf32>) {label = "flash"} loc("layer/call")
   return %0 : tensor<8xf32>

@@ -19,6 +19,7 @@ func.func private @kernel0(%a: index, %b: index) {
 // -----
 
 // Left alone: in the entry function, merging the addresses would keep one in a register across a call.
+func.func private @kernel0(index)
 func.func @main() {
   %first = tpu.buffer "x"
   kernel.invoke @kernel0(%first)

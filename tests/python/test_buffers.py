@@ -2,6 +2,8 @@
 
 import gc
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -156,6 +158,72 @@ def test_an_interrupt_leaves_the_cache_as_it_was():
     assert cache.get().tolist() == [0] * 8
 
 
+def test_an_interrupt_at_any_moment_loses_no_cache():
+    zeros = np.zeros(8, np.int32)
+    step = tpusim.compile(jax.jit(lambda c: c.at[0].add(1), donate_argnums=0), (zeros,))
+    device = tpusim.Device()
+    cache, cycles = device.put(zeros), step.time()["cycles"]
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for delay in np.random.default_rng(0).uniform(0.002, 0.006, 60):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    (cache,) = step.run(cache, device=device).outputs
+            except KeyboardInterrupt:
+                assert cache.get()[0] * cycles == device.counters["cycles"]
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
+class OwnCache(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("cache", torch.zeros(ROWS, WIDTH))
+        self.register_buffer("steps", torch.zeros(1, dtype=torch.int64))
+
+    def forward(self, row):
+        self.cache.index_copy_(0, self.steps, row)
+        self.steps.add_(1)
+        return self.cache.sum(0)
+
+
+def test_a_model_keeps_its_own_state_on_a_device():
+    model, device, row = OwnCache(), tpusim.Device(), torch.ones(1, WIDTH)
+    program = tpusim.compile(model, (row,))
+    used = []
+    for _ in range(3):
+        assert program.run(row, device=device).outputs[0].get().equal(model(row))
+        program.time(row, device=device)
+        used.append(device.memory.used_bytes)
+    assert len(set(used)) == 1
+    restarted = {name: torch.zeros_like(value) for name, value in model.named_buffers()}
+    assert program.run(row, device=device, **restarted).outputs[0].get().eq(1).all()
+    assert program.run(row, device=device).outputs[0].get().eq(2).all()
+    assert program.run(row, device=tpusim.Device()).outputs[0].get().eq(1).all()
+    del program
+    assert device.memory.used_bytes == 0
+
+
+def test_a_programs_own_setting_is_not_dropped():
+    x, slow = np.ones(2**16, np.float32), {"hbm.gb_per_s": 10}
+    program = tpusim.compile(jax.jit(jnp.negative), (x,), set=slow)
+    with pytest.raises(tpusim.BadInput, match=r"compiled with hbm.gb_per_s = 10, but the device"):
+        program.time(device=tpusim.Device())
+    assert program.time(device=tpusim.Device(set=slow))["cycles"] == program.time()["cycles"]
+
+
+def test_numpy_reads_a_buffer_and_a_meta_tensor_is_allocated():
+    device = tpusim.Device()
+    assert np.asarray(device.put(torch.arange(3))).tolist() == [0, 1, 2]
+    assert device.put(torch.empty(1024, device="meta")).shape == (1024,)
+
+
+def test_importing_the_package_loads_no_native_code():
+    check = "import sys, tpusim; sys.exit('tpusim._native' in sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
 def test_mistakes_are_explained_and_lose_nothing(program):
     device, (zeros, *rest) = tpusim.Device(), example()
     cache, spent = device.put(zeros), device.put(zeros)
@@ -284,3 +352,24 @@ def test_another_sharding_costs_its_transfers(timing_only):
     if not timing_only:
         np.testing.assert_array_equal(first.outputs[0].get(), -2 * x)
         np.testing.assert_array_equal(negated.get(), -x)
+
+
+def test_timing_does_not_change_a_buffers_sharding():
+    x = np.ones((8, 128), np.float32)
+    by_rows = on_a_pod(jnp.negative, x.shape, P("x"), P("x"))
+    by_columns = on_a_pod(jnp.negative, x.shape, P(None, "x"), P(None, "x"), donate_argnums=0)
+    device = tpusim.Device(topology=by_rows.topology)
+    (rows,) = by_rows.run(x, device=device).outputs
+    moved = [program.time(rows, device=device)["ici"]["bytes"] for program in (by_columns, by_rows)]
+    assert moved == [x.nbytes * 3 / 4, 0]
+
+
+def test_a_buffer_under_two_shardings_is_moved_once_for_each_launch():
+    x, mesh = np.ones((8, 128), np.float32), Mesh(np.array(jax.devices()[:4]), ("x",))
+    both = NamedSharding(mesh, P("x")), NamedSharding(mesh, P(None, "x"))
+    function = jax.jit(lambda a, b: (a + 1, b + 1), in_shardings=both, out_shardings=both)
+    program = tpusim.compile(function, (x, x))
+    device = tpusim.Device(topology=program.topology)
+    buffer = device.put(x)
+    moved = [program.run(buffer, buffer, device=device).counters["ici"]["bytes"] for _ in range(4)]
+    assert moved[1:] == 3 * [x.nbytes * 3 / 4]

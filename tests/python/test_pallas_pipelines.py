@@ -180,7 +180,7 @@ def test_nested_scopes_add_up():
         scope(lambda: scope(lambda: o.set(x[...]), 20480), 20480)
 
     first, *buffers = refusal(pl.pallas_call(body, X), X, target="tpu-v5e").splitlines()
-    assert "they need 20.031 MiB" in first
+    assert "they need 20.03 MiB" in first
     assert buffers[2:] == ["  scoped scratch: 10 MiB = f32[20480,128]"] * 2
 
 

@@ -1,5 +1,6 @@
 #include "compiler/driver/Compiler.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
@@ -10,6 +11,11 @@ int main(int argc, char **argv) {
   }
   mlir::DialectRegistry registry;
   tpuc::registerDialects(registry);
+  // Like tpuc, load them all, since a pass may create ops that its input lacks.
+  registry.addExtension(
+      +[](mlir::MLIRContext *context, mlir::func::FuncDialect *) {
+        context->loadAllAvailableDialects();
+      });
   tpuc::registerPasses();
   return mlir::asMainReturnCode(mlir::MlirOptMain(
       argc, argv, "Runs tpuc's passes and pipelines\n", registry));

@@ -55,7 +55,8 @@ class Binder:
             args = ()
         for name, value in kwargs.items():
             add(self._bind_keyword(name, value))
-        taken = {name if name in self._names else self._by_position.get(name) for name in bound}
+        known = set(self._names)
+        taken = {name if name in known else self._by_position.get(name) for name in bound}
         add(self._bind_positional(args, [name for name in self._inputs if name not in taken]))
         return bound
 

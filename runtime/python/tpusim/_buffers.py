@@ -50,6 +50,11 @@ class Buffer:
         data = self._native.get()
         return _tensors.from_bytes(self._element, self.shape, data, as_torch=self._as_torch)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        data = self._native.get()
+        array = _tensors.from_bytes(self._element, self.shape, data, as_torch=False)
+        return np.asarray(array, dtype)
+
     def __repr__(self) -> str:
         return f"<tpusim.Buffer {self._element}{list(self.shape)}>"
 
@@ -99,9 +104,11 @@ class Device:
         return MemoryUse(*self._native.memory())
 
     def put(self, tensor: Any) -> Buffer:
-        """Copies a NumPy, PyTorch or JAX tensor into HBM."""
+        """Copies a NumPy, PyTorch or JAX tensor into HBM. A meta tensor is only allocated."""
         if isinstance(tensor, Buffer):
             raise BadInput(f"{tensor} is on a device already; put(buffer.get()) makes a copy")
+        if getattr(tensor, "is_meta", False):
+            return self.allocate(tensor.shape, tensor.dtype)
         native = self._native.put(_tensors.to_bytes(tensor))
         return Buffer(native, as_torch=_tensors.is_torch(tensor))
 

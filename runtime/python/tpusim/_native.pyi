@@ -1,5 +1,6 @@
 import os
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,10 +64,10 @@ class Device:
         program: Program,
         inputs: dict[str, _HostTensor | Buffer],
         options: RunOptions,
-        outputs: list[Buffer],
+        results: list[Any],
         /,
-    ) -> Counters:
-        """Appends to `outputs`, so that an interrupt just after the launch cannot lose them."""
+    ) -> None:
+        """Appends the outputs and then the counters, so that no late interrupt can lose them."""
     def counters(self) -> Counters: ...
     def memory(self) -> tuple[int, int, int]: ...
     def buffer_bytes(self) -> int: ...

@@ -1,8 +1,10 @@
 from __future__ import annotations
 
+import _thread
 import functools
 import json
 import os
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +17,9 @@ from tpusim._signature import Signature
 
 if TYPE_CHECKING:
     from tpusim import _native
+
+
+_INTERRUPT_DELAY_S = 0.01
 
 
 class TensorSpec(NamedTuple):
@@ -80,11 +85,19 @@ class Program:
         settings that the compiled code does not depend on.
         """
         inputs, device = self._bind(args, kwargs, device)
-        timing_only = bool(device and device.timing_only)
-        outputs, counters = self._launch(
-            inputs, device, set, timing_only=timing_only, max_cycles=max_cycles
-        )
-        return Result(outputs, json.loads(counters.json()), counters.summary())
+        options = {"timing_only": bool(device and device.timing_only), "max_cycles": max_cycles}
+        launched: list[Any] = []
+        try:
+            self._launch(launched, inputs, device, set, **options)
+            return self._result(launched, inputs, device)
+        except KeyboardInterrupt:
+            if not (launched and device):
+                raise
+            # The launch has consumed its donated buffers, so its outputs must reach the caller.
+            # The interrupt is repeated once they have.
+            result = self._result(launched, inputs, device)
+            threading.Timer(_INTERRUPT_DELAY_S, _thread.interrupt_main).start()
+            return result
 
     def time(
         self,
@@ -105,8 +118,9 @@ class Program:
         """
         inputs, device = self._bind(args, kwargs, device)
         options = {"timing_only": True, "discard_outputs": True, "all_chips": all_chips}
-        _, timed = self._launch(inputs, device, set, max_cycles=max_cycles, **options)
-        counters: dict[str, Any] = json.loads(timed.json())
+        launched: list[Any] = []
+        self._launch(launched, inputs, device, set, max_cycles=max_cycles, **options)
+        counters: dict[str, Any] = json.loads(launched[-1].json())
         return counters
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -126,27 +140,39 @@ class Program:
         return self._binder.bind(args, kwargs | {"device": device}), None
 
     def _launch(
-        self, inputs: dict[str, Any], device: Device | None, set: Settings | None, **options: Any
-    ) -> tuple[list[Any], _native.Counters]:
+        self,
+        launched: list[Any],
+        inputs: dict[str, Any],
+        device: Device | None,
+        set: Settings | None,
+        **options: Any,
+    ) -> None:
+        """Appends the native outputs to `launched`, and then the counters."""
         from tpusim import _native
 
         native_options = _native.RunOptions(settings=spell_settings(set), **options)
-        as_torch = any(map(_is_from_torch, inputs.values())) if inputs else self._from_torch
         raw: dict[str, Any] = {}
         for name, value in inputs.items():
             if isinstance(value, Buffer) and device is None:
                 raise BadInput(f"input '{name}' is a Buffer, so pass its device as device=")
             raw[name] = value._native if isinstance(value, Buffer) else _tensors.to_bytes(value)
         if device is not None:
-            buffers: list[_native.Buffer] = []
-            counters = device._native.run(self._native, raw, native_options, buffers)
-            return [Buffer(buffer, as_torch=as_torch) for buffer in buffers], counters
-        outputs, counters = self._native.run(raw, native_options)
-        tensors = [
-            _tensors.from_bytes(spec.dtype, spec.shape, data, as_torch=as_torch)
-            for spec, data in zip(self.outputs, outputs, strict=False)
-        ]
-        return tensors, counters
+            device._native.run(self._native, raw, native_options, launched)
+        else:
+            outputs, counters = self._native.run(raw, native_options)
+            launched += [*outputs, counters]
+
+    def _result(self, launched: list[Any], inputs: dict[str, Any], device: Device | None) -> Result:
+        *outputs, counters = launched
+        as_torch = any(map(_is_from_torch, inputs.values())) if inputs else self._from_torch
+        if device is not None:
+            outputs = [Buffer(buffer, as_torch=as_torch) for buffer in outputs]
+        else:
+            outputs = [
+                _tensors.from_bytes(spec.dtype, spec.shape, data, as_torch=as_torch)
+                for spec, data in zip(self.outputs, outputs, strict=True)
+            ]
+        return Result(outputs, json.loads(counters.json()), counters.summary())
 
     @functools.cached_property
     def _binder(self) -> Binder:

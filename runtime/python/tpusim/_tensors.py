@@ -1,5 +1,6 @@
 """Moves NumPy and PyTorch tensors to and from the bytes that the runtime takes."""
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +9,16 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from tpusim import _native
-
 Bytes = NDArray[np.uint8]
 
-# The runtime's name for each element type, and the one that NumPy and PyTorch share.
-ELEMENT_TYPES = {name: library for name, library, _ in _native.element_types}
-_RUNTIME_NAMES = {library: runtime for runtime, library in ELEMENT_TYPES.items()}
+
+@functools.cache
+def _library_names() -> dict[str, str]:
+    """For the runtime's name of each element type, the one that NumPy and PyTorch share."""
+    # Imported late: loading the system's libstdc++ before a conda torch breaks that torch.
+    from tpusim import _native
+
+    return {name: library for name, library, _ in _native.element_types}
 
 
 def is_torch(value: object) -> bool:
@@ -23,14 +27,14 @@ def is_torch(value: object) -> bool:
 
 
 def numpy_dtype(element: str) -> np.dtype[Any]:
-    name = ELEMENT_TYPES[element]
+    name = _library_names()[element]
     return np.dtype(getattr(ml_dtypes, name, name))
 
 
 def element_name(dtype: object) -> str:
     """Of either library's type. One that the runtime lacks keeps its name, for the error."""
     name = str(dtype).removeprefix("torch.")
-    return _RUNTIME_NAMES.get(name, name)
+    return next((ours for ours, theirs in _library_names().items() if theirs == name), name)
 
 
 def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
@@ -52,7 +56,7 @@ def from_bytes(element: str, shape: Sequence[int], data: Bytes, *, as_torch: boo
     if not as_torch:
         return data.view(numpy_dtype(element)).reshape(shape)
     torch = sys.modules["torch"]
-    dtype = getattr(torch, ELEMENT_TYPES[element])
+    dtype = getattr(torch, _library_names()[element])
     if data.size == 0:
         return torch.empty(shape, dtype=dtype)
     return torch.from_numpy(data).view(dtype).reshape(shape)

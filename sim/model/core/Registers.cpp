@@ -20,7 +20,8 @@ void Registers::refuseUnknown(Origin origin) const {
   if (origin != tensorData)
     throw UnknownValue(
         origin,
-        fmt::format("timing depends on the values of '{}'; give it as an input",
+        fmt::format("timing depends on the values of '{}'; give it as an input "
+                    "that has values",
                     needed.front()));
   throw UnknownValue(
       origin,

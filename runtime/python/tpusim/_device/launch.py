@@ -179,7 +179,7 @@ def _launch(graph: RecordedGraph, outputs: Sequence[Node]) -> None:
         device.reconfigure(settings.current.hardware.target_file, program.topology())
     inputs: dict[str, Any] = {name: to_bytes(x) for name, x in graph.number_tensors().items()}
     inputs |= {f"arg{i}": node.view() for i, node in enumerate(graph.inputs)}
-    results: list[Buffer] = []
+    results: list[Any] = []
 
     def store_results() -> None:
         for node, buffer in zip(outputs, results, strict=False):
@@ -187,7 +187,7 @@ def _launch(graph: RecordedGraph, outputs: Sequence[Node]) -> None:
 
     try:
         with _listing_tensors_when_full(), metrics.timed("ExecuteTime"):
-            counters = device.run(program, inputs, RunOptions(on_every_chip=True), results)
+            device.run(program, inputs, RunOptions(on_every_chip=True), results)
         store_results()
     except Fault as fault:
         raise _explained(fault, graph) from None
@@ -196,6 +196,7 @@ def _launch(graph: RecordedGraph, outputs: Sequence[Node]) -> None:
         store_results()
         raise
     count += 1
+    counters = results[-1]
     metrics.sample("SimulatedCycles", counters.cycles)
     metrics.sample("SimulatedTime", counters.time_us * 1e3)
 

@@ -31,7 +31,7 @@ def _view(ref: Ref) -> Tensor:
     return view.view(ref.shape)
 
 
-class _Step:
+class _GridStep:
     def __init__(self, grid: Shape, index: Shape) -> None:
         self.grid, self._index = grid, index
 
@@ -101,7 +101,7 @@ def interpret(plan: Plan, inputs: Sequence[Tensor]) -> list[Tensor]:
             pairs[source] = (operand, memory)
     scalars = [Ref._of(*pair) for pair in pairs[: len(plan.prefetched)]]
     for index in itertools.product(*map(range, plan.grid)):
-        token = MACHINE.set(_Step(plan.grid, index))
+        token = MACHINE.set(_GridStep(plan.grid, index))
         try:
             plan.body(*(_block(*pair, [*map(_counter, index), *scalars]) for pair in pairs))
         finally:
