@@ -57,7 +57,7 @@ add_subdirectory(examples)
 
 # What a user needs, without the tests.
 add_custom_target(programs)
-add_dependencies(programs tpuc tpusim)
+add_dependencies(programs tpuc tpusim tpu-opt)
 if(TPUSIM_PYTHON)
   add_dependencies(programs _native)
 endif()

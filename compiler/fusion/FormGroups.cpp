@@ -72,10 +72,11 @@ public:
         absorbProducers(group, /*withReductions=*/true);
   }
 
-  /// Says, for each value that still passes between two groups, why it does.
+  /// Says why each group is still apart from those that produce its inputs. A
+  /// group goes by the member after which its kernel will be named.
   void explainBoundaries() {
     for (size_t consumer = 0; consumer < groups.size(); ++consumer) {
-      for (auto [producer, edge] : producersOf(consumer)) {
+      for (size_t producer : producersOf(consumer)) {
         Estimate saving =
             estimateSaving(consumer, producer, /*withReductions=*/true);
         std::string reason = saving.obstacle.str();
@@ -86,9 +87,10 @@ public:
                        : fmt::format("the cost model expects one kernel to "
                                      "take {:.0f} cycles more than two",
                                      std::abs(saving.cycles));
-        explain(edge.second, "fusion",
-                describe(edge.first) + " is not fused into " +
-                    describe(edge.second) + ": " + reason);
+        Operation *anchor = anchorOf(groups[consumer]);
+        explain(anchor, "fusion",
+                describe(anchorOf(groups[producer])) + " is not fused into " +
+                    describe(anchor) + ": " + reason);
       }
     }
   }
@@ -182,7 +184,9 @@ private:
   Estimate estimate(const Members &members) {
     std::optional<Group> group = Group::of(members);
     if (!group)
-      return {.obstacle = "a value is not read whole, element for element"};
+      return {.obstacle =
+                  "the second does not read the first's result element for "
+                  "element, but through windows, in part or in two ways"};
     if (!schedule.makesSecondPasses && makesSecondPass(*group))
       return {.obstacle = "XLA's schedule never goes over a block again with "
                           "the result of a reduction"};
@@ -202,8 +206,10 @@ private:
     if (fences.standBetween(members.front(), members.back()))
       return {.obstacle = "an optimization barrier stands between them"};
     if (!canMoveToLast(members))
-      return {.obstacle = "an operation between them needs a result or "
-                          "overwrites an input"};
+      return {
+          .obstacle =
+              "the first would have to wait for the second, but another kernel "
+              "between them needs its result or overwrites its input"};
     return estimate(members);
   }
 
@@ -228,12 +234,9 @@ private:
             estimate(groups[producer]).cycles - together.cycles};
   }
 
-  /// The groups that compute the inputs of one. Each comes with an op of its
-  /// own and the op that reads from that.
-  llvm::SmallMapVector<size_t, std::pair<Operation *, Operation *>, 4>
-  producersOf(size_t consumer) const {
-    llvm::SmallMapVector<size_t, std::pair<Operation *, Operation *>, 4>
-        producers;
+  /// The groups that compute the inputs of one.
+  llvm::SmallSetVector<size_t, 4> producersOf(size_t consumer) const {
+    llvm::SmallSetVector<size_t, 4> producers;
     for (linalg::GenericOp member : groups[consumer])
       for (Value operand : member->getOperands())
         if (auto found = groupOf.find(View::of(operand).base.getDefiningOp());
@@ -241,14 +244,14 @@ private:
             !findSplat(operand) &&
             found->first->hasAttr(attr::atLoad) ==
                 member->hasAttr(attr::atLoad))
-          producers.insert({found->second, {found->first, member}});
+          producers.insert(found->second);
     return producers;
   }
 
   std::optional<size_t> findBestProducer(size_t consumer, bool withReductions) {
     std::optional<size_t> best;
     double bestSaving = 0;
-    for (auto [producer, edge] : producersOf(consumer)) {
+    for (size_t producer : producersOf(consumer)) {
       Estimate saving = estimateSaving(consumer, producer, withReductions);
       if (saving.obstacle.empty() && saving.cycles > bestSaving) {
         best = producer;

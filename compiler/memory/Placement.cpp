@@ -220,9 +220,10 @@ private:
   void decline(Operation *op, Value tensor, const Twine &choice) const {
     auto call = dyn_cast<kernel::CallOp>(op);
     if (usesVmem && wantsExplanations(op))
-      explain(op, "placement",
-              (call ? call.getLabel() : "a loop or a branch") + ": " +
-                  describeTensor(tensor) + " " + choice);
+      explain(
+          op, "placement",
+          (call ? "'" + call.getLabel().str() + "'" : "a loop or a branch") +
+              ": " + describeTensor(tensor) + " " + choice);
   }
 
   /// `op` is the first to use the tensor.
@@ -240,9 +241,9 @@ private:
   }
 
   std::string describeRoom() const {
-    return "the VMEM above the kernels' blocks has no gap for it, with " +
-           spellBytes(vmem.takenBytes()) + " of " +
-           spellBytes(vmem.capacityBytes()) + " in use";
+    return spellBytes(vmem.capacityBytes() - vmem.takenBytes()) +
+           " of VMEM is free above the kernels' blocks, with no gap that is "
+           "large enough";
   }
 
   /// Estimates how many bytes can be prefetched during a call without slowing
@@ -311,9 +312,9 @@ private:
         continue;
       if (bytes > spare)
         decline(next, tensor,
-                "is not prefetched: " + current.getLabel() +
-                    " leaves HBM time for only " +
-                    spellBytes(std::llround(spare)));
+                "is not prefetched: a cautious estimate lets only " +
+                    spellBytes(std::llround(spare)) + " be fetched during '" +
+                    current.getLabel() + "'");
       else if (makeCopy(tensor, fetched))
         spare -= bytes;
       else

@@ -190,6 +190,10 @@ void PendingLaunch::bind(const NamedBuffers &given) {
 
   std::scoped_lock lock(device.memory->mutex);
   device.memory->requireRoom(growthBytes, "the launch");
+  for (auto [output, weight] : program.analysis->renewedWeights)
+    if (auto old = given.find(buffers[weight].name);
+        old != given.end() && !old->second.isView())
+      superseded.insert(*old);
   for (size_t i = 0; i < buffers.size(); ++i) {
     if (!buffers[i].overwrites)
       slots[i]->place(buffers[i]);

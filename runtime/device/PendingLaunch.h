@@ -58,6 +58,8 @@ private:
   std::set<const BufferState *> staged;
   /// The caller's buffers that are overwritten, and what each held before.
   std::map<std::shared_ptr<BufferState>, Slot> donated;
+  /// The model's own state that this launch replaces, in place or not.
+  NamedBuffers superseded;
   std::vector<UndoLog> undoLogs;
   /// It replaces the device's record of the program if the launch succeeds.
   LoadedProgram loaded;

@@ -180,6 +180,11 @@ std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
   std::vector<DeviceBuffer> outputs;
   if (options.discardOutputs)
     return outputs;
+  // Another program that still carried the old state would miss this update.
+  for (const auto &[name, buffer] : superseded) {
+    buffer.state->allocation = nullptr;
+    buffer.state->donatedAs = name;
+  }
   donated.clear();
   undoLogs.clear();
   for (size_t i = 0; i < slots.size(); ++i) {

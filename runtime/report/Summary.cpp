@@ -36,6 +36,8 @@ static std::string diagnose(const Activity &activity) {
   auto largest =
       std::ranges::max(activity.breakdown.causes(), {},
                        [](const auto &cause) { return cause.second; });
+  if (activity.cycles == 0)
+    return "Nothing has run.";
   return fmt::format(
       "Most time is spent {}. Bound: {}, at {:.2f}x the roofline's time.",
       causes.at(largest.first), activity.roofline.bound,

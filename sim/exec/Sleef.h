@@ -25,10 +25,15 @@ namespace tpusim {
   X(Atan2, atan2f, u10)
 
 constexpr bool isSleefFunction(AluOp op) {
-#define TPUSIM_MATCHES(function, name, accuracy) || op == AluOp::function
-  return false TPUSIM_UNARY_SLEEF_FUNCTIONS(TPUSIM_MATCHES)
-      TPUSIM_BINARY_SLEEF_FUNCTIONS(TPUSIM_MATCHES);
-#undef TPUSIM_MATCHES
+#define TPUSIM_CASE(function, name, accuracy) case AluOp::function:
+  switch (op) {
+    TPUSIM_UNARY_SLEEF_FUNCTIONS(TPUSIM_CASE)
+    TPUSIM_BINARY_SLEEF_FUNCTIONS(TPUSIM_CASE)
+    return true;
+  default:
+    return false;
+  }
+#undef TPUSIM_CASE
 }
 
 /// SLEEF gives a negative NaN of its own for any NaN. The operand's is passed

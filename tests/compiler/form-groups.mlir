@@ -20,7 +20,7 @@
 // APART-NOT: math.tanh
 // APART: kernel.group
 // APART: math.tanh
-// WHY: tanh (form-groups.mlir{{.*}} is not fused into {{.*}}dot_general{{.*}}: a kernel holds one matrix product
+// WHY: dot_general (form-groups.mlir{{.*}} is not fused into {{.*}}dot_general{{.*}}: a kernel holds one matrix product
 !t = tensor<512x512xf32>
 func.func @main(%x: !t, %w: !t) -> !t {
   %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (!t, !t) -> !t

@@ -205,6 +205,34 @@ def test_a_model_keeps_its_own_state_on_a_device():
     assert device.memory.used_bytes == 0
 
 
+class Total(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+
+    def forward(self, x):
+        return self.total.add_(x) * 1
+
+
+def test_state_that_was_handed_to_another_program_is_not_used_stale():
+    x, device = torch.ones(4), tpusim.Device()
+    first, second = (tpusim.compile(Total(), (x,)) for _ in range(2))
+    _, total = first.run(x, device=device).outputs
+    _, total = second.run(x, device=device, total=total).outputs
+    with pytest.raises(tpusim.BadInput, match="the model's own 'total'"):
+        first.run(x, device=device)
+    assert first.run(x, device=device, total=total).outputs[0].get().eq(3).all()
+
+
+def test_a_buffer_is_as_true_and_as_equal_as_its_values():
+    device = tpusim.Device()
+    three = device.put(torch.tensor(3))
+    assert not device.put(np.False_)
+    assert three == 3
+    assert three != torch.tensor(4)
+    assert device.put(jax.random.key(0)).shape == (2,)
+
+
 def test_a_programs_own_setting_is_not_dropped():
     x, slow = np.ones(2**16, np.float32), {"hbm.gb_per_s": 10}
     program = tpusim.compile(jax.jit(jnp.negative), (x,), set=slow)

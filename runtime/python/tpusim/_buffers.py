@@ -12,6 +12,7 @@ import numpy as np
 
 from tpusim import _tensors
 from tpusim._errors import BadInput
+from tpusim._signature import values_of
 
 if TYPE_CHECKING:
     from tpusim import _native
@@ -49,6 +50,18 @@ class Buffer:
         """A copy on the host: a PyTorch tensor if the buffer came from one, else a NumPy array."""
         data = self._native.get()
         return _tensors.from_bytes(self._element, self.shape, data, as_torch=self._as_torch)
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __eq__(self, other: object) -> Any:
+        """Compares the values, as arrays do, so that `if token == end:` works."""
+        return np.asarray(self) == np.asarray(other)
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other)
+
+    __hash__ = object.__hash__
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         data = self._native.get()
@@ -109,7 +122,9 @@ class Device:
             raise BadInput(f"{tensor} is on a device already; put(buffer.get()) makes a copy")
         if getattr(tensor, "is_meta", False):
             return self.allocate(tensor.shape, tensor.dtype)
-        native = self._native.put(_tensors.to_bytes(tensor))
+        native = self._native.put(
+            _tensors.to_bytes(values_of(tensor)[0][1] if hasattr(tensor, "dtype") else tensor)
+        )
         return Buffer(native, as_torch=_tensors.is_torch(tensor))
 
     def allocate(self, shape: Sequence[int], dtype: Any) -> Buffer:
@@ -118,7 +133,9 @@ class Device:
         element = _tensors.element_name(
             dtype if as_torch or isinstance(dtype, str) else np.dtype(dtype).name
         )
-        return Buffer(self._native.allocate(element, list(shape)), as_torch=as_torch)
+        return Buffer(
+            self._native.allocate(element, np.atleast_1d(shape).tolist()), as_torch=as_torch
+        )
 
     def __repr__(self) -> str:
         return f"<tpusim.Device {self.target} {self.topology}>"

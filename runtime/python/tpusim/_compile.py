@@ -45,6 +45,8 @@ def compile(
     options += [] if topology is None else [f"--topology={topology}"]
     options += ["--auto-shard"] if auto_shard else []
     _check_examples(source, args, kwargs)
+    if isinstance(flags, str) or any(flag.split("=")[0] == "--emit" for flag in flags):
+        raise BadInput("flags must be a list, without --emit; use --print-ir-after to see the IR")
     with temporary_folder() as folder:
         model, output = folder / _TEXT_NAME, folder / "model.tpux"
         from_torch = _is_from_torch(source)
