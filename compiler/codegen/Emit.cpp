@@ -1,6 +1,7 @@
 #include "compiler/codegen/Emit.h"
 
 #include "compiler/codegen/FunctionEmitter.h"
+#include "compiler/codegen/ScalarRegisters.h"
 #include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
 
@@ -56,7 +57,7 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
   return success();
 }
 
-/// Each call is a kernel of the counters.
+/// Gives each call a label, which names its row in the counters.
 void labelCalls(ModuleOp module, Emission &emission) {
   SymbolTable symbols(module);
   SmallVector<kernel::InvokeOp> calls;
@@ -102,14 +103,14 @@ FailureOr<tpusim::Executable> emitExecutable(ModuleOp module) {
   }
 
   std::vector<tpusim::Instruction> &code = emission.executable.code;
-  if (failed(FunctionEmitter(emission, entry).run()))
+  if (failed(emitFunction(emission, entry)))
     return failure();
   llvm::StringMap<int64_t> starts;
   for (auto function : module.getOps<func::FuncOp>()) {
     starts[function.getName()] = std::ssize(code);
     if (function.getName() == loadEntryName)
       emission.executable.loadEntry = code.size();
-    if (function != entry && failed(FunctionEmitter(emission, function).run()))
+    if (function != entry && failed(emitFunction(emission, function)))
       return failure();
   }
   for (auto [index, callee] : emission.calls)
