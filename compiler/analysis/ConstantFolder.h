@@ -9,6 +9,10 @@ namespace tpuc {
 /// null for anything else or too long. The IR must not change while it lives.
 class ConstantFolder {
 public:
+  /// Gives a scalar, such as an argument, a value to compute with.
+  void assume(Value value, Attribute constant) {
+    graph.known[value] = constant;
+  }
   Attribute scalar(Value value);
   Attribute element(Value tensor, ArrayRef<int64_t> index);
   std::optional<int64_t> integer(OpFoldResult value);

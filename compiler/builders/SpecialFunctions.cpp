@@ -58,9 +58,9 @@ Real sinh(Real x) {
       .withSignOf(x);
 }
 
-/// Gamma's functions are reflected to z >= 1/2, and stepped up from there to
+/// Gamma's functions are reflected to z >= 1/2, and shifted up from there to
 /// where Stirling's series is exact in f32.
-constexpr int gammaSteps = 4;
+constexpr int gammaShift = 4;
 
 Real reflected(Real x) { return x.unless(x.isBelow(0.5), -x + 1); }
 /// pi x, less the nearest multiple of pi.
@@ -68,10 +68,10 @@ Real angleOf(Real x) { return (x - x.apply<math::RoundEvenOp>()) * pi; }
 
 Real lgamma(Real x) {
   Real z = reflected(x), product = z;
-  for (int step = 1; step < gammaSteps; ++step)
-    product = product * (z + step);
-  Value isSmall = z.isBelow(gammaSteps);
-  Real w = z.unless(isSmall, z + gammaSteps), r = w.inverse();
+  for (int i = 1; i < gammaShift; ++i)
+    product = product * (z + i);
+  Value isSmall = z.isBelow(gammaShift);
+  Real w = z.unless(isSmall, z + gammaShift), r = w.inverse();
   Real result = (w - 0.5) * (w.log() - 1) + (std::log(2 * pi) - 1) / 2 +
                 r * polynomial(r * r, {1. / 12, -1. / 360, 1. / 1260});
   // The difference would leave a rounding error at the roots, 1 and 2.
@@ -84,26 +84,27 @@ Real lgamma(Real x) {
 }
 
 Real digamma(Real x) {
-  Real z = reflected(x), w = z + gammaSteps, r = w.inverse();
+  Real z = reflected(x), w = z + gammaShift, r = w.inverse();
   Real result =
       w.log() - r * 0.5 -
       r * r * polynomial(r * r, {1. / 12, -1. / 120, 1. / 252, -1. / 240});
-  for (int step = 0; step < gammaSteps; ++step)
-    result = result - (z + step).inverse();
+  for (int i = 0; i < gammaShift; ++i)
+    result = result - (z + i).inverse();
   Real angle = angleOf(x);
   Real mirrored = (result - angle.apply<math::TanOp>().inverse() * pi)
                       .unless(angle.is(Predicate::OEQ, 0), x.like(notANumber));
   return result.unless(x.isBelow(0.5), mirrored);
 }
 
-/// Winitzki's approximation, good to 0.2%, and two of Halley's steps.
+/// Winitzki's approximation, good to 0.2%, and two iterations of Halley's
+/// method.
 Real erfInverse(Real x) {
   constexpr double shape = 0.147;
   Real a = x.abs(), logarithm = ((-a + 1) * (a + 1)).log();
   Real t = logarithm * 0.5 + 2 / (pi * shape);
   Real y = ((t * t - logarithm * (1 / shape)).sqrt() - t).abs().sqrt();
   y = y.unless(a.isBelow(0.1), a * (std::sqrt(pi) / 2));
-  for (int step = 0; step < 2; ++step) {
+  for (int i = 0; i < 2; ++i) {
     Real excess = (-a + 1 - y.apply<math::ErfcOp>())
                       .unless(a.isBelow(0.5), y.apply<math::ErfOp>() - a);
     Real change = excess * (y * y).exp() * (std::sqrt(pi) / 2);
@@ -181,6 +182,28 @@ Value bitsOf(const Scalars &s, Value real) {
       s.builder.getIntegerType(real.getType().getIntOrFloatBitWidth()), real);
 }
 
+Value joinBits(const Scalars &s, ValueRange pieces, Type wide) {
+  Type type = s.builder.getIntegerType(wide.getIntOrFloatBitWidth());
+  int64_t width = pieces[0].getType().getIntOrFloatBitWidth();
+  Value bits = s.constant(s.builder.getZeroAttr(type));
+  for (int64_t i = 0; i < std::ssize(pieces); ++i) {
+    Value piece = s.make<arith::ExtUIOp>(type, bitsOf(s, pieces[i]));
+    bits = s.either(
+        s.make<arith::ShLIOp>(piece, s.integerLike(bits, i * width)), bits);
+  }
+  return s.make<arith::BitcastOp>(wide, bits);
+}
+
+Value pieceOfBits(const Scalars &s, Value whole, size_t iterDim, Type narrow) {
+  Type wide = s.builder.getIntegerType(whole.getType().getIntOrFloatBitWidth());
+  unsigned width = narrow.getIntOrFloatBitWidth();
+  Value number =
+      s.make<arith::IndexCastOp>(wide, s.create<linalg::IndexOp>(iterDim));
+  Value bits = s.make<arith::ShRUIOp>(bitsOf(s, whole), s.mul(number, width));
+  return s.make<arith::BitcastOp>(
+      narrow, s.make<arith::TruncIOp>(s.builder.getIntegerType(width), bits));
+}
+
 Value computeSpecialFunction(const Scalars &s, StringRef name,
                              ValueRange operands) {
   static const llvm::StringMap<Real (*)(Real)> unary = {
@@ -195,14 +218,11 @@ Value computeSpecialFunction(const Scalars &s, StringRef name,
   Type type = operands[0].getType(), wide = s.builder.getF32Type();
   if (type.getIntOrFloatBitWidth() > 32)
     return {};
-  auto real = [&](Value x) -> Real {
-    return {&s, type == wide ? x : s.make<arith::ExtFOp>(wide, x)};
-  };
+  auto real = [&](Value x) { return Real{&s, s.castFloat(x, wide)}; };
   Real result = unary.contains(name)
                     ? unary.at(name)(real(operands[0]))
                     : binary.at(name)(real(operands[0]), real(operands[1]));
-  return type == wide ? result.value
-                      : s.make<arith::TruncFOp>(type, result.value);
+  return s.castFloat(result.value, type);
 }
 
 Value multiplyHigh(const Scalars &s, Value a, Value b, bool isSigned) {

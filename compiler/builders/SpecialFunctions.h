@@ -18,6 +18,13 @@ Value multiplyHigh(const Scalars &scalars, Value a, Value b, bool isSigned);
 /// or nothing if it is one of those.
 SmallVector<Value> expandArithmetic(const Scalars &scalars, Operation *op);
 
+/// An element of type `wide` that has the bits of `pieces`, the first lowest.
+Value joinBits(const Scalars &scalars, ValueRange pieces, Type wide);
+/// The reverse, in the body of a generic. The index along `iterDim` chooses the
+/// piece.
+Value pieceOfBits(const Scalars &scalars, Value whole, size_t iterDim,
+                  Type narrow);
+
 /// These take floats of any width.
 Value bitsOf(const Scalars &scalars, Value real);
 Value nextAfter(const Scalars &scalars, Value from, Value toward);

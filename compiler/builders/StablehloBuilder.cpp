@@ -27,8 +27,8 @@ Value StablehloBuilder::apply(StringRef name, ValueRange operands) {
 }
 
 Value StablehloBuilder::compare(StringRef direction, Value a, Value b) {
-  return CompareOp::create(
-      builder, location, typeOf(a).clone(builder.getI1Type()), a, b,
+  return make<CompareOp>(
+      typeOf(a).clone(builder.getI1Type()), a, b,
       builder.getAttr<ChoiceAttr>("comparison_direction", direction), nullptr);
 }
 
@@ -38,33 +38,29 @@ Value StablehloBuilder::full(Type type, double number) {
       isa<FloatType>(element)
           ? Attribute(builder.getFloatAttr(element, number))
           : builder.getIntegerAttr(element, static_cast<int64_t>(number));
-  return ConstantOp::create(
-      builder, location, type,
-      DenseElementsAttr::get(cast<ShapedType>(type), value));
+  return make<ConstantOp>(
+      type, DenseElementsAttr::get(cast<ShapedType>(type), value));
 }
 
 Value StablehloBuilder::convert(Value tensor, Type element) {
   if (getElementTypeOrSelf(tensor) == element)
     return tensor;
-  return ConvertOp::create(builder, location, typeOf(tensor).clone(element),
-                           tensor);
+  return make<ConvertOp>(typeOf(tensor).clone(element), tensor);
 }
 
 Value StablehloBuilder::broadcast(Value tensor, ArrayRef<int64_t> shape,
                                   ArrayRef<int64_t> dims) {
-  return BroadcastInDimOp::create(builder, location,
-                                  typeOf(tensor).clone(shape), tensor, dims);
+  return make<BroadcastInDimOp>(typeOf(tensor).clone(shape), tensor, dims);
 }
 
 Value StablehloBuilder::iota(Type type, int64_t dim) {
-  return IotaOp::create(builder, location, type, dim);
+  return make<IotaOp>(type, dim);
 }
 
 Value StablehloBuilder::reshape(Value tensor, ArrayRef<int64_t> shape) {
   if (shapeOf(tensor) == shape)
     return tensor;
-  return ReshapeOp::create(builder, location, typeOf(tensor).clone(shape),
-                           tensor);
+  return make<ReshapeOp>(typeOf(tensor).clone(shape), tensor);
 }
 
 void StablehloBuilder::buildCombiner(Region &body, StringRef name,
@@ -73,11 +69,13 @@ void StablehloBuilder::buildCombiner(Region &body, StringRef name,
   OpBuilder::InsertionGuard guard(builder);
   Block *block =
       builder.createBlock(&body, {}, {scalar, scalar}, {location, location});
-  ReturnOp::create(builder, location, apply(name, block->getArguments()));
+  make<ReturnOp>(apply(name, block->getArguments()));
 }
 
-Value StablehloBuilder::reduce(Value tensor, Value init, ArrayRef<int64_t> dims,
-                               Region &body) {
+Value StablehloBuilder::sum(Value tensor, ArrayRef<int64_t> dims) {
+  Region body;
+  buildCombiner(body, "add", getElementTypeOrSelf(tensor));
+  Value init = full(typeOf(tensor).clone(ArrayRef<int64_t>()), 0);
   Shape kept;
   for (auto [dim, extent] : llvm::enumerate(shapeOf(tensor)))
     if (!llvm::is_contained(dims, dim))
@@ -87,21 +85,14 @@ Value StablehloBuilder::reduce(Value tensor, Value init, ArrayRef<int64_t> dims,
       ->getResult(0);
 }
 
-Value StablehloBuilder::sum(Value tensor, ArrayRef<int64_t> dims) {
-  Region body;
-  buildCombiner(body, "add", getElementTypeOrSelf(tensor));
-  return reduce(tensor, full(typeOf(tensor).clone(ArrayRef<int64_t>()), 0),
-                dims, body);
-}
-
 Value StablehloBuilder::slice(Value tensor, int64_t dim, int64_t start,
                               int64_t limit) {
   Shape shape(shapeOf(tensor)), starts(shape.size()), limits = shape;
   starts[dim] = start;
   limits[dim] = limit;
   shape[dim] = limit - start;
-  return SliceOp::create(builder, location, typeOf(tensor).clone(shape), tensor,
-                         starts, limits, Shape(shape.size(), 1));
+  return make<SliceOp>(typeOf(tensor).clone(shape), tensor, starts, limits,
+                       Shape(shape.size(), 1));
 }
 
 Value StablehloBuilder::pad(Value tensor, Value filler, int64_t dim,
@@ -110,8 +101,8 @@ Value StablehloBuilder::pad(Value tensor, Value filler, int64_t dim,
   lows[dim] = low;
   highs[dim] = high;
   shape[dim] += low + high;
-  return PadOp::create(builder, location, typeOf(tensor).clone(shape), tensor,
-                       filler, lows, highs, none);
+  return make<PadOp>(typeOf(tensor).clone(shape), tensor, filler, lows, highs,
+                     none);
 }
 
 NamedAttribute StablehloBuilder::list(StringRef name,
@@ -131,6 +122,25 @@ NamedAttribute StablehloBuilder::record(StringRef name, StringRef kind,
 
 NamedAttribute StablehloBuilder::edges(ArrayRef<int64_t> lowsAndHighs) {
   return {"padding", builder.getI64TensorAttr(lowsAndHighs)};
+}
+
+Indexing Indexing::of(Operation *op) {
+  if (auto gather = dyn_cast<GatherOp>(op)) {
+    RecordAttr numbers = gather.getDimensionNumbers();
+    return {numbers.list("offset_dims"),
+            numbers.list("collapsed_slice_dims"),
+            numbers.list("operand_batching_dims"),
+            numbers.list("start_index_map"),
+            numbers.list("start_indices_batching_dims"),
+            numbers.number("index_vector_dim")};
+  }
+  RecordAttr numbers = cast<ScatterOp>(op).getScatterDimensionNumbers();
+  return {numbers.list("update_window_dims"),
+          numbers.list("inserted_window_dims"),
+          numbers.list("input_batching_dims"),
+          numbers.list("scatter_dims_to_operand_dims"),
+          numbers.list("scatter_indices_batching_dims"),
+          numbers.number("index_vector_dim")};
 }
 
 Operation *findCombiner(Region &body) {

@@ -14,10 +14,17 @@ public:
   Operation *create(StringRef name, ValueRange operands, TypeRange results,
                     ArrayRef<NamedAttribute> attributes = {},
                     Region *body = nullptr);
+  template <typename Op, typename... Args>
+  Op make(Args &&...args) {
+    return Op::create(builder, location, std::forward<Args>(args)...);
+  }
   /// An elementwise op whose result is like its last operand.
   Value apply(StringRef name, ValueRange operands);
   Value compare(StringRef direction, Value a, Value b);
   Value full(Type type, double number);
+  Value full(Type type, std::integral auto number) {
+    return full(type, static_cast<double>(number));
+  }
   Value convert(Value tensor, Type element);
   Value broadcast(Value tensor, ArrayRef<int64_t> shape,
                   ArrayRef<int64_t> dims);
@@ -33,8 +40,6 @@ public:
   NamedAttribute edges(ArrayRef<int64_t> lowsAndHighs);
 
   Value reshape(Value tensor, ArrayRef<int64_t> shape);
-  /// Along `dims`, by a copy of `body`.
-  Value reduce(Value tensor, Value init, ArrayRef<int64_t> dims, Region &body);
   /// Fills the region with one that applies `name` to two scalars.
   void buildCombiner(Region &body, StringRef name, Type element);
 
@@ -52,5 +57,24 @@ public:
 /// The op by which a region combines its two arguments, if that is all it does
 /// and the op is add, multiply, minimum, maximum, and, or or xor. Else null.
 Operation *findCombiner(Region &body);
+
+/// The dimension numbers of a gather or a scatter, under one set of names.
+struct Indexing {
+  static Indexing of(Operation *op);
+
+  /// The dimensions of the operand that no dimension of a slice runs along.
+  Shape droppedDims() const {
+    return llvm::to_vector_of<int64_t>(
+        llvm::concat<const int64_t>(collapsedDims, batchingDims));
+  }
+
+  /// The dimensions of the gather's result, or of the scatter's updates, that
+  /// run along a slice.
+  ArrayRef<int64_t> windowDims;
+  /// These are dimensions of the operand that is indexed.
+  ArrayRef<int64_t> collapsedDims, batchingDims, indexedDims;
+  ArrayRef<int64_t> indexBatchingDims;
+  int64_t vectorDim = 0;
+};
 
 } // namespace tpuc

@@ -15,95 +15,88 @@ LogicalResult unplaced(Operation *op) {
   return op->emitOpError("works on a memref that is no block of its kernel");
 }
 
-LogicalResult lowerLoad(memref::LoadOp load) {
-  OpBuilder builder(load);
-  Scalars s(builder, load.getLoc());
-  std::optional<PlacedBlock> block = PlacedBlock::of(s, load.getMemRef());
-  if (!block || !block->address)
-    return unplaced(load);
-  load.replaceAllUsesWith(
-      s.create<tpu::LoadOp>(load.getType(), elementTypeOf(load.getType()),
-                            block->space,
-                            block->addressOf(s, load.getIndices()))
-          .getResult());
-  load.erase();
-  return success();
+/// The overloads of `lower` get a block for each of the op's memref operands.
+void lower(const Scalars &s, memref::LoadOp load,
+           ArrayRef<PlacedBlock> blocks) {
+  Value address = blocks[0].addressOf(s, load.getIndices());
+  load->replaceAllUsesWith(s.create<tpu::LoadOp>(
+      load.getType(), elementTypeOf(load.getType()), blocks[0].space, address));
 }
 
-LogicalResult lowerStore(memref::StoreOp store) {
-  OpBuilder builder(store);
-  Scalars s(builder, store.getLoc());
-  std::optional<PlacedBlock> block = PlacedBlock::of(s, store.getMemRef());
-  if (!block || !block->address)
-    return unplaced(store);
-  s.create<tpu::StoreOp>(elementTypeOf(store.getMemRefType()), block->space,
-                         block->addressOf(s, store.getIndices()),
+void lower(const Scalars &s, memref::StoreOp store,
+           ArrayRef<PlacedBlock> blocks) {
+  s.create<tpu::StoreOp>(elementTypeOf(store.getMemRefType()), blocks[0].space,
+                         blocks[0].addressOf(s, store.getIndices()),
                          store.getValue());
-  store.erase();
-  return success();
 }
 
-LogicalResult lowerCopy(kernel::CopyOp copy) {
-  OpBuilder builder(copy);
-  Scalars s(builder, copy.getLoc());
-  std::optional<PlacedBlock> source = PlacedBlock::of(s, copy.getSource());
-  std::optional<PlacedBlock> dest = PlacedBlock::of(s, copy.getDest());
-  if (!source || !dest)
-    return unplaced(copy);
+void lower(const Scalars &s, kernel::CopyOp copy,
+           ArrayRef<PlacedBlock> blocks) {
+  const PlacedBlock &source = blocks[0], &dest = blocks[1];
   tpu::DmaOp::create(
-      builder, s.location, elementTypeOf(copy.getDest().getType()), dest->space,
-      dest->address, dest->strides, source->space, source->address,
-      source->strides, dest->sizes, copy.getSemaphore(), {}, {}, 0, nullptr)
+      s.builder, s.location, elementTypeOf(copy.getDest().getType()),
+      dest.space, dest.address, dest.strides, source.space, source.address,
+      source.strides, dest.sizes, copy.getSemaphore(), {}, {}, 0, nullptr)
       .setCountsBytes(true);
-  copy.erase();
-  return success();
 }
 
-LogicalResult lowerCopy(kernel::CopySlicesOp copy) {
-  OpBuilder builder(copy);
-  Scalars s(builder, copy.getLoc());
-  std::optional<PlacedBlock> tensor = PlacedBlock::of(s, copy.getTensor());
-  std::optional<PlacedBlock> offsets = PlacedBlock::of(s, copy.getOffsets());
-  std::optional<PlacedBlock> block = PlacedBlock::of(s, copy.getBlock());
-  if (!tensor || !offsets || !block)
-    return unplaced(copy);
+void lower(const Scalars &s, kernel::CopySlicesOp copy,
+           ArrayRef<PlacedBlock> blocks) {
+  const PlacedBlock &tensor = blocks[0], &offsets = blocks[1],
+                    &block = blocks[2];
 
-  struct End {
-    Space space;
-    Value address;
-    Shape strides;
-  };
   int64_t bytes = elementBytesOf(copy.getBlock().getType());
-  End source = {tensor->space,
-                s.add(tensor->address, s.mul(copy.getShift(), bytes))};
-  End dest = {block->space, block->address};
+  PlacedBlock source = {tensor.space,
+                        s.add(tensor.address, s.mul(copy.getShift(), bytes))};
+  PlacedBlock dest = {block.space, block.address};
   SmallVector<Value> shape;
-  for (size_t dim = 0; dim < block->sizes.size(); ++dim) {
-    if (dim > 0 && block->mostSizes[dim] == 1)
+  for (size_t dim = 0; dim < block.sizes.size(); ++dim) {
+    if (dim > 0 && block.mostSizes[dim] == 1)
       continue;
-    shape.push_back(block->sizes[dim]);
+    shape.push_back(block.sizes[dim]);
     source.strides.push_back(bytes *
                              (dim == 0 ? 1 : copy.getStrides()[dim - 1]));
-    dest.strides.push_back(block->strides[dim]);
+    dest.strides.push_back(block.strides[dim]);
   }
   if (copy.getScatter())
     std::swap(source, dest);
-  tpu::DmaOp::create(builder, s.location,
+  tpu::DmaOp::create(s.builder, s.location,
                      elementTypeOf(copy.getBlock().getType()), dest.space,
                      dest.address, dest.strides, source.space, source.address,
                      source.strides, shape, s.index(0), {}, {}, 0,
-                     offsets->address, copy.getLimit(), copy.getScatter());
+                     offsets.address, copy.getLimit(), copy.getScatter());
   s.create<tpu::WaitOp>(s.index(0), s.index(1));
-  copy.erase();
+}
+
+/// Lowers the op if it is a load, a store or a copy.
+LogicalResult lowerAccess(Operation *op) {
+  if (!isa<memref::LoadOp, memref::StoreOp, kernel::CopyOp,
+           kernel::CopySlicesOp>(op))
+    return success();
+  OpBuilder builder(op);
+  Scalars s(builder, op->getLoc());
+  SmallVector<PlacedBlock, 3> blocks;
+  for (Value operand : op->getOperands()) {
+    if (!isa<MemRefType>(operand.getType()))
+      continue;
+    std::optional<PlacedBlock> block = PlacedBlock::of(s, operand);
+    if (!block || !block->address)
+      return unplaced(op);
+    blocks.push_back(*block);
+  }
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<memref::LoadOp, memref::StoreOp, kernel::CopyOp,
+            kernel::CopySlicesOp>([&](auto typed) { lower(s, typed, blocks); });
+  op->erase();
   return success();
 }
 
-/// Lowers one kernel, and records the tier that names it: scalar if any of its
-/// work is, else the mightiest unit that it uses.
+/// Lowers one kernel, and records its tier for the reports. That is the scalar
+/// tier if any of its work needs it, and otherwise the first of matrix, vector
+/// and DMA that it uses.
 class BodyLowering {
 public:
-  BodyLowering(const Target &target, bool forceScalar)
-      : target(target), forceScalar(forceScalar) {}
+  explicit BodyLowering(bool forceScalar) : forceScalar(forceScalar) {}
 
   LogicalResult run(func::FuncOp function) {
     // Matrix work goes first, since it may absorb a fill.
@@ -117,14 +110,8 @@ public:
         if (failed(lower(op)))
           return failure();
     }
-    WalkResult rest = function.walk([](Operation *op) -> WalkResult {
-      return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-          .Case(lowerLoad)
-          .Case(lowerStore)
-          .Case<kernel::CopyOp, kernel::CopySlicesOp>(
-              [](auto copy) { return lowerCopy(copy); })
-          .Default(success());
-    });
+    WalkResult rest = function.walk(
+        [](Operation *op) -> WalkResult { return lowerAccess(op); });
     function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
       if (isa<memref::SubViewOp, memref::AllocaOp, kernel::PartOp,
               tpu::BlockOp>(op) &&
@@ -148,8 +135,8 @@ private:
       return unplaced(op);
     Refusal refusal = "the scalar tier was asked for";
     if (!forceScalar) {
-      bool onMxu = lowerToMatrix(target, op, *nest).empty();
-      refusal = onMxu ? "" : lowerToVector(target, op, *nest);
+      bool onMxu = lowerToMatrix(op, *nest).empty();
+      refusal = onMxu ? "" : lowerToVector(op, *nest);
       tier = std::min(tier, onMxu ? Tier::Matrix : Tier::Vector);
     }
     if (!refusal.empty()) {
@@ -161,7 +148,6 @@ private:
     return success();
   }
 
-  const Target &target;
   bool forceScalar;
   Tier tier = Tier::Dma;
   Refusal reason;
@@ -173,8 +159,7 @@ struct LowerBodies : impl::LowerBodiesBase<LowerBodies> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (!isEntry(function) && !function->hasAttr(attr::tier) &&
-          failed(BodyLowering(targetOf(getOperation()), forceScalar)
-                     .run(function)))
+          failed(BodyLowering(forceScalar).run(function)))
         return signalPassFailure();
   }
 };

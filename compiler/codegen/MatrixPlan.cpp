@@ -1,5 +1,7 @@
 #include "compiler/codegen/MatrixPlan.h"
 
+#include "compiler/analysis/Dimensions.h"
+
 #include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
@@ -65,12 +67,6 @@ public:
 
 private:
   int64_t extentOf(int64_t loop) const { return loop < 0 ? 1 : extents[loop]; }
-  int64_t tripsOf(ArrayRef<int64_t> loops) const {
-    int64_t trips = 1;
-    for (int64_t loop : loops)
-      trips *= extents[loop];
-    return trips;
-  }
 
   void assignOtherLoops(MatrixPlan &plan) const {
     for (int64_t loop = 0; loop < std::ssize(extents); ++loop) {
@@ -102,25 +98,26 @@ private:
     Cycle loadCycles = mxu.costOf(matmul.weights).issueCycles;
     SmallVector<PrecisionPass> rounds =
         precisionPasses(passes, matmul.weights.type, matmul.type);
-    int64_t steps = tripsOf(plan.reductionLoops) *
-                    ceilDiv(extentOf(plan.depthLoop), mxu.tileDepth());
-    int64_t tiles = tripsOf(plan.batchLoops) *
+    int64_t addends = productOf(pick(extents, plan.reductionLoops)) *
+                      ceilDiv(extentOf(plan.depthLoop), mxu.tileDepth());
+    int64_t tiles = productOf(pick(extents, plan.batchLoops)) *
                     ceilDiv(extentOf(plan.columnLoop), mxu.tileWidth());
     int64_t longest = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops[0]];
 
     for (int64_t parts = 1; parts <= std::min(target.mxu.count, longest);
          ++parts) {
-      matmul.rows = {tripsOf(plan.rowLoops) / longest, ceilDiv(longest, parts)};
+      matmul.rows = {productOf(pick(extents, plan.rowLoops)) / longest,
+                     ceilDiv(longest, parts)};
       Cycle streamCycles = mxu.costOf(matmul).issueCycles;
       Cycle tileCycles = 0;
       for (const PrecisionPass &round : rounds)
         tileCycles += std::max(loadCycles, streamCycles) +
                       streamCycles * (std::ssize(round.rows) - 1);
       plan.rowParts = parts;
-      plan.scalarCycles = steps * tiles * parts * issueCyclesPerTile;
-      plan.cycles = std::max(steps * ceilDiv(tiles * parts, target.mxu.count) *
-                                 tileCycles,
-                             plan.scalarCycles);
+      plan.scalarCycles = addends * tiles * parts * issueCyclesPerTile;
+      plan.cycles = std::max(
+          addends * ceilDiv(tiles * parts, target.mxu.count) * tileCycles,
+          plan.scalarCycles);
       if (best.cycles == 0 || plan.cycles < best.cycles)
         best = plan;
     }

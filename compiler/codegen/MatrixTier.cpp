@@ -11,9 +11,10 @@ Value wholeBlockOf(Value memref) {
   return subview && subview.hasZeroOffset() ? subview.getSource() : memref;
 }
 
-/// If the last thing done to VMEM before `op` is to zero its result, perhaps
-/// under a condition, erases that and returns the condition: the first product
-/// can overwrite instead. The tiler fills exactly what the op then writes.
+/// If the last write to VMEM before `op` fills its result with zeros, erases
+/// that fill, because the first product can overwrite the result instead.
+/// Returns the condition under which the fill ran. The tiler fills exactly the
+/// elements that the op then writes.
 Value absorbZeroFill(const Scalars &s, linalg::LinalgOp op) {
   Operation *previous = op->getPrevNode();
   while (previous && isMemoryEffectFree(previous))
@@ -164,8 +165,7 @@ private:
 
 } // namespace
 
-Refusal lowerToMatrix(const Target &target, linalg::LinalgOp op,
-                      const LoopNest &nest) {
+Refusal lowerToMatrix(linalg::LinalgOp op, const LoopNest &nest) {
   std::optional<Contraction> contraction = Contraction::ofMarked(op);
   if (!contraction)
     return "it is no plain product";
@@ -186,6 +186,7 @@ Refusal lowerToMatrix(const Target &target, linalg::LinalgOp op,
     operands.push_back(*operand);
     strided.push_back(operand->strided);
   }
+  const Target &target = targetOf(op);
   int64_t passes = precisionPassesOf(op);
   MatrixPlan plan =
       MatrixPlan::choose(target, nest.mostExtents, strided, passes);

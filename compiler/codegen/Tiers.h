@@ -11,10 +11,8 @@ namespace tpuc {
 using Refusal = std::string;
 
 /// Takes over a zero fill of the result that comes just before the op.
-Refusal lowerToMatrix(const Target &target, linalg::LinalgOp op,
-                      const LoopNest &nest);
-Refusal lowerToVector(const Target &target, linalg::LinalgOp op,
-                      const LoopNest &nest);
+Refusal lowerToMatrix(linalg::LinalgOp op, const LoopNest &nest);
+Refusal lowerToVector(linalg::LinalgOp op, const LoopNest &nest);
 /// Loops on the scalar unit, right for any op.
 LogicalResult lowerToScalar(linalg::LinalgOp op, const LoopNest &nest);
 

@@ -57,15 +57,14 @@ void schedule(tpu::VectorLoopOp loop) {
 
 class VectorEmitter {
 public:
-  VectorEmitter(const Target &target, linalg::LinalgOp op, const LoopNest &nest)
-      : target(target), op(op), nest(nest), builder(op),
-        s(builder, op.getLoc()) {}
+  VectorEmitter(linalg::LinalgOp op, const LoopNest &nest)
+      : op(op), nest(nest), builder(op), s(builder, op.getLoc()) {}
 
   Refusal run() {
     if (Refusal refusal = describeWork(); !refusal.empty())
       return refusal;
     std::optional<VectorPlan> plan =
-        VectorPlan::choose(target, nest.mostExtents, work);
+        VectorPlan::choose(targetOf(op), nest.mostExtents, work);
     if (!plan)
       return "it has more loops than a vector loop";
     tpu::VectorLoopOp loop = buildLoop(*plan);
@@ -107,8 +106,8 @@ private:
     for (auto [loop, stride] : llvm::enumerate(work.stores[0].strides))
       if (ordered && stride == 0)
         work.orderedLoops.push_back(static_cast<int64_t>(loop));
-    for (Operation &step : *op.getBlock()) {
-      tpusim::UnlistedSlots slots = estimateSlots(target, &step);
+    for (Operation &inner : *op.getBlock()) {
+      tpusim::UnlistedSlots slots = estimateSlots(targetOf(op), &inner);
       work.aluSlots += slots.alu;
       work.eupSlots += slots.eup;
     }
@@ -167,22 +166,21 @@ private:
   }
 
   Refusal selectInstructions(tpu::VectorLoopOp loop) {
-    for (Operation &step : llvm::make_early_inc_range(*loop.getBody())) {
-      if (isa<tpu::TpuDialect>(step.getDialect()) ||
-          isa<arith::ConstantOp>(step))
+    for (Operation &inner : llvm::make_early_inc_range(*loop.getBody())) {
+      if (isa<tpu::TpuDialect>(inner.getDialect()) ||
+          isa<arith::ConstantOp>(inner))
         continue;
-      std::string name = step.getName().getStringRef().str();
-      if (failed(selectArithmetic(&step)))
+      std::string name = inner.getName().getStringRef().str();
+      if (failed(selectArithmetic(&inner)))
         return "the vector unit cannot do " + name;
     }
     dropIdleConversions(*loop.getBody());
     schedule(loop);
-    if (!assignVectorRegisters(loop, target.vector.registers))
+    if (!assignVectorRegisters(loop, targetOf(op).vector.registers))
       return "it needs more vector registers than there are";
     return {};
   }
 
-  const Target &target;
   linalg::LinalgOp op;
   const LoopNest &nest;
   OpBuilder builder;
@@ -195,9 +193,8 @@ private:
 
 } // namespace
 
-Refusal lowerToVector(const Target &target, linalg::LinalgOp op,
-                      const LoopNest &nest) {
-  return VectorEmitter(target, op, nest).run();
+Refusal lowerToVector(linalg::LinalgOp op, const LoopNest &nest) {
+  return VectorEmitter(op, nest).run();
 }
 
 } // namespace tpuc

@@ -148,9 +148,9 @@ void CollectiveProgram::copy(const End &from, const End &to, const Piece &piece,
   shape[cutDim] = piece.extent;
   for (const Leg &leg : held)
     shape.insert(shape.begin(), s->index(leg.size));
-  tpu::IciCopyOp::create(
-      s->builder, s->location, elementTypeOf(exchange.getElement()), to.address,
-      to.strides, from.address, from.strides, shape, semaphore, queue, hops,
+  s->create<tpu::IciCopyOp>(
+      elementTypeOf(exchange.getElement()), to.address, to.strides,
+      from.address, from.strides, shape, semaphore, queue, hops,
       onto ? exchange.getCombiner() : nullptr,
       onto ? s->sub(onto->address, to.address) : s->index(0),
       onto ? onto->strides : Shape());
@@ -158,12 +158,11 @@ void CollectiveProgram::copy(const End &from, const End &to, const Piece &piece,
 
 void CollectiveProgram::signal(Value semaphore, Value queue,
                                const Hops &hops) const {
-  tpu::IciSignalOp::create(s->builder, s->location, semaphore, queue, hops);
+  s->create<tpu::IciSignalOp>(semaphore, queue, hops);
 }
 
 void CollectiveProgram::wait(Value semaphore, Value queue) const {
-  tpu::IciWaitOp::create(s->builder, s->location, semaphore, s->index(1),
-                         queue);
+  s->create<tpu::IciWaitOp>(semaphore, s->index(1), queue);
 }
 
 } // namespace tpuc

@@ -17,9 +17,8 @@ using Method = LinkCost::Method;
 /// them.
 class CollectiveExpansion : StablehloBuilder {
 public:
-  CollectiveExpansion(const Target &target, const Topology &topology,
-                      Operation *op)
-      : StablehloBuilder(op), target(target), topology(topology), op(op) {}
+  explicit CollectiveExpansion(Operation *op)
+      : StablehloBuilder(op), topology(topologyOf(op)), op(op) {}
 
   LogicalResult run() {
     if (failed(readChips()))
@@ -171,8 +170,8 @@ private:
     if (std::optional<AluOp> alu = linkCombiner(source);
         alu && inRings && pattern != Pattern::AllGather)
       combiner = builder.getStringAttr(tpu::spell(*alu));
-    return kernel::CollectiveOp::create(
-        builder, location, typeOf(source).clone(shape), source,
+    return make<kernel::CollectiveOp>(
+        typeOf(source).clone(shape), source,
         builder.getAttr<kernel::ExchangeAttr>(
             pattern, builder.getDenseI64ArrayAttr(groups.members), groups.size,
             sourceDim, destDim, inRings, getElementTypeOrSelf(source),
@@ -182,7 +181,7 @@ private:
 
   Method methodOf(Pattern pattern, Value source, const ChipGroups &groups) {
     bool gathers = pattern == Pattern::AllGather;
-    return LinkCost(target, groups)
+    return LinkCost(targetOf(op), groups)
         .choose(pattern, byteSizeOf(source) * (gathers ? groups.size : 1),
                 gathers || linkCombiner(source))
         .method;
@@ -200,14 +199,12 @@ private:
     for (auto [i, chip] : llvm::enumerate(chips))
       ranks[chip] = static_cast<int32_t>(i % groupSize);
     DenseIntElementsAttr table = builder.getI32TensorAttr(ranks);
-    Value chip = PartitionIdOp::create(
-        builder, location,
+    Value chip = make<PartitionIdOp>(
         RankedTensorType::get({}, builder.getIntegerType(32, false)));
     return reshape(
-        DynamicSliceOp::create(
-            builder, location, table.getType().clone(Shape{1}),
-            ConstantOp::create(builder, location, table.getType(), table), chip,
-            Shape{1}),
+        make<DynamicSliceOp>(table.getType().clone(Shape{1}),
+                             make<ConstantOp>(table.getType(), table), chip,
+                             Shape{1}),
         {});
   }
 
@@ -219,8 +216,7 @@ private:
     Value rank = ownRank();
     auto whereRank = [&](StringRef relation, int64_t bound, Value chosen,
                          Value other) {
-      Value holds = compare(relation, rank,
-                            full(rank.getType(), static_cast<double>(bound)));
+      Value holds = compare(relation, rank, full(rank.getType(), bound));
       return apply("select", {holds, chosen, other});
     };
     Value held = whereRank("EQ", 0, source, full(source.getType(), 0));
@@ -293,7 +289,6 @@ private:
                    shapeOf(source));
   }
 
-  const Target &target;
   const Topology &topology;
   Operation *op;
   Shape chips;
@@ -303,12 +298,8 @@ private:
 
 struct ExpandCollectives : impl::ExpandCollectivesBase<ExpandCollectives> {
   void runOnOperation() override {
-    ModuleOp module = getOperation();
-    Topology topology = topologyOf(module);
-    WalkResult result = module.walk([&](Operation *op) -> WalkResult {
-      if (isCollective(op))
-        return CollectiveExpansion(targetOf(module), topology, op).run();
-      return success();
+    WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
+      return isCollective(op) ? CollectiveExpansion(op).run() : success();
     });
     if (result.wasInterrupted())
       signalPassFailure();

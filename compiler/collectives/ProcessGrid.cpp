@@ -207,10 +207,8 @@ LogicalResult replaceId(Operation *op, int64_t stride, int64_t count,
                  ? at.full(type, 0)
                  : PartitionIdOp::create(at.builder, at.location, type);
   if (count > 1 && count < chips)
-    id = stride > 1 ? at.apply("divide",
-                               {id, at.full(type, static_cast<double>(stride))})
-                    : at.apply("remainder",
-                               {id, at.full(type, static_cast<double>(count))});
+    id = stride > 1 ? at.apply("divide", {id, at.full(type, stride)})
+                    : at.apply("remainder", {id, at.full(type, count)});
   op->replaceAllUsesWith(ValueRange(id));
   op->erase();
   return success();

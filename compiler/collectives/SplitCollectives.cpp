@@ -16,8 +16,7 @@ using kernel::Role;
 class Splitter {
 public:
   explicit Splitter(ModuleOp module)
-      : target(targetOf(module)), topology(topologyOf(module)), symbols(module),
-        builder(module.getContext()) {}
+      : symbols(module), builder(module.getContext()) {}
 
   LogicalResult split(kernel::CollectiveOp op) {
     builder.setInsertionPoint(op);
@@ -44,8 +43,9 @@ public:
                                /*landsAnyTime=*/false)
                               .getResult(0));
 
+    const Topology &topology = topologyOf(op);
     ChipGroups groups(topology, exchange.getChips(), exchange.getCount());
-    double cycles = LinkCost(target, groups)
+    double cycles = LinkCost(targetOf(op), groups)
                         .choose(exchange.getPattern(),
                                 std::max(byteSizeOf(source), byteSizeOf(op)))
                         .cycles;
@@ -88,8 +88,6 @@ private:
                                   name, channel, waits, landsAnyTime);
   }
 
-  const Target &target;
-  Topology topology;
   SymbolTable symbols;
   OpBuilder builder;
   /// The first semaphore of the next collective. Queues are numbered like

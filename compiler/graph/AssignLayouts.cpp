@@ -1,3 +1,4 @@
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/Fences.h"
 #include "compiler/analysis/MatrixRoles.h"
 #include "compiler/analysis/Updates.h"
@@ -61,9 +62,8 @@ Shape orderWithLast(AffineMap map, ArrayRef<int64_t> iterDims) {
 
 class LayoutAssigner {
 public:
-  LayoutAssigner(const Target &target, func::FuncOp graph)
-      : target(target), graph(graph), builder(graph.getContext()),
-        fences(graph) {}
+  explicit LayoutAssigner(func::FuncOp graph)
+      : graph(graph), builder(graph.getContext()), fences(graph) {}
 
   /// Visits one op. Ops are visited in order, so its operands are already whole
   /// tensors, or views or paddings of whole tensors.
@@ -122,7 +122,7 @@ private:
   /// Replaces the operand by a copy, which is reused for other ops that need a
   /// copy of the same tensor.
   void copyShared(OpOperand &use) {
-    Value &copied = copies[use.get()];
+    Value &copied = copies[{use.get(), nullptr}];
     if (!copied) {
       copied = createCopy(builder, *location, use.get());
       sharedCopies.insert(copied);
@@ -134,10 +134,7 @@ private:
   void forgetCopies(kernel::FenceOp fence) {
     DenseSet<Value> fenced;
     fenced.insert_range(llvm::map_range(fence.getTensors(), originOf));
-    for (auto &[tensor, copied] : copies)
-      if (fenced.contains(originOf(tensor)))
-        copied = nullptr;
-    for (auto &[key, copied] : permutedCopies)
+    for (auto &[key, copied] : copies)
       if (fenced.contains(originOf(key.first)))
         copied = nullptr;
   }
@@ -277,9 +274,8 @@ private:
   /// Prepares a generic that only the scalar tier can run. That tier works in
   /// place, on whole tensors.
   void arrangeIrregular(linalg::GenericOp generic) {
-    for (OpOperand *input : generic.getDpsInputOperands())
-      if (isUsed(generic, *input))
-        makeWhole(*input);
+    for (OpOperand *input : usedInputsOf(generic))
+      makeWhole(*input);
     generic.walk([&](tensor::ExtractOp extract) {
       makeWhole(extract.getTensorMutable());
     });
@@ -295,22 +291,17 @@ private:
     AffineMap resultMap = generic.getIndexingMapsArray().back();
     Shape best;
     int64_t bestBytes = 0;
-    for (OpOperand *input : generic.getDpsInputOperands()) {
-      std::optional<Access> access =
-          isUsed(generic, *input) ? Access::of(*input) : std::nullopt;
+    for (OpOperand *input : usedInputsOf(generic)) {
+      std::optional<Access> access = Access::of(*input);
       if (!access)
         continue;
       Shape iterDims;
-      int64_t elements = 1;
-      for (const Axis &axis : access->axes) {
-        for (Axis::Term term : axis.terms) {
+      for (const Axis &axis : access->axes)
+        for (Axis::Term term : axis.terms)
           if (resultMap.isFunctionOfDim(term.iterDim) &&
-              !llvm::is_contained(iterDims, term.iterDim)) {
+              !llvm::is_contained(iterDims, term.iterDim))
             iterDims.push_back(term.iterDim);
-            elements *= extents[term.iterDim];
-          }
-        }
-      }
+      int64_t elements = productOf(pick(extents, iterDims));
       int64_t bytes = elements * elementBytesOf(input->get().getType());
       if (elements == productOf(shapeOf(generic.getResult(0))) &&
           bytes > bestBytes) {
@@ -341,7 +332,8 @@ private:
   /// -1.
   int64_t arrangeFactors(linalg::GenericOp generic,
                          const Contraction &contraction) {
-    MatrixRoles roles = MatrixRoles::choose(target, generic, contraction);
+    MatrixRoles roles =
+        MatrixRoles::choose(targetOf(graph), generic, contraction);
     if (roles.weightsNeedCopy && roles.weightsAreTransposed)
       relayOut(generic, *roles.weights, {roles.columnDim, roles.depthDim});
     else if (roles.weightsNeedCopy)
@@ -357,8 +349,7 @@ private:
   Value copyInOrder(Value tensor, ArrayRef<int64_t> order) {
     if (isIdentityPermutation(order) && isWhole(tensor))
       return tensor;
-    Value &copied =
-        permutedCopies[{tensor, builder.getDenseI64ArrayAttr(order)}];
+    Value &copied = copies[{tensor, builder.getDenseI64ArrayAttr(order)}];
     if (!copied)
       copied = permuteResult(createCopy(builder, *location, tensor)
                                  .getDefiningOp<linalg::GenericOp>(),
@@ -422,14 +413,13 @@ private:
     generic.setIndexingMapsAttr(builder.getAffineMapArrayAttr(maps));
   }
 
-  const Target &target;
   func::FuncOp graph;
   OpBuilder builder;
   Fences fences;
   std::optional<Location> location;
-  DenseMap<Value, Value> copies;
   DenseSet<Value> sharedCopies;
-  DenseMap<std::pair<Value, Attribute>, Value> permutedCopies;
+  /// By tensor and order of dimensions. The order is null for `copyShared`.
+  DenseMap<std::pair<Value, Attribute>, Value> copies;
 };
 
 struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
@@ -437,7 +427,7 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
     for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       // Only the original ops are visited. The copies that are added for them
       // have the right layout already.
-      LayoutAssigner assigner(targetOf(entry), graph);
+      LayoutAssigner assigner(graph);
       for (Operation *op :
            llvm::to_vector(llvm::make_pointer_range(graph.front())))
         assigner.visit(op);

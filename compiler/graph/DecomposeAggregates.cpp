@@ -1,3 +1,4 @@
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/StridedLayout.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
@@ -39,12 +40,9 @@ struct Slices {
                     }
                     return inner.make<arith::IndexCastOp>(wide, sum);
                   });
-    for (auto [dim, extent] : llvm::enumerate(shapeOf(whole))) {
-      if (llvm::is_contained(dims, dim))
-        continue;
-      shape.push_back(extent);
-      strides.push_back(all[dim]);
-    }
+    Shape others = otherDimensions(dims, all.size());
+    shape.append(pick(shapeOf(whole), others));
+    strides = pick(all, others);
   }
 };
 
@@ -104,12 +102,12 @@ LogicalResult decompose(RewriterBase &rewriter, linalg::FillRng2DOp fill) {
 LogicalResult decompose(RewriterBase &rewriter, Operation *op) {
   rewriter.setInsertionPoint(op);
   Scalars s(rewriter, op->getLoc());
-  llvm::TypeSwitch<Operation *>(op).Case<tensor::GatherOp, tensor::ScatterOp>(
-      [&](auto typed) {
-        op->getResult(0).replaceAllUsesWith(decompose(s, typed));
-      });
-  if (isa<tensor::GatherOp, tensor::ScatterOp>(op)) {
-    op->erase();
+  if (auto gather = dyn_cast<tensor::GatherOp>(op)) {
+    rewriter.replaceOp(op, decompose(s, gather));
+    return success();
+  }
+  if (auto scatter = dyn_cast<tensor::ScatterOp>(op)) {
+    rewriter.replaceOp(op, decompose(s, scatter));
     return success();
   }
   if (auto fill = dyn_cast<linalg::FillRng2DOp>(op))

@@ -1,5 +1,6 @@
 #include "compiler/analysis/Access.h"
-#include "compiler/builders/GenericBuilder.h"
+#include "compiler/analysis/BodySlice.h"
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/builders/Scalars.h"
 #include "compiler/ir/Passes.h"
 
@@ -89,7 +90,7 @@ public:
   ExtractPosition(linalg::GenericOp generic, tensor::ExtractOp extract)
       : generic(generic), extract(extract), builder(generic),
         extents(generic.getStaticLoopRanges()),
-        linear{0, Shape(extents.size())}, indexedDims(extents.size()) {
+        linear{0, Shape(extents.size())}, slice(generic, {}) {
     for (auto [index, stride] : llvm::zip(
              extract.getIndices(),
              StridedLayout::rowMajor(shapeOf(extract.getTensor())).strides))
@@ -98,9 +99,13 @@ public:
 
   /// Returns the generic with the extract replaced by an input, or null.
   linalg::GenericOp hoist() {
-    for (auto [value, scale] : computed)
-      if (!traceDependences(value))
-        return {};
+    slice =
+        BodySlice(generic, llvm::to_vector(llvm::make_first_range(computed)));
+    // The offsets must be computable before the generic runs.
+    if (slice.readsResult() || llvm::any_of(slice.ops, [](Operation *op) {
+          return op->getNumRegions() > 0 || isa<tensor::ExtractOp>(op);
+        }))
+      return {};
     return computed.empty() ? hoistAsView() : hoistAsGather();
   }
 
@@ -123,41 +128,14 @@ private:
     }
   }
 
-  /// Collects the ops that compute `value`, and the iteration dimensions that
-  /// it depends on. Returns false if it cannot be computed before the generic.
-  bool traceDependences(Value value) {
-    if (!slice.insert(value).second)
-      return true;
-    if (auto argument = dyn_cast<BlockArgument>(value)) {
-      if (argument.getOwner() != generic.getBody())
-        return false;
-      OpOperand *operand = generic.getMatchingOpOperand(argument);
-      indexedDims |=
-          ~getUnusedDimsBitVector(generic.getMatchingIndexingMap(operand));
-      return generic.isDpsInput(operand);
-    }
-    Operation *op = value.getDefiningOp();
-    if (auto index = dyn_cast<linalg::IndexOp>(op))
-      indexedDims.set(index.getDim());
-    return op->getNumRegions() == 0 && !isa<tensor::ExtractOp>(op) &&
-           llvm::all_of(op->getOperands(), [&](Value operand) {
-             return traceDependences(operand);
-           });
-  }
-
   /// The iteration dimensions that run along a slice: the position depends on
   /// them, and the gather's offsets do not.
   Shape movingDims() const {
     Shape iterDims;
     for (auto [iterDim, stride] : llvm::enumerate(linear.coefficients))
-      if (stride != 0 && extents[iterDim] > 1 && !indexedDims.test(iterDim))
+      if (stride != 0 && extents[iterDim] > 1 && !slice.iterDims.test(iterDim))
         iterDims.push_back(static_cast<int64_t>(iterDim));
     return iterDims;
-  }
-
-  static Shape pick(ArrayRef<int64_t> values, ArrayRef<int64_t> iterDims) {
-    return llvm::map_to_vector<6>(iterDims,
-                                  [&](int64_t l) { return values[l]; });
   }
 
   linalg::GenericOp replaceBy(Value tensor, ArrayRef<int64_t> iterDims) {
@@ -182,8 +160,8 @@ private:
   linalg::GenericOp hoistAsGather() {
     for (auto [iterDim, stride] : llvm::enumerate(linear.coefficients))
       if (stride < 0 || (stride > 0 && computed.empty()))
-        indexedDims.set(iterDim);
-    Shape iterDims(llvm::to_vector_of<int64_t>(indexedDims.set_bits()));
+        slice.iterDims.set(iterDim);
+    Shape iterDims = slice.listOfDims();
     Shape sliceDims = movingDims();
     Value offsets = computeOffsets(iterDims);
 
@@ -203,42 +181,20 @@ private:
   Value computeOffsets(ArrayRef<int64_t> iterDims) {
     Location location = generic.getLoc();
     GenericBuilder offsets(builder, location, pick(extents, iterDims));
-    SmallVector<std::pair<Value, size_t>> arguments;
-    for (OpOperand *input : generic.getDpsInputOperands())
-      if (Value argument = generic.getMatchingBlockArgument(input);
-          slice.contains(argument))
-        arguments.emplace_back(
-            argument,
-            offsets.addInput(input->get(),
-                             compressDims(generic.getMatchingIndexingMap(input),
-                                          ~indexedDims)));
+    llvm::sort(slice.operands); // Keep the order of the generic's inputs.
+    SmallVector<size_t> positions = slice.addInputsTo(offsets);
     offsets.addFreshOutput(builder.getI64Type(), offsets.identity());
 
     auto body = [&](OpBuilder &inner, ValueRange inputs, ValueRange) {
       Scalars s(inner, location);
-      auto indexOf = [&](int64_t iterDim) -> Value {
-        return linalg::IndexOp::create(
-            inner, location, llvm::find(iterDims, iterDim) - iterDims.begin());
-      };
-      IRMapping mapping;
-      for (auto [argument, position] : arguments)
-        mapping.map(argument, inputs[position]);
-      for (Operation &op : *generic.getBody()) {
-        if (llvm::none_of(op.getResults(),
-                          [&](Value value) { return slice.contains(value); }))
-          continue;
-        if (auto index = dyn_cast<linalg::IndexOp>(op))
-          mapping.map(index.getResult(), indexOf(index.getDim()));
-        else
-          inner.clone(op, mapping);
-      }
+      IRMapping mapping = slice.clone(inner, pick(inputs, positions));
       Value sum = s.index(linear.constant);
       for (auto [value, scale] : computed)
         sum = s.add(sum, s.mul(mapping.lookup(value), scale));
-      for (int64_t iterDim : iterDims)
-        if (linear.coefficients[iterDim] != 0)
-          sum =
-              s.add(sum, s.mul(indexOf(iterDim), linear.coefficients[iterDim]));
+      Shape strides = pick(linear.coefficients, iterDims);
+      for (auto [i, stride] : llvm::enumerate(strides))
+        if (stride != 0)
+          sum = s.add(sum, s.mul(s.create<linalg::IndexOp>(i), stride));
       return SmallVector<Value>{
           s.make<arith::IndexCastOp>(inner.getI64Type(), sum)};
     };
@@ -251,8 +207,8 @@ private:
   Shape extents;
   LinearIndex linear;
   SmallVector<std::pair<Value, int64_t>> computed;
-  DenseSet<Value> slice;
-  llvm::SmallBitVector indexedDims;
+  /// What the gather's offsets depend on.
+  BodySlice slice;
 };
 
 linalg::GenericOp hoistFirstExtract(linalg::GenericOp generic) {

@@ -1,5 +1,6 @@
 #include "compiler/analysis/Access.h"
 #include "compiler/analysis/BoundedValues.h"
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/Fences.h"
 #include "compiler/analysis/Reductions.h"
 #include "compiler/builders/GenericBuilder.h"
@@ -185,9 +186,7 @@ private:
     linalg::GenericOp made =
         generic.build([&](OpBuilder &inner, ValueRange inputs, ValueRange) {
           Scalars s(inner, producer.getLoc());
-          Value value = expression->clone(
-              inner, llvm::map_to_vector(positions,
-                                         [&](size_t i) { return inputs[i]; }));
+          Value value = expression->clone(inner, pick(inputs, positions));
           Type real = headroomBits > 0 ? inner.getF32Type() : type;
           if (isa_and_nonnull<arith::UIToFPOp>(conversion))
             value = s.make<arith::UIToFPOp>(real, value);

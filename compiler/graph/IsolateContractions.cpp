@@ -1,6 +1,7 @@
 #include "compiler/analysis/Access.h"
+#include "compiler/analysis/BodySlice.h"
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/Reductions.h"
-#include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
 #include "compiler/ir/Passes.h"
 #include "sim/cost/MatrixUnitSpec.h"
@@ -18,30 +19,18 @@ struct Factor {
   bool isUnsigned = false;
 };
 
-bool findOnlyInput(linalg::GenericOp generic, Value value, OpOperand *&input,
-                   DenseSet<Value> &seen) {
-  if (!seen.insert(value).second)
-    return true;
-  if (auto argument = dyn_cast<BlockArgument>(value)) {
-    OpOperand *operand = generic.getMatchingOpOperand(argument);
-    return generic.isDpsInput(operand) && !std::exchange(input, operand);
-  }
-  Operation *op = value.getDefiningOp();
-  return !isa<linalg::IndexOp>(op) && op->getNumRegions() == 0 &&
-         llvm::all_of(op->getOperands(), [&](Value operand) {
-           return findOnlyInput(generic, operand, input, seen);
-         });
-}
-
 std::optional<Factor> factorOf(linalg::GenericOp generic, Value value) {
   Factor factor = {nullptr, value};
   Operation *last = value.getDefiningOp();
   if (isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(last))
     factor = {nullptr, last->getOperand(0), isa<arith::ExtUIOp>(last)};
-  DenseSet<Value> seen;
-  if (!findOnlyInput(generic, factor.value, factor.input, seen) ||
-      !factor.input)
+  BodySlice slice(generic, factor.value);
+  if (slice.operands.size() != 1 || slice.readsResult() ||
+      llvm::any_of(slice.ops, [](Operation *op) {
+        return isa<linalg::IndexOp>(op) || op->getNumRegions() > 0;
+      }))
     return std::nullopt;
+  factor.input = slice.operands.front();
   return factor;
 }
 
@@ -124,21 +113,10 @@ private:
     Value input = factor.input->get();
     if (isa<BlockArgument>(factor.value))
       return input;
+    BodySlice slice(generic, factor.value);
     return createMap(builder, location, shapeOf(input), factor.value.getType(),
-                     input, [&](OpBuilder &inner, ValueRange elements) {
-                       IRMapping mapping;
-                       mapping.map(
-                           generic.getMatchingBlockArgument(factor.input),
-                           elements[0]);
-                       for (Operation &op : *generic.getBody()) {
-                         if (op.getNumRegions() == 0 &&
-                             !isa<linalg::IndexOp, linalg::YieldOp>(op) &&
-                             llvm::all_of(op.getOperands(), [&](Value operand) {
-                               return mapping.contains(operand);
-                             }))
-                           inner.clone(op, mapping);
-                       }
-                       return mapping.lookup(factor.value);
+                     input, [&](OpBuilder &inner, ValueRange x) {
+                       return slice.clone(inner, x).lookup(factor.value);
                      });
   }
 
@@ -167,9 +145,7 @@ private:
     generic.getBody()->getTerminator()->setOperand(0, sum.value);
     sum.operation->erase();
     finish([&](OpBuilder &inner, ValueRange elements, ValueRange totals) {
-      auto arguments = llvm::map_to_vector(
-          inputs, [&](size_t input) { return elements[input]; });
-      Value term = cloneBody(inner, generic, arguments).front();
+      Value term = cloneBody(inner, generic, pick(elements, inputs)).front();
       // A product is exact in f32, as it would be on the MXU.
       auto product = term.getDefiningOp<arith::MulFOp>();
       term = product ? arith::MulFOp::create(inner, location,
@@ -208,7 +184,7 @@ private:
                                       ? s.make<arith::TruncFOp>(type, x[0])
                                       : s.make<arith::TruncIOp>(type, x[0]);
                          });
-    generic->replaceAllUsesWith(ValueRange(result));
+    generic.getResult(0).replaceAllUsesWith(result);
     generic.erase();
   }
 

@@ -1,5 +1,6 @@
 #include "compiler/analysis/Access.h"
 #include "compiler/analysis/ConstantFolder.h"
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
@@ -188,9 +189,7 @@ private:
       generic.addFreshOutput(getElementTypeOrSelf(result), generic.identity());
     linalg::GenericOp result =
         generic.build([&](OpBuilder &inner, ValueRange inputs, ValueRange) {
-          return function(inner, llvm::map_to_vector(positions, [&](size_t i) {
-                            return inputs[i];
-                          }));
+          return function(inner, pick(inputs, positions));
         });
     closeBody(result);
     return SmallVector<Value>(result.getResults());

@@ -1,4 +1,5 @@
 #include "compiler/analysis/Access.h"
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
 #include "compiler/ir/Passes.h"
@@ -52,7 +53,7 @@ linalg::GenericOp splitDim(linalg::GenericOp generic, Split split) {
   };
 
   GenericBuilder rebuilt(builder, location, extents);
-  DenseMap<unsigned, size_t> positions;
+  SmallVector<size_t> positions;
   for (OpOperand &operand : generic->getOpOperands()) {
     AffineMap old = generic.getMatchingIndexingMap(&operand);
     Shape iterDims;
@@ -67,13 +68,11 @@ linalg::GenericOp splitDim(linalg::GenericOp generic, Split split) {
     if (generic.isDpsInit(&operand))
       rebuilt.addOutput(tensor, map);
     else
-      positions[operand.getOperandNumber()] = rebuilt.addInput(tensor, map);
+      positions.push_back(rebuilt.addInput(tensor, map));
   }
   linalg::GenericOp result = rebuilt.build(
       [&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
-        SmallVector<Value> arguments;
-        for (unsigned input = 0; input < positions.size(); ++input)
-          arguments.push_back(inputs[positions[input]]);
+        SmallVector<Value> arguments = pick(inputs, positions);
         llvm::append_range(arguments, outputs);
         return cloneBody(inner, generic, arguments, [&](unsigned iterDim) {
           Scalars s(inner, location);

@@ -103,9 +103,9 @@ bool rewritesPrefetched(kernel::FuncOp function) {
 
 class Pipeliner {
 public:
-  Pipeliner(const Target &target, kernel::FuncOp source)
-      : target(target), source(source), grid(source.getGrid()), builder(source),
-        s(builder, source.getLoc()) {}
+  explicit Pipeliner(kernel::FuncOp source)
+      : target(targetOf(source)), source(source), grid(source.getGrid()),
+        builder(source), s(builder, source.getLoc()) {}
 
   LogicalResult run() {
     auto function = func::FuncOp::create(
@@ -432,10 +432,9 @@ private:
 
 struct Pipeline : impl::PipelineBase<Pipeline> {
   void runOnOperation() override {
-    ModuleOp module = getOperation();
     for (auto function :
-         llvm::make_early_inc_range(module.getOps<kernel::FuncOp>()))
-      if (failed(Pipeliner(targetOf(module), function).run()))
+         llvm::to_vector(getOperation().getOps<kernel::FuncOp>()))
+      if (failed(Pipeliner(function).run()))
         return signalPassFailure();
   }
 };

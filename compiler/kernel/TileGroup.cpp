@@ -59,20 +59,18 @@ public:
               buildGeneric(dims, loop.loads, loop.stores, body));
   }
 
-  /// For the group's running maximum, in place of `compute`. It starts
-  /// finite, so that a block of masked scores has weights of zero, not NaN.
+  /// Takes the place of `compute` for the group's running maximum, and rescales
+  /// the sums when that rises. The maximum starts finite, so that a block of
+  /// masked scores gets weights of zero, not NaN.
   void raiseMaximum(const Group::RunningMax &running) {
     int64_t peak = group.lastOf(loop).resultBuffers[0];
     auto type = cast<FloatType>(group.buffers[peak].element);
     Value isFirst = step.isFirst(group.accumulatedDims());
     Value isLater = s.make<arith::XOrIOp>(isFirst, s.boolean(true));
     s.when(isFirst, [&] {
-      linalg::FillOp::create(
-          s.builder, location,
-          s.constant(
-              FloatAttr::get(type, APFloat::getLargest(type.getFloatSemantics(),
-                                                       /*Negative=*/true))),
-          step.block(peak));
+      APFloat lowest =
+          APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true);
+      fill(peak, FloatAttr::get(type, lowest));
     });
     s.when(isLater, [&] {
       update(running.correction, peak,
@@ -94,6 +92,11 @@ public:
   }
 
 private:
+  void fill(int64_t buffer, TypedAttr constant) {
+    Value element = s.constant(constant);
+    linalg::FillOp::create(s.builder, location, element, step.block(buffer));
+  }
+
   /// Sets each element of `dest` to `combine(dest, source)`, in f32.
   void update(int64_t dest, int64_t source,
               function_ref<Value(const Scalars &, Value, Value)> combine) {
@@ -114,13 +117,8 @@ private:
     int64_t source = member.operandBuffers[init.getOperandNumber()];
     if (source < 0) {
       TypedAttr constant = findSplat(init.get());
-      linalg::FillOp::create(
-          s.builder, location,
-          s.constant(
-              constant ? constant
-                       : s.builder.getZeroAttr(group.buffers[buffer].element)),
-          step.block(buffer));
-      return;
+      Type element = group.buffers[buffer].element;
+      return fill(buffer, constant ? constant : s.builder.getZeroAttr(element));
     }
     Shape dims = member.dims();
     llvm::erase_if(dims,
@@ -130,7 +128,8 @@ private:
     });
   }
 
-  /// In 32 bits where they suffice, since 64-bit lanes cost twice as much.
+  /// Builds the index along one of a member's iteration dimensions. It uses 32
+  /// bits where they suffice, since 64-bit lanes cost twice as much.
   Value buildIndex(const Scalars &inner, const Group::Member &member,
                    unsigned number, ArrayRef<int64_t> dims,
                    ArrayRef<Value> starts) {

@@ -22,8 +22,9 @@ static Access wholeAccess(Value tensor) {
   return access;
 }
 
-/// Combining takes the square of a step's slices, and each step two round trips
-/// to HBM. This many balance the two.
+/// How many slices a grid step of a combining scatter should take. The work of
+/// combining grows with the square of that number, while each grid step costs
+/// two round trips to HBM. The result balances the two.
 static int64_t slicesToCombine(const Target &target, int64_t sliceElements) {
   double trips =
       2 * target.cyclesOfNs(target.hbm.latencyNs) *
@@ -34,8 +35,8 @@ static int64_t slicesToCombine(const Target &target, int64_t sliceElements) {
 }
 
 /// Combines each of `totals`, in order, with all the slices that have its
-/// offset. Slices at one offset so end up equal, and it does not matter which
-/// is stored.
+/// offset. So all totals for one offset end up equal, and it does not matter
+/// which is stored.
 static void combineSlices(const Scalars &s, Region &combiner, Value offsets,
                           Value slices, Value totals) {
   size_t rank = shapeOf(slices).size();
@@ -125,10 +126,10 @@ void tileIndexedCopy(Operation *op, StringRef name) {
         for (int64_t dim = 1; dim < std::ssize(shape); ++dim)
           shift = s.add(s.mul(step.start(dim), strides[dim - 1]), shift);
         auto copy = [&](bool scatters) {
-          kernel::CopySlicesOp::create(s.builder, location, step.block(whole),
-                                       step.block(offsetsBlock), shift,
-                                       step.block(totalsBlock), strides,
-                                       std::max<int64_t>(limit, 0), scatters);
+          s.create<kernel::CopySlicesOp>(step.block(whole),
+                                         step.block(offsetsBlock), shift,
+                                         step.block(totalsBlock), strides,
+                                         std::max<int64_t>(limit, 0), scatters);
         };
         if (combines) {
           copy(/*scatters=*/false);
@@ -150,9 +151,8 @@ void wrapIrregular(kernel::GroupOp op, StringRef name) {
     if (!inputs.contains(tensor))
       inputs[tensor] = kernel.addWhole(Role::Input, tensor);
   };
-  for (OpOperand *input : generic.getDpsInputOperands())
-    if (isUsed(generic, *input))
-      addInput(input->get());
+  for (OpOperand *input : usedInputsOf(generic))
+    addInput(input->get());
   generic.walk(
       [&](tensor::ExtractOp extract) { addInput(extract.getTensor()); });
   auto outputs = llvm::map_to_vector(generic.getOutputs(), [&](Value init) {

@@ -125,13 +125,13 @@ private:
                          llvm::any_of(op->getResultTypes(), isMemref);
     if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<UnrankedMemRefType>) ||
         llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedMemRefType>))
-      return unsupported(op, "on a memref of unknown rank");
+      return emitUnsupported(op) << " on a memref of unknown rank";
     if (!touchesMemref &&
         isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op))
       return threadThrough(op);
     for (Region &region : op->getRegions()) {
       if (!writtenIn(region).empty())
-        return unsupported(op, "whose body writes a memref");
+        return emitUnsupported(op) << " whose body writes a memref";
       // The body writes no memref, so its loads become reads of the tensors
       // that the memrefs hold at this op.
       for (Block &block : region)
@@ -179,7 +179,7 @@ private:
     } else if (auto structured = dyn_cast<DestinationStyleOpInterface>(op)) {
       rewriteStructured(structured);
     } else {
-      return unsupported(op, "on a memref");
+      return emitUnsupported(op) << " on a memref";
     }
     return success();
   }
@@ -293,10 +293,6 @@ private:
       tensor = s.create<tensor::CollapseShapeOp>(
           tensorTypeOf(source), tensor, expand.getReassociationIndices());
     write(source, tensor);
-  }
-
-  static LogicalResult unsupported(Operation *op, StringRef detail) {
-    return emitUnsupported(op) << " " << detail;
   }
 
   func::FuncOp entry;

@@ -33,8 +33,10 @@ public:
     }
     SmallVector<Operation *> replaced;
     for (Operation &op : llvm::make_early_inc_range(block)) {
-      if (failed(flattenRegions(op)))
-        return failure();
+      for (Region &region : op.getRegions())
+        for (Block &inner : region)
+          if (failed(flatten(inner)))
+            return failure();
       if (llvm::all_of(op.getOperandTypes(), isFlat) &&
           llvm::all_of(op.getResultTypes(), isFlat))
         continue;
@@ -50,14 +52,6 @@ public:
   }
 
 private:
-  LogicalResult flattenRegions(Operation &op) {
-    for (Region &region : op.getRegions())
-      for (Block &block : region)
-        if (failed(flatten(block)))
-          return failure();
-    return success();
-  }
-
   LogicalResult flatten(Operation &op) {
     using namespace stablehlo;
     SmallVector<Value> values;

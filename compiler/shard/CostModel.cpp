@@ -1,6 +1,7 @@
 #include "compiler/shard/CostModel.h"
 
 #include "compiler/collectives/LinkCost.h"
+#include "compiler/import/stablehlo/ProductPrecision.h"
 #include "compiler/shard/Propagation.h"
 #include "compiler/shard/Resharding.h"
 #include "sim/cost/MatrixUnitSpec.h"
@@ -144,15 +145,8 @@ double CostModel::moveCycles(size_t variable, Sharding from,
 }
 
 static int64_t passesOf(Operation *op) {
-  if (!getElementTypeOrSelf(op->getOperand(0)).isF32())
-    return 1;
-  int64_t passes = precisionPassesOf(op);
-  if (auto precisions = op->getAttrOfType<ArrayAttr>("precision_config"))
-    for (Attribute precision : precisions)
-      if (auto choice = dyn_cast<ChoiceAttr>(precision);
-          choice && choice.getValue() != "DEFAULT")
-        passes = std::max<int64_t>(passes, choice.getValue() == "HIGH" ? 3 : 6);
-  return passes;
+  bool isWide = getElementTypeOrSelf(op->getOperand(0)).isF32();
+  return isWide ? std::max(precisionPassesOf(op), passesAskedBy(op)) : 1;
 }
 
 /// Estimates the MXU cycles of a contraction. The right operand is assumed to

@@ -99,10 +99,9 @@ private:
 
   static void require(bool holds, Operation *op) {
     if (!holds)
-      throw ShardingError{op->getLoc(),
-                          ("the shapes around '" +
-                           op->getName().getStringRef() + "' do not match")
-                              .str()};
+      throw ShardingError{op->getLoc(), "the shapes around '" +
+                                            op->getName().getStringRef().str() +
+                                            "' do not match"};
   }
 
   void passOn(Operation *op, ArrayRef<size_t> targets) {
@@ -120,9 +119,8 @@ private:
               op.getDialect()) &&
           !isa<arith::ConstantOp>(op))
         throw ShardingError{op.getLoc(),
-                            ("only StableHLO can be sharded, and not '" +
-                             op.getName().getStringRef() + "'")
-                                .str()};
+                            "only StableHLO can be sharded, and not '" +
+                                op.getName().getStringRef().str() + "'"};
       if (auto manual = dyn_cast<sdy::ManualComputationOp>(op))
         visitManual(manual);
       else if (isa<WhileOp, IfOp, CaseOp, OptimizationBarrierOp>(op))

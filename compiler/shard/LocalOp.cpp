@@ -1,6 +1,7 @@
-#include "compiler/shard/LocalOp.h"
 
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/shard/PartBuilder.h"
+#include "compiler/shard/Rewrite.h"
 
 namespace tpuc::shard {
 namespace {
@@ -61,8 +62,7 @@ private:
       RankedTensorType type = typeOf(use.get());
       Value indices = indicesOf(type.getShape(), static_cast<int64_t>(dim),
                                 plan.factors[factor]);
-      Value isInside = compare(
-          "LT", indices, full(indices.getType(), static_cast<double>(extent)));
+      Value isInside = compare("LT", indices, full(indices.getType(), extent));
       use.set(
           apply("select", {isInside, use.get(),
                            isa<ReduceOp>(op) ? spread(op->getOperand(1), type)
@@ -105,8 +105,7 @@ private:
   Value isBelow(Value indices, int64_t limit) {
     Type type = indices.getType();
     return apply("and", {compare("GE", indices, full(type, 0)),
-                         compare("LT", indices,
-                                 full(type, static_cast<double>(limit)))});
+                         compare("LT", indices, full(type, limit))});
   }
 
   /// For each indexed dimension that is sharded, makes the indices relative to
@@ -125,8 +124,7 @@ private:
       bool isChecked = op->hasAttr(attr::indexLimits);
       if (clamps && !isChecked)
         own = apply("clamp",
-                    {full(type, 0), own,
-                     full(type, static_cast<double>(wholeOf(0)[dim] - 1))});
+                    {full(type, 0), own, full(type, wholeOf(0)[dim] - 1)});
       int64_t extent = partOf(0)[dim];
       Value first =
           spread(positionOf(plan.shardingOf(node, 0)[dim], extent), type);
@@ -135,11 +133,9 @@ private:
       // the bounds on behalf of all chips. Each other chip replaces the indices
       // outside its part by the last valid index, which passes the check.
       if (isChecked)
-        own =
-            apply("select",
-                  {apply("or", {compare("EQ", first, full(type, 0)),
-                                isBelow(own, extent)}),
-                   own, full(type, static_cast<double>(wholeOf(0)[dim] - 1))});
+        own = apply("select", {apply("or", {compare("EQ", first, full(type, 0)),
+                                            isBelow(own, extent)}),
+                               own, full(type, wholeOf(0)[dim] - 1)});
       Shape batch(type.getShape());
       Value component = own;
       if (auto number = static_cast<int64_t>(i);
@@ -147,7 +143,7 @@ private:
         component = slice(own, numbers.vectorDim, number, number + 1);
         batch.erase(batch.begin() + numbers.vectorDim);
         own = apply("select", {compare("EQ", iota(type, numbers.vectorDim),
-                                       full(type, static_cast<double>(number))),
+                                       full(type, number)),
                                own, all});
       }
       op->setOperand(1, own);
@@ -161,10 +157,8 @@ private:
   void adapt(GatherOp gather) {
     gather.setSliceSizes(fitted(gather.getSliceSizes()));
     RankedTensorType type = typeOf(gather);
-    Shape batchDims = range(0, type.getRank());
-    llvm::erase_if(batchDims, [&](int64_t dim) {
-      return llvm::is_contained(Indexing::of(op).windowDims, dim);
-    });
+    Shape batchDims =
+        otherDimensions(Indexing::of(op).windowDims, type.getRank());
     auto shifted = shiftIndices(/*clamps=*/true);
     builder.setInsertionPointAfter(op);
     for (auto [index, extent] : shifted)

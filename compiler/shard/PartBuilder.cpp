@@ -7,9 +7,9 @@ namespace tpuc::shard {
 Value PartBuilder::positionOf(const Axes &axes, int64_t scale) {
   Type type = RankedTensorType::get({}, builder.getIntegerType(32, false));
   auto with = [&](StringRef name, Value value, int64_t constant) {
-    return apply(name, {value, full(type, static_cast<double>(constant))});
+    return apply(name, {value, full(type, constant)});
   };
-  Value chip = stablehlo::PartitionIdOp::create(builder, location, type);
+  Value chip = make<stablehlo::PartitionIdOp>(type);
   Value position = full(type, 0);
   for (auto [stride, size] : mesh.merged(axes))
     position =
@@ -70,8 +70,8 @@ Value PartBuilder::reshard(Value part, ArrayRef<int64_t> whole, Sharding from,
       Value start = positionOf(move.axes, shape[move.to]);
       SmallVector<Value> starts(shape.size(), full(start.getType(), 0));
       starts[move.to] = start;
-      part = stablehlo::DynamicSliceOp::create(
-          builder, location, typeOf(part).clone(shape), part, starts, shape);
+      part = make<stablehlo::DynamicSliceOp>(typeOf(part).clone(shape), part,
+                                             starts, shape);
       break;
     }
     case Move::ReduceScatter:

@@ -8,7 +8,7 @@
 ///    `--auto-shard`, a search adds further shardings (Search.h).
 /// 3. The cost model decides how each op runs when its tensors' shardings
 ///    conflict (CostModel.h).
-/// 4. Each op is rewritten to work on one chip's parts (Rewrite.h, LocalOp.h),
+/// 4. Each op is rewritten to work on one chip's parts (Rewrite.h),
 ///    and collectives are inserted where a tensor needs another sharding than
 ///    it has (Resharding.h).
 ///
@@ -125,12 +125,9 @@ void refuseManualAxes(func::FuncOp entry, const Annotations &annotations) {
 }
 
 bool talksToOtherChips(func::FuncOp entry) {
-  return entry
-      .walk([](Operation *op) {
-        return isCollective(op) ? WalkResult::interrupt()
-                                : WalkResult::advance();
-      })
-      .wasInterrupted();
+  bool talks = false;
+  entry.walk([&](Operation *op) { talks |= isCollective(op); });
+  return talks;
 }
 
 /// Makes the process grid agree with the mesh. Shardings divide a program among

@@ -1,7 +1,6 @@
 #include "compiler/shard/Rewrite.h"
 
 #include "compiler/ir/Passes.h"
-#include "compiler/shard/LocalOp.h"
 #include "compiler/shard/PartBuilder.h"
 
 namespace tpuc::shard {
@@ -80,7 +79,13 @@ public:
     }
     func::FuncOp entry = graph.entry;
     eraseDeadOpsIn(entry.getBody());
-    for (Operation *sum : sumsIn(entry))
+    // Only the collectives that this pass added are moved, not the user's own.
+    SmallVector<Operation *> sums;
+    entry.walk([&](Operation *op) {
+      if (added.contains(op))
+        sums.push_back(op);
+    });
+    for (Operation *sum : sums)
       while (sinkSum(sum))
         ;
     eraseDeadOpsIn(entry.getBody());
@@ -91,17 +96,6 @@ private:
   bool isRemadeBy(const Node &node) const {
     return node.variables.size() > node.operandCount &&
            graph.variables[node.variables.back()].isRemade;
-  }
-
-  /// The collectives that this pass added. Those that the user wrote are not
-  /// moved.
-  SmallVector<Operation *> sumsIn(func::FuncOp entry) const {
-    SmallVector<Operation *> sums;
-    entry.walk([&](Operation *op) {
-      if (added.contains(op))
-        sums.push_back(op);
-    });
-    return sums;
   }
 
   /// Replaces the operand by a value that has the sharding `wanted`.

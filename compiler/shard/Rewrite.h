@@ -10,4 +10,10 @@ namespace tpuc::shard {
 void rewrite(const Graph &graph, const CostModel &costs,
              const Shardings &shardings);
 
+/// Adapts `op` to work on one chip's parts. Its operands must already be
+/// sharded as `plan` requires. Returns the values that replace its results,
+/// which are partial results if the plan shards a reduction.
+SmallVector<Value> makeLocal(const Graph &graph, const Node &node,
+                             const Plan &plan, Operation *op);
+
 } // namespace tpuc::shard

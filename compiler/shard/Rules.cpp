@@ -1,29 +1,11 @@
 #include "compiler/shard/Rules.h"
 
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/builders/StablehloBuilder.h"
 
 namespace tpuc::shard {
 
 using namespace stablehlo;
-
-Indexing Indexing::of(Operation *op) {
-  if (auto gather = dyn_cast<GatherOp>(op)) {
-    RecordAttr numbers = gather.getDimensionNumbers();
-    return {numbers.list("offset_dims"),
-            numbers.list("collapsed_slice_dims"),
-            numbers.list("operand_batching_dims"),
-            numbers.list("start_index_map"),
-            numbers.list("start_indices_batching_dims"),
-            numbers.number("index_vector_dim")};
-  }
-  RecordAttr numbers = cast<ScatterOp>(op).getScatterDimensionNumbers();
-  return {numbers.list("update_window_dims"),
-          numbers.list("inserted_window_dims"),
-          numbers.list("input_batching_dims"),
-          numbers.list("scatter_dims_to_operand_dims"),
-          numbers.list("scatter_indices_batching_dims"),
-          numbers.number("index_vector_dim")};
-}
 
 bool isFilledWith(Value tensor, int number) {
   while (isa_and_nonnull<BroadcastInDimOp, ConvertOp, ReshapeOp>(
@@ -77,18 +59,6 @@ private:
   static int64_t at(ArrayRef<int64_t> list, int64_t index,
                     int64_t otherwise = -1) {
     return index < std::ssize(list) ? list[index] : otherwise;
-  }
-  int64_t attributeAt(StringRef name, int64_t index, int64_t otherwise) const {
-    auto list = op->getAttrOfType<DenseI64ArrayAttr>(name);
-    return list ? at(list.asArrayRef(), index, otherwise) : otherwise;
-  }
-  Shape otherDims(size_t tensor, ArrayRef<int64_t> some,
-                  ArrayRef<int64_t> more = {}) const {
-    Shape dims;
-    for (int64_t dim = 0; dim < rankOf(tensor); ++dim)
-      if (!llvm::is_contained(some, dim) && !llvm::is_contained(more, dim))
-        dims.push_back(dim);
-    return dims;
   }
 
   void addFactor(ArrayRef<Place> places, Rule::Factor factor) {
@@ -192,9 +162,12 @@ private:
     if (padding && 2 * dim < padding.size() &&
         padding.getValues<int64_t>()[2 * dim] != 0)
       return true;
-    return llvm::any_of(
-        std::array{"window_dimensions", "window_strides", "base_dilations"},
-        [&](StringRef name) { return attributeAt(name, dim, 1) != 1; });
+    for (StringRef name :
+         {"window_dimensions", "window_strides", "base_dilations"})
+      if (auto list = op->getAttrOfType<DenseI64ArrayAttr>(name);
+          list && at(list, dim, 1) != 1)
+        return true;
+    return false;
   }
 
   void describe(BroadcastInDimOp broadcast) {
@@ -236,8 +209,9 @@ private:
     for (auto [left, right] : llvm::zip(batching[0], batching[1]))
       tie({{0, left}, {1, right}, {result, next++}});
     for (size_t side : {0, 1})
-      for (int64_t dim : otherDims(side, batching[side], contracting[side]))
-        tie({{side, dim}, {result, next++}});
+      for (int64_t dim : otherDimensions(batching[side], rankOf(side)))
+        if (!llvm::is_contained(contracting[side], dim))
+          tie({{side, dim}, {result, next++}});
     for (auto [left, right] : llvm::zip(contracting[0], contracting[1]))
       tie({{0, left}, {1, right}}, /*reduces=*/true);
   }
@@ -306,8 +280,8 @@ private:
         places.emplace_back(table, dim);
       return places;
     };
-    Shape indexDims = otherDims(indices, numbers.vectorDim);
-    Shape batchDims = otherDims(slices, numbers.windowDims);
+    Shape indexDims = otherDimensions(numbers.vectorDim, rankOf(indices));
+    Shape batchDims = otherDimensions(numbers.windowDims, rankOf(slices));
     isValid = indexDims.size() == batchDims.size() && numbers.vectorDim >= 0 &&
               numbers.vectorDim <= rankOf(indices) &&
               at(shapes[indices], numbers.vectorDim, 1) ==
@@ -323,7 +297,7 @@ private:
         tie(places, /*reduces=*/!gathers);
     }
     for (auto [tableDim, dim] :
-         llvm::zip(otherDims(0, numbers.collapsedDims, numbers.batchingDims),
+         llvm::zip(otherDimensions(numbers.droppedDims(), rankOf(0)),
                    numbers.windowDims))
       if (!llvm::is_contained(numbers.indexedDims, tableDim))
         tie(inTables(tableDim, {{slices, dim}}));

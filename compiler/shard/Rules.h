@@ -44,19 +44,6 @@ struct Rule {
   StringRef combiner = "add";
 };
 
-/// The dimension numbers of a gather or a scatter, under one set of names.
-struct Indexing {
-  static Indexing of(Operation *op);
-
-  /// The dimensions of the gather's result, or of the scatter's updates, that
-  /// run along a slice.
-  ArrayRef<int64_t> windowDims;
-  /// These are dimensions of the operand that is indexed.
-  ArrayRef<int64_t> collapsedDims, batchingDims, indexedDims;
-  ArrayRef<int64_t> indexBatchingDims;
-  int64_t vectorDim = 0;
-};
-
 /// Whether every element of `tensor` is known to equal `number`.
 bool isFilledWith(Value tensor, int number);
 

@@ -66,17 +66,19 @@ public:
   }
 
   /// Returns the outcomes of several orders of the seeds. The first order is by
-  /// gain. Each further one moves another far-reaching seed to the end.
+  /// gain. Each further one moves another far-reaching seed to the end, which
+  /// is one that touches more than a quarter of the nodes.
   SmallVector<Shardings> outcomes() {
     constexpr size_t maxDeferred = 3;
     SmallVector<Shardings> all = {run()};
     std::vector<double> rival = cycles;
     auto *end = seeds.end();
-    while (all.size() <= maxDeferred && end != seeds.begin() &&
-           llvm::any_of(llvm::make_range(seeds.begin(), end),
-                        [&](const Seed &s) { return reachesFar(s); })) {
-      auto *far = std::find_if(seeds.begin(), end,
-                               [&](const Seed &s) { return reachesFar(s); });
+    while (all.size() <= maxDeferred) {
+      auto *far = std::find_if(seeds.begin(), end, [&](const Seed &seed) {
+        return 4 * seed.reach > graph.nodes.size();
+      });
+      if (far == end)
+        break;
       std::rotate(far, far + 1, end--);
       all.push_back(run());
     }
@@ -107,10 +109,6 @@ private:
       return gain;
     }
   };
-
-  bool reachesFar(const Seed &seed) const {
-    return 4 * seed.reach > graph.nodes.size();
-  }
 
   Trial attempt(const Seed &seed) {
     Trial trial;

@@ -104,7 +104,7 @@ def test_the_attributes_that_mosaic_defines_have_all_been_considered():
 
     from jaxlib.mosaic.python import _tpu_ops_gen
 
-    known = (ROOT / "compiler/import/mosaic/MosaicAttributes.cpp").read_text()
+    known = (ROOT / "compiler/import/mosaic/MosaicTranslator.cpp").read_text()
     supported = re.search(r"\| Mosaic.*", (ROOT / "docs/reference/operations.md").read_text())[0]
     classes = re.findall(
         r'OPERATION_NAME = "(.*)"\n((?:(?!class ).*\n)*)', inspect.getsource(_tpu_ops_gen)
@@ -112,7 +112,7 @@ def test_the_attributes_that_mosaic_defines_have_all_been_considered():
     ours = [(name, source) for name, source in classes if f"`{name}`" in supported]
     assert len(ours) > 20
     for name, source in ours:
-        row = re.search(rf'\{{"{name}",\s*\{{(.*?)\}}', known, re.DOTALL)
+        row = re.search(rf'\{{"{name}",\s*\{{&T::\w+(.*?)\}}', known, re.DOTALL)
         listed = re.findall(r"\w+", row[1]) if row else []
         assert set(re.findall(r'attributes\["(\w+)"\]', source)) <= set(listed), name
 

@@ -13,14 +13,12 @@ using namespace stablehlo;
 /// `_` in place of `-`.
 constexpr StringLiteral plainOpcodes =
     "abs add after-all and atan2 bitcast-convert cbrt ceil clamp convert "
-    "cosine "
-    "count-leading-zeros divide dynamic-update-slice exponential "
+    "cosine count-leading-zeros divide dynamic-update-slice exponential "
     "exponential-minus-one floor imag is-finite log log-plus-one logistic "
     "maximum minimum multiply negate not or partition-id popcnt power real "
     "remainder replica-id reshape round-nearest-afz round-nearest-even rsqrt "
     "select shift-left shift-right-arithmetic shift-right-logical sign sine "
-    "sqrt "
-    "subtract tan tanh xor";
+    "sqrt subtract tan tanh xor";
 constexpr StringLiteral chloOpcodes =
     "acos acosh asin asinh atanh cosh erf mulhi sinh";
 /// Besides these, any opcode X has the asynchronous forms `X-start`, `X-update`
@@ -37,8 +35,9 @@ Shape every(ArrayRef<int64_t> list, size_t first, size_t step) {
 
 class Translator {
 public:
-  using Method = Value (Translator::*)();
-  static const std::map<StringRef, Method> &methods();
+  /// The opcodes that one method translates, with spaces between them.
+  using Row = std::pair<StringRef, Value (Translator::*)()>;
+  static ArrayRef<Row> rows();
 
   Translator(Translation &into, const Instruction &source, Location location)
       : into(into), builder(into.builder), source(source), location(location),
@@ -64,8 +63,9 @@ private:
         opcode != "all-reduce")
       type = tuple.getType(opcode == "copy" ? 0 : 1);
     opcode = opcode == "async" ? "call" : opcode;
-    if (auto method = methods().find(opcode); method != methods().end())
-      return (this->*method->second)();
+    for (auto [opcodes, method] : rows())
+      if (isAmong(opcode, opcodes))
+        return (this->*method)();
     if (has("result_accuracy"))
       setAccuracy();
     if (isAmong(opcode, plainOpcodes))
@@ -292,11 +292,15 @@ private:
     return create();
   }
 
-  Value withOneDimension() {
+  int64_t onlyDimension() {
     Shape dims = list("dimensions");
     if (dims.size() != 1)
       throw error("'" + opcode + "' needs one dimension");
-    setNumber("dimension", dims[0]);
+    return dims[0];
+  }
+
+  Value withOneDimension() {
+    setNumber("dimension", onlyDimension());
     if (opcode == "sort")
       addRegion(text("to_apply"));
     return create();
@@ -717,17 +721,14 @@ private:
       attributes.clear();
       return isa<TupleType>(type) ? create("tuple") : first();
     }
-    Shape dims = list("dimensions");
-    if (dims.size() != 1)
-      throw error("'" + opcode + "' needs one dimension");
     if (opcode == "all-to-all") {
-      setNumber("split_dimension", dims[0]);
-      setNumber("concat_dimension", dims[0]);
+      setNumber("split_dimension", onlyDimension());
+      setNumber("concat_dimension", onlyDimension());
       setNumber("split_count",
                 groups.ids.empty() ? countOfAll() : groups.shape.back());
     } else {
       setNumber(opcode == "all-gather" ? "all_gather_dim" : "scatter_dimension",
-                dims[0]);
+                onlyDimension());
     }
     return create();
   }
@@ -763,58 +764,45 @@ private:
   SmallVector<std::unique_ptr<Region>> regions;
 };
 
-const std::map<StringRef, Translator::Method> &Translator::methods() {
+ArrayRef<Translator::Row> Translator::rows() {
   using T = Translator;
-  static const std::map<StringRef, Method> table = {
-      {"add-dependency", &T::first},
-      {"all-gather", &T::collective},
-      {"all-reduce", &T::collective},
-      {"all-to-all", &T::collective},
-      {"batch-norm-grad", &T::batchNorm},
-      {"batch-norm-inference", &T::batchNorm},
-      {"batch-norm-training", &T::batchNorm},
+  static constexpr Row table[] = {
+      {"add-dependency copy domain", &T::first},
+      {"all-gather all-reduce all-to-all collective-broadcast "
+       "collective-permute reduce-scatter",
+       &T::collective},
+      {"batch-norm-grad batch-norm-inference batch-norm-training",
+       &T::batchNorm},
       {"bitcast", &T::bitcast},
       {"broadcast", &T::broadcast},
-      {"call", &T::call},
-      {"cholesky", &T::solver},
-      {"collective-broadcast", &T::collective},
-      {"collective-permute", &T::collective},
+      {"call fusion", &T::call},
+      {"cholesky triangular-solve", &T::solver},
       {"compare", &T::compare},
-      {"concatenate", &T::withOneDimension},
+      {"concatenate get-dimension-size set-dimension-size sort",
+       &T::withOneDimension},
       {"conditional", &T::conditional},
       {"constant", &T::constant},
       {"convolution", &T::convolution},
-      {"copy", &T::first},
       {"custom-call", &T::customCall},
-      {"domain", &T::first},
-      {"dot", &T::dot},
+      {"dot ragged-dot", &T::dot},
       {"dynamic-reshape", &T::dynamicReshape},
       {"dynamic-slice", &T::dynamicSlice},
-      {"fusion", &T::call},
       {"gather", &T::gather},
-      {"get-dimension-size", &T::withOneDimension},
       {"get-tuple-element", &T::member},
       {"iota", &T::iota},
-      {"map", &T::withDimensions},
+      {"map reduce reverse", &T::withDimensions},
       {"opt-barrier", &T::barrier},
       {"pad", &T::pad},
-      {"ragged-dot", &T::dot},
-      {"reduce", &T::withDimensions},
       {"reduce-precision", &T::reducePrecision},
-      {"reduce-scatter", &T::collective},
       {"reduce-window", &T::reduceWindow},
-      {"reverse", &T::withDimensions},
       {"rng", &T::random},
       {"rng-bit-generator", &T::randomBits},
       {"rng-get-and-update-state", &T::randomState},
       {"scatter", &T::scatter},
       {"select-and-scatter", &T::selectAndScatter},
-      {"set-dimension-size", &T::withOneDimension},
       {"slice", &T::slice},
-      {"sort", &T::withOneDimension},
       {"topk", &T::topK},
       {"transpose", &T::transpose},
-      {"triangular-solve", &T::solver},
       {"tuple", &T::tuple},
       {"while", &T::loop}};
   return table;
@@ -831,7 +819,8 @@ SmallVector<StringRef> supportedOpcodes() {
   SmallVector<StringRef> names = {"parameter"};
   for (StringRef list : {plainOpcodes, chloOpcodes, asyncOpcodes})
     list.split(names, ' ');
-  llvm::append_range(names, llvm::make_first_range(Translator::methods()));
+  for (auto [opcodes, method] : Translator::rows())
+    opcodes.split(names, ' ');
   return names;
 }
 

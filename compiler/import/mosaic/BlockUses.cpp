@@ -1,6 +1,6 @@
-#include "compiler/import/mosaic/BlockUses.h"
+/// What a custom kernel's body does with one of its blocks.
 
-#include "compiler/ir/Kernel.h"
+#include "compiler/import/mosaic/IndexMaps.h"
 
 namespace tpuc::mosaic {
 

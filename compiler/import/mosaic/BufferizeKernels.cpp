@@ -1,7 +1,7 @@
 #include "compiler/analysis/Access.h"
+#include "compiler/analysis/BlockPlaces.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
-#include "compiler/import/mosaic/Budget.h"
 #include "compiler/import/mosaic/BufferPlan.h"
 #include "compiler/ir/Passes.h"
 
@@ -179,9 +179,9 @@ private:
     int64_t limit = productOf(shapeOf(indexed));
     for (auto [size, stride] : llvm::zip(shapeOf(slices).drop_front(), strides))
       limit -= (size - 1) * stride;
-    kernel::CopySlicesOp::create(
-        builder, s.location, memrefOf(indexed), memrefOf(offsets), s.index(0),
-        memrefOf(slices), strides, std::max<int64_t>(limit, 0), scatters);
+    s.create<kernel::CopySlicesOp>(memrefOf(indexed), memrefOf(offsets),
+                                   s.index(0), memrefOf(slices), strides,
+                                   std::max<int64_t>(limit, 0), scatters);
   }
 
   void build(kernel::GatherOp gather) {
@@ -211,7 +211,8 @@ private:
         add(memrefOf(input->get()), generic.getMatchingIndexingMap(input));
     }
     size_t usedInputs = inputs.size();
-    // It is never read, and gives linalg the loops' extents.
+    // It is never read, and gives linalg the extents of the iteration
+    // dimensions.
     add(s.create<memref::AllocaOp>(MemRefType::get(
             generic.getStaticLoopRanges(), builder.getI1Type())),
         builder.getMultiDimIdentityMap(generic.getNumLoops()));
@@ -252,8 +253,8 @@ private:
   Scalars s;
 };
 
-LogicalResult bufferize(const Target &target, kernel::FuncOp function,
-                        SymbolTable &symbols) {
+LogicalResult bufferize(kernel::FuncOp function, SymbolTable &symbols) {
+  const Target &target = targetOf(function);
   inlineStretches(function, symbols);
   storeBoxesIfNeeded(function);
   function.walk(accumulateProduct);
@@ -290,9 +291,7 @@ struct BufferizeKernels : impl::BufferizeKernelsBase<BufferizeKernels> {
     SymbolTable symbols(getOperation());
     for (auto function :
          llvm::to_vector(getOperation().getOps<kernel::FuncOp>()))
-      if (function.getCustom() &&
-          failed(
-              mosaic::bufferize(targetOf(getOperation()), function, symbols)))
+      if (function.getCustom() && failed(mosaic::bufferize(function, symbols)))
         return signalPassFailure();
   }
 };

@@ -1,6 +1,5 @@
 #include "compiler/analysis/StridedLayout.h"
 #include "compiler/builders/GenericBuilder.h"
-#include "compiler/import/mosaic/BlockUses.h"
 #include "compiler/import/mosaic/Budget.h"
 #include "compiler/import/mosaic/IndexMaps.h"
 #include "compiler/import/mosaic/MosaicTranslator.h"
@@ -21,8 +20,8 @@ using kernel::Role;
 
 class KernelImporter {
 public:
-  KernelImporter(const Target &target, Operation *call, SymbolTable &symbols)
-      : target(target), call(call), symbols(symbols),
+  KernelImporter(Operation *call, SymbolTable &symbols)
+      : target(targetOf(call)), call(call), symbols(symbols),
         source(MosaicKernel::read(call)), builder(call->getContext()),
         s(builder, call->getLoc()) {}
 
@@ -199,7 +198,9 @@ private:
     function.setLifetimes(resources.lifetimes);
   }
 
-  /// On a chip, an output and its alias are one buffer if neither is cut.
+  /// Returns the input that an output aliases, if both are a single block. A
+  /// real chip gives them one buffer, so the output must start with the input's
+  /// contents.
   std::optional<size_t> findSharedBuffer(const KernelOperand &output) const {
     if (output.role != Role::Output || !output.alias || output.buffers == 0)
       return std::nullopt;
@@ -261,7 +262,8 @@ private:
       function.setParallelDims(parallelDims);
   }
 
-  /// Leaves the marks of those outputs that only some steps write.
+  /// Refuses an output that is never written. Erases the `kernel.written` marks
+  /// of those that every grid step writes, which need no check at run time.
   void checkStores() {
     SmallVector<SmallVector<Operation *>> marks(blocks.size());
     function.walk([&](kernel::WrittenOp written) {
@@ -321,7 +323,7 @@ struct ImportKernels : impl::ImportKernelsBase<ImportKernels> {
       for (func::FuncOp graph : graphsOf(entry))
         for (Operation &op : llvm::make_early_inc_range(graph.front()))
           if (isKernelCall(&op))
-            import(targetOf(entry), &op, symbols);
+            import(&op, symbols);
     } catch (const mosaic::KernelError &error) {
       if (!error.cause.empty())
         emitError(error.location, error.cause);
@@ -329,8 +331,7 @@ struct ImportKernels : impl::ImportKernelsBase<ImportKernels> {
     }
   }
 
-  static void import(const Target &target, Operation *call,
-                     SymbolTable &symbols) {
+  static void import(Operation *call, SymbolTable &symbols) {
     if (call->getNumResults() == 0)
       throw mosaic::KernelError{call->getLoc(),
                                 "unsupported kernel without an output"};
@@ -340,7 +341,7 @@ struct ImportKernels : impl::ImportKernelsBase<ImportKernels> {
       throw mosaic::KernelError{call->getLoc(),
                                 "unsupported kernel with has_side_effect, of "
                                 "which no output is used"};
-    mosaic::KernelImporter(target, call, symbols).run();
+    mosaic::KernelImporter(call, symbols).run();
   }
 };
 

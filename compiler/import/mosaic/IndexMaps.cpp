@@ -1,8 +1,7 @@
 #include "compiler/import/mosaic/IndexMaps.h"
 
+#include "compiler/analysis/ConstantFolder.h"
 #include "compiler/builders/GridStep.h"
-
-#include "mlir/Analysis/TopologicalSortUtils.h"
 
 #include <set>
 
@@ -11,16 +10,18 @@ namespace {
 
 constexpr int64_t maxEvaluations = 1 << 16;
 
-/// What some values are computed from.
+/// The dimensions of the grid that some values depend on, and whether the
+/// values can be computed at compile time.
 struct Sources {
   Sources(ValueRange values, ArrayRef<int64_t> grid)
       : extents(grid.size(), 1), dims(grid.size()) {
     SmallVector<Value> pending(values);
+    DenseSet<Operation *> seen;
     while (!pending.empty()) {
       Value value = pending.pop_back_val();
       if (Operation *op = value.getDefiningOp()) {
         isKnown &= isa<arith::ArithDialect>(op->getDialect());
-        if (ops.insert(op))
+        if (seen.insert(op).second)
           op->walk([&](Operation *inner) {
             llvm::append_range(pending, inner->getOperands());
           });
@@ -44,40 +45,25 @@ struct Sources {
                 function_ref<void(const Shape &step, const Shape &)> visit) {
     if (!isKnown)
       return false;
-    ops = topologicalSort(ops);
-    DenseMap<Value, Attribute> known;
     for (int64_t number = 0; number < productOf(extents); ++number) {
       Shape step(delinearize(number, computeSuffixProduct(extents)));
+      ConstantFolder folder;
       for (BlockArgument argument : arguments)
-        known[argument] =
-            IntegerAttr::get(argument.getType(), step[argument.getArgNumber()]);
-      for (Operation *op : ops)
-        if (!(known[op->getResult(0)] = fold(op, known)))
+        folder.assume(argument,
+                      IntegerAttr::get(argument.getType(),
+                                       step[argument.getArgNumber()]));
+      Shape results;
+      for (Value value : values) {
+        std::optional<int64_t> result = folder.integer(value);
+        if (!result)
           return false;
-      visit(step, llvm::map_to_vector<6>(values, [&](Value value) {
-              return cast<IntegerAttr>(known.at(value)).getInt();
-            }));
+        results.push_back(*result);
+      }
+      visit(step, results);
     }
     return true;
   }
 
-  static Attribute fold(Operation *op,
-                        const DenseMap<Value, Attribute> &known) {
-    // Folding may rewrite an op in place, and then needs another go.
-    OwningOpRef<Operation *> copy = op->clone();
-    SmallVector<OpFoldResult> folded;
-    while (folded.empty())
-      if (failed(copy.get()->fold(
-              llvm::map_to_vector(copy.get()->getOperands(),
-                                  [&](Value v) { return known.lookup(v); }),
-              folded)))
-        return {};
-    auto same = dyn_cast<Value>(folded[0]);
-    Attribute result = same ? known.lookup(same) : cast<Attribute>(folded[0]);
-    return isa_and_nonnull<IntegerAttr, FloatAttr>(result) ? result : nullptr;
-  }
-
-  llvm::SetVector<Operation *> ops;
   SmallVector<BlockArgument> arguments;
   Shape extents; ///< 1 where they do not depend on the grid.
   llvm::SmallBitVector dims;
@@ -141,7 +127,8 @@ bool IndexMap::dependsOn(size_t gridDim) const {
 
 bool IndexMap::checkVisits(bool keeps) const {
   Sources sources(indices, grid);
-  // Along a dimension that it ignores, all that follows is done again.
+  // If the map ignores a dimension of the grid, the blocks along all later
+  // dimensions are visited again. Two steps along it are enough to show that.
   bool mayRepeat = false;
   for (size_t dim = 0; dim < grid.size() && keeps; ++dim) {
     if (sources.dims.test(dim) || sources.dims.find_next(dim) < 0)

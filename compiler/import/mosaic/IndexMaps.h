@@ -33,4 +33,8 @@ private:
   ArrayRef<int64_t> grid;
 };
 
+/// Whether what the body leaves in an output's block may depend on what the
+/// buffer held before, because the body reads it or writes only some of it.
+bool keepsOldContents(Value block);
+
 } // namespace tpuc::mosaic

@@ -1,4 +1,4 @@
-#include "compiler/import/mosaic/KernelConfig.h"
+#include "compiler/import/mosaic/MosaicKernel.h"
 
 #include "llvm/Support/Base64.h"
 #include "llvm/Support/JSON.h"

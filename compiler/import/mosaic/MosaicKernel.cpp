@@ -1,6 +1,5 @@
 #include "compiler/import/mosaic/MosaicKernel.h"
 
-#include "compiler/import/mosaic/KernelConfig.h"
 #include "compiler/import/reader/Reader.h"
 #include "compiler/ir/Locations.h"
 #include "compiler/ir/Stablehlo.h"
@@ -83,7 +82,8 @@ private:
       throw call.error("unsupported Mosaic version " + Twine(version) +
                        "; this tpuc reads " + Twine(firstVersion) + " to " +
                        Twine(lastVersion));
-    MosaicOp(*kernel.module).checkAttributes();
+    MosaicOp(*kernel.module)
+        .checkAttributes({"stable_mosaic.version", "sym_name"});
   }
 
   /// JAX gives functions no line, so they take that of their first op with one.

@@ -15,7 +15,15 @@ struct KernelError {
   std::string cause;
 };
 
-/// One op of Mosaic. What it lacks throws.
+/// The attributes that an op of Mosaic may have, as lists of names with spaces
+/// between them. Any other is refused, since it could change what the op does.
+struct KnownAttributes {
+  StringRef obeyed;
+  /// Promises, hints and permissions. What we do is right with or without them.
+  StringRef harmless;
+};
+
+/// One op of Mosaic. Asking it for something that it lacks throws.
 class MosaicOp {
 public:
   explicit MosaicOp(Operation *op) : op(op) {}
@@ -27,7 +35,7 @@ public:
   KernelError unsupported(const Twine &detail = "") const;
   KernelError unsupportedAttribute(const Twine &attribute) const;
   /// Refuses any attribute that is neither obeyed nor known to be harmless.
-  void checkAttributes() const;
+  void checkAttributes(KnownAttributes known) const;
   void require(bool holds, const Twine &what) const;
 
   Value operand(size_t number) const;
@@ -82,6 +90,19 @@ struct KernelOperand {
   bool isKeptInHbm = false;
 
   bool isOneBlock() const { return type.getShape() == ArrayRef(sizes); }
+};
+
+/// What the `backend_config` of a `tpu_custom_call` says.
+struct KernelConfig {
+  /// Mosaic, as bytecode or as text.
+  std::string body;
+  std::optional<int64_t> vmemLimitBytes;
+  /// The numbers of the tensors that must lie in HBM. Results count on from the
+  /// operands.
+  SmallVector<int64_t> keptInHbm;
+
+  /// Throws for a field that is neither obeyed nor known to be harmless.
+  static KernelConfig read(const MosaicOp &call);
 };
 
 struct MosaicKernel {

@@ -1,6 +1,5 @@
 /// References, loads and stores, copies and semaphores.
 
-#include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/GridStep.h"
 #include "compiler/import/mosaic/MosaicTranslator.h"
 #include "compiler/ir/Tpu.h"
@@ -262,8 +261,8 @@ void T::copyAndWait(const Ref &source, const Ref &dest) {
   noteWritten(dest);
 }
 
-/// Our DMA has one end on the chip. So this goes piece by piece, and is done
-/// when it returns.
+/// A DMA transfer must have one end on the chip. So this copies piece by piece
+/// through VMEM, and waits until all have arrived.
 void T::copyWithinHbm(const Ref &source, const Ref &dest) {
   Shape piece = dest.mostSizes;
   for (int64_t &size : piece)

@@ -26,6 +26,13 @@ KernelError MosaicOp::unsupportedAttribute(const Twine &attribute) const {
                "' in a kernel");
 }
 
+void MosaicOp::checkAttributes(KnownAttributes known) const {
+  for (NamedAttribute attribute : op->getAttrDictionary())
+    if (StringRef given = attribute.getName().strref();
+        !isAmong(given, known.obeyed) && !isAmong(given, known.harmless))
+      throw unsupportedAttribute(given);
+}
+
 void MosaicOp::require(bool holds, const Twine &what) const {
   if (!holds)
     throw error("'" + name() + "' has an invalid " + what);

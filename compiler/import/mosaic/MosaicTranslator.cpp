@@ -1,7 +1,6 @@
 #include "compiler/import/mosaic/MosaicTranslator.h"
 
 #include "compiler/builders/GridStep.h"
-#include "compiler/import/stablehlo/StablehloToLinalg.h"
 #include "compiler/import/stablehlo/SupportedAttributes.h"
 #include "compiler/ir/Stablehlo.h"
 
@@ -11,62 +10,74 @@ namespace tpuc::mosaic {
 
 using T = MosaicTranslator;
 
-const std::map<StringRef, T::Method> &T::methods() {
-  static const std::map<StringRef, Method> table = {
-      {"arith.constant", &T::constant},
-      {"cf.assert", &T::assertion},
-      {"memref.alloca", &T::allocate},
-      {"memref.load", &T::load},
-      {"memref.store", &T::store},
-      {"scf.for", &T::countedLoop},
-      {"scf.if", &T::branch},
-      {"scf.while", &T::openLoop},
-      {"tpu.assume_multiple", &T::identity},
-      {"tpu.bitcast", &T::bitcast},
-      {"tpu.concatenate", &T::concatenate},
-      {"tpu.dynamic_gather", &T::gather},
-      {"tpu.dynamic_rotate", &T::rotate},
-      {"tpu.enqueue_dma", &T::startCopy},
-      {"tpu.iota", &T::iota},
-      {"tpu.iteration_bound", &T::gridExtent},
-      {"tpu.matmul", &T::multiply},
-      {"tpu.memref_bitcast", &T::bitcastRef},
-      {"tpu.memref_reshape", &T::reshapeRef},
-      {"tpu.memref_slice", &T::sliceRef},
-      {"tpu.memref_squeeze", &T::squeezeRef},
-      {"tpu.reciprocal", &T::floatFunction},
-      {"tpu.reduce_index", &T::findExtreme},
-      {"tpu.region", &T::region},
-      {"tpu.repeat", &T::concatenate},
-      {"tpu.sem_alloc", &T::allocate},
-      {"tpu.sem_read", &T::readSemaphore},
-      {"tpu.sem_signal", &T::useSemaphore},
-      {"tpu.sem_wait", &T::useSemaphore},
-      {"tpu.strided_load", &T::load},
-      {"tpu.strided_store", &T::store},
-      {"tpu.trace_start", &T::ignore},
-      {"tpu.trace_stop", &T::ignore},
-      {"tpu.transpose", &T::transpose},
-      {"tpu.vector_store", &T::store},
-      {"tpu.wait_dma2", &T::awaitCopy},
-      {"tpu.weird", &T::floatFunction},
-      {"vector.broadcast", &T::broadcast},
-      {"vector.extract", &T::extract},
-      {"vector.extract_strided_slice", &T::slice},
-      {"vector.load", &T::load},
-      {"vector.multi_reduction", &T::reduce},
-      {"vector.shape_cast", &T::reshape},
-      {"vector.store", &T::store},
-      {"vector.transpose", &T::transpose}};
+constexpr KnownAttributes functionAttributes = {
+    "sym_name tpu.core_type iteration_bounds dimension_semantics "
+    "scalar_prefetch scratch_operands window_params",
+    "function_type sym_visibility no_inline"};
+
+const std::map<StringRef, T::Row> &T::rows() {
+  static const std::map<StringRef, Row> table = {
+      {"arith.constant", {&T::constant, {"value"}}},
+      {"cf.assert", {&T::assertion, {"msg"}}},
+      {"memref.alloca", {&T::allocate, {"operandSegmentSizes", "alignment"}}},
+      {"memref.load", {&T::load, {"", "alignment nontemporal"}}},
+      {"memref.store", {&T::store, {"", "alignment nontemporal"}}},
+      {"scf.for", {&T::countedLoop}},
+      {"scf.if", {&T::branch}},
+      {"scf.while", {&T::openLoop}},
+      {"tpu.assume_multiple", {&T::identity, {"multiple"}}},
+      {"tpu.bitcast", {&T::bitcast}},
+      {"tpu.concatenate", {&T::concatenate, {"dimension"}}},
+      {"tpu.dynamic_gather", {&T::gather, {"dimensions"}}},
+      {"tpu.dynamic_rotate",
+       {&T::rotate, {"dimension stride stride_dimension"}}},
+      {"tpu.enqueue_dma",
+       {&T::startCopy, {"operandSegmentSizes strict_ordering", "priority"}}},
+      {"tpu.iota", {&T::iota, {"dimensions"}}},
+      {"tpu.iteration_bound", {&T::gridExtent, {"dim"}}},
+      {"tpu.matmul",
+       {&T::multiply,
+        {"dimension_numbers precision transpose_lhs transpose_rhs",
+         "transpose_lhs_hint"}}},
+      {"tpu.memref_bitcast", {&T::bitcastRef}},
+      {"tpu.memref_reshape", {&T::reshapeRef}},
+      {"tpu.memref_slice", {&T::sliceRef, {"operandSegmentSizes"}}},
+      {"tpu.memref_squeeze", {&T::squeezeRef}},
+      {"tpu.reciprocal", {&T::floatFunction, {"", "approx full_range"}}},
+      {"tpu.reduce_index", {&T::findExtreme, {"axis kind"}}},
+      {"tpu.region", {&T::region}},
+      {"tpu.repeat", {&T::concatenate, {"dimension times"}}},
+      {"tpu.sem_alloc", {&T::allocate}},
+      {"tpu.sem_read", {&T::readSemaphore}},
+      {"tpu.sem_signal", {&T::useSemaphore, {"operandSegmentSizes"}}},
+      {"tpu.sem_wait", {&T::useSemaphore}},
+      {"tpu.strided_load", {&T::load, {"strides"}}},
+      {"tpu.strided_store", {&T::store, {"strides"}}},
+      {"tpu.trace_start", {&T::ignore, {"", "level message"}}},
+      {"tpu.trace_stop", {&T::ignore}},
+      {"tpu.transpose", {&T::transpose, {"permutation"}}},
+      {"tpu.vector_store", {&T::store, {"operandSegmentSizes strides add"}}},
+      {"tpu.wait_dma2",
+       {&T::awaitCopy, {"operandSegmentSizes strict_ordering"}}},
+      {"tpu.weird", {&T::floatFunction}},
+      {"vector.broadcast", {&T::broadcast}},
+      {"vector.extract", {&T::extract, {"static_position"}}},
+      {"vector.extract_strided_slice", {&T::slice, {"offsets sizes strides"}}},
+      {"vector.load", {&T::load, {"", "alignment nontemporal"}}},
+      {"vector.multi_reduction", {&T::reduce, {"kind reduction_dims"}}},
+      {"vector.shape_cast", {&T::reshape}},
+      {"vector.store", {&T::store, {"", "alignment nontemporal"}}},
+      {"vector.transpose", {&T::transpose, {"permutation"}}}};
   return table;
 }
 
 SmallVector<StringRef> T::operations() {
-  return llvm::to_vector(llvm::make_first_range(methods()));
+  return llvm::to_vector(llvm::make_first_range(rows()));
 }
 
 void T::bindGridIndex(const MosaicOp &function) {
-  function.checkAttributes();
+  function.checkAttributes(function.name() == "func.func" ? functionAttributes
+                                                          : KnownAttributes());
   ValueRange arguments = function.body().getArguments();
   function.require(arguments.size() >= gridIndex.size(), "signature");
   for (auto [argument, index] : llvm::zip(arguments, gridIndex)) {
@@ -83,27 +94,29 @@ T::Values T::translate(Block &block) {
           {"func.return", "scf.yield", "scf.condition", "tpu.yield"},
           last.name()))
     throw last.unsupported(" at the end of a block");
-  last.checkAttributes();
+  last.checkAttributes({});
   return llvm::map_to_vector(last->getOperands(),
                              [&](Value given) { return valueOf(last, given); });
 }
 
 void T::translate(const MosaicOp &op) {
-  Method method = nullptr;
-  if (auto known = methods().find(op.name()); known != methods().end())
-    method = known->second;
+  Row row = {};
+  if (auto known = rows().find(op.name()); known != rows().end())
+    row = known->second;
   else if (op.name().starts_with("arith.") || op.name().starts_with("math."))
-    method = &T::arithmetic;
+    row = {&T::arithmetic,
+           {op.name().starts_with("arith.cmp") ? "predicate" : "",
+            "fastmath overflowFlags isExact nonNeg"}};
   else if (isa_and_nonnull<stablehlo::StablehloDialect, chlo::ChloDialect>(
                op->getDialect()))
-    method = &T::keepStablehlo;
+    row = {&T::keepStablehlo};
   else
     throw op.unsupported();
-  if (method != &T::keepStablehlo)
-    op.checkAttributes();
+  if (row.method != &T::keepStablehlo)
+    op.checkAttributes(row.attributes);
 
   s.location = op->getLoc();
-  Values results = (this->*method)(op);
+  Values results = (this->*row.method)(op);
   if (op->getNumResults() == 1 && refs.contains(op->getResult(0)))
     return;
   op.require(results.size() == op->getNumResults(), "number of results");

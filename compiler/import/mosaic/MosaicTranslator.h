@@ -43,8 +43,12 @@ public:
 
 private:
   using Values = SmallVector<Value>;
-  using Method = Values (MosaicTranslator::*)(const MosaicOp &);
-  static const std::map<StringRef, Method> &methods();
+  /// How to translate one kind of op.
+  struct Row {
+    Values (MosaicTranslator::*method)(const MosaicOp &);
+    KnownAttributes attributes;
+  };
+  static const std::map<StringRef, Row> &rows();
 
   void translate(const MosaicOp &op);
   Value valueOf(const MosaicOp &op, Value original) const;

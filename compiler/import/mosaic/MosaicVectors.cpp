@@ -1,7 +1,9 @@
 /// The ops that rearrange, make and reduce vectors.
 
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/StridedLayout.h"
 #include "compiler/builders/GenericBuilder.h"
+#include "compiler/builders/SpecialFunctions.h"
 #include "compiler/import/mosaic/MosaicTranslator.h"
 
 #include "mlir/IR/Verifier.h"
@@ -11,20 +13,6 @@ namespace tpuc::mosaic {
 using T = MosaicTranslator;
 
 namespace {
-
-/// Whether `dims` are different dimensions of a tensor of `rank`.
-bool areDimensions(ArrayRef<int64_t> dims, size_t rank) {
-  return llvm::all_of(dims, [&](int64_t dim) {
-    return dim >= 0 && dim < static_cast<int64_t>(rank) &&
-           llvm::count(dims, dim) == 1;
-  });
-}
-
-Shape otherDimensions(ArrayRef<int64_t> dims, size_t rank) {
-  return llvm::filter_to_vector<6>(llvm::seq<int64_t>(rank), [&](int64_t dim) {
-    return !llvm::is_contained(dims, dim);
-  });
-}
 
 Value sliceAlong(const Scalars &s, Value tensor, size_t dim, int64_t start,
                  int64_t size, int64_t step = 1) {
@@ -53,15 +41,6 @@ Value indexAlong(const Scalars &s, int64_t dim) {
                                     s.create<linalg::IndexOp>(dim));
 }
 
-Value asType(const Scalars &s, Value element, Type type) {
-  return element.getType() == type ? element
-                                   : s.make<arith::BitcastOp>(type, element);
-}
-
-Type bitsOf(Type type) {
-  return IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth());
-}
-
 /// Each element is that of `tensor` whose index along `dim` is `sourceOf`'s,
 /// modulo the extent.
 Value lookUp(const Scalars &s, Value tensor, ArrayRef<int64_t> shape,
@@ -85,7 +64,8 @@ Value lookUp(const Scalars &s, Value tensor, ArrayRef<int64_t> shape,
       });
 }
 
-/// Reduces `inputs`, which have all loops or only the kept ones, into `init`.
+/// Reduces `inputs` into `init`, which has the `kept` dimensions. The first
+/// input has all dimensions, and any other only the kept ones.
 Value reduceInto(const Scalars &s, ValueRange inputs, Value init,
                  ArrayRef<int64_t> kept,
                  function_ref<Value(const Scalars &, Value, ValueRange)> next) {
@@ -261,47 +241,28 @@ T::Values T::gather(const MosaicOp &op) {
 
 Value T::pack(Value tensor, Type wide) {
   ArrayRef<int64_t> shape = shapeOf(tensor);
-  Type narrow = bitsOf(getElementTypeOrSelf(tensor));
   Values pieces;
   for (int64_t i = 0; i < shape.back(); ++i)
     pieces.push_back(createReshape(
         builder, s.location, sliceAlong(s, tensor, shape.size() - 1, i, 1),
         shape.drop_back()));
-  return createMap(
-      builder, s.location, shape.drop_back(), wide, pieces,
-      [&](OpBuilder &inner, ValueRange x) {
-        Scalars at(inner, s.location);
-        Value all = at.constant(inner.getZeroAttr(bitsOf(wide)));
-        for (auto [i, piece] : llvm::enumerate(x))
-          all = at.either(
-              at.make<arith::ShLIOp>(
-                  at.make<arith::ExtUIOp>(all.getType(),
-                                          asType(at, piece, narrow)),
-                  at.integerLike(all, static_cast<int64_t>(
-                                          i * narrow.getIntOrFloatBitWidth()))),
-              all);
-        return asType(at, all, wide);
-      });
+  return createMap(builder, s.location, shape.drop_back(), wide, pieces,
+                   [&](OpBuilder &inner, ValueRange x) {
+                     return joinBits(Scalars(inner, s.location), x, wide);
+                   });
 }
 
 Value T::unpack(Value tensor, Type narrow) {
-  Type wide = bitsOf(getElementTypeOrSelf(tensor));
   StridedLayout layout = StridedLayout::rowMajor(shapeOf(tensor));
-  layout.shape.push_back(elementBytesOf(wide) / elementBytesOf(narrow));
+  layout.shape.push_back(elementBytesOf(tensor.getType()) /
+                         elementBytesOf(narrow));
   layout.strides.push_back(0);
-  return createMap(
-      builder, s.location, layout.shape, narrow,
-      createView(builder, s.location, tensor, layout),
-      [&](OpBuilder &inner, ValueRange x) {
-        Scalars at(inner, s.location);
-        Value piece = at.make<arith::IndexCastOp>(
-            wide, linalg::IndexOp::create(inner, s.location,
-                                          layout.shape.size() - 1));
-        Value lowered = at.make<arith::ShRUIOp>(
-            asType(at, x[0], wide), at.mul(piece, 8 * elementBytesOf(narrow)));
-        return asType(at, at.make<arith::TruncIOp>(bitsOf(narrow), lowered),
-                      narrow);
-      });
+  return createMap(builder, s.location, layout.shape, narrow,
+                   createView(builder, s.location, tensor, layout),
+                   [&](OpBuilder &inner, ValueRange x) {
+                     return pieceOfBits(Scalars(inner, s.location), x[0],
+                                        layout.shape.size() - 1, narrow);
+                   });
 }
 
 /// Neighbouring rows of a narrow type share their words.
@@ -316,10 +277,11 @@ T::Values T::bitcast(const MosaicOp &op) {
           byteSizeOf(source) == type.getNumElements() * elementBytesOf(to),
       "type");
   if (elementBytesOf(from) == elementBytesOf(to))
-    return {createMap(builder, s.location, shape, to, source,
-                      [&](OpBuilder &inner, ValueRange x) {
-                        return asType(Scalars(inner, s.location), x[0], to);
-                      })};
+    return {createMap(
+        builder, s.location, shape, to, source,
+        [&](OpBuilder &inner, ValueRange x) {
+          return Scalars(inner, s.location).make<arith::BitcastOp>(to, x[0]);
+        })};
   op.require(shape.size() >= 2, "shape");
   if (elementBytesOf(from) > elementBytesOf(to))
     return {createReshape(builder, s.location,
@@ -376,10 +338,7 @@ T::Values T::reduce(const MosaicOp &op) {
   if (givesScalar)
     init = s.create<tensor::SplatOp>(init, Shape());
   op.require(init.getType() ==
-                 RankedTensorType::get(
-                     llvm::map_to_vector(
-                         kept, [&](int64_t d) { return shapeOf(source)[d]; }),
-                     element),
+                 RankedTensorType::get(pick(shapeOf(source), kept), element),
              "accumulator");
 
   std::string kind = op.choice("kind");
@@ -411,8 +370,7 @@ T::Values T::findExtreme(const MosaicOp &op) {
     throw op.unsupported(" of the kind '" + kind + "', or of integers,");
   op.require(areDimensions(dim, shapeOf(source).size()), "dimension");
   Shape kept = otherDimensions(dim, shapeOf(source).size());
-  Shape shape(shapeOf(source));
-  shape.erase(shape.begin() + dim);
+  Shape shape = pick(shapeOf(source), kept);
 
   bool isMax = kind == "arg_max";
   Value extreme = reduceInto(

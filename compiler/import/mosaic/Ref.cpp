@@ -2,7 +2,6 @@
 
 #include "compiler/analysis/StridedLayout.h"
 #include "compiler/builders/GridStep.h"
-#include "compiler/ir/Tpu.h"
 
 namespace tpuc::mosaic {
 

@@ -1,7 +1,6 @@
 /// Expansions of the ops that are compositions of a few simpler ones.
 
 #include "compiler/import/stablehlo/StablehloExpansion.h"
-#include "compiler/import/stablehlo/TripCounters.h"
 
 #include <numbers>
 
@@ -9,8 +8,6 @@ namespace tpuc {
 
 using namespace stablehlo;
 using Expansion = StablehloExpansion;
-
-Expansion::Results Expansion::passThrough() { return x; }
 
 Expansion::Results Expansion::zeros() {
   if (op->getNumResults() != 1)
@@ -28,9 +25,8 @@ Expansion::Results Expansion::constant() {
   if (!isa<FloatAttr, IntegerAttr>(value) ||
       cast<TypedAttr>(value).getType() != getElementTypeOrSelf(x[0]))
     return invalid("value");
-  return Values{
-      ConstantOp::create(builder, location, x[0].getType(),
-                         DenseElementsAttr::get(typeOf(x[0]), value))};
+  return Values{make<ConstantOp>(x[0].getType(),
+                                 DenseElementsAttr::get(typeOf(x[0]), value))};
 }
 
 Expansion::Results Expansion::broadcasting() {
@@ -175,8 +171,7 @@ Expansion::Results Expansion::batchNorm() {
   auto times = [&](Value a, Value b) { return apply("multiply", {a, b}); };
   auto average = [&](Value total) {
     int64_t count = productOf(shape) / std::max<int64_t>(shape[feature], 1);
-    return apply("divide",
-                 {total, full(total.getType(), static_cast<double>(count))});
+    return apply("divide", {total, full(total.getType(), count)});
   };
 
   bool trains = isa<BatchNormTrainingOp>(op), isGrad = isa<BatchNormGradOp>(op);
@@ -216,13 +211,11 @@ Expansion::Results Expansion::random() {
     return failure();
   Type element = getElementTypeOrSelf(x[0]);
   Type word = builder.getIntegerType(64, /*isSigned=*/false);
-  Value state =
-      full(RankedTensorType::get(2, word), static_cast<double>(++randomOps));
+  Value state = full(RankedTensorType::get(2, word), ++randomOps);
   if (Value trip = scatteredTripNumber(*this, op))
     state = apply("add", {state, broadcast(trip, 2, {})});
-  Value bits = RngBitGeneratorOp::create(
-                   builder, location, state.getType(),
-                   RankedTensorType::get(*shape, word), state,
+  Value bits = make<RngBitGeneratorOp>(
+                   state.getType(), RankedTensorType::get(*shape, word), state,
                    builder.getAttr<ChoiceAttr>("rng_algorithm", "THREE_FRY"))
                    .getOutput();
   Type wide = isa<FloatType>(element) ? builder.getF32Type() : word;

@@ -125,22 +125,12 @@ Expansion::Results Expansion::approximateTopK() {
 }
 
 Expansion::Results Expansion::dynamicWindow() {
-  constexpr std::array names = {"window_dimensions", "window_strides",
-                                "base_dilations", "window_dilations",
-                                "padding"};
+  SmallVector<StringRef> names = {"window_dimensions", "window_strides",
+                                  "base_dilations", "window_dilations",
+                                  "padding"};
   if (x.size() != 2 * op->getNumResults() + names.size())
     return invalid("signature");
-  Attributes attributes;
-  for (auto [name, operand] :
-       llvm::zip(names, ArrayRef(x).take_back(names.size()))) {
-    FailureOr<Shape> known = integers(operand);
-    if (failed(known))
-      return failure();
-    attributes.push_back(name == names.back() ? edges(*known)
-                                              : list(name, *known));
-  }
-  return recreate("reduce_window", ArrayRef(x).drop_back(names.size()),
-                  attributes);
+  return withConstants("reduce_window", names);
 }
 
 Expansion::Results Expansion::dynamicBits() {

@@ -35,18 +35,27 @@ Expansion::Results Expansion::withShape() {
                   typeOf(op->getResult(0)).clone(*shape));
 }
 
-Expansion::Results Expansion::dynamicPad() {
+Expansion::Results Expansion::withConstants(StringRef name,
+                                            ArrayRef<StringRef> names) {
   Attributes attributes;
-  for (auto [name, operand] :
-       llvm::zip(std::array{"edge_padding_low", "edge_padding_high",
-                            "interior_padding"},
-                 ArrayRef(x).drop_front(2))) {
+  for (auto [attribute, operand] :
+       llvm::zip(names, ArrayRef(x).take_back(names.size()))) {
     FailureOr<Shape> known = integers(operand);
     if (failed(known))
       return failure();
-    attributes.push_back(list(name, *known));
+    attributes.push_back(attribute == "padding" ? edges(*known)
+                                                : list(attribute, *known));
   }
-  return recreate("pad", {x[0], x[1]}, attributes);
+  return recreate(name, ArrayRef(x).drop_back(names.size()), attributes);
+}
+
+Expansion::Results Expansion::withConstantSizes() {
+  if (isa<DynamicGatherOp>(op))
+    return withConstants("gather", {"slice_sizes"});
+  if (isa<DynamicConvOp>(op))
+    return withConstants("convolution", {"padding"});
+  return withConstants(
+      "pad", {"edge_padding_low", "edge_padding_high", "interior_padding"});
 }
 
 Expansion::Results Expansion::dynamicSlice() {
@@ -72,24 +81,9 @@ Expansion::Results Expansion::dynamicSlice() {
     return invalid("list of starts or strides");
   Values operands = {x[0]};
   for (int64_t dim = 0; dim < typeOf(x[0]).getRank(); ++dim)
-    operands.push_back(ReshapeOp::create(
-        builder, location, typeOf(x[1]).clone(ArrayRef<int64_t>()),
-        slice(x[1], 0, dim, dim + 1)));
+    operands.push_back(make<ReshapeOp>(typeOf(x[1]).clone(ArrayRef<int64_t>()),
+                                       slice(x[1], 0, dim, dim + 1)));
   return recreate("dynamic_slice", operands, list("slice_sizes", *sizes));
-}
-
-Expansion::Results Expansion::dynamicGather() {
-  FailureOr<Shape> sizes = integers(x[2]);
-  if (failed(sizes))
-    return failure();
-  return recreate("gather", {x[0], x[1]}, list("slice_sizes", *sizes));
-}
-
-Expansion::Results Expansion::dynamicConvolution() {
-  FailureOr<Shape> padding = integers(x[2]);
-  if (failed(padding))
-    return failure();
-  return recreate("convolution", {x[0], x[1]}, edges(*padding));
 }
 
 } // namespace tpuc

@@ -16,16 +16,6 @@ static constexpr int64_t longestWindow = 64;
 /// into stages of `stageLength` elements, to fill the lanes.
 static constexpr int64_t stageLength = 32, enoughResults = 1024;
 
-/// The one op that a body applies to its two arguments, or null.
-static Operation *combinerOf(Region &body) {
-  Block &block = body.front();
-  bool isPlain =
-      block.getNumArguments() == 2 && block.getOperations().size() == 2 &&
-      llvm::equal(block.front().getOperands(), block.getArguments()) &&
-      llvm::equal(block.back().getOperands(), block.front().getResults());
-  return isPlain ? &block.front() : nullptr;
-}
-
 static int64_t longestDimension(ArrayRef<int64_t> sizes) {
   return std::ranges::max_element(sizes) - sizes.begin();
 }
@@ -34,9 +24,10 @@ static int64_t longestDimension(ArrayRef<int64_t> sizes) {
 /// one dimension, as JAX and our importer write `cumsum`.
 bool Expansion::isCumulative() {
   auto window = cast<ReduceWindowOp>(op);
-  Operation *combiner = combinerOf(window.getBody());
+  Operation *combiner = findCombiner(window.getBody());
   ArrayRef<int64_t> sizes = window.getWindowDimensions();
-  if (!combiner || x.size() != 2 || !shapeOf(x[1]).empty() || sizes.empty() ||
+  if (!combiner || combiner->getOperand(0) != window.getBody().getArgument(0) ||
+      x.size() != 2 || !shapeOf(x[1]).empty() || sizes.empty() ||
       sizes.size() != shapeOf(x[0]).size() || !window.getPaddingAttr())
     return false;
   for (DenseI64ArrayAttr factors :
@@ -67,7 +58,7 @@ bool Expansion::isCumulative() {
 /// of two away, which doubles the number of inputs that it covers.
 Expansion::Results Expansion::cumulate() {
   auto window = cast<ReduceWindowOp>(op);
-  StringRef name = combinerOf(window.getBody())->getName().getStringRef();
+  StringRef name = findCombiner(window.getBody())->getName().getStringRef();
   int64_t dim = longestDimension(window.getWindowDimensions());
   bool looksBack =
       *(window.getPaddingAttr().value_begin<int64_t>() + 2 * dim) > 0;
@@ -112,8 +103,8 @@ Expansion::Results Expansion::selectInStages() {
   SmallVector<Type> types;
   for (auto [input, init] : llvm::zip(x, reduce.getInitValues())) {
     types.push_back(typeOf(input).clone(runs));
-    input = ReshapeOp::create(
-        builder, location, typeOf(input).clone(split),
+    input = make<ReshapeOp>(
+        typeOf(input).clone(split),
         pad(input, init, dim, 0, runs[dim] * stageLength - length));
   }
   llvm::copy(

@@ -1,5 +1,6 @@
 #include "compiler/import/stablehlo/Matrices.h"
 
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/builders/GenericBuilder.h"
 
 namespace tpuc {
@@ -13,9 +14,9 @@ static AffineMap broadcastMap(const GenericBuilder &generic, Value tensor) {
   return generic.mapOf(indices);
 }
 
-Value Matrices::build(std::optional<arith::AtomicRMWKind> combiner,
-                      ArrayRef<int64_t> dims, ValueRange matrices,
-                      Formula formula, Type element) const {
+Value Matrices::reduce(std::optional<arith::AtomicRMWKind> combiner,
+                       ArrayRef<int64_t> dims, ValueRange matrices,
+                       Formula formula, Type element) const {
   element = element ? element : getElementTypeOrSelf(matrices[0]);
   Shape shape(shapeOf(matrices[0]));
   GenericBuilder generic(s.builder, s.location, shape);
@@ -34,8 +35,7 @@ Value Matrices::build(std::optional<arith::AtomicRMWKind> combiner,
   }
   auto body = [&](OpBuilder &builder, ValueRange inputs, ValueRange totals) {
     Scalars inner(builder, s.location);
-    auto elements =
-        llvm::map_to_vector(positions, [&](size_t i) { return inputs[i]; });
+    auto elements = pick(inputs, positions);
     Value value = formula({inner, elements, inner.make<linalg::IndexOp>(1),
                            inner.make<linalg::IndexOp>(2)})
                       .value;
@@ -48,13 +48,7 @@ Value Matrices::build(std::optional<arith::AtomicRMWKind> combiner,
 }
 
 Value Matrices::map(ValueRange matrices, Formula formula, Type element) const {
-  return build(std::nullopt, {}, matrices, formula, element);
-}
-
-Value Matrices::reduce(arith::AtomicRMWKind combiner, ArrayRef<int64_t> dims,
-                       ValueRange matrices, Formula formula,
-                       Type element) const {
-  return build(combiner, dims, matrices, formula, element);
+  return reduce(std::nullopt, {}, matrices, formula, element);
 }
 
 Value Matrices::zeros(ArrayRef<int64_t> shape, Type element) const {

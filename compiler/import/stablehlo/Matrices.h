@@ -52,8 +52,10 @@ public:
   /// element type too.
   Value map(ValueRange matrices, Formula formula, Type element = {}) const;
   /// Combines what `map` would give along `dims`, which keep a length of 1.
-  Value reduce(arith::AtomicRMWKind combiner, ArrayRef<int64_t> dims,
-               ValueRange matrices, Formula formula, Type element = {}) const;
+  /// Without a combiner, this is `map`.
+  Value reduce(std::optional<arith::AtomicRMWKind> combiner,
+               ArrayRef<int64_t> dims, ValueRange matrices, Formula formula,
+               Type element = {}) const;
 
   Value zeros(ArrayRef<int64_t> shape, Type element) const;
   Value identity(ArrayRef<int64_t> shape) const;
@@ -66,11 +68,6 @@ public:
                             LoopBody body) const;
 
   Scalars s;
-
-private:
-  Value build(std::optional<arith::AtomicRMWKind> combiner,
-              ArrayRef<int64_t> dims, ValueRange matrices, Formula formula,
-              Type element) const;
 };
 
 } // namespace tpuc

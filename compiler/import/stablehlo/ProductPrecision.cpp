@@ -17,9 +17,11 @@ static bool canConvertFirst(Type operand, Type result) {
          operand.getIntOrFloatBitWidth() <= 8;
 }
 
-static int64_t passesAskedBy(ArrayAttr precisions) {
+int64_t passesAskedBy(Operation *op) {
+  auto precisions = op->getAttrOfType<ArrayAttr>("precision_config");
   int64_t passes = 1;
-  for (Attribute entry : precisions)
+  for (Attribute entry :
+       precisions ? precisions.getValue() : ArrayRef<Attribute>())
     if (auto choice = dyn_cast<stablehlo::ChoiceAttr>(entry))
       passes = std::max(passes, llvm::StringSwitch<int64_t>(choice.getValue())
                                     .Case("HIGH", 3)
@@ -79,9 +81,8 @@ FailureOr<ProductPrecision> ProductPrecision::of(Operation *op) {
                    [&](Type type) { return canConvertFirst(type, result); })
           ? result
           : Float32Type::get(op->getContext());
-  if (auto precisions = op->getAttrOfType<ArrayAttr>("precision_config");
-      precisions && passesAskedBy(precisions) > precisionPassesOf(op))
-    precision.passes = passesAskedBy(precisions);
+  if (passesAskedBy(op) > precisionPassesOf(op))
+    precision.passes = passesAskedBy(op);
   return precision;
 }
 

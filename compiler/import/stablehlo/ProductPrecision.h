@@ -24,4 +24,7 @@ struct ProductPrecision {
   Value factor(const Scalars &scalars, size_t operand, Value element) const;
 };
 
+/// The MXU passes that the op's `precision_config` asks for, or 1.
+int64_t passesAskedBy(Operation *op);
+
 } // namespace tpuc

@@ -147,23 +147,20 @@ SmallVector<Value> StablehloLowering::rotatePairs(Value matrices,
 
 /// Gives the eigenvectors as columns, and the eigenvalues. A matrix that is not
 /// finite gives NaNs.
-Results StablehloLowering::diagonalize() {
-  FailureOr<Value> input = matrixOperand();
-  if (failed(input))
-    return failure();
+Results StablehloLowering::diagonalize(Value input) {
   std::optional<JacobiOptions> options = JacobiOptions::of(op);
-  ArrayRef<int64_t> shape = shapeOf(*input);
+  ArrayRef<int64_t> shape = shapeOf(input);
   if (!options || !isSquare(shape))
     return invalid(options ? "matrix" : "backend_config");
   if (productOf(shape) == 0)
     return SmallVector<Value>{
-        *input,
+        input,
         createEmpty(builder, location, shape.drop_back(), resultElement())};
 
   // Scale each matrix so that its largest element is 1. Its squares then cannot
   // overflow.
   Matrices m(builder, location);
-  Value a = asMatrices(*input);
+  Value a = asMatrices(input);
   int64_t batch = shapeOf(a)[0], size = shape.back();
   a = m.map({a, transposed(a, {0, 2, 1})}, [&](const Cell &x) {
     return x[0].unless(

@@ -21,8 +21,7 @@ Value computeElement(const Scalars &scalars, Operation *op,
                      ValueRange operands);
 
 /// Computes a region that works on single elements, as a reduction's does. It
-/// must give `results`, by default the types of its arguments' first half.
-/// `lowered` has the tensors that it may capture.
+/// must give `results`. `lowered` has the tensors that it may capture.
 FailureOr<SmallVector<Value>> computeRegion(OpBuilder &builder, Region &region,
                                             const IRMapping &lowered,
                                             ValueRange arguments,

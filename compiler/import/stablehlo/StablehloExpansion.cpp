@@ -19,7 +19,7 @@ Expansion::Method Expansion::findMethod() {
     return &Expansion::broadcasting;
   auto is = [](Method method) { return [method](auto) { return method; }; };
   return llvm::TypeSwitch<Operation *, Method>(op)
-      .Case<RealOp, chlo::ConjOp>(is(&Expansion::passThrough))
+      .Case<RealOp, chlo::ConjOp>(is(&Expansion::firstOperand))
       .Case<ImagOp>(is(&Expansion::zeros))
       .Case<chlo::ConstantOp, chlo::ConstantLikeOp>(is(&Expansion::constant))
       .Case<BroadcastOp>(is(&Expansion::prefixBroadcast))
@@ -34,10 +34,9 @@ Expansion::Method Expansion::findMethod() {
       .Case<SetDimensionSizeOp>(is(&Expansion::cutDimension))
       .Case<DynamicBroadcastInDimOp, DynamicIotaOp, DynamicReshapeOp>(
           is(&Expansion::withShape))
-      .Case<DynamicPadOp>(is(&Expansion::dynamicPad))
       .Case<RealDynamicSliceOp>(is(&Expansion::dynamicSlice))
-      .Case<DynamicGatherOp>(is(&Expansion::dynamicGather))
-      .Case<DynamicConvOp>(is(&Expansion::dynamicConvolution))
+      .Case<DynamicPadOp, DynamicGatherOp, DynamicConvOp>(
+          is(&Expansion::withConstantSizes))
       .Case([&](CustomCallOp call) {
         auto known = customCallMethods().find(call.getCallTargetName());
         return known == customCallMethods().end() ? &Expansion::unsupportedCall

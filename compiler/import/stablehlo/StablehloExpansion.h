@@ -30,7 +30,6 @@ private:
   bool promoteOperands();
 
   // CompoundOps.cpp
-  Results passThrough();
   Results zeros();
   Results constant();
   Results broadcasting();
@@ -46,10 +45,10 @@ private:
   Results dimensionSize();
   Results cutDimension();
   Results withShape();
-  Results dynamicPad();
   Results dynamicSlice();
-  Results dynamicGather();
-  Results dynamicConvolution();
+  Results withConstantSizes();
+  /// `recreate`, with the last operands turned into the attributes `names`.
+  Results withConstants(StringRef name, ArrayRef<StringRef> names);
 
   // CustomCalls.cpp
   Results unsupportedCall();
@@ -84,5 +83,13 @@ private:
   const IRMapping &lowered;
   int64_t &randomOps;
 };
+
+/// Gives each `stablehlo.while` that holds a `stablehlo.rng` a counter, as the
+/// last value of its state. Reports a `stablehlo.rng` in any other loop.
+LogicalResult countTrips(func::FuncOp entry);
+
+/// A 64-bit number that is far from that of any other trip of the counted loops
+/// around `op`. Null if `op` stands in no loop.
+Value scatteredTripNumber(StablehloBuilder &builder, Operation *op);
 
 } // namespace tpuc

@@ -25,13 +25,13 @@ const std::map<StringRef, Lowering::Method> &Lowering::factorizations() {
   return methods;
 }
 
-FailureOr<Value> Lowering::matrixOperand() {
+Results Lowering::factorize(Method method) {
   if (op->getNumOperands() == 0 || op->getNumResults() == 0 ||
       shapeOf(op->getOperand(0)).size() < 2 ||
       !isa<FloatType>(resultElement()) ||
       getElementTypeOrSelf(op->getOperand(0)) != resultElement())
     return invalid("signature; it takes and gives matrices of floats");
-  return operand(op->getOperand(0));
+  return (this->*method)(operand(op->getOperand(0)));
 }
 
 /// The shape of one vector for each matrix of a batch.
@@ -78,15 +78,12 @@ static Value findPivot(const Matrices &m, Value column, Value j) {
 
 /// Gaussian elimination with partial pivoting. It gives L and U in one matrix,
 /// the pivot row of each column, and the permutation that all those swaps make.
-Results Lowering::decomposeLu() {
-  FailureOr<Value> input = matrixOperand();
-  if (failed(input))
-    return failure();
-  Value start = asMatrices(*input);
+Results Lowering::decomposeLu(Value input) {
+  Value start = asMatrices(input);
   int64_t batch = shapeOf(start)[0], rows = shapeOf(start)[1];
-  int64_t steps = std::min(rows, shapeOf(start)[2]);
+  int64_t trips = std::min(rows, shapeOf(start)[2]);
   Matrices m(builder, location);
-  auto step = [&](ValueRange state, Value j) -> SmallVector<Value> {
+  auto body = [&](ValueRange state, Value j) -> SmallVector<Value> {
     Value a = state[0], swaps = state[1], order = state[2];
     Value column = m.columnOf(a, j), number = findPivot(m, column, j);
     Value oldRow = m.rowOf(a, j), newRow = pickRow(m, a, number);
@@ -113,14 +110,14 @@ Results Lowering::decomposeLu() {
   };
   Type integer = builder.getI32Type();
   SmallVector<Value> last =
-      m.repeat(steps,
-               {start, m.zeros({batch, steps, 1}, integer),
+      m.repeat(trips,
+               {start, m.zeros({batch, trips, 1}, integer),
                 m.map(m.zeros({batch, rows, 1}, integer),
                       [](const Cell &x) { return x.integer(x.row); })},
-               step);
-  return SmallVector<Value>{fromMatrices(last[0], shapeOf(*input)),
-                            reshaped(last[1], vectorsFor(*input, steps)),
-                            reshaped(last[2], vectorsFor(*input, rows))};
+               body);
+  return SmallVector<Value>{fromMatrices(last[0], shapeOf(input)),
+                            reshaped(last[1], vectorsFor(input, trips)),
+                            reshaped(last[2], vectorsFor(input, rows))};
 }
 
 /// Multiplies by Householder's reflector I - tau v v^T from the left. `v` is 0
@@ -140,14 +137,11 @@ static Value reflect(const Matrices &m, Value matrices, Value tail, Value tau,
 }
 
 /// Gives R, with the reflectors' tails below its diagonal, and their taus.
-Results Lowering::decomposeQr() {
-  FailureOr<Value> input = matrixOperand();
-  if (failed(input))
-    return failure();
-  Value start = asMatrices(*input);
-  int64_t steps = std::min(shapeOf(start)[1], shapeOf(start)[2]);
+Results Lowering::decomposeQr(Value input) {
+  Value start = asMatrices(input);
+  int64_t trips = std::min(shapeOf(start)[1], shapeOf(start)[2]);
   Matrices m(builder, location);
-  auto step = [&](ValueRange state, Value j) -> SmallVector<Value> {
+  auto body = [&](ValueRange state, Value j) -> SmallVector<Value> {
     Value a = state[0], column = m.columnOf(a, j), head = m.rowOf(column, j);
     // The norm is taken relative to the largest element, so that no square
     // overflows or vanishes.
@@ -189,34 +183,31 @@ Results Lowering::decomposeQr() {
               [&](const Cell &x) { return x[0].unless(x.isInRow(j), x[1]); })};
   };
   SmallVector<Value> last = m.repeat(
-      steps,
-      {start, m.zeros({shapeOf(start)[0], steps, 1}, builder.getF32Type())},
-      step);
-  return SmallVector<Value>{fromMatrices(last[0], shapeOf(*input)),
-                            fromMatrices(last[1], vectorsFor(*input, steps))};
+      trips,
+      {start, m.zeros({shapeOf(start)[0], trips, 1}, builder.getF32Type())},
+      body);
+  return SmallVector<Value>{fromMatrices(last[0], shapeOf(input)),
+                            fromMatrices(last[1], vectorsFor(input, trips))};
 }
 
 /// Gives Q from what `decomposeQr` leaves, by applying the reflectors to the
 /// identity, the last one first.
-Results Lowering::multiplyReflectors() {
-  FailureOr<Value> input = matrixOperand();
-  if (failed(input))
-    return failure();
-  Value tails = asMatrices(*input);
+Results Lowering::multiplyReflectors(Value input) {
+  Value tails = asMatrices(input);
   Value taus = op->getNumOperands() > 1 ? operand(op->getOperand(1)) : Value();
-  int64_t steps = taus && !shapeOf(taus).empty() ? shapeOf(taus).back() : -1;
-  if (steps < 0 || getElementTypeOrSelf(taus) != resultElement() ||
-      Shape(shapeOf(taus)) != vectorsFor(*input, steps) ||
-      steps > std::min(shapeOf(tails)[1], shapeOf(tails)[2]))
+  int64_t trips = taus && !shapeOf(taus).empty() ? shapeOf(taus).back() : -1;
+  if (trips < 0 || getElementTypeOrSelf(taus) != resultElement() ||
+      Shape(shapeOf(taus)) != vectorsFor(input, trips) ||
+      trips > std::min(shapeOf(tails)[1], shapeOf(tails)[2]))
     return invalid("list of taus");
-  taus = asMatrices(reshaped(taus, {shapeOf(tails)[0], steps, 1}));
+  taus = asMatrices(reshaped(taus, {shapeOf(tails)[0], trips, 1}));
   Matrices m(builder, location);
-  auto step = [&](ValueRange state, Value trip) -> SmallVector<Value> {
-    Value j = m.s.sub(m.s.index(steps - 1), trip);
+  auto body = [&](ValueRange state, Value trip) -> SmallVector<Value> {
+    Value j = m.s.sub(m.s.index(trips - 1), trip);
     return {reflect(m, state[0], m.columnOf(tails, j), m.rowOf(taus, j), j)};
   };
-  return one(fromMatrices(m.repeat(steps, m.identity(shapeOf(tails)), step)[0],
-                          shapeOf(*input)));
+  return one(fromMatrices(m.repeat(trips, m.identity(shapeOf(tails)), body)[0],
+                          shapeOf(input)));
 }
 
 } // namespace tpuc

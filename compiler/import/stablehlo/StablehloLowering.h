@@ -1,8 +1,9 @@
 #pragma once
 
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/builders/GenericBuilder.h"
+#include "compiler/builders/StablehloBuilder.h"
 #include "compiler/import/stablehlo/StablehloElements.h"
-#include "compiler/ir/Stablehlo.h"
 
 namespace tpuc {
 
@@ -50,8 +51,14 @@ public:
   Results lower(stablehlo::RngBitGeneratorOp generator);
 
   /// The custom calls behind `jnp.linalg`, by their targets.
-  using Method = Results (StablehloLowering::*)();
+  using Method = Results (StablehloLowering::*)(Value matrices);
   static const std::map<StringRef, Method> &factorizations();
+  /// Checks that the first operand is a matrix, and calls `method` with it.
+  Results factorize(Method method);
+
+  /// Whether an error has been reported about one of the op's regions. The
+  /// results are then meaningless.
+  bool hasInvalidBody = false;
 
   /// Negative edges cut.
   struct Padding {
@@ -61,6 +68,9 @@ public:
 private:
   Value operand(Value original) const {
     return lowered.lookupOrDefault(original);
+  }
+  SmallVector<Value> operands(ValueRange originals) const {
+    return llvm::map_to_vector(originals, [&](Value v) { return operand(v); });
   }
   ArrayRef<int64_t> resultShape() const { return shapeOf(op->getResult(0)); }
   Type resultElement() const {
@@ -72,17 +82,34 @@ private:
   LogicalResult settle(ArrayRef<int64_t> shape) const;
   /// For a shape with dynamic dimensions.
   LogicalResult settleOpen(Shape shape) const;
-  Results computeBody(OpBuilder &inner, Region &body, ValueRange arguments,
-                      TypeRange results = {}) const {
-    return computeRegion(inner, body, lowered, arguments, results);
-  }
+  /// Computes a region that works on single elements. It must give `results`,
+  /// by default the types of the first half of `arguments`. If it cannot, this
+  /// sets `hasInvalidBody` and returns zeros.
+  SmallVector<Value> computeBody(OpBuilder &inner, Region &body,
+                                 ValueRange arguments, TypeRange results = {});
 
   /// Reports that `what` does not fit the op's shapes.
   LogicalResult invalid(StringRef what) const {
     return op->emitOpError("has an invalid ") << what;
   }
-  /// Whether `dims` are different dimensions of a tensor of `rank`.
-  static bool areDimensions(ArrayRef<int64_t> dims, size_t rank);
+  static bool haveOneShape(ValueRange tensors) {
+    return !tensors.empty() &&
+           llvm::all_equal(llvm::map_range(tensors, shapeOf));
+  }
+  /// Checks the dimension numbers of a gather or a scatter, whose slices have
+  /// `sliceRank`. Returns the shape of its indices, with the dimension of the
+  /// index vectors even if that is implicit.
+  FailureOr<Shape> checkIndexing(size_t sliceRank) const;
+  /// Adds an input for each component of the index vectors. `iterDims` has the
+  /// iteration dimension of each dimension of `indices`, or -1 for that of the
+  /// vectors.
+  void addIndexInputs(GenericBuilder &generic, Value indices,
+                      ArrayRef<int64_t> iterDims);
+  Value zeros(ArrayRef<int64_t> shape, Type element) {
+    return createSplat(builder, location, shape, builder.getZeroAttr(element));
+  }
+  /// `from` and `to` are element types that still have their signs.
+  Value converted(Value tensor, Type from, Type to);
 
   Value copyThrough(Value tensor, ArrayRef<int64_t> shape,
                     ArrayRef<AffineExpr> indices);
@@ -114,17 +141,14 @@ private:
   Value asMatrices(Value tensor);
   Value fromMatrices(Value matrices, ArrayRef<int64_t> shape);
 
-  /// The first operand of a factorization. Reports one that is no matrix.
-  FailureOr<Value> matrixOperand();
-  Results decomposeLu();
-  Results decomposeQr();
-  Results multiplyReflectors();
-  Results diagonalize();
+  Results decomposeLu(Value input);
+  Results decomposeQr(Value input);
+  Results multiplyReflectors(Value input);
+  Results diagonalize(Value input);
   /// One round of Jacobi's method, on the matrices and their vectors so far.
   SmallVector<Value> rotatePairs(Value matrices, Value vectors);
 
-  /// Whether elements `a`, one of each tensor, come before `b`; null on
-  /// failure.
+  /// Whether elements `a`, one of each tensor, come before `b`.
   using Precedes =
       function_ref<Value(const Scalars &, ValueRange a, ValueRange b)>;
   /// Sorts stably along `dim`. The last result is where each element came from.

@@ -15,16 +15,14 @@ Results StablehloLowering::lowerElementwise() {
     shape = shape.empty() ? shapeOf(original) : shape;
   if (failed(settle(shape)))
     return failure();
-  SmallVector<Value> tensors;
-  for (Value original : op->getOperands()) {
+  for (Value original : op->getOperands())
     if (!shapeOf(original).empty() && shapeOf(original) != resultShape())
       return op->emitOpError("is supported only between equal shapes");
-    tensors.push_back(operand(original));
-  }
+
   bool supported = true;
   Value result = createMap(
-      builder, location, resultShape(), resultElement(), tensors,
-      [&](OpBuilder &inner, ValueRange elements) {
+      builder, location, resultShape(), resultElement(),
+      operands(op->getOperands()), [&](OpBuilder &inner, ValueRange elements) {
         Scalars scalars(inner, location);
         Value element = computeElement(scalars, op, elements);
         supported = element && element.getType() == resultElement();
@@ -37,24 +35,42 @@ Results StablehloLowering::lowerElementwise() {
   return one(result);
 }
 
+SmallVector<Value> StablehloLowering::computeBody(OpBuilder &inner,
+                                                  Region &body,
+                                                  ValueRange arguments,
+                                                  TypeRange results) {
+  if (results.empty())
+    results = arguments.take_front(arguments.size() / 2);
+  if (!hasInvalidBody)
+    if (Results computed =
+            computeRegion(inner, body, lowered, arguments, results);
+        succeeded(computed))
+      return *computed;
+  hasInvalidBody = true;
+  return llvm::map_to_vector(results, [&](Type type) {
+    return Scalars(inner, location).constant(inner.getZeroAttr(type));
+  });
+}
+
+Value StablehloLowering::converted(Value tensor, Type from, Type to) {
+  return createMap(builder, location, shapeOf(tensor), signlessOf(to), tensor,
+                   [&](OpBuilder &inner, ValueRange x) {
+                     return convertElement(Scalars(inner, location), x[0], from,
+                                           to);
+                   });
+}
+
 Results StablehloLowering::lower(stablehlo::MapOp map) {
-  if (map.getInputs().empty() ||
-      !llvm::all_equal(llvm::map_range(map.getInputs(), shapeOf)))
+  if (!haveOneShape(map.getInputs()))
     return invalid("list of inputs");
   if (!llvm::equal(map.getDimensions(),
                    llvm::seq(std::ssize(shapeOf(map.getOperand(0))))))
     return invalid("list of dimensions; it must name all, in order");
-  bool computed = false;
-  Value result = createMap(
-      builder, location, shapeOf(map.getOperand(0)), resultElement(),
-      llvm::map_to_vector(map.getInputs(), [&](Value v) { return operand(v); }),
-      [&](OpBuilder &inner, ValueRange elements) {
-        Results mapped =
-            computeBody(inner, map.getComputation(), elements, resultElement());
-        computed = succeeded(mapped);
-        return computed ? mapped->front() : elements[0];
-      });
-  return computed ? one(result) : Results();
+  auto body = [&](OpBuilder &inner, ValueRange x) {
+    return computeBody(inner, map.getComputation(), x, resultElement())[0];
+  };
+  return one(createMap(builder, location, shapeOf(map.getOperand(0)),
+                       resultElement(), operands(map.getInputs()), body));
 }
 
 /// If the widths differ, each wide element corresponds to several narrow ones
@@ -82,23 +98,10 @@ Results StablehloLowering::lower(stablehlo::BitcastConvertOp bitcast) {
   generic.addFreshOutput(resultElement(), generic.identity());
   auto body = [&](OpBuilder &inner, ValueRange elements, ValueRange) {
     Scalars s(inner, location);
-    Type wide = inner.getIntegerType(std::max(from, to));
-    Value bits = s.constant(inner.getZeroAttr(wide));
-    if (from > to) {
-      Value part = s.make<arith::IndexCastOp>(
-          wide, s.make<linalg::IndexOp>(shape.size() - 1));
-      bits = s.make<arith::TruncIOp>(
-          inner.getIntegerType(to),
-          s.make<arith::ShRUIOp>(bitsOf(s, elements[0]), s.mul(part, to)));
-    } else {
-      for (auto [part, element] : llvm::enumerate(elements))
-        bits = s.either(
-            s.make<arith::ShLIOp>(
-                s.make<arith::ExtUIOp>(wide, bitsOf(s, element)),
-                s.integerLike(bits, static_cast<int64_t>(part * from))),
-            bits);
-    }
-    return SmallVector<Value>{s.make<arith::BitcastOp>(resultElement(), bits)};
+    return SmallVector<Value>{
+        from > to
+            ? pieceOfBits(s, elements[0], shape.size() - 1, resultElement())
+            : joinBits(s, elements, resultElement())};
   };
   return one(generic.build(body).getResult(0));
 }

@@ -11,16 +11,6 @@ namespace tpuc {
 
 using Results = StablehloLowering::Results;
 
-bool StablehloLowering::areDimensions(ArrayRef<int64_t> dims, size_t rank) {
-  llvm::SmallBitVector seen(rank);
-  for (int64_t dim : dims) {
-    if (dim < 0 || dim >= static_cast<int64_t>(rank) || seen.test(dim))
-      return false;
-    seen.set(dim);
-  }
-  return true;
-}
-
 LogicalResult StablehloLowering::settle(ArrayRef<int64_t> shape) const {
   if (failed(verifyCompatibleShape(resultShape(), shape)))
     return op->emitOpError("should give the shape [") << shape << "]";
@@ -70,11 +60,8 @@ Value StablehloLowering::copyThrough(Value tensor, ArrayRef<int64_t> shape,
   GenericBuilder generic(builder, location, shape);
   generic.addInput(tensor, generic.mapOf(indices));
   generic.addFreshOutput(element, generic.identity());
-  return generic
-      .build([](OpBuilder &, ValueRange inputs, ValueRange) {
-        return SmallVector<Value>(inputs);
-      })
-      .getResult(0);
+  auto body = [](OpBuilder &, ValueRange x, ValueRange) { return x; };
+  return generic.build(body).getResult(0);
 }
 
 Results StablehloLowering::lower(stablehlo::BroadcastInDimOp broadcast) {
@@ -209,7 +196,6 @@ Results StablehloLowering::lower(stablehlo::ConcatenateOp concatenate) {
   if (concatenate.getInputs().empty() ||
       !areDimensions(dim, resultShape().size()))
     return invalid("dimension");
-  SmallVector<Value> inputs;
   Value first = concatenate.getInputs().front();
   for (Value input : concatenate.getInputs()) {
     Shape expected(shapeOf(first));
@@ -219,9 +205,9 @@ Results StablehloLowering::lower(stablehlo::ConcatenateOp concatenate) {
     expected[dim] = shapeOf(input)[dim];
     if (concatenate.getType().clone(expected) != input.getType())
       return invalid("operand type");
-    inputs.push_back(operand(input));
   }
-  return one(tensor::ConcatOp::create(builder, location, dim, inputs));
+  return one(tensor::ConcatOp::create(builder, location, dim,
+                                      operands(op->getOperands())));
 }
 
 Value StablehloLowering::padded(Value tensor, Value value,
@@ -356,53 +342,66 @@ Results StablehloLowering::lower(stablehlo::DynamicUpdateSliceOp update) {
       SmallVector<OpFoldResult>(sizes.size(), builder.getIndexAttr(1))));
 }
 
+FailureOr<Shape> StablehloLowering::checkIndexing(size_t sliceRank) const {
+  Indexing numbers = Indexing::of(op);
+  size_t rank = shapeOf(op->getOperand(0)).size();
+  // The indices are the middle operand of both ops.
+  Shape indexShape(shapeOf(op->getOperand(op->getNumOperands() / 2)));
+  if (numbers.vectorDim == std::ssize(indexShape))
+    indexShape.push_back(1);
+  if (!areDimensions(numbers.droppedDims(), rank) ||
+      !areDimensions(numbers.indexedDims, rank) ||
+      !areDimensions(numbers.vectorDim, indexShape.size()) ||
+      !areDimensions(numbers.indexBatchingDims, indexShape.size()) ||
+      !areDimensions(numbers.windowDims, sliceRank) ||
+      llvm::is_contained(numbers.indexBatchingDims, numbers.vectorDim) ||
+      numbers.indexBatchingDims.size() != numbers.batchingDims.size() ||
+      indexShape[numbers.vectorDim] != std::ssize(numbers.indexedDims) ||
+      numbers.windowDims.size() + numbers.droppedDims().size() != rank ||
+      numbers.windowDims.size() + indexShape.size() - 1 != sliceRank)
+    return invalid("set of dimension numbers");
+  return indexShape;
+}
+
+void StablehloLowering::addIndexInputs(GenericBuilder &generic, Value indices,
+                                       ArrayRef<int64_t> iterDims) {
+  for (size_t i = 0; i < Indexing::of(op).indexedDims.size(); ++i)
+    generic.addInput(
+        indices, generic.mapOf(llvm::map_to_vector(iterDims, [&](int64_t dim) {
+          return dim < 0 ? builder.getAffineConstantExpr(i)
+                         : builder.getAffineDimExpr(dim);
+        })));
+}
+
 Results StablehloLowering::lower(stablehlo::GatherOp gather) {
-  stablehlo::RecordAttr numbers = gather.getDimensionNumbers();
-  ArrayRef<int64_t> offsetDims = numbers.list("offset_dims");
-  ArrayRef<int64_t> batchingDims = numbers.list("operand_batching_dims");
-  ArrayRef<int64_t> indexBatchingDims =
-      numbers.list("start_indices_batching_dims");
-  ArrayRef<int64_t> indexedDims = numbers.list("start_index_map");
-  int64_t vectorDim = numbers.number("index_vector_dim");
+  Indexing numbers = Indexing::of(op);
   ArrayRef<int64_t> sizes = gather.getSliceSizes();
   ArrayRef<int64_t> shape = shapeOf(gather.getOperand());
-  Shape indexShape(shapeOf(gather.getStartIndices()));
-  if (vectorDim == std::ssize(indexShape))
-    indexShape.push_back(1);
-  Shape dropped(numbers.list("collapsed_slice_dims"));
-  llvm::append_range(dropped, batchingDims);
-  if (sizes.size() != shape.size() || !areDimensions(dropped, shape.size()) ||
-      !areDimensions(indexedDims, shape.size()) ||
-      !areDimensions(vectorDim, indexShape.size()) ||
-      !areDimensions(indexBatchingDims, indexShape.size()) ||
-      llvm::is_contained(indexBatchingDims, vectorDim) ||
-      !areDimensions(offsetDims, resultShape().size()) ||
-      indexBatchingDims.size() != batchingDims.size() ||
-      indexShape[vectorDim] != std::ssize(indexedDims) ||
-      offsetDims.size() + dropped.size() != shape.size() ||
-      offsetDims.size() + indexShape.size() - 1 != resultShape().size())
+  if (sizes.size() != shape.size())
     return invalid("set of dimension numbers");
+  FailureOr<Shape> indexShape = checkIndexing(resultShape().size());
+  if (failed(indexShape))
+    return failure();
 
   // For each dimension of the indices and of the operand, the iteration
   // dimension that runs along it, or -1.
-  Shape indexDims, operandDims(shape.size(), -1);
-  for (int64_t iterDim = 0; iterDim < std::ssize(resultShape()); ++iterDim)
-    if (!llvm::is_contained(offsetDims, iterDim))
-      indexDims.push_back(iterDim);
-  indexDims.insert(indexDims.begin() + vectorDim, -1);
-  for (auto [dim, indexDim] : llvm::zip(batchingDims, indexBatchingDims))
+  Shape indexDims = otherDimensions(numbers.windowDims, resultShape().size());
+  indexDims.insert(indexDims.begin() + numbers.vectorDim, -1);
+  Shape operandDims(shape.size(), -1);
+  for (auto [dim, indexDim] :
+       llvm::zip(numbers.batchingDims, numbers.indexBatchingDims))
     operandDims[dim] = indexDims[indexDim];
-  const int64_t *offsetDim = offsetDims.begin();
+  const int64_t *offsetDim = numbers.windowDims.begin();
   Shape expected(resultShape().size());
-  for (auto [iterDim, extent] : llvm::zip(indexDims, indexShape))
+  for (auto [iterDim, extent] : llvm::zip(indexDims, *indexShape))
     if (iterDim >= 0)
       expected[iterDim] = extent;
   for (auto [dim, size] : llvm::enumerate(sizes)) {
-    if (!llvm::is_contained(dropped, dim))
+    if (!llvm::is_contained(numbers.droppedDims(), dim))
       expected[operandDims[dim] = *offsetDim++] = size;
     int64_t iterDim = operandDims[dim];
     if (size < 0 || size > shape[dim] ||
-        (llvm::is_contained(batchingDims, dim) &&
+        (llvm::is_contained(numbers.batchingDims, dim) &&
          expected[iterDim] != shape[dim]))
       return invalid("slice size");
   }
@@ -414,32 +413,21 @@ Results StablehloLowering::lower(stablehlo::GatherOp gather) {
     return one(createEmpty(builder, location, resultShape(), resultElement()));
 
   GenericBuilder generic(builder, location, resultShape());
-  Value indices = reshaped(operand(gather.getStartIndices()), indexShape);
-  for (size_t component = 0; component < indexedDims.size(); ++component)
-    generic.addInput(
-        indices, generic.mapOf(llvm::map_to_vector(indexDims, [&](int64_t l) {
-          return l < 0 ? builder.getAffineConstantExpr(component)
-                       : builder.getAffineDimExpr(l);
-        })));
-  generic.addFreshOutput(getElementTypeOrSelf(operand(gather.getOperand())),
-                         generic.identity());
-  return SmallVector<Value>(
-      generic
-          .build([&](OpBuilder &inner, ValueRange starts, ValueRange) {
-            Scalars s(inner, location);
-            auto position = llvm::map_to_vector(operandDims, [&](int64_t l) {
-              return l < 0 ? s.index(0)
-                           : linalg::IndexOp::create(inner, location, l);
-            });
-            Value all = gather.getStartIndices();
-            for (auto [i, start, dim] : llvm::enumerate(starts, indexedDims))
-              position[dim] = s.add(clampedStart(s, asIndex(s, start, all, i),
-                                                 all, shape[dim] - sizes[dim]),
-                                    position[dim]);
-            return SmallVector<Value>{tensor::ExtractOp::create(
-                inner, location, operand(gather.getOperand()), position)};
-          })
-          .getResults());
+  Value all = gather.getStartIndices(), table = operand(gather.getOperand());
+  addIndexInputs(generic, reshaped(operand(all), *indexShape), indexDims);
+  generic.addFreshOutput(getElementTypeOrSelf(table), generic.identity());
+  auto body = [&](OpBuilder &inner, ValueRange starts, ValueRange) {
+    Scalars s(inner, location);
+    auto position = llvm::map_to_vector(operandDims, [&](int64_t dim) {
+      return dim < 0 ? s.index(0) : s.create<linalg::IndexOp>(dim);
+    });
+    for (auto [i, start, dim] : llvm::enumerate(starts, numbers.indexedDims))
+      position[dim] = s.add(clampedStart(s, asIndex(s, start, all, i), all,
+                                         shape[dim] - sizes[dim]),
+                            position[dim]);
+    return SmallVector<Value>{s.create<tensor::ExtractOp>(table, position)};
+  };
+  return one(generic.build(body).getResult(0));
 }
 
 } // namespace tpuc

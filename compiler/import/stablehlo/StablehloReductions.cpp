@@ -15,9 +15,7 @@ Results StablehloLowering::contract(GenericBuilder &generic,
   if (failed(precision))
     return failure();
   Type type = precision->sumType;
-  generic.addOutput(createSplat(builder, location, shape,
-                                builder.getZeroAttr(signlessOf(type))),
-                    resultMap);
+  generic.addOutput(zeros(shape, signlessOf(type)), resultMap);
   linalg::GenericOp product =
       generic.build([&](OpBuilder &inner, ValueRange inputs, ValueRange sums) {
         Scalars s(inner, location);
@@ -38,11 +36,7 @@ Results StablehloLowering::contract(GenericBuilder &generic,
   Type declared = getElementTypeOrSelf(op->getResult(0));
   if (type == declared)
     return one(product.getResult(0));
-  return one(createMap(
-      builder, location, shape, resultElement(), product.getResult(0),
-      [&](OpBuilder &inner, ValueRange x) {
-        return convertElement(Scalars(inner, location), x[0], type, declared);
-      }));
+  return one(converted(product.getResult(0), type, declared));
 }
 
 Results StablehloLowering::lower(stablehlo::DotGeneralOp dot) {
@@ -77,14 +71,12 @@ Results StablehloLowering::lower(stablehlo::DotGeneralOp dot) {
     return true;
   };
   bool batchesMatch = addSharedDims(&Side::batching);
-  for (Side &side : sides) {
-    for (auto [dim, extent] : llvm::enumerate(side.shape)) {
-      if (side.iterDims[dim] >= 0 || llvm::is_contained(side.contracting, dim))
-        continue;
-      side.iterDims[dim] = std::ssize(extents);
-      extents.push_back(extent);
-    }
-  }
+  for (Side &side : sides)
+    for (int64_t dim : otherDimensions(side.contracting, side.shape.size()))
+      if (side.iterDims[dim] < 0) {
+        side.iterDims[dim] = std::ssize(extents);
+        extents.push_back(side.shape[dim]);
+      }
   Shape shape = extents;
   if (!batchesMatch || !addSharedDims(&Side::contracting))
     return invalid("pair of operand shapes");
@@ -241,9 +233,7 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
   for (size_t i = 0; i < spatialRank; ++i)
     for (auto edge : {&Padding::low, &Padding::high, &Padding::interior})
       (padding.*edge)[inInput(inputDims[2 + i])] = (window->padding.*edge)[i];
-  input = padded(split(input, inInput),
-                 createSplat(builder, location, {},
-                             builder.getZeroAttr(getElementTypeOrSelf(input))),
+  input = padded(split(input, inInput), zeros({}, getElementTypeOrSelf(input)),
                  padding);
   if (!input)
     return invalid("padding");
@@ -275,8 +265,7 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
   merged.erase(merged.begin() + inOutput.dim);
   merged[inOutput.dim] *= groups;
   if (productOf(extents) == 0)
-    return one(createSplat(builder, location, merged,
-                           builder.getZeroAttr(resultElement())));
+    return one(zeros(merged, resultElement()));
   size_t lhs = generic.addInput(input, generic.mapOf(x));
   size_t rhs = generic.addInput(kernel, generic.mapOf(w));
   Results grouped = contract(generic, generic.mapOf(y), shape, {lhs, rhs});
@@ -292,23 +281,12 @@ Results StablehloLowering::reduceOver(GenericBuilder &generic,
       return invalid("initial value");
     generic.addOutput(copyThrough(operand(init), shape, {}), resultMap);
   }
-  bool lowered = false;
-  linalg::GenericOp result = generic.build(
-      [&](OpBuilder &inner, ValueRange elements, ValueRange accumulated) {
-        SmallVector<Value> arguments(accumulated);
-        for (size_t input : inputs)
-          arguments.push_back(elements[input]);
-        Results next = computeBody(inner, op->getRegion(0), arguments);
-        lowered = succeeded(next);
-        return lowered ? *next : SmallVector<Value>(accumulated);
-      });
-  if (!lowered)
-    return failure();
-  return SmallVector<Value>(result.getResults());
-}
-
-static bool haveOneShape(ValueRange tensors) {
-  return !tensors.empty() && llvm::all_equal(llvm::map_range(tensors, shapeOf));
+  auto body = [&](OpBuilder &inner, ValueRange elements, ValueRange totals) {
+    SmallVector<Value> arguments(totals);
+    arguments.append(pick(elements, inputs));
+    return computeBody(inner, op->getRegion(0), arguments);
+  };
+  return SmallVector<Value>(generic.build(body).getResults());
 }
 
 Results StablehloLowering::lower(stablehlo::ReduceOp reduce) {
@@ -317,19 +295,13 @@ Results StablehloLowering::lower(stablehlo::ReduceOp reduce) {
   ArrayRef<int64_t> extents = shapeOf(reduce.getInputs().front());
   if (!areDimensions(reduce.getDimensions(), extents.size()))
     return invalid("list of dimensions");
-  Shape kept, shape;
-  for (auto [dim, extent] : llvm::enumerate(extents)) {
-    if (!llvm::is_contained(reduce.getDimensions(), dim)) {
-      kept.push_back(static_cast<int64_t>(dim));
-      shape.push_back(extent);
-    }
-  }
+  Shape kept = otherDimensions(reduce.getDimensions(), extents.size());
   GenericBuilder generic(builder, location, extents);
   auto inputs = llvm::map_to_vector(reduce.getInputs(), [&](Value input) {
     return generic.addInput(operand(input), generic.identity());
   });
   return reduceOver(generic, inputs, reduce.getInitValues(),
-                    generic.mapOfDims(kept), shape);
+                    generic.mapOfDims(kept), pick(extents, kept));
 }
 
 Results StablehloLowering::lower(stablehlo::ReduceWindowOp reduce) {
@@ -397,8 +369,7 @@ Results StablehloLowering::lower(stablehlo::SelectAndScatterOp scatter) {
   if (!shapeOf(init).empty() ||
       getElementTypeOrSelf(init) != getElementTypeOrSelf(source))
     return invalid("initial value or source");
-  Value zero = createSplat(builder, location, {}, builder.getZeroAttr(element));
-  Value padding = padded(input, zero, window->padding);
+  Value padding = padded(input, zeros({}, element), window->padding);
   if (!padding)
     return invalid("padding");
   for (size_t dim = 0; dim < rank; ++dim)
@@ -422,7 +393,6 @@ Results StablehloLowering::lower(stablehlo::SelectAndScatterOp scatter) {
        {TypedAttr(builder.getI64IntegerAttr(-1)), builder.getZeroAttr(element)})
     generic.addOutput(createSplat(builder, location, shapeOf(source), first),
                       generic.firstDims(rank));
-  bool lowered = false;
   auto choose = [&](OpBuilder &inner, ValueRange next, ValueRange chosen) {
     Scalars s(inner, location);
     Value offset = s.index(0), isInside = s.boolean(true);
@@ -436,21 +406,15 @@ Results StablehloLowering::lower(stablehlo::SelectAndScatterOp scatter) {
                         isInside);
       offset = s.add(s.mul(offset, shape[dim]), at);
     }
-    Results keeps = computeBody(inner, scatter.getSelect(),
-                                {chosen[1], next[0]}, inner.getI1Type());
-    lowered = succeeded(keeps);
-    if (!lowered)
-      return SmallVector<Value>(chosen);
-    Value takes =
-        s.both(isInside, s.select(keeps->front(), s.equals(chosen[0], -1),
-                                  s.boolean(true)));
+    Value keeps = computeBody(inner, scatter.getSelect(), {chosen[1], next[0]},
+                              inner.getI1Type())[0];
+    Value takes = s.both(
+        isInside, s.select(keeps, s.equals(chosen[0], -1), s.boolean(true)));
     return SmallVector<Value>{
         s.select(takes, s.make<arith::IndexCastOp>(wide, offset), chosen[0]),
         s.select(takes, next[0], chosen[1])};
   };
   Value offsets = generic.build(choose).getResult(0);
-  if (!lowered)
-    return failure();
   return combineInto(start, reshaped(source, windows),
                      reshaped(offsets, windows), {}, scatter.getScatter());
 }

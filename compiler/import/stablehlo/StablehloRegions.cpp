@@ -140,8 +140,6 @@ FailureOr<SmallVector<Value>> computeRegion(OpBuilder &builder, Region &region,
                                             const IRMapping &lowered,
                                             ValueRange arguments,
                                             TypeRange results) {
-  if (results.empty())
-    results = arguments.take_front(arguments.size() / 2);
   FailureOr<Values> computed =
       RegionComputer(builder, lowered).compute(region, arguments);
   if (succeeded(computed) && ValueRange(*computed).getTypes() != results)

@@ -14,38 +14,33 @@ struct SliceList {
   Shape sliceShape, sliceStrides;
   /// For each dimension of the indices and of the operand, the entry of
   /// `counts` that runs along it, or -1.
-  Shape indexLoops, operandLoops;
+  Shape indexDims, operandDims;
 
-  static SliceList of(stablehlo::RecordAttr numbers, ArrayRef<int64_t> operand,
+  static SliceList of(const Indexing &numbers, ArrayRef<int64_t> operand,
                       ArrayRef<int64_t> updates) {
-    ArrayRef<int64_t> windowDims = numbers.list("update_window_dims");
-    ArrayRef<int64_t> batchingDims = numbers.list("input_batching_dims");
+    ArrayRef<int64_t> windowDims = numbers.windowDims;
     SliceList list;
     auto count = [&](int64_t dim) {
       list.order.push_back(dim);
       list.counts.push_back(updates[dim]);
       return std::ssize(list.counts) - 1;
     };
-    for (int64_t dim = 0; dim < std::ssize(updates); ++dim)
-      if (!llvm::is_contained(windowDims, dim))
-        list.indexLoops.push_back(count(dim));
-    list.indexLoops.insert(
-        list.indexLoops.begin() + numbers.number("index_vector_dim"), -1);
-    list.operandLoops.assign(operand.size(), -1);
+    for (int64_t dim : otherDimensions(windowDims, updates.size()))
+      list.indexDims.push_back(count(dim));
+    list.indexDims.insert(list.indexDims.begin() + numbers.vectorDim, -1);
+    list.operandDims.assign(operand.size(), -1);
     for (auto [dim, indexDim] :
-         llvm::zip(batchingDims, numbers.list("scatter_indices_batching_dims")))
-      list.operandLoops[dim] = list.indexLoops[indexDim];
+         llvm::zip(numbers.batchingDims, numbers.indexBatchingDims))
+      list.operandDims[dim] = list.indexDims[indexDim];
 
     Shape withinSlice;
     for (auto [dim, stride] :
          llvm::enumerate(StridedLayout::rowMajor(operand).strides)) {
-      if (llvm::is_contained(batchingDims, dim) ||
-          llvm::is_contained(numbers.list("inserted_window_dims"), dim))
+      if (llvm::is_contained(numbers.droppedDims(), dim))
         continue;
       int64_t windowDim = windowDims.consume_front();
-      if (llvm::is_contained(numbers.list("scatter_dims_to_operand_dims"),
-                             dim)) {
-        list.operandLoops[dim] = count(windowDim);
+      if (llvm::is_contained(numbers.indexedDims, dim)) {
+        list.operandDims[dim] = count(windowDim);
         continue;
       }
       withinSlice.push_back(windowDim);
@@ -57,8 +52,8 @@ struct SliceList {
   }
 
   bool fits(ArrayRef<int64_t> operand, ArrayRef<int64_t> indices) const {
-    for (auto [loop, extent] : llvm::zip(indexLoops, indices))
-      if (loop >= 0 && counts[loop] != extent)
+    for (auto [iterDim, extent] : llvm::zip(indexDims, indices))
+      if (iterDim >= 0 && counts[iterDim] != extent)
         return false;
     int64_t reach = 0;
     for (auto [size, stride] : llvm::zip(sliceShape, sliceStrides))
@@ -71,66 +66,38 @@ struct SliceList {
 
 StablehloLowering::Results
 StablehloLowering::lower(stablehlo::ScatterOp scatter) {
-  stablehlo::RecordAttr numbers = scatter.getScatterDimensionNumbers();
-  if (scatter.getInputs().empty() || scatter.getNumOperands() % 2 == 0 ||
-      !llvm::all_equal(llvm::map_range(scatter.getInputs(), shapeOf)) ||
-      !llvm::all_equal(llvm::map_range(scatter.getUpdates(), shapeOf)))
+  Indexing numbers = Indexing::of(op);
+  if (scatter.getNumOperands() % 2 == 0 || !haveOneShape(scatter.getInputs()) ||
+      !haveOneShape(scatter.getUpdates()))
     return invalid("list of operands");
   ArrayRef<int64_t> shape = shapeOf(scatter.getInputs().front());
   ArrayRef<int64_t> updateShape = shapeOf(scatter.getUpdates().front());
-  ArrayRef<int64_t> windowDims = numbers.list("update_window_dims");
-  ArrayRef<int64_t> indexedDims = numbers.list("scatter_dims_to_operand_dims");
-  ArrayRef<int64_t> indexBatchingDims =
-      numbers.list("scatter_indices_batching_dims");
-  int64_t vectorDim = numbers.number("index_vector_dim");
-  Shape indexShape(shapeOf(scatter.getScatterIndices()));
-  if (vectorDim == std::ssize(indexShape))
-    indexShape.push_back(1);
-  Shape dropped(numbers.list("input_batching_dims"));
-  size_t batchRank = dropped.size();
-  llvm::append_range(dropped, numbers.list("inserted_window_dims"));
-  if (!areDimensions(dropped, shape.size()) ||
-      !areDimensions(indexedDims, shape.size()) ||
-      !areDimensions(vectorDim, indexShape.size()) ||
-      !areDimensions(indexBatchingDims, indexShape.size()) ||
-      !areDimensions(windowDims, updateShape.size()) ||
-      llvm::is_contained(indexBatchingDims, vectorDim) ||
-      indexBatchingDims.size() != batchRank ||
-      indexShape[vectorDim] != std::ssize(indexedDims) ||
-      windowDims.size() + dropped.size() != shape.size() ||
-      windowDims.size() + indexShape.size() - 1 != updateShape.size())
-    return invalid("set of dimension numbers");
+  FailureOr<Shape> indexShape = checkIndexing(updateShape.size());
+  if (failed(indexShape))
+    return failure();
   SliceList list = SliceList::of(numbers, shape, updateShape);
-  if (!list.fits(shape, indexShape))
+  if (!list.fits(shape, *indexShape))
     return invalid("shape of updates");
-  SmallVector<Value> results = llvm::map_to_vector(
-      scatter.getInputs(), [&](Value input) { return operand(input); });
+  SmallVector<Value> results = operands(scatter.getInputs());
   if (productOf(updateShape) == 0 || productOf(shape) == 0)
     return results;
 
   GenericBuilder generic(builder, location, list.counts);
-  Value indices = reshaped(operand(scatter.getScatterIndices()), indexShape);
-  for (size_t component = 0; component < indexedDims.size(); ++component)
-    generic.addInput(
-        indices,
-        generic.mapOf(llvm::map_to_vector(list.indexLoops, [&](int64_t loop) {
-          return loop < 0 ? builder.getAffineConstantExpr(component)
-                          : builder.getAffineDimExpr(loop);
-        })));
+  Value indices = reshaped(operand(scatter.getScatterIndices()), *indexShape);
+  addIndexInputs(generic, indices, list.indexDims);
   generic.addFreshOutput(builder.getI64Type(), generic.identity());
   auto offsetOf = [&](OpBuilder &inner, ValueRange starts, ValueRange) {
     Scalars s(inner, location);
-    auto position = llvm::map_to_vector(list.operandLoops, [&](int64_t loop) {
-      return loop < 0 ? s.index(0)
-                      : linalg::IndexOp::create(inner, location, loop);
+    auto position = llvm::map_to_vector(list.operandDims, [&](int64_t iterDim) {
+      return iterDim < 0 ? s.index(0) : s.create<linalg::IndexOp>(iterDim);
     });
     Value inside = s.boolean(true);
     // XLA drops a whole window if any part of it is out of bounds. StableHLO's
     // specification would keep the rest, but we follow what real chips do.
-    for (auto [i, start, dim] : llvm::enumerate(starts, indexedDims)) {
+    for (auto [i, start, dim] : llvm::enumerate(starts, numbers.indexedDims)) {
       Value first = asIndex(s, start, scatter.getScatterIndices(), i);
-      int64_t loop = list.operandLoops[dim];
-      int64_t size = loop < 0 ? 1 : list.counts[loop];
+      int64_t iterDim = list.operandDims[dim];
+      int64_t size = iterDim < 0 ? 1 : list.counts[iterDim];
       Value places = s.index(std::max<int64_t>(shape[dim] - size + 1, 0));
       position[dim] = s.add(first, position[dim]);
       inside = s.both(
@@ -187,10 +154,8 @@ StablehloLowering::combineInto(ValueRange dests, ValueRange slices,
   Type element = getElementTypeOrSelf(dests[0]);
   Block *block = inner.createBlock(&scatter.getCombiner(), {},
                                    {element, element}, {location, location});
-  Results combined = computeBody(inner, body, block->getArguments());
-  if (failed(combined))
-    return failure();
-  kernel::ReturnOp::create(inner, location, combined->front());
+  kernel::ReturnOp::create(inner, location,
+                           computeBody(inner, body, block->getArguments())[0]);
   return one(scatter);
 }
 
@@ -200,9 +165,8 @@ StablehloLowering::combineOneByOne(ValueRange dests, ValueRange slices,
                                    Value offsets, ArrayRef<int64_t> strides,
                                    Region &body) {
   Scalars s(builder, location);
-  auto loop =
-      scf::ForOp::create(builder, location, s.index(0),
-                         s.index(shapeOf(offsets)[0]), s.index(1), dests);
+  auto loop = s.create<scf::ForOp>(s.index(0), s.index(shapeOf(offsets)[0]),
+                                   s.index(1), dests);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(loop.getBody());
   Value offset =
@@ -211,28 +175,21 @@ StablehloLowering::combineOneByOne(ValueRange dests, ValueRange slices,
   for (auto [dest, all] : llvm::zip(loop.getRegionIterArgs(), slices)) {
     news.push_back(
         createSliceAt(builder, location, all, 0, loop.getInductionVar()));
-    olds.push_back(kernel::GatherOp::create(
-        builder, location, news.back().getType(), dest, offset, strides));
+    olds.push_back(s.create<kernel::GatherOp>(news.back().getType(), dest,
+                                              offset, strides));
   }
   GenericBuilder generic(builder, location, shapeOf(news[0]));
   for (Value tensor : llvm::concat<Value>(olds, news))
     generic.addInput(tensor, generic.identity());
   for (Value dest : dests)
     generic.addFreshOutput(getElementTypeOrSelf(dest), generic.identity());
-  bool computed = false;
-  SmallVector<Value> next =
-      generic
-          .build([&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
-            Results combined = computeBody(inner, body, inputs);
-            computed = succeeded(combined);
-            return computed ? *combined : SmallVector<Value>(outputs);
-          })
-          .getResults();
-  if (!computed)
-    return failure();
+  auto combine = [&](OpBuilder &inner, ValueRange inputs, ValueRange) {
+    return computeBody(inner, body, inputs);
+  };
+  SmallVector<Value> next = generic.build(combine).getResults();
   for (auto [value, dest] : llvm::zip(next, loop.getRegionIterArgs()))
-    value = kernel::ScatterOp::create(builder, location, dest.getType(), value,
-                                      dest, offset, strides);
+    value = s.create<kernel::ScatterOp>(dest.getType(), value, dest, offset,
+                                        strides);
   scf::YieldOp::create(builder, location, next);
   return SmallVector<Value>(loop.getResults());
 }

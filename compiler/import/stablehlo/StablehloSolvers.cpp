@@ -8,25 +8,17 @@ namespace tpuc {
 
 using Results = StablehloLowering::Results;
 
-static Value converted(const Scalars &s, Value tensor, Type element) {
-  return createMap(s.builder, s.location, shapeOf(tensor), element, tensor,
-                   [&](OpBuilder &inner, ValueRange x) {
-                     return convertElement(Scalars(inner, s.location), x[0],
-                                           x[0].getType(), element);
-                   });
-}
-
 Value StablehloLowering::asMatrices(Value tensor) {
   ArrayRef<int64_t> shape = shapeOf(tensor);
-  return converted(Scalars(builder, location),
-                   reshaped(tensor, {productOf(shape.drop_back(2)),
-                                     shape[shape.size() - 2], shape.back()}),
+  Shape batched = {productOf(shape.drop_back(2)), shape[shape.size() - 2],
+                   shape.back()};
+  return converted(reshaped(tensor, batched), getElementTypeOrSelf(tensor),
                    builder.getF32Type());
 }
 
 Value StablehloLowering::fromMatrices(Value matrices, ArrayRef<int64_t> shape) {
-  return reshaped(
-      converted(Scalars(builder, location), matrices, resultElement()), shape);
+  Type from = getElementTypeOrSelf(matrices);
+  return reshaped(converted(matrices, from, resultElement()), shape);
 }
 
 /// Works on the upper triangle, whose rows are contiguous. The other triangle
@@ -41,7 +33,7 @@ Results StablehloLowering::lower(stablehlo::CholeskyOp cholesky) {
     return cholesky.getLower() ? transposed(matrices, {0, 2, 1}) : matrices;
   };
   Matrices m(builder, location);
-  auto step = [&](ValueRange state, Value i) {
+  auto eliminate = [&](ValueRange state, Value i) {
     Value a = state[0], row = m.rowOf(a, i);
     Value factors = m.map({row, m.columnOf(row, i)},
                           [](const Cell &x) { return x[0] / x[1].sqrt(); });
@@ -53,8 +45,8 @@ Results StablehloLowering::lower(stablehlo::CholeskyOp cholesky) {
               .unless(x.isBelow(x.column), x[0].like(0));
         })};
   };
-  Value upper =
-      m.repeat(shapeOf(input).back(), oriented(asMatrices(input)), step)[0];
+  Value upper = m.repeat(shapeOf(input).back(), oriented(asMatrices(input)),
+                         eliminate)[0];
   return one(fromMatrices(oriented(upper), shapeOf(input)));
 }
 
@@ -83,7 +75,7 @@ Results StablehloLowering::lower(stablehlo::TriangularSolveOp solve) {
   };
   Value columns = reversed(turned(asMatrices(a), !transposes), backwards);
   Matrices m(builder, location);
-  auto step = [&](ValueRange state, Value i) {
+  auto eliminate = [&](ValueRange state, Value i) {
     Value rest = state[0], solved = m.rowOf(rest, i);
     Value column = m.rowOf(columns, i);
     if (!solve.getUnitDiagonal())
@@ -96,8 +88,8 @@ Results StablehloLowering::lower(stablehlo::TriangularSolveOp solve) {
               .unless(x.isBelow(i), x[0] - x[1] * x[2]);
         })};
   };
-  Value solution = m.repeat(shapeOf(a).back(),
-                            flipped(turned(asMatrices(b), !left)), step)[0];
+  Value solution = m.repeat(
+      shapeOf(a).back(), flipped(turned(asMatrices(b), !left)), eliminate)[0];
   return one(fromMatrices(turned(flipped(solution), !left), shape));
 }
 

@@ -15,9 +15,7 @@ static Value isOutOfOrder(
     const Scalars &s, ValueRange a, ValueRange b, int64_t length,
     function_ref<Value(const Scalars &, ValueRange, ValueRange)> precedes) {
   Value before = precedes(s, b.drop_back(), a.drop_back());
-  Value after = before ? precedes(s, a.drop_back(), b.drop_back()) : Value();
-  if (!after)
-    return {};
+  Value after = precedes(s, a.drop_back(), b.drop_back());
   Value isDecided =
       s.both(s.differs(before, after), s.less(s.max(a.back(), b.back()),
                                               s.integerLike(a.back(), length)));
@@ -41,11 +39,9 @@ Results StablehloLowering::sorted(SmallVector<Value> tensors, int64_t dim,
   int64_t rows = productOf(shape) / length;
   auto width = static_cast<int64_t>(llvm::PowerOf2Ceil(length));
   for (Value &tensor : tensors)
-    tensor =
-        padded(reshaped(transposed(tensor, order), {rows, length}),
-               createSplat(builder, location, {},
-                           builder.getZeroAttr(getElementTypeOrSelf(tensor))),
-               {{0, 0}, {0, width - length}, {0, 0}});
+    tensor = padded(reshaped(transposed(tensor, order), {rows, length}),
+                    zeros({}, getElementTypeOrSelf(tensor)),
+                    {{0, 0}, {0, width - length}, {0, 0}});
   auto indexOf = [&](const Scalars &s, int64_t iterDim) {
     return s.make<arith::IndexCastOp>(builder.getI32Type(),
                                       s.make<linalg::IndexOp>(iterDim));
@@ -70,15 +66,10 @@ Results StablehloLowering::sorted(SmallVector<Value> tensors, int64_t dim,
       }
       generic.addFreshOutput(getElementTypeOrSelf(tensor), generic.identity());
     }
-    Value swaps;
-    auto body = [&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
+    auto body = [&](OpBuilder &inner, ValueRange inputs, ValueRange) {
       Scalars s(inner, location);
-      auto elementAt = [&](size_t input) { return inputs[input]; };
-      auto a = llvm::map_to_vector(sides[0], elementAt);
-      auto b = llvm::map_to_vector(sides[1], elementAt);
-      swaps = isOutOfOrder(s, a, b, length, precedes);
-      if (!swaps)
-        return SmallVector<Value>(outputs);
+      auto a = pick(inputs, sides[0]), b = pick(inputs, sides[1]);
+      Value swaps = isOutOfOrder(s, a, b, length, precedes);
       Value pair = indexOf(s, 1);
       Value rises =
           s.equals(s.both(pair, s.integerLike(pair, run / (2 * gap))), 0);
@@ -90,12 +81,10 @@ Results StablehloLowering::sorted(SmallVector<Value> tensors, int64_t dim,
       return chosen;
     };
     tensors = generic.build(body).getResults();
-    return static_cast<bool>(swaps);
   };
   for (int64_t run = 2; run <= width; run *= 2)
     for (int64_t gap = run / 2; gap > 0; gap /= 2)
-      if (!exchange(run, gap))
-        return failure();
+      exchange(run, gap);
 
   for (Value &tensor : tensors)
     tensor = transposed(reshaped(sliced(reshaped(tensor, {rows, width}), {0, 0},
@@ -106,24 +95,21 @@ Results StablehloLowering::sorted(SmallVector<Value> tensors, int64_t dim,
 }
 
 Results StablehloLowering::lower(stablehlo::SortOp sort) {
-  if (sort.getInputs().empty() ||
-      !llvm::all_equal(llvm::map_range(sort.getInputs(), shapeOf)))
+  if (!haveOneShape(sort.getInputs()))
     return invalid("list of inputs");
   int64_t rank = std::ssize(shapeOf(sort.getInputs().front()));
   auto dim = static_cast<int64_t>(sort.getDimension());
   if (dim < -rank || dim >= rank)
     return invalid("dimension");
-  Results results = sorted(
-      llvm::map_to_vector(sort.getInputs(),
-                          [&](Value input) { return operand(input); }),
-      (dim + rank) % rank, [&](const Scalars &s, ValueRange a, ValueRange b) {
-        SmallVector<Value> arguments;
-        for (auto [first, second] : llvm::zip(a, b))
-          arguments.append({first, second});
-        Results holds = computeBody(s.builder, sort.getComparator(), arguments,
-                                    s.builder.getI1Type());
-        return succeeded(holds) ? holds->front() : Value();
-      });
+  Results results =
+      sorted(operands(sort.getInputs()), (dim + rank) % rank,
+             [&](const Scalars &s, ValueRange a, ValueRange b) {
+               SmallVector<Value> arguments;
+               for (auto [first, second] : llvm::zip(a, b))
+                 arguments.append({first, second});
+               return computeBody(s.builder, sort.getComparator(), arguments,
+                                  s.builder.getI1Type())[0];
+             });
   if (succeeded(results))
     results->pop_back();
   return results;

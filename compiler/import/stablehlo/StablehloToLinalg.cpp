@@ -4,7 +4,6 @@
 #include "compiler/import/stablehlo/StablehloExpansion.h"
 #include "compiler/import/stablehlo/StablehloLowering.h"
 #include "compiler/import/stablehlo/StaticShapes.h"
-#include "compiler/import/stablehlo/TripCounters.h"
 #include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
 
@@ -154,8 +153,10 @@ private:
       op->emitOpError("cannot compute on the type index");
       return Outcome::Failed;
     }
-    Results results = lowerOp(op);
-    if (failed(results) || failed(adopt(op, *results)))
+    StablehloLowering lowering(op, lowered, namedLocationOf(op), inputSize);
+    Results results = lowerOp(op, lowering);
+    if (failed(results) || lowering.hasInvalidBody ||
+        failed(adopt(op, *results)))
       return Outcome::Failed;
     return Outcome::Lowered;
   }
@@ -178,11 +179,10 @@ private:
     return success();
   }
 
-  Results lowerOp(Operation *op) {
+  Results lowerOp(Operation *op, StablehloLowering &lowering) {
     using namespace stablehlo;
-    StablehloLowering lowering(op, lowered, namedLocationOf(op), inputSize);
     if (StablehloLowering::Method method = factorizationOf(op))
-      return (lowering.*method)();
+      return lowering.factorize(method);
     return llvm::TypeSwitch<Operation *, Results>(op)
         .Case<ConstantOp, IotaOp, BroadcastInDimOp, ReshapeOp, TransposeOp,
               ReverseOp, SliceOp, ConcatenateOp, PadOp, DynamicSliceOp,

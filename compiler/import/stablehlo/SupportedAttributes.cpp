@@ -64,10 +64,6 @@ struct RecordFormat {
   StringRef attribute, kind, lists, others;
 };
 
-constexpr StringLiteral dotDimensions =
-    "lhs_batching_dimensions rhs_batching_dimensions "
-    "lhs_contracting_dimensions rhs_contracting_dimensions";
-
 constexpr RecordFormat recordFormats[] = {
     {"dimension_numbers", "gather",
      "offset_dims collapsed_slice_dims operand_batching_dims "
@@ -78,7 +74,10 @@ constexpr RecordFormat recordFormats[] = {
      "update_window_dims inserted_window_dims input_batching_dims "
      "scatter_indices_batching_dims scatter_dims_to_operand_dims",
      "index_vector_dim"},
-    {"dot_dimension_numbers", "dot", dotDimensions, ""},
+    {"dot_dimension_numbers", "dot",
+     "lhs_batching_dimensions rhs_batching_dimensions "
+     "lhs_contracting_dimensions rhs_contracting_dimensions",
+     ""},
     {"ragged_dot_dimension_numbers", "ragged_dot",
      "lhs_batching_dimensions rhs_batching_dimensions "
      "lhs_contracting_dimensions rhs_contracting_dimensions "

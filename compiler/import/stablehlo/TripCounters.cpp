@@ -1,4 +1,7 @@
-#include "compiler/import/stablehlo/TripCounters.h"
+/// A program has no hidden state for `stablehlo.rng` to advance. Its numbers
+/// differ from trip to trip because the loops around it count their trips.
+
+#include "compiler/import/stablehlo/StablehloExpansion.h"
 
 namespace tpuc {
 
