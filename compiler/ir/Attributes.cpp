@@ -61,7 +61,8 @@ LogicalResult check(Operation *op, Holder holder, NamedAttribute given) {
   const Rule *rule =
       llvm::find_if(rules, [&](const Rule &each) { return each.name == name; });
   if (rule == std::end(rules))
-    return emitError(op->getLoc(), "unsupported attribute '") << name << "'";
+    return emitError(op->getLoc(), "unsupported attribute '")
+           << name << "' of '" << op->getName() << "'";
   if ((rule->holders & holder) == 0 || !rule->accepts(given.getValue()))
     return emitError(op->getLoc(), "the attribute '")
            << name << "' must be " << rule->expected;
