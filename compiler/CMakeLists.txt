@@ -48,7 +48,7 @@ endfunction()
 add_mlir_folder(compiler/builders USES compiler/ir)
 add_mlir_folder(compiler/analysis USES compiler/builders)
 
-add_folder(compiler/import/layers USES sim/support PRIVATE ${CSV_LIBRARY})
+add_folder(compiler/import/layers USES sim/support PRIVATE ${CSV_LIBRARY} spdlog::spdlog)
 add_mlir_folder(compiler/import/hlo USES compiler/ir)
 add_mlir_folder(compiler/import/reader USES compiler/import/hlo)
 add_mlir_folder(compiler/import/stablehlo USES compiler/analysis)

@@ -24,6 +24,12 @@ void keepCalledKernels(func::FuncOp entry) {
   for (auto &named : uncalled)
     if (named.second)
       named.second.erase();
+  // The bodies of loops and branches that have gone may still call those.
+  DenseSet<func::FuncOp> graphs(llvm::from_range, graphsOf(entry));
+  for (auto function :
+       llvm::to_vector(entry->getBlock()->getOps<func::FuncOp>()))
+    if (!graphs.contains(function))
+      function.erase();
 }
 
 LogicalResult tile(kernel::GroupOp op, StringRef name) {

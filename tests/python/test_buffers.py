@@ -163,17 +163,24 @@ def test_an_interrupt_at_any_moment_loses_no_cache():
     step = tpusim.compile(jax.jit(lambda c: c.at[0].add(1), donate_argnums=0), (zeros,))
     device = tpusim.Device()
     cache, cycles = device.put(zeros), step.time()["cycles"]
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    # A background job ignores SIGINT, by which a late interrupt is repeated.
+    numbers = signal.SIGALRM, signal.SIGINT
+    previous = [signal.signal(number, signal.default_int_handler) for number in numbers]
+    interrupts = 0
     try:
         for delay in np.random.default_rng(0).uniform(0.002, 0.006, 60):
             try:
                 signal.setitimer(signal.ITIMER_REAL, delay)
-                while True:
+                # Bounded, since Python drops an interrupt that lands in a callback of gc.
+                for _ in range(2000):
                     (cache,) = step.run(cache, device=device).outputs
             except KeyboardInterrupt:
+                interrupts += 1
                 assert cache.get()[0] * cycles == device.counters["cycles"]
     finally:
-        signal.signal(signal.SIGALRM, previous)
+        for number, handler in zip(numbers, previous, strict=True):
+            signal.signal(number, handler)
+    assert interrupts > 30
 
 
 class OwnCache(torch.nn.Module):

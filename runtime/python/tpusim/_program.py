@@ -4,6 +4,7 @@ import _thread
 import functools
 import json
 import os
+import signal
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -91,7 +92,7 @@ class Program:
             self._launch(launched, inputs, device, set, **options)
             return self._result(launched, inputs, device)
         except KeyboardInterrupt:
-            if not (launched and device):
+            if not (launched and device and callable(signal.getsignal(signal.SIGINT))):
                 raise
             # The launch has consumed its donated buffers, so its outputs must reach the caller.
             # The interrupt is repeated once they have.
