@@ -47,7 +47,7 @@ TEST_CASE("a product is bound by its rows or by its loads", "[target]") {
   // These weights are 3 tiles deep and 2 tiles wide, so each array has 3 tiles.
   MatrixProduct product = {.rows = 1000, .depth = 40, .columns = 17};
   CHECK(mxu.cyclesOnCore(product) == 3 * 500);
-  CHECK(mxu.streamingCyclesOnChip(product) == 3 * 500 / 2);
+  CHECK(mxu.streamingCyclesOnChip(product) == 3 * 500 / 2.0);
   product.rows = 2;
   CHECK(mxu.cyclesOnCore(product) == 3 * 16);
   CHECK(mxu.streamingCyclesOnChip(product) == 1.5);
