@@ -62,8 +62,12 @@ private:
     std::thread([this] { cleanUpAfterSignal(); }).detach();
     struct sigaction action{}, inherited{};
     action.sa_handler = [](int number) {
-      received = number;
-      sem_post(&wake);
+      // Only the first signal counts. A child often gets two: the terminal's,
+      // and then its parent's SIGTERM. If the second replaced the first during
+      // the clean-up, we would restore one signal and raise the other.
+      int none = 0;
+      if (received.compare_exchange_strong(none, number))
+        sem_post(&wake);
     };
     action.sa_flags = SA_RESTART;
     // A signal that is ignored, as under nohup, stays so.
