@@ -31,8 +31,16 @@ std::optional<LinearIndex> LinearIndex::of(AffineExpr index, size_t dimCount) {
 int64_t Axis::span(ArrayRef<int64_t> blocks) const {
   int64_t last = 0;
   for (Term term : terms)
-    last += term.coefficient * (blocks[term.iterDim] - 1);
+    last += std::abs(term.coefficient) * (blocks[term.iterDim] - 1);
   return last + 1;
+}
+
+int64_t Axis::reachBack(ArrayRef<int64_t> blocks) const {
+  int64_t before = 0;
+  for (Term term : terms)
+    before +=
+        std::max<int64_t>(-term.coefficient, 0) * (blocks[term.iterDim] - 1);
+  return before;
 }
 
 std::optional<Access> Access::of(OpOperand &operand) {

@@ -20,7 +20,8 @@ struct LinearIndex {
 struct Axis {
   struct Term {
     int64_t iterDim;
-    int64_t coefficient; ///< Positive.
+    /// Positive, except in a block that `loadLastAxisWhole` has changed.
+    int64_t coefficient;
     bool operator==(const Term &) const = default;
   };
 
@@ -36,6 +37,8 @@ struct Axis {
   /// How many elements a block covers along this axis, given the block sizes of
   /// the iteration dimensions.
   int64_t span(ArrayRef<int64_t> blocks) const;
+  /// How many of those lie before the one that the block's first indices reach.
+  int64_t reachBack(ArrayRef<int64_t> blocks) const;
   bool operator==(const Axis &) const = default;
 };
 

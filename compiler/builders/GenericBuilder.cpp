@@ -1,5 +1,6 @@
 #include "compiler/builders/GenericBuilder.h"
 
+#include "compiler/builders/Scalars.h"
 #include "compiler/ir/Kernel.h"
 
 namespace tpuc {
@@ -205,6 +206,35 @@ Value createCopy(OpBuilder &builder, Location location, Value tensor) {
   return createMap(
       builder, location, shapeOf(tensor), getElementTypeOrSelf(tensor), tensor,
       [](OpBuilder &, ValueRange elements) { return elements[0]; });
+}
+
+Value createStack(OpBuilder &builder, Location location, ValueRange pieces,
+                  size_t dim) {
+  Shape extents(shapeOf(pieces[0]));
+  extents.insert(extents.begin() + dim, std::ssize(pieces));
+  GenericBuilder generic(builder, location, extents);
+  auto positions = llvm::map_to_vector(pieces, [&](Value piece) {
+    return generic.addInput(
+        piece, generic.identity().dropResult(static_cast<int64_t>(dim)));
+  });
+  generic.addFreshOutput(getElementTypeOrSelf(pieces[0]), generic.identity());
+  auto body = [&](OpBuilder &inner, ValueRange elements, ValueRange) {
+    Scalars s(inner, location);
+    Value number = s.make<arith::IndexCastOp>(inner.getI32Type(),
+                                              s.create<linalg::IndexOp>(dim));
+    // The commonest piece needs no test, as the zeros of interior padding.
+    size_t commonest =
+        positions[positions.size() > 2 && positions[0] == positions[1]
+                      ? 0
+                      : positions.size() - 1];
+    Value chosen = elements[commonest];
+    for (auto [i, position] : llvm::enumerate(positions))
+      if (position != commonest)
+        chosen = s.select(s.equals(number, static_cast<int64_t>(i)),
+                          elements[position], chosen);
+    return SmallVector<Value>{chosen};
+  };
+  return generic.build(body).getResult(0);
 }
 
 } // namespace tpuc

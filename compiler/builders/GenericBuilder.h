@@ -80,4 +80,10 @@ Value createMap(OpBuilder &builder, Location location, ArrayRef<int64_t> shape,
                 function_ref<Value(OpBuilder &, ValueRange)> function);
 Value createCopy(OpBuilder &builder, Location location, Value tensor);
 
+/// Stacks tensors of one shape along a new dimension `dim`, as one generic that
+/// selects among them. Unlike updates of a destination, it writes whole rows
+/// however short the pieces are, and fuses with what is around it.
+Value createStack(OpBuilder &builder, Location location, ValueRange pieces,
+                  size_t dim);
+
 } // namespace tpuc

@@ -99,6 +99,22 @@ std::optional<LoopNest> LoopNest::of(const Scalars &s, linalg::LinalgOp op) {
   return nest;
 }
 
+Shape LoopNest::varyingLoops() const {
+  return llvm::filter_to_vector<6>(
+      llvm::seq<int64_t>(std::ssize(extents)), [&](int64_t loop) {
+        return getConstantIntValue(extents[loop]) != mostExtents[loop];
+      });
+}
+
+LoopNest LoopNest::after(const Scalars &s, const LoopMerges &merges) const {
+  LoopNest merged = {extents, merges.apply(mostExtents), blocks};
+  for (auto [outer, inner] : merges.pairs)
+    merged.extents[inner] =
+        s.mul(std::exchange(merged.extents[outer], s.index(1)),
+              merged.extents[inner]);
+  return merged;
+}
+
 std::optional<LoopNest::LinearOperand>
 LoopNest::linearize(const Scalars &s, OpOperand &operand) const {
   const PlacedBlock &block = blocks[operand.getOperandNumber()];

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/builders/Scalars.h"
-#include "compiler/codegen/MatrixPlan.h"
+#include "compiler/codegen/LoopMerges.h"
 
 namespace tpuc {
 
@@ -24,6 +24,10 @@ struct LoopNest {
   SmallVector<PlacedBlock> blocks; ///< One for each operand.
 
   static std::optional<LoopNest> of(const Scalars &s, linalg::LinalgOp op);
+
+  /// The loops whose extents are known only when the program runs.
+  Shape varyingLoops() const;
+  LoopNest after(const Scalars &s, const LoopMerges &merges) const;
 
   struct LinearOperand {
     Value address;

@@ -60,7 +60,7 @@ public:
       for (int64_t column : columns)
         for (bool transposed : {false, true})
           if (isContiguous(transposed ? depth : column))
-            evaluate({weightsIndex, depth, column, transposed});
+            evaluate({{}, weightsIndex, depth, column, transposed});
   }
 
   MatrixPlan best;
@@ -132,11 +132,14 @@ private:
 } // namespace
 
 MatrixPlan MatrixPlan::choose(const Target &target, ArrayRef<int64_t> extents,
-                              ArrayRef<StridedOperand> operands,
-                              int64_t passes) {
-  MatrixPlanner planner(target, extents, operands, passes);
+                              ArrayRef<StridedOperand> operands, int64_t passes,
+                              ArrayRef<int64_t> varyingLoops) {
+  LoopMerges merges(extents, operands, varyingLoops);
+  Shape merged = merges.apply(extents);
+  MatrixPlanner planner(target, merged, operands, passes);
   planner.consider(1);
   planner.consider(0);
+  planner.best.merges = merges;
   return planner.best;
 }
 

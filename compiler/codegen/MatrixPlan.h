@@ -1,14 +1,8 @@
 #pragma once
 
-#include "compiler/ir/Machine.h"
+#include "compiler/codegen/LoopMerges.h"
 
 namespace tpuc {
-
-/// An operand of a loop nest in VMEM, with a byte stride for each loop.
-struct StridedOperand {
-  ElementType type;
-  Shape strides;
-};
 
 /// One round through the array, for one precision pass or more.
 struct PrecisionPass {
@@ -23,6 +17,8 @@ SmallVector<PrecisionPass> precisionPasses(int64_t passes, ElementType weights,
 /// How a contraction on blocks is cut into MXU instructions. The block cost
 /// model and the lowering share it, so that they cannot disagree.
 struct MatrixPlan {
+  /// The other members name loops as they are after these merges.
+  LoopMerges merges;
   /// Which of the two factors stays in the array.
   unsigned weights = 1;
   /// The loops along the array's height and width, or -1.
@@ -38,9 +34,11 @@ struct MatrixPlan {
   tpusim::Cycle cycles = 0;
   tpusim::Cycle scalarCycles = 0;
 
-  /// `operands` are the two factors and the result.
+  /// `operands` are the two factors and the result. `varyingLoops` are shorter
+  /// in a block at the edge of a tensor.
   static MatrixPlan choose(const Target &target, ArrayRef<int64_t> extents,
-                           ArrayRef<StridedOperand> operands, int64_t passes);
+                           ArrayRef<StridedOperand> operands, int64_t passes,
+                           ArrayRef<int64_t> varyingLoops = {});
 };
 
 } // namespace tpuc

@@ -1,4 +1,5 @@
 #include "compiler/analysis/Reductions.h"
+#include "compiler/codegen/MatrixPlan.h"
 #include "compiler/codegen/Tiers.h"
 #include "compiler/ir/Tpu.h"
 #include "sim/cost/MatrixUnitSpec.h"
@@ -188,9 +189,10 @@ Refusal lowerToMatrix(linalg::LinalgOp op, const LoopNest &nest) {
   }
   const Target &target = targetOf(op);
   int64_t passes = precisionPassesOf(op);
-  MatrixPlan plan =
-      MatrixPlan::choose(target, nest.mostExtents, strided, passes);
-  MatrixEmitter(target, s, nest, plan, operands, passes)
+  MatrixPlan plan = MatrixPlan::choose(target, nest.mostExtents, strided,
+                                       passes, nest.varyingLoops());
+  LoopNest merged = nest.after(s, plan.merges);
+  MatrixEmitter(target, s, merged, plan, operands, passes)
       .emit(absorbZeroFill(s, op));
   return {};
 }

@@ -4,52 +4,86 @@ namespace tpuc {
 
 using tpusim::Opcode;
 
-static tpusim::Cost costOfPlan(const Target &target, const VectorPlan &plan,
-                               ArrayRef<int64_t> extents,
-                               const VectorWork &work) {
-  auto arranged = [&](ArrayRef<int64_t> byLoop, int64_t forUnit) {
-    tpusim::Dims dims;
-    for (int64_t loop : plan.loops)
-      dims.append(loop < 0 ? forUnit : byLoop[loop]);
-    return dims;
-  };
-  tpusim::VectorLoop loop = {arranged(extents, 1)};
-  loop.body.reserve(work.loads.size() + work.stores.size());
-  for (const StridedOperand &load : work.loads)
-    loop.body.push_back({.opcode = Opcode::VectorLoad,
-                         .alu = {AluOp::Mov, load.type},
-                         .strides = arranged(load.strides, 0)});
-  for (auto [store, combiner] : llvm::zip(work.stores, work.combiners))
-    loop.body.push_back(
-        {.opcode = combiner ? Opcode::VectorReduce : Opcode::VectorStore,
-         .alu = {combiner.value_or(AluOp::Mov), store.type},
-         .sources = {tpusim::Operand::vector(0)},
-         .strides = arranged(store.strides, 0)});
-  return costOf(target, loop, {work.aluSlots, work.eupSlots});
+tpusim::Dims VectorPlan::shapeOf(ArrayRef<int64_t> extents) const {
+  tpusim::Dims shape;
+  for (int64_t loop : loops)
+    shape.append(loop < 0 ? 1 : extents[loop]);
+  if (rowLength > 0) {
+    shape[shape.size() - 2] /= rowLength;
+    shape.back() = rowLength;
+  }
+  return shape;
 }
 
-std::optional<VectorPlan> VectorPlan::choose(const Target &target,
-                                             ArrayRef<int64_t> extents,
-                                             const VectorWork &work) {
-  Shape walked, free, contiguous;
-  for (int64_t loop = 0; loop < std::ssize(extents); ++loop) {
-    if (extents[loop] == 1)
-      continue;
-    walked.push_back(loop);
-    if (llvm::is_contained(work.orderedLoops, loop))
-      continue;
-    free.push_back(loop);
-    if (llvm::any_of(
-            llvm::concat<const StridedOperand>(work.loads, work.stores),
-            [&](const StridedOperand &operand) {
-              return operand.strides[loop] == byteSizeOf(operand.type);
-            }))
-      contiguous.push_back(loop);
+tpusim::Dims VectorPlan::stridesOf(const StridedOperand &operand) const {
+  tpusim::Dims strides;
+  for (int64_t loop : loops)
+    strides.append(loop < 0 ? 0 : operand.strides[loop]);
+  if (rowLength > 0)
+    strides[strides.size() - 2] *= rowLength;
+  return strides;
+}
+
+namespace {
+
+/// Tries ways to place the loops of one nest, after some merges.
+class VectorPlanner {
+public:
+  VectorPlanner(const Target &target, ArrayRef<int64_t> extents,
+                const VectorWork &work, const LoopMerges &merges,
+                std::optional<VectorPlan> &best)
+      : target(target), extents(merges.apply(extents)), work(work),
+        merges(merges), best(best) {
+    for (auto [number, extent] : llvm::enumerate(this->extents)) {
+      auto loop = static_cast<int64_t>(number);
+      if (extent == 1)
+        continue;
+      walked.push_back(loop);
+      if (llvm::is_contained(work.orderedLoops, loop))
+        continue;
+      free.push_back(loop);
+      if (llvm::any_of(
+              llvm::concat<const StridedOperand>(work.loads, work.stores),
+              [&](const StridedOperand &operand) {
+                return operand.strides[loop] == byteSizeOf(operand.type);
+              }))
+        contiguous.push_back(loop);
+    }
   }
 
-  std::optional<VectorPlan> best;
-  auto consider = [&](int64_t sublane, int64_t lane) {
-    VectorPlan plan;
+  /// The lanes run along neighbours in memory.
+  void considerContiguousLanes() {
+    if (free.size() < 2)
+      consider(-1, free.empty() ? -1 : free[0]);
+    for (int64_t lane : llvm::reverse(contiguous.empty() ? free : contiguous))
+      for (int64_t sublane : llvm::reverse(free))
+        if (sublane != lane)
+          consider(sublane, lane);
+  }
+
+  /// These plans pay where the contiguous loops are short. The sublanes run
+  /// along neighbours, and the XLU transposes each register; or one long loop
+  /// fills whole registers, and the short ones run outside it.
+  void considerOtherLanes() {
+    Shape varying = merges.varyingAfter(work.varyingLoops);
+    for (int64_t lane : llvm::reverse(free)) {
+      if (!llvm::is_contained(contiguous, lane))
+        for (int64_t sublane : contiguous)
+          consider(sublane, lane);
+      if (llvm::is_contained(varying, lane) ||
+          llvm::is_contained(work.indexedLoops, lane))
+        continue;
+      int64_t lanes = target.vector.lanes, length = lanes;
+      while (2 * length > lanes && extents[lane] % length != 0)
+        --length;
+      if (2 * length > lanes && length < extents[lane])
+        consider(lane, lane, length);
+    }
+  }
+
+private:
+  void consider(int64_t sublane, int64_t lane, int64_t rowLength = 0) {
+    VectorPlan plan = {.merges = merges, .rowLength = rowLength};
     llvm::copy_if(walked, std::back_inserter(plan.loops), [&](int64_t loop) {
       return loop != sublane && loop != lane;
     });
@@ -58,16 +92,78 @@ std::optional<VectorPlan> VectorPlan::choose(const Target &target,
     plan.loops.push_back(lane);
     if (plan.loops.size() > tpusim::maxRank)
       return;
-    plan.cost = costOfPlan(target, plan, extents, work);
+    plan.cost = costOfPlan(plan);
     if (!best || plan.cost.issueCycles < best->cost.issueCycles)
       best = plan;
-  };
-  if (free.size() < 2)
-    consider(-1, free.empty() ? -1 : free[0]);
-  for (int64_t lane : llvm::reverse(contiguous.empty() ? free : contiguous))
-    for (int64_t sublane : llvm::reverse(free))
-      if (sublane != lane)
-        consider(sublane, lane);
+  }
+
+  tpusim::Cost costOfPlan(const VectorPlan &plan) const {
+    tpusim::VectorLoop loop = {plan.shapeOf(extents)};
+    loop.body.reserve(work.loads.size() + work.stores.size());
+    for (const StridedOperand &load : work.loads)
+      loop.body.push_back({.opcode = Opcode::VectorLoad,
+                           .alu = {AluOp::Mov, load.type},
+                           .strides = plan.stridesOf(load)});
+    for (auto [store, combiner] : llvm::zip(work.stores, work.combiners))
+      loop.body.push_back(
+          {.opcode = combiner ? Opcode::VectorReduce : Opcode::VectorStore,
+           .alu = {combiner.value_or(AluOp::Mov), store.type},
+           .sources = {tpusim::Operand::vector(0)},
+           .strides = plan.stridesOf(store)});
+    return costOf(target, loop, {work.aluSlots, work.eupSlots});
+  }
+
+  const Target &target;
+  Shape extents;
+  const VectorWork &work;
+  const LoopMerges &merges;
+  std::optional<VectorPlan> &best;
+  Shape walked, free, contiguous;
+};
+
+/// Whether no other plan could gain much: this one leaves few lanes empty, and
+/// rearranges none.
+bool fillsRegisters(const Target &target, const VectorPlan &plan,
+                    ArrayRef<int64_t> extents, const VectorWork &work) {
+  tpusim::Dims shape = plan.shapeOf(extents);
+  if (shape.size() < 2)
+    return true;
+  int64_t rows = shape[shape.size() - 2], columns = shape.back();
+  return 16 * rows * columns >= 15 * roundUp(rows, target.vector.sublanes) *
+                                    roundUp(columns, target.vector.lanes) &&
+         llvm::all_of(
+             llvm::concat<const StridedOperand>(work.loads, work.stores),
+             [&](const StridedOperand &operand) {
+               int64_t stride = plan.stridesOf(operand).back();
+               return stride == 0 || stride == byteSizeOf(operand.type);
+             });
+}
+
+} // namespace
+
+std::optional<VectorPlan> VectorPlan::choose(const Target &target,
+                                             ArrayRef<int64_t> extents,
+                                             const VectorWork &work) {
+  std::optional<VectorPlan> best;
+  const LoopMerges none;
+  VectorPlanner apart(target, extents, work, none, best);
+  apart.considerContiguousLanes();
+  if (best && fillsRegisters(target, *best, extents, work))
+    return best;
+  apart.considerOtherLanes();
+
+  const LoopMerges merges(
+      extents,
+      llvm::to_vector_of<StridedOperand>(
+          llvm::concat<const StridedOperand>(work.loads, work.stores)),
+      work.varyingLoops,
+      llvm::to_vector_of<int64_t>(
+          llvm::concat<const int64_t>(work.orderedLoops, work.indexedLoops)));
+  if (!merges.pairs.empty()) {
+    VectorPlanner merged(target, extents, work, merges, best);
+    merged.considerContiguousLanes();
+    merged.considerOtherLanes();
+  }
   return best;
 }
 

@@ -106,6 +106,10 @@ private:
     for (auto [loop, stride] : llvm::enumerate(work.stores[0].strides))
       if (ordered && stride == 0)
         work.orderedLoops.push_back(static_cast<int64_t>(loop));
+    work.varyingLoops = nest.varyingLoops();
+    op.walk([&](linalg::IndexOp index) {
+      work.indexedLoops.push_back(static_cast<int64_t>(index.getDim()));
+    });
     for (Operation &inner : *op.getBlock()) {
       tpusim::UnlistedSlots slots = estimateSlots(targetOf(op), &inner);
       work.aluSlots += slots.alu;
@@ -115,11 +119,17 @@ private:
   }
 
   tpu::VectorLoopOp buildLoop(const VectorPlan &plan) {
-    auto loop = s.create<tpu::VectorLoopOp>(
-        plan.arrange<Value>(nest.extents, s.index(1)));
+    LoopNest merged = nest.after(s, plan.merges);
+    Shape varying = merged.varyingLoops();
+    SmallVector<Value> shape;
+    for (auto [along, most] :
+         llvm::zip(plan.loops, plan.shapeOf(merged.mostExtents)))
+      shape.push_back(llvm::is_contained(varying, along) ? merged.extents[along]
+                                                         : s.index(most));
+    auto loop = s.create<tpu::VectorLoopOp>(shape);
     builder.createBlock(&loop.getRegion());
     auto stridesOf = [&](const StridedOperand &operand) {
-      return plan.arrange<int64_t>(operand.strides, 0);
+      return llvm::to_vector_of<int64_t>(plan.stridesOf(operand));
     };
 
     // A combined result's own element is never read: any value stands for it.

@@ -1,6 +1,8 @@
 #include "compiler/fusion/BlockCost.h"
 
+#include "compiler/analysis/BlockAxes.h"
 #include "compiler/codegen/Arithmetic.h"
+#include "compiler/codegen/MatrixPlan.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
@@ -14,8 +16,7 @@ static constexpr double scalarCyclesPerLoop = 16;
 static double real(int64_t count) { return static_cast<double>(count); }
 
 Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes) {
-  return llvm::map_to_vector<6>(
-      buffer.access.axes, [&](const Axis &axis) { return axis.span(sizes); });
+  return blockShapeOf(buffer.access, sizes);
 }
 
 int64_t bufferCountOf(const Group &group, size_t index,
@@ -60,7 +61,11 @@ BlockCost::BlockCost(const Target &target, const Group &group)
   };
   for (const Group::Buffer &buffer : group.buffers) {
     require(buffer, 0, target.vector.lanes);
-    require(buffer, 1, target.vector.sublanes);
+    // The lanes may lie along the axis before a short one.
+    bool endsShort = !buffer.access.axes.empty() &&
+                     4 * buffer.access.axes.back().size <= target.vector.lanes;
+    require(buffer, 1,
+            endsShort ? target.vector.lanes : target.vector.sublanes);
   }
   for (auto [loop, work] : llvm::zip(group.loops, works))
     if (work.contraction)
@@ -88,6 +93,11 @@ BlockCost::LoopWork BlockCost::summarize(const Group::Loop &loop) const {
       work.vector.orderedLoops.push_back(static_cast<int64_t>(position));
   for (const Group::Member &member : group.membersOf(loop)) {
     linalg::GenericOp op = member.op;
+    op.walk([&](linalg::IndexOp index) {
+      for (int64_t dim : member.groupDims[index.getDim()])
+        work.vector.indexedLoops.push_back(llvm::find(work.dims, dim) -
+                                           work.dims.begin());
+    });
     for (auto [result, buffer] : llvm::enumerate(member.resultBuffers)) {
       if (group.buffers[buffer].staysInRegisters)
         continue;
@@ -148,14 +158,9 @@ double BlockCost::fillOf(ArrayRef<int64_t> dims,
 StridedOperand BlockCost::operandOf(int64_t index, ArrayRef<int64_t> dims,
                                     ArrayRef<int64_t> sizes) const {
   const Group::Buffer &buffer = group.buffers[index];
-  StridedOperand operand = {elementTypeOf(buffer.element), Shape(dims.size())};
-  VmemLayout layout(target, blockShapeOf(buffer, sizes),
-                    byteSizeOf(operand.type));
-  for (auto [axis, stride] : llvm::zip(buffer.access.axes, layout.strides))
-    for (Axis::Term term : axis.terms)
-      operand.strides[llvm::find(dims, term.iterDim) - dims.begin()] +=
-          term.coefficient * stride;
-  return operand;
+  ElementType type = elementTypeOf(buffer.element);
+  return {type,
+          stridesInBlock(target, buffer.access, byteSizeOf(type), sizes, dims)};
 }
 
 std::optional<BlockCost::UnitTime>
@@ -171,12 +176,17 @@ BlockCost::timeLoop(size_t number, const Blocking &blocking) const {
       operands.push_back(operandOf(buffer, work.dims, sizes));
     return operands;
   };
+  Shape varying;
+  for (auto [loop, dim, extent] : llvm::enumerate(work.dims, extents))
+    if (group.extents[dim] % extent != 0 || sizes[dim] % extent != 0)
+      varying.push_back(static_cast<int64_t>(loop));
   double fill = fillOf(work.dims, sizes);
   SmallVector<StridedOperand> loads = operandsOf(work.loadBuffers);
   SmallVector<StridedOperand> stores = operandsOf(group.loops[number].stores);
   if (work.contraction) {
     loads.push_back(stores[0]);
-    MatrixPlan plan = MatrixPlan::choose(target, extents, loads, work.passes);
+    MatrixPlan plan =
+        MatrixPlan::choose(target, extents, loads, work.passes, varying);
     return UnitTime{fill * real(plan.cycles), 0,
                     real(tpusim::MatrixUnitSpec(target).fillAndDrainCycles()),
                     fill * real(plan.scalarCycles) + scalarCyclesPerLoop};
@@ -185,6 +195,7 @@ BlockCost::timeLoop(size_t number, const Blocking &blocking) const {
   VectorWork vector = work.vector;
   vector.loads = std::move(loads);
   vector.stores = std::move(stores);
+  vector.varyingLoops = varying;
   std::optional<VectorPlan> plan = VectorPlan::choose(target, extents, vector);
   if (!plan)
     return std::nullopt;

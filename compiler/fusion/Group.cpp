@@ -1,5 +1,6 @@
 #include "compiler/fusion/Group.h"
 
+#include "compiler/analysis/BlockAxes.h"
 #include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/fusion/DimKinds.h"
@@ -147,7 +148,7 @@ public:
     }
     renumberDims();
     classifyDims(group);
-    moveBatchesOutward();
+    arrangeBlocks();
     formLoops(group);
     return std::move(group);
   }
@@ -339,28 +340,22 @@ private:
     group.extents = extents;
   }
 
-  /// A block's last two axes are padded, so neither should be one that a
-  /// contraction takes a few at a time, such as attention's heads.
-  void moveBatchesOutward() {
-    auto isBatch = [&](const Axis &axis) {
-      return llvm::any_of(group.members, [&](const Group::Member &member) {
-        return member.usesMxu() &&
-               llvm::all_of(llvm::concat<const int64_t>(member.operandBuffers,
-                                                        member.resultBuffers),
-                            [&](int64_t index) {
-                              return index < 0 ||
-                                     group.buffers[index].access.uses(
-                                         axis.iterDim());
-                            });
-      });
-    };
-    for (Group::Buffer &buffer : group.buffers) {
-      SmallVector<Axis, 4> axes = buffer.access.axes;
-      if (axes.size() < 3 || !buffer.access.isPlain())
+  void arrangeBlocks() {
+    llvm::SmallBitVector isOnMxu(group.buffers.size());
+    for (const Group::Member &member : group.members) {
+      Shape factors = llvm::filter_to_vector<6>(
+          member.inputBuffers(), [](int64_t buffer) { return buffer >= 0; });
+      if (!member.usesMxu() || factors.size() != 2)
         continue;
-      std::stable_partition(axes.begin(), axes.end() - 1, isBatch);
-      buffer.access.axes = axes;
+      isOnMxu.set(factors[0]).set(factors[1]);
+      orderAxesForMxu(group.buffers[factors[0]].access,
+                      group.buffers[factors[1]].access,
+                      group.buffers[member.resultBuffers[0]].access);
     }
+    for (auto [index, buffer] : llvm::enumerate(group.buffers))
+      if (!buffer.result && !isOnMxu[index])
+        loadLastAxisWhole(targetOf(group.members[0].op), buffer.access,
+                          buffer.element);
   }
 
   Group group;

@@ -335,7 +335,21 @@ private:
         insert(filledWith(source.getScalar(), {}), source.getDest(), slice));
   }
 
+  /// Pieces are written into their places, unless they are too short for DMA.
   Results rewrite(tensor::ConcatOp concat) {
+    constexpr size_t mostStackedPieces = 8;
+    ValueRange pieces = concat.getInputs();
+    ArrayRef<int64_t> shape = shapeOf(pieces[0]);
+    if (pieces.size() <= mostStackedPieces &&
+        llvm::all_equal(pieces.getTypes()) &&
+        productOf(shape.take_front(concat.getDim())) > 1 &&
+        4 * productOf(shape.drop_front(concat.getDim())) <=
+            targetOf(op).vector.lanes)
+      return one(
+          createReshape(builder, location,
+                        createStack(builder, location, pieces, concat.getDim()),
+                        resultShape()));
+
     Value result =
         createEmpty(builder, location, resultShape(), resultElement());
     Slice slice = {StridedLayout::rowMajor(resultShape())};
@@ -364,8 +378,11 @@ private:
     return one(insert(pad.getSource(), generateBy(pad.getRegion()), slice));
   }
 
-  /// Drops the dimensions of size 1 that a result indexes by a constant.
-  std::pair<Value, AffineMap> squeeze(Value init, AffineMap map) {
+  /// Drops the dimensions of size 1 that a result indexes by a constant. If the
+  /// op reduces only over dimensions of size 1, the result gains those instead,
+  /// which makes the op elementwise.
+  std::pair<Value, AffineMap> squeeze(Value init, AffineMap map,
+                                      ArrayRef<int64_t> extents) {
     Shape shape;
     SmallVector<AffineExpr> indices;
     for (auto [extent, index] : llvm::zip(shapeOf(init), map.getResults())) {
@@ -374,6 +391,13 @@ private:
       shape.push_back(extent);
       indices.push_back(index);
     }
+    if (map.isProjectedPermutation() && productOf(shape) == productOf(extents))
+      for (unsigned iterDim = 0; iterDim < extents.size(); ++iterDim) {
+        if (map.isFunctionOfDim(iterDim))
+          continue;
+        shape.push_back(1);
+        indices.push_back(builder.getAffineDimExpr(iterDim));
+      }
     return {createReshape(builder, location, init, shape),
             AffineMap::get(map.getNumDims(), 0, indices, map.getContext())};
   }
@@ -395,7 +419,7 @@ private:
       bool isRead = llvm::is_contained(operands, &operand) &&
                     source.payloadUsesValueFromOperand(&operand);
       if (source.isDpsInit(&operand)) {
-        std::tie(value, map) = squeeze(value, map);
+        std::tie(value, map) = squeeze(value, map, extents);
         if (map.isPermutation())
           generic.addFreshOutput(getElementTypeOrSelf(value), map);
         else

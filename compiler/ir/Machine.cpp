@@ -59,15 +59,10 @@ int64_t elementBytesOf(Type type) {
 VmemLayout::VmemLayout(const Target &target, ArrayRef<int64_t> shape,
                        int64_t elementBytes)
     : strides(shape.size()), bytes(elementBytes) {
+  for (size_t dim = shape.size(); dim-- > 0;)
+    strides[dim] = std::exchange(bytes, bytes * shape[dim]);
   // Narrow types pack several rows into one sublane.
   int64_t rows = target.vector.sublanes * ceilDiv(4, elementBytes);
-  for (size_t fromEnd = 0; fromEnd < shape.size(); ++fromEnd) {
-    size_t dim = shape.size() - 1 - fromEnd;
-    strides[dim] = bytes;
-    bytes *= roundUp(shape[dim], fromEnd == 0   ? target.vector.lanes
-                                 : fromEnd == 1 ? rows
-                                                : 1);
-  }
   bytes = roundUp(bytes, rows * target.vector.lanes * elementBytes);
 }
 

@@ -65,8 +65,8 @@ std::optional<ElementType> findElementType(Type type, bool asUnsigned = false);
 ElementType elementTypeOf(Type type, bool asUnsigned = false);
 int64_t elementBytesOf(Type type);
 
-/// The byte strides of a block in VMEM, whose last two dimensions are padded to
-/// the register shape, and its size.
+/// The byte strides of a generated kernel's block in VMEM, which is dense, and
+/// its size in whole registers.
 struct VmemLayout {
   Shape strides;
   int64_t bytes = 0;

@@ -153,7 +153,7 @@ void KernelBuilder::buildPositions(OpBuilder &builder, Region &region) const {
   SmallVector<Value> positions;
   for (int64_t operand : argumentOrder) {
     for (const Axis &axis : operands[operand].axes) {
-      Value position = s.index(axis.start);
+      Value position = s.index(axis.start - axis.reachBack(sizes));
       for (Axis::Term term : axis.terms)
         position =
             s.add(s.mul(step.start(term.iterDim), term.coefficient), position);

@@ -17,6 +17,7 @@ public:
     Value start(int64_t dim) const;
     OpFoldResult size(int64_t dim) const;
     int64_t fullSize(int64_t dim) const;
+    ArrayRef<int64_t> blockSizes() const { return kernel.sizes; }
     Value isFirst(ArrayRef<int64_t> dims) const;
     Value isLast(ArrayRef<int64_t> dims) const;
     /// An operand's memref, without what lies beyond the ends of its tensor.

@@ -156,7 +156,8 @@ private:
   AffineMap mapOf(int64_t buffer, ArrayRef<int64_t> dims) const {
     SmallVector<AffineExpr> indices;
     for (const Axis &axis : group.buffers[buffer].access.axes) {
-      AffineExpr index = s.builder.getAffineConstantExpr(0);
+      AffineExpr index =
+          s.builder.getAffineConstantExpr(axis.reachBack(step.blockSizes()));
       for (Axis::Term term : axis.terms)
         index = index + s.builder.getAffineDimExpr(
                             llvm::find(dims, term.iterDim) - dims.begin()) *

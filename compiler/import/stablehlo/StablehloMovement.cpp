@@ -1,5 +1,6 @@
 /// The ops that make or move elements.
 
+#include "compiler/analysis/ConstantFolder.h"
 #include "compiler/import/stablehlo/StablehloLowering.h"
 #include "compiler/import/stablehlo/StaticShapes.h"
 #include "compiler/ir/Kernel.h"
@@ -244,15 +245,34 @@ Value StablehloLowering::padded(Value tensor, Value value,
   if (shape == kept)
     return tensor;
 
+  // Interior padding stacks each element with the value, at the place within
+  // its period that leaves whole periods for the low edge.
+  for (size_t dim = 0; dim < rank; ++dim) {
+    if (strides[dim] == 1 || kept[dim] == 1)
+      continue;
+    int64_t place = starts[dim] % strides[dim];
+    Shape spread(shapeOf(tensor)), ones(rank, 1);
+    SmallVector<Value> pieces(strides[dim], copyThrough(value, spread, {}));
+    pieces[place] = tensor;
+    spread[dim] *= strides[dim];
+    tensor = reshaped(createStack(builder, location, pieces, dim + 1), spread);
+    starts[dim] -= place;
+    spread[dim] = std::min(spread[dim], shape[dim] - starts[dim]);
+    tensor = sliced(tensor, Shape(rank), spread, ones);
+    ends[dim] = shape[dim] - starts[dim] - spread[dim];
+  }
+  if (shapeOf(tensor) == ArrayRef(shape))
+    return tensor;
+
   auto indices = [&](ArrayRef<int64_t> list) {
     return getAsIndexOpFoldResult(builder.getContext(), list);
   };
-  TypedAttr constant = findSplat(value);
-  if (constant && llvm::all_of(strides, [](int64_t s) { return s == 1; }))
+  if (auto constant =
+          dyn_cast_or_null<TypedAttr>(ConstantFolder().element(value, {})))
     return createPad(builder, location, tensor, starts, ends, constant);
   return tensor::InsertSliceOp::create(
       builder, location, tensor, copyThrough(value, shape, {}), indices(starts),
-      indices(kept), indices(strides));
+      indices(shapeOf(tensor)), indices(Shape(rank, 1)));
 }
 
 Results StablehloLowering::lower(stablehlo::PadOp pad) {
