@@ -126,6 +126,19 @@ std::optional<size_t> FuncOp::getTensorOf(size_t block) {
   return getBlock(block).getAlias() < 0 ? block : getBlock(block).getAlias();
 }
 
+ValueRange FuncOp::getPositionsOf(size_t block) {
+  auto countOf = [&](size_t number) {
+    return getBlock(number).getBuffers() == 0
+               ? 0
+               : cast<MemRefType>(getBlockArgument(number).getType()).getRank();
+  };
+  int64_t first = 0;
+  for (size_t earlier = 0; earlier < block; ++earlier)
+    first += countOf(earlier);
+  return getPositions().front().back().getOperands().slice(first,
+                                                           countOf(block));
+}
+
 BlockArgument FuncOp::addScratch(MemRefType type, Location location) {
   OpBuilder builder(getPositions().front().getTerminator());
   SmallVector<Attribute> blocks(getBlocks().getValue());

@@ -27,6 +27,20 @@ def Kernel_ViewOp : Kernel_Op<"view", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Kernel_SliceOp : Kernel_Op<"slice", [Pure]> {
+  let summary = "the memory of consecutive elements, at an offset that is computed";
+  let description = [{
+    The result starts at element `offset` of the source, and lies within it. It
+    is no copy: a call that has it as a destination writes into the source. So
+    slices exist only once the order of the calls is final.
+  }];
+  let arguments = (ins AnyStaticShapeTensor:$source, I64:$offset);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $source `[` $offset `]` attr-dict `:` type($source) `to` type($result)
+  }];
+}
+
 def Kernel_UpdateOp
     : Kernel_Op<"update", [Pure, AllTypesMatch<["dest", "result"]>]> {
   let summary = "`dest` with one view of it replaced by `value`";
@@ -152,10 +166,11 @@ def Kernel_GroupOp : Kernel_Op<"group", [Pure]> {
     It uses tensors from outside directly, and returns what others need.
 
     `choose-blocks` sets the `blocking`. A generic that cannot be cut into blocks
-    has none, and is alone in its group.
+    has none, and is alone in its group. If the group is to run on fewer `cores`
+    than the chip has, that pass says how many.
   }];
   let arguments = (ins OptionalAttr<Kernel_BlockingAttr>:$blocking,
-                       Kernel_Label:$label);
+                       Kernel_Label:$label, Kernel_Count:$cores);
   let results = (outs Variadic<AnyStaticShapeTensor>:$results);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "attr-dict-with-keyword $body (`:` type($results)^)?";
@@ -192,7 +207,8 @@ def Kernel_FuncOp : Kernel_Op<"func",
     the first step, and `positions` takes them too. The n-th dynamic extent of
     the grid is the one element of the n-th.
 
-    Cores may share out the first `parallel_dims` dimensions of the grid.
+    Cores may share out the first `parallel_dims` dimensions of the grid. If
+    `cores` is given, only that many of them do.
 
     A `custom` kernel is one that the user wrote. Its blocks may take
     `vmem_limit` bytes, and its body uses the last `semaphores` of those that
@@ -213,7 +229,7 @@ def Kernel_FuncOp : Kernel_Op<"func",
                        UnitAttr:$custom, Kernel_Count:$vmem_limit,
                        Kernel_Count:$semaphores, Kernel_Numbers:$kept_in_hbm,
                        Kernel_Numbers:$stored_once, Kernel_Numbers:$lifetimes,
-                       Kernel_Numbers:$homes);
+                       Kernel_Numbers:$homes, Kernel_Count:$cores);
   let regions = (region SizedRegion<1>:$positions, SizedRegion<1>:$body);
   let assemblyFormat = [{
     $sym_name `grid` $grid `blocks` $blocks attr-dict-with-keyword
@@ -230,6 +246,8 @@ def Kernel_FuncOp : Kernel_Op<"func",
     size_t getTensorCount();
     /// Which of them a block is cut from; none for scratch.
     std::optional<size_t> getTensorOf(size_t block);
+    /// What `positions` yields for a block that has buffers.
+    ::mlir::ValueRange getPositionsOf(size_t block);
     /// Appends a block of scratch.
     ::mlir::BlockArgument addScratch(::mlir::MemRefType type,
                                      ::mlir::Location location);
@@ -252,6 +270,11 @@ def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments, Kernel_Ca
 
     For placement, `matrix_cycles` is the least time that the MXUs will take, and
     `multiplies_matrices` tells that from a product of a matrix and a vector.
+    `busy_cycles` estimates the call's time if all its tensors were in VMEM.
+
+    A call that `copies` does nothing but copy consecutive elements from its
+    last input to its destination. If it has two inputs, the first is a box with
+    the offset of those elements in the larger of the two tensors.
 
     The two calls of a collective have its first semaphore as their `channel`,
     and the flags of their kernels. The first has an estimate of the collective's
@@ -263,7 +286,8 @@ def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments, Kernel_Ca
                        Kernel_Label:$label, Kernel_Count:$channel,
                        UnitAttr:$waits, UnitAttr:$lands_any_time,
                        Kernel_Count:$link_cycles, UnitAttr:$at_load,
-                       Kernel_Count:$matrix_cycles, UnitAttr:$multiplies_matrices);
+                       Kernel_Count:$matrix_cycles, UnitAttr:$multiplies_matrices,
+                       Kernel_Count:$busy_cycles, UnitAttr:$copies);
   let results = (outs Variadic<AnyStaticShapeTensor>:$results);
   let assemblyFormat = [{
     $callee `(` ($inputs^ `:` type($inputs))? `)`
