@@ -57,10 +57,10 @@ add_mlir_folder(compiler/import/mosaic USES compiler/import/reader compiler/impo
 add_mlir_folder(compiler/collectives USES compiler/analysis)
 add_mlir_folder(compiler/shard USES compiler/collectives compiler/import/hlo compiler/import/stablehlo)
 add_mlir_folder(compiler/prepare USES compiler/import/mosaic compiler/shard)
-add_mlir_folder(compiler/graph USES compiler/analysis)
 add_mlir_folder(compiler/memory USES compiler/analysis)
 add_mlir_folder(compiler/codegen USES compiler/analysis)
-# Fusion's cost model asks codegen how it would lower each operation.
+# The choices of layouts and of fusions ask codegen how it would lower each operation.
+add_mlir_folder(compiler/graph USES compiler/codegen)
 add_mlir_folder(compiler/fusion USES compiler/codegen)
 add_mlir_folder(compiler/kernel USES compiler/fusion)
 

@@ -100,8 +100,10 @@ void Access::sortAxes() {
     return axis.size == 1 || axis.stride == 0 ? INT64_MAX
                                               : std::abs(axis.stride);
   };
-  llvm::stable_sort(
-      axes, [&](const Axis &a, const Axis &b) { return rank(a) > rank(b); });
+  // Of two overlapping axes with one stride, the longer goes inside.
+  llvm::stable_sort(axes, [&](const Axis &a, const Axis &b) {
+    return std::pair(rank(a), b.size) > std::pair(rank(b), a.size);
+  });
 }
 
 bool Access::isPlain() const {

@@ -9,9 +9,6 @@ namespace tpuc {
 using tpusim::Cycle;
 using tpusim::Part;
 
-/// What the scalar unit spends, about, on addressing one tile.
-static constexpr Cycle issueCyclesPerTile = 14;
-
 SmallVector<PrecisionPass> precisionPasses(int64_t passes, ElementType weights,
                                            ElementType rows) {
   auto termsOf = [](ElementType type) {
@@ -114,7 +111,8 @@ private:
         tileCycles += std::max(loadCycles, streamCycles) +
                       streamCycles * (std::ssize(round.rows) - 1);
       plan.rowParts = parts;
-      plan.scalarCycles = addends * tiles * parts * issueCyclesPerTile;
+      plan.scalarCycles =
+          addends * tiles * parts * MatrixPlan::issueCyclesPerTile;
       plan.cycles = std::max(
           addends * ceilDiv(tiles * parts, target.mxu.count) * tileCycles,
           plan.scalarCycles);

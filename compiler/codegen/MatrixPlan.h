@@ -17,6 +17,9 @@ SmallVector<PrecisionPass> precisionPasses(int64_t passes, ElementType weights,
 /// How a contraction on blocks is cut into MXU instructions. The block cost
 /// model and the lowering share it, so that they cannot disagree.
 struct MatrixPlan {
+  /// What the scalar unit spends, about, on addressing one tile.
+  static constexpr tpusim::Cycle issueCyclesPerTile = 14;
+
   /// The other members name loops as they are after these merges.
   LoopMerges merges;
   /// Which of the two factors stays in the array.

@@ -322,17 +322,19 @@ double BlockCost::cycles(const Blocking &blocking) const {
       (blocking.deep && !schedule.hasDeepPipelines))
     return never;
   Shape grid; // The dimensions that are cut, outermost first.
-  double accumulationSteps = 1, parallelSteps = 1;
+  double accumulationSteps = 1, parallelSteps = 1, foldedSteps = 1;
   for (int64_t dim : blocking.order) {
     if (sizes[dim] == group.extents[dim])
       continue;
     grid.push_back(dim);
     (group.kinds[dim] == Group::DimKind::Accumulated ? accumulationSteps
+     : group.kinds[dim] == Group::DimKind::Folded    ? foldedSteps
                                                      : parallelSteps) *=
         real(ceilDiv(group.extents[dim], sizes[dim]));
   }
   double share = std::ceil(parallelSteps / real(target.cores));
   double cores = std::ceil(parallelSteps / share);
+  share *= foldedSteps;
 
   SmallVector<UnitTime> times;
   for (size_t loop = 0; loop < works.size(); ++loop) {

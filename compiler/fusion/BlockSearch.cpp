@@ -40,6 +40,7 @@ public:
   /// `pinned` is empty, or the only sizes to consider.
   Descent(const Target &target, const Group &group, ArrayRef<int64_t> pinned)
       : cost(target, group) {
+    Shape folded;
     for (auto [dim, extent] : llvm::enumerate(group.extents)) {
       auto d = static_cast<int64_t>(dim);
       if (!pinned.empty())
@@ -48,12 +49,15 @@ public:
         candidates.push_back({extent});
       else
         candidates.push_back(candidateSizes(extent, cost.alignmentOf(d)));
-      if (group.kinds[dim] != Group::DimKind::Accumulated)
+      if (group.kinds[dim] == Group::DimKind::Folded)
+        folded.push_back(d);
+      else if (group.kinds[dim] != Group::DimKind::Accumulated)
         initialOrder.push_back(d);
       if (group.canSlice(d))
         sliceableDims.push_back(d);
     }
     freeDims = initialOrder.size();
+    llvm::append_range(initialOrder, folded);
     llvm::append_range(initialOrder, group.accumulatedDims());
   }
 

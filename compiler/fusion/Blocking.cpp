@@ -7,15 +7,14 @@ static bool suits(const Blocking &blocking, const Group &group) {
   if (sizes.size() != group.extents.size())
     return false;
 
-  bool accumulating = false;
+  auto previous = Group::DimKind::Parallel;
   for (int64_t dim : blocking.order) {
     Group::DimKind kind = group.kinds[dim];
     bool isCut = sizes[dim] < group.extents[dim];
     if (sizes[dim] > group.extents[dim] ||
-        (isCut && kind == Group::DimKind::Whole) ||
-        (isCut && accumulating && kind == Group::DimKind::Parallel))
+        (isCut && kind == Group::DimKind::Whole) || (isCut && kind < previous))
       return false;
-    accumulating |= isCut && kind == Group::DimKind::Accumulated;
+    previous = isCut ? kind : previous;
   }
   return !blocking.isSliced() || group.canSlice(blocking.slicedDim);
 }

@@ -171,6 +171,24 @@ std::optional<Accumulation> accumulationOf(const Group &group, int64_t dim,
   return Accumulation{.isEpilogue = later, .runningMax = running};
 }
 
+/// Whether the reductions `roots` can go on from block to block in the epilogue
+/// of `inner`. No member may need their results, and no stored block may recur.
+bool canFold(const Group &group, ArrayRef<size_t> roots,
+             const Accumulation &outer, const Accumulation &inner) {
+  auto recurs = [&](const Group::Buffer &buffer) {
+    auto isUsed = [&](int64_t dim) { return buffer.access.uses(dim); };
+    return buffer.stored && llvm::any_of(inner.dims, isUsed) &&
+           !llvm::all_of(outer.dims, isUsed);
+  };
+  return !inner.runningMax && !outer.runningMax && outer.isEpilogue.none() &&
+         llvm::all_of(roots,
+                      [&](size_t root) {
+                        return inner.isEpilogue.test(root) &&
+                               !reducesInOrder(group.members[root].op);
+                      }) &&
+         llvm::none_of(group.buffers, recurs);
+}
+
 } // namespace
 
 void classifyDims(Group &group) {
@@ -202,10 +220,25 @@ void classifyDims(Group &group) {
   if (byRoots.empty())
     return;
 
-  const Accumulation &best =
-      std::ranges::max_element(byRoots, {}, [](const auto &entry) {
-        return entry.second.trips;
-      })->second;
+  const Accumulation *chosen =
+      &std::ranges::max_element(byRoots, {}, [](const auto &entry) {
+         return entry.second.trips;
+       })->second;
+  int64_t mostTrips = chosen->trips;
+  ArrayRef<int64_t> folded;
+  for (const auto &[roots, outer] : byRoots)
+    for (const auto &[products, inner] : byRoots)
+      if (group.members[products[0]].usesMxu() &&
+          inner.trips * outer.trips > mostTrips &&
+          canFold(group, roots, outer, inner)) {
+        chosen = &inner;
+        folded = outer.dims;
+        mostTrips = inner.trips * outer.trips;
+      }
+  for (int64_t dim : folded)
+    group.kinds[dim] = Group::DimKind::Folded;
+
+  const Accumulation &best = *chosen;
   for (int64_t dim : best.dims)
     group.kinds[dim] = Group::DimKind::Accumulated;
   for (size_t member : best.isEpilogue.set_bits())

@@ -23,8 +23,12 @@ namespace tpuc {
 /// A dimension is split where a reshape lies between two members, and two
 /// dimensions are merged where they are contiguous in every tensor.
 struct Group {
+  /// The grid walks the kinds in this order, the first outermost.
   enum class DimKind {
-    Parallel,    ///< Its blocks are independent.
+    Parallel, ///< Its blocks are independent.
+    /// A reduction in the epilogue, as when a product's rows are summed. Its
+    /// blocks follow each other, with all accumulated ones inside each.
+    Folded,
     Accumulated, ///< A reduction whose blocks are consecutive grid steps.
     Whole,       ///< Must not be cut.
   };

@@ -37,8 +37,11 @@ static bool canJoin(const Group &group, const Group::Loop &loop,
       readsElements = true;
     }
   }
-  return readsElements && isAlike(next) &&
-         llvm::all_of(group.membersOf(loop), isAlike) &&
+  bool sharesLoad = std::ranges::find_first_of(
+                        loop.loads, next.inputBuffers()) != loop.loads.end();
+  return (readsElements || (sharesLoad && isElementwise(next.op) &&
+                            isElementwise(group.lastOf(loop).op))) &&
+         isAlike(next) && llvm::all_of(group.membersOf(loop), isAlike) &&
          !group.raisesMaximum(loop) && loop.count < maxLoopMembers &&
          ops <= maxLoopOps && extended(loop, next).loads.size() <= maxLoopLoads;
 }

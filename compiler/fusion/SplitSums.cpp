@@ -6,6 +6,7 @@
 ///                                       y[j]    = sum(q) p[q, j]
 
 #include "compiler/analysis/Access.h"
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/Reductions.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
@@ -49,15 +50,20 @@ bool isFloatSum(linalg::GenericOp generic) {
 struct Cut {
   int64_t iterDim, run;
   Shape outerDims;
+  /// One more dimension that is left to sum, or -1. It stays innermost.
+  int64_t deferredDim = -1;
 };
 
-/// Runs that divide the iteration dimension are preferred, since they leave no
-/// rest.
-int64_t chooseRun(int64_t extent, int64_t most) {
-  for (int64_t run = most; run > most / 8; --run)
+/// Runs that divide the iteration dimension are preferred, since a rest would
+/// be a second reader of the terms, which then could not stay in VMEM.
+int64_t chooseRun(int64_t extent, int64_t wanted, int64_t most) {
+  for (int64_t run = wanted; run > wanted / 8; --run)
     if (extent % run == 0)
       return run;
-  return most;
+  for (int64_t run = wanted; run <= most; ++run)
+    if (extent % run == 0)
+      return run;
+  return wanted;
 }
 
 /// The iteration dimensions of a sum, innermost first, and how many terms are
@@ -65,21 +71,22 @@ int64_t chooseRun(int64_t extent, int64_t most) {
 struct Order {
   Shape iterDims;
   int64_t termsPerLink = 1;
+  /// A short run of neighbours that is better summed last, or -1. Until then it
+  /// is one with the neighbouring results, and they fill the lanes together.
+  int64_t deferredDim = -1;
 };
 
 /// The largest input decides the order.
-Order orderOnVectorUnit(linalg::GenericOp sum, Shape iterDims) {
+Order orderOnVectorUnit(const Target &target, linalg::GenericOp sum,
+                        Shape iterDims) {
   Shape extents(sum.getStaticLoopRanges()), strides(extents.size());
   int64_t largest = 0;
-  bool lanesMayTakeResults = false;
   for (OpOperand *input : usedInputsOf(sum)) {
     Shape own = Access::of(*input)->layoutOver(extents).strides;
     int64_t elements = 1;
     for (auto [iterDim, stride] : llvm::enumerate(own)) {
       stride = std::abs(stride);
       elements *= stride == 0 ? 1 : extents[iterDim];
-      lanesMayTakeResults |= stride == 1 && extents[iterDim] > 1 &&
-                             !llvm::is_contained(iterDims, iterDim);
     }
     if (elements > largest)
       std::tie(largest, strides) = std::pair(elements, own);
@@ -87,9 +94,16 @@ Order orderOnVectorUnit(linalg::GenericOp sum, Shape iterDims) {
   std::ranges::stable_sort(iterDims, {}, [&](int64_t l) { return strides[l]; });
   int64_t neighbours = 1;
   for (int64_t iterDim : iterDims)
-    if (!lanesMayTakeResults && strides[iterDim] == neighbours)
+    if (strides[iterDim] == neighbours)
       neighbours *= extents[iterDim];
-  return {iterDims, std::min(neighbours, foldedNeighbours)};
+  if (neighbours == 1 || 4 * neighbours > target.vector.lanes)
+    return {iterDims, std::min(neighbours, foldedNeighbours)};
+  // So few neighbours may not lie on the lanes.
+  int64_t first = iterDims.front();
+  if (neighbours != extents[first] ||
+      productOf(pick(extents, iterDims)) < onVectorUnit.partial * neighbours)
+    return {iterDims};
+  return {Shape(llvm::drop_begin(iterDims)), 1, first};
 }
 
 /// Only an iteration dimension that both factors run along can be the depth of
@@ -122,16 +136,23 @@ std::optional<Cut> findCut(const Target &target, linalg::GenericOp sum,
   bool isMatrix = sum->hasAttr(attr::matrix);
   chains = isMatrix ? onMxu : chains;
   const Order order = isMatrix ? orderOnMxu(target, sum, iterDims)
-                               : orderOnVectorUnit(sum, iterDims);
-  if (terms <= chains.longest * order.termsPerLink)
+                               : orderOnVectorUnit(target, sum, iterDims);
+  bool defers = order.deferredDim >= 0;
+  if (terms <= chains.longest * order.termsPerLink && !defers)
     return std::nullopt;
 
   int64_t room = chains.partial * order.termsPerLink;
   const int64_t *iterDim = order.iterDims.begin();
-  for (; extents[*iterDim] <= room; ++iterDim)
+  for (; extents[*iterDim] <= room && iterDim + 1 != order.iterDims.end();
+       ++iterDim)
     room /= extents[*iterDim];
-  return Cut{*iterDim, chooseRun(extents[*iterDim], room),
+  int64_t extent = extents[*iterDim];
+  Cut cut = {*iterDim,
+             chooseRun(extent, std::min(room, extent),
+                       room * (chains.longest / chains.partial)),
              Shape(iterDim + 1, order.iterDims.end())};
+  cut.deferredDim = order.deferredDim;
+  return cut;
 }
 
 /// A copy of a generic in which one iteration dimension covers `runs` times
@@ -241,6 +262,8 @@ linalg::GenericOp sumInStages(linalg::GenericOp sum, const Cut &cut,
   for (OpResult result : sum->getResults()) {
     Shape &iterDims = partialDims.emplace_back(left);
     llvm::append_range(iterDims, first.dimsOf(result));
+    if (cut.deferredDim >= 0)
+      iterDims.push_back(cut.deferredDim);
     AffineMap map = first.generic.mapOfDims(iterDims);
     first.generic.addOutput(
         createSplat(
@@ -258,8 +281,8 @@ linalg::GenericOp sumInStages(linalg::GenericOp sum, const Cut &cut,
       return llvm::find(partialDims[0], iterDim) - partialDims[0].begin();
     });
     second.addInput(part, second.mapOfDims(dims));
-    second.addOutput(init,
-                     second.mapOfDims(ArrayRef(dims).drop_front(left.size())));
+    second.addOutput(init, second.mapOfDims(ArrayRef(dims).slice(
+                               left.size(), shapeOf(init).size())));
   }
   return second.build(
       [&](OpBuilder &inner, ValueRange parts, ValueRange totals) {

@@ -1,8 +1,8 @@
 #include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/Fences.h"
-#include "compiler/analysis/MatrixRoles.h"
 #include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
+#include "compiler/graph/LayoutChoice.h"
 #include "compiler/ir/Passes.h"
 
 namespace tpuc {
@@ -258,13 +258,13 @@ private:
       unpad(init);
     if (!isRegular(generic))
       return arrangeIrregular(generic);
-    Shape innermost;
-    if (std::optional<Contraction> contraction = Contraction::ofMarked(generic))
-      innermost = {arrangeFactors(generic, *contraction)};
-    else
-      innermost = dimsOfLargestInput(generic);
-    if (!generic->hasAttr(attr::matrix) && !innermost.empty())
-      alignFilters(generic, innermost.back());
+    std::optional<Contraction> contraction = Contraction::ofMarked(generic);
+    auto [forms, innermost] =
+        contraction
+            ? LayoutChoice::forMxu(generic, *contraction)
+            : LayoutChoice::forLanes(generic, dimsOfLargestInput(generic));
+    for (auto &[input, form] : forms)
+      readAs(generic, *input, form);
     for (OpResult result : generic->getResults())
       permuteResult(generic, result.getResultNumber(),
                     orderWithLast(generic.getIndexingMapMatchingResult(result),
@@ -312,104 +312,39 @@ private:
     return best;
   }
 
-  /// Transposes each small input that is reused many times, such as a depthwise
-  /// filter, so that it is contiguous along the dimension that the vector lanes
-  /// run over.
-  void alignFilters(linalg::GenericOp generic, int64_t laneDim) {
-    constexpr int64_t leastReuse = 64;
-    int64_t trips = productOf(generic.getStaticLoopRanges());
-    for (OpOperand *input : usedInputsOf(generic)) {
-      std::optional<Access> access = Access::of(*input);
-      const Axis *axis = access ? access->plainAxisOf(laneDim) : nullptr;
-      if (axis && axis->stride != 1 && access->axes.size() > 1 &&
-          productOf(shapeOf(input->get())) * leastReuse <= trips)
-        relayOut(generic, *input, laneDim);
+  /// Ops that need the same copy of a tensor share it.
+  Value copyOnce(const DenseCopy &copy) {
+    SmallVector<int64_t> key(copy.extents.begin(), copy.extents.end());
+    key.push_back(copy.source.offset);
+    for (const Axis &axis : copy.source.axes) {
+      key.append({axis.stride, axis.size, axis.start, std::ssize(axis.terms)});
+      for (Axis::Term term : axis.terms)
+        key.append({term.iterDim, term.coefficient});
     }
-  }
-
-  /// Copies a contraction's operands into the layouts that the MXU needs.
-  /// Returns the iteration dimension that must be innermost in the result, or
-  /// -1.
-  int64_t arrangeFactors(linalg::GenericOp generic,
-                         const Contraction &contraction) {
-    MatrixRoles roles =
-        MatrixRoles::choose(targetOf(graph), generic, contraction);
-    if (roles.weightsNeedCopy && roles.weightsAreTransposed)
-      relayOut(generic, *roles.weights, {roles.columnDim, roles.depthDim});
-    else if (roles.weightsNeedCopy)
-      relayOut(generic, *roles.weights,
-               {roles.foldedTap, roles.depthDim, roles.columnDim});
-    if (roles.foldedTap >= 0)
-      foldTap(generic, roles);
-    else if (roles.rowsNeedCopy)
-      relayOut(generic, *roles.rows, roles.depthDim);
-    return roles.columnDim;
-  }
-
-  Value copyInOrder(Value tensor, ArrayRef<int64_t> order) {
-    if (isIdentityPermutation(order) && isWhole(tensor))
-      return tensor;
-    Value &copied = copies[{tensor, builder.getDenseI64ArrayAttr(order)}];
+    SmallVector<Attribute, 2> parts = {builder.getDenseI64ArrayAttr(key)};
+    if (copy.source.padding)
+      parts.push_back(copy.source.padding);
+    Value &copied = copies[{copy.source.base, builder.getArrayAttr(parts)}];
     if (!copied)
-      copied = permuteResult(createCopy(builder, *location, tensor)
-                                 .getDefiningOp<linalg::GenericOp>(),
-                             0, order);
+      copied = createCopy(builder, *location, copy);
     return copied;
   }
 
-  /// Replaces an operand by a copy that has the given iteration dimensions
-  /// innermost. Padding is not copied, because DMA can add it for free.
-  void relayOut(linalg::GenericOp generic, OpOperand &use,
-                ArrayRef<int64_t> innermost) {
-    Shape order =
-        orderWithLast(generic.getMatchingIndexingMap(&use), innermost);
-    auto pad = use.get().getDefiningOp<tensor::PadOp>();
-    use.set(copyInOrder(pad ? pad.getSource() : use.get(), order));
-    if (pad) {
-      Operation *repadded = builder.clone(*pad);
-      repadded->setOperand(0, use.get());
-      use.set(repadded->getResult(0));
-    }
-  }
-
-  /// Helps a convolution with few channels to fill the MXU's depth. It lays the
-  /// input out so that one dimension of the filter window (a tap) and the
-  /// channels are contiguous, and reads it through overlapping strides. The two
-  /// iteration dimensions can then merge, and DMA unfolds the windows as it
-  /// copies them into VMEM.
-  void foldTap(linalg::GenericOp generic, const MatrixRoles &roles) {
-    OpOperand &use = *roles.rows;
-    AffineMap map = generic.getMatchingIndexingMap(&use);
-    Shape extents(generic.getStaticLoopRanges());
-    View view = View::of(copyInOrder(
-        use.get(), orderWithLast(map, {roles.foldedTap, roles.depthDim})));
-
-    StridedLayout layout = {view.layout.offset};
-    SmallVector<AffineExpr> indices;
-    for (auto [index, size, stride] :
-         llvm::zip(map.getResults(), view.layout.shape, view.layout.strides)) {
-      std::optional<LinearIndex> linear =
-          LinearIndex::of(index, extents.size());
-      if (!linear || !index.isFunctionOfDim(roles.foldedTap)) {
-        indices.push_back(index);
-        layout.shape.push_back(size);
-        layout.strides.push_back(stride);
-        continue;
-      }
-      layout.offset += linear->constant * stride;
-      for (auto [iterDim, coefficient] :
-           llvm::enumerate(linear->coefficients)) {
-        if (coefficient == 0)
-          continue;
-        indices.push_back(builder.getAffineDimExpr(iterDim));
-        layout.shape.push_back(extents[iterDim]);
-        layout.strides.push_back(coefficient * stride);
-      }
-    }
-    use.set(createView(builder, *location, view.base, layout));
+  void readAs(linalg::GenericOp generic, OpOperand &use, OperandForm form) {
+    if (form.copy)
+      form.access.base = copyOnce(*form.copy);
     SmallVector<AffineMap> maps = generic.getIndexingMapsArray();
-    maps[use.getOperandNumber()] =
-        AffineMap::get(extents.size(), 0, indices, builder.getContext());
+    AffineMap &map = maps[use.getOperandNumber()];
+    // linalg may know an extent from this operand alone.
+    Shape covered;
+    for (AffineExpr index : map.getResults())
+      if (auto iterDim = dyn_cast<AffineDimExpr>(index))
+        covered.push_back(iterDim.getPosition());
+    auto [tensor, newMap] =
+        createOperand(builder, *location, form.access,
+                      generic.getStaticLoopRanges(), covered);
+    map = newMap;
+    use.set(tensor);
     generic.setIndexingMapsAttr(builder.getAffineMapArrayAttr(maps));
   }
 
@@ -418,7 +353,7 @@ private:
   Fences fences;
   std::optional<Location> location;
   DenseSet<Value> sharedCopies;
-  /// By tensor and order of dimensions. The order is null for `copyShared`.
+  /// By tensor and by what is copied of it, which is null for `copyShared`.
   DenseMap<std::pair<Value, Attribute>, Value> copies;
 };
 

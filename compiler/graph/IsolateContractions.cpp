@@ -3,6 +3,7 @@
 #include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/Reductions.h"
 #include "compiler/builders/Scalars.h"
+#include "compiler/codegen/MatrixPlan.h"
 #include "compiler/ir/Passes.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
@@ -35,25 +36,40 @@ std::optional<Factor> factorOf(linalg::GenericOp generic, Value value) {
 }
 
 /// Depthwise convolutions and batches of dot products would use one row or
-/// column of the array for each channel. The vector unit does them faster.
-bool suitsMxu(linalg::GenericOp generic, const std::array<Factor, 2> &factors) {
+/// column of the array for each channel, and batches of tiny products would
+/// wait for the scalar unit to issue them. The vector unit does these faster.
+bool suitsMxu(const Target &target, linalg::GenericOp generic,
+              const std::array<Factor, 2> &factors) {
   std::optional<Access> a = Access::of(*factors[0].input);
   std::optional<Access> b = Access::of(*factors[1].input);
   if (!a || !b || factors[0].input == factors[1].input)
     return false;
-  bool hasBatch = false, hasColumns = false, hasDepth = false;
+  Shape extents(generic.getStaticLoopRanges());
+  int64_t batches = 1, depth = 1;
+  std::array<int64_t, 2> own = {1, 1};
   for (auto [iterDim, kind] :
        llvm::enumerate(generic.getIteratorTypesArray())) {
     auto l = static_cast<int64_t>(iterDim);
     if (kind == utils::IteratorType::reduction) {
-      hasDepth |= a->plainAxisOf(l) && b->plainAxisOf(l);
-      continue;
+      depth *= extents[l];
+    } else if (a->uses(l) || b->uses(l)) {
+      (a->uses(l) == b->uses(l) ? batches : own[b->uses(l)]) *= extents[l];
     }
-    hasBatch |= a->uses(l) && b->uses(l);
-    hasColumns |= a->uses(l) != b->uses(l);
   }
-  bool hasWindow = !a->isPlain() || !b->isPlain();
-  return !hasBatch || (hasColumns && (hasDepth || !hasWindow));
+  if (batches == 1)
+    return true;
+  // Unfolding windows for one column takes as long as multiplying them.
+  if (own[0] * own[1] == 1 || (!a->isPlain() && own[1] == 1) ||
+      (!b->isPlain() && own[0] == 1))
+    return false;
+  // The vector unit's lanes are seldom full here, so it must win clearly.
+  tpusim::MatrixUnitSpec mxu(target);
+  int64_t tiles = batches * ceilDiv(depth, mxu.tileDepth()) *
+                  ceilDiv(std::ranges::max(own), mxu.tileWidth());
+  int64_t registers =
+      productOf(extents) / (target.vector.sublanes * target.vector.lanes);
+  return tiles * MatrixPlan::issueCyclesPerTile <
+         4 * registers + target.launchCycles;
 }
 
 class SumRewriter {
@@ -67,7 +83,7 @@ public:
 
   void run(const Target &target) {
     std::optional<std::array<Factor, 2>> factors = findFactors();
-    bool isMatrix = factors && suitsMxu(generic, *factors) &&
+    bool isMatrix = factors && suitsMxu(target, generic, *factors) &&
                     llvm::all_of(*factors, [&](const Factor &factor) {
                       return isa<FloatType>(type) ||
                              (isa<IntegerType>(factor.value.getType()) &&

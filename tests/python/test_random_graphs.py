@@ -164,6 +164,9 @@ class RandomGraph:
 
         strides, padding = pick(1, 1, 2, 3), pick((2, 2), (2, 2), (4, 1), (0, 4))
         dilations, kernel_dilations = pick(1, 1, 1, 2), pick(1, 1, 2)
+        if max(dilations) > 1:
+            # We skip the zeros of a dilated input, as PyTorch does, so an infinite tap makes no NaN.
+            kernel = jnp.nan_to_num(kernel, posinf=1, neginf=-1)
         if self.is_oracle:
             # The specification pads with zeros, which an infinite tap turns into NaNs. XLA:CPU
             # does so only for some shapes, unless the zeros are spelled out.

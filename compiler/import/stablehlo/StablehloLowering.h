@@ -7,6 +7,9 @@
 
 namespace tpuc {
 
+struct Phases;
+struct Window;
+
 /// Lowers one StableHLO op to linalg and tensor ops placed before it. Each
 /// `lower` checks the op's attributes against its shapes, and returns its
 /// results on signless integers, or reports why not.
@@ -156,6 +159,19 @@ private:
 
   Results contract(GenericBuilder &generic, AffineMap resultMap,
                    ArrayRef<int64_t> shape, std::pair<size_t, size_t> factors);
+  /// These take an input of [batch, group, channel, positions] and filters of
+  /// [group, feature, channel, taps]. `resultOrder` lists the result's
+  /// dimensions: 0 is the batch, 1 the features, and the positions follow. In
+  /// the result of `convolve`, all but the batch are still two dimensions each.
+  Results convolve(Value input, Value filters, ArrayRef<Phases> phases,
+                   ArrayRef<int64_t> resultOrder);
+  Results convolveByPhase(Value input, Value filters,
+                          ArrayRef<std::vector<Phases>> allPhases,
+                          ArrayRef<int64_t> resultOrder);
+  /// The number of the tap that each window of a `select_and_scatter` selects,
+  /// or -1 if it covers only padding.
+  Value selectTaps(Value padding, const Window &window,
+                   ArrayRef<int64_t> sizes);
   Results reduceOver(GenericBuilder &generic, ArrayRef<size_t> inputs,
                      ValueRange inits, AffineMap resultMap,
                      ArrayRef<int64_t> shape);
