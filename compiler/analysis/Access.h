@@ -20,7 +20,7 @@ struct LinearIndex {
 struct Axis {
   struct Term {
     int64_t iterDim;
-    /// Positive, except in a block that `loadLastAxisWhole` has changed.
+    /// Positive, except in a block that `loadWithGaps` has changed.
     int64_t coefficient;
     bool operator==(const Term &) const = default;
   };

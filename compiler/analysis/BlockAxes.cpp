@@ -19,29 +19,43 @@ Shape stridesInBlock(const Target &target, const Access &access,
   return strides;
 }
 
-void loadLastAxisWhole(const Target &target, Access &access, Type element) {
-  if (access.axes.empty())
+void loadWithGaps(const Target &target, Access &access, Type element) {
+  // With longer steps, picking elements is as slow as moving them one by one.
+  auto isNear = [&](const Axis &axis) {
+    return axis.stride != 0 && axis.size > 1 &&
+           2 * std::abs(axis.stride) * elementBytesOf(element) <=
+               target.hbm.burstBytes;
+  };
+  // Only one axis can have padding, so a window is taken alone.
+  ArrayRef<Axis> near;
+  int64_t run = 1;
+  bool isDense = true;
+  for (const Axis &axis : llvm::reverse(access.axes)) {
+    if (!isNear(axis) || (!near.empty() && !(axis.plain && near[0].plain)))
+      break;
+    near = ArrayRef(&axis, near.size() + 1);
+    isDense &= axis.stride == std::exchange(run, run * axis.size);
+  }
+  if (isDense)
     return;
-  Axis &axis = access.axes.back();
-  int64_t step = std::abs(axis.stride);
-  // Beyond this, picking elements is as slow as moving them one by one.
-  if (axis.stride == 0 || axis.stride == 1 || axis.size == 1 ||
-      2 * step * elementBytesOf(element) > target.hbm.burstBytes)
-    return;
-  int64_t last = (axis.size - 1) * step;
-  axis.start *= axis.stride;
-  if (axis.stride < 0) {
+
+  Axis whole = {.stride = 1, .size = 1, .plain = false};
+  for (const Axis &axis : near) {
+    int64_t last = (axis.size - 1) * std::abs(axis.stride);
+    whole.size += last;
+    whole.start += axis.start * axis.stride;
+    for (Axis::Term term : axis.terms)
+      whole.terms.push_back({term.iterDim, term.coefficient * axis.stride});
+    if (axis.stride > 0)
+      continue;
     access.offset -= last;
-    axis.start += last;
+    whole.start += last;
     // A block at the edge starts before the tensor does.
     if (!access.padding)
       access.padding = Builder(element.getContext()).getZeroAttr(element);
   }
-  for (Axis::Term &term : axis.terms)
-    term.coefficient *= axis.stride;
-  axis.stride = 1;
-  axis.size = last + 1;
-  axis.plain = false;
+  access.axes.pop_back_n(near.size());
+  access.axes.push_back(whole);
 }
 
 namespace {

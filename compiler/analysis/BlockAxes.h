@@ -17,10 +17,10 @@ Shape stridesInBlock(const Target &target, const Access &access,
                      int64_t elementBytes, ArrayRef<int64_t> sizes,
                      ArrayRef<int64_t> iterDims);
 
-/// If the last axis skips a few elements or runs backward, as in `x[::2]` or
-/// `x[::-1]`, turns it into a window on the elements as they lie. DMA then
-/// loads whole runs, and the vector unit picks from them.
-void loadLastAxisWhole(const Target &target, Access &access, Type element);
+/// If the last axes skip a few elements or run backward, as in `x[::2]`,
+/// `x[:, :3]` or `x[::-1]`, turns them into one window on the elements as they
+/// lie. DMA then loads whole runs, and the vector unit picks from them.
+void loadWithGaps(const Target &target, Access &access, Type element);
 
 /// Orders the axes of a contraction's blocks so that all summed dimensions are
 /// neighbours in both factors, and the columns are neighbours in the weights

@@ -354,8 +354,8 @@ private:
     }
     for (auto [index, buffer] : llvm::enumerate(group.buffers))
       if (!buffer.result && !isOnMxu[index])
-        loadLastAxisWhole(targetOf(group.members[0].op), buffer.access,
-                          buffer.element);
+        loadWithGaps(targetOf(group.members[0].op), buffer.access,
+                     buffer.element);
   }
 
   Group group;

@@ -106,10 +106,53 @@ public:
           return op->getNumRegions() > 0 || isa<tensor::ExtractOp>(op);
         }))
       return {};
-    return computed.empty() ? hoistAsView() : hoistAsGather();
+    if (computed.empty())
+      return hoistAsView();
+    return makeSlicesContiguous() ? generic : hoistAsGather();
   }
 
 private:
+  /// A gather along the last dimensions, as in resizing an image, would move
+  /// single elements. If it reads much of the tensor, this makes the extract
+  /// read a transposed tensor instead, in which each slice is one run.
+  bool makeSlicesContiguous() {
+    constexpr int64_t leastRun = 16;
+    Value tensor = extract.getTensor();
+    auto iterDimOf = [&](int64_t dim) -> int64_t {
+      auto index = extract.getIndices()[dim].getDefiningOp<linalg::IndexOp>();
+      return index && !slice.iterDims.test(index.getDim())
+                 ? static_cast<int64_t>(index.getDim())
+                 : -1;
+    };
+    Shape order = otherDimensions({}, shapeOf(tensor).size());
+    auto runOf = [&] {
+      int64_t run = 1;
+      for (int64_t dim : llvm::reverse(order)) {
+        if (iterDimOf(dim) < 0 && shapeOf(tensor)[dim] > 1)
+          break;
+        run *= iterDimOf(dim) < 0 ? 1 : extents[iterDimOf(dim)];
+      }
+      return run;
+    };
+    if (llvm::any_of(movingDims(), [&](int64_t iterDim) {
+          return linear.coefficients[iterDim] == 1 &&
+                 extents[iterDim] >= leastRun;
+        }))
+      return false;
+    int64_t runBefore = runOf();
+    std::ranges::stable_sort(order, {}, iterDimOf);
+    if (runBefore >= leastRun || runOf() < leastRun ||
+        leastRun * productOf(extents) < productOf(shapeOf(tensor)))
+      return false;
+
+    StridedLayout layout = StridedLayout::rowMajor(shapeOf(tensor));
+    layout = {0, pick(layout.shape, order), pick(layout.strides, order)};
+    extract.getIndicesMutable().assign(pick(extract.getIndices(), order));
+    extract.getTensorMutable().set(
+        createView(builder, generic.getLoc(), tensor, layout));
+    return true;
+  }
+
   void decompose(Value value, int64_t scale) {
     Operation *op = value.getDefiningOp();
     if (std::optional<int64_t> constant = getConstantIntValue(value)) {

@@ -112,7 +112,7 @@ struct Candidate {
       return candidate;
     auto [extents, source] = *candidate.form.copy;
     source.sortAxes();
-    loadLastAxisWhole(target, source, element);
+    loadWithGaps(target, source, element);
     ElementType type = candidate.type;
     Access dest = denseAccess(extents, allDims(extents.size()));
     Time time = {.vector =
@@ -161,31 +161,48 @@ bool comesFromWeights(Value base, int steps = 3) {
 
 /// Where the readers of a row-major result want their lanes.
 struct Preference {
-  /// The stride of the channels, if the result is read through windows after
-  /// some elementwise steps, and the channels can fill the lanes. Otherwise 0.
+  /// The stride of the channels, if they can fill the lanes and the result is
+  /// read through windows or with a stride, now or a few steps later. Otherwise
+  /// 0.
   int64_t channelStride = 0;
+  /// Whether that reader is a product, to which the layout matters less.
   bool isForMxu = false;
 
-  static Preference of(const Target &target, Value result, int steps = 3) {
+  static Preference of(const Target &target, Value result, int steps = 4) {
     Preference found;
     forEachUse(result, [&](OpOperand &use) {
-      auto reader = dyn_cast<linalg::GenericOp>(use.getOwner());
-      std::optional<Access> access = reader ? Access::of(use) : std::nullopt;
-      if (!access || found.channelStride > 0)
-        return;
-      if (access->isPlain()) {
-        if (steps > 0 && isElementwise(reader) &&
-            productOf(shapeOf(reader.getResult(0))) ==
-                productOf(shapeOf(result)))
-          found = of(target, reader.getResult(0), steps - 1);
-        return;
-      }
-      for (const Axis &axis : access->axes)
-        if (axis.plain)
-          found = {2 * axis.size >= target.vector.lanes ? axis.stride : 0,
-                   reader->hasAttr(attr::matrix)};
+      if (found.channelStride == 0 && isa<linalg::GenericOp>(use.getOwner()))
+        found = ofReader(target, use, steps);
     });
     return found;
+  }
+
+private:
+  static Preference ofReader(const Target &target, OpOperand &use, int steps) {
+    auto reader = cast<linalg::GenericOp>(use.getOwner());
+    std::optional<Access> access = Access::of(use);
+    if (!access || access->axes.empty())
+      return {};
+    bool isProduct = reader->hasAttr(attr::matrix);
+    AffineMap resultMap = reader.getIndexingMapsArray().back();
+    Preference channels = {.isForMxu = isProduct};
+    for (const Axis &axis : access->axes)
+      if (axis.plain &&
+          (!isProduct || !resultMap.isFunctionOfDim(axis.iterDim())))
+        channels.channelStride =
+            2 * axis.size >= target.vector.lanes ? axis.stride : 0;
+    if (!access->isPlain() || (isProduct && access->axes.back().stride > 1))
+      return channels;
+    if (steps == 0)
+      return {};
+    Value next = reader.getResult(0);
+    if (isProduct)
+      return of(target, next, steps - 1).channelStride > 0 ? channels
+                                                           : Preference();
+    return isElementwise(reader) &&
+                   productOf(shapeOf(next)) == productOf(shapeOf(access->base))
+               ? of(target, next, steps - 1)
+               : Preference();
   }
 };
 
@@ -398,6 +415,12 @@ public:
     for (const Axis &axis : access.axes)
       if (axis.plain && llvm::is_contained(resultDims, axis.iterDim()))
         plain.push_back(axis.iterDim());
+    // Neighbouring windows can share the lanes with their channels.
+    if (const auto &axes = access.axes; axes.size() > 1 && axes.back().plain)
+      for (Axis::Term term : axes[axes.size() - 2].terms)
+        if (llvm::is_contained(resultDims, term.iterDim))
+          consider({term.iterDim, axes.back().iterDim()}, innermost,
+                   /*copiesAll=*/false);
     for (size_t turn = 0; turn < plain.size(); ++turn) {
       consider(plain.back(), plain.back(), /*copiesAll=*/true);
       if (plain.size() > 1)
@@ -466,7 +489,7 @@ private:
         choice.forms.emplace_back(input, candidate.form);
       time = time + candidate.time;
       Access &access = candidate.form.access;
-      loadLastAxisWhole(target, access, getElementTypeOrSelf(input->get()));
+      loadWithGaps(target, access, getElementTypeOrSelf(input->get()));
       work.loads.push_back(asOneBlock(target, access, candidate.type, extents));
     }
     Access result = denseAccess(extents, resultDims, innermost);

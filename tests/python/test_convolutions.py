@@ -106,6 +106,8 @@ SHORT_AXES = {
     "upsampling": (lambda x: x.repeat(2, 1).repeat(2, 2), [(3, 5, 70)], [(4096, 32, 32)], 2),
     "three channels": (lambda x: -x.mT, [(2, 3, 333)], [(32, 3, 50176)], 2),
     "every third": (lambda x: -x[:, 1::3], [(9, 400)], [(4096, 3072)], 2),
+    "three of four": (lambda x: -x[::-1, 2::-1], [(999, 4)], [(1 << 21, 4)], 3),
+    "resizing": (lambda x: x[..., np.arange(50) * 3 // 5], [(40, 30)], [(1 << 16, 30)], 5),
     "reversed": (lambda x: -x[:, ::-1], [(9, 777)], [(4096, 3001)], 2),
     "pairs": (rotate_pairs, [(3, 7, 66), (7, 33)], [(64, 512, 128), (512, 64)], 4),
     "groups": (normalize_groups, [(2, 300, 24)], [(32, 4096, 128)], 4),
@@ -143,6 +145,9 @@ def test_a_transposed_convolution_multiplies_no_zeros(taps, stride):
 
     counters = check(upsample, normal(0, (2, 9, 8, 5), (taps, taps, 5, 7)))
     assert counters["mxu"]["useful_macs"] == 2 * 9 * 8 * 5 * taps * taps * 7
+    # A long dimension may get one more position at its ends.
+    counters = check(upsample, normal(0, (1, 40, 13, 2), (taps, taps, 2, 3)))
+    assert counters["mxu"]["useful_macs"] <= 41 * 14 * 2 * taps * taps * 3
 
 
 def test_rows_of_a_product_are_summed_block_by_block():

@@ -110,6 +110,10 @@ class RandomGraph:
             return jnp.concatenate(self.random.choices([x, x * 2, other], k=3), axis)
         return None
 
+    def step_interleave(self, x):
+        pieces = self.random.choices([x, x * 2, self.input(x.shape)], k=self.random.randint(2, 3))
+        return jnp.stack(pieces, -1).reshape(*x.shape[:-1], -1)
+
     def step_reduce(self, x):
         reduce = self.random.choice([jnp.sum, jnp.max, jnp.min])
         return reduce(x, self.axes(x, 1), keepdims=self.random.random() < 0.5)
@@ -165,7 +169,7 @@ class RandomGraph:
         strides, padding = pick(1, 1, 2, 3), pick((2, 2), (2, 2), (4, 1), (0, 4))
         dilations, kernel_dilations = pick(1, 1, 1, 2), pick(1, 1, 2)
         if max(dilations) > 1:
-            # We skip the zeros of a dilated input, as PyTorch does, so an infinite tap makes no NaN.
+            # We skip a dilated input's zeros, as PyTorch does, so an infinite tap makes no NaN.
             kernel = jnp.nan_to_num(kernel, posinf=1, neginf=-1)
         if self.is_oracle:
             # The specification pads with zeros, which an infinite tap turns into NaNs. XLA:CPU

@@ -143,9 +143,7 @@ StablehloLowering::convolveByPhase(Value input, Value filters,
     merged.push_back(spread[dim] * spread[dim + 1]);
   SmallVector<int64_t> places = invertPermutationVector(order);
   SmallVector<int64_t> permutation = applyPermutation(places, resultOrder);
-  whole = transposed(reshaped(whole, merged), permutation);
-  return one(sliced(whole, Shape(order.size()), resultShape(),
-                    Shape(order.size(), 1)));
+  return one(transposed(reshaped(whole, merged), permutation));
 }
 
 Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
@@ -210,6 +208,7 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
   SmallVector<std::vector<Phases>> allPhases;
   Shape expected = {batch, groups * features};
   bool hasPhases = false;
+  Shape extraOutputs(rank);
   const auto &[low, high, interior] = window->padding;
   for (size_t i = 0; i < spatialRank; ++i) {
     int64_t inputs = shapeOf(input)[3 + i], taps = shapeOf(kernel)[3 + i];
@@ -222,9 +221,17 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
     expected.push_back(window->positions(i, length, taps));
     if (interior[i] > 0 && window->strides[i] == 1 &&
         window->dilations[i] == 1) {
+      // A few more outputs at each end let more phases share a product, which
+      // pays if the dimension is long.
+      constexpr int64_t leastPeriods = 12;
+      int64_t period = interior[i] + 1, outputs = expected.back();
+      if (outputs >= leastPeriods * period) {
+        extraOutputs[2 + i] = llvm::mod(period - 1 - low[i], period);
+        outputs = roundUp(outputs + extraOutputs[2 + i], period);
+      }
       hasPhases = true;
-      allPhases.push_back(
-          phasesOf(interior[i] + 1, inputs, taps, expected.back(), low[i]));
+      allPhases.push_back(phasesOf(period, inputs, taps, outputs,
+                                   low[i] + extraOutputs[2 + i]));
     } else {
       allPhases.push_back({{.outputs = expected.back(),
                             .taps = taps,
@@ -241,8 +248,13 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
     return failure();
   if (productOf(expected) == 0)
     return one(zeros(resultShape(), resultElement()));
-  if (hasPhases)
-    return convolveByPhase(input, kernel, allPhases, resultOrder);
+  if (hasPhases) {
+    Results all = convolveByPhase(input, kernel, allPhases, resultOrder);
+    return failed(all)
+               ? all
+               : one(sliced(all->front(), pick(extraOutputs, resultOrder),
+                            resultShape(), Shape(rank, 1)));
+  }
   Results result = convolve(
       input, kernel,
       llvm::map_to_vector(allPhases, [](const auto &runs) { return runs[0]; }),

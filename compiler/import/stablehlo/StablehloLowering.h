@@ -163,6 +163,7 @@ private:
   /// [group, feature, channel, taps]. `resultOrder` lists the result's
   /// dimensions: 0 is the batch, 1 the features, and the positions follow. In
   /// the result of `convolve`, all but the batch are still two dimensions each.
+  /// That of `convolveByPhase` has whole periods of positions.
   Results convolve(Value input, Value filters, ArrayRef<Phases> phases,
                    ArrayRef<int64_t> resultOrder);
   Results convolveByPhase(Value input, Value filters,

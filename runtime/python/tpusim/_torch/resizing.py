@@ -29,6 +29,21 @@ def _nearest_factors(x: Tensor, size: Sequence[int]) -> Sequence[int]:
     return (1, 2) if is_packed or (len(size) == 2 and sum(size) <= 128) else ()
 
 
+def _repeats(before: Sequence[int], after: Sequence[int], scales: Scales) -> list[int] | None:
+    """How often nearest resizing repeats each element, if that is exact in its arithmetic."""
+    counts = [m // max(n, 1) for n, m in zip(before[2:], after, strict=True)]
+    rows = zip(before[2:], after, counts, scales, strict=True)
+    is_exact = all(
+        m == n * count and count.bit_count() == 1 and scale in (None, count)
+        for n, m, count, scale in rows
+    )
+    return counts if is_exact else None
+
+
+def _interleaved(shape: Sequence[int], counts: Sequence[int]) -> list[int]:
+    return [*shape[:2], *(n for pair in zip(shape[2:], counts, strict=True) for n in pair)]
+
+
 def _register(name: str, factors: Callable[[Tensor, Sequence[int]], Sequence[int]]) -> None:
     packet = getattr(torch.ops.aten, name)
     flags = 0 if "nearest" in name else 1
@@ -36,6 +51,9 @@ def _register(name: str, factors: Callable[[Tensor, Sequence[int]], Sequence[int
 
     def by_size(x: Tensor, size: Sequence[int], *rest: Any) -> Any:
         scales = _without_short_cuts(x.shape, size, rest[flags:], factors(x, size))
+        if "nearest" in name and (counts := _repeats(x.shape, size, scales)):
+            spread = x.reshape(_interleaved(x.shape, [1] * len(counts)))
+            return spread.expand(_interleaved(x.shape, counts)).reshape(*x.shape[:2], *size)
         return decomposition(x, size, *rest[:flags], *scales)
 
     def by_size_or_scales(x: Tensor, size: Sequence[int] | None, *rest: Any) -> Any:
@@ -64,7 +82,12 @@ def _positions(gradient: Tensor, dim: int) -> Tensor:
 
 @rewrites(*(f"upsample_nearest{rank}d_backward" for rank in (1, 2, 3)))
 def _nearest_gradient(gradient: Tensor, size: Any, shape: Sequence[int], *scales: Any) -> Tensor:
-    for dim, scale in enumerate(_without_short_cuts(shape, size, scales, (1, 2)), 2):
+    used = _without_short_cuts(shape, size, scales, (1, 2))
+    if counts := _repeats(shape, size, used):
+        return gradient.reshape(_interleaved(shape, counts)).sum(
+            list(range(3, 2 * len(shape) - 2, 2))
+        )
+    for dim, scale in enumerate(used, 2):
         step = 1 / scale if scale else shape[dim] / gradient.shape[dim]
         gradient = _gathered_back(gradient, dim, _positions(gradient, dim) * step, shape[dim])
     return gradient
