@@ -5,11 +5,13 @@ import sys
 
 import torch
 
-from bench import efficiency, pods, scalesim, speed
+from bench import cliffs, efficiency, pods, scalesim, speed
 from bench.measure import heading
 
 PARTS = {
     "efficiency": efficiency.main,
+    "programs": cliffs.programs,
+    "cliffs": cliffs.main,
     "speed": speed.main,
     "scalesim": scalesim.main,
     "pods": pods.main,
@@ -26,7 +28,7 @@ def main(names: list[str]) -> int:
     for name in names or PARTS:
         if name == "efficiency":
             heading("workload, in bf16", "target", "simulated")
-        elif name != "pods":
+        elif name in ("speed", "scalesim"):
             heading("what", "against", "result")
         PARTS[name]()
     return 0

@@ -1,0 +1,121 @@
+"""Looks for layers and programs whose simulated time is out of proportion."""
+
+import csv
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import tpusim
+from bench.bounds import least_cycles
+from bench.families import draw_layers
+from bench.jax_layers import Layer
+from bench.measure import ROOT, heading, report
+from bench.published import PROGRAMS
+
+Counters = dict[str, Any]
+LAYERS_OF_A_FAMILY = 5
+CLIFF = 3
+# Each is tried against the preset.
+UPGRADES: dict[str, Mapping[str, float]] = {
+    "twice the VMEM": {"vmem.mib": 256, "vmem.kernel_budget_mib": 64},
+    "twice HBM's bandwidth": {"hbm.gb_per_s": 3276},
+    "a second core": {"cores": 2},
+}
+
+
+def time(text: str, **options: Any) -> Counters:
+    return tpusim.compile(text, **options).time()
+
+
+class Measured(NamedTuple):
+    name: str
+    text: str
+    counters: Counters
+    bounds: dict[str, float]
+
+    @classmethod
+    def of(cls, name: str, layer: Layer) -> "Measured":
+        counters = time(text := layer.stablehlo())
+        return cls(name, text, counters, least_cycles(layer, counters["settings"]))
+
+    @property
+    def bound(self) -> float:
+        return float(max(self.bounds.values()) + self.counters["settings"]["launch_cycles"])
+
+    @property
+    def ratio(self) -> float:
+        return float(self.counters["cycles"] / self.bound)
+
+    def cause(self) -> str:
+        """Says what the counters hold against the bound, and so where the time goes."""
+        counters, chip = self.counters, self.counters["settings"]
+        busy = {unit: counted["busy"] for unit, counted in counters["units"].items()}
+        unit = max(("vector", "mxu0", "hbm", "dma0", "scalar"), key=busy.__getitem__)
+        if 2 * busy[unit] < counters["cycles"] - chip["launch_cycles"]:
+            kernels = sum(kernel["calls"] for kernel in counters["kernels"])
+            each = counters["time_us"] / kernels
+            return f"latency: {kernels} kernels of {each:.1f} us wait for DMA to start and end"
+        share = f"busy for {busy[unit] / counters['cycles']:.0%} of the time"
+        if unit == "hbm":
+            return (
+                f"HBM is {share}, with {busy[unit] / self.bounds['hbm']:.1f}x the compulsory time"
+            )
+        if unit == "mxu0":
+            filled = counters["mxu"]["useful_macs"] / counters["mxu"]["padded_macs"]
+            return f"the MXUs are {share}, and {filled:.0%} full"
+        return {
+            "vector": f"the vector unit is {share}, with loads, conversions and lane shuffles",
+            "dma0": f"DMA is {share}, with short runs",
+            "scalar": f"the scalar unit is {share}, issuing small instructions",
+        }[unit]
+
+
+def report_worst(
+    what: str, layers: Sequence[Measured], ratios: Sequence[float], limit: float
+) -> None:
+    ratio, name = max(zip(ratios, (layer.name for layer in layers), strict=True))
+    report(what, f"{sum(r > limit for r in ratios)} above {limit}x", f"{ratio:.2f}x, {name}")
+
+
+def main() -> None:
+    layers = [Measured.of(*named) for named in draw_layers(LAYERS_OF_A_FAMILY)]
+    heading(
+        "layer, in bf16 on tpu-v6e", "time", "over its bound", "bound by", "where the time goes"
+    )
+    worst = sorted(layers, key=lambda layer: -layer.ratio)
+    cliffs = sum(layer.ratio > CLIFF for layer in layers)
+    for layer in worst[: max(cliffs, 10)]:
+        resource = max(layer.bounds, key=layer.bounds.__getitem__)
+        time_us = f"{layer.counters['time_us']:.1f} us"
+        report(layer.name, time_us, f"{layer.ratio:.1f}x", resource, layer.cause())
+    median = statistics.median(layer.ratio for layer in layers)
+    print(f"\nOf {len(layers)} layers, {cliffs} are above {CLIFF}x. The median is {median:.2f}x.")
+
+    heading("time of each layer", "layers", "worst")
+    cycles = [layer.counters["cycles"] for layer in layers]
+    larger = (time(layer.stablehlo())["cycles"] for _, layer in draw_layers(LAYERS_OF_A_FAMILY, 1))
+    ratios = [max(a, b) / min(a, b) for a, b in zip(larger, cycles, strict=True)]
+    report_worst("with one more row and column", layers, ratios, 2)
+    for name, settings in UPGRADES.items():
+        ratios = [time(x.text, set=settings)["cycles"] / x.counters["cycles"] for x in layers]
+        report_worst(f"with {name}", layers, ratios, 1.03)
+    ratios = [
+        x.counters["cycles"] / time(x.text, flags=["--schedule=xla"])["cycles"] for x in layers
+    ]
+    report_worst("over that with `--schedule xla`", layers, ratios, 1)
+
+
+def programs() -> None:
+    heading(
+        "program, on tpu-v6e",
+        "real XLA",
+        "`--schedule best`",
+        "over real XLA",
+        "over `--schedule xla`",
+    )
+    with (ROOT / "validation/programs.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            text, real = PROGRAMS[row["program"].split("_")[0]].stablehlo(), float(row["time_us"])
+            best, xla = (time(text, flags=[f"--schedule={s}"])["time_us"] for s in ("best", "xla"))
+            times = (f"{real:.0f} us", f"{best:.0f} us")
+            report(row["program"], *times, f"{best / real:.2f}x", f"{best / xla:.2f}x")

@@ -1,0 +1,45 @@
+"""Pieces from which the benchmarks build programs in JAX."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+class Layer(NamedTuple):
+    function: Callable[..., Any]
+    arguments: Sequence[jax.ShapeDtypeStruct]
+
+    def stablehlo(self) -> str:
+        traced = jax.jit(self.function).trace(*self.arguments)
+        return str(traced.lower(lowering_platforms=("tpu",)).as_text())
+
+
+def of_shapes(
+    function: Callable[..., Any], *shapes: tuple[int, ...] | jax.ShapeDtypeStruct
+) -> Layer:
+    """A bare shape stands for a tensor of bf16."""
+    return Layer(
+        function,
+        [jax.ShapeDtypeStruct(s, jnp.bfloat16) if isinstance(s, tuple) else s for s in shapes],
+    )
+
+
+def conv(x: Array, weight: Array, stride: int = 1, padding: str = "SAME", **options: Any) -> Array:
+    """Takes PyTorch's layouts, in which channels come before positions."""
+    return lax.conv_general_dilated(x, weight, (stride,) * (x.ndim - 2), padding, **options)
+
+
+def normalize(x: Array, axes: int | tuple[int, ...]) -> Array:
+    return (x - x.mean(axes, keepdims=True)) / jnp.sqrt(x.var(axes, keepdims=True) + 1e-5)
+
+
+def group_norm(x: Array, groups: int) -> Array:
+    """The channels are dimension 1."""
+    grouped = x.reshape(len(x), groups, -1, *x.shape[2:])
+    return normalize(grouped, tuple(range(2, grouped.ndim))).reshape(x.shape)
