@@ -95,6 +95,16 @@ Value StablehloBuilder::slice(Value tensor, int64_t dim, int64_t start,
                        Shape(shape.size(), 1));
 }
 
+Value concatenate(StablehloBuilder &at, ValueRange tensors, int64_t dim) {
+  Shape shape(shapeOf(tensors.front()));
+  for (Value tensor : tensors.drop_front())
+    shape[dim] += shapeOf(tensor)[dim];
+  return at
+      .create("concatenate", tensors, at.typeOf(tensors.front()).clone(shape),
+              at.number("dimension", dim))
+      ->getResult(0);
+}
+
 Value StablehloBuilder::pad(Value tensor, Value filler, int64_t dim,
                             int64_t low, int64_t high) {
   Shape shape(shapeOf(tensor)), none(shape.size()), lows = none, highs = none;

@@ -54,6 +54,9 @@ public:
   Location location;
 };
 
+/// Joins tensors along `dim`, at the builder's place.
+Value concatenate(StablehloBuilder &at, ValueRange tensors, int64_t dim);
+
 /// The op by which a region combines its two arguments, if that is all it does
 /// and the op is add, multiply, minimum, maximum, and, or or xor. Else null.
 Operation *findCombiner(Region &body);

@@ -221,6 +221,14 @@ bool isCollective(Operation *op) {
              CollectivePermuteOp, CrossReplicaSumOp, ReduceScatterOp>(op);
 }
 
+int64_t groupSizeOf(Operation *collective) {
+  auto listed =
+      collective->getAttrOfType<DenseIntElementsAttr>("replica_groups");
+  return listed && !listed.empty() && listed.getType().getRank() == 2
+             ? listed.getType().getDimSize(1)
+             : 1;
+}
+
 FailureOr<ProcessGrid> ProcessGrid::take(ModuleOp module) {
   ProcessGrid grid;
   for (auto [name, count] : {std::pair("mhlo.num_replicas", &grid.replicas),

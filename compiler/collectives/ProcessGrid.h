@@ -9,6 +9,9 @@
 namespace tpuc {
 
 bool isCollective(Operation *op);
+/// The number of chips in each group of a collective, once `numberByChips` has
+/// run. It is 1 for a permutation, which has no groups.
+int64_t groupSizeOf(Operation *collective);
 
 /// The numbers of replicas and of partitions that a module declares.
 struct ProcessGrid {

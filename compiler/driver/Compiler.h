@@ -26,6 +26,8 @@ struct Options {
   bool fusion = true;
   bool blockwiseAttention = true;
   bool vmemResidency = true;
+  /// Whether chips compute while their collectives are under way.
+  bool overlap = true;
   /// Block sizes to obey, each as `[KERNEL=]AxBxC`.
   std::vector<std::string> pinnedBlocks;
   /// Above 0, each kernel gets the block sizes that the cost model ranks at

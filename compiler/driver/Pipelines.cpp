@@ -20,8 +20,10 @@ void toLinalg(OpPassManager &manager, const Options &options) {
   add(manager, createCheckOps(), createInlineCalls(), createFlattenTuples(),
       createSerializeLoops(), createDebufferize(), createNameSignature(),
       createNarrowConstants(), createCheckTypes(),
-      createPartition({options.topology, options.autoShard}),
-      createExpandCollectives(),
+      createPartition({options.topology, options.autoShard}));
+  if (options.overlap)
+    add(manager, createStripMineCollectives(), createPrefetchGathers());
+  add(manager, createExpandCollectives(),
       createStablehloToLinalg({llvm::to_vector(options.shapes)}));
 }
 
@@ -55,8 +57,10 @@ void toKernels(OpPassManager &manager, const Options & /*options*/) {
 }
 
 void toTpu(OpPassManager &manager, const Options &options) {
-  add(manager, createOverlapCollectives(), createPlanMemory(),
-      createDeduplicateKernels(), createLowerCollectives(), createPipeline(),
+  if (options.overlap)
+    add(manager, createOverlapCollectives());
+  add(manager, createPlanMemory(), createDeduplicateKernels(),
+      createLowerCollectives(), createPipeline(),
       createLowerBodies({options.forceScalar}), createSimplifyKernels(),
       createSelectArithmetic());
 }

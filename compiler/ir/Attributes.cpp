@@ -146,7 +146,7 @@ LogicalResult ShardingAttr::verify(function_ref<InFlightDiagnostic()> error,
   for (int64_t i = 0; i < splits.size(); i += 3)
     if (i + 3 > splits.size() || splits[i] < 0 ||
         splits[i] >= wholeShape.size() || wholeShape[splits[i]] < 0 ||
-        splits[i + 1] < 1 || splits[i + 2] < 1)
+        splits[i + 1] < 1 || splits[i + 2] < 0)
       return error() << "each split needs a dimension, a stride and a count";
   return success();
 }

@@ -73,6 +73,24 @@ def Partition : EntryPass<"partition"> {
     Option<"automatic", "auto", "bool", "false", "As tpuc's --auto-shard">];
 }
 
+def StripMineCollectives : EntryPass<"strip-mine-collectives"> {
+  let summary = "Cuts collectives, and the products around them, into strips that overlap";
+  let description = [{
+    It takes the StableHLO of one chip. One strip travels over the links while
+    the chip computes on another. Nothing is cut unless an estimate says that the
+    chip would otherwise wait, and that the strips are faster.
+  }];
+}
+
+def PrefetchGathers : EntryPass<"prefetch-gathers"> {
+  let summary = "Gathers the weights that a loop's trip needs first during the trip before";
+  let description = [{
+    The gathered tensors join the loop's state. This is done for an all_gather
+    that depends only on the loop's counters and on tensors that it does not
+    change, if an estimate says that the loop gets faster.
+  }];
+}
+
 def ExpandCollectives : ModulePass<"expand-collectives"> {
   let summary = "Turns StableHLO's collectives into kernel.collective";
   let description = [{

@@ -18,6 +18,11 @@ struct Schedule {
   double stepChargeNs = 0;
   /// Whether a program first copies its largest matrix operand into VMEM.
   bool preloadsOperand = false;
+  /// Whether a fused dimension may be sharded segment by segment.
+  bool shardsSegments = true;
+  /// Whether products and collectives may be cut into strips to overlap, and
+  /// weights be gathered across barriers and from one trip to the next.
+  bool overlapsDependentWork = true;
   /// Whether tensors may stay in VMEM between kernels.
   bool usesVmemResidency = true;
 
@@ -30,7 +35,9 @@ struct Schedule {
                   .hasDeepPipelines = false,
                   .budgetShare = 0.75,
                   .stepChargeNs = 500,
-                  .preloadsOperand = true};
+                  .preloadsOperand = true,
+                  .shardsSegments = false,
+                  .overlapsDependentWork = false};
     // One core cannot read another's VMEM.
     schedule.usesVmemResidency =
         (!given || given.getVmemResidency()) && targetOf(op).cores == 1;

@@ -1,5 +1,8 @@
+#include "compiler/analysis/Arena.h"
 #include "compiler/analysis/Updates.h"
+#include "compiler/ir/Explanations.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/ir/Schedule.h"
 #include "compiler/memory/Placement.h"
 
 #include <set>
@@ -10,20 +13,31 @@ namespace tpuc {
 
 namespace {
 
-/// How many calls ahead the scheduler looks for work to move up. Moving work
-/// makes its tensors live longer.
-constexpr size_t windowCalls = 64;
-/// The share of HBM that collectives which start early may fill.
-constexpr int64_t earlyShareOfHbm = 16;
+/// How far the scheduler may depart from the graph's order. Moving work up, or
+/// starting a collective early, makes tensors live longer.
+struct Freedom {
+  /// How many calls ahead it looks for work to move up.
+  size_t windowCalls;
+  /// The share of HBM that collectives which start early may fill.
+  double earlyShareOfHbm;
+};
+/// These are tried in turn, until the program fits in HBM. The last one keeps
+/// the graph's order.
+constexpr Freedom freedoms[] = {
+    {64, 1.0 / 16}, {32, 1.0 / 64}, {16, 1.0 / 256}, {4, 0}, {0, 0}};
 
 /// A list scheduler that keeps the graph's order where it can. By a rough
 /// clock, it starts collectives before the links fall idle, and waits for one
 /// only when it should be done or nothing else is left.
 class Scheduler {
 public:
-  Scheduler(const Target &target, Block &block) : target(target), block(block) {
-    for (Operation &op : block.without_terminator())
-      add(&op);
+  /// `ops` are those of the basic block, in the graph's order.
+  Scheduler(Block &block, ArrayRef<Operation *> ops, Freedom freedom)
+      : target(targetOf(block.getParentOp())), block(block), freedom(freedom),
+        crossesFences(Schedule::of(block.getParentOp()).overlapsDependentWork) {
+    for (Operation *op : ops)
+      add(op);
+    findPreparations();
   }
 
   void run() {
@@ -38,6 +52,15 @@ public:
     }
   }
 
+  /// Records the waits for placement. While a chip waits, it can prefetch
+  /// weights just as during a product.
+  void noteWaits() const {
+    for (const Task &task : tasks)
+      if (task.idleCycles > 0)
+        cast<kernel::CallOp>(task.op).setMatrixCycles(
+            std::llround(task.idleCycles));
+  }
+
 private:
   struct Task {
     Operation *op;
@@ -45,8 +68,12 @@ private:
     size_t position = 0;
     size_t blockers = 0;
     SmallVector<size_t> followers;
+    /// The start of a collective that this task is, or that it prepares.
+    std::optional<size_t> start;
     /// For a wait: when the collective should be done.
     double doneAt = 0;
+    /// For a wait: how long it should take.
+    double idleCycles = 0;
     /// For a wait: what its start set aside, if that was early.
     int64_t earlyBytes = 0;
   };
@@ -82,13 +109,39 @@ private:
       Uses &uses = usesOf[storageOf(use.get())];
       if (uses.writer)
         follow(*uses.writer);
-      // As if a fence wrote its tensors, their later readers stay after it.
+      // The later readers of a fence's tensors stay after it, which saves
+      // memory. Starts of collectives need not, as their memory has its own
+      // limit.
+      if (uses.fence &&
+          !(crossesFences && linkCyclesOf(op) && !overwrites(use)))
+        follow(*uses.fence);
       if (overwrites(use) || isa<kernel::FenceOp>(op)) {
         llvm::for_each(std::exchange(uses.readers, {}), follow);
-        uses.writer = number;
+        (isa<kernel::FenceOp>(op) ? uses.fence : uses.writer) = number;
       } else {
         uses.readers.push_back(number);
       }
+    }
+  }
+
+  /// A weight is often sliced or converted before it is gathered. Such light
+  /// work on the graph's arguments must move up together with the collective.
+  void findPreparations() {
+    std::vector<bool> followsWork(tasks.size());
+    for (auto [number, task] : llvm::enumerate(tasks)) {
+      auto call = dyn_cast<kernel::CallOp>(task.op);
+      if (followsWork[number] || isa<kernel::ControlOp>(task.op) ||
+          (call && (call.getMatrixCycles() > 0 || call.getChannel() != 0)))
+        for (size_t follower : task.followers)
+          followsWork[follower] = true;
+    }
+    for (size_t number = tasks.size(); number-- > 0;) {
+      Task &task = tasks[number];
+      if (linkCyclesOf(task.op))
+        task.start = number;
+      for (size_t follower : task.followers)
+        if (!task.start && !followsWork[follower])
+          task.start = tasks[follower].start;
     }
   }
 
@@ -115,26 +168,30 @@ private:
     std::optional<size_t> work, start;
     for (size_t number : ready) {
       const Task &task = tasks[number];
-      if (task.position > tasks[first].position + windowCalls ||
+      if (task.position > tasks[first].position + freedom.windowCalls ||
           (work && start))
         break;
       if (!work && task.doneAt <= now && !linkCyclesOf(task.op))
         work = number;
-      if (!start && linkCyclesOf(task.op))
+      if (!start && task.start)
         start = number;
     }
     if (start == first)
       return first;
     if (start) {
-      Task &task = tasks[*start];
+      Task &task = tasks[*tasks[*start].start];
       int64_t bytes = byteSizeOf(task.op->getResult(0));
       double nextChance =
           work ? now + durationOf(tasks[*work].op) : tasks[first].doneAt;
       // One more stands by, in case the clock is off.
       if (linksFreeAt <= nextChance + *linkCyclesOf(task.op) &&
-          earlyBytes + bytes <= target.hbmBytes() / earlyShareOfHbm) {
-        earlyBytes += bytes;
-        waitOf(task).earlyBytes = bytes;
+          static_cast<double>(earlyBytes + bytes) <=
+              freedom.earlyShareOfHbm *
+                  static_cast<double>(target.hbmBytes())) {
+        if (tasks[*start].start == start) {
+          earlyBytes += bytes;
+          waitOf(task).earlyBytes = bytes;
+        }
         return *start;
       }
     }
@@ -150,9 +207,7 @@ private:
     op->moveBefore(block.getTerminator());
     if (std::optional<double> cycles = linkCyclesOf(op))
       waitOf(task).doneAt = linksFreeAt = std::max(now, linksFreeAt) + *cycles;
-    // While a chip waits, it can prefetch weights just as during a product.
-    if (task.doneAt > now)
-      cast<kernel::CallOp>(op).setMatrixCycles(std::llround(task.doneAt - now));
+    task.idleCycles = task.doneAt - now;
     earlyBytes -= task.earlyBytes;
     if (takesTime(op))
       now = std::max(now, task.doneAt) + durationOf(op);
@@ -161,14 +216,17 @@ private:
         release(follower);
   }
 
-  /// Of a storage: the last task that writes it, and those that read it since.
+  /// Of a storage: the last task that writes it, its last fence, and the tasks
+  /// that have read it since either.
   struct Uses {
-    std::optional<size_t> writer;
+    std::optional<size_t> writer, fence;
     SmallVector<size_t> readers;
   };
 
   const Target &target;
   Block &block;
+  Freedom freedom;
+  bool crossesFences;
   std::vector<Task> tasks;
   size_t timedTasks = 0;
   DenseMap<Operation *, size_t> numbers;
@@ -179,12 +237,76 @@ private:
   int64_t earlyBytes = 0;
 };
 
+/// Estimates the HBM that a graph's temporaries take in their present order, as
+/// if none were in VMEM. A loop's or a branch's own temporaries come on top of
+/// those that live through it.
+int64_t scratchBytesOf(func::FuncOp graph) {
+  auto temporariesOf = [](Operation &op) {
+    llvm::SmallSetVector<Value, 8> storages;
+    if (isa<kernel::CallOp, kernel::ControlOp, func::ReturnOp>(op))
+      for (Value tensor : llvm::map_range(op.getOperands(), storageOf))
+        if (isa<RankedTensorType>(tensor.getType()) && tensor.getDefiningOp())
+          storages.insert(tensor);
+    return storages;
+  };
+  DenseMap<Value, Operation *> lastUses;
+  for (Operation &op : graph.front())
+    for (Value tensor : temporariesOf(op))
+      lastUses[tensor] = &op;
+  Arena arena(0, INT64_MAX);
+  DenseMap<Value, int64_t> addresses;
+  auto allocate = [&](Value tensor) {
+    if (auto [known, isNew] = addresses.try_emplace(tensor); isNew)
+      known->second =
+          arena.allocate(std::max<int64_t>(byteSizeOf(tensor), 1)).value_or(0);
+  };
+  // The program's results have their memory from the start.
+  llvm::for_each(temporariesOf(graph.front().back()), allocate);
+  for (Operation &op : graph.front()) {
+    llvm::for_each(temporariesOf(op), allocate);
+    if (auto control = dyn_cast<kernel::ControlOp>(op))
+      for (func::FuncOp body : control.getFunctions())
+        arena.release(arena.allocate(scratchBytesOf(body) + 1).value_or(0));
+    for (Value tensor : temporariesOf(op))
+      if (lastUses[tensor] == &op)
+        arena.release(addresses[tensor]);
+  }
+  return arena.peakBytes();
+}
+
 struct OverlapCollectives : impl::OverlapCollectivesBase<OverlapCollectives> {
   void runOnEntry(func::FuncOp entry) override {
+    SmallVector<std::pair<Block *, SmallVector<Operation *>>> orders;
     for (func::FuncOp graph : graphsOf(entry))
       if (llvm::any_of(graph.getOps<kernel::CallOp>(),
                        std::mem_fn(&kernel::CallOp::getWaits)))
-        Scheduler(targetOf(entry), graph.front()).run();
+        orders.emplace_back(&graph.front(),
+                            llvm::to_vector(llvm::make_pointer_range(
+                                graph.front().without_terminator())));
+    if (orders.empty())
+      return;
+    int64_t room = targetOf(entry).hbmBytes();
+    for (Value argument : entry.getArguments())
+      room -= byteSizeOf(argument);
+    // A program that seems too large as it is must at least not grow.
+    room = std::max(room, scratchBytesOf(entry));
+
+    std::vector<Scheduler> schedulers;
+    for (const Freedom &freedom : freedoms) {
+      schedulers.clear();
+      for (const auto &[block, ops] : orders)
+        schedulers.emplace_back(*block, ops, freedom).run();
+      int64_t bytes = scratchBytesOf(entry);
+      if (bytes <= room)
+        break;
+      explain(entry, "overlap",
+              "work is not moved up by " + Twine(freedom.windowCalls) +
+                  " kernels to hide collectives: temporaries and results would "
+                  "take " +
+                  spellBytes(bytes) + " of HBM, and there is room for " +
+                  spellBytes(room));
+    }
+    llvm::for_each(schedulers, std::mem_fn(&Scheduler::noteWaits));
   }
 };
 

@@ -1,10 +1,9 @@
 #include "compiler/shard/CostModel.h"
 
 #include "compiler/collectives/LinkCost.h"
-#include "compiler/import/stablehlo/ProductPrecision.h"
 #include "compiler/shard/Propagation.h"
 #include "compiler/shard/Resharding.h"
-#include "sim/cost/MatrixUnitSpec.h"
+#include "compiler/shard/Rewrite.h"
 
 namespace tpuc::shard {
 
@@ -102,6 +101,20 @@ Plan CostModel::plan(const Node &node, const Shardings &shardings) const {
   return best.value_or(Plan());
 }
 
+/// How many products would share one resharded copy of a variable that `node`
+/// reads, as the projections of queries, keys and values do.
+static double sharersOf(const Graph &graph, const Node &node, size_t variable) {
+  auto isSharer = [&](size_t number) {
+    const Node &other = graph.nodes[number];
+    return isContraction(other.op) && other.variables.back() != variable &&
+           std::cmp_less_equal(std::abs(&other - &node), maxReuseNodes);
+  };
+  if (!isContraction(node.op))
+    return 1;
+  return static_cast<double>(
+      llvm::count_if(graph.variables[variable].nodes, isSharer));
+}
+
 double CostModel::moveCycles(const Node &node, const Plan &plan,
                              const Shardings &shardings) const {
   Axes partial = plan.partialAxes(node);
@@ -112,7 +125,8 @@ double CostModel::moveCycles(const Node &node, const Plan &plan,
       cycles += moveCycles(variable, used, partial, shardings[variable]) /
                 (partial.empty() ? 1 : graph.variables[variable].summands);
     else if (!graph.variables[variable].isRemade)
-      cycles += moveCycles(variable, shardings[variable], {}, used);
+      cycles += moveCycles(variable, shardings[variable], {}, used) /
+                sharersOf(graph, node, variable);
   }
   return cycles;
 }
@@ -131,9 +145,7 @@ double CostModel::moveCycles(size_t variable, Sharding from,
     move.applyTo(from);
     int64_t after = graph.bytesOf(variable, from);
     if (move.kind == Move::Slice)
-      cycles +=
-          target.cyclesOfNs(4 * target.hbm.latencyNs) +
-          2 * static_cast<double>(after) / target.sustainedHbmBytesPerCycle();
+      cycles += kernelStartCyclesOf(target) + copyCyclesOf(target, after);
     else
       cycles += LinkCost(target, graph.mesh.groupsOf(move.axes))
                     .choose(patterns[move.kind - Move::ReduceScatter],
@@ -144,60 +156,21 @@ double CostModel::moveCycles(size_t variable, Sharding from,
   return graph.variables[variable].isEarly ? exposedShare * cycles : cycles;
 }
 
-static int64_t passesOf(Operation *op) {
-  bool isWide = getElementTypeOrSelf(op->getOperand(0)).isF32();
-  return isWide ? std::max(precisionPassesOf(op), passesAskedBy(op)) : 1;
-}
-
-/// Estimates the MXU cycles of a contraction. The right operand is assumed to
-/// be the weights, and is padded to whole tiles.
-double CostModel::matrixCycles(const Node &node, const Plan &plan) const {
-  auto partOf = [&](size_t tensor) {
-    return graph.mesh.partOf(graph.variables[node.variables[tensor]].shape,
-                             plan.shardingOf(node, tensor));
-  };
-  int64_t depth = 1, columns = 1;
-  for (auto [extent, factor] : llvm::zip(partOf(1), node.rule.ties[1])) {
-    if (factor < 0 || node.rule.factors[factor].reduces)
-      depth *= extent;
-    else if (!llvm::is_contained(node.rule.ties[0], factor))
-      columns *= extent;
-  }
-  int64_t rows = productOf(partOf(2)) / std::max<int64_t>(columns, 1);
-  return tpusim::MatrixUnitSpec(target).streamingCyclesOnChip(
-      {rows * passesOf(node.op), depth, columns});
-}
-
 double CostModel::workCycles(const Node &node, const Plan &plan) const {
-  // Views cost nothing, and neither do edges, except that the entry's results
-  // must be written to memory.
-  if (node.edge ? !isa<func::ReturnOp>(node.op)
-                : isa<ReshapeOp, TransposeOp, SliceOp,
-                      sdy::ShardingConstraintOp, sdy::ReshardOp>(node.op))
+  SmallVector<Shape, 3> parts;
+  for (auto [tensor, variable] : llvm::enumerate(node.variables))
+    parts.push_back(graph.mesh.partOf(graph.variables[variable].shape,
+                                      plan.shardingOf(node, tensor)));
+  if (!node.edge)
+    return workCyclesOf(target, node.op, node.rule, parts);
+  // Edges cost nothing, except that the entry's results must be written to
+  // memory. They count as a read too, because a result is usually the new value
+  // of an argument of the same size.
+  if (!isa<func::ReturnOp>(node.op))
     return 0;
-  bool touchesPart =
-      isa<GatherOp, DynamicSliceOp, DynamicUpdateSliceOp, ScatterOp>(node.op);
-  int64_t bytes = 0, elements = 0;
-  for (auto [tensor, variable] : llvm::enumerate(node.variables)) {
-    if (touchesPart && graph.variables[variable].shape ==
-                           graph.variables[node.variables[0]].shape)
-      continue;
-    int64_t own = graph.bytesOf(variable, plan.shardingOf(node, tensor));
-    bytes += own;
-    elements = std::max(elements, own / graph.variables[variable].elementBytes);
-  }
-  double memory =
-      static_cast<double>(bytes) / target.sustainedHbmBytesPerCycle();
-  if (isContraction(node.op))
-    return std::max(memory, matrixCycles(node, plan));
-  // An edge counts its tensor twice, as a read and a write. That is intended: a
-  // result is usually the new value of an argument of the same size.
-  if (node.edge || touchesPart)
-    return memory;
-  // The factor of 2 accounts for the slots of the loads and stores.
-  return 2 * static_cast<double>(elements) /
-         static_cast<double>(target.cores * target.vector.sublanes *
-                             target.vector.lanes * target.vector.alus);
+  return copyCyclesOf(target,
+                      productOf(parts.front()) *
+                          graph.variables[node.variables.front()].elementBytes);
 }
 
 double CostModel::cyclesOf(const Shardings &shardings) const {

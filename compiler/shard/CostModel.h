@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/shard/Graph.h"
+#include "compiler/shard/WorkCost.h"
 
 namespace tpuc::shard {
 
@@ -43,14 +44,9 @@ private:
   double moveCycles(size_t variable, Sharding from, const Axes &partial,
                     const Sharding &to) const;
   double workCycles(const Node &node, const Plan &plan) const;
-  double matrixCycles(const Node &node, const Plan &plan) const;
 
   const Target &target;
   const Graph &graph;
 };
-
-inline bool isContraction(Operation *op) {
-  return isa<stablehlo::DotGeneralOp, stablehlo::ConvolutionOp>(op);
-}
 
 } // namespace tpuc::shard

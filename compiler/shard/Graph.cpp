@@ -47,6 +47,7 @@ private:
                           "only tensors with static shapes can be sharded"};
     Variable &variable = graph.variables.emplace_back();
     variable.shape = Shape(tensor.getShape());
+    variable.segments.resize(tensor.getRank());
     variable.elementBytes = elementBytesOf(type);
     variable.wish = {Sharding(tensor.getRank()),
                      SmallVector<bool>(tensor.getRank(), true), manualAxes};

@@ -5,6 +5,12 @@
 
 namespace tpuc::shard {
 
+/// The greatest common divisor of `sizes`, or 0 if there are none.
+inline int64_t gcdOf(ArrayRef<int64_t> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{0},
+                         std::gcd<int64_t, int64_t>);
+}
+
 /// A tensor whose sharding is to be found.
 struct Variable {
   Shape shape;
@@ -12,6 +18,9 @@ struct Variable {
   /// The user's annotation. Propagation starts from an unsharded tensor, and
   /// may only add axes that agree with this.
   Annotation wish;
+  /// For each dimension, the sizes of its segments, if it is sharded segment by
+  /// segment (see Segments.h). The number of shards must divide each of them.
+  SmallVector<Shape, 4> segments;
   /// The tensor enters or leaves a manual region (a shard_map), so it cannot be
   /// padded, and its shards must divide it evenly.
   bool isEven = false;

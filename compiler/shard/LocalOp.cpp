@@ -24,7 +24,7 @@ public:
     for (OpOperand &use : op->getOpOperands())
       maskPadding(use);
     llvm::TypeSwitch<Operation *>(op)
-        .Case<ConstantOp, IotaOp, SliceOp, DynamicSliceOp, ConvolutionOp,
+        .Case<ConstantOp, IotaOp, SliceOp, PadOp, DynamicSliceOp, ConvolutionOp,
               GatherOp, ScatterOp>([&](auto typed) { adapt(typed); });
     return results;
   }
@@ -82,12 +82,25 @@ private:
                          getElementTypeOrSelf(counting))};
   }
 
+  /// Converts positions along the dimensions of the first operand to positions
+  /// in a chip's part. Along a sharded dimension, each is the start or the end
+  /// of the dimension or of one of its segments.
+  Shape inPart(ArrayRef<int64_t> positions) const {
+    Shape own(positions);
+    for (auto [position, axes] : llvm::zip(own, plan.shardingOf(node, 0)))
+      if (!axes.empty())
+        position = ceilDiv(position, graph.mesh.countOf(axes));
+    return own;
+  }
+
   void adapt(SliceOp part) const {
-    Shape limits(part.getLimitIndices());
-    for (auto [limit, factor, extent] :
-         llvm::zip(limits, node.rule.ties[0], partOf(0)))
-      limit = factor < 0 ? limit : extent;
-    part.setLimitIndices(limits);
+    part.setStartIndices(inPart(part.getStartIndices()));
+    part.setLimitIndices(inPart(part.getLimitIndices()));
+  }
+
+  void adapt(PadOp padding) const {
+    padding.setEdgePaddingLow(inPart(padding.getEdgePaddingLow()));
+    padding.setEdgePaddingHigh(inPart(padding.getEdgePaddingHigh()));
   }
 
   void adapt(DynamicSliceOp part) const {
@@ -96,7 +109,7 @@ private:
 
   void adapt(ConvolutionOp convolution) const {
     for (auto [factor, axes] : llvm::zip(node.rule.factors, plan.factors))
-      if (factor.mustDivide)
+      if (factor.mustDivide && convolution.getFeatureGroupCount() > 1)
         convolution.setFeatureGroupCount(factor.size /
                                          graph.mesh.countOf(axes));
   }

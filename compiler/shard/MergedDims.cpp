@@ -45,10 +45,8 @@ public:
     for (Dim dim : pinned)
       partsOfClass.erase(classes.getOrInsertLeaderValue(dim));
     for (Operation *op : ops)
-      for (ValueRange values :
-           {ValueRange(op->getOperands()), ValueRange(op->getResults())})
-        for (Value value : values)
-          keepIfSeenByOthers(value);
+      for (Value value : tensorsOf(op))
+        keepIfSeenByOthers(value);
     if (partsOfClass.empty())
       return;
 
@@ -82,8 +80,7 @@ private:
 
   void join(Operation *op) {
     Rule rule = Rule::of(op);
-    auto tensors = llvm::to_vector_of<Value>(op->getOperands());
-    llvm::append_range(tensors, op->getResults());
+    SmallVector<Value> tensors = tensorsOf(op);
     SmallVector<std::optional<Dim>> firstOf(rule.factors.size());
     for (auto [tensor, value] : llvm::enumerate(tensors)) {
       for (auto [number, factor] : llvm::enumerate(rule.ties[tensor])) {
@@ -178,12 +175,21 @@ private:
 };
 
 /// Folds each chain of reshapes into one. The middle of a chain may merge
-/// dimensions that are separate at both of its ends.
+/// dimensions that are separate at both of its ends. Equal reshapes become one,
+/// so that their users can share a resharded copy.
 void foldReshapes(func::FuncOp entry) {
-  entry.walk([](ReshapeOp reshape) {
+  DenseMap<std::tuple<Value, Type, Block *>, Value> known;
+  entry.walk([&](ReshapeOp reshape) {
     if (auto inner = reshape.getOperand().getDefiningOp<ReshapeOp>();
         inner && !inner->hasAttr(shardingAttribute))
       reshape->setOperand(0, inner.getOperand());
+    if (reshape->hasAttr(shardingAttribute))
+      return;
+    auto [first, isNew] = known.try_emplace(
+        {reshape.getOperand(), reshape.getType(), reshape->getBlock()},
+        reshape);
+    if (!isNew)
+      reshape.replaceAllUsesWith(first->second);
   });
   eraseDeadOpsIn(entry.getBody());
 }

@@ -49,9 +49,39 @@ Value PartBuilder::collective(StringRef name, Value part,
       ->getResult(0);
 }
 
-Value PartBuilder::reshard(Value part, ArrayRef<int64_t> whole, Sharding from,
+/// Reorders a dimension that holds `count` shards of each of its segments,
+/// whose sizes are in the proportions of `segments`. With `byShards`, it goes
+/// from [q0 q1 k0 k1] to [q0 k0 q1 k1], and otherwise back.
+Value PartBuilder::regroup(Value part, int64_t dim, ArrayRef<int64_t> segments,
+                           int64_t count, bool byShards) {
+  if (segments.empty())
+    return part;
+  Shape shape(shapeOf(part));
+  auto withShards = [&](Value tensor) {
+    Shape split(shapeOf(tensor));
+    split[dim] /= count;
+    split.insert(split.begin() + dim, count);
+    return reshape(tensor, split);
+  };
+  int64_t total = std::reduce(segments.begin(), segments.end()), start = 0;
+  Value from = byShards ? part : withShards(part);
+  int64_t along = byShards ? dim : dim + 1;
+  SmallVector<Value> pieces;
+  for (int64_t segment : segments) {
+    int64_t size = segment * shapeOf(from)[along] / total;
+    Value piece = slice(from, along, start, start + size);
+    start += size;
+    Shape merged = shape;
+    merged[dim] = size * count;
+    pieces.push_back(byShards ? withShards(piece) : reshape(piece, merged));
+  }
+  return reshape(concatenate(*this, pieces, byShards ? dim + 1 : dim), shape);
+}
+
+Value PartBuilder::reshard(Value part, const Variable &variable, Sharding from,
                            const Sharding &to, const Axes &partial,
                            StringRef combiner) {
+  ArrayRef<int64_t> whole = variable.shape;
   for (const Move &move : planMoves(mesh, whole, from, partial, to)) {
     int64_t count = mesh.countOf(move.axes);
     if (move.to >= 0 && from[move.to].empty())
@@ -59,6 +89,9 @@ Value PartBuilder::reshard(Value part, ArrayRef<int64_t> whole, Sharding from,
                           whole[move.to])
         part = pad(part, full(typeOf(part).clone(ArrayRef<int64_t>()), 0),
                    move.to, 0, added);
+    if (move.to >= 0)
+      part = regroup(part, move.to, variable.segments[move.to], count,
+                     /*byShards=*/true);
     Shape shape(shapeOf(part));
     if (move.from >= 0)
       shape[move.from] *= count;
@@ -93,6 +126,9 @@ Value PartBuilder::reshard(Value part, ArrayRef<int64_t> whole, Sharding from,
       break;
     }
     move.applyTo(from);
+    if (move.from >= 0)
+      part = regroup(part, move.from, variable.segments[move.from], count,
+                     /*byShards=*/false);
     if (move.from >= 0 && from[move.from].empty() &&
         shape[move.from] > whole[move.from])
       part = slice(part, move.from, 0, whole[move.from]);

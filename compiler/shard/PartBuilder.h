@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/builders/StablehloBuilder.h"
-#include "compiler/shard/Mesh.h"
+#include "compiler/shard/Graph.h"
 
 namespace tpuc::shard {
 
@@ -22,11 +22,13 @@ public:
 
   /// Builds the moves that `planMoves` chooses. `combiner` names the op that
   /// combines partial results.
-  Value reshard(Value part, ArrayRef<int64_t> whole, Sharding from,
+  Value reshard(Value part, const Variable &variable, Sharding from,
                 const Sharding &to, const Axes &partial = {},
                 StringRef combiner = "");
 
 private:
+  Value regroup(Value part, int64_t dim, ArrayRef<int64_t> segments,
+                int64_t count, bool byShards);
   Value collective(StringRef name, Value part, ArrayRef<int64_t> shape,
                    const Axes &axes, SmallVector<NamedAttribute> attributes,
                    StringRef combiner = "");

@@ -3,7 +3,7 @@
 ///
 /// 1. Graph.h describes the program as tensors (variables) and ops (nodes).
 ///    Each op has a rule (Rules.h) that says which dimensions of its tensors
-///    must be sharded alike.
+///    must be sharded alike. Segments.h extends the rules to fused dimensions.
 /// 2. The user's annotations spread along those rules (Propagation.h). With
 ///    `--auto-shard`, a search adds further shardings (Search.h).
 /// 3. The cost model decides how each op runs when its tensors' shardings
@@ -18,12 +18,15 @@
 /// dimension, so each chip gets a partial y, and an all_reduce is inserted to
 /// add them up.
 
+#include "compiler/builders/StablehloBuilder.h"
 #include "compiler/collectives/ProcessGrid.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/ir/Schedule.h"
 #include "compiler/shard/HloShardings.h"
 #include "compiler/shard/MergedDims.h"
 #include "compiler/shard/Rewrite.h"
 #include "compiler/shard/Search.h"
+#include "compiler/shard/Segments.h"
 #include "tpusim/Error.h"
 
 #include "mlir/IR/Iterators.h"
@@ -57,6 +60,47 @@ void unshareBroadcasts(func::FuncOp entry) {
       });
 }
 
+/// Turns each update of zeros at a constant place into a padding, whose place
+/// the rules can see. PyTorch writes the gradient of a slice in that way.
+void padInsteadOfUpdating(func::FuncOp entry) {
+  entry.walk([](stablehlo::DynamicUpdateSliceOp op) {
+    Value zeros = op->getOperand(0), update = op->getOperand(1);
+    if (!isFilledWith(zeros, 0) || op->hasAttr(shardingAttribute) ||
+        op->getNumOperands() != shapeOf(zeros).size() + 2 ||
+        shapeOf(update).size() != shapeOf(zeros).size())
+      return;
+    Shape lows, highs;
+    for (auto [start, whole, part] :
+         llvm::zip(op->getOperands().drop_front(2), shapeOf(zeros),
+                   shapeOf(update))) {
+      auto constant = start.getDefiningOp<stablehlo::ConstantOp>();
+      auto number = constant
+                        ? dyn_cast<DenseIntElementsAttr>(constant.getValue())
+                        : nullptr;
+      if (!number || !number.isSplat() || part < 0 || part > whole ||
+          number.getSplatValue<APInt>().isNegative() ||
+          number.getSplatValue<APInt>().sgt(whole - part))
+        return;
+      lows.push_back(number.getSplatValue<APInt>().getSExtValue());
+      highs.push_back(whole - part - lows.back());
+    }
+    // The filler is taken from the zeros, which keeps their sign.
+    StablehloBuilder at(op);
+    while (!zeros.getDefiningOp<stablehlo::ConstantOp>())
+      zeros = zeros.getDefiningOp()->getOperand(0);
+    auto splat = cast<DenseElementsAttr>(
+        zeros.getDefiningOp<stablehlo::ConstantOp>().getValue());
+    auto scalar = RankedTensorType::get({}, splat.getElementType());
+    Value filler = at.convert(
+        at.make<stablehlo::ConstantOp>(scalar, splat.resizeSplat(scalar)),
+        getElementTypeOrSelf(update));
+    op->replaceAllUsesWith(
+        at.make<stablehlo::PadOp>(op->getResult(0).getType(), update, filler,
+                                  lows, highs, Shape(lows.size())));
+    op->erase();
+  });
+}
+
 void inlineManualRegions(func::FuncOp entry) {
   entry.walk([](sdy::ManualComputationOp op) {
     Block &block = op.getBody().front();
@@ -78,9 +122,15 @@ kernel::ShardingAttr describe(const Graph &graph, size_t variable,
                               StringAttr parallelism = {}) {
   Builder builder(graph.entry->getContext());
   Shape splits;
-  for (auto [dim, axes] : llvm::enumerate(sharding))
+  for (auto [dim, axes] : llvm::enumerate(sharding)) {
     for (auto [stride, size] : graph.mesh.merged(axes))
       splits.append({static_cast<int64_t>(dim), stride, size});
+    ArrayRef<int64_t> segments = graph.variables[variable].segments[dim];
+    int64_t position = 0;
+    if (!axes.empty() && !segments.empty())
+      for (int64_t size : segments.drop_back())
+        splits.append({static_cast<int64_t>(dim), position += size, 0});
+  }
   return builder.getAttr<kernel::ShardingAttr>(
       builder.getDenseI64ArrayAttr(graph.variables[variable].shape),
       builder.getDenseI64ArrayAttr(splits), parallelism);
@@ -89,13 +139,17 @@ kernel::ShardingAttr describe(const Graph &graph, size_t variable,
 void partition(const Target &target, func::FuncOp entry, const Mesh &mesh,
                const Annotations &annotations, bool automatic) {
   dropConstraints(entry, /*onlyOfScalars=*/true);
+  padInsteadOfUpdating(entry);
   unshareBroadcasts(entry);
   splitMergedDims(entry);
   Graph graph(entry, mesh, annotations);
+  FusedDims fused =
+      Schedule::of(entry).shardsSegments ? findSegments(graph) : FusedDims();
   CostModel costs(target, graph);
   Shardings shardings = followAnnotations(graph, costs);
   if (automatic)
     shardings = shardAutomatically(graph, costs, shardings);
+  settleSegments(graph, fused, costs, shardings);
   for (auto [i, variable] : llvm::enumerate(graph.arguments)) {
     auto kind = StringAttr::get(
         entry.getContext(), parallelismOf(graph, costs, shardings, variable));

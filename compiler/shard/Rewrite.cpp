@@ -8,11 +8,6 @@ namespace {
 
 using namespace stablehlo;
 
-/// A resharded copy is reused only within this many nodes, and is otherwise
-/// made again. Keeping the gathered copy of a fully sharded weight from the
-/// forward to the backward pass would undo the saving of memory.
-constexpr size_t maxReuseNodes = 200;
-
 bool addsUp(Operation *op) {
   return isa_and_nonnull<AllReduceOp, ReduceScatterOp>(op) && op->hasOneUse() &&
          isa_and_nonnull<AddOp>(findCombiner(op->getRegion(0)));
@@ -117,7 +112,7 @@ private:
     if (!copy || copy.getParentBlock() != user->getBlock() ||
         position - madeAt > maxReuseNodes) {
       copy = PartBuilder(graph.mesh, user)
-                 .reshard(use.get(), variable.shape, shardings[number], wanted);
+                 .reshard(use.get(), variable, shardings[number], wanted);
       madeAt = position;
     }
     use.set(copy);
@@ -141,10 +136,9 @@ private:
     after.builder.setInsertionPoint(next);
     for (auto [i, result] : llvm::enumerate(results)) {
       size_t tensor = node.operandCount + i, variable = node.variables[tensor];
-      Value part =
-          after.reshard(result, graph.variables[variable].shape,
-                        plan.shardingOf(node, tensor), shardings[variable],
-                        plan.partialAxes(node), node.rule.combiner);
+      Value part = after.reshard(
+          result, graph.variables[variable], plan.shardingOf(node, tensor),
+          shardings[variable], plan.partialAxes(node), node.rule.combiner);
       if (part != result)
         added.insert(part.getDefiningOp());
       for (OpOperand *use : uses[i])

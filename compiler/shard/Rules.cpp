@@ -7,6 +7,12 @@ namespace tpuc::shard {
 
 using namespace stablehlo;
 
+SmallVector<Value> tensorsOf(Operation *op) {
+  SmallVector<Value> tensors(op->getOperands());
+  llvm::append_range(tensors, op->getResults());
+  return tensors;
+}
+
 bool isFilledWith(Value tensor, int number) {
   while (isa_and_nonnull<BroadcastInDimOp, ConvertOp, ReshapeOp>(
       tensor.getDefiningOp()))
@@ -29,12 +35,10 @@ namespace {
 class RuleBuilder {
 public:
   explicit RuleBuilder(Operation *op) : op(op), result(op->getNumOperands()) {
-    for (ValueRange values :
-         {ValueRange(op->getOperands()), ValueRange(op->getResults())})
-      for (Value value : values) {
-        shapes.push_back(shapeOf(value));
-        rule.ties.emplace_back(shapes.back().size(), -1);
-      }
+    for (Value value : tensorsOf(op)) {
+      shapes.push_back(shapeOf(value));
+      rule.ties.emplace_back(shapes.back().size(), -1);
+    }
   }
 
   Rule run() && {

@@ -44,6 +44,9 @@ struct Rule {
   StringRef combiner = "add";
 };
 
+/// An op's operands and then its results, in the order of a rule's `ties`.
+SmallVector<Value> tensorsOf(Operation *op);
+
 /// Whether every element of `tensor` is known to equal `number`.
 bool isFilledWith(Value tensor, int number);
 

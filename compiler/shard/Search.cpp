@@ -233,17 +233,45 @@ Shardings followAnnotations(const Graph &graph, const CostModel &costs) {
   std::ranges::stable_sort(kinds, {},
                            [](ArrayRef<Wish> kind) { return kind.size(); });
 
+  // Propagates all annotations. Those of dimensions that are sharded in `late`
+  // wait until all others have spread.
   Best best(costs);
-  for (size_t first = 0; first < std::clamp<size_t>(kinds.size(), 1, maxOrders);
-       ++first) {
+  auto consider = [&](size_t first, const Shardings &late) {
     Shardings shardings = graph.unsplit();
     Changes changes;
-    for (size_t i = 0; i < kinds.size(); ++i)
-      for (auto [variable, wished] :
-           kinds[i == 0 ? first : i - (i <= first ? 1 : 0)])
-        for (auto [dim, axes] : llvm::enumerate(*wished))
-          propagate(graph, shardings, variable, dim, axes, changes);
+    for (bool isLate : {false, true})
+      for (size_t i = 0; i < kinds.size(); ++i)
+        for (auto [variable, wished] :
+             kinds[i == 0 ? first : i - (i <= first ? 1 : 0)])
+          for (auto [dim, axes] : llvm::enumerate(*wished))
+            if (late[variable][dim].empty() != isLate)
+              propagate(graph, shardings, variable, dim, axes, changes);
     best.consider(shardings);
+  };
+  Shardings none = graph.unsplit();
+  for (size_t first = 0; first < std::clamp<size_t>(kinds.size(), 1, maxOrders);
+       ++first)
+    consider(first, none);
+
+  // A sequence may be sharded along the same axes as the heads and the hidden
+  // units are, and then only between the layers that use those. So each
+  // dimension that runs through much of the graph is also tried last.
+  std::set<std::pair<size_t, size_t>> tried;
+  for (ArrayRef<Wish> kind : ArrayRef(kinds).take_front(maxOrders)) {
+    auto [variable, wished] = kind.front();
+    for (auto [dim, axes] : llvm::enumerate(*wished)) {
+      if (axes.empty() || tried.contains({variable, dim}))
+        continue;
+      Shardings alone = none;
+      Changes changes;
+      propagate(graph, alone, variable, dim, axes, changes);
+      for (size_t reached : llvm::make_first_range(changes))
+        for (auto [other, own] : llvm::enumerate(alone[reached]))
+          if (!own.empty())
+            tried.emplace(reached, other);
+      if (3 * changes.size() > graph.variables.size())
+        consider(0, alone);
+    }
   }
   return best.shardings;
 }

@@ -1,5 +1,6 @@
 #include "runtime/device/Resharding.h"
 
+#include "runtime/device/Shards.h"
 #include "sim/support/Errors.h"
 
 #include <map>
@@ -11,16 +12,12 @@ using Indices = std::vector<int64_t>;
 /// An all-gather over 1,024 chips has this many, and takes minutes to simulate.
 static constexpr int64_t maxCopies = 1 << 20;
 
-static Indices startOn(const Buffer &layout, int64_t chip) {
-  return layout.sharding.startOf(chip, layout.type.shape);
-}
-
 bool areShardedAlike(const Buffer &a, const Buffer &b, int64_t chips) {
   if (a.type != b.type)
     return false;
   if (a.sharding.splits != b.sharding.splits)
     for (int64_t chip = 0; chip < chips; ++chip)
-      if (startOn(a, chip) != startOn(b, chip))
+      if (boxesOn(a, chip) != boxesOn(b, chip))
         return false;
   return true;
 }
@@ -46,27 +43,25 @@ static std::string declarationOf(const Buffer &layout) {
                      fmt::join(layout.sharding.flatSplits(), ", "));
 }
 
-/// The start of an `ici.copy` of the elements that two parts share, if any.
+/// The start of an `ici.copy` of the elements that two boxes share, if any.
 /// Registers r0 and r1 point at the parts.
 static std::optional<std::string> copyBetween(const Buffer &from,
-                                              const Indices &fromStart,
-                                              const Buffer &to,
-                                              const Indices &toStart) {
-  Indices whole = from.wholeType().shape;
+                                              const Box &held, const Buffer &to,
+                                              const Box &wanted) {
   Indices shape = {1}, sourceStrides, destStrides;
   int64_t source = 0, dest = 0;
   int64_t sourceStride = TensorType{from.type.element}.byteSize();
   int64_t destStride = sourceStride;
   sourceStrides = destStrides = {sourceStride};
-  for (size_t dim = whole.size(); dim-- > 0;) {
-    int64_t first = std::max(fromStart[dim], toStart[dim]);
-    int64_t count = std::min({fromStart[dim] + from.type.shape[dim],
-                              toStart[dim] + to.type.shape[dim], whole[dim]}) -
+  for (size_t dim = held.shape.size(); dim-- > 0;) {
+    int64_t first = std::max(held.inWhole[dim], wanted.inWhole[dim]);
+    int64_t count = std::min(held.inWhole[dim] + held.shape[dim],
+                             wanted.inWhole[dim] + wanted.shape[dim]) -
                     first;
     if (count <= 0)
       return std::nullopt;
-    source += (first - fromStart[dim]) * sourceStride;
-    dest += (first - toStart[dim]) * destStride;
+    source += (first - held.inWhole[dim] + held.inPart[dim]) * sourceStride;
+    dest += (first - wanted.inWhole[dim] + wanted.inPart[dim]) * destStride;
     // Dimensions that are contiguous at both ends become one.
     if (shape.front() * sourceStrides.front() == sourceStride &&
         shape.front() * destStrides.front() == destStride) {
@@ -89,18 +84,23 @@ static std::optional<std::string> copyBetween(const Buffer &from,
 std::string writeResharding(const Buffer &from, const Buffer &to,
                             const Topology &topology) {
   int64_t chips = topology.chips();
-  std::map<Indices, std::vector<int64_t>> holders;
-  for (int64_t chip = 0; chip < chips; ++chip)
-    holders[startOn(from, chip)].push_back(chip);
+  std::map<Box, std::vector<int64_t>> holders;
+  std::vector<std::pair<int64_t, Box>> needs;
+  for (int64_t chip = 0; chip < chips; ++chip) {
+    for (const Box &box : boxesOn(from, chip))
+      holders[box].push_back(chip);
+    for (const Box &box : boxesOn(to, chip))
+      needs.emplace_back(chip, box);
+  }
 
   // Each copy has its own queue, so that all links work at once. It signals its
   // receiver when it has landed, and its sender when it has left.
   std::vector<std::string> sends(chips);
   std::vector<int64_t> signals(chips);
   int64_t copies = 0;
-  for (int64_t receiver = 0; receiver < chips; ++receiver) {
-    for (const auto &[start, candidates] : holders) {
-      auto copy = copyBetween(from, start, to, startOn(to, receiver));
+  for (const auto &[receiver, wanted] : needs) {
+    for (const auto &[held, candidates] : holders) {
+      auto copy = copyBetween(from, held, to, wanted);
       if (!copy)
         continue;
       if (++copies > maxCopies)

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <set>
+#include <utility>
 
 namespace tpusim {
 
@@ -15,21 +16,51 @@ Tensor allocateTensor(const TensorType &type,
   return {type, {storage->data(), bytes}, storage};
 }
 
-/// Calls `visit(in the part, in the whole, bytes)` for each row that both have.
+std::vector<Box> boxesOn(const Buffer &buffer, int64_t chip) {
+  std::vector<int64_t> whole = buffer.wholeType().shape;
+  std::vector<int64_t> start = buffer.sharding.startOf(chip, buffer.type.shape);
+  std::vector<Box> boxes(1);
+  for (int64_t dim = 0; dim < std::ssize(whole); ++dim) {
+    int64_t part = buffer.type.shape[dim];
+    std::vector<Box> outer = std::exchange(boxes, {});
+    auto add = [&](int64_t inWhole, int64_t inPart, int64_t extent) {
+      for (Box box : outer) {
+        box.inWhole.push_back(inWhole);
+        box.inPart.push_back(inPart);
+        box.shape.push_back(extent);
+        boxes.push_back(std::move(box));
+      }
+    };
+    int64_t first = 0;
+    auto addSegment = [&](int64_t end) {
+      int64_t shards = whole[dim] / part, share = (end - first) / shards;
+      add(first + start[dim] / part * share, first / shards, share);
+      first = end;
+    };
+    for (Split split : buffer.sharding.splits)
+      if (split.dim == dim && split.count == 0)
+        addSegment(split.stride);
+    if (first > 0)
+      addSegment(whole[dim]);
+    else
+      add(start[dim], 0, std::clamp<int64_t>(whole[dim] - start[dim], 0, part));
+  }
+  return boxes;
+}
+
+/// Calls `visit(in the part, in the whole, bytes)` for each row of the box.
 template <typename Visit>
-static void forEachRow(const Buffer &buffer, std::span<const int64_t> start,
-                       Visit visit, size_t dim = 0, int64_t inPart = 0,
+static void forEachRow(const Buffer &buffer, const Box &box, Visit visit,
+                       size_t dim = 0, int64_t inPart = 0,
                        int64_t inWhole = 0) {
-  int64_t part = buffer.type.shape[dim],
-          whole = buffer.sharding.wholeShape[dim];
-  int64_t count = std::min(part, whole - start[dim]);
+  int64_t count = box.shape[dim];
   int64_t bytes = byteSizeOf(buffer.type.element);
-  inPart *= part;
-  inWhole = inWhole * whole + start[dim];
-  if (dim + 1 == start.size() && count > 0)
+  inPart = inPart * buffer.type.shape[dim] + box.inPart[dim];
+  inWhole = inWhole * buffer.sharding.wholeShape[dim] + box.inWhole[dim];
+  if (dim + 1 == box.shape.size() && count > 0)
     return visit(inPart * bytes, inWhole * bytes, count * bytes);
   for (int64_t i = 0; i < count; ++i)
-    forEachRow(buffer, start, visit, dim + 1, inPart + i, inWhole + i);
+    forEachRow(buffer, box, visit, dim + 1, inPart + i, inWhole + i);
 }
 
 std::span<std::byte> bytesOfOurs(const Tensor &tensor) {
@@ -45,11 +76,12 @@ Tensor viewOf(const Tensor &tensor, int64_t offsetBytes,
 
 Tensor partOf(const Buffer &buffer, const Tensor &whole, int64_t chip) {
   Tensor part = allocateTensor(buffer.type);
-  forEachRow(buffer, buffer.sharding.startOf(chip, buffer.type.shape),
-             [&](int64_t inPart, int64_t inWhole, int64_t bytes) {
-               std::memcpy(&bytesOfOurs(part)[inPart], &whole.bytes()[inWhole],
-                           bytes);
-             });
+  for (const Box &box : boxesOn(buffer, chip))
+    forEachRow(buffer, box,
+               [&](int64_t inPart, int64_t inWhole, int64_t bytes) {
+                 std::memcpy(&bytesOfOurs(part)[inPart],
+                             &whole.bytes()[inWhole], bytes);
+               });
   return part;
 }
 
@@ -57,16 +89,15 @@ Tensor joinParts(const Buffer &buffer, std::span<const Tensor> parts) {
   if (!buffer.isSplit())
     return parts.front();
   Tensor whole = allocateTensor(buffer.wholeType());
-  std::set<std::vector<int64_t>> joined;
+  std::set<Box> joined;
   for (int64_t chip = 0; chip < std::ssize(parts); ++chip)
-    if (auto [start, isNew] =
-            joined.insert(buffer.sharding.startOf(chip, buffer.type.shape));
-        isNew)
-      forEachRow(buffer, *start,
-                 [&](int64_t inPart, int64_t inWhole, int64_t bytes) {
-                   std::memcpy(&bytesOfOurs(whole)[inWhole],
-                               &parts[chip].bytes()[inPart], bytes);
-                 });
+    for (const Box &box : boxesOn(buffer, chip))
+      if (joined.insert(box).second)
+        forEachRow(buffer, box,
+                   [&](int64_t inPart, int64_t inWhole, int64_t bytes) {
+                     std::memcpy(&bytesOfOurs(whole)[inWhole],
+                                 &parts[chip].bytes()[inPart], bytes);
+                   });
   return whole;
 }
 

@@ -18,6 +18,17 @@ std::span<std::byte> bytesOfOurs(const Tensor &tensor);
 Tensor viewOf(const Tensor &tensor, int64_t offsetBytes,
               const TensorType &type);
 
+/// A range of a tensor, in every dimension, that lies in a chip's part.
+struct Box {
+  std::vector<int64_t> inWhole, inPart, shape;
+
+  auto operator<=>(const Box &) const = default;
+};
+
+/// The ranges that a chip's part holds. There is one, unless a dimension has
+/// segments. They leave out the padding, so they may be empty.
+std::vector<Box> boxesOn(const Buffer &buffer, int64_t chip);
+
 /// The buffer must be split.
 Tensor partOf(const Buffer &buffer, const Tensor &whole, int64_t chip);
 

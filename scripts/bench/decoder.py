@@ -1,6 +1,7 @@
 """A decoder like Llama's, an MLP and their training steps in JAX, with shardings by hand."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,10 @@ class Sizes:
     heads: int = 32
     kv_heads: int = 8
     vocabulary: int = 128256
+    # The backward pass computes each layer again, instead of keeping its activations.
+    remat: bool = False
+    # The layers are the trips of a scan, over weights that are stacked.
+    scan: bool = False
 
     def layer(self) -> Shapes:
         width, kv = self.width, self.width // self.heads * self.kv_heads
@@ -28,7 +33,9 @@ class Sizes:
             "first_norm": (width,), "second_norm": (width,),
         }  # fmt: skip
 
-    def blocks(self) -> list[Shapes]:
+    def blocks(self) -> list[Shapes] | dict[str, Shapes]:
+        if self.scan:
+            return {"stacked": {name: (self.layers, *own) for name, own in self.layer().items()}}
         return [self.layer()] * self.layers
 
     def mlp(self) -> list[Shapes]:
@@ -74,8 +81,13 @@ def block(sizes: Sizes, w: Any, x: Any) -> Any:
 
 
 def blocks(sizes: Sizes, weights: Any, x: Any) -> Any:
+    apply: Any = functools.partial(block, sizes)
+    if sizes.remat:
+        apply = jax.checkpoint(apply, prevent_cse=not sizes.scan)
+    if sizes.scan:
+        return jax.lax.scan(lambda x, layer: (apply(layer, x), None), x, weights["stacked"])[0]
     for layer in weights:
-        x = block(sizes, layer, x)
+        x = apply(layer, x)
     return x
 
 
@@ -110,7 +122,9 @@ def described(shapes: Any, dtype: Any, style: str | None, chips: int) -> Any:
     """Arguments without values. With no style, they have no sharding."""
 
     def describe(path: Any, shape: tuple[int, ...]) -> Any:
-        spec = by_hand(style or "", path[-1].key if path else "x", len(shape))
+        stacks = [None for entry in path if getattr(entry, "key", "") == "stacked"]
+        name = path[-1].key if path else "x"
+        spec = PartitionSpec(*stacks, *by_hand(style or "", name, len(shape) - len(stacks)))
         sharding = NamedSharding(AbstractMesh((chips,), ("chips",)), spec) if style else None
         return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
 

@@ -79,15 +79,15 @@ def _serve(name: str, case: workloads.Case, automatic: bool) -> None:
     )
 
 
-def _train(chips: int) -> None:
-    sizes = decoder.Sizes()
+def _train(chips: int, sizes: decoder.Sizes, sequences: int, length: int) -> None:
     step = functools.partial(decoder.adam_step, functools.partial(decoder.loss, sizes))
     state: Any = [decoder.described(sizes.decoder(), jnp.bfloat16, "fully sharded", chips)] * 3
-    tokens = decoder.described((chips, 1024), jnp.int32, "fully sharded", chips)
+    tokens = decoder.described((chips * sequences, length), jnp.int32, "fully sharded", chips)
     program, seconds = timed(
         lambda: tpusim.compile(jax.jit(step, donate_argnums=0), (state, tokens))
     )
-    _report_run(f"Llama-3-8B training step, {chips} chips", program, seconds)
+    name = f"Llama-3-8B training step, {sequences * length:,} tokens a chip, {chips} chips"
+    _report_run(name + ", scan" * sizes.scan, program, seconds)
 
 
 def _large_models() -> None:
@@ -96,7 +96,9 @@ def _large_models() -> None:
         _serve("prefill of 2048", workloads.llama_prefill(billions=70), automatic)
         _serve("decode", workloads.llama_decode(int8=False, billions=70), automatic)
     for chips in (8, 256):
-        _train(chips)
+        _train(chips, decoder.Sizes(), 1, 1024)
+    for chips, scan in (8, False), (256, False), (256, True):
+        _train(chips, decoder.Sizes(remat=True, scan=scan), 8, 1024)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@
 
 #include <bitset>
 #include <set>
+#include <utility>
 
 namespace tpusim {
 namespace {
@@ -228,6 +229,7 @@ bool fitsPod(const Buffer &buffer, int64_t chips) {
   const auto &[wholeShape, splits] = buffer.sharding;
   std::vector<int64_t> parts = wholeShape;
   std::vector<Split> byStride = splits;
+  std::erase_if(byStride, [](Split split) { return split.count == 0; });
   std::ranges::sort(byStride, {}, &Split::stride);
   int64_t covered = 1;
   for (auto [dim, stride, count] : byStride) {
@@ -238,6 +240,15 @@ bool fitsPod(const Buffer &buffer, int64_t chips) {
     covered = stride * count;
     parts[dim] = ceilDiv(parts[dim], count);
   }
+  // Segments come in order, and their dimension's shards divide each of them.
+  std::vector<int64_t> starts(parts.size());
+  for (auto [dim, position, count] : splits)
+    if (count == 0 &&
+        (dim < 0 || dim >= std::ssize(parts) ||
+         position <= std::exchange(starts[dim], position) ||
+         position >= wholeShape[dim] || wholeShape[dim] % parts[dim] != 0 ||
+         position % (wholeShape[dim] / parts[dim]) != 0))
+      return false;
   return parts == buffer.type.shape;
 }
 
@@ -261,7 +272,8 @@ std::vector<int64_t>
 Sharding::startOf(int64_t chip, std::span<const int64_t> partShape) const {
   std::vector<int64_t> start(partShape.size());
   for (auto [dim, stride, count] : splits)
-    start[dim] = start[dim] * count + chip / stride % count * partShape[dim];
+    if (count > 0)
+      start[dim] = start[dim] * count + chip / stride % count * partShape[dim];
   return start;
 }
 

@@ -10,6 +10,11 @@ namespace tpusim {
 
 /// Cuts a dimension into `count` parts, of which chip c has the one numbered
 /// `c / stride % count`. A later split of that dimension cuts the parts.
+///
+/// With a count of 0, it instead says that a new segment of the dimension
+/// starts at the position `stride`. Each segment is split by itself, and a
+/// chip's part holds its share of each in turn. A tpusim that knows no segments
+/// refuses such a split, so it cannot misread the program.
 struct Split {
   int64_t dim = 0;
   int64_t stride = 1;
@@ -28,7 +33,7 @@ struct Sharding {
   /// The splits as files store them: `dim`, `stride` and `count` for each.
   std::vector<int64_t> flatSplits() const;
   void setFlatSplits(std::span<const int64_t> numbers);
-  /// Where a chip's part starts.
+  /// Where a chip's part starts, or would start if there were no segments.
   std::vector<int64_t> startOf(int64_t chip,
                                std::span<const int64_t> partShape) const;
 };

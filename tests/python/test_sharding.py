@@ -100,7 +100,8 @@ def test_random_shardings_give_one_chips_values(name, shape):
 def test_a_block_needs_the_textbook_collectives(style, expected):
     sizes = decoder.Sizes(layers=1, width=256, hidden=512, heads=8)
     specs = [decoder.described(s, jnp.bfloat16, style, 4) for s in (sizes.blocks(), (64, 128, 256))]
-    counters = tpusim.compile(jax.jit(functools.partial(decoder.blocks, sizes)), specs).time()
+    function = jax.jit(functools.partial(decoder.blocks, sizes))
+    counters = tpusim.compile(function, specs, flags=["--no-collective-overlap"]).time()
     assert collectives_of(counters) == expected
 
 

@@ -6,10 +6,16 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 
 def t(*shape, dtype=jnp.bfloat16):
     return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def on_pod(shape, *axes):
+    sharding = NamedSharding(AbstractMesh((4,), ("chips",)), PartitionSpec(*axes))
+    return jax.ShapeDtypeStruct(shape, jnp.bfloat16, sharding=sharding)
 
 
 def conv(x, w, stride=1, groups=1, layout=("NHWC", "HWIO", "NHWC")):
@@ -50,6 +56,12 @@ def small_cnn(x, stem, body, head):
 
 wide, f32, i8 = t(8192, 4096), jnp.float32, jnp.int8
 MODELS = {
+    "pod-sequence-attention": (attention, *[on_pod((8, 2048, 64), None, "chips")] * 3),
+    "pod-fused-ffn": (lambda x, both, down: jnp.multiply(*jnp.split(x @ both, 2, 1)) @ down,
+                      on_pod((2048, 2048)), on_pod((2048, 16384), None, "chips"),
+                      on_pod((8192, 2048), "chips")),
+    "pod-sharded-scan": (lambda x, ws: lax.scan(lambda y, w: (jnp.tanh(y @ w), None), x, ws)[0],
+                         on_pod((16384, 2048), "chips"), on_pod((4, 2048, 2048), None, "chips")),
     "gemm-small": (jnp.dot, t(128, 384), t(384, 384)),
     "gemm-unaligned": (jnp.dot, t(1531, 773), t(773, 2203)),
     "gemm-one-row": (jnp.dot, t(1, 4096), t(4096, 14336)),

@@ -66,6 +66,8 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_flag(
       "!--no-vmem-residency", arguments.options.vmemResidency,
       "Pass every tensor between kernels through HBM, and prefetch nothing");
+  app.add_flag("!--no-collective-overlap", arguments.options.overlap,
+               "Wait for each collective as soon as it has started");
   app.add_option("--blocks", arguments.options.pinnedBlocks,
                  "Pin the block sizes of a kernel, or of all matrix kernels")
       ->type_name("[KERNEL=]AxBxC")
