@@ -98,6 +98,8 @@ struct Counters : Activity {
   std::string target;
   std::map<std::string, double> settings;
   bool computedValues = false;
+  /// What a timing-only run took for granted, since it lacked the values.
+  std::vector<std::string> assumptions;
   double timeUs = 0;
   /// The work on weights alone, done once before all runs. It is not in
   /// `cycles`.

@@ -18,9 +18,9 @@ struct Progress {
 
 struct RunOptions {
   /// Skips tensor data. The cycles are the same. Inputs are then optional, and
-  /// read only where they feed a branch or an extent. If kernels compute what
-  /// decides one, and all inputs are given, values are computed after all, and
-  /// `Counters::computedValues` says so.
+  /// used only where they decide a branch or an extent. If all inputs are
+  /// given, values may be computed after all, and `Counters::computedValues`
+  /// says so. If some are not, `Counters::assumptions` lists what was assumed.
   bool timingOnly = false;
   /// `KEY=VALUE` changes to the target, of settings that the code does not
   /// depend on. They are for `Program::run`; a `Device` has its own.
@@ -55,6 +55,10 @@ struct RunOptions {
   /// Lets a device that is a pod take a program for one chip. Every chip then
   /// runs it on whole tensors.
   bool onEveryChip = false;
+
+  /// If a timing-only run cannot know the sizes of a ragged product's groups,
+  /// it makes the first this many times the mean, and the others even.
+  double skew = 1;
 };
 
 } // namespace tpusim

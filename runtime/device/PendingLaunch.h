@@ -40,6 +40,7 @@ private:
   std::variant<PodStatistics, Undecided>
   simulate(Depth depth, NanWatch *nanWatch, bool isWatched);
   std::vector<Tensor> tryWith(NanWatch &watch);
+  bool deepen(Depth &depth, Origin lacked, bool hasAllValues);
   Error blameNan(const Error &error);
   void rollBack();
   std::vector<DeviceBuffer> commit(PodStatistics statistics, Depth depth);
@@ -64,6 +65,7 @@ private:
   /// It replaces the device's record of the program if the launch succeeds.
   LoadedProgram loaded;
   Cycle loadCycles = 0;
+  Knowledge knowledge;
   std::vector<std::unique_ptr<Report>> reports;
   std::vector<std::shared_ptr<ProfileState>> profiles;
 };

@@ -12,10 +12,15 @@
 #include "sim/support/Errors.h"
 #include "sim/support/OutputPaths.h"
 
+#include <cmath>
+
 namespace tpusim {
 
 /// Up to here all chips are simulated, so that both modes count the very same.
 static constexpr int64_t maxUnfoldedChips = 8;
+/// The work that a kernel may at first spend on known tensors. It is enough for
+/// tables of offsets, and too little for weights or masks to slow the run down.
+static constexpr int64_t modestElementsPerKernel = 1 << 20;
 
 static std::vector<std::unique_ptr<Report>>
 createReports(const Executable &executable, const Target &target,
@@ -43,9 +48,10 @@ void PendingLaunch::prepareValues(Depth depth) {
     const Buffer &declared = executable.buffers[i];
     Allocation &slot = *slots[i];
     if (depth != Depth::Values) {
-      // Timing can depend only on what fits SMEM.
+      // Until the launch spares no work, it needs only what fits SMEM.
       if (depth == Depth::AllChips &&
-          declared.type.byteSize() <= device.target->smemBytes())
+          (declared.type.byteSize() <= device.target->smemBytes() ||
+           knowledge.elementsPerKernel > modestElementsPerKernel))
         slot.cut();
     } else if (isOverwritten[i]) {
       slot.makeWritable(chips);
@@ -69,6 +75,10 @@ PendingLaunch::simulate(Depth depth, NanWatch *nanWatch, bool isWatched) {
              depth == Depth::Values};
   if (depth == Depth::DistinctChips)
     pod.periods = program.analysis->periods;
+  knowledge.memories.clear();
+  if (knowledge.assumptions)
+    knowledge.assumptions->made.clear();
+  pod.knowledge = &knowledge;
   pod.nanWatch = nanWatch;
   pod.undoLogs = undoLogs;
   if (isWatched) {
@@ -88,9 +98,9 @@ PendingLaunch::simulate(Depth depth, NanWatch *nanWatch, bool isWatched) {
   for (size_t number : program.analysis->readAtLoad)
     sources.push_back(slots[number]->version());
   bool isLoaded = loaded.preparedFrom == sources;
+  bool needsValues = pod.computeValues || knowledge.elementsPerKernel > 0;
   if (!executable.loadEntry ||
-      (isLoaded && !nanWatch &&
-       (loaded.hasPreparedValues || !pod.computeValues)))
+      (isLoaded && !nanWatch && (loaded.hasPreparedValues || !needsValues)))
     return pod.simulate(/*atLoad=*/false);
 
   // The load entry writes over what it prepared before, even if it then fails.
@@ -157,6 +167,8 @@ std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
                          hbmBytesOf(executable),
                          loadCycles,
                          depth == Depth::Values};
+  if (knowledge.assumptions)
+    record.assumptions = knowledge.assumptions->made;
   tally.add(record);
   // These can still fail, so they come before any change.
   if (options.keepRunning && !options.keepRunning({cycles}))
@@ -204,9 +216,32 @@ std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
   return outputs;
 }
 
-/// A timing-only launch starts at the least depth. Where that leaves a branch
-/// or an extent undecided, it starts again at the depth that has the value.
+/// Chooses the cheapest next attempt that may have the value that the last one
+/// lacked. Returns false if there is none.
+bool PendingLaunch::deepen(Depth &depth, Origin lacked, bool hasAllValues) {
+  if (depth == Depth::Values)
+    return false;
+  bool isFolded = depth == Depth::DistinctChips;
+  if (lacked == skipped && knowledge.elementsPerKernel == 0)
+    knowledge.elementsPerKernel = modestElementsPerKernel;
+  else if (hasAllValues && !(isFolded && lacked == otherChips))
+    depth = Depth::Values;
+  else if (lacked == skipped && knowledge.elementsPerKernel < INT64_MAX)
+    knowledge.elementsPerKernel = INT64_MAX;
+  else if (isFolded && lacked < 0)
+    depth = Depth::AllChips;
+  else
+    return false;
+  return true;
+}
+
+/// A timing-only launch starts with the least work. Where that leaves a branch
+/// or an extent undecided, it starts again with more.
 std::vector<DeviceBuffer> PendingLaunch::run(const Arguments &arguments) {
+  if (!(options.skew >= 1) || std::isinf(options.skew))
+    throw badInput("the skew is {}, but must be a number from 1 upward: the "
+                   "largest group's size as a multiple of the mean",
+                   options.skew);
   NamedBuffers given = match(arguments);
   checkDonations(given);
   checkCapacity(executable, *device.target);
@@ -225,6 +260,11 @@ std::vector<DeviceBuffer> PendingLaunch::run(const Arguments &arguments) {
       executable.topology.chips() > maxUnfoldedChips &&
       program.analysis->periods != Coordinates{})
     depth = Depth::DistinctChips;
+  // With all its inputs, a launch assumes nothing. It leaves floats to a run
+  // with values, which computes a whole model faster than following it would.
+  knowledge.usesFloats = missing.has_value();
+  if (missing)
+    knowledge.assumptions = Assumptions{options.skew};
   std::optional<NanWatch> nanWatch;
   if (options.checkNan)
     nanWatch = chooseNanWatch(executable.topology,
@@ -243,11 +283,7 @@ std::vector<DeviceBuffer> PendingLaunch::run(const Arguments &arguments) {
     // If this launch loaded the program, it does that again at the new depth.
     if (loadCycles > 0)
       loaded.preparedFrom.reset();
-    if (depth == Depth::DistinctChips && !undecided.isComputed)
-      depth = Depth::AllChips;
-    else if (depth != Depth::Values && !missing)
-      depth = Depth::Values;
-    else
+    if (!deepen(depth, undecided.origin, !missing))
       throw Error(undecided.error);
   }
 }

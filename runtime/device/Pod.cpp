@@ -128,17 +128,44 @@ static std::vector<Binding> mapInto(Hbm &hbm, const Pod &pod, int64_t chip,
     Binding &binding = bindings[i];
     binding.address = pod.allocations[i]->address();
     std::optional<Tensor> part = pod.allocations[i]->partOn(chip);
-    // A chip that stands for several cannot know which part of a tensor it has.
-    binding.readable =
-        part && (pod.periods == Coordinates{} || !buffers[i].isSplit());
-    if (!binding.readable || buffers[i].overwrites)
+    if (!pod.computeValues || !part || buffers[i].overwrites)
       continue;
-    if (binding.writable && pod.computeValues)
+    if (binding.writable)
       hbm.mapWritable(binding.address, bytesOfOurs(*part));
     else
       hbm.mapReadOnly(binding.address, part->bytes());
   }
   return bindings;
+}
+
+/// Tells a chip of a timing-only launch what it starts from.
+static void shareKnowledge(const Pod &pod, KnownHbm &hbm, Launch &launch) {
+  for (size_t i = 0; i < launch.bindings.size(); ++i) {
+    const Buffer &buffer = pod.executable.buffers[i];
+    const Allocation &allocation = *pod.allocations[i];
+    if (!buffer.isGiven() &&
+        (buffer.role != Buffer::Role::Prepared || !allocation.hasValues()))
+      continue;
+    KnownHbm::Given given = {.bytes = buffer.type.byteSize()};
+    std::optional<Tensor> part = allocation.partOn(launch.chip);
+    bool isWithheld =
+        !pod.knowledge->usesFloats && isFloat(buffer.type.element);
+    bool isWritable = launch.bindings[i].writable;
+    if (!allocation.hasValues())
+      given.origin = static_cast<Origin>(i + 1);
+    else if (pod.periods != Coordinates{} && buffer.isSplit())
+      given.origin = otherChips;
+    else if (!part || (isWithheld && isWritable))
+      given.origin = skipped;
+    else
+      given = {given.bytes, known, part->bytes().data(),
+               isWithheld && !isWritable};
+    hbm.add(allocation.address(), given, isWritable);
+  }
+  launch.knownHbm = &hbm;
+  launch.elementsPerKernel = pod.knowledge->elementsPerKernel;
+  if (pod.knowledge->assumptions)
+    launch.assumptions = &*pod.knowledge->assumptions;
 }
 
 std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
@@ -171,6 +198,11 @@ std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
                      .chip = number,
                      .periods = periods,
                      .awaitNextLaunch = [&host] { host.awaitAllCores(); }};
+    if (!computeValues) {
+      if (knowledge->memories.size() == i)
+        knowledge->memories.emplace_back(knowledge->elementsPerKernel > 0);
+      shareKnowledge(*this, knowledge->memories[i], launch);
+    }
     if (observersOf && !atLoad)
       launch.observers = observersOf(number);
     if (!undoLogs.empty())
@@ -182,7 +214,7 @@ std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
   for (const Chip *chip : chips) {
     if (const std::optional<Error> &failure = chip->failure()) {
       if (Origin lacked = chip->lackedValue(); lacked != known)
-        return Undecided{lacked == tensorData, *failure};
+        return Undecided{lacked, *failure};
       throw Error(*failure);
     }
   }

@@ -2,17 +2,31 @@
 
 #include "runtime/device/DeviceMemory.h"
 #include "runtime/device/UndoLog.h"
+#include "sim/model/memory/KnownHbm.h"
 #include "sim/model/timeline/Launch.h"
+
+#include <deque>
 
 namespace tpusim {
 
 /// How a simulation ends when its timing depends on a value that it lacks.
 struct Undecided {
-  /// Whether only a launch with values has it. Otherwise it is in an input that
-  /// was not given, or differs among chips that were simulated as one.
-  bool isComputed;
+  Origin origin;
   /// What to report if the value cannot be had.
   Error error;
+};
+
+/// What a timing-only launch computes, besides the scalar registers and SMEM.
+struct Knowledge {
+  /// How many elements of known tensors a core may move or compute in each
+  /// kernel. With 0, the launch does not follow tensors at all.
+  int64_t elementsPerKernel = 0;
+  /// Whether the floats that it was given count as known in VMEM.
+  bool usesFloats = true;
+  /// Absent if nothing may be assumed.
+  std::optional<Assumptions> assumptions;
+  /// One for each simulated chip. It lasts from the load entry to the main one.
+  std::deque<KnownHbm> memories;
 };
 
 /// For each axis, the distance at which the program cannot tell two chips
@@ -35,6 +49,8 @@ struct Pod {
   /// Chips that lie a multiple of these apart are simulated as one. The result
   /// is then undecided if the program tells them apart after all.
   Coordinates periods{};
+  /// Needed unless values are computed.
+  Knowledge *knowledge = nullptr;
   NanWatch *nanWatch = nullptr;
   /// One for each chip, or none.
   std::span<UndoLog> undoLogs;

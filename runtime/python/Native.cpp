@@ -123,19 +123,22 @@ void defineRuns(nb::module_ &module) {
           "__init__",
           [](RunOptions *self, bool timingOnly,
              const std::vector<std::string> &settings, int64_t maxCycles,
-             bool allChips, bool discardOutputs, bool onEveryChip) {
+             bool allChips, bool discardOutputs, bool onEveryChip,
+             double skew) {
             new (self) RunOptions{.timingOnly = timingOnly,
                                   .settings = settings,
                                   .maxCycles = maxCycles,
                                   .keepRunning = hasNoSignal,
                                   .allChips = allChips,
                                   .discardOutputs = discardOutputs,
-                                  .onEveryChip = onEveryChip};
+                                  .onEveryChip = onEveryChip,
+                                  .skew = skew};
           },
           nb::arg("timing_only") = false,
           nb::arg("settings") = std::vector<std::string>(),
           nb::arg("max_cycles") = 0, nb::arg("all_chips") = false,
-          nb::arg("discard_outputs") = false, nb::arg("on_every_chip") = false);
+          nb::arg("discard_outputs") = false, nb::arg("on_every_chip") = false,
+          nb::arg("skew") = 1.0);
   nb::class_<Counters>(module, "Counters")
       .def_ro("cycles", &Counters::cycles)
       .def_ro("time_us", &Counters::timeUs)

@@ -45,6 +45,8 @@ std::string Counters::json() const {
                {"mode", computedValues ? "values" : "timing"},
                {"cycles", cycles},
                {"time_us", timeUs}};
+  if (!assumptions.empty())
+    root["assumptions"] = assumptions;
   describe(root, *this);
   root["load"] = {{"cycles", loadCycles}};
   root["estimates"] = {{"energy_uj", estimates.energyUj},

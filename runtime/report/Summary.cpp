@@ -82,6 +82,9 @@ std::string Counters::summary() const {
         text.size() - 1,
         fmt::format("load    {} cycles more, once, to prepare the weights\n",
                     groupDigits(loadCycles)));
+  for (const std::string &assumption : assumptions)
+    text.insert(text.size() - 1,
+                fmt::format("assumed {}\n", printable(assumption)));
 
   std::vector<const KernelCounters *> costliest;
   for (const KernelCounters &kernel : kernels)

@@ -211,6 +211,7 @@ void Tally::add(const LaunchRecord &launch) {
   hbmPeakBytes = std::max(hbmPeakBytes, launch.hbmBytes);
   loadCycles += launch.loadCycles;
   computedValues &= launch.computedValues;
+  assumptions.insert(launch.assumptions.begin(), launch.assumptions.end());
 
   int64_t scratchBytes = 0;
   for (const Buffer &buffer : program.buffers)
@@ -296,6 +297,7 @@ Counters Tally::counters() const {
     core.hbm.peakBytes = hbmPeakBytes;
   counters.target = target.name;
   counters.computedValues = computedValues;
+  counters.assumptions.assign(assumptions.begin(), assumptions.end());
   counters.loadCycles = loadCycles;
   counters.timeUs = real(counters.cycles) / target.clockMhz;
   counters.estimates = estimate(target, totals, counters.timeUs);

@@ -4,6 +4,8 @@
 #include "sim/program/Executable.h"
 #include "tpusim/Counters.h"
 
+#include <set>
+
 namespace tpusim {
 
 KernelStatistics sumOf(const CoreStatistics &kernels);
@@ -19,6 +21,7 @@ struct LaunchRecord {
   int64_t hbmBytes = 0;
   Cycle loadCycles = 0;
   bool computedValues = true;
+  std::set<std::string> assumptions;
 };
 
 /// Adds up launches that follow one another, and derives the public counters.
@@ -68,6 +71,7 @@ private:
   int64_t hbmPeakBytes = 0;
   Cycle loadCycles = 0;
   bool computedValues = true;
+  std::set<std::string> assumptions;
 };
 
 } // namespace tpusim

@@ -169,7 +169,7 @@ private:
     const Executable &code = *program;
     std::vector<Binding> bindings;
     for (size_t i = 0; i < code.buffers.size(); ++i)
-      bindings.push_back({base + layout[i], true});
+      bindings.push_back({base + layout[i]});
     markWritable(code, atLoad, bindings);
     chip.start({&code, bindings, true, nullptr,
                 atLoad ? code.loadEntry.value_or(0) : 0});

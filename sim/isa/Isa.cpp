@@ -68,8 +68,8 @@ std::vector<InstructionInfo> buildTable() {
     {Opcode::CheckOnce, "check.once", 0, {{"key", List}, {"show", List, optional}},
      "Faults if a core of the chip has given this instruction the same `key` since the last `kernel`. Otherwise it is like `check`."},
 
-    {Opcode::ScalarLoad, "s.load", types::all, {{"dest", ScalarDest}, {"address", Address}},
-     "Loads one element from any memory. From VMEM, it first waits for the MXUs and the vector unit."},
+    {Opcode::ScalarLoad, "s.load", types::all, {{"dest", ScalarDest}, {"address", Address}, {"assume", List, optional}},
+     "Loads one element from any memory. From VMEM, it first waits for the MXUs and the vector unit. With `assume=[total, part, parts]`, a timing-only run that cannot know the element cuts `total` into `parts`, and takes the one numbered `part` instead. The instruction's note names what is assumed."},
     {Opcode::ScalarStore, "s.store", types::all, {{"address", Address}, {"value", Value}},
      "Stores one element, likewise."},
     {Opcode::BufferAddress, "s.buffer", 0, {{"dest", ScalarDest}, {"name", Buffer}},

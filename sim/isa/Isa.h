@@ -150,6 +150,9 @@ struct IciWait { enum { Semaphore, Count, Queue }; };
 } // namespace field
 // clang-format on
 
+/// The position of the field `assume` of `s.load`.
+constexpr int assumptionField = 2;
+
 /// The operations that `v.reduce` can combine with, in its `op` field's order.
 constexpr AluOp combiners[] = {AluOp::Add, AluOp::Mul, AluOp::Min, AluOp::Max,
                                AluOp::And, AluOp::Or,  AluOp::Xor};

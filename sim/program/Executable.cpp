@@ -139,6 +139,10 @@ private:
                        length, rank);
     }
 
+    if (info.opcode == Opcode::ScalarLoad && rank >= 0 &&
+        (rank != 3 || isFloat(instruction.type())))
+      throw badInput("assume needs an integer type, and the three entries "
+                     "[total, part, parts]");
     if (info.opcode == Opcode::Matmul && rank > 3)
       throw badInput("rows has more than three nested counts");
     if (info.opcode == Opcode::VectorIota &&

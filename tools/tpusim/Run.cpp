@@ -153,6 +153,9 @@ Command declareRun(CLI::App &app) {
                "Compute no values, even with inputs");
   app.add_flag("--all-chips", options.allChips,
                "Time each chip of a large pod, even those that behave alike");
+  app.add_option("--skew", options.skew,
+                 "Where the sizes of experts' groups are unknown, make the "
+                 "largest this many times the mean; 1 by default");
   app.add_option("--set", options.settings,
                  "Change a setting that the compiled code does not depend on")
       ->type_name("KEY=VALUE")

@@ -77,6 +77,7 @@ class Device:
 
     `target`, `set` and `topology` are as for `tpusim.compile`. With `timing_only`, its launches
     compute no values, so they need no weights, and their outputs are buffers without values.
+    `skew` is as for `Program.time`.
     """
 
     def __init__(
@@ -86,12 +87,14 @@ class Device:
         *,
         set: Settings | None = None,
         timing_only: bool = False,
+        skew: float = 1,
     ) -> None:
         from tpusim import _native
 
         pod = "1" if topology is None else str(topology)
         self._native = _native.Device(os.fspath(target), spell_settings(set), pod)
         self.timing_only = timing_only
+        self.skew = skew
 
     @property
     def target(self) -> str:

@@ -37,6 +37,7 @@ class RunOptions:
         all_chips: bool = False,
         discard_outputs: bool = False,
         on_every_chip: bool = False,
+        skew: float = 1,
     ) -> None: ...
 
 class Counters:

@@ -86,7 +86,9 @@ class Program:
         settings that the compiled code does not depend on.
         """
         inputs, device = self._bind(args, kwargs, device)
-        options = {"timing_only": bool(device and device.timing_only), "max_cycles": max_cycles}
+        options: dict[str, Any] = {"max_cycles": max_cycles}
+        if device and device.timing_only:
+            options |= {"timing_only": True, "skew": device.skew}
         launched: list[Any] = []
         try:
             self._launch(launched, inputs, device, set, **options)
@@ -108,19 +110,24 @@ class Program:
         set: Settings | None = None,
         max_cycles: int = 0,
         all_chips: bool = False,
+        skew: float | None = None,
         **kwargs: Any,
     ) -> dict[str, Any]:
         """The counters of a timing-only run, which needs no inputs and no weights.
 
-        If kernels compute what decides a branch, and all inputs are given, the run computes values
-        after all, and its `mode` is "values".
+        Inputs that decide a branch or an extent are used if they are given. With all inputs, the
+        run may compute values after all, and its `mode` is then "values". If it cannot know the
+        sizes of a ragged product's groups, it makes the largest `skew` times the mean, and says so
+        in `assumptions`.
         Chips of a large pod that behave alike are simulated once, unless `all_chips` is set.
         On a `device` it counts as a launch, but leaves every buffer as it was, even a donated one.
         """
         inputs, device = self._bind(args, kwargs, device)
+        if skew is None:
+            skew = device.skew if device else 1
         options = {"timing_only": True, "discard_outputs": True, "all_chips": all_chips}
         launched: list[Any] = []
-        self._launch(launched, inputs, device, set, max_cycles=max_cycles, **options)
+        self._launch(launched, inputs, device, set, max_cycles=max_cycles, skew=skew, **options)
         counters: dict[str, Any] = json.loads(launched[-1].json())
         return counters
 

@@ -14,10 +14,10 @@ void Registers::refuseUnknown(Origin origin) const {
         origin, "timing differs among chips that were taken to be alike");
   std::vector<std::string_view> needed;
   for (const Buffer &buffer : executable.buffers)
-    if (origin == tensorData ? buffer.isGiven() && !buffer.data
-                             : &buffer == &executable.buffers[origin - 1])
+    if (origin < 0 ? buffer.isGiven() && !buffer.data
+                   : &buffer == &executable.buffers[origin - 1])
       needed.push_back(buffer.name);
-  if (origin != tensorData)
+  if (origin > 0)
     throw UnknownValue(
         origin,
         fmt::format("timing depends on the values of '{}'; give it as an input "

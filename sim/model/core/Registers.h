@@ -1,18 +1,11 @@
 #pragma once
 
 #include "sim/isa/Operations.h"
+#include "sim/model/timeline/Origin.h"
 #include "sim/program/Executable.h"
 #include "tpusim/Error.h"
 
 namespace tpusim {
-
-/// Why a value is unknown in a timing-only run: it comes from the buffer whose
-/// index is this less one, or from tensor data that was not computed.
-using Origin = int32_t;
-constexpr Origin known = 0;
-constexpr Origin tensorData = -1;
-/// It differs among the chips that the simulated one stands for.
-constexpr Origin otherChips = -2;
 
 struct ScalarValue {
   int64_t bits = 0;
@@ -60,6 +53,8 @@ public:
   Transfer readTransfer(const Instruction &instruction) const;
   /// The copy into `dest` of what an `ici.copy` is combined with.
   Transfer readOnto(const Instruction &instruction, Transfer transfer) const;
+  /// Throws the `UnknownValue` that says what the run needs.
+  [[noreturn]] void refuseUnknown(Origin origin) const;
 
 private:
   int64_t require(ScalarValue value) const {
@@ -67,7 +62,6 @@ private:
       refuseUnknown(value.origin);
     return value.bits;
   }
-  [[noreturn]] void refuseUnknown(Origin origin) const;
   Dims readList(const Instruction &instruction, int field) const;
   Dims readShape(const Instruction &instruction, int field) const;
   VectorOp readVectorOp(const Instruction &instruction) const;

@@ -15,9 +15,11 @@ static constexpr Cycle quantumCycles = 4096;
 ScalarUnit::ScalarUnit(const CoreUnits &units, const Launch &launch)
     : units(units), core(units.resources), launch(launch),
       executable(*launch.executable), checker(launch, units.semaphores),
-      registers(executable), smemOrigins(core.target.smemBytes()),
-      arrays(core.target.mxu.count),
-      vectorExecutor(core.target.vector.registers), pc(launch.entry) {}
+      registers(executable), arrays(core.target.mxu.count),
+      vectorExecutor(core.target.vector.registers), pc(launch.entry) {
+  if (!launch.computeValues)
+    knownValues.emplace(launch, core, registers);
+}
 
 void ScalarUnit::run() {
   runToHalt();
@@ -124,6 +126,8 @@ bool ScalarUnit::annotate(const Instruction &instruction) {
     synchronize();
     core.ledger.enterKernel(instruction.operand(0).value);
     ++kernelRun;
+    if (knownValues)
+      knownValues->enterKernel();
     return true;
   case Opcode::Check:
     checkRange(instruction);
@@ -295,39 +299,12 @@ void ScalarUnit::compute(const Instruction &instruction) {
   for (int i = 0, arity = infoOf(alu.op).arity; i < arity; ++i) {
     ScalarValue value = registers.read(instruction.operand(i + 1));
     operands[i] = value.bits;
-    origin = origin == known ? value.origin : origin;
+    // Keep the first input that is lacking, so that an error can name it.
+    origin = origin > 0 ? origin : merge(origin, value.origin);
   }
   registers.write(instruction.operand(0),
                   {origin == known ? computeScalar(alu, operands) : 0, origin});
   localTime += scalarCyclesOf(core.target, alu.op) - 1;
-}
-
-Origin ScalarUnit::originOfRead(const Region &region) const {
-  if (launch.computeValues || region.empty())
-    return known;
-  if (region.space == Space::Vmem)
-    return tensorData;
-  if (region.space == Space::Smem) {
-    const Origin *origins = smemOrigins.data();
-    const Origin *unknown =
-        std::find_if(origins + region.start, origins + region.end,
-                     [](Origin origin) { return origin != known; });
-    return unknown == origins + region.end ? known : *unknown;
-  }
-  size_t index = checker.bufferAt(region.start).value_or(0);
-  if (!executable.buffers[index].isGiven() || launch.bindings[index].writable)
-    return tensorData;
-  return launch.bindings[index].readable ? known
-                                         : static_cast<Origin>(index + 1);
-}
-
-void ScalarUnit::setSmemOrigin(const Region &region, Origin origin) {
-  if (launch.computeValues || region.space != Space::Smem)
-    return;
-  forEachIndex(region.counts, [&](const Dims &index) {
-    std::fill_n(smemOrigins.data() + region.start + index.dot(region.strides),
-                region.runBytes, origin);
-  });
 }
 
 void ScalarUnit::accessMemory(const Instruction &instruction) {
@@ -346,21 +323,21 @@ void ScalarUnit::accessMemory(const Instruction &instruction) {
     region = Region::of(space, address.bits, bytes, {}, {});
     checker.check(region, write);
   }
-  ScalarValue value = {0, address.origin};
+  ScalarValue value;
   if (write)
     value = registers.read(instruction.operand(field::ScalarStore::Value));
-  else if (address.origin == known)
-    value.origin = originOfRead(region);
-  bool moves = write ? launch.computeValues || space == Space::Smem
-                     : value.origin == known;
 
   std::array<std::byte, 8> staging{};
-  std::byte *data = staging.data();
-  if (space != Space::Hbm && moves)
-    data = core.onChip(space, address.bits);
-  if (write) {
+  std::byte *data = nullptr;
+  if (knownValues && write)
+    knownValues->store(type, space, address, value);
+  else if (knownValues)
+    value = knownValues->load(instruction, executable.noteOf(pc));
+  else
+    data =
+        space == Space::Hbm ? staging.data() : core.onChip(space, address.bits);
+  if (write && data) {
     storeScalar(type, data, value.bits);
-    setSmemOrigin(region, value.origin);
     if (std::span<std::byte> element(data, bytes);
         launch.nanWatch && space == Space::Hbm && containsNan(type, element) &&
         replacesNan(region))
@@ -370,8 +347,7 @@ void ScalarUnit::accessMemory(const Instruction &instruction) {
   if (space == Space::Hbm) {
     synchronize();
     setState(UnitState::Dma);
-    localTime =
-        units.memory.access(write, address.bits, moves ? data : nullptr, bytes);
+    localTime = units.memory.access(write, address.bits, data, bytes);
     synchronize();
     setState(UnitState::Busy);
     KernelStatistics &kernel = core.ledger.kernel();
@@ -390,7 +366,7 @@ void ScalarUnit::accessMemory(const Instruction &instruction) {
 
   if (!write)
     registers.write(instruction.operand(field::ScalarLoad::Dest),
-                    {loadScalar(type, data), value.origin});
+                    data ? ScalarValue{loadScalar(type, data)} : value);
 }
 
 template <typename Operation>
@@ -410,7 +386,7 @@ void ScalarUnit::loadWeights(const Instruction &instruction) {
   WeightLoad load = registers.readWeightLoad(instruction);
   issue(units.mxus[unit], Opcode::LoadWeights, load);
   arrays[unit].weights = load;
-  if (launch.computeValues)
+  if (!knownValues || knownValues->follow(unit, load))
     arrays[unit].executor.load(load, core.vmem.data());
 }
 
@@ -427,7 +403,7 @@ void ScalarUnit::multiply(const Instruction &instruction) {
   kernel.usefulInt8Macs += isFloat(matmul.type) ? 0 : matmul.usefulMacs();
   kernel.paddedMacs +=
       matmul.rows.product() * MatrixUnitSpec(core.target).macsPerRow();
-  if (launch.computeValues)
+  if (!knownValues || knownValues->follow(unit, matmul))
     array.executor.multiply(matmul, core.vmem.data());
 }
 
@@ -440,14 +416,17 @@ size_t ScalarUnit::runVectorLoop() {
   core.ledger.kernel().instructions += words;
   localTime += words;
   issue(units.vector, Opcode::VectorLoop, loop);
-  if (auto failed = launch.computeValues
-                        ? vectorExecutor.run(loop, core.vmem.data())
-                        : std::nullopt) {
+  size_t next = pc + loop.body.size() + 2;
+  bool computes =
+      !knownValues ||
+      knownValues->follow(loop, std::span(executable.code).subspan(pc + 1));
+  if (auto failed = computes ? vectorExecutor.run(loop, core.vmem.data())
+                             : std::nullopt) {
     pc += failed->position + 1;
     throw failedCheck(executable.noteOf(pc), failed->value, failed->limit,
                       {failed->value});
   }
-  return pc + loop.body.size() + 2;
+  return next;
 }
 
 void ScalarUnit::startTransfer(const Instruction &instruction) {
@@ -464,8 +443,7 @@ void ScalarUnit::startTransfer(const Instruction &instruction) {
   Region &dest = footprint.writes[0];
 
   // Nothing can be checked at an unknown address.
-  Origin origin = registers.readAddress(instruction, field::Dma::Source).origin;
-  if (origin != known)
+  if (registers.readAddress(instruction, field::Dma::Source).origin != known)
     source = {};
   if (registers.readAddress(instruction, field::Dma::Dest).origin != known)
     dest = {};
@@ -474,12 +452,9 @@ void ScalarUnit::startTransfer(const Instruction &instruction) {
     throw fault("the transfer writes {} address {:#x}, which it also reads",
                 nameOf(region->space), region->start);
 
-  // Only SMEM, which can feed a branch, is kept up in a timing-only run.
-  for (const Region &read : footprint.reads)
-    origin = origin == known ? originOfRead(read) : origin;
-  setSmemOrigin(dest, origin);
-  job.movesValues =
-      launch.computeValues || (dest.space == Space::Smem && origin == known);
+  job.movesValues = launch.computeValues;
+  if (knownValues)
+    knownValues->transfer(instruction, job.transfer, footprint);
 
   job.cost = costOf(core.target, job.transfer);
   countVmemUse(footprint, job.cost.engine);

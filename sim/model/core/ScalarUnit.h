@@ -5,6 +5,7 @@
 #include "sim/model/core/AccessChecker.h"
 #include "sim/model/core/ComputeUnit.h"
 #include "sim/model/core/DmaUnit.h"
+#include "sim/model/core/KnownValues.h"
 #include "sim/model/core/OnceLog.h"
 #include "sim/model/core/Registers.h"
 #include "sim/model/ici/IciUnit.h"
@@ -69,9 +70,6 @@ private:
   void readRemoteCopy(const Instruction &instruction, IciCommand &command);
   void halt();
 
-  Origin originOfRead(const Region &region) const;
-  void setSmemOrigin(const Region &region, Origin origin);
-
   void setState(UnitState state);
   void countVmemUse(const Footprint &footprint, const Cost &cost);
   void checkForNan(ElementType type, const Region &region) const;
@@ -94,7 +92,8 @@ private:
   const Executable &executable;
   AccessChecker checker;
   Registers registers;
-  ZeroedArray<Origin> smemOrigins;
+  /// Only a timing-only launch has it.
+  std::optional<KnownValues> knownValues;
   std::vector<Array> arrays;
   VectorExecutor vectorExecutor;
   VectorLoop loop;

@@ -30,6 +30,11 @@ void ScalarUnit::readRemoteCopy(const Instruction &instruction,
     command.combiner = combiners[op - 1];
   command.onto = registers.readOnto(instruction, command.transfer);
   command.movesValues = launch.computeValues;
+  command.sourceAddress =
+      registers.readAddress(instruction, field::Dma::Source).origin;
+  command.destAddress =
+      merge(registers.readAddress(instruction, field::Dma::Dest).origin,
+            registers.read(instruction.operand(field::IciCopy::Onto)).origin);
   int64_t bytes =
       command.transfer.shape.product() * byteSizeOf(command.transfer.type);
   if (bytes == 0) {
@@ -47,6 +52,9 @@ void ScalarUnit::readRemoteCopy(const Instruction &instruction,
         known)
       checker.checkBounds(command.onto.footprint().reads[0], /*write=*/false);
   }
+  if (knownValues && command.destAddress != known)
+    knownValues->sendToUnknownAddress(
+        command.destAddress, command.sourceAddress, footprint.reads[0]);
   KernelStatistics &kernel = core.ledger.kernel();
   kernel.hbmReadBytes += command.combiner ? 2 * bytes : bytes;
   kernel.hbmWriteBytes += bytes;

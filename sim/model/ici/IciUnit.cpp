@@ -1,6 +1,7 @@
 #include "sim/model/ici/IciUnit.h"
 
 #include "sim/exec/TransferExecutor.h"
+#include "sim/model/ici/KnownCopies.h"
 
 #include <cmath>
 
@@ -14,6 +15,8 @@ struct IciUnit::Message {
   /// Of the contiguous runs at each end.
   int64_t sourceRunBytes = 0, destRunBytes = 0;
   std::vector<std::byte> values;
+  /// That of `values`, in a timing-only run.
+  Origin origin = known;
 };
 
 static HbmRuns runsOf(int64_t bytes, int64_t runBytes) {
@@ -36,6 +39,8 @@ IciUnit::IciUnit(const sc_core::sc_module_name &name, const Target &target,
 void IciUnit::start(const Launch &launch) {
   router.observers = launch.observers;
   memory.beforeWrite = launch.beforeWrite;
+  bool follows = launch.knownHbm && launch.knownHbm->followsTensors;
+  knownHbm = follows ? launch.knownHbm : nullptr;
 }
 
 void IciUnit::at(Cycle cycle, std::function<void()> action) {
@@ -126,6 +131,8 @@ void IciUnit::startCopy(int64_t queue, const Queued &copy) {
     message->values =
         packSource(transfer, memory.direct(false, transfer.source.address,
                                            transfer.footprint().reads[0]));
+  if (knownHbm)
+    message->origin = packKnown(*knownHbm, copy.command, message->values);
   at(clock.now() + target.dma.startupCycles,
      [this, message, serial = copy.serial] {
        int link = Router::firstLinkOf(message->hops);
@@ -196,6 +203,8 @@ void IciUnit::land(const Message &message, int64_t bytes, bool isLast) {
                  dest);
     landPacked(transfer, command.combiner, message.values.data(), dest);
   }
+  if (knownHbm)
+    landKnown(*knownHbm, command, message.origin, message.values);
   at(written + combining,
      [this, semaphore = command.semaphore] { raise(semaphore); });
 }

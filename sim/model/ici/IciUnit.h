@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/model/ici/Router.h"
+#include "sim/model/memory/KnownHbm.h"
 #include "sim/model/memory/MemoryPort.h"
 #include "sim/model/timeline/Launch.h"
 #include "tpusim/Error.h"
@@ -21,6 +22,8 @@ struct IciCommand {
   std::optional<AluOp> combiner;
   Transfer onto; ///< Its source is the combiner's other operand.
   bool movesValues = false;
+  /// For a timing-only run: whether it knows the addresses at both ends.
+  Origin sourceAddress = known, destAddress = known;
 };
 
 /// A chip's remote DMA. It works through queues of commands while the cores do
@@ -67,6 +70,8 @@ private:
   const Target &target;
   Clock clock;
   MemoryPort memory;
+  /// Null unless the launch is timing-only, and follows tensors.
+  KnownHbm *knownHbm = nullptr;
   std::function<void(const Error &)> onFault;
   std::unordered_map<int64_t, std::deque<Queued>> queues;
   std::unordered_map<int64_t, int64_t> semaphores;

@@ -4,13 +4,15 @@
 #include "sim/model/timeline/Observer.h"
 #include "sim/program/Executable.h"
 
+#include <set>
+
 namespace tpusim {
+
+class KnownHbm;
 
 /// Where one of the program's buffers lies in HBM.
 struct Binding {
   int64_t address = 0;
-  /// Whether memory holds its values even in a timing-only run.
-  bool readable = false;
   bool writable = false;
 };
 
@@ -22,6 +24,14 @@ struct NanWatch {
   /// Whether the next one ends the run.
   bool stops = false;
   int64_t seen = 0;
+};
+
+/// What a timing-only run takes for granted where it lacks a value.
+struct Assumptions {
+  /// The largest of some parts, as a multiple of their mean.
+  double skew = 1;
+  /// A sentence for each assumption that the run has made.
+  std::set<std::string> made;
 };
 
 struct Launch {
@@ -44,6 +54,13 @@ struct Launch {
   std::function<void()> awaitNextLaunch;
   /// If set, it is told of each write of values to this chip's HBM beforehand.
   std::function<void(const Region &)> beforeWrite;
+
+  /// The rest is for timing-only launches, which must have a `knownHbm`.
+  KnownHbm *knownHbm = nullptr;
+  /// How many known elements a core may move or compute in each kernel.
+  int64_t elementsPerKernel = 0;
+  /// Null if nothing may be assumed.
+  Assumptions *assumptions = nullptr;
 };
 
 } // namespace tpusim
