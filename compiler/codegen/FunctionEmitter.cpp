@@ -128,10 +128,11 @@ private:
               tpu::LoadWeightsOp, tpu::MatmulOp, tpu::DmaOp, tpu::WaitOp,
               tpu::SignalOp, tpu::IdleOp, tpu::CheckOp, tpu::CheckOnceOp,
               tpu::ReadSemaphoreOp, tpu::IdentifyOp, tpu::IciCopyOp,
-              tpu::IciSignalOp, tpu::IciWaitOp>([&](auto typed) {
-          emit(typed);
-          return success();
-        })
+              tpu::IciSignalOp, tpu::IciWaitOp, tpu::LoadOrAssumeOp>(
+            [&](auto typed) {
+              emit(typed);
+              return success();
+            })
         .Case<arith::ConstantOp, tpu::RetypeOp>([](auto) { return success(); })
         .Default([](Operation *other) { return emitUnsupported(other); });
   }
@@ -359,6 +360,15 @@ private:
   void emit(tpu::LoadOp load) {
     define(load, start(Opcode::ScalarLoad, load.getElement()),
            Address{load.getSpace(), load.getAddress()});
+  }
+
+  void emit(tpu::LoadOrAssumeOp load) {
+    define(load, [&](Operand dest) {
+      size_t index =
+          append(start(Opcode::ScalarLoad, load.getElement()), dest,
+                 Address{load.getSpace(), load.getAddress()}, load.getShare());
+      emission.executable.notes[index] = load.getNote();
+    });
   }
 
   void emit(tpu::StoreOp store) {

@@ -23,6 +23,15 @@ void lower(const Scalars &s, memref::LoadOp load,
       load.getType(), elementTypeOf(load.getType()), blocks[0].space, address));
 }
 
+void lower(const Scalars &s, kernel::LoadOrAssumeOp load,
+           ArrayRef<PlacedBlock> blocks) {
+  load->replaceAllUsesWith(s.create<tpu::LoadOrAssumeOp>(
+      load.getType(), elementTypeOf(load.getType()), blocks[0].space,
+      blocks[0].addressOf(s, load.getIndices()),
+      ValueRange{load.getTotal(), load.getPart(), load.getParts()},
+      load.getNote()));
+}
+
 void lower(const Scalars &s, memref::StoreOp store,
            ArrayRef<PlacedBlock> blocks) {
   s.create<tpu::StoreOp>(elementTypeOf(store.getMemRefType()), blocks[0].space,
@@ -70,8 +79,8 @@ void lower(const Scalars &s, kernel::CopySlicesOp copy,
 
 /// Lowers the op if it is a load, a store or a copy.
 LogicalResult lowerAccess(Operation *op) {
-  if (!isa<memref::LoadOp, memref::StoreOp, kernel::CopyOp,
-           kernel::CopySlicesOp>(op))
+  if (!isa<memref::LoadOp, kernel::LoadOrAssumeOp, memref::StoreOp,
+           kernel::CopyOp, kernel::CopySlicesOp>(op))
     return success();
   OpBuilder builder(op);
   Scalars s(builder, op->getLoc());
@@ -85,8 +94,9 @@ LogicalResult lowerAccess(Operation *op) {
     blocks.push_back(*block);
   }
   llvm::TypeSwitch<Operation *>(op)
-      .Case<memref::LoadOp, memref::StoreOp, kernel::CopyOp,
-            kernel::CopySlicesOp>([&](auto typed) { lower(s, typed, blocks); });
+      .Case<memref::LoadOp, kernel::LoadOrAssumeOp, memref::StoreOp,
+            kernel::CopyOp, kernel::CopySlicesOp>(
+          [&](auto typed) { lower(s, typed, blocks); });
   op->erase();
   return success();
 }

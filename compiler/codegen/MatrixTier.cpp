@@ -92,14 +92,21 @@ private:
     Value extent = nest.extents[loop];
     int64_t most = nest.mostExtents[loop];
     int64_t count = ceilDiv(most, step);
-    Value trips =
-        s.make<arith::DivSIOp>(s.add(extent, step - 1), s.index(step));
+    // Rows that are fewer than the most are still shared out among the MXUs.
+    bool sharesRows = count > 1 && llvm::is_contained(plan.rowLoops, loop) &&
+                      !getConstantIntValue(extent);
+    Value length =
+        sharesRows ? s.div(s.add(extent, count - 1), count) : s.index(step);
+    Value trips = sharesRows && count == 2
+                      ? s.min(extent, count)
+                      : s.make<arith::DivSIOp>(s.add(extent, s.add(length, -1)),
+                                               s.max(length, 1));
     s.repeat(trips, count, 1, [&](Value trip) {
       Tile tile = outer;
       auto advance = [&](Value &address,
                          const LoopNest::LinearOperand &operand) {
-        address =
-            s.add(address, s.mul(trip, step * operand.strided.strides[loop]));
+        address = s.add(
+            address, s.mul(trip, s.mul(length, operand.strided.strides[loop])));
       };
       advance(tile.weights, weights);
       advance(tile.rows, rows);
@@ -113,7 +120,7 @@ private:
       if (known && *known % step == 0)
         tile.extents[loop] = s.index(step);
       else if (count > 1)
-        tile.extents[loop] = s.min(s.sub(extent, s.mul(trip, step)), step);
+        tile.extents[loop] = s.min(s.sub(extent, s.mul(trip, length)), length);
       descend(remaining.drop_front(), tile);
     });
   }

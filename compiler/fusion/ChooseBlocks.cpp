@@ -1,4 +1,5 @@
 #include "compiler/fusion/BlockSearch.h"
+#include "compiler/fusion/RaggedSearch.h"
 #include "compiler/ir/Passes.h"
 
 namespace tpuc {
@@ -56,6 +57,29 @@ public:
     return success();
   }
 
+  LogicalResult choose(kernel::RaggedProductOp op) {
+    constexpr size_t rank = 3;
+    Pin *pin = nullptr;
+    for (Pin *candidate : {byRank.lookup(rank), byName.lookup(op.getLabel())})
+      if (candidate)
+        (pin = candidate)->isUsed = true;
+    if (pin && pin->sizes.size() != rank)
+      return emitError(op.getLoc(), "--blocks ")
+             << pin->text << " needs sizes for the rows, columns and depth";
+    const BlockSearch::Result &best =
+        raggedSearch.best(op, pin ? pin->sizes : Shape());
+    if (best.vmemBytes > best.budgetBytes)
+      return explainOverflow(
+          emitError(op.getLoc(), pin ? "--blocks " + pin->text + " would"
+                                     : Twine("the smallest blocks")),
+          best);
+    if (!best.fits())
+      return emitError(op.getLoc(), "a ragged product has too many groups and "
+                                    "blocks to list in SMEM; raise smem.kib");
+    op.setBlockingAttr(best.blocking.toAttribute(op.getContext()));
+    return success();
+  }
+
 private:
   static LogicalResult explainOverflow(InFlightDiagnostic error,
                                        const BlockSearch::Result &result) {
@@ -92,6 +116,7 @@ private:
   }
 
   BlockSearch search;
+  RaggedSearch raggedSearch;
   llvm::StringMap<Pin *> byName;
   DenseMap<size_t, Pin *> byRank;
 };
@@ -123,6 +148,9 @@ struct ChooseBlocks : impl::ChooseBlocksBase<ChooseBlocks> {
       if (failed(chooser.choose(op, *group)))
         return failure();
     }
+    for (auto op : opsInGraphs<kernel::RaggedProductOp>(entry))
+      if (!op.getBlocking() && failed(chooser.choose(op)))
+        return failure();
     for (const Pin &pin : parsed)
       if (!pin.isUsed)
         return emitError(entry.getLoc(), "--blocks ")

@@ -32,6 +32,8 @@ struct NameKernels : impl::NameKernelsBase<NameKernels> {
           candidates.emplace(precedenceOf(group), &op);
         else if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
           candidates.emplace(Precedence::LookUp, &op);
+        else if (isa<kernel::RaggedProductOp>(op))
+          candidates.emplace(Precedence::Matrix, &op);
         else if (isa<kernel::CallOp>(op))
           candidates.emplace(Precedence::Custom, &op);
       }
@@ -54,7 +56,8 @@ struct NameKernels : impl::NameKernelsBase<NameKernels> {
         name = stem + "#" + std::to_string(++uses[stem]);
       llvm::TypeSwitch<Operation *>(op)
           .Case<kernel::GroupOp, kernel::GatherOp, kernel::ScatterOp,
-                kernel::CallOp>([&](auto typed) { typed.setLabel(name); });
+                kernel::RaggedProductOp, kernel::CallOp>(
+              [&](auto typed) { typed.setLabel(name); });
     }
   }
 };

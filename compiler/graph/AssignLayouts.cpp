@@ -83,6 +83,11 @@ public:
           makeWhole(scatter.getOffsetsMutable());
           makeOverwritable(scatter.getDestMutable());
         })
+        .Case([&](kernel::RaggedProductOp product) {
+          makeMatrices(product.getLhsMutable());
+          makeMatrices(product.getRhsMutable());
+          makeWhole(product.getSizesMutable());
+        })
         .Case([&](kernel::UpdateOp update) {
           makeOverwritable(update.getDestMutable());
           copy(update.getValueMutable());
@@ -153,6 +158,15 @@ private:
   void makeWhole(OpOperand &use) {
     if (!isWhole(use.get()))
       copyShared(use);
+  }
+
+  /// Copies the operand unless one of its last two dimensions is contiguous.
+  void makeMatrices(OpOperand &use) {
+    unpad(use);
+    if (!llvm::is_contained(
+            ArrayRef<int64_t>(View::of(use.get()).layout.strides).take_back(2),
+            1))
+      makeWhole(use);
   }
 
   static bool isReadOnly(Value base) {

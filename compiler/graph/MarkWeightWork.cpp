@@ -43,10 +43,12 @@ bool canRunAtLoad(func::FuncOp entry, linalg::GenericOp generic) {
     growthBytes += byteSizeOf(result);
     forEachUse(result, [&](OpOperand &use) {
       auto user = dyn_cast<linalg::GenericOp>(use.getOwner());
-      isOnlyRead &= isa<kernel::GatherOp, kernel::FenceOp>(use.getOwner()) ||
-                    (isa<kernel::ControlOp, kernel::CallOp>(use.getOwner()) &&
-                     !overwrites(use)) ||
-                    (user && user.isDpsInput(&use));
+      isOnlyRead &=
+          isa<kernel::GatherOp, kernel::RaggedProductOp, kernel::FenceOp>(
+              use.getOwner()) ||
+          (isa<kernel::ControlOp, kernel::CallOp>(use.getOwner()) &&
+           !overwrites(use)) ||
+          (user && user.isDpsInput(&use));
     });
   }
   for (Value weight : weights)

@@ -126,6 +126,7 @@ public:
               kernel::UpdateOp, kernel::ControlOp, kernel::CallOp,
               kernel::BoxOp, stablehlo::OptimizationBarrierOp, tpu::IdentifyOp>(
             [](auto) { return SmallVector<Value>(); })
+        .Case([](kernel::RaggedProductOp) { return SmallVector<Value>(); })
         .Default([&](auto) { return rewriteArithmetic(); });
   }
 

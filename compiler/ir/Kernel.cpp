@@ -56,6 +56,26 @@ LogicalResult UpdateOp::verify() {
                     getOffsetAttr().getInt(), getStrides());
 }
 
+LogicalResult RaggedProductOp::verify() {
+  ArrayRef<int64_t> lhs = getLhs().getType().getShape();
+  ArrayRef<int64_t> rhs = getRhs().getType().getShape();
+  ShapedType sizes = getSizes().getType();
+  if (lhs.size() != 2 || rhs.size() < 2 || sizes.getRank() != 2 ||
+      sizes.getNumElements() == 0)
+    return emitOpError("needs matrices, and at least one span of one group");
+  SmallVector<int64_t> weights = {lhs[1], rhs.back()};
+  SmallVector<int64_t> result = {lhs[0], rhs.back()};
+  SmallVector<int64_t> &grouped = hasRaggedDepth() ? result : weights;
+  grouped.insert(grouped.begin(), sizes.getNumElements());
+  int64_t ragged = lhs[hasRaggedDepth() ? 1 : 0];
+  if (rhs != ArrayRef(weights) || getType().getShape() != ArrayRef(result) ||
+      ragged % sizes.getDimSize(0) != 0)
+    return emitOpError("has shapes that do not fit together");
+  if (ragged > INT32_MAX)
+    return emitOpError("cannot have a ragged dimension of 2^31 or more");
+  return success();
+}
+
 template <typename... Callees>
 static LogicalResult verifyCallee(Operation *op, SymbolTableCollection &symbols,
                                   FlatSymbolRefAttr name) {

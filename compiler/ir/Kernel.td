@@ -90,6 +90,37 @@ def Kernel_ScatterOp
   }];
 }
 
+def Kernel_RaggedProductOp : Kernel_Op<"ragged_product", [Pure]> {
+  let summary = "a matrix product, one of whose dimensions is cut into groups by data";
+  let description = [{
+    In `lhs[m, k] * rhs[g, k, n] -> [m, n]` the rows are ragged. Each group of
+    consecutive rows is multiplied by its own matrix, and rows in no group give
+    zeros. In `lhs[m, k] * rhs[k, n] -> [g, m, n]` the depth is ragged, and each
+    group of it is summed into its own result.
+
+    The ragged dimension consists of equal spans, most often one. `sizes[s, i]`
+    is the length of group i of span s, which is numbered after the groups of the
+    earlier spans. A group that would pass the end of its span is cut short, and
+    a negative size is a fault.
+
+    Floats are summed in f32, with `passes` through the MXU, and integers in the
+    result's type. `choose-blocks` sets the `blocking` of rows, columns and depth.
+  }];
+  let arguments = (ins AnyStaticShapeTensor:$lhs, AnyStaticShapeTensor:$rhs,
+                       StaticShapeTensorOf<[I32, I64]>:$sizes,
+                       Kernel_Count:$passes,
+                       OptionalAttr<Kernel_BlockingAttr>:$blocking,
+                       Kernel_Label:$label);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `by` $sizes attr-dict `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    bool hasRaggedDepth() { return getType().getRank() == 3; }
+  }];
+  let hasVerifier = 1;
+}
+
 def Kernel_CheckedOp : Kernel_Op<"checked", [Pure]> {
   let summary = "an index, unchanged; the run faults unless it is below `limit`";
   let description = [{
@@ -258,6 +289,33 @@ def Kernel_FuncOp : Kernel_Op<"func",
 def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator]> {
   let arguments = (ins Variadic<Index>:$values);
   let assemblyFormat = "$values attr-dict";
+}
+
+def Kernel_BoundedOp : Kernel_Op<"bounded", [Pure]> {
+  let summary = "a block's position, from which only `length` elements are moved";
+  let description = [{
+    It stands directly in what `positions` yields, as `pl.ds` does for a bounded
+    slice in Pallas. The elements must lie within the tensor, and fit the block.
+  }];
+  let arguments = (ins Index:$start, Index:$length);
+  let results = (outs Index:$position);
+  let assemblyFormat = "$start `length` $length attr-dict";
+}
+
+def Kernel_LoadOrAssumeOp : Kernel_Op<"load_or_assume", [MemoryEffects<[MemRead]>]> {
+  let summary = "loads an integer that a timing-only run may have to assume";
+  let description = [{
+    A run that cannot know the element cuts `total` into `parts`, takes the one
+    numbered `part`, and reports the assumption. With several parts, `note` names
+    the parts in the plural. With one, it is the whole sentence.
+  }];
+  let arguments = (ins AnyStaticShapeMemRef:$block, Variadic<Index>:$indices,
+                       Index:$total, Index:$part, Index:$parts, StrAttr:$note);
+  let results = (outs AnySignlessInteger:$result);
+  let assemblyFormat = [{
+    $block `[` $indices `]` `or` $part `of` $parts `in` $total $note attr-dict
+    `:` type($block) `to` type($result)
+  }];
 }
 
 def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments, Kernel_Caller,

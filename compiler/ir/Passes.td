@@ -30,7 +30,7 @@ def InlineCalls : ModulePass<"inline-calls"> {
   let description = [{
     The entry is @main, or the only public function. Calls and composites are
     replaced by their bodies, and constant globals by their values; recursion is
-    an error.
+    an error. A composite that wraps a ragged dot becomes that op instead.
   }];
 }
 
@@ -243,7 +243,7 @@ def NameKernels : EntryPass<"name-kernels"> {
 }
 
 def ChooseBlocks : EntryPass<"choose-blocks"> {
-  let summary = "Gives each group its blocking: block sizes and the order of the grid";
+  let summary = "Gives each group and ragged product its blocking: block sizes and the order of the grid";
   let description = "A group that already has one keeps it.";
   let options = [
     ListOption<"pins", "pins", "std::string", "As for tpuc's --blocks">,
@@ -252,7 +252,7 @@ def ChooseBlocks : EntryPass<"choose-blocks"> {
 }
 
 def Tile : EntryPass<"tile"> {
-  let summary = "Turns groups, gathers and scatters into kernels and calls";
+  let summary = "Turns groups, ragged products, gathers and scatters into kernels and calls";
 }
 
 def OverlapCollectives : EntryPass<"overlap-collectives"> {

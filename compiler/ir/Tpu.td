@@ -109,6 +109,17 @@ def Tpu_LoadOp : Tpu_Op<"load", [MemoryEffects<[MemRead]>]> {
       "$element $space `[` $address `]` attr-dict `:` type($result)";
 }
 
+def Tpu_LoadOrAssumeOp : Tpu_Op<"load_or_assume", [MemoryEffects<[MemRead]>]> {
+  let summary = "a load with `assume=[total, part, parts]`";
+  let arguments = (ins Tpu_Type:$element, Tpu_Space:$space, Index:$address,
+                       Variadic<Index>:$share, StrAttr:$note);
+  let results = (outs AnySignlessInteger:$result);
+  let assemblyFormat = [{
+    $element $space `[` $address `]` `assume` `[` $share `]` $note attr-dict
+    `:` type($result)
+  }];
+}
+
 def Tpu_StoreOp : Tpu_Op<"store"> {
   let arguments = (ins Tpu_Type:$element, Tpu_Space:$space, Index:$address,
                        AnyType:$value);

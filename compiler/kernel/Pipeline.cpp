@@ -96,7 +96,8 @@ std::string describeBlocks(kernel::FuncOp function) {
 bool rewritesPrefetched(kernel::FuncOp function) {
   for (int64_t i = 0; i < function.getPrefetched(); ++i)
     for (Operation *part : function.getBlockArgument(i).getUsers())
-      if (!llvm::all_of(part->getUsers(), llvm::IsaPred<memref::LoadOp>))
+      if (!isa<memref::LoadOp>(part) &&
+          !llvm::all_of(part->getUsers(), llvm::IsaPred<memref::LoadOp>))
         return true;
   return false;
 }

@@ -51,9 +51,14 @@ Value Stream::moves(const Scalars &s, ArrayRef<Value> from,
   Value differs = s.boolean(false);
   for (auto [range, now, then] :
        llvm::zip(ranges, from.drop_front(firstPosition),
-                 to.drop_front(firstPosition)))
-    if (!range || range->least != range->most)
+                 to.drop_front(firstPosition))) {
+    if (auto bounded = now.getDefiningOp<kernel::BoundedOp>())
+      for (auto [a, b] : llvm::zip(bounded.getOperands(),
+                                   then.getDefiningOp()->getOperands()))
+        differs = s.either(s.differs(a, b), differs);
+    else if (!range || range->least != range->most)
       differs = s.either(s.differs(now, then), differs);
+  }
   return differs;
 }
 
@@ -67,6 +72,13 @@ void Stream::startTransfer(const Scalars &s, ArrayRef<Value> positions,
            positions.drop_front(firstPosition), ranges, type.getShape(),
            type.getStridesAndOffset().first, block.getSizes().asArrayRef(),
            block.getStrides().asArrayRef())) {
+    if (auto bounded = position.getDefiningOp<kernel::BoundedOp>()) {
+      address = s.add(s.mul(bounded.getStart(), stride * bytes), address);
+      tensorStrides.push_back(stride * bytes);
+      bufferStrides.push_back(bufferStride * bytes);
+      shape.push_back(bounded.getLength());
+      continue;
+    }
     bool mayUnderrun = block.getPadding() && (!range || range->least < 0);
     bool mayOverrun = !range || range->most + extent > size;
     Value zero = s.index(0);

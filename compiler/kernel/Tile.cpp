@@ -47,6 +47,15 @@ LogicalResult tile(kernel::GroupOp op, StringRef name) {
   return success();
 }
 
+LogicalResult tile(kernel::RaggedProductOp op, StringRef name) {
+  RaggedProduct product(op);
+  std::optional<Blocking> blocking = product.blockingFrom(op.getBlockingAttr());
+  if (!blocking)
+    return op.emitOpError("lacks a blocking that suits it");
+  tileRagged(op, product, *blocking, name);
+  return success();
+}
+
 struct Tile : impl::TileBase<Tile> {
   void runOnEntry(func::FuncOp entry) override {
     // Go from the last group to the first, and erase none until all are done.
@@ -56,6 +65,9 @@ struct Tile : impl::TileBase<Tile> {
     for (func::FuncOp graph : graphsOf(entry)) {
       for (Operation *op : llvm::to_vector(
                llvm::make_pointer_range(llvm::reverse(graph.front())))) {
+        if (auto ragged = dyn_cast<kernel::RaggedProductOp>(op);
+            ragged && failed(tile(ragged, newName())))
+          return signalPassFailure();
         if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
           tileIndexedCopy(op, newName());
         else if (auto group = dyn_cast<kernel::GroupOp>(op);

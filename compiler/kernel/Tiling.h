@@ -3,7 +3,7 @@
 /// Each function makes a kernel whose symbol is `name`, and moves the uses of
 /// `op` to a call of that kernel.
 
-#include "compiler/fusion/Blocking.h"
+#include "compiler/fusion/RaggedProduct.h"
 
 namespace tpuc {
 
@@ -11,6 +11,10 @@ namespace tpuc {
 /// call.
 void tileGroup(kernel::GroupOp op, const Group &group, const Blocking &blocking,
                StringRef name);
+
+/// A second, small kernel comes first, and cuts the groups into pieces.
+void tileRagged(kernel::RaggedProductOp op, const RaggedProduct &product,
+                const Blocking &blocking, StringRef name);
 
 /// `op` is a kernel.gather or kernel.scatter.
 void tileIndexedCopy(Operation *op, StringRef name);

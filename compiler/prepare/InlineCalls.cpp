@@ -1,6 +1,7 @@
 #include "compiler/ir/Limits.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/ir/Stablehlo.h"
+#include "compiler/prepare/RaiseComposites.h"
 #include "compiler/shard/HloShardings.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -231,6 +232,7 @@ func::FuncOp findEntry(ModuleOp module) {
 struct InlineCalls : impl::InlineCallsBase<InlineCalls> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    raiseComposites(module);
     func::FuncOp entry = findEntry(module);
     if (!entry || failed(shard::anchorShardings(module, entry)) ||
         failed(Inliner(module).inlineInto(entry)))

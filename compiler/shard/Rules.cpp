@@ -108,7 +108,7 @@ private:
     int64_t rank = rankOf(result);
     llvm::TypeSwitch<Operation *>(op)
         .Case<BroadcastInDimOp, ReshapeOp, TransposeOp, DotGeneralOp,
-              ConvolutionOp, ReduceOp, GatherOp, ScatterOp>(
+              ConvolutionOp, ReduceOp, GatherOp, ScatterOp, chlo::RaggedDotOp>(
             [&](auto typed) { describe(typed); })
         .Case([&](BitcastConvertOp) { alikeBefore(std::min(rank, rankOf(0))); })
         .Case<CholeskyOp, TriangularSolveOp>(
@@ -218,6 +218,29 @@ private:
           tie({{side, dim}, {result, next++}});
     for (auto [left, right] : llvm::zip(contracting[0], contracting[1]))
       tie({{0, left}, {1, right}}, /*reduces=*/true);
+  }
+
+  /// As for a dense product, except that the ragged dimension and the groups
+  /// stay whole, since only data says which rows belong to which group.
+  void describe(chlo::RaggedDotOp dot) {
+    RecordAttr numbers = dot.getRaggedDotDimensionNumbers();
+    ArrayRef<int64_t> ragged = numbers.list("lhs_ragged_dimensions");
+    ArrayRef<int64_t> grouped = numbers.list("rhs_group_dimensions");
+    std::array contracting = {numbers.list("lhs_contracting_dimensions"),
+                              numbers.list("rhs_contracting_dimensions")};
+    isValid = rankOf(2) == 1 && numbers.list("lhs_batching_dimensions").empty();
+    int64_t next = grouped.empty() ? 1 : 0;
+    for (int64_t dim : otherDimensions(contracting[0], rankOf(0))) {
+      if (!llvm::is_contained(ragged, dim))
+        tie({{0, dim}, {result, next}});
+      ++next;
+    }
+    for (int64_t dim : otherDimensions(contracting[1], rankOf(1)))
+      if (!llvm::is_contained(grouped, dim))
+        tie({{1, dim}, {result, next++}});
+    for (auto [left, right] : llvm::zip(contracting[0], contracting[1]))
+      if (!llvm::is_contained(ragged, left))
+        tie({{0, left}, {1, right}}, /*reduces=*/true);
   }
 
   /// The spatial dimensions get no factor, because sharding them would need a

@@ -21,7 +21,26 @@ func.func private @inner(%x: f32) -> f32 {
 
 // -----
 
-// A composite is replaced by its decomposition.
+// A composite that wraps a ragged dot becomes that op again.
+// CHECK-LABEL: func.func @main
+// CHECK-NEXT: "chlo.ragged_dot"(%arg0, %arg1, %arg2)
+// CHECK-SAME: lhs_ragged_dimensions = [0], rhs_contracting_dimensions = [1], rhs_group_dimensions = [0]
+// CHECK-NOT: func.func
+func.func @main(%x: tensor<2x2xf32>, %w: tensor<3x2x2xf32>, %sizes: tensor<3xi32>) -> tensor<2x2xf32> {
+  %0 = stablehlo.composite "chlo.ragged_dot" %x, %w, %sizes {decomposition = @dense,
+      composite_attributes = {ragged_dot_dimension_numbers = [
+        dense<> : tensor<0xi64>, dense<> : tensor<0xi64>, dense<1> : tensor<1xi64>,
+        dense<1> : tensor<1xi64>, dense<0> : tensor<1xi64>, dense<0> : tensor<1xi64>]}}
+      : (tensor<2x2xf32>, tensor<3x2x2xf32>, tensor<3xi32>) -> tensor<2x2xf32>
+  return %0 : tensor<2x2xf32>
+}
+func.func private @dense(%x: tensor<2x2xf32>, %w: tensor<3x2x2xf32>, %sizes: tensor<3xi32>) -> tensor<2x2xf32> {
+  return %x : tensor<2x2xf32>
+}
+
+// -----
+
+// Any other composite is replaced by its decomposition.
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT: %[[SUM:.*]] = stablehlo.add %arg0, %arg0
 // CHECK-NEXT: return %[[SUM]]

@@ -48,6 +48,24 @@ func.func @main(%x: tensor<20x256xf32>, %start: tensor<20xf32>) -> tensor<20xf32
 
 // -----
 
+// A ragged product gets a kernel that lists its pieces, and one whose grid runs over them.
+// CHECK-LABEL: kernel.func @kernel0 grid []
+// CHECK: kernel.load_or_assume
+// CHECK-LABEL: kernel.func @kernel1 grid [-1, 2]
+// CHECK-SAME: kept_in_hbm = array<i64: 3>
+// CHECK-SAME: prefetched = 2
+// CHECK: kernel.bounded
+// CHECK: %[[PIECES:.*]]:2 = kernel.call @kernel0(%arg2
+// CHECK: kernel.call @kernel1(%[[PIECES]]#0, %[[PIECES]]#1, %arg0, %arg1
+func.func @main(%x: tensor<100x16xf32>, %w: tensor<3x16x8xf32>, %sizes: tensor<1x3xi32>) -> tensor<100x8xf32> {
+  %0 = kernel.ragged_product %x, %w by %sizes
+      {passes = 1, blocking = #kernel.blocking<sizes = [32, 8, 8], order = [0, 1, 2]>}
+      : (tensor<100x16xf32>, tensor<3x16x8xf32>, tensor<1x3xi32>) -> tensor<100x8xf32>
+  return %0 : tensor<100x8xf32>
+}
+
+// -----
+
 // Left alone: a view needs no kernel.
 func.func @main(%x: tensor<4x8xf32>) -> tensor<32xf32> {
   %0 = kernel.view %x offset 0 strides [1] : tensor<4x8xf32> to tensor<32xf32>

@@ -189,16 +189,16 @@ def test_an_exception_in_backward_is_an_exception():
 
 def test_a_fallback_warns_once_and_is_counted():
     x = torch.tensor([0.0, 2, 0, 3], device="tpu")
-    with pytest.raises(torch_tpu.FallbackError, match=r"test_device.py:\d+: aten::histc"):
-        x.histc(2)
+    with pytest.raises(torch_tpu.FallbackError, match=r"test_device.py:\d+: aten::histogram"):
+        x.histogram(2)
     with torch_tpu.configure(strict=False), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert [(x.histc(2) + 1).tolist() for _ in "ab"] == [[3, 3]] * 2
+        assert [(x.histogram(2).hist + 1).tolist() for _ in "ab"] == [[3, 3]] * 2
         assert (x.double() / 3).tolist() == [0, 2 / 3, 0, 1]
-    assert sum("aten::histc" in str(warning.message) for warning in caught) == 1
-    assert torch_tpu.counter_value("aten::histc") == 2
-    assert "aten::histc" in torch_tpu.fallback_ops()
-    assert re.search("not in the cycles.*aten::histc", torch_tpu.metrics_report(), re.S)
+    assert sum("aten::histogram" in str(warning.message) for warning in caught) == 1
+    assert torch_tpu.counter_value("aten::histogram") == 2
+    assert "aten::histogram" in torch_tpu.fallback_ops()
+    assert re.search("not in the cycles.*aten::histogram", torch_tpu.metrics_report(), re.S)
 
 
 def test_out_of_memory_lists_the_largest_tensors():

@@ -101,3 +101,7 @@ def test_the_tutorial_prints_what_it_shows(workspace, capsys):
 
 def test_the_guide_to_devices_prints_what_it_shows(capsys):
     follow(tokens_of(ROOT / "docs/guides/device.md", "fence"), capsys)
+
+
+def test_the_guide_to_experts_prints_what_it_shows(capsys):
+    follow(tokens_of(ROOT / "docs/guides/experts.md", "fence"), capsys)

@@ -147,6 +147,23 @@ class RandomGraph:
         product = lax.dot_general(x, y, numbers)
         return product / (x.size * y.size / product.size) ** 0.25 if self.is_real else product
 
+    def step_ragged_dot(self, x):
+        """Some groups are empty, and the last may stop short of the last row or pass it."""
+        if not 2 <= x.ndim <= 3 or x.size > 3000:
+            return None
+        ragged, summed = self.random.sample(range(x.ndim), 2)
+        groups, columns = self.random.choice(EXTENTS[:7]), self.random.choice(EXTENTS[:13])
+        sizes = self.input([groups], "int32") % (2 * x.shape[ragged] // groups + 2)
+        if self.random.random() < 0.5:
+            y, grouped = self.input([groups, x.shape[summed], columns]), [0]
+        else:
+            y, grouped, summed = self.input([columns, x.shape[ragged]]), [], ragged
+        numbers = lax.RaggedDotDimensionNumbers((([summed], [1]), ([], [])), [ragged], grouped)
+        # XLA:CPU multiplies each row by every group, and so spreads a NaN further.
+        x, y = jnp.nan_to_num(x, posinf=1, neginf=1), jnp.nan_to_num(y, posinf=1, neginf=1)
+        product = lax.ragged_dot_general(x, y, sizes, numbers)
+        return product / x.shape[summed] ** 0.5 if self.is_real else product
+
     def step_attention(self, x):
         if self.is_real and x.ndim >= 2 and x.size < 2000:
             keys, values = (self.input([*x.shape[:-2], 19, x.shape[-1]]) for _ in "kv")

@@ -54,6 +54,10 @@ def small_cnn(x, stem, body, head):
     return jax.nn.log_softmax(features.mean((1, 2)) @ head)
 
 
+def ragged_gradients(x, experts, dy, sizes):
+    return jax.vjp(lambda x, w: lax.ragged_dot(x, w, sizes), x, experts)[1](dy)
+
+
 wide, f32, i8 = t(8192, 4096), jnp.float32, jnp.int8
 MODELS = {
     "pod-sequence-attention": (attention, *[on_pod((8, 2048, 64), None, "chips")] * 3),
@@ -72,6 +76,10 @@ MODELS = {
                           t(8, 4096), t(4096, 4096, dtype=i8), t(4096)),
     "gemm-transposed": (lambda a, b: a.T @ b.T, t(2048, 1024), t(1536, 2048)),
     "gemm-batched": (jnp.matmul, t(48, 256, 64), t(48, 64, 256)),
+    "ragged-dot": (lax.ragged_dot, t(16384, 2048), t(24, 2048, 768), t(24, dtype=jnp.int32)),
+    "ragged-decode": (lax.ragged_dot, t(8, 2048), t(128, 2048, 1536), t(128, dtype=jnp.int32)),
+    "ragged-gradients": (ragged_gradients, t(8192, 1024), t(8, 1024, 2048), t(8192, 2048),
+                         t(8, dtype=jnp.int32)),
     "conv-3x3": (conv, t(64, 14, 14, 256), t(3, 3, 256, 256)),
     "conv-stem": (partial(conv, stride=2), t(8, 224, 224, 3), t(7, 7, 3, 64)),
     "conv-depthwise": (partial(conv, groups=384), t(8, 28, 28, 384), t(3, 3, 1, 384)),

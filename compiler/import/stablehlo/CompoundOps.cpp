@@ -74,55 +74,6 @@ Expansion::Results Expansion::dot() {
               list("rhs_contracting_dimensions", 0)}));
 }
 
-/// Computes a ragged dot as a dense one. The left operand is repeated for each
-/// group, with the elements that belong to other groups set to zero.
-Expansion::Results Expansion::raggedDot() {
-  RecordAttr numbers =
-      cast<chlo::RaggedDotOp>(op).getRaggedDotDimensionNumbers();
-  ArrayRef<int64_t> ragged = numbers.list("lhs_ragged_dimensions");
-  Shape batching(numbers.list("lhs_batching_dimensions"));
-  Shape contracting(numbers.list("lhs_contracting_dimensions"));
-  Shape rhsContracting(numbers.list("rhs_contracting_dimensions"));
-  int64_t rank = typeOf(x[0]).getRank();
-  if (ragged.size() != 1 || ragged[0] < 0 || ragged[0] >= rank)
-    return invalid("ragged dimension");
-  Value lhs = x[0];
-  if (!llvm::is_contained(batching, ragged[0])) {
-    if (typeOf(x[2]).getRank() != 1 || !batching.empty())
-      return emitError(location, "unsupported operation '")
-             << op->getName() << "' with a batch";
-    int64_t groups = shapeOf(x[2])[0];
-    Value sizes = convert(x[2], builder.getI32Type());
-    Value square = broadcast(sizes, {groups, groups}, 1);
-    Value isEarlier =
-        compare("LT", iota(square.getType(), 1), iota(square.getType(), 0));
-    Value starts =
-        sum(apply("select", {isEarlier, square, full(square.getType(), 0)}), 1);
-    Shape shape = {groups};
-    llvm::append_range(shape, shapeOf(lhs));
-    Value position = iota(typeOf(sizes).clone(shape), ragged[0] + 1);
-    Value isInside = apply(
-        "and", {compare("GE", position, broadcast(starts, shape, 0)),
-                compare("LT", position,
-                        broadcast(apply("add", {starts, sizes}), shape, 0))});
-    lhs = broadcast(lhs, shape, range(1, rank + 1));
-    lhs = apply("select", {isInside, lhs, full(lhs.getType(), 0)});
-    for (int64_t &dim : contracting)
-      ++dim;
-    for (int64_t dim : numbers.list("rhs_group_dimensions")) {
-      contracting.push_back(0);
-      rhsContracting.push_back(dim);
-    }
-  }
-  return recreate("dot_general", {lhs, x[1]},
-                  record("dot_dimension_numbers", "dot",
-                         {list("lhs_batching_dimensions", batching),
-                          list("rhs_batching_dimensions",
-                               numbers.list("rhs_batching_dimensions")),
-                          list("lhs_contracting_dimensions", contracting),
-                          list("rhs_contracting_dimensions", rhsContracting)}));
-}
-
 Expansion::Results Expansion::unaryEinsum() {
   Value one = full(typeOf(x[0]).clone(ArrayRef<int64_t>()), 1);
   StringRef config = cast<UnaryEinsumOp>(op).getEinsumConfig();

@@ -35,11 +35,13 @@ private:
   Results broadcasting();
   Results prefixBroadcast();
   Results dot();
-  Results raggedDot();
   Results unaryEinsum();
   Results indexSelect();
   Results batchNorm();
   Results random();
+
+  // RaggedDot.cpp
+  Results raggedDot();
 
   // DynamicOps.cpp
   Results dimensionSize();

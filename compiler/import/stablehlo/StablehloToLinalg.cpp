@@ -16,7 +16,7 @@ namespace {
 using Results = StablehloLowering::Results;
 
 bool isStablehlo(Operation *op) {
-  return isa<kernel::CollectiveOp>(op) ||
+  return isa<kernel::CollectiveOp, kernel::RaggedProductOp>(op) ||
          (isa<stablehlo::StablehloDialect, chlo::ChloDialect>(
               op->getDialect()) &&
           !op->hasTrait<OpTrait::IsTerminator>());
@@ -191,7 +191,7 @@ private:
               ReduceWindowOp, SelectAndScatterOp, SortOp, chlo::TopKOp,
               CholeskyOp, TriangularSolveOp, RngBitGeneratorOp>(
             [&](auto typed) { return lowering.lower(typed); })
-        .Case<CustomCallOp, kernel::CollectiveOp>(
+        .Case<CustomCallOp, kernel::CollectiveOp, kernel::RaggedProductOp>(
             [&](auto) { return keep(op); })
         .Case([&](OptimizationBarrierOp) { return keepBarrier(op); })
         .Case([&](PartitionIdOp) { return identifyChip(op); })

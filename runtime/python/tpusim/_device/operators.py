@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tpusim._device import dispatch, launch, storage
+from tpusim._torch.experts import histogram
 from tpusim._torch.registry import operators_named
 from tpusim._torch.strides import Layout
 
@@ -104,11 +105,9 @@ def _check_errors(info: Tensor, *args: Any, **kwargs: Any) -> None:
 @_implements("histc")
 def _histogram(x: Tensor, bins: int = 100, low: float = 0, high: float = 0) -> Any:
     """Libraries give integers to any device but the CPU, which has no implementation for them."""
-    if x.is_floating_point() or not (low < high and low % 1 == high % 1 == 0):
+    if x.is_floating_point() or not (bins > 0 and low <= high and low % 1 == high % 1 == 0):
         return dispatch.call(aten.histc.default, x, bins, low, high)
-    values, span = x.flatten()[:, None].long() - int(low), int(high - low)
-    places = (values * bins // span).clamp(max=bins - 1).where(values <= span, -1)
-    return (places == torch.arange(bins, device=x.device)).sum(0).to(x.dtype)
+    return histogram(x, bins, low, high)
 
 
 @_implements("_index_put_impl_")

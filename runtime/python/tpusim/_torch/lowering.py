@@ -10,6 +10,7 @@ from tpusim._torch import (  # noqa: F401
     contractions,
     custom,
     elementwise,
+    experts,
     indexing,
     movement,
     ordering,

@@ -17,6 +17,7 @@ from tpusim._torch import complex_numbers, numbers
 from tpusim._torch.arguments import objection_to_types, suspicion_of
 from tpusim._torch.control_flow import ControlFlow
 from tpusim._torch.decompositions import decompositions, functional_form, is_decomposing
+from tpusim._torch.experts import register_library_operators
 from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.lowering import LOWERINGS
@@ -68,6 +69,7 @@ def _is_beyond_complex_pairs(node: Node) -> bool:
 
 def prepared(program: ExportedProgram) -> ExportedProgram:
     """Refuses what no decomposition mends, and decomposes the rest as far as is needed."""
+    register_library_operators()
     _check_mode(program)
     _check_layouts(program)
     _check_shapes(program)

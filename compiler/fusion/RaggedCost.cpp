@@ -1,0 +1,273 @@
+#include "compiler/fusion/RaggedCost.h"
+
+#include "compiler/analysis/Dimensions.h"
+#include "compiler/codegen/MatrixPlan.h"
+#include "sim/cost/MatrixUnitSpec.h"
+
+namespace tpuc {
+
+static constexpr int64_t rowDim = RaggedProduct::rowDim,
+                         columnDim = RaggedProduct::columnDim,
+                         depthDim = RaggedProduct::depthDim;
+/// What the scalar unit spends, about, on one grid step.
+static constexpr double scalarCyclesPerStep = 200;
+
+static double real(int64_t count) { return static_cast<double>(count); }
+
+RaggedCost::RaggedCost(const Target &target, const Schedule &schedule,
+                       const RaggedProduct &product)
+    : target(target), schedule(schedule), product(product) {
+  int64_t length = product.extents[product.raggedDim] / product.spans;
+  double filled = real(std::min(product.groups, length));
+  auto sampleOf = [&](ArrayRef<double> multiples, double weight) {
+    Sample sample = {{}, weight};
+    for (double multiple : multiples)
+      sample.groups.push_back(
+          {real(product.spans) * filled / real(std::ssize(multiples)),
+           std::clamp<int64_t>(std::llround(multiple * real(length) / filled),
+                               1, length)});
+    return sample;
+  };
+  // Routers are trained to be even, and miss that by a little or by a lot.
+  samples = {sampleOf({0.96, 1.04}, 0.45),
+             sampleOf({0.3, 0.7, 1.3, 1.7}, 0.4),
+             {{{real(product.spans), length}}, 0.15}};
+}
+
+int64_t RaggedCost::budgetBytes() const {
+  return static_cast<int64_t>(schedule.budgetShare *
+                              real(target.kernelBudgetBytes()));
+}
+
+int64_t RaggedCost::vmemBytes(const Blocking &blocking) const {
+  int64_t bytes = 0;
+  for (const Operand *operand : product.operands())
+    bytes += product.bufferCountOf(*operand, blocking) *
+             VmemLayout(target, operand->blockShape(blocking.sizes),
+                        elementBytesOf(operand->element))
+                 .bytes;
+  return bytes;
+}
+
+int64_t RaggedCost::smemBytes(const Blocking &blocking) const {
+  return 8 * (product.spans * product.groups + 2) +
+         4 * RaggedProduct::FieldCount * (product.mostPieces(blocking) + 2);
+}
+
+StridedOperand RaggedCost::stridesOf(const Operand &operand,
+                                     ArrayRef<int64_t> sizes,
+                                     ArrayRef<int64_t> dims) const {
+  StridedOperand strided = {elementTypeOf(operand.element), Shape(dims.size())};
+  VmemLayout layout(target, operand.blockShape(sizes),
+                    elementBytesOf(operand.element));
+  for (auto [dim, stride] : llvm::zip(operand.dims, layout.strides))
+    if (const int64_t *loop = llvm::find(dims, dim); loop != dims.end())
+      strided.strides[loop - dims.begin()] = stride;
+  return strided;
+}
+
+/// Times a vector loop over `dims`, which stores the last of `operands`.
+double RaggedCost::vectorCycles(ArrayRef<const Operand *> operands,
+                                ArrayRef<int64_t> sizes,
+                                ArrayRef<int64_t> dims) const {
+  VectorWork work;
+  for (const Operand *operand : operands.drop_back())
+    work.loads.push_back(stridesOf(*operand, sizes, dims));
+  work.stores = {stridesOf(*operands.back(), sizes, dims)};
+  work.combiners = {dims.size() > 2 ? std::optional(AluOp::Add) : std::nullopt};
+  std::optional<VectorPlan> plan =
+      VectorPlan::choose(target, pick(sizes, dims), work);
+  return plan ? real(plan->cost.issueCycles + plan->cost.latencyCycles) : 0;
+}
+
+double RaggedCost::transferCycles(const Operand &operand,
+                                  ArrayRef<int64_t> sizes) const {
+  tpusim::Transfer transfer;
+  transfer.type = elementTypeOf(operand.element);
+  transfer.source.space = Space::Hbm;
+  int64_t bytes = elementBytesOf(operand.element);
+  Shape shape = operand.blockShape(sizes);
+  for (auto [extent, stride, bufferStride] :
+       llvm::zip(shape, operand.view.layout.strides,
+                 VmemLayout(target, shape, bytes).strides)) {
+    transfer.shape.append(extent);
+    transfer.source.strides.append(stride * bytes);
+    transfer.dest.strides.append(bufferStride);
+  }
+  tpusim::TransferCost cost = costOf(target, transfer);
+  return std::max(hbmBusyCycles(target, cost.hbm),
+                  real(cost.engine.issueCycles + target.dma.startupCycles) /
+                      real(target.dma.engines * target.cores));
+}
+
+const RaggedCost::StepWork &RaggedCost::workOf(const Shape &sizes) {
+  auto [entry, isNew] = works.try_emplace(sizes);
+  StepWork &work = entry->second;
+  if (!isNew)
+    return work;
+  const Operand &rows = product.staged ? *product.staged : product.lhs;
+  const Operand &sums = product.sums ? *product.sums : product.result;
+  Shape all = {rowDim, columnDim, depthDim};
+  if (product.usesMxu)
+    work.multiply = real(MatrixPlan::choose(target, sizes,
+                                            {stridesOf(rows, sizes, all),
+                                             stridesOf(product.rhs, sizes, all),
+                                             stridesOf(sums, sizes, all)},
+                                            product.passes)
+                             .cycles);
+  else
+    work.multiply = vectorCycles({&rows, &product.rhs, &sums}, sizes, all);
+  if (product.staged)
+    work.stage = vectorCycles({&product.lhs, &rows}, sizes, {rowDim, depthDim});
+  if (product.sums)
+    work.narrow =
+        vectorCycles({&sums, &product.result}, sizes, {rowDim, columnDim});
+  work.lhs = transferCycles(product.lhs, sizes);
+  work.rhs = transferCycles(product.rhs, sizes);
+  work.result = transferCycles(product.result, sizes);
+  return work;
+}
+
+/// The time from the start of one step's computation to that of the next.
+double RaggedCost::computeCycles(const Blocking &blocking, Shape sizes,
+                                 bool narrows) {
+  double drain = real(tpusim::MatrixUnitSpec(target).fillAndDrainCycles());
+  int64_t rows = sizes[rowDim];
+  int64_t slice =
+      blocking.isSliced() ? std::min(blocking.sliceSize, rows) : rows;
+  double matrix = 0, vector = 0, ofOneSlice = 0;
+  for (auto [length, count] :
+       {std::pair(slice, rows / slice), std::pair(rows % slice, int64_t{1})}) {
+    if (length == 0)
+      continue;
+    sizes[rowDim] = length;
+    const StepWork &work = workOf(sizes);
+    double around = work.stage + (narrows ? work.narrow : 0);
+    matrix += real(count) * work.multiply;
+    vector += real(count) * around;
+    ofOneSlice = std::max(ofOneSlice, work.multiply + around + drain);
+  }
+  // The vector unit works in order, so it cannot stage the next step's rows
+  // before it has narrowed this step's last sums.
+  if (product.staged && product.sums && narrows)
+    return std::max(matrix, vector) * (1 - real(slice) / real(rows)) +
+           ofOneSlice;
+  bool overlapsSlice = !blocking.isSliced() || vector == 0;
+  return std::max({matrix, vector, ofOneSlice / (overlapsSlice ? 2 : 1)});
+}
+
+/// The time for one group's steps on one core, while `cores` share the HBM.
+/// Each step overlaps with the transfers of the blocks that change after it.
+double RaggedCost::groupCycles(const Blocking &blocking, int64_t size,
+                               double cores) {
+  int64_t ragged = product.raggedDim;
+  int64_t pieces = ceilDiv(size, blocking.sizes[ragged]);
+  Shape sizes = blocking.sizes, counts;
+  sizes[ragged] =
+      std::min({roundUp(ceilDiv(size, pieces), product.granuleOf(target)),
+                blocking.sizes[ragged], size});
+  double fill = 1;
+  for (int64_t dim : {rowDim, columnDim, depthDim}) {
+    counts.push_back(dim == ragged ? pieces : blockCount(blocking, dim));
+    int64_t extent = dim == ragged ? size : product.extents[dim];
+    int64_t covered = counts.back() * sizes[dim];
+    fill *= real(std::min(
+                covered,
+                roundUp(extent,
+                        dim == rowDim
+                            ? target.vector.sublanes
+                            : tpusim::MatrixUnitSpec(target).alignment()))) /
+            real(covered);
+  }
+
+  const StepWork work = workOf(sizes);
+  double latency = real(target.dma.startupCycles) +
+                   target.cyclesOfNs(target.hbm.latencyNs) +
+                   real(tpusim::MatrixUnitSpec(target).fillAndDrainCycles());
+  double total = 0, allCompute = 0, allTransfers = 0;
+  auto addSteps = [&](double count, bool narrows, double transfers) {
+    if (count == 0)
+      return;
+    double compute = std::max(fill * computeCycles(blocking, sizes, narrows),
+                              scalarCyclesPerStep) +
+                     scalarCyclesPerStep / 16 +
+                     target.cyclesOfNs(schedule.stepChargeNs);
+    transfers *= cores * fill;
+    total +=
+        count *
+        std::max({compute, transfers,
+                  (latency + transfers + compute) / (blocking.deep ? 3 : 2)});
+    allCompute += count * compute;
+    allTransfers += count * transfers;
+  };
+
+  // An input stays in VMEM while only the other's free dimension advances.
+  double results = real(counts[rowDim] * counts[columnDim]);
+  double all = work.lhs + work.rhs + work.result;
+  addSteps(results * real(counts[depthDim] - 1), false, work.lhs + work.rhs);
+  double sparing = 0, spared = 0;
+  if (ragged == rowDim && counts[depthDim] == 1) {
+    bool keepsRows = blocking.order[0] == rowDim && counts[columnDim] > 1;
+    sparing = results - real(counts[keepsRows ? rowDim : columnDim]);
+    spared = keepsRows ? work.lhs : work.rhs;
+  }
+  addSteps(sparing, true, all - spared);
+  addSteps(results - sparing, true, all);
+  // A third buffer lets a step with few transfers make up for one with many.
+  return blocking.deep
+             ? std::midpoint(total, std::max(allCompute, allTransfers))
+             : total;
+}
+
+double RaggedCost::cyclesFor(const Sample &sample, const Blocking &blocking) {
+  // The cores take equal numbers of the result's blocks, in the grid's order.
+  int64_t ragged = product.raggedDim;
+  auto blocksOf = [&](const Groups &groups) {
+    return real(blockCount(blocking, columnDim)) *
+           (ragged == rowDim
+                ? groups.count *
+                      real(ceilDiv(groups.size, blocking.sizes[rowDim]))
+                : real(blockCount(blocking, rowDim)) /
+                      real(std::ssize(sample.groups)));
+  };
+  double blocks = 0;
+  for (const Groups &groups : sample.groups)
+    blocks += blocksOf(groups);
+  double share =
+      std::min(blocks, std::ceil(blocks / real(target.cores) - 1e-6));
+  double cores = std::ceil(blocks / share - 1e-6);
+
+  // If the pieces are outermost, one core may get all the longest.
+  bool getsLongest = ragged == rowDim && (blocking.order[0] == rowDim ||
+                                          blockCount(blocking, columnDim) == 1);
+  double total = 0, left = share;
+  for (const Groups &groups : llvm::reverse(sample.groups)) {
+    double taken = getsLongest ? std::min(left, blocksOf(groups))
+                               : blocksOf(groups) * share / blocks;
+    left -= taken;
+    if (taken > 0)
+      total += taken / blocksOf(groups) * groups.count *
+               groupCycles(blocking, groups.size, cores);
+  }
+
+  // The first loads and the last store overlap with nothing.
+  Shape sizes = blocking.sizes;
+  sizes[ragged] = std::min(sizes[ragged], sample.groups.back().size);
+  const StepWork &work = workOf(sizes);
+  return total + cores * (work.lhs + work.rhs + work.result);
+}
+
+double RaggedCost::cycles(const Blocking &blocking) {
+  // A quarter of SMEM stays free for spilled registers.
+  if (vmemBytes(blocking) > budgetBytes() ||
+      4 * smemBytes(blocking) > 3 * target.smemBytes() ||
+      (blocking.deep && !schedule.hasDeepPipelines))
+    return std::numeric_limits<double>::infinity();
+  // In a geometric mean, a loss of 10% counts alike for each sample.
+  double mean = 1;
+  for (const Sample &sample : samples)
+    mean *= std::pow(cyclesFor(sample, blocking), sample.weight);
+  return mean;
+}
+
+} // namespace tpuc

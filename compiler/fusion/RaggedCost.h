@@ -1,0 +1,62 @@
+#pragma once
+
+#include "compiler/codegen/VectorPlan.h"
+#include "compiler/fusion/RaggedProduct.h"
+#include "compiler/ir/Schedule.h"
+
+namespace tpuc {
+
+/// Estimates a ragged product's time under a blocking, from the costs in
+/// sim/cost. The sizes of the groups are not known until the program runs, so
+/// the estimate is a mean over even, uneven and lopsided groups.
+class RaggedCost {
+public:
+  RaggedCost(const Target &target, const Schedule &schedule,
+             const RaggedProduct &product);
+
+  int64_t budgetBytes() const;
+  int64_t vmemBytes(const Blocking &blocking) const;
+  /// That of the sizes and the table of pieces.
+  int64_t smemBytes(const Blocking &blocking) const;
+  /// Infinite if the blocks do not fit VMEM, or the table does not fit SMEM.
+  double cycles(const Blocking &blocking);
+
+private:
+  using Operand = RaggedProduct::Operand;
+
+  /// Some groups of one size. Their number need not be whole.
+  struct Groups {
+    double count;
+    int64_t size;
+  };
+  struct Sample {
+    SmallVector<Groups> groups;
+    double weight;
+  };
+  /// The cycles that one grid step takes on each unit.
+  struct StepWork {
+    double stage = 0, multiply = 0, narrow = 0;
+    double lhs = 0, rhs = 0, result = 0;
+  };
+
+  StridedOperand stridesOf(const Operand &operand, ArrayRef<int64_t> sizes,
+                           ArrayRef<int64_t> dims) const;
+  double vectorCycles(ArrayRef<const Operand *> operands,
+                      ArrayRef<int64_t> sizes, ArrayRef<int64_t> dims) const;
+  double transferCycles(const Operand &operand, ArrayRef<int64_t> sizes) const;
+  const StepWork &workOf(const Shape &sizes);
+  double computeCycles(const Blocking &blocking, Shape sizes, bool narrows);
+  double groupCycles(const Blocking &blocking, int64_t size, double cores);
+  double cyclesFor(const Sample &sample, const Blocking &blocking);
+  int64_t blockCount(const Blocking &blocking, int64_t dim) const {
+    return ceilDiv(product.extents[dim], blocking.sizes[dim]);
+  }
+
+  const Target &target;
+  Schedule schedule;
+  const RaggedProduct &product;
+  SmallVector<Sample, 3> samples;
+  std::map<Shape, StepWork> works;
+};
+
+} // namespace tpuc

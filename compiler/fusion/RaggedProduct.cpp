@@ -1,0 +1,111 @@
+#include "compiler/fusion/RaggedProduct.h"
+
+#include "compiler/analysis/Dimensions.h"
+#include "sim/cost/MatrixUnitSpec.h"
+
+namespace tpuc {
+
+using Operand = RaggedProduct::Operand;
+
+Shape Operand::blockShape(ArrayRef<int64_t> sizes) const {
+  return llvm::map_to_vector<6>(
+      dims, [&](int64_t dim) { return dim == groupDim ? 1 : sizes[dim]; });
+}
+
+/// A block has its last two axes in the order in which the tensor stores them,
+/// so that DMA moves long runs.
+static Operand describeInput(Value tensor, Shape dims) {
+  Operand operand = {getElementTypeOrSelf(tensor), dims, View::of(tensor)};
+  StridedLayout &layout = operand.view.layout;
+  size_t last = dims.size() - 1;
+  if (layout.strides[last] != 1 && layout.shape[last] > 1 &&
+      layout.shape[last - 1] > 1)
+    for (Shape *list : {&operand.dims, &layout.shape, &layout.strides})
+      std::swap((*list)[last - 1], (*list)[last]);
+  return operand;
+}
+
+RaggedProduct::RaggedProduct(kernel::RaggedProductOp op)
+    : extents{shapeOf(op.getLhs())[0], shapeOf(op.getRhs()).back(),
+              shapeOf(op.getLhs())[1]},
+      raggedDim(op.hasRaggedDepth() ? depthDim : rowDim),
+      spans(shapeOf(op.getSizes())[0]), groups(shapeOf(op.getSizes())[1]),
+      passes(op.getPasses()),
+      lhs(describeInput(op.getLhs(), {rowDim, depthDim})),
+      rhs(describeInput(op.getRhs(),
+                        op.hasRaggedDepth()
+                            ? Shape{depthDim, columnDim}
+                            : Shape{groupDim, depthDim, columnDim})),
+      result{getElementTypeOrSelf(op.getType()),
+             op.hasRaggedDepth() ? Shape{groupDim, rowDim, columnDim}
+                                 : Shape{rowDim, columnDim},
+             {nullptr, StridedLayout::rowMajor(shapeOf(op))}} {
+  usesMxu =
+      tpusim::MatrixUnitSpec(targetOf(op)).supports(elementTypeOf(lhs.element));
+  if (usesMxu && lhs.dims.back() != depthDim)
+    staged = {lhs.element, {rowDim, depthDim}};
+  if (isa<FloatType>(result.element) && !result.element.isF32())
+    sums = {Float32Type::get(op.getContext()), result.dims};
+}
+
+std::optional<Blocking>
+RaggedProduct::blockingFrom(kernel::BlockingAttr attribute) const {
+  if (!attribute || attribute.getSizes().size() != std::ssize(extents))
+    return std::nullopt;
+  Blocking blocking = {Shape(attribute.getSizes().asArrayRef()),
+                       Shape(attribute.getOrder().asArrayRef()),
+                       attribute.getSlicedDim(), attribute.getSliceSize(),
+                       attribute.getDeep()};
+  if (blocking.order.back() != depthDim || blocking.slicedDim > rowDim)
+    return std::nullopt;
+  for (auto [size, extent] : llvm::zip(blocking.sizes, extents))
+    if (size > extent)
+      return std::nullopt;
+  return blocking;
+}
+
+int64_t RaggedProduct::mostPieces(const Blocking &blocking) const {
+  int64_t extent = extents[raggedDim];
+  int64_t full = extent / blocking.sizes[raggedDim];
+  return raggedDim == depthDim ? spans * groups + full
+                               : std::min(extent, spans * (groups + 1) + full);
+}
+
+int64_t RaggedProduct::granuleOf(const Target &target) const {
+  return raggedDim == depthDim ? tpusim::MatrixUnitSpec(target).tileDepth()
+                               : target.vector.sublanes;
+}
+
+int64_t RaggedProduct::bufferCountOf(const Operand &operand,
+                                     const Blocking &blocking) const {
+  if (&operand == &lhs || &operand == &rhs)
+    return blocking.deep ? 3 : 2;
+  // Slices overlap the units within one buffer of scratch.
+  return &operand == &result || !blocking.isSliced() ? 2 : 1;
+}
+
+SmallVector<const Operand *> RaggedProduct::operands() const {
+  SmallVector<const Operand *> all = {&lhs, &rhs, &result};
+  for (const std::optional<Operand> *scratch : {&staged, &sums})
+    if (*scratch)
+      all.push_back(&**scratch);
+  return all;
+}
+
+std::string RaggedProduct::signature() const {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  auto print = [&](ArrayRef<int64_t> numbers) {
+    llvm::interleaveComma(numbers, out << ';');
+  };
+  print(extents);
+  print({raggedDim, spans, groups, passes});
+  for (const Operand *operand : operands()) {
+    out << ';' << operand->element;
+    print(operand->dims);
+    print(operand->view.layout.strides);
+  }
+  return text;
+}
+
+} // namespace tpuc
