@@ -39,6 +39,13 @@ Value absorbZeroFill(const Scalars &s, linalg::LinalgOp op) {
   return branch ? branch.getCondition() : s.boolean(true);
 }
 
+/// Whether a scalar is computed from something that the kernel has loaded.
+bool dependsOnData(Value scalar) {
+  Operation *op = scalar.getDefiningOp();
+  return op && (isa<memref::LoadOp>(op) ||
+                llvm::any_of(op->getOperands(), dependsOnData));
+}
+
 /// Emits the loops of a plan. Reductions are outermost, so that neighbouring
 /// tiles go to different MXUs, and each result tile always to the same one.
 class MatrixEmitter {
@@ -92,9 +99,10 @@ private:
     Value extent = nest.extents[loop];
     int64_t most = nest.mostExtents[loop];
     int64_t count = ceilDiv(most, step);
-    // Rows that are fewer than the most are still shared out among the MXUs.
+    // If data decides the number of rows, they are often far fewer than the
+    // most. The MXUs then share out those that there are.
     bool sharesRows = count > 1 && llvm::is_contained(plan.rowLoops, loop) &&
-                      !getConstantIntValue(extent);
+                      dependsOnData(extent);
     Value length =
         sharesRows ? s.div(s.add(extent, count - 1), count) : s.index(step);
     Value trips = sharesRows && count == 2

@@ -68,7 +68,7 @@ def test_sizes_that_the_graph_computes_are_followed_or_else_assumed(target):
         assert program.time(choices=choices) == exact
         stated = [f"the sizes of the groups of ragged products {words}"]
         assert program.time(skew=skew) == exact | {"assumptions": stated}
-    with pytest.raises(tpusim.BadInput, match="the skew is 0.5, but must be"):
+    with pytest.raises(tpusim.BadInput, match=r"the skew is 0\.5, but must be"):
         program.time(skew=0.5)
 
 
