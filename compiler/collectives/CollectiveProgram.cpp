@@ -8,10 +8,16 @@ using tpusim::Identity;
 
 CollectiveProgram::CollectiveProgram(kernel::ExchangeAttr exchange,
                                      const Topology &topology,
-                                     ArrayRef<int64_t> sourceShape)
+                                     ValueRange tensors)
     : exchange(exchange),
       groups(topology, exchange.getChips(), exchange.getCount()),
       elementBytes(elementBytesOf(exchange.getElement())), chunk{1} {
+  ArrayRef<int64_t> sourceShape = shapeOf(tensors.front());
+  if (exchange.getPattern() == kernel::Pattern::AllToAll &&
+      exchange.getSourceDim() < 0)
+    ragged = Ragged{shapeOf(tensors[1]).back(), sourceShape.front(),
+                    shapeOf(tensors[2]).front(),
+                    productOf(sourceShape.drop_front())};
   int64_t sourceDim = -1, destDim = -1;
   for (int64_t dim = 0; dim < std::ssize(sourceShape); ++dim) {
     bool cutsSource = dim == exchange.getSourceDim();
@@ -60,10 +66,17 @@ int64_t CollectiveProgram::semaphoreCount() const {
 }
 
 int64_t CollectiveProgram::signalCount() const {
-  return exchange.getInRings() ? chainCount() : 2 * groups.size * halves;
+  if (exchange.getInRings())
+    return chainCount();
+  // A chip counts the copies that have landed, and the peers that it has
+  // served.
+  return ((ragged ? ragged->slices : groups.size) + groups.size) * halves;
 }
 
 std::string CollectiveProgram::describe() const {
+  if (ragged)
+    return std::to_string(ragged->slices) + " slices for " +
+           std::to_string(groups.size) + " chips, sent directly";
   std::string text = std::to_string(productOf(chunk) * elementBytes) + " bytes";
   if (exchange.getPattern() == kernel::Pattern::Permute)
     return text + " to one chip";
@@ -77,7 +90,9 @@ void CollectiveProgram::build(const Scalars &scalars, ValueRange arguments,
                               bool asksFirst) {
   s = &scalars;
   source.address = arguments[0];
-  dest.address = arguments[1];
+  dest.address = arguments[ragged ? 2 : 1];
+  if (ragged)
+    fetchTable(arguments[1]);
   partial.address = arguments.drop_back().back();
   done = arguments.back();
   if (exchange.getInRings())

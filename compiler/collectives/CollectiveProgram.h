@@ -24,19 +24,23 @@ namespace tpuc {
 /// ready, because until then the destination may hold some other tensor.
 class CollectiveProgram {
 public:
+  /// `tensors` are those of the starting kernel, in the order that `build`
+  /// gives.
   CollectiveProgram(kernel::ExchangeAttr exchange, const Topology &topology,
-                    ArrayRef<int64_t> sourceShape);
+                    ValueRange tensors);
 
   int64_t semaphoreCount() const;
   /// The number of signals on the first semaphore after which the collective is
   /// complete.
   int64_t signalCount() const;
   std::string describe() const;
+  int64_t smemBytes() const;
 
-  /// `arguments` are the addresses of the source, of the destination and, for a
-  /// reduce_scatter, of its partial sums, followed by the first semaphore.
-  /// Without `asksFirst`, a direct collective skips the ready signals, so its
-  /// destination must be reserved from the start of the program.
+  /// `arguments` are the addresses of the source, of a ragged all_to_all's
+  /// table, of the destination and of a reduce_scatter's partial sums, as far
+  /// as there are such, followed by the first semaphore. Without `asksFirst`, a
+  /// direct collective skips the ready signals, so its destination must be
+  /// reserved from the start of the program.
   void build(const Scalars &scalars, ValueRange arguments, bool asksFirst);
 
 private:
@@ -85,6 +89,12 @@ private:
     Piece piece;
   };
 
+  /// The sizes of a ragged all_to_all.
+  struct Ragged {
+    int64_t slices, sourceRows, destRows, rowElements;
+    int64_t tableAddress = 0; ///< In SMEM.
+  };
+
   // CollectiveProgram.cpp
   void chooseCut(int64_t pieces);
   Piece pieceOf(int64_t start, int64_t end, Value number, int64_t count) const;
@@ -113,6 +123,10 @@ private:
   Value lookUp(ArrayRef<int64_t> table, Value index) const;
   Hops hopsTo(Value other) const;
 
+  // RaggedProgram.cpp
+  void fetchTable(Value address);
+  void sendSlices(Value queue, const Peer &peer, Value half) const;
+
   // RingProgram.cpp
   void planRings();
   void buildRings();
@@ -137,6 +151,7 @@ private:
   /// Pieces start at multiples of this.
   int64_t granule = 1;
   End source, dest, partial;
+  std::optional<Ragged> ragged;
 
   /// This is 2 if direct messages are sent in halves, so that one for the
   /// opposite side of a ring can go half in each direction.

@@ -111,11 +111,16 @@ void Program::buildDirect(bool asksFirst) {
         firstMember ? peerFromTable(distance) : peerAlongLegs(distance, half);
     if (asksFirst)
       signal(queue, queue, peer.back);
-    send(queue, peer, ownRank, pieceOf(0, chunk[cutDim], half, halves),
-         asksFirst);
+    if (ragged) {
+      wait(queue, queue);
+      sendSlices(queue, peer, half);
+    } else {
+      send(queue, peer, ownRank, pieceOf(0, chunk[cutDim], half, halves),
+           asksFirst);
+    }
     signal(done, queue, noHops());
   };
-  if (firstMember || count > maxUnrolledMessages)
+  if (firstMember || ragged || count > maxUnrolledMessages)
     return s->repeat(s->index(count), count, 1, message);
   for (int64_t number = 0; number < count; ++number)
     message(s->index(number));

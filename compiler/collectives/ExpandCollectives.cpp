@@ -1,6 +1,7 @@
 #include "compiler/builders/StablehloBuilder.h"
 #include "compiler/collectives/LinkCost.h"
 #include "compiler/collectives/ProcessGrid.h"
+#include "compiler/collectives/RaggedTable.h"
 #include "compiler/ir/Passes.h"
 
 namespace tpuc {
@@ -23,6 +24,8 @@ public:
   LogicalResult run() {
     if (failed(readChips()))
       return failure();
+    if (isa<CustomCallOp>(op))
+      return expandRagged();
     if (op->getNumOperands() != op->getNumResults())
       return invalid("number of results");
     for (auto [source, old] : llvm::zip(op->getOperands(), op->getResults())) {
@@ -92,6 +95,65 @@ private:
 
   int64_t dimOf(StringRef name) const {
     return op->getAttrOfType<IntegerAttr>(name).getInt();
+  }
+
+  /// The operands of a ragged_all_to_all are the source, the output, and four
+  /// lists with an entry for each slice. The last has the sizes that the chip
+  /// receives, which only repeat those that the others send.
+  LogicalResult expandRagged() {
+    auto refuse = [&](const Twine &need) {
+      return emitError(location, "ragged_all_to_all needs ") << need;
+    };
+    if (op->getNumOperands() != 6 || op->getNumResults() != 1 ||
+        !llvm::all_of(op->getOperandTypes(), [](Type type) {
+          auto tensor = dyn_cast<RankedTensorType>(type);
+          return tensor && tensor.hasStaticShape() && tensor.getRank() > 0;
+        }))
+      return refuse("six operands with static shapes, and one result");
+    Value source = op->getOperand(0), output = op->getOperand(1);
+    if (op->getResult(0).getType() != output.getType() ||
+        getElementTypeOrSelf(source) != getElementTypeOrSelf(output) ||
+        shapeOf(source).drop_front() != shapeOf(output).drop_front())
+      return refuse(
+          "an operand and an output whose rows have one type and shape");
+    ValueRange lists = op->getOperands().drop_front(2);
+    int64_t slices = shapeOf(lists[0]).front();
+    for (Value list : lists)
+      if (shapeOf(list) != ArrayRef(slices) || slices % groupSize != 0 ||
+          !isa<IntegerType>(getElementTypeOrSelf(list)))
+        return refuse("four equally long lists of integers, whose length is a "
+                      "multiple of the " +
+                      Twine(groupSize) + " chips of a group");
+    if (std::ssize(chips) != topology.chips())
+      return refuse("groups that name each chip once");
+    if (std::max(shapeOf(source)[0], shapeOf(output)[0]) >= INT32_MAX ||
+        2 * RaggedTable::bytesOf(slices) > targetOf(op).smemBytes())
+      return refuse("fewer than 2^31 rows, and lists that fit half of SMEM");
+
+    Value result = output;
+    if (slices > 0 && byteSizeOf(source) > 0 && byteSizeOf(output) > 0) {
+      SmallVector<Value> rows;
+      for (Value list : lists.drop_back()) {
+        // A wide number must stay out of range, so that the run refuses it.
+        if (Type type = list.getType();
+            getElementTypeOrSelf(type).isInteger(64)) {
+          list = apply("minimum", {list, full(type, INT32_MAX)});
+          if (!getElementTypeOrSelf(type).isUnsignedInteger())
+            list = apply("maximum", {list, full(type, INT32_MIN)});
+        }
+        rows.push_back(stacked(convert(list, builder.getI32Type())));
+      }
+      result = make<kernel::CollectiveOp>(
+          output.getType(), source,
+          ValueRange{concatenate(*this, rows, 0), output},
+          builder.getAttr<kernel::ExchangeAttr>(
+              Pattern::AllToAll, builder.getDenseI64ArrayAttr(chips), groupSize,
+              -1, -1, false, getElementTypeOrSelf(source), nullptr),
+          "ragged_all_to_all");
+    }
+    op->getResult(0).replaceAllUsesWith(result);
+    op->erase();
+    return success();
   }
 
   FailureOr<Value> expand(Value source) {
@@ -171,7 +233,7 @@ private:
         alu && inRings && pattern != Pattern::AllGather)
       combiner = builder.getStringAttr(tpu::spell(*alu));
     return make<kernel::CollectiveOp>(
-        typeOf(source).clone(shape), source,
+        typeOf(source).clone(shape), source, ValueRange(),
         builder.getAttr<kernel::ExchangeAttr>(
             pattern, builder.getDenseI64ArrayAttr(groups.members), groups.size,
             sourceDim, destDim, inRings, getElementTypeOrSelf(source),

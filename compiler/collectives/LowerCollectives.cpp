@@ -23,11 +23,11 @@ void lower(kernel::FuncOp source) {
   builder.setInsertionPointToStart(function.addEntryBlock());
 
   CollectiveProgram program(source.getExchangeAttr(), topologyOf(source),
-                            shapeOf(source.getBlockArgument(0)));
+                            source.getBody().getArguments());
   function->setAttr(attr::tier, builder.getAttr<kernel::TierAttr>(
                                     nameOf(tpusim::Tier::Collective), ""));
   function->setAttr(attr::buffers, builder.getAttr<kernel::BuffersAttr>(
-                                       program.describe(), /*smem_bytes=*/0,
+                                       program.describe(), program.smemBytes(),
                                        /*custom=*/false));
   bool waits = source.getWaits();
   Value talks = target.cores == 1

@@ -29,7 +29,8 @@ public:
         partitions(grid.partitions.value_or(1)) {}
 
   LogicalResult run() {
-    if (failed(readStrategy()) || failed(readGroups()))
+    if (failed(readConfiguration()) || failed(readStrategy()) ||
+        failed(readGroups()))
       return failure();
     assumeUndeclaredCounts();
     if (listed.empty() && !permutes)
@@ -49,6 +50,29 @@ public:
   }
 
 private:
+  /// Gives a ragged_all_to_all the attributes that other collectives have. As a
+  /// custom call, it keeps them in its configuration.
+  LogicalResult readConfiguration() {
+    if (!isa<CustomCallOp>(op))
+      return success();
+    auto config = dyn_cast_or_null<DictionaryAttr>(
+        op->getAttr(op->hasAttr("backend_config") ? "backend_config"
+                                                  : "mhlo.backend_config"));
+    auto groups =
+        config ? config.getAs<DenseIntElementsAttr>(attribute) : nullptr;
+    if (!groups || !groups.getElementType().isSignlessInteger(64))
+      return emitError(op->getLoc(), "ragged_all_to_all needs replica_groups "
+                                     "of i64 in its backend_config");
+    op->setAttr(attribute, groups);
+    StablehloBuilder at(op);
+    if (auto channel = config.getAs<IntegerAttr>("channel_id"))
+      op->setAttr("channel_handle",
+                  at.record("channel_handle", "channel_handle",
+                            NamedAttribute("handle", channel))
+                      .getValue());
+    return success();
+  }
+
   LogicalResult readStrategy() {
     auto channel = op->getAttrOfType<RecordAttr>("channel_handle");
     // Types 2 and 3 are channels to and from the host.
@@ -217,6 +241,8 @@ LogicalResult replaceId(Operation *op, int64_t stride, int64_t count,
 } // namespace
 
 bool isCollective(Operation *op) {
+  if (auto call = dyn_cast<CustomCallOp>(op))
+    return call.getCallTargetName() == "ragged_all_to_all";
   return isa<AllGatherOp, AllReduceOp, AllToAllOp, CollectiveBroadcastOp,
              CollectivePermuteOp, CrossReplicaSumOp, ReduceScatterOp>(op);
 }

@@ -8,6 +8,7 @@
 
 namespace tpuc {
 
+/// The only custom call that is a collective is `ragged_all_to_all`.
 bool isCollective(Operation *op);
 /// The number of chips in each group of a collective, once `numberByChips` has
 /// run. It is 1 for a permutation, which has no groups.

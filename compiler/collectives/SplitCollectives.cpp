@@ -24,15 +24,17 @@ public:
     Value source = op.getSource();
     Type element = getElementTypeOrSelf(source);
     bool leavesGaps = llvm::is_contained(exchange.getChips().asArrayRef(), -1);
+    bool isRagged = !op.getRagged().empty();
     SmallVector<Value> dests = {
-        leavesGaps ? createSplat(builder, op.getLoc(), shapeOf(op),
-                                 builder.getZeroAttr(element))
-                   : createEmpty(builder, op.getLoc(), shapeOf(op), element)};
+        isRagged     ? op.getRagged().back()
+        : leavesGaps ? createSplat(builder, op.getLoc(), shapeOf(op),
+                                   builder.getZeroAttr(element))
+                     : createEmpty(builder, op.getLoc(), shapeOf(op), element)};
     if (exchange.getPattern() == Pattern::ReduceScatter)
       dests.push_back(
           createEmpty(builder, op.getLoc(), shapeOf(source), element));
 
-    bool landsAnyTime = !exchange.getInRings() && !leavesGaps &&
+    bool landsAnyTime = !exchange.getInRings() && !leavesGaps && !isRagged &&
                         isEntry(op->getParentOfType<func::FuncOp>()) &&
                         byteSizeOf(op) <= maxSmallCollectiveBytes;
     std::string scope = SourcePlace::of(op.getLoc()).scope;
@@ -45,13 +47,14 @@ public:
 
     const Topology &topology = topologyOf(op);
     ChipGroups groups(topology, exchange.getChips(), exchange.getCount());
+    // One tensor of a ragged all_to_all usually has room to spare.
+    auto [least, most] = std::minmax({byteSizeOf(source), byteSizeOf(op)});
     double cycles = LinkCost(targetOf(op), groups)
-                        .choose(exchange.getPattern(),
-                                std::max(byteSizeOf(source), byteSizeOf(op)))
+                        .choose(exchange.getPattern(), isRagged ? least : most)
                         .cycles;
     start.setLinkCycles(std::llround(cycles));
-    channel +=
-        CollectiveProgram(exchange, topology, shapeOf(source)).semaphoreCount();
+    channel += CollectiveProgram(exchange, topology, start.getOperands())
+                   .semaphoreCount();
     if (channel > tpusim::iciSemaphoreCount)
       return emitError(op.getLoc(), "the program has too many collectives");
     op.erase();
@@ -61,13 +64,16 @@ public:
 private:
   kernel::CallOp call(kernel::CollectiveOp op, ValueRange dests, StringRef name,
                       bool waits, bool landsAnyTime) {
-    SmallVector<Value> tensors = {op.getSource()};
+    SmallVector<Value> inputs = {op.getSource()};
+    if (!op.getRagged().empty())
+      inputs.push_back(op.getRagged().front());
+    SmallVector<Value> tensors = inputs;
     llvm::append_range(tensors, dests);
     SmallVector<Attribute> blocks;
     for (size_t i = 0; i < tensors.size(); ++i)
       blocks.push_back(builder.getAttr<kernel::BlockAttr>(
-          i == 0 ? Role::Input : Role::Output, 0, 0, nullptr, nullptr, nullptr,
-          -1));
+          i < inputs.size() ? Role::Input : Role::Output, 0, 0, nullptr,
+          nullptr, nullptr, -1));
     OpBuilder inner(builder.getContext());
     auto function = kernel::FuncOp::create(
         inner, op.getLoc(), "collective" + std::to_string(count++),
@@ -84,8 +90,8 @@ private:
                          getElementTypeOrSelf(tensor)),
           op.getLoc());
     return kernel::CallOp::create(builder, op.getLoc(), dests.getTypes(),
-                                  function.getSymName(), op.getSource(), dests,
-                                  name, channel, waits, landsAnyTime);
+                                  function.getSymName(), inputs, dests, name,
+                                  channel, waits, landsAnyTime);
   }
 
   SymbolTable symbols;

@@ -105,6 +105,11 @@ LogicalResult CollectiveOp::verify() {
       getType().getElementType() != getSource().getType().getElementType())
     return emitOpError(
         "needs one element type, and dimensions that its tensors have");
+  bool isRagged = getExchange().getPattern() == Pattern::AllToAll &&
+                  getExchange().getSourceDim() < 0;
+  if (getRagged().size() != (isRagged ? 2 : 0))
+    return emitOpError(
+        "needs a table and an output if, and only if, it is ragged");
   return success();
 }
 

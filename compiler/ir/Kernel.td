@@ -180,11 +180,20 @@ def Kernel_BoxOp : Kernel_Op<"box", [Pure]> {
 
 def Kernel_CollectiveOp : Kernel_Op<"collective", [Pure]> {
   let summary = "an exchange among chips, each of which runs this op";
+  let description = [{
+    A ragged all_to_all has two `ragged` operands. The first is an i32 table with
+    a column for each slice of rows that the chip sends, equally many for each
+    chip of its group. A column has the slice's first row in `source`, its number
+    of rows, and its first row in the receiver's result. The second operand gives
+    the rows of the result that nothing is sent to.
+  }];
   let arguments = (ins AnyStaticShapeTensor:$source,
+                       Variadic<AnyStaticShapeTensor>:$ragged,
                        Kernel_ExchangeAttr:$exchange, StrAttr:$name);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = [{
-    $name $source $exchange attr-dict `:` type($source) `to` type($result)
+    $name $source (`ragged` `(` $ragged^ `:` type($ragged) `)`)?
+    $exchange attr-dict `:` type($source) `to` type($result)
   }];
   let hasVerifier = 1;
 }

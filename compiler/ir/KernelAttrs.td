@@ -115,7 +115,7 @@ def Kernel_ExchangeAttr : Kernel_Attr<"Exchange"> {
     chip that each sends to, or -1; one that gets nothing has zeros.
 
     Along `source_dim` and `dest_dim`, unless they are -1, the tensors have one
-    chunk for each chip of a group. Chunks go from neighbour to neighbour
+    chunk for each chip of a group. An all_to_all with neither is ragged. Chunks go from neighbour to neighbour
     `in_rings`, and else straight to each chip. Only rings have a `combiner`,
     which works on `element`.
   }];

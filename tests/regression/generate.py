@@ -13,9 +13,16 @@ def t(*shape, dtype=jnp.bfloat16):
     return jax.ShapeDtypeStruct(shape, dtype)
 
 
-def on_pod(shape, *axes):
-    sharding = NamedSharding(AbstractMesh((4,), ("chips",)), PartitionSpec(*axes))
-    return jax.ShapeDtypeStruct(shape, jnp.bfloat16, sharding=sharding)
+POD = AbstractMesh((4,), ("chips",))
+
+
+def on_pod(shape, *axes, dtype=jnp.bfloat16):
+    return jax.ShapeDtypeStruct(shape, dtype, sharding=NamedSharding(POD, PartitionSpec(*axes)))
+
+
+@jax.shard_map(mesh=POD, in_specs=PartitionSpec("chips"), out_specs=PartitionSpec("chips"))
+def dispatch(x, here, sizes, there):
+    return lax.ragged_all_to_all(x, jnp.zeros_like(x), here, sizes, there, sizes, axis_name="chips")
 
 
 def conv(x, w, stride=1, groups=1, layout=("NHWC", "HWIO", "NHWC")):
@@ -61,6 +68,8 @@ def ragged_gradients(x, experts, dy, sizes):
 wide, f32, i8 = t(8192, 4096), jnp.float32, jnp.int8
 MODELS = {
     "pod-sequence-attention": (attention, *[on_pod((8, 2048, 64), None, "chips")] * 3),
+    "pod-ragged-all-to-all": (dispatch, on_pod((4096, 2048), "chips"),
+                              *[on_pod((64,), "chips", dtype=jnp.int32)] * 3),
     "pod-fused-ffn": (lambda x, both, down: jnp.multiply(*jnp.split(x @ both, 2, 1)) @ down,
                       on_pod((2048, 2048)), on_pod((2048, 16384), None, "chips"),
                       on_pod((8192, 2048), "chips")),

@@ -263,6 +263,7 @@ SmallVector<StringRef> supportedCustomCalls() {
   llvm::append_range(
       calls, llvm::make_first_range(StablehloLowering::factorizations()));
   calls.push_back(kernelCallName);
+  calls.push_back("ragged_all_to_all");
   return calls;
 }
 

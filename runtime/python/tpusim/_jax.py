@@ -32,7 +32,11 @@ def export_function(
     args = (args,) if hasattr(args, "shape") else args or ()
     with traced_for(target, settings):
         try:
-            return jax.export.export(jitted, platforms=["tpu"])(*args, **(kwargs or {}))
+            # JAX does not promise that this call keeps its form in stored exports. Ours is
+            # compiled at once.
+            unstable = [jax.export.DisabledSafetyCheck.custom_call("ragged_all_to_all")]
+            export = jax.export.export(jitted, platforms=["tpu"], disabled_checks=unstable)
+            return export(*args, **(kwargs or {}))
         except Exception as error:
             raise BadInput(f"JAX cannot export the function: {first_line(error)}") from error
 
