@@ -24,7 +24,7 @@ func.func private @inner(%x: f32) -> f32 {
 // A composite that wraps a ragged dot becomes that op again.
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT: "chlo.ragged_dot"(%arg0, %arg1, %arg2)
-// CHECK-SAME: lhs_ragged_dimensions = [0], rhs_contracting_dimensions = [1], rhs_group_dimensions = [0]
+// CHECK-SAME: lhs_ragged_dimensions = [0], {{.*}}rhs_contracting_dimensions = [1], rhs_group_dimensions = [0]
 // CHECK-NOT: func.func
 func.func @main(%x: tensor<2x2xf32>, %w: tensor<3x2x2xf32>, %sizes: tensor<3xi32>) -> tensor<2x2xf32> {
   %0 = stablehlo.composite "chlo.ragged_dot" %x, %w, %sizes {decomposition = @dense,

@@ -10,7 +10,7 @@ def random_array(generator, shape, element):
     return np.asarray(values).astype(MLIR_TYPES[element])
 
 
-def check(body, inputs, results, target=SMALL_VMEM, *, tolerance=1e-5, timing_needs_values=False):
+def check(body, inputs, results, target=SMALL_VMEM, *, tolerance=1e-5):
     """`body` defines %r0, %r1, ... from %x0, %x1, ...; both lists hold (shape, element)."""
     arguments = ", ".join(f"%x{i}: {tensor_type(*spec)}" for i, spec in enumerate(inputs))
     types = ", ".join(tensor_type(*spec) for spec in results)
@@ -25,7 +25,6 @@ def check(body, inputs, results, target=SMALL_VMEM, *, tolerance=1e-5, timing_ne
             arrays,
             flags=flags,
             timing_needs_inputs=True,
-            timing_needs_values=timing_needs_values,
             **target,
         )
         assert_close(result.outputs, expected, tolerance)

@@ -124,7 +124,7 @@ def test_a_sampler_that_rejects():
     args = [np.uint32(3)]
     with jax.enable_x64(False):
         text, expected = spell("pretty", draw, *args), draw(*args)
-    assert_close(simulate(text, args, timing_needs_values=True).outputs, [expected])
+    assert_close(simulate(text, args, timing_needs_inputs=True).outputs, [expected])
 
 
 @pytest.mark.parametrize("form", FORMS[:3])

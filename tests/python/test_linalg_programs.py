@@ -134,9 +134,7 @@ def test_loops_and_branches_around_tensors():
       }
       %trips = arith.index_cast %count : index to i32
       %r1 = tensor.from_elements %trips : tensor<i32>"""
-    counters = check(
-        body, [([5], "i32")] * 2, [([5], "i32"), ([], "i32")], timing_needs_values=True
-    )
+    counters = check(body, [([5], "i32")] * 2, [([5], "i32"), ([], "i32")])
     assert scalar_share(counters) == 0
 
 

@@ -93,7 +93,7 @@ def test_paged_attention():
     check(
         functools.partial(paged_attention.paged_attention, pages_per_compute_block=2),
         normal(3, 16, 128) / 3, keys, values, np.int32([5, 128, 70]), pages,
-        reference=reference, tolerance=1e-2, timing_needs_values=True,
+        reference=reference, tolerance=1e-2,
     )  # fmt: skip
 
 
