@@ -37,7 +37,8 @@ void toGraph(OpPassManager &manager, const Options &options) {
       createIsolateContractions(), createMergeDuplicates(),
       createUnboxSelectors());
   if (options.fusion)
-    add(manager, createFuseElementwise(), createHoistScales());
+    add(manager, createFuseElementwise(), createHoistScales(),
+        createFuseRaggedWeights());
   add(manager, createAssignLayouts());
   if (options.fusion)
     add(manager, createFuseElementwise());

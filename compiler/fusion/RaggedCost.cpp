@@ -1,6 +1,7 @@
 #include "compiler/fusion/RaggedCost.h"
 
 #include "compiler/analysis/Dimensions.h"
+#include "compiler/codegen/Arithmetic.h"
 #include "compiler/codegen/MatrixPlan.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
@@ -68,9 +69,12 @@ StridedOperand RaggedCost::stridesOf(const Operand &operand,
 
 /// Times a vector loop over `dims`, which stores the last of `operands`.
 double RaggedCost::vectorCycles(ArrayRef<const Operand *> operands,
-                                ArrayRef<int64_t> sizes,
-                                ArrayRef<int64_t> dims) const {
+                                ArrayRef<int64_t> sizes, ArrayRef<int64_t> dims,
+                                Region *body) const {
   VectorWork work;
+  if (body)
+    for (Operation &op : body->front().without_terminator())
+      work.aluSlots += estimateSlots(target, &op).alu;
   for (const Operand *operand : operands.drop_back())
     work.loads.push_back(stridesOf(*operand, sizes, dims));
   work.stores = {stridesOf(*operands.back(), sizes, dims)};
@@ -105,18 +109,22 @@ const RaggedCost::StepWork &RaggedCost::workOf(const Shape &sizes) {
   StepWork &work = entry->second;
   if (!isNew)
     return work;
-  const Operand &rows = product.staged ? *product.staged : product.lhs;
-  const Operand &sums = product.sums ? *product.sums : product.result;
+  const Operand &rows = *product.multiplied()[0];
+  const Operand &weights = *product.multiplied()[1];
+  const Operand &sums = *product.multiplied()[2];
   Shape all = {rowDim, columnDim, depthDim};
   if (product.usesMxu)
     work.multiply = real(MatrixPlan::choose(target, sizes,
                                             {stridesOf(rows, sizes, all),
-                                             stridesOf(product.rhs, sizes, all),
+                                             stridesOf(weights, sizes, all),
                                              stridesOf(sums, sizes, all)},
                                             product.passes)
                              .cycles);
   else
-    work.multiply = vectorCycles({&rows, &product.rhs, &sums}, sizes, all);
+    work.multiply = vectorCycles(product.multiplied(), sizes, all);
+  if (product.weights)
+    work.dequantize = vectorCycles(product.dequantized(), sizes,
+                                   {depthDim, columnDim}, product.weightBody);
   if (product.staged)
     work.stage = vectorCycles({&product.lhs, &rows}, sizes, {rowDim, depthDim});
   if (product.sums)
@@ -124,6 +132,8 @@ const RaggedCost::StepWork &RaggedCost::workOf(const Shape &sizes) {
         vectorCycles({&sums, &product.result}, sizes, {rowDim, columnDim});
   work.lhs = transferCycles(product.lhs, sizes);
   work.rhs = transferCycles(product.rhs, sizes);
+  for (const Operand &modifier : product.modifiers)
+    work.rhs += transferCycles(modifier, sizes);
   work.result = transferCycles(product.result, sizes);
   return work;
 }
@@ -188,8 +198,12 @@ double RaggedCost::groupCycles(const Blocking &blocking, int64_t size,
   auto addSteps = [&](double count, bool narrows, double transfers) {
     if (count == 0)
       return;
-    double compute = std::max(fill * computeCycles(blocking, sizes, narrows),
-                              scalarCyclesPerStep) +
+    // The vector unit can prepare the next weights meanwhile, unless it has to
+    // narrow this step's sums first.
+    double ofStep = computeCycles(blocking, sizes, narrows);
+    ofStep = narrows && product.sums ? ofStep + work.dequantize
+                                     : std::max(ofStep, work.dequantize);
+    double compute = std::max(fill * ofStep, scalarCyclesPerStep) +
                      scalarCyclesPerStep / 16 +
                      target.cyclesOfNs(schedule.stepChargeNs);
     transfers *= cores * fill;

@@ -35,14 +35,15 @@ private:
   };
   /// The cycles that one grid step takes on each unit.
   struct StepWork {
-    double stage = 0, multiply = 0, narrow = 0;
+    double dequantize = 0, stage = 0, multiply = 0, narrow = 0;
     double lhs = 0, rhs = 0, result = 0;
   };
 
   StridedOperand stridesOf(const Operand &operand, ArrayRef<int64_t> sizes,
                            ArrayRef<int64_t> dims) const;
   double vectorCycles(ArrayRef<const Operand *> operands,
-                      ArrayRef<int64_t> sizes, ArrayRef<int64_t> dims) const;
+                      ArrayRef<int64_t> sizes, ArrayRef<int64_t> dims,
+                      Region *body = nullptr) const;
   double transferCycles(const Operand &operand, ArrayRef<int64_t> sizes) const;
   const StepWork &workOf(const Shape &sizes);
   double computeCycles(const Blocking &blocking, Shape sizes, bool narrows);

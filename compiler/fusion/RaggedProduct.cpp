@@ -25,6 +25,25 @@ static Operand describeInput(Value tensor, Shape dims) {
   return operand;
 }
 
+/// A modifier's block lacks the dimensions along which it is broadcast.
+static Operand describeModifier(Value tensor, ArrayRef<int64_t> dims) {
+  View view = View::of(tensor);
+  Operand operand = {getElementTypeOrSelf(tensor), {}, {view.base}};
+  StridedLayout &layout = operand.view.layout;
+  layout.offset = view.layout.offset;
+  for (int64_t dim : dims) {
+    size_t axis = dim == RaggedProduct::groupDim   ? 0
+                  : dim == RaggedProduct::depthDim ? 1
+                                                   : 2;
+    if (axis > 0 && view.layout.strides[axis] == 0)
+      continue;
+    operand.dims.push_back(dim);
+    layout.shape.push_back(view.layout.shape[axis]);
+    layout.strides.push_back(view.layout.strides[axis]);
+  }
+  return operand;
+}
+
 RaggedProduct::RaggedProduct(kernel::RaggedProductOp op)
     : extents{shapeOf(op.getLhs())[0], shapeOf(op.getRhs()).back(),
               shapeOf(op.getLhs())[1]},
@@ -42,6 +61,12 @@ RaggedProduct::RaggedProduct(kernel::RaggedProductOp op)
              {nullptr, StridedLayout::rowMajor(shapeOf(op))}} {
   usesMxu =
       tpusim::MatrixUnitSpec(targetOf(op)).supports(elementTypeOf(lhs.element));
+  if (!op.getWeight().empty()) {
+    weightBody = &op.getWeight();
+    weights = {weightBody->front().back().getOperand(0).getType(), rhs.dims};
+  }
+  for (Value modifier : op.getModifiers())
+    modifiers.push_back(describeModifier(modifier, rhs.dims));
   if (usesMxu && lhs.dims.back() != depthDim)
     staged = {lhs.element, {rowDim, depthDim}};
   if (isa<FloatType>(result.element) && !result.element.isF32())
@@ -78,15 +103,31 @@ int64_t RaggedProduct::granuleOf(const Target &target) const {
 
 int64_t RaggedProduct::bufferCountOf(const Operand &operand,
                                      const Blocking &blocking) const {
-  if (&operand == &lhs || &operand == &rhs)
+  if (operand.view.base)
     return blocking.deep ? 3 : 2;
   // Slices overlap the units within one buffer of scratch.
-  return &operand == &result || !blocking.isSliced() ? 2 : 1;
+  return &operand == &result || !operand.uses(rowDim) || !blocking.isSliced()
+             ? 2
+             : 1;
+}
+
+std::array<const Operand *, 3> RaggedProduct::multiplied() const {
+  return {staged ? &*staged : &lhs, weights ? &*weights : &rhs,
+          sums ? &*sums : &result};
+}
+
+SmallVector<const Operand *> RaggedProduct::dequantized() const {
+  SmallVector<const Operand *> all = {&rhs};
+  llvm::append_range(all, llvm::make_pointer_range(modifiers));
+  all.push_back(multiplied()[1]);
+  return all;
 }
 
 SmallVector<const Operand *> RaggedProduct::operands() const {
-  SmallVector<const Operand *> all = {&lhs, &rhs, &result};
-  for (const std::optional<Operand> *scratch : {&staged, &sums})
+  SmallVector<const Operand *> all = {&lhs, &rhs};
+  llvm::append_range(all, llvm::make_pointer_range(modifiers));
+  all.push_back(&result);
+  for (const std::optional<Operand> *scratch : {&weights, &staged, &sums})
     if (*scratch)
       all.push_back(&**scratch);
   return all;
@@ -99,7 +140,8 @@ std::string RaggedProduct::signature() const {
     llvm::interleaveComma(numbers, out << ';');
   };
   print(extents);
-  print({raggedDim, spans, groups, passes});
+  print({raggedDim, spans, groups, passes,
+         weightBody ? std::ssize(weightBody->front().getOperations()) : 0});
   for (const Operand *operand : operands()) {
     out << ';' << operand->element;
     print(operand->dims);

@@ -53,6 +53,10 @@ struct RaggedProduct {
   int64_t granuleOf(const Target &target) const;
   /// How many copies of the operand's block VMEM holds.
   int64_t bufferCountOf(const Operand &operand, const Blocking &blocking) const;
+  /// What the product itself reads and writes: two factors, and their sums.
+  std::array<const Operand *, 3> multiplied() const;
+  /// What `weightBody` reads, and then what it writes.
+  SmallVector<const Operand *> dequantized() const;
   /// The inputs, the result, and then the scratch.
   SmallVector<const Operand *> operands() const;
   /// Equal for products that differ only in their tensors.
@@ -66,6 +70,11 @@ struct RaggedProduct {
   int64_t passes;
   bool usesMxu;
   Operand lhs, rhs, result;
+  /// The op's region that computes the weights, its further inputs, and the
+  /// scratch for its results. These are absent if `rhs` holds the weights.
+  Region *weightBody = nullptr;
+  SmallVector<Operand, 2> modifiers;
+  std::optional<Operand> weights;
   /// The left operand after the vector unit has transposed it, if it does not
   /// lie as the MXU needs it.
   std::optional<Operand> staged;

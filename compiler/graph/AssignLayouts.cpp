@@ -87,6 +87,8 @@ public:
           makeMatrices(product.getLhsMutable());
           makeMatrices(product.getRhsMutable());
           makeWhole(product.getSizesMutable());
+          for (OpOperand &modifier : product.getModifiersMutable())
+            unpad(modifier);
         })
         .Case([&](kernel::UpdateOp update) {
           makeOverwritable(update.getDestMutable());

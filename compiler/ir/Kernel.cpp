@@ -71,6 +71,13 @@ LogicalResult RaggedProductOp::verify() {
   if (rhs != ArrayRef(weights) || getType().getShape() != ArrayRef(result) ||
       ragged % sizes.getDimSize(0) != 0)
     return emitOpError("has shapes that do not fit together");
+  if (getWeight().getOps().empty()
+          ? !getModifiers().empty()
+          : getWeight().getNumArguments() != getModifiers().size() + 1)
+    return emitOpError("must compute its weights from rhs and each modifier");
+  for (Type modifier : getModifiers().getTypes())
+    if (cast<ShapedType>(modifier).getShape() != rhs)
+      return emitOpError("needs modifiers of the shape of rhs");
   if (ragged > INT32_MAX)
     return emitOpError("cannot have a ragged dimension of 2^31 or more");
   return success();

@@ -105,20 +105,33 @@ def Kernel_RaggedProductOp : Kernel_Op<"ragged_product", [Pure]> {
 
     Floats are summed in f32, with `passes` through the MXU, and integers in the
     result's type. `choose-blocks` sets the `blocking` of rows, columns and depth.
+
+    If there is a `weight` region, it computes each weight from the elements at
+    one index of `rhs` and of the `modifiers`, such as scales.
   }];
   let arguments = (ins AnyStaticShapeTensor:$lhs, AnyStaticShapeTensor:$rhs,
                        StaticShapeTensorOf<[I32, I64]>:$sizes,
+                       Variadic<AnyStaticShapeTensor>:$modifiers,
                        Kernel_Count:$passes,
                        OptionalAttr<Kernel_BlockingAttr>:$blocking,
                        Kernel_Label:$label);
   let results = (outs AnyStaticShapeTensor:$result);
+  let regions = (region MaxSizedRegion<1>:$weight);
   let assemblyFormat = [{
-    $lhs `,` $rhs `by` $sizes attr-dict `:` functional-type(operands, results)
+    $lhs `,` $rhs `by` $sizes (`with` $modifiers^)? attr-dict
+    `:` functional-type(operands, results) (`weight` $weight^)?
   }];
   let extraClassDeclaration = [{
     bool hasRaggedDepth() { return getType().getRank() == 3; }
   }];
   let hasVerifier = 1;
+}
+
+def Kernel_WeightOp
+    : Kernel_Op<"weight", [Pure, Terminator, HasParent<"RaggedProductOp">]> {
+  let summary = "ends the region that computes a ragged product's weights";
+  let arguments = (ins AnyFloat:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
 def Kernel_CheckedOp : Kernel_Op<"checked", [Pure]> {

@@ -195,6 +195,13 @@ def HoistScales : EntryPass<"hoist-scales"> {
   }];
 }
 
+def FuseRaggedWeights : EntryPass<"fuse-ragged-weights"> {
+  let summary = "Lets a ragged product dequantize its weights itself, block by block";
+  let description = [{
+    It then reads the narrow weights, and only those of groups that have rows.
+  }];
+}
+
 def AssignLayouts : EntryPass<"assign-layouts"> {
   let summary = "Chooses the order of each result's dimensions in memory";
   let description = [{

@@ -80,7 +80,11 @@ public:
                                                     direction));
     };
     Value isFirst = isAtEnd(-1, 0), isLast = isAtEnd(1, lastDepth);
-    s.when(hasWork, [&] { buildSlices(isFirst, isLast); });
+    s.when(hasWork, [&] {
+      if (product.weights)
+        dequantize();
+      buildSlices(isFirst, isLast);
+    });
     s.when(
         s.both(s.make<arith::XOrIOp>(hasWork, s.boolean(true)), isLast), [&] {
           clear(partOf(product.result,
@@ -193,19 +197,35 @@ private:
         });
   }
 
+  void dequantize() const {
+    SmallVector<Value> parts;
+    SmallVector<AffineMap> maps;
+    for (const Operand *operand : product.dequantized()) {
+      parts.push_back(partOf(*operand, {}));
+      maps.push_back(mapOf(*operand, {depthDim, columnDim}));
+    }
+    s.create<linalg::GenericOp>(
+        ArrayRef(parts).drop_back(), parts.back(), maps,
+        SmallVector<utils::IteratorType>(2, utils::IteratorType::parallel),
+        [&](OpBuilder &inner, Location location, ValueRange elements) {
+          linalg::YieldOp::create(
+              inner, location,
+              inlineRegion(inner, *product.weightBody, elements.drop_back()));
+        });
+  }
+
   void multiply(const Rows &rows, Value isFirst) const {
-    const Operand &left = product.staged ? *product.staged : product.lhs;
-    const Operand &sums = product.sums ? *product.sums : product.result;
-    SmallVector<Value> factors = {partOf(left, rows),
-                                  partOf(product.rhs, rows)};
+    const Operand &left = *product.multiplied()[0];
+    const Operand &right = *product.multiplied()[1];
+    const Operand &sums = *product.multiplied()[2];
+    SmallVector<Value> factors = {partOf(left, rows), partOf(right, rows)};
     Value totals = partOf(sums, rows);
     s.when(isFirst, [&] { clear(totals); });
     Shape loops = {rowDim, columnDim, depthDim};
     using enum utils::IteratorType;
     auto generic = s.create<linalg::GenericOp>(
         factors, totals,
-        ArrayRef{mapOf(left, loops), mapOf(product.rhs, loops),
-                 mapOf(sums, loops)},
+        ArrayRef{mapOf(left, loops), mapOf(right, loops), mapOf(sums, loops)},
         ArrayRef{parallel, parallel, reduction},
         [&](OpBuilder &inner, Location location, ValueRange elements) {
           Scalars lanes(inner, location);

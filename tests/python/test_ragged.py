@@ -113,9 +113,9 @@ def compile_for(function, *shapes, **options):
     return tpusim.compile(jax.jit(function), specs, **options)
 
 
-@pytest.mark.parametrize("target", ["tpu-v6e", "tpu-v5p"])
-def test_24_experts_take_little_more_than_one_dense_product(target):
-    rows, depth, columns = 32768, 2048, 2048
+@pytest.mark.parametrize(("target", "rows"), [("tpu-v6e", 32768), ("tpu-v4", 16384)])
+def test_24_experts_take_little_more_than_one_dense_product(target, rows):
+    depth, columns = 2048, 2048
     dense = compile_for(jnp.dot, (rows, depth), (depth, columns), target=target).time()
     program = compile_for(lax.ragged_dot, (rows, depth), (24, depth, columns), (24,), target=target)
     generator = np.random.default_rng(0)
@@ -138,6 +138,18 @@ def test_only_the_experts_that_have_rows_are_read(schedule):
     )
     assert three - one == 2 * 512 * 256 * 2
     assert one < 1.1 * (512 * 512 + 512 * 256) * 2
+
+
+@pytest.mark.parametrize("options", TARGETS[::4])
+def test_quantized_experts_are_read_only_if_they_have_rows(options):
+    def quantized(x, w, scales, zero, sizes):
+        return lax.ragged_dot(x, ((w.astype(x.dtype) - zero) * scales).mT, sizes)
+
+    w = draw(32, 45, 70, dtype=np.int8)
+    sizes = np.bincount([3] * 9 + [30] * 2, minlength=32).astype(np.int32)
+    inputs = draw(12, 70), w, draw(32, 45, 1), draw(70), sizes
+    assert check(quantized, *inputs, **options)["hbm"]["read_bytes"] < w.nbytes / 2
+    assert check(quantized, *inputs, flags=["--no-fusion"])["hbm"]["read_bytes"] > w.nbytes
 
 
 def test_blocks_can_be_pinned():

@@ -161,6 +161,8 @@ class RandomGraph:
         numbers = lax.RaggedDotDimensionNumbers((([summed], [1]), ([], [])), [ragged], grouped)
         # XLA:CPU multiplies each row by every group, and so spreads a NaN further.
         x, y = jnp.nan_to_num(x, posinf=1, neginf=1), jnp.nan_to_num(y, posinf=1, neginf=1)
+        if self.is_real and self.random.random() < 0.4:
+            y = self.input(y.shape, "int8").astype(x.dtype) * jnp.tanh(y[..., :1, :]) / 64
         product = lax.ragged_dot_general(x, y, sizes, numbers)
         return product / x.shape[summed] ** 0.5 if self.is_real else product
 

@@ -146,7 +146,7 @@ private:
         groups == 0)
       return full(type, 0);
     return make<kernel::RaggedProductOp>(
-        type, left, right, sizes,
+        type, left, right, sizes, /*modifiers=*/ValueRange(),
         std::max(passesAskedBy(op), precisionPassesOf(op)),
         /*blocking=*/nullptr);
   }
