@@ -30,7 +30,8 @@ struct NameKernels : impl::NameKernelsBase<NameKernels> {
       for (Operation &op : graph.front()) {
         if (auto group = dyn_cast<kernel::GroupOp>(op))
           candidates.emplace(precedenceOf(group), &op);
-        else if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
+        else if (isa<kernel::GatherOp, kernel::ScatterOp, kernel::ScanOp,
+                     kernel::SortOp>(op))
           candidates.emplace(Precedence::LookUp, &op);
         else if (isa<kernel::RaggedProductOp>(op))
           candidates.emplace(Precedence::Matrix, &op);
@@ -56,8 +57,8 @@ struct NameKernels : impl::NameKernelsBase<NameKernels> {
         name = stem + "#" + std::to_string(++uses[stem]);
       llvm::TypeSwitch<Operation *>(op)
           .Case<kernel::GroupOp, kernel::GatherOp, kernel::ScatterOp,
-                kernel::RaggedProductOp, kernel::CallOp>(
-              [&](auto typed) { typed.setLabel(name); });
+                kernel::RaggedProductOp, kernel::ScanOp, kernel::SortOp,
+                kernel::CallOp>([&](auto typed) { typed.setLabel(name); });
     }
   }
 };

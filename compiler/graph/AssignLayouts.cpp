@@ -81,6 +81,8 @@ public:
         .Case([&](kernel::ScatterOp scatter) {
           makeWhole(scatter.getSlicesMutable());
           makeWhole(scatter.getOffsetsMutable());
+          for (OpOperand &order : scatter.getOrderMutable())
+            makeWhole(order);
           makeOverwritable(scatter.getDestMutable());
         })
         .Case([&](kernel::RaggedProductOp product) {
@@ -96,7 +98,8 @@ public:
         })
         .Case([&](tensor::ExtractOp load) { unpad(load.getTensorMutable()); })
         .Case([&](kernel::FenceOp fence) { forgetCopies(fence); })
-        .Case<kernel::ControlOp, kernel::CallOp>([&](auto) { passWhole(op); })
+        .Case<kernel::ControlOp, kernel::CallOp, kernel::ScanOp,
+              kernel::SortOp>([&](auto) { passWhole(op); })
         .Case([&](func::ReturnOp) {
           isEntry(graph) || graph->hasAttr(attr::stretch) ? makeResults(op)
                                                           : writeStateBack(op);

@@ -44,8 +44,8 @@ bool canRunAtLoad(func::FuncOp entry, linalg::GenericOp generic) {
     forEachUse(result, [&](OpOperand &use) {
       auto user = dyn_cast<linalg::GenericOp>(use.getOwner());
       isOnlyRead &=
-          isa<kernel::GatherOp, kernel::RaggedProductOp, kernel::FenceOp>(
-              use.getOwner()) ||
+          isa<kernel::GatherOp, kernel::RaggedProductOp, kernel::ScanOp,
+              kernel::SortOp, kernel::FenceOp>(use.getOwner()) ||
           (isa<kernel::ControlOp, kernel::CallOp>(use.getOwner()) &&
            !overwrites(use)) ||
           (user && user.isDpsInput(&use));

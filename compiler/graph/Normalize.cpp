@@ -123,8 +123,9 @@ public:
         })
         .Case<tensor::EmptyOp, tensor::ExtractOp, func::ReturnOp,
               kernel::ViewOp, kernel::GatherOp, kernel::ScatterOp,
-              kernel::UpdateOp, kernel::ControlOp, kernel::CallOp,
-              kernel::BoxOp, stablehlo::OptimizationBarrierOp, tpu::IdentifyOp>(
+              kernel::ScanOp, kernel::SortOp, kernel::UpdateOp,
+              kernel::ControlOp, kernel::CallOp, kernel::BoxOp,
+              stablehlo::OptimizationBarrierOp, tpu::IdentifyOp>(
             [](auto) { return SmallVector<Value>(); })
         .Case([](kernel::RaggedProductOp) { return SmallVector<Value>(); })
         .Default([&](auto) { return rewriteArithmetic(); });

@@ -83,6 +83,38 @@ LogicalResult RaggedProductOp::verify() {
   return success();
 }
 
+static bool haveOneShape(TypeRange types) {
+  return !types.empty() &&
+         llvm::all_equal(llvm::map_range(types, [](Type type) {
+           return cast<ShapedType>(type).getShape();
+         }));
+}
+
+LogicalResult ScanOp::verify() {
+  auto states = std::ssize(getSources());
+  auto areWithin = [](ArrayRef<int64_t> numbers, int64_t first, int64_t end) {
+    return llvm::all_of(numbers,
+                        [&](int64_t n) { return n >= first && n < end; });
+  };
+  if (!haveOneShape(getOperandTypes()) || !haveOneShape(getResultTypes()) ||
+      !areWithin(getSources(), -1, getNumOperands()) ||
+      !areWithin(getKept(), 0, states) || getKept().size() != getNumResults() ||
+      getCombiner().getNumArguments() != 2 * states ||
+      (getInitial() && std::ssize(*getInitial()) != states))
+    return emitOpError("has tensors that do not match its state");
+  return success();
+}
+
+LogicalResult SortOp::verify() {
+  if (!haveOneShape(getOperandTypes()) || !haveOneShape(getResultTypes()) ||
+      getNumResults() != getNumOperands() + (getHasPositions() ? 0 : 1) ||
+      getComparator().getNumArguments() != 2 * getNumResults())
+    return emitOpError("has tensors that do not match its comparator");
+  if (getKept() < 1 || getKept() > getRun())
+    return emitOpError("must keep from one element to the whole run");
+  return success();
+}
+
 template <typename... Callees>
 static LogicalResult verifyCallee(Operation *op, SymbolTableCollection &symbols,
                                   FlatSymbolRefAttr name) {

@@ -78,15 +78,24 @@ def Kernel_ScatterOp
 
     A `combiner` takes an element of `dest` and one of a slice, and yields what
     replaces the first. With one, two slices must be equal or disjoint.
+
+    With `order`, equal offsets are neighbours, the combiner is one associative
+    op, and the slice for `offsets[n]` starts at element `order[n]` of `slices`.
   }];
   let arguments = (ins AnyStaticShapeTensor:$slices, AnyStaticShapeTensor:$dest,
-                       1DTensorOf<[I64]>:$offsets, DenseI64ArrayAttr:$strides,
-                       Kernel_Label:$label);
+                       1DTensorOf<[I64]>:$offsets,
+                       Optional<1DTensorOf<[I64]>>:$order,
+                       DenseI64ArrayAttr:$strides, Kernel_Label:$label);
   let results = (outs AnyStaticShapeTensor:$result);
   let regions = (region MaxSizedRegion<1>:$combiner);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$slices,
+      "::mlir::Value":$dest, "::mlir::Value":$offsets,
+      "::llvm::ArrayRef<int64_t>":$strides), [{
+    build($_builder, $_state, type, slices, dest, offsets, nullptr, strides);
+  }]>];
   let assemblyFormat = [{
-    $slices `into` $dest `[` $offsets `]` `strides` $strides attr-dict
-    `:` functional-type(operands, results) (`by` $combiner^)?
+    $slices (`order` $order^)? `into` $dest `[` $offsets `]` `strides` $strides
+    attr-dict `:` functional-type(operands, results) (`by` $combiner^)?
   }];
 }
 
@@ -132,6 +141,59 @@ def Kernel_WeightOp
   let summary = "ends the region that computes a ragged product's weights";
   let arguments = (ins AnyFloat:$value);
   let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+def Kernel_ScanOp : Kernel_Op<"scan", [Pure, IsolatedFromAbove]> {
+  let summary = "combines each element with all before it";
+  let description = [{
+    The tensors have the shape [rows, length, columns], and the scan runs along
+    the length, from its end if it is `reverse`. What it combines are states,
+    which are lists of scalars. The `combiner` is associative. It takes an
+    earlier state and a later one, and may work in wider floats than the tensors.
+
+    For each scalar of the state, `sources` has the number of its input, or -1
+    if it is the position along the length. The `initial` state, if there is one,
+    comes before all others. For each result, `kept` says which scalar it holds.
+    Results whose length is 1 hold only the last state, as in a reduction.
+  }];
+  let arguments = (ins Variadic<3DTensorOf<[AnyType]>>:$inputs,
+                       DenseI64ArrayAttr:$sources, DenseI64ArrayAttr:$kept,
+                       OptionalAttr<ArrayAttr>:$initial, UnitAttr:$reverse,
+                       Kernel_Label:$label);
+  let results = (outs Variadic<3DTensorOf<[AnyType]>>:$results);
+  let regions = (region SizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    $inputs attr-dict `:` functional-type(operands, results) `by` $combiner
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_SortOp : Kernel_Op<"sort", [Pure, IsolatedFromAbove]> {
+  let summary = "sorts runs of elements, and keeps the first of each";
+  let description = [{
+    Each row of the inputs is cut into runs of `run` elements, which must fit
+    into VMEM. A row of the results has the first `kept` elements of each sorted
+    run. The last result is the position in its row that each element came from,
+    unless the op `has_positions` as its last input, which it then passes along.
+
+    The `comparator` takes two lists of elements, each of which ends with its
+    position, and says whether the second must come before the first. Padding
+    has the position 2^31 - 1 and any elements, and must come last.
+  }];
+  let arguments = (ins Variadic<2DTensorOf<[AnyType]>>:$inputs,
+                       UnitAttr:$has_positions, Kernel_Count:$run,
+                       Kernel_Count:$kept, Kernel_Label:$label);
+  let results = (outs Variadic<2DTensorOf<[AnyType]>>:$results);
+  let regions = (region SizedRegion<1>:$comparator);
+  let assemblyFormat = [{
+    $inputs attr-dict `:` functional-type(operands, results) `by` $comparator
+  }];
+  let extraClassDeclaration = [{
+    static constexpr int64_t paddingPosition = INT32_MAX;
+    /// A run needs at most so many times its own bytes of VMEM.
+    static constexpr int64_t vmemPerRunByte = 8;
+  }];
+  let hasVerifier = 1;
 }
 
 def Kernel_CheckedOp : Kernel_Op<"checked", [Pure]> {
@@ -238,8 +300,9 @@ def Kernel_GroupOp : Kernel_Op<"group", [Pure]> {
 }
 
 def Kernel_ReturnOp : Kernel_Op<"return",
-    [Pure, Terminator, ParentOneOf<["GroupOp", "ScatterOp"]>]> {
-  let summary = "ends a fusion group, or a scatter's combiner";
+    [Pure, Terminator,
+     ParentOneOf<["GroupOp", "ScatterOp", "ScanOp", "SortOp"]>]> {
+  let summary = "ends a fusion group, a combiner or a comparator";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }

@@ -19,9 +19,13 @@ KernelBuilder::GridStep::GridStep(const KernelBuilder &kernel, Scalars scalars,
 
 Value KernelBuilder::GridStep::indexOf(int64_t dim) const {
   const auto *found = llvm::find(kernel.gridDims, dim);
-  return found == kernel.gridDims.end()
-             ? scalars.index(0)
-             : gridIndex[found - kernel.gridDims.begin()];
+  if (found == kernel.gridDims.end())
+    return scalars.index(0);
+  Value index = gridIndex[found - kernel.gridDims.begin()];
+  if (dim != kernel.backwardDim)
+    return index;
+  return scalars.add(scalars.mul(index, -1),
+                     (kernel.extents[dim] - 1) / kernel.sizes[dim]);
 }
 
 Value KernelBuilder::GridStep::start(int64_t dim) const {
@@ -137,6 +141,16 @@ size_t KernelBuilder::addWhole(Role role, Value tensor) {
        kernel::BlockAttr::get(location.getContext(), role, 0, 0, {}, {}, {},
                               -1),
        MemRefType::get(shapeOf(tensor), getElementTypeOrSelf(tensor))});
+  return operands.size() - 1;
+}
+
+size_t KernelBuilder::addScratch(int64_t bytes) {
+  Builder builder(location.getContext());
+  operands.push_back({nullptr,
+                      builder.getAttr<kernel::BlockAttr>(
+                          Role::Scratch, 1, 0, nullptr, nullptr, nullptr, -1),
+                      vmemBlockType(target, bytes, builder.getI8Type()),
+                      {Axis{.stride = 1, .size = bytes, .plain = false}}});
   return operands.size() - 1;
 }
 

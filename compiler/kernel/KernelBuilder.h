@@ -52,11 +52,16 @@ public:
   size_t addBlocked(kernel::Role role, Value tensor, Type element,
                     const Access &access, int64_t buffers);
   size_t addWhole(kernel::Role role, Value tensor);
+  /// Adds scratch that the body divides up itself, with kernel.part.
+  size_t addScratch(int64_t bytes);
   void skipNumber() { operands.emplace_back(); }
 
   /// Lets cores share out the grid, as far as it runs along these dimensions
   /// first.
   void allowSplitting(function_ref<bool(int64_t)> isParallel);
+
+  /// Makes the grid visit the blocks of `dim` from the last to the first.
+  void walkBackward(int64_t dim) { backwardDim = dim; }
 
   /// Puts the kernel before the entry, and calls it at the builder. The call's
   /// results are the outputs, in the order in which they were added.
@@ -78,6 +83,7 @@ private:
   Shape extents, sizes;
   Shape gridDims;
   int64_t parallelDims = 0;
+  int64_t backwardDim = -1;
   SmallVector<Operand, 4> operands;
   Shape argumentOrder; ///< The operands: inputs, outputs, scratch.
 };

@@ -68,8 +68,15 @@ struct Tile : impl::TileBase<Tile> {
         if (auto ragged = dyn_cast<kernel::RaggedProductOp>(op);
             ragged && failed(tile(ragged, newName())))
           return signalPassFailure();
-        if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
+        if (auto scatter = dyn_cast<kernel::ScatterOp>(op);
+            scatter && scatter.getOrder())
+          tileSortedScatter(scatter, newName());
+        else if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
           tileIndexedCopy(op, newName());
+        else if (auto scan = dyn_cast<kernel::ScanOp>(op))
+          tileScan(scan, newName());
+        else if (auto sort = dyn_cast<kernel::SortOp>(op))
+          tileSort(sort, newName());
         else if (auto group = dyn_cast<kernel::GroupOp>(op);
                  group && failed(tile(group, newName())))
           return signalPassFailure();

@@ -19,6 +19,12 @@ void tileRagged(kernel::RaggedProductOp op, const RaggedProduct &product,
 /// `op` is a kernel.gather or kernel.scatter.
 void tileIndexedCopy(Operation *op, StringRef name);
 
+/// For a scatter that has an `order`.
+void tileSortedScatter(kernel::ScatterOp op, StringRef name);
+
+void tileScan(kernel::ScanOp op, StringRef name);
+void tileSort(kernel::SortOp op, StringRef name);
+
 /// For a generic that cannot be cut into blocks. Its kernel has one grid step,
 /// in which the scalar unit works directly in HBM.
 void wrapIrregular(kernel::GroupOp op, StringRef name);

@@ -122,6 +122,29 @@ class RandomGraph:
         # Of a fresh input, since rounding may order near ties either way.
         return x + jnp.argmax(self.input(x.shape), self.axis(x), keepdims=True) if x.ndim else None
 
+    def step_scan(self, x):
+        if not x.ndim:
+            return None
+        axis, reverse = self.axis(x), self.random.random() < 0.5
+        if self.random.random() < 0.3:
+            return lax.associative_scan(jnp.minimum, x, reverse, axis)
+        return self.random.choice([lax.cumsum, lax.cummax])(x, axis, reverse)
+
+    def step_sort(self, x):
+        if not x.ndim:
+            return None
+        axis = self.axis(x)
+        first, last = sorted(self.random.choices(range(x.shape[axis]), k=2))
+        return lax.slice_in_dim(jnp.sort(x, axis), first, last + 1, axis=axis)
+
+    def step_scatter_add(self, x):
+        if not 0 < x.ndim < 4:
+            return None
+        indices = self.input([self.random.choice(EXTENTS)], "int32")
+        if indices.size * x[0].size > MOST_ELEMENTS:
+            return None
+        return x.at[indices].add(self.input([indices.size, *x.shape[1:]]))
+
     def step_normalize(self, x):
         if self.is_real and x.ndim:
             axis = self.axis(x)

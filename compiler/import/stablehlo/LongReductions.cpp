@@ -1,7 +1,9 @@
-/// Faster expansions for reductions whose direct lowering would leave most
-/// lanes idle, or repeat work.
+/// Scans and selections in the body of a custom kernel, where kernel.scan
+/// cannot stand. Their direct lowering would leave most lanes idle, or repeat
+/// work.
 
 #include "compiler/analysis/ConstantFolder.h"
+#include "compiler/import/stablehlo/ScanForms.h"
 #include "compiler/import/stablehlo/StablehloExpansion.h"
 
 namespace tpuc {
@@ -16,32 +18,14 @@ static constexpr int64_t longestWindow = 64;
 /// into stages of `stageLength` elements, to fill the lanes.
 static constexpr int64_t stageLength = 32, enoughResults = 1024;
 
-static int64_t longestDimension(ArrayRef<int64_t> sizes) {
-  return std::ranges::max_element(sizes) - sizes.begin();
-}
-
-/// Whether each element is combined with all before it, or all after it, along
-/// one dimension, as JAX and our importer write `cumsum`.
 bool Expansion::isCumulative() {
   auto window = cast<ReduceWindowOp>(op);
   Operation *combiner = findCombiner(window.getBody());
-  ArrayRef<int64_t> sizes = window.getWindowDimensions();
-  if (!combiner || combiner->getOperand(0) != window.getBody().getArgument(0) ||
-      x.size() != 2 || !shapeOf(x[1]).empty() || sizes.empty() ||
-      sizes.size() != shapeOf(x[0]).size() || !window.getPaddingAttr())
-    return false;
-  for (DenseI64ArrayAttr factors :
-       {window.getWindowStridesAttr(), window.getBaseDilationsAttr(),
-        window.getWindowDilationsAttr()})
-    if (factors && factors.asArrayRef() != ArrayRef(Shape(factors.size(), 1)))
-      return false;
-  int64_t dim = longestDimension(sizes), length = shapeOf(x[0])[dim];
-  Shape expected(sizes.size(), 1), before(2 * sizes.size()), after = before;
-  expected[dim] = length;
-  before[2 * dim] = after[2 * dim + 1] = length - 1;
-  Shape padding(window.getPaddingAttr().getValues<int64_t>());
-  if (length <= longestWindow || sizes != ArrayRef(expected) ||
-      (padding != before && padding != after))
+  std::optional<RunningWindow> running = RunningWindow::of(window);
+  if (!isInCustomKernel(op) || !running || !combiner ||
+      combiner->getOperand(0) != window.getBody().getArgument(0) ||
+      x.size() != 2 || !shapeOf(x[1]).empty() ||
+      shapeOf(x[0])[running->dim] <= longestWindow)
     return false;
 
   // Repeating the initial value must change nothing.
@@ -59,16 +43,14 @@ bool Expansion::isCumulative() {
 Expansion::Results Expansion::cumulate() {
   auto window = cast<ReduceWindowOp>(op);
   StringRef name = findCombiner(window.getBody())->getName().getStringRef();
-  int64_t dim = longestDimension(window.getWindowDimensions());
-  bool looksBack =
-      *(window.getPaddingAttr().value_begin<int64_t>() + 2 * dim) > 0;
+  auto [dim, reverse] = *RunningWindow::of(window);
   Type element = getElementTypeOrSelf(x[0]);
   Type wide = isa<FloatType>(element) ? builder.getF32Type() : element;
   Value init = convert(x[1], wide);
   Value total =
       apply(name, {convert(x[0], wide), broadcast(init, shapeOf(x[0]), {})});
   for (int64_t reach = 1; reach < shapeOf(x[0])[dim]; reach *= 2) {
-    int64_t shift = looksBack ? reach : -reach;
+    int64_t shift = reverse ? -reach : reach;
     total = apply(name, {pad(total, init, dim, shift, -shift), total});
   }
   return Values{convert(total, element)};
@@ -79,16 +61,14 @@ Expansion::Results Expansion::cumulate() {
 bool Expansion::isLongSelection() {
   auto reduce = cast<ReduceOp>(op);
   ArrayRef<int64_t> dims = reduce.getDimensions();
-  if (x.size() < 4 || dims.size() != 1 || dims[0] < 0 ||
-      dims[0] >= typeOf(x[0]).getRank() ||
+  if (!isInCustomKernel(op) || x.size() < 4 || dims.size() != 1 ||
+      dims[0] < 0 || dims[0] >= typeOf(x[0]).getRank() ||
       !llvm::all_equal(llvm::map_range(reduce.getInputs(), shapeOf)))
     return false;
   int64_t length = shapeOf(x[0])[dims[0]];
   return length > 4 * stageLength &&
          productOf(shapeOf(x[0])) / length < enoughResults &&
-         llvm::all_of(reduce.getBody().front(),
-                      llvm::IsaPred<CompareOp, SelectOp, AndOp, OrOp, NotOp,
-                                    MaximumOp, MinimumOp, ReturnOp>);
+         onlySelects(reduce.getBody());
 }
 
 /// Selects within short runs first, and then among the winners. The runs are

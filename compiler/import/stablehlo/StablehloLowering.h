@@ -136,6 +136,15 @@ private:
   /// Scatters that combine elements by `body`, a StableHLO region.
   Results combineInto(ValueRange dests, ValueRange slices, Value offsets,
                       ArrayRef<int64_t> strides, Region &body);
+  /// These take one tensor, and a `body` that `findCombiner` accepts. They give
+  /// null if they do not suit its shape.
+  Value combineByComparing(Value dest, Value slices, Value offsets,
+                           ArrayRef<int64_t> strides, Region &body);
+  Value combineBySorting(Value dest, Value slices, Value offsets,
+                         ArrayRef<int64_t> strides, Region &body);
+  Value createCombiningScatter(Value dest, Value slices, Value offsets,
+                               Value order, ArrayRef<int64_t> strides,
+                               Region &body);
   Results combineOneByOne(ValueRange dests, ValueRange slices, Value offsets,
                           ArrayRef<int64_t> strides, Region &body);
 
@@ -155,7 +164,33 @@ private:
   using Precedes =
       function_ref<Value(const Scalars &, ValueRange a, ValueRange b)>;
   /// Sorts stably along `dim`. The last result is where each element came from.
-  Results sorted(SmallVector<Value> tensors, int64_t dim, Precedes precedes);
+  /// Only the first `kept` elements are returned, or the last ones `fromEnd`.
+  Results sorted(SmallVector<Value> tensors, int64_t dim, Precedes precedes,
+                 std::optional<int64_t> kept = {}, bool fromEnd = false);
+
+  /// What kernel.scan is to compute.
+  struct Scan {
+    /// The original tensors, one for each scalar of the state.
+    SmallVector<Value> inputs;
+    /// Which scalars of the state are results.
+    Shape kept;
+    int64_t dim = 0;
+    bool reverse = false;
+    /// Whether only the last state is wanted, without `dim`.
+    bool reduces = false;
+    /// Original tensors of rank 0, or none.
+    SmallVector<Value> initial;
+  };
+  /// Takes two states, the earlier one first, and returns one.
+  using CombineStates =
+      function_ref<SmallVector<Value>(OpBuilder &, ValueRange)>;
+  /// These give nothing if the op is no scan, or is better lowered directly.
+  std::optional<SmallVector<Value>> scanned(const Scan &scan,
+                                            CombineStates combine);
+  std::optional<SmallVector<Value>> reducedByScan(Scan scan);
+  std::optional<SmallVector<Value>> asScan(stablehlo::ReduceOp reduce);
+  std::optional<SmallVector<Value>> asScan(stablehlo::ReduceWindowOp window);
+  std::optional<SmallVector<Value>> asAssociativeScan();
 
   Results contract(GenericBuilder &generic, AffineMap resultMap,
                    ArrayRef<int64_t> shape, std::pair<size_t, size_t> factors);

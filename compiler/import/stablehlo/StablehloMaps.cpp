@@ -18,6 +18,8 @@ Results StablehloLowering::lowerElementwise() {
   for (Value original : op->getOperands())
     if (!shapeOf(original).empty() && shapeOf(original) != resultShape())
       return op->emitOpError("is supported only between equal shapes");
+  if (std::optional<SmallVector<Value>> running = asAssociativeScan())
+    return *running;
 
   bool supported = true;
   Value result = createMap(

@@ -148,6 +148,8 @@ Results StablehloLowering::lower(stablehlo::ReduceOp reduce) {
   ArrayRef<int64_t> extents = shapeOf(reduce.getInputs().front());
   if (!areDimensions(reduce.getDimensions(), extents.size()))
     return invalid("list of dimensions");
+  if (std::optional<SmallVector<Value>> selected = asScan(reduce))
+    return *selected;
   Shape kept = otherDimensions(reduce.getDimensions(), extents.size());
   GenericBuilder generic(builder, location, extents);
   auto inputs = llvm::map_to_vector(reduce.getInputs(), [&](Value input) {
@@ -168,6 +170,8 @@ Results StablehloLowering::lower(stablehlo::ReduceWindowOp reduce) {
   if (!window || sizes.size() != rank ||
       llvm::any_of(sizes, [](int64_t n) { return n < 1 || n > INT32_MAX; }))
     return invalid("window");
+  if (std::optional<SmallVector<Value>> running = asScan(reduce))
+    return *running;
 
   SmallVector<Value> tensors;
   for (auto [input, init] :

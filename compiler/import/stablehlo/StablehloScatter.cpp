@@ -1,4 +1,6 @@
 #include "compiler/analysis/StridedLayout.h"
+#include "compiler/import/stablehlo/ElementRegions.h"
+#include "compiler/import/stablehlo/ScanForms.h"
 #include "compiler/import/stablehlo/StablehloLowering.h"
 #include "compiler/ir/Kernel.h"
 
@@ -147,16 +149,28 @@ StablehloLowering::combineInto(ValueRange dests, ValueRange slices,
         return findSplat(operand(value));
       }))
     return combineOneByOne(dests, slices, offsets, strides, body);
-  auto scatter =
-      kernel::ScatterOp::create(builder, location, dests[0].getType(),
-                                slices[0], dests[0], offsets, strides);
-  OpBuilder inner(builder.getContext());
-  Type element = getElementTypeOrSelf(dests[0]);
-  Block *block = inner.createBlock(&scatter.getCombiner(), {},
-                                   {element, element}, {location, location});
-  kernel::ReturnOp::create(inner, location,
-                           computeBody(inner, body, block->getArguments())[0]);
-  return one(scatter);
+  if (findCombiner(body) && !isInCustomKernel(op))
+    for (auto method : {&StablehloLowering::combineByComparing,
+                        &StablehloLowering::combineBySorting})
+      if (Value result =
+              (this->*method)(dests[0], slices[0], offsets, strides, body))
+        return one(result);
+  return one(createCombiningScatter(dests[0], slices[0], offsets,
+                                    /*order=*/nullptr, strides, body));
+}
+
+Value StablehloLowering::createCombiningScatter(Value dest, Value slices,
+                                                Value offsets, Value order,
+                                                ArrayRef<int64_t> strides,
+                                                Region &body) {
+  auto scatter = kernel::ScatterOp::create(
+      builder, location, dest.getType(), slices, dest, offsets, order, strides);
+  Type element = getElementTypeOrSelf(dest);
+  buildElementRegion(scatter.getCombiner(), location, {element, element},
+                     [&](OpBuilder &inner, ValueRange pair) {
+                       return computeBody(inner, body, pair);
+                     });
+  return scatter;
 }
 
 /// A loop that reads, combines and writes one slice of each tensor.

@@ -66,6 +66,8 @@ class Graph:
         self.has_checks = False
         """Whether a run may fault on its values."""
         self.next_seed = next_seed
+        self.expanded: dict[Value, Value] = {}
+        """For each result of a broadcast that keeps the rank, the tensor that it repeats."""
 
     def emit(
         self, op: str, operands: Sequence[Value], shape: Sequence[int], dtype: torch.dtype,
@@ -206,7 +208,10 @@ class Value:
             return self
         placed = range(len(shape) - self.rank, len(shape)) if dims is None else dims
         properties = f"broadcast_dimensions = {array(placed)}"
-        return self.graph.emit("broadcast_in_dim", [self], shape, self.dtype, properties)
+        result = self.graph.emit("broadcast_in_dim", [self], shape, self.dtype, properties)
+        if dims is None and len(shape) == self.rank:
+            self.graph.expanded[result] = self
+        return result
 
     def permute(self, order: Sequence[int]) -> Value:
         if list(order) == sorted(order):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -100,27 +100,42 @@ def _diagonal(call: Call, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 
     return take(x, dict(sorted(indices.items())), x.rank - 2)
 
 
-def _along(x: Value, dim: int, index: Value) -> tuple[Value, list[int], list[int]]:
-    """Index vectors for `gather` and `scatter`, the dimensions that they index, and the rest.
+class _Along(NamedTuple):
+    """How `gather` and `scatter` treat each dimension."""
 
-    The rest are batches, along which chips can share the work.
-    """
-    dim = x.axis(dim)
-    batches = [d for d in range(x.rank) if d != dim and index.shape[d] == x.shape[d]]
-    indexed = [d for d in range(x.rank) if d not in batches]
-    indices = {d: index if d == dim else x.graph.iota(index.shape, d) for d in indexed}
-    return _index_vectors(indices), indexed, batches
+    vectors: Value
+    indexed: list[int]
+    batches: list[int]
+    """Chips can share the work along these."""
+    rows: list[int]
+    """The last ones, along which an expanded index repeats. Whole rows then move at once."""
+
+    @staticmethod
+    def of(x: Value, dim: int, index: Value) -> "_Along":
+        dim, rank = x.axis(dim), x.rank
+        source = x.graph.expanded.get(index, index)
+        while rank - 1 > dim and source.shape[rank - 1] == 1:
+            if index.shape[rank - 1] != x.shape[rank - 1]:
+                break
+            rank -= 1
+        if rank < x.rank:
+            index = source.reshape(source.shape[:rank]).broadcast(index.shape[:rank])
+        batches = [d for d in range(rank) if d != dim and index.shape[d] == x.shape[d]]
+        indexed = [d for d in range(rank) if d not in batches]
+        indices = {d: index if d == dim else x.graph.iota(index.shape, d) for d in indexed}
+        return _Along(_index_vectors(indices), indexed, batches, list(range(rank, x.rank)))
 
 
 @lowers("gather")
 def _gather(call: Call, x: Value, dim: int, index: Value, **_: Any) -> Value:
     x, index = x.reshape(x.shape or (1,)), index.reshape(index.shape or (1,))
-    vectors, indexed, batches = _along(x, dim, index)
+    vectors, indexed, batches, rows = _Along.of(x, dim, index)
     properties = (
-        f"dimension_numbers = #stablehlo.gather<collapsed_slice_dims = {indexed}, "
-        f"start_index_map = {indexed}, operand_batching_dims = {batches}, "
-        f"start_indices_batching_dims = {batches}, index_vector_dim = {x.rank}>, "
-        f"slice_sizes = {array([1] * x.rank)}"
+        f"dimension_numbers = #stablehlo.gather<offset_dims = {rows}, "
+        f"collapsed_slice_dims = {indexed}, start_index_map = {indexed}, "
+        f"operand_batching_dims = {batches}, start_indices_batching_dims = {batches}, "
+        f"index_vector_dim = {vectors.rank - 1}>, "
+        f"slice_sizes = {array(n if d in rows else 1 for d, n in enumerate(x.shape))}"
     )
     limits = _limits(x, indexed)
     return call.graph.emit("gather", [x, vectors], index.shape, x.dtype, properties, limits)
@@ -231,11 +246,12 @@ def _scatter(
     values = x.like(call.element(src))
     for axis, extent in enumerate(index.shape[: values.rank]):
         values = values.slice(axis, 0, extent)
-    vectors, indexed, batches = _along(x, dim, index)
+    vectors, indexed, batches, rows = _Along.of(x, dim, index)
     properties = (
-        f"scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = {indexed}, "
-        f"scatter_dims_to_operand_dims = {indexed}, input_batching_dims = {batches}, "
-        f"scatter_indices_batching_dims = {batches}, index_vector_dim = {x.rank}>"
+        f"scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {rows}, "
+        f"inserted_window_dims = {indexed}, scatter_dims_to_operand_dims = {indexed}, "
+        f"input_batching_dims = {batches}, scatter_indices_batching_dims = {batches}, "
+        f"index_vector_dim = {vectors.rank - 1}>"
     )
     operands = [x, vectors, values.broadcast(index.shape)]
     region = combiner_region(reduce, x.dtype) + _limits(x, indexed)

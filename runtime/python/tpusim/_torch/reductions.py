@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tpusim._torch.graph import Value, Window
+from tpusim._torch.graph import Scalar, Value, Window, identity_of
 from tpusim._torch.registry import Call, lowers
 
 Dims = Sequence[int] | int | None
@@ -76,21 +76,52 @@ _register_extreme("max", "maximum")
 _register_extreme("min", "minimum")
 
 
-def running(op: str, x: Value, dim: int) -> Value:
-    """Combines each element with all before it."""
-    if math.prod(x.shape) <= 1:
-        return x
+def _running_window(x: Value, dim: int) -> Window:
+    """Takes each element with all before it."""
     sizes = [extent if d == x.axis(dim) else 1 for d, extent in enumerate(x.shape)]
     ones = [1] * x.rank
-    return x.reduce_window(op, Window(sizes, ones, ones, [n - 1 for n in sizes], [0] * x.rank))
+    return Window(sizes, ones, ones, [n - 1 for n in sizes], [0] * x.rank)
+
+
+def running(op: str, x: Value, dim: int) -> Value:
+    return x if math.prod(x.shape) <= 1 else x.reduce_window(op, _running_window(x, dim))
+
+
+def _scan(
+    inputs: Sequence[Value], initial: Sequence[Scalar], dim: int,
+    combine: Callable[..., Sequence[Value]],
+) -> list[Value]:  # fmt: skip
+    """`combine` takes the elements so far of all inputs, and then their next ones."""
+    graph = inputs[0].graph
+    inits = [x.like(value) for x, value in zip(inputs, initial, strict=True)]
+    return graph.emit_several(
+        "reduce_window", [*inputs, *inits], [(x.shape, x.dtype) for x in inputs],
+        _running_window(inputs[0], dim).properties(),
+        graph.region([x.dtype for x in inputs] * 2, combine),
+    )  # fmt: skip
 
 
 def _running_extreme(op: str, x: Value, dim: int) -> list[Value]:
-    """With the last index that has it."""
+    """With the last index that has it. NaN counts as more extreme than any number."""
+
+    def combine(best: Value, place: Value, value: Value, position: Value) -> list[Value]:
+        wins = value.compare("GE" if op == "maximum" else "LE", best) | value.is_nan()
+        return [value.where(wins, best), position.where(wins, place)]
+
     x = x.reshape(x.shape or (1,))
-    extreme = running(op, x, dim)
-    found = x.compare("EQ", extreme) | x.is_nan()
-    return [extreme, running("maximum", x.graph.iota(x.shape, x.axis(dim)).where(found, 0), dim)]
+    positions = x.graph.iota(x.shape, x.axis(dim), torch.int64)
+    return _scan([x, positions], [identity_of(op, x.dtype), 0], dim, combine)
+
+
+@lowers("logcumsumexp", "_logcumsumexp")
+def _running_logsumexp(call: Call, x: Value, dim: int) -> Value:
+    def combine(a: Value, b: Value) -> list[Value]:
+        larger = a.apply("maximum", b)
+        gap = a.apply("minimum", b) - larger
+        # Two equal infinities have no gap.
+        return [larger.where(gap.is_nan(), larger + gap.apply("exponential").apply("log_plus_one"))]
+
+    return _scan([call.operand(x).reshape(x.shape or (1,))], [-math.inf], dim, combine)[0]
 
 
 lowers("cumsum")(lambda call, x, dim, **_: running("add", call.operand(x), dim))

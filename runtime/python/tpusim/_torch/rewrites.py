@@ -181,18 +181,6 @@ _register_median("median")
 _register_median("nanmedian")
 
 
-@rewrites("logcumsumexp")
-def _running_logsumexp(x: Tensor, dim: int) -> Tensor:
-    """Each round doubles what an element has taken in."""
-    length = x.shape[dim] if x.dim() else 1
-    for reach in (2**i for i in range((length - 1).bit_length())):
-        later = torch.logaddexp(
-            x.narrow(dim, 0, length - reach), x.narrow(dim, reach, length - reach)
-        )
-        x = torch.cat([x.narrow(dim, 0, reach), later], dim)
-    return x.clone()
-
-
 @rewrites("multinomial")
 def _multinomial(weights: Tensor, count: int, replacement: bool = False, **random: Any) -> Tensor:
     """A race of exponential clocks, whose rates are the weights."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from tpusim._torch.graph import Shape, Value
+from tpusim._torch.graph import Shape, Value, array
 from tpusim._torch.indexing import put, take
 from tpusim._torch.registry import Call, lowers
 
@@ -60,11 +60,24 @@ def _positions(whole: Value, layout: Layout) -> Value:
     return positions
 
 
+def _gather_strided(flat: Value, layout: Layout) -> Value:
+    """Contiguous rows move as a whole, even if they overlap, as the frames of a signal do."""
+    if layout.strides[-1] != 1:
+        return take(flat, {0: _positions(flat, layout)}, 0)
+    starts = _positions(flat, layout._replace(shape=(*layout.shape[:-1], 1)))
+    last = starts.rank - 1
+    properties = (
+        f"dimension_numbers = #stablehlo.gather<offset_dims = [{last}], start_index_map = [0], "
+        f"index_vector_dim = {last}>, slice_sizes = {array(layout.shape[-1:])}"
+    )
+    return flat.graph.emit("gather", [flat, starts], layout.shape, flat.dtype, properties)
+
+
 def read_strided(whole: Value, layout: Layout) -> Value:
     count, dims = math.prod(whole.shape), layout.moving_dims()
     axes = _as_slice(count, layout)
     if axes is None:
-        return take(whole.reshape([count]), {0: _positions(whole, layout)}, 0)
+        return _gather_strided(whole.reshape([count]), layout)
     part = whole.reshape([extent for extent, _ in axes])
     for axis, (_, taken) in enumerate(axes):
         part = part.slice(axis, taken.start, taken.stop, taken.step)
