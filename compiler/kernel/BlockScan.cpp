@@ -41,7 +41,7 @@ ScanLayout::ScanLayout(const Target &target, ArrayRef<int64_t> block,
       int64_t scanning = std::max(
           latency, 2 * ceilDiv(productOf(plane), unit.sublanes * unit.lanes));
       int64_t cycles = 2 * copying + length * scanning +
-                       llvm::Log2_64_Ceil(plane[Chunk]) *
+                       llvm::Log2_64_Ceil(plane[Chunk]) * 2 *
                            (2 * latency + bestRegistersOf(plane, laneDim));
       if (cycles >= leastCycles)
         continue;
@@ -106,8 +106,15 @@ int64_t BlockScan::prefixPlane() const {
   return ScanLayout::Prefixes + llvm::Log2_64_Ceil(chunks) % 2;
 }
 
+/// If the chunks lie on the lanes, a loop over one chunk would take a register
+/// for each element. A loop over two can be transposed by the XLUs.
+Shape BlockScan::firstChunk() const {
+  bool areOnLanes = layout.strides[1] == 1 && layout.strides[2] > 1;
+  return {layout.rows, areOnLanes ? 2 : 1, layout.columns};
+}
+
 void BlockScan::setCarry(ArrayRef<Attribute> constants) const {
-  buildLoop(s, {layout.rows, 1, layout.columns}, {}, plane(ScanLayout::Carry),
+  buildLoop(s, firstChunk(), {}, plane(ScanLayout::Carry),
             [&](const Scalars &inner, ValueRange) {
               return llvm::map_to_vector(constants, [&](Attribute constant) {
                 return inner.constant(cast<TypedAttr>(constant));
@@ -172,10 +179,11 @@ void BlockScan::findPrefixes() const {
     return Shape{layout.rows, count, layout.columns};
   };
   int64_t from = ScanLayout::Prefixes, to = from + 1;
-  buildCopy(s, over(1), plane(ScanLayout::Carry), plane(from));
+  buildCopy(s, firstChunk(), plane(ScanLayout::Carry), plane(from));
   buildCopy(s, over(chunks - 1), plane(ScanLayout::Totals), plane(from, 1));
   for (int64_t reach = 1; reach < chunks; reach *= 2) {
-    buildCopy(s, over(reach), plane(from), plane(to));
+    buildCopy(s, reach == 1 ? firstChunk() : over(reach), plane(from),
+              plane(to));
     buildLoop(s, over(chunks - reach), plane(from) + plane(from, reach),
               plane(to, reach), [&](const Scalars &inner, ValueRange all) {
                 return afterPrefix(
@@ -206,8 +214,8 @@ void BlockScan::advanceCarry() const {
                             (length - 1) % layout.chunkLength * layout.pitch +
                                 (chunks - 1) * layout.strides[1],
                             layout.strides);
-  buildLoop(s, {layout.rows, 1, layout.columns},
-            plane(prefixPlane(), chunks - 1) + last, plane(ScanLayout::Carry),
+  buildLoop(s, firstChunk(), plane(prefixPlane(), chunks - 1) + last,
+            plane(ScanLayout::Carry),
             [&](const Scalars &inner, ValueRange all) {
               return afterPrefix(inner, all, inner.boolean(chunks == 1));
             });

@@ -24,8 +24,9 @@ struct ScanLayout {
   ScanLayout(const Target &target, ArrayRef<int64_t> block, TypeRange state);
 
   /// For each scalar of the state, scratch holds a plane for each position in a
-  /// chunk, and then these. Prefixes take two planes in turn.
-  enum Plane { Totals, Carry, Prefixes, PlaneCount = Prefixes + 2 };
+  /// chunk, and then these. Prefixes take two planes in turn, and a last plane
+  /// is only read as padding.
+  enum Plane { Totals, Carry, Prefixes, PlaneCount = Prefixes + 3 };
   int64_t scratchElements() const { return (chunkLength + PlaneCount) * pitch; }
   int64_t scratchBytes() const { return scratchElements() * bytesOfAll(state); }
 
@@ -82,6 +83,9 @@ private:
   /// A plane from `chunk` on, for loops over [row, chunk, column].
   BlockParts plane(int64_t number, int64_t chunk = 0) const;
   int64_t prefixPlane() const;
+  /// The extents of a loop that sets the first chunk of a plane. It may spoil
+  /// the second.
+  Shape firstChunk() const;
 
   void scanChunks() const;
   void findPrefixes() const;

@@ -16,7 +16,7 @@ enum Dim : int64_t { Rows, Length, Columns };
 
 /// Blocks of this many registers hide the latency of a step, and a tensor of
 /// fewer than `leastSteps` of them gets smaller ones, so that steps overlap.
-constexpr int64_t mostRegisters = 256, leastRegisters = 32, leastSteps = 4;
+constexpr int64_t mostRegisters = 512, leastRegisters = 64, leastSteps = 4;
 /// Columns are cut only if a block would otherwise be shorter than this.
 constexpr int64_t leastLength = 64;
 

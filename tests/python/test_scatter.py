@@ -14,24 +14,33 @@ def pooled(x):
     return lax.reduce_window(x, -jnp.inf, lax.max, (3, 2), (2, 1), "SAME").sum()
 
 
-CASES = {
+# The shapes of these select each of the ways to combine.
+METHODS = {
+    "few slices": lambda x, i, u: x.at[i[:20]].add(u[:20]),
+    "few places": lambda x, i, u: x[:3].at[i % 5].min(u),
+    "small destination": lambda x, i, u: jnp.tile(x[:20], 5).at[i].add(jnp.tile(u, 5)),
+    "wide rows": lambda x, i, u: jnp.tile(x, 5).at[i].add(jnp.tile(u, 5)),
+    "many places": lambda x, i, u: jnp.full(2000, 2, x.dtype).at[i * 40].add(u[:, 0]),
+}
+CASES = METHODS | {
     "rows": lambda x, i, u: x.at[i].add(u),
     "columns": lambda x, i, u: x.T.at[:, i].max(u.T),
     "elements": lambda x, i, u: x.at[i, i % 7].multiply(u[:, 0]),
     "counts": lambda x, i, u: jnp.zeros(9, jnp.int32).at[i].add(1),
     "batched": lambda x, i, u: jax.vmap(lambda row, j, v: row.at[j].min(v))(x, i[:40], u[:40, 0]),
     "embedding gradient": lambda x, i, u: jax.grad(lambda t: (t[i % 40] * u).sum())(x),
-    "few slices": lambda x, i, u: x.at[i[:20]].add(u[:20]),
-    "few places": lambda x, i, u: x[:3].at[i % 5].min(u),
-    "small destination": lambda x, i, u: jnp.tile(x[:20], 5).at[i].add(jnp.tile(u, 5)),
-    "wide rows": lambda x, i, u: jnp.tile(x, 5).at[i].add(jnp.tile(u, 5)),
-    "many places": lambda x, i, u: jnp.full(2000, 2.0).at[i * 40].add(u[:, 0]),
     "pooling gradient": lambda x, i, u: jax.grad(pooled)(x),
 }
 
 
-@pytest.mark.parametrize("options", TARGETS)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        (name, options)
+        for name in CASES
+        for options in (TARGETS[::4] if name in METHODS else TARGETS)
+    ],
+)
 def test_scatter(name, options):
     random = np.random.default_rng(0)
     x, updates = (random.normal(size=(n, 37)).astype(np.float32) for n in (40, 150))

@@ -4,6 +4,7 @@
 
 #include "compiler/analysis/StridedLayout.h"
 #include "compiler/import/stablehlo/ElementRegions.h"
+#include "compiler/import/stablehlo/ScanForms.h"
 #include "compiler/import/stablehlo/StablehloLowering.h"
 
 namespace tpuc {
@@ -106,7 +107,8 @@ Value StablehloLowering::combineBySorting(Value dest, Value slices,
       });
   // The kernel reads a slice of the destination for each update, unless it
   // starts as a constant. A small destination is better read once, afterwards.
-  if (4 * destElements > elements)
+  if (4 * destElements > elements ||
+      (isa<stablehlo::ScatterOp>(op) && findStablehloSplat(op->getOperand(0))))
     return createCombiningScatter(dest, slices, offsets, order, strides, body);
   Value totals = createCombiningScatter(
       createSplat(builder, location, shapeOf(dest), identity), slices, offsets,
