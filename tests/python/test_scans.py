@@ -81,7 +81,9 @@ def test_a_recursion_whose_levels_differ_is_no_scan():
 
 def test_an_initial_value_that_is_no_identity_counts_for_each_place_of_padding():
     x = np.ones(100, np.float32)
-    text = stablehlo(lambda x: lax.reduce_window(x, 2.0, lax.add, [100], [1], [(99, 0)]), x)
+    text = stablehlo(
+        lambda x: lax.reduce_window(x, x.dtype.type(2), lax.add, [100], [1], [(99, 0)]), x
+    )
     assert_close(simulate(text, [x]).outputs, [np.arange(201, 101, -1, dtype=np.float32)])
 
 
