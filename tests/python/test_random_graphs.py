@@ -122,7 +122,7 @@ class RandomGraph:
         # Of a fresh input, since rounding may order near ties either way.
         return x + jnp.argmax(self.input(x.shape), self.axis(x), keepdims=True) if x.ndim else None
 
-    def step_scan(self, x):
+    def step_cumulate(self, x):
         if not x.ndim:
             return None
         axis, reverse = self.axis(x), self.random.random() < 0.5
@@ -130,7 +130,7 @@ class RandomGraph:
             return lax.associative_scan(jnp.minimum, x, reverse, axis)
         return self.random.choice([lax.cumsum, lax.cummax])(x, axis, reverse)
 
-    def step_sort(self, x):
+    def step_sort_and_slice(self, x):
         if not x.ndim:
             return None
         axis = self.axis(x)

@@ -24,8 +24,8 @@ def sorts(x, ids):
 def scatters(x, ids):
     rows = ids[:, None].expand(x.shape)
     return (
-        x.new_zeros(50, 300).index_add(0, ids, x), x[:50].scatter_add(0, rows, x), x.gather(0, rows),
-        x[:50].scatter_reduce(0, rows, x, "amax"),
+        x.new_zeros(50, 300).index_add(0, ids, x), x[:50].scatter_add(0, rows, x),
+        x.gather(0, rows), x[:50].scatter_reduce(0, rows, x, "amax"),
     )  # fmt: skip
 
 
