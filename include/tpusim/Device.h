@@ -136,7 +136,7 @@ private:
 /// they use several programs, a kernel's name starts with its program's number.
 class Profile {
 public:
-  /// The files show the first core of the first chip. An empty path asks for
+  /// The files show the cores of the first chip. An empty path asks for
   /// none. The trace cannot show instructions.
   explicit Profile(Device &device, const RunOptions::Trace &trace = {},
                    const std::filesystem::path &html = {});

@@ -8,6 +8,7 @@
 #include "runtime/report/Timeline.h"
 
 #include <atomic>
+#include <deque>
 #include <unistd.h>
 
 namespace tpusim {
@@ -45,10 +46,11 @@ struct LoadedProgram {
 
 struct ProfileState {
   /// These enclose each launch; `add` follows only if the launch succeeds.
-  /// `begin` returns what should watch the first chip, or null.
-  Observer *begin(const DeviceState &device,
-                  const std::shared_ptr<const Executable> &program);
+  void begin(const DeviceState &device,
+             const std::shared_ptr<const Executable> &program);
   void add(const LaunchRecord &launch, Cycle cycles);
+  /// What should watch a core of the first chip after `begin`, or null.
+  Observer *observerOf(size_t core);
 
   RunOptions::Trace trace;
   std::filesystem::path html;
@@ -56,8 +58,8 @@ struct ProfileState {
   std::shared_ptr<const Target> target;
   bool isMixed = false;
   std::optional<Tally> tally;
-  /// These are kept only for the files.
-  std::optional<Timeline> timeline;
+  /// These are kept only for the files. There is a timeline for each core.
+  std::deque<Timeline> timelines;
   KernelCode code;
 };
 

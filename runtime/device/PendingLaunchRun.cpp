@@ -32,7 +32,7 @@ createReports(const Executable &executable, const Target &target,
   if (!options.trace.path.empty())
     reports.push_back(createTrace(executable, target, options.trace));
   if (!options.vcd.empty())
-    reports.push_back(createWaveform(target, options.vcd));
+    reports.push_back(createWaveform(target, executable.cores, options.vcd));
   if (!options.html.empty())
     reports.push_back(
         createPage(executable, KernelCode(executable), target, options.html));
@@ -83,12 +83,15 @@ PendingLaunch::simulate(Depth depth, NanWatch *nanWatch, bool isWatched) {
   pod.undoLogs = undoLogs;
   if (isWatched) {
     reports = createReports(executable, *device.target, options);
-    pod.observersOf = [&](int64_t chip) {
+    pod.observersOf = [&](int64_t chip, int64_t core) {
       std::vector<Observer *> observers;
       for (const std::unique_ptr<Report> &report : reports)
-        observers.push_back(report->observerOf(chip));
-      for (size_t i = 0; i < profiles.size() && chip == 0; ++i)
-        observers.push_back(profiles[i]->begin(device, program.executable));
+        observers.push_back(report->observerOf(chip, core));
+      for (size_t i = 0; i < profiles.size() && chip == 0; ++i) {
+        if (core == 0)
+          profiles[i]->begin(device, program.executable);
+        observers.push_back(profiles[i]->observerOf(core));
+      }
       std::erase(observers, nullptr);
       return observers;
     };

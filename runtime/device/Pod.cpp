@@ -203,8 +203,9 @@ std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
         knowledge->memories.emplace_back(knowledge->elementsPerKernel > 0);
       shareKnowledge(*this, knowledge->memories[i], launch);
     }
-    if (observersOf && !atLoad)
-      launch.observers = observersOf(number);
+    for (int64_t core = 0; core < executable.cores && observersOf && !atLoad;
+         ++core)
+      launch.observers.push_back(observersOf(number, core));
     if (!undoLogs.empty())
       launch.beforeWrite = std::bind_front(&UndoLog::save, &undoLogs[number]);
     chips[i]->start(std::move(launch));

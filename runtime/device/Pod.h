@@ -55,7 +55,8 @@ struct Pod {
   /// One for each chip, or none.
   std::span<UndoLog> undoLogs;
   /// What watches each chip in the main entry. It may be empty.
-  std::function<std::vector<Observer *>(int64_t chip)> observersOf;
+  std::function<std::vector<Observer *>(int64_t chip, int64_t core)>
+      observersOf;
 };
 
 } // namespace tpusim

@@ -9,9 +9,8 @@
 
 namespace tpusim {
 
-Observer *
-ProfileState::begin(const DeviceState &device,
-                    const std::shared_ptr<const Executable> &program) {
+void ProfileState::begin(const DeviceState &device,
+                         const std::shared_ptr<const Executable> &program) {
   // A launch that failed does not fix the profile's target.
   if (!tally || tally->empty()) {
     target = device.target;
@@ -20,10 +19,15 @@ ProfileState::begin(const DeviceState &device,
   isMixed |= !tally->canAdd(program->topology) ||
              (target != device.target &&
               printTarget(*target) != printTarget(*device.target));
-  if (isMixed || !timeline)
-    return nullptr;
-  timeline->begin(tally->firstRowOf(program), program->kernels.size());
-  return &*timeline;
+  if (isMixed || (trace.path.empty() && html.empty()))
+    return;
+  timelines.resize(target->cores);
+  for (Timeline &timeline : timelines)
+    timeline.begin(tally->firstRowOf(program), program->kernels.size());
+}
+
+Observer *ProfileState::observerOf(size_t core) {
+  return !isMixed && core < timelines.size() ? &timelines[core] : nullptr;
 }
 
 void ProfileState::add(const LaunchRecord &launch, Cycle cycles) {
@@ -33,8 +37,8 @@ void ProfileState::add(const LaunchRecord &launch, Cycle cycles) {
       tally->firstRowOf(launch.program) == code.listingOfLabel.size())
     code.append(KernelCode(*launch.program));
   tally->add(launch);
-  if (timeline)
-    timeline->keep(cycles);
+  for (Timeline &timeline : timelines)
+    timeline.keep(cycles);
 }
 
 Profile::Profile(Device &profiled, const RunOptions::Trace &trace,
@@ -46,8 +50,6 @@ Profile::Profile(Device &profiled, const RunOptions::Trace &trace,
   checkOutputPaths({}, {{"the trace", trace.path}, {"the page", html}});
   state->trace = trace;
   state->html = html;
-  if (!trace.path.empty() || !html.empty())
-    state->timeline.emplace();
   DeviceState::Turn turn(*device);
   device->profiles.push_back(state);
 }
@@ -66,6 +68,7 @@ Counters Profile::finish() {
   // The reports need only the kernels' labels, and not the programs' code.
   Executable labelled = {.kernels = ended->tally->labels(),
                          .topology = ended->tally->topology()};
+  labelled.cores = ended->target->cores;
   std::vector<std::unique_ptr<Report>> reports;
   if (!ended->trace.path.empty())
     reports.push_back(createTrace(labelled, *ended->target, ended->trace));
@@ -74,8 +77,9 @@ Counters Profile::finish() {
                                  *ended->target, ended->html));
   Counters counters = ended->tally->counters();
   for (const std::unique_ptr<Report> &report : reports) {
-    ended->timeline->replay(*report->observerOf(0),
-                            unitsOf(*ended->target).size());
+    for (int64_t core = 0; core < labelled.cores; ++core)
+      ended->timelines[core].replay(*report->observerOf(0, core),
+                                    unitsOf(*ended->target).size());
     report->complete(counters);
   }
   return counters;

@@ -2,8 +2,10 @@
 
 #include "sim/cost/MatrixUnitSpec.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <deque>
 #include <utility>
 
 namespace tpusim {
@@ -15,36 +17,16 @@ constexpr std::string_view pageTemplate =
 
 /// Its memory is bounded however long the run, since it counts busy cycles in a
 /// fixed number of bins, which widen as time passes.
-class Page final : public FirstChipReport {
+class Page final : public Report {
 public:
   Page(const Executable &executable, KernelCode code, const Target &target,
        const std::filesystem::path &path)
       : executable(executable), code(std::move(code)), target(target),
-        file(path), units(unitsOf(target)), lanes(units.size() + linkCount) {}
-
-  void stateChanged(size_t unit, UnitState state, Cycle now) override {
-    Lane &lane = lanes[unit];
-    addBusy(lane, lane.busy ? lane.since : now, now);
-    lane.since = now;
-    lane.busy = state == UnitState::Busy;
+        file(path), units(unitsOf(target)), lanes(firstLinkLane() + linkCount) {
   }
 
-  void kernelEntered(size_t label, Cycle now) override {
-    // Beyond the limit, keep only changes that lie at least a bin apart. The
-    // page could not show closer ones.
-    if (spans.size() < maxExactSpans || now - spans.back().first >= binCycles)
-      spans.emplace_back(spans.empty() ? 0 : now, label);
-  }
-
-  void linkBooked(int link, Cycle from, Cycle to) override {
-    addBusy(lanes[units.size() + link], from, to);
-  }
-
-  void finished(Cycle now) override {
-    for (size_t unit = 0; unit < units.size(); ++unit)
-      stateChanged(unit, UnitState::Idle, now);
-    if (spans.empty())
-      spans.emplace_back(0, executable.kernels.size());
+  Observer *observerOf(int64_t chip, int64_t core) override {
+    return chip == 0 ? &cores.emplace_back(*this, core) : nullptr;
   }
 
   void complete(const Counters &counters) override {
@@ -58,14 +40,18 @@ public:
       data["labels"].push_back({{"name", executable.labelOf(label).name},
                                 {"listing", code.listingOfLabel[label]}});
     data["spans"] = spans;
-    for (size_t unit = 0; unit < units.size(); ++unit)
+    for (size_t lane = 0; lane < firstLinkLane(); ++lane) {
+      std::string name = units[lane % units.size()].name;
+      if (executable.cores > 1)
+        name += fmt::format(" of core {}", lane / units.size());
       data["lanes"].push_back(
-          {{"name", units[unit].name}, {"busy", lanes[unit].busyCycles}});
+          {{"name", name}, {"busy", lanes[lane].busyCycles}});
+    }
     for (int link = 0; link < linkCount; ++link)
       if (hasLink(executable.topology, 0, link))
         data["lanes"].push_back(
             {{"name", "ici " + nameOfLink(executable.topology, 0, link)},
-             {"busy", lanes[units.size() + link].busyCycles}});
+             {"busy", lanes[firstLinkLane() + link].busyCycles}});
 
     // No text of the model's can close the script element that holds it.
     std::string json;
@@ -90,6 +76,48 @@ private:
     std::array<Cycle, binCount> busyCycles{};
   };
 
+  /// Fills one core's lanes. The cores go through the kernels together, so the
+  /// page has one row of kernels, which follows the first core.
+  struct CoreWatcher final : Observer {
+    CoreWatcher(Page &page, size_t core) : page(page), core(core) {}
+
+    void stateChanged(size_t unit, UnitState state, Cycle now) override {
+      Lane &lane = page.lanes[core * page.units.size() + unit];
+      page.addBusy(lane, lane.busy ? lane.since : now, now);
+      lane.since = now;
+      lane.busy = state == UnitState::Busy;
+    }
+
+    void kernelEntered(size_t label, Cycle now) override {
+      if (core == 0)
+        page.addSpan(label, now);
+    }
+
+    void linkBooked(int link, Cycle from, Cycle to) override {
+      page.addBusy(page.lanes[page.firstLinkLane() + link], from, to);
+    }
+
+    void finished(Cycle now) override {
+      for (size_t unit = 0; unit < page.units.size(); ++unit)
+        stateChanged(unit, UnitState::Idle, now);
+      if (page.spans.empty())
+        kernelEntered(page.executable.kernels.size(), 0);
+    }
+
+    Page &page;
+    size_t core;
+  };
+
+  /// The lanes are those of each core's units, and then those of the links.
+  size_t firstLinkLane() const { return executable.cores * units.size(); }
+
+  void addSpan(size_t label, Cycle now) {
+    // Beyond the limit, keep only changes that lie at least a bin apart. The
+    // page could not show closer ones.
+    if (spans.size() < maxExactSpans || now - spans.back().first >= binCycles)
+      spans.emplace_back(spans.empty() ? 0 : now, label);
+  }
+
   void addBusy(Lane &lane, Cycle from, Cycle end) {
     while (end > binCycles * binCount)
       widenBins();
@@ -113,6 +141,7 @@ private:
   AtomicFile file;
   std::vector<Unit> units;
   std::vector<Lane> lanes;
+  std::deque<CoreWatcher> cores;
   Cycle binCycles = 1;
   std::vector<std::pair<Cycle, size_t>> spans; ///< Each one's start and label.
 };

@@ -11,17 +11,10 @@ class Report {
 public:
   virtual ~Report() = default;
 
-  /// Call it once for each chip. It is null for a chip that is not shown.
-  virtual Observer *observerOf(int64_t chip) = 0;
+  /// Call it once for each core of each chip, in order. It is null for a chip
+  /// that is not shown.
+  virtual Observer *observerOf(int64_t chip, int64_t core) = 0;
   virtual void complete(const Counters &counters) = 0;
-};
-
-/// A report that shows only the first chip, and watches that itself.
-class FirstChipReport : public Report, public Observer {
-public:
-  Observer *observerOf(int64_t chip) final {
-    return chip == 0 ? this : nullptr;
-  }
 };
 
 } // namespace tpusim

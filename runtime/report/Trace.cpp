@@ -14,36 +14,39 @@ namespace {
 
 using Detail = RunOptions::Trace::Detail;
 
-/// One process of the trace.
-class ChipTrace final : public Observer {
+/// One process of the trace. That of a chip's first core has the links too.
+class CoreTrace final : public Observer {
 public:
-  ChipTrace(const Executable &executable, const Target &target,
-            const RunOptions::Trace &options, AtomicFile &file, int64_t chip)
+  CoreTrace(const Executable &executable, const Target &target,
+            const RunOptions::Trace &options, AtomicFile &file, int64_t chip,
+            int64_t core)
       : executable(executable), target(target), options(options), file(file),
-        process(chip + 1), units(unitsOf(target)), tracks(units.size()),
-        label(executable.kernels.size()) {
+        process(chip * executable.cores + core + 1), units(unitsOf(target)),
+        tracks(units.size()), label(executable.kernels.size()) {
+    std::string name = target.name;
+    if (executable.topology.chips() > 1)
+      name += fmt::format(" chip {}", chip);
+    if (executable.cores > 1)
+      name += fmt::format(" core {}", core);
     file.write(fmt::format(
         R"({}{{"ph":"M","pid":{},"name":"process_name","args":{{"name":{}}}}})",
-        chip == 0 ? "\n" : ",\n", process,
-        quoteJson(executable.topology.chips() == 1
-                      ? target.name
-                      : fmt::format("{} chip {}", target.name, chip))));
+        process == 1 ? "\n" : ",\n", process, quoteJson(name)));
     for (int link = 0; link < linkCount; ++link)
-      if (hasLink(executable.topology, chip, link) &&
+      if (core == 0 && hasLink(executable.topology, chip, link) &&
           options.detail != Detail::Kernels)
         nameTrack(trackOf(units.size()) + link,
                   "link " + nameOfLink(executable.topology, chip, link));
     nameTrack(kernelTrack, "kernels");
     for (size_t unit = 0;
          unit < units.size() && options.detail != Detail::Kernels; ++unit) {
-      const auto &[kind, name] = units[unit];
-      nameTrack(trackOf(unit), name);
+      const auto &[kind, unitName] = units[unit];
+      nameTrack(trackOf(unit), unitName);
       if (options.detail != Detail::Instructions || kind == UnitKind::Scalar ||
           kind == UnitKind::Hbm)
         continue;
-      nameTrack(trackOf(unit) + 1, name + " instructions");
+      nameTrack(trackOf(unit) + 1, unitName + " instructions");
       if (kind == UnitKind::Mxu)
-        nameTrack(trackOf(unit) + 2, name + " weight loads");
+        nameTrack(trackOf(unit) + 2, unitName + " weight loads");
     }
   }
 
@@ -202,13 +205,13 @@ public:
     file.write(R"({"displayTimeUnit":"ns","traceEvents":[)");
   }
 
-  Observer *observerOf(int64_t chip) override {
-    return &chips.emplace_back(executable, target, options, file, chip);
+  Observer *observerOf(int64_t chip, int64_t core) override {
+    return &cores.emplace_back(executable, target, options, file, chip, core);
   }
 
   void complete(const Counters & /*counters*/) override {
-    for (ChipTrace &chip : chips)
-      chip.endLinks();
+    for (CoreTrace &core : cores)
+      core.endLinks();
     file.write("\n]}\n");
     file.commit();
   }
@@ -218,7 +221,7 @@ private:
   const Target &target;
   RunOptions::Trace options;
   AtomicFile file;
-  std::list<ChipTrace> chips;
+  std::list<CoreTrace> cores;
 };
 
 } // namespace

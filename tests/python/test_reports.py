@@ -120,13 +120,15 @@ def test_a_failed_run_keeps_the_old_files(workspace):
     assert "No space left" in fail(2, "tpusim", "run", "program.tpux", "--trace", "/dev/full")
 
 
-def test_the_waveform_shows_what_the_counters_count(workspace):
-    counters = run(MODELS / "attention.mlir", "--set", "clock_mhz=1000", "--vcd", "w.vcd")
+def read_waveform(path):
+    """The cycles for which each bit is set, and the last cycle, at a clock of 1 GHz."""
     names, since, busy, now = {}, {}, Counter(), 0
-    with (workspace / "w.vcd").open("rb") as file:
+    with path.open("rb") as file:
         for token in tokenize(file):
-            if token.kind == TokenKind.VAR:
-                names[token.var.id_code] = token.var.reference
+            if token.kind == TokenKind.SCOPE:
+                scope = token.scope.ident
+            elif token.kind == TokenKind.VAR:
+                names[token.var.id_code] = f"{scope}.{token.var.reference}"
             elif token.kind == TokenKind.CHANGE_TIME:
                 now = token.time_change // 1000
             elif token.kind == TokenKind.CHANGE_SCALAR:
@@ -135,8 +137,41 @@ def test_the_waveform_shows_what_the_counters_count(workspace):
                 if token.scalar_change.value == "1":
                     since[name] = now
     busy.update({name: now - start for name, start in since.items()})
+    return busy, now
+
+
+def test_the_waveform_shows_what_the_counters_count(workspace):
+    counters = run(MODELS / "attention.mlir", "--set", "clock_mhz=1000", "--vcd", "w.vcd")
+    busy, now = read_waveform(workspace / "w.vcd")
     assert now == counters["cycles"]
-    assert busy == {f"{name}_busy": unit["busy"] for name, unit in counters["units"].items()}
+    assert busy == {f"core.{name}_busy": unit["busy"] for name, unit in counters["units"].items()}
+
+
+def test_every_report_shows_both_cores(workspace):
+    succeed("tpuc", MODELS / "gemm-batched.mlir", "--target", "tpu-v4", "-o", "program.tpux")
+    reports = ["--trace", "t.json", "--vcd", "w.vcd", "--html", "p.html"]
+    command = ["tpusim", "run", "program.tpux", "--set", "clock_mhz=1000", "--json", "-"]
+    cores = json.loads(succeed(*command, *reports))["cores"]
+    expected = [core["units"]["mxu0"]["busy"] for core in cores]
+    assert len(expected) == 2
+    assert min(expected) > 0
+
+    events = json.loads((workspace / "t.json").read_text())["traceEvents"]
+    processes = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
+    assert list(processes.values()) == ["tpu-v4 core 0", "tpu-v4 core 1"]
+    tracks = [(e["pid"], e["tid"]) for e in events if e.get("args") == {"name": "mxu0"}]
+    slices = [e for e in events if e["name"] == "busy"]
+    assert expected == [
+        sum(round(1e3 * e["dur"]) for e in slices if (e["pid"], e["tid"]) == track)
+        for track in tracks
+    ]
+
+    busy, _ = read_waveform(workspace / "w.vcd")
+    assert [busy[f"core{core}.mxu0_busy"] for core in (0, 1)] == expected
+
+    data = re.search(r'id="data">(.*?)</script>', (workspace / "p.html").read_text())[1]
+    lanes = {lane["name"]: sum(lane["busy"]) for lane in json.loads(data)["lanes"]}
+    assert [lanes[f"mxu0 of core {core}"] for core in (0, 1)] == expected
 
 
 def in_browser(page, script):

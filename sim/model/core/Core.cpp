@@ -29,10 +29,8 @@ Core::Core(const sc_core::sc_module_name &name, const Target &target,
 void Core::start(const Launch &newLaunch) {
   launch = &newLaunch;
   memory.beforeWrite = launch->beforeWrite;
-  resources.ledger.begin(
-      launch->executable->kernels.size(),
-      std::span(launch->observers)
-          .first(number == 0 ? launch->observers.size() : 0));
+  resources.ledger.begin(launch->executable->kernels.size(),
+                         launch->observersOf(number));
   scalar.emplace(CoreUnits{number, resources, mxus, vector, dma, semaphores,
                            memory, semaphoresOfCores, ici, onceLog},
                  *launch);

@@ -37,7 +37,7 @@ IciUnit::IciUnit(const sc_core::sc_module_name &name, const Target &target,
 }
 
 void IciUnit::start(const Launch &launch) {
-  router.observers = launch.observers;
+  router.observers = launch.observersOf(0);
   memory.beforeWrite = launch.beforeWrite;
   bool follows = launch.knownHbm && launch.knownHbm->followsTensors;
   knownHbm = follows ? launch.knownHbm : nullptr;

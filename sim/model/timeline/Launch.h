@@ -43,8 +43,9 @@ struct Launch {
   /// Null if nobody looks for NaN.
   NanWatch *nanWatch = nullptr;
   size_t entry = 0;
-  /// These watch the first core.
-  std::vector<Observer *> observers;
+  /// What watches each core, or nothing at all. Those of the first core also
+  /// watch the chip's links.
+  std::vector<std::vector<Observer *>> observers;
   int64_t chip = 0;
   /// The chip stands for all whose coordinates differ from its own by multiples
   /// of these, and so cannot know which of them it is. 0 for no others.
@@ -61,6 +62,11 @@ struct Launch {
   int64_t elementsPerKernel = 0;
   /// Null if nothing may be assumed.
   Assumptions *assumptions = nullptr;
+
+  std::span<Observer *const> observersOf(size_t core) const {
+    return core < observers.size() ? observers[core]
+                                   : std::span<Observer *const>();
+  }
 };
 
 } // namespace tpusim
