@@ -35,7 +35,7 @@ void toGraph(OpPassManager &manager, const Options &options) {
       createOutlineControl(), createImportKernels(), createSplitCollectives(),
       createNormalize(), createExtractGathers(), createSplitRepeats(),
       createIsolateContractions(), createMergeDuplicates(),
-      createUnboxSelectors());
+      createUnboxSelectors(), createSimplifyStacks());
   if (options.fusion)
     add(manager, createFuseElementwise(), createHoistScales(),
         createFuseRaggedWeights());
@@ -60,8 +60,8 @@ void toKernels(OpPassManager &manager, const Options & /*options*/) {
 void toTpu(OpPassManager &manager, const Options &options) {
   if (options.overlap)
     add(manager, createOverlapCollectives());
-  add(manager, createPlanMemory(), createDeduplicateKernels(),
-      createLowerCollectives(), createPipeline(),
+  add(manager, createElideCopies(), createPlanMemory(),
+      createDeduplicateKernels(), createLowerCollectives(), createPipeline(),
       createLowerBodies({options.forceScalar}), createSimplifyKernels(),
       createSelectArithmetic());
 }

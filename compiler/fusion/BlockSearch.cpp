@@ -35,11 +35,29 @@ Shape candidateSizes(int64_t extent, int64_t alignment) {
   return sizes;
 }
 
+/// The ladder for a dimension of which each core takes `share`. Its sizes
+/// divide that, so that no block belongs to two cores.
+Shape dividingSizes(int64_t share, int64_t alignment) {
+  Shape divisors;
+  for (int64_t size = 1; size * size <= share; ++size)
+    if (share % size == 0)
+      divisors.append({size, share / size});
+  llvm::sort(divisors);
+  Shape sizes = {1};
+  for (int64_t size : divisors)
+    if (size > sizes.back() &&
+        (size % alignment == 0 || size == share || 2 * size > 3 * sizes.back()))
+      sizes.push_back(size);
+  return sizes;
+}
+
 class Descent {
 public:
-  /// `pinned` is empty, or the only sizes to consider.
-  Descent(const Target &target, const Group &group, ArrayRef<int64_t> pinned)
-      : cost(target, group) {
+  /// `pinned` is empty, or the only sizes to consider. `splitDim`, unless it is
+  /// -1, stays outermost in the grid.
+  Descent(const Target &target, const Group &group, ArrayRef<int64_t> pinned,
+          int64_t splitDim)
+      : cost(target, group), fixedDims(splitDim < 0 ? 0 : 1) {
     Shape folded;
     for (auto [dim, extent] : llvm::enumerate(group.extents)) {
       auto d = static_cast<int64_t>(dim);
@@ -47,12 +65,16 @@ public:
         candidates.push_back({pinned[dim]});
       else if (group.kinds[dim] == Group::DimKind::Whole)
         candidates.push_back({extent});
+      else if (d == splitDim)
+        candidates.push_back(
+            dividingSizes(extent / target.cores, cost.alignmentOf(d)));
       else
         candidates.push_back(candidateSizes(extent, cost.alignmentOf(d)));
       if (group.kinds[dim] == Group::DimKind::Folded)
         folded.push_back(d);
       else if (group.kinds[dim] != Group::DimKind::Accumulated)
-        initialOrder.push_back(d);
+        initialOrder.insert(
+            d == splitDim ? initialOrder.begin() : initialOrder.end(), d);
       if (group.canSlice(d))
         sliceableDims.push_back(d);
     }
@@ -188,7 +210,7 @@ private:
             if (a != b)
               tryMove(a, up, b, other);
     }
-    for (size_t position = 0; position + 1 < freeDims; ++position) {
+    for (size_t position = fixedDims; position + 1 < freeDims; ++position) {
       Point trial = from;
       std::rotate(trial.order.begin() + position,
                   trial.order.begin() + position + 1,
@@ -209,27 +231,31 @@ private:
   SmallVector<Shape> candidates;
   Shape initialOrder;
   Shape sliceableDims;
-  size_t freeDims = 0; ///< How many of the order's first entries may move.
+  /// The entries of the order from `fixedDims` up to `freeDims` may move.
+  size_t fixedDims, freeDims = 0;
   std::map<Blocking, double> evaluated;
 };
 
 } // namespace
 
-const BlockSearch::Result &BlockSearch::best(const Group &group) {
-  auto [entry, isNew] = results.try_emplace(group.signature());
+const BlockSearch::Result &BlockSearch::best(const Group &group,
+                                             int64_t splitDim) {
+  auto [entry, isNew] =
+      results.try_emplace(group.signature() + "|" + std::to_string(splitDim));
   if (!isNew)
     return entry->second;
-  Descent descent(target, group, {});
+  Descent descent(target, group, {}, splitDim);
   entry->second = descent.run();
   if (rank > 0)
     if (SmallVector<Shape> sizes = descent.ranking(); rank < sizes.size())
-      entry->second = withSizes(group, sizes[rank]);
+      entry->second = withSizes(group, sizes[rank], splitDim);
   return entry->second;
 }
 
 BlockSearch::Result BlockSearch::withSizes(const Group &group,
-                                           ArrayRef<int64_t> sizes) const {
-  return Descent(target, group, sizes).run();
+                                           ArrayRef<int64_t> sizes,
+                                           int64_t splitDim) const {
+  return Descent(target, group, sizes, splitDim).run();
 }
 
 } // namespace tpuc

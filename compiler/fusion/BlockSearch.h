@@ -23,9 +23,11 @@ public:
   explicit BlockSearch(const Target &target, size_t rank = 0)
       : target(target), rank(rank) {}
 
-  const Result &best(const Group &group);
+  /// With a `splitDim`, the cores share out that dimension in equal parts.
+  const Result &best(const Group &group, int64_t splitDim = -1);
   /// Keeps the given sizes, and chooses only the order and the slices.
-  Result withSizes(const Group &group, ArrayRef<int64_t> sizes) const;
+  Result withSizes(const Group &group, ArrayRef<int64_t> sizes,
+                   int64_t splitDim = -1) const;
 
 private:
   const Target &target;

@@ -1,6 +1,7 @@
-#include "compiler/fusion/BlockSearch.h"
 #include "compiler/fusion/RaggedSearch.h"
+#include "compiler/fusion/Residency.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/ir/Schedule.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_CHOOSEBLOCKS
@@ -28,8 +29,9 @@ struct Pin {
 
 class BlockChooser {
 public:
-  BlockChooser(const Target &target, size_t rank, MutableArrayRef<Pin> pins)
-      : search(target, rank) {
+  BlockChooser(const Target &target, BlockSearches &searches,
+               MutableArrayRef<Pin> pins)
+      : target(target), searches(searches) {
     for (Pin &pin : pins) {
       Pin *&slot =
           pin.kernel.empty() ? byRank[pin.sizes.size()] : byName[pin.kernel];
@@ -38,7 +40,10 @@ public:
     }
   }
 
-  LogicalResult choose(kernel::GroupOp op, const Group &group) {
+  LogicalResult choose(kernel::GroupOp op, const Group &group,
+                       Allowance allowance) {
+    if (allowance.cores < target.cores)
+      op.setCores(allowance.cores);
     Pin *pin = byName.lookup(op.getLabel());
     Pin *general = byRank.lookup(group.extents.size());
     if (general &&
@@ -47,9 +52,9 @@ public:
       pin = pin ? pin : general;
     }
     if (pin)
-      return obey(*pin, op, group);
+      return obey(*pin, op, group, allowance);
 
-    const BlockSearch::Result &best = search.best(group);
+    const BlockSearch::Result &best = searches.best(group, allowance);
     if (!best.fits())
       return explainOverflow(emitError(op.getLoc(), "the smallest blocks"),
                              best);
@@ -89,7 +94,8 @@ private:
                  << "; raise vmem.mib or vmem.kernel_budget_mib";
   }
 
-  LogicalResult obey(Pin &pin, kernel::GroupOp op, const Group &group) {
+  LogicalResult obey(Pin &pin, kernel::GroupOp op, const Group &group,
+                     Allowance allowance) {
     pin.isUsed = true;
     auto error = [&] {
       return emitError(op.getLoc(), "--blocks ") << pin.text;
@@ -105,7 +111,9 @@ private:
         return error() << " cuts an extent of " << extent
                        << " that the kernel needs whole; see --report";
     }
-    BlockSearch::Result result = search.withSizes(group, sizes);
+    allowance.budgetBytes = target.kernelBudgetBytes();
+    BlockSearch::Result result =
+        searches.within(allowance).withSizes(group, sizes, allowance.splitDim);
     if (result.vmemBytes > result.budgetBytes)
       return explainOverflow(error() << " would", result);
     if (!result.fits())
@@ -115,7 +123,8 @@ private:
     return success();
   }
 
-  BlockSearch search;
+  const Target &target;
+  BlockSearches &searches;
   RaggedSearch raggedSearch;
   llvm::StringMap<Pin *> byName;
   DenseMap<size_t, Pin *> byRank;
@@ -138,16 +147,21 @@ struct ChooseBlocks : impl::ChooseBlocksBase<ChooseBlocks> {
                << text << " is not of the form [KERNEL=]512x256x128";
       parsed.push_back(*pin);
     }
-    BlockChooser chooser(targetOf(entry), rank, parsed);
-    for (auto op : opsInGraphs<kernel::GroupOp>(entry)) {
-      if (op.getBlocking() || !llvm::all_of(op.getMembers(), isRegular))
-        continue;
-      std::optional<Group> group = Group::of(op.getMembers());
-      if (!group)
-        return op.emitOpError("has members that cannot share a kernel");
-      if (failed(chooser.choose(op, *group)))
+    std::optional<Temporaries> program = Temporaries::of(entry);
+    if (!program)
+      return failure();
+    const Target &target = targetOf(entry);
+    BlockSearches best(target), ranked(target, rank);
+    std::vector allowances(program->kernels.size(), Allowance::ofWhole(target));
+    if (Schedule schedule = Schedule::of(entry);
+        schedule.plansResidency && schedule.usesVmemResidency)
+      allowances = planResidency(target, *program, best);
+
+    BlockChooser chooser(target, rank > 0 ? ranked : best, parsed);
+    for (auto [kernel, allowance] : llvm::zip(program->kernels, allowances))
+      if (!kernel.op.getBlocking() &&
+          failed(chooser.choose(kernel.op, kernel.group, allowance)))
         return failure();
-    }
     for (auto op : opsInGraphs<kernel::RaggedProductOp>(entry))
       if (!op.getBlocking() && failed(chooser.choose(op)))
         return failure();

@@ -1,6 +1,7 @@
 #include "compiler/fusion/Group.h"
 
 #include "compiler/analysis/BlockAxes.h"
+#include "compiler/analysis/Storage.h"
 #include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/fusion/DimKinds.h"
@@ -57,23 +58,27 @@ Shape Group::stagesAlong(int64_t dim) const {
 
 namespace {
 
-/// Guesses whether `plan-memory` will keep a tensor in VMEM. It is likely to
-/// for a temporary of up to a quarter of the room beside the kernels' blocks,
-/// because a few temporaries are alive at once.
+/// Guesses whether `plan-memory` will keep a tensor in VMEM, before there are
+/// groups to plan with. It is likely to for a small temporary, and for the
+/// small state of a loop.
 bool isLikelyResident(Value tensor) {
-  Operation *producer = kernel::lookIntoGroup(tensor).getDefiningOp();
-  if (!isa_and_nonnull<linalg::GenericOp, kernel::UpdateOp, kernel::GatherOp>(
-          producer) ||
-      producer->hasAttr(attr::atLoad) ||
-      !Schedule::of(producer).usesVmemResidency)
+  tensor = kernel::lookIntoGroup(tensor);
+  auto graph = tensor.getParentRegion()->getParentOfType<func::FuncOp>();
+  const Target &target = targetOf(graph);
+  if (!Schedule::of(graph).usesVmemResidency || target.cores > 1 ||
+      !isSmallBesideVmem(graph, byteSizeOf(tensor)))
     return false;
-  const Target &target = targetOf(producer);
-  bool resident = byteSizeOf(tensor) <=
-                  (target.vmemBytes() - target.kernelBudgetBytes()) / 4;
+  Operation *producer = tensor.getDefiningOp();
+  if (!producer)
+    return !isEntry(graph) && isDonated(tensor);
+  if (!isa<linalg::GenericOp, kernel::UpdateOp, kernel::GatherOp>(producer) ||
+      producer->hasAttr(attr::atLoad) || findRunOffset(producer))
+    return false;
+  bool isResult = false;
   forEachUse(tensor, [&](OpOperand &use) {
-    resident &= !isa<func::ReturnOp>(use.getOwner());
+    isResult |= isa<func::ReturnOp>(use.getOwner());
   });
-  return resident;
+  return !isResult || !isEntry(graph);
 }
 
 /// Each new member starts with dimensions of its own, which `align` then ties

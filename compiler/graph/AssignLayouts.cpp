@@ -1,5 +1,6 @@
 #include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/Fences.h"
+#include "compiler/analysis/Storage.h"
 #include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/graph/LayoutChoice.h"
@@ -218,7 +219,7 @@ private:
         makeOverwritable(result);
       else if (!isWhole(result.get()) ||
                (isReadOnly(base) && !isDonated(base)) ||
-               !taken.insert(base).second)
+               isResidentState(base) || !taken.insert(base).second)
         copy(result);
     }
   }

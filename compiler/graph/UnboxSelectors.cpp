@@ -1,4 +1,6 @@
 #include "compiler/analysis/Access.h"
+#include "compiler/analysis/LoopCounters.h"
+#include "compiler/analysis/Storage.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
 #include "compiler/graph/Assertions.h"
@@ -30,20 +32,23 @@ bool computesOneElement(linalg::GenericOp generic) {
 /// too.
 class Unboxer {
 public:
-  explicit Unboxer(ArrayRef<func::FuncOp> graphs) : graphs(graphs) {
-    for (func::FuncOp graph : graphs) {
-      for (auto control : graph.getOps<kernel::ControlOp>()) {
-        pending.insert({control, 0});
-        for (func::FuncOp body : control.getFunctions())
-          callerOf[body] = control;
-      }
-    }
+  explicit Unboxer(func::FuncOp entry)
+      : graphs(graphsOf(entry)), counters(entry) {
+    for (auto control : opsInGraphs<kernel::ControlOp>(entry))
+      pending.insert({control, 0});
   }
 
   void run() {
+    SmallVector<OpOperand *> offsets = findCountedOffsets();
     for (func::FuncOp graph : graphs)
       for (auto assertion : llvm::to_vector(graph.getOps<cf::AssertOp>()))
         unboxCondition(assertion);
+    for (OpOperand *offset : offsets) {
+      Value element = elementOf(View::of(offset->get()));
+      OpBuilder builder(offset->getOwner());
+      offset->set(kernel::BoxOp::create(builder, offset->getOwner()->getLoc(),
+                                        offset->get().getType(), element));
+    }
     for (size_t i = 0; i < pending.size(); ++i)
       unboxOperand(pending[i].first, pending[i].second);
     for (auto [control, number] : pending)
@@ -57,6 +62,19 @@ public:
   }
 
 private:
+  /// The offsets of the slices that the counters of loops select.
+  SmallVector<OpOperand *> findCountedOffsets() const {
+    SmallVector<OpOperand *> found;
+    for (func::FuncOp body : llvm::drop_begin(graphs))
+      for (Operation &op : body.front())
+        llvm::TypeSwitch<Operation *>(&op)
+            .Case<kernel::GatherOp, kernel::ScatterOp>([&](auto typed) {
+              if (movesOneRun(typed) && counters.determine(typed.getOffsets()))
+                found.push_back(&typed.getOffsetsMutable());
+            });
+    return found;
+  }
+
   void unboxCondition(cf::AssertOp assertion) {
     auto load = assertion.getArg().getDefiningOp<tensor::ExtractOp>();
     assertion.getArgMutable().set(elementOf(View::of(load.getTensor())));
@@ -158,6 +176,9 @@ private:
         return s.index(0);
       })[cast<OpResult>(base).getResultNumber()];
     }
+    if (auto gather = base.getDefiningOp<kernel::GatherOp>();
+        gather && depth < maxDepth && findComputedSource(gather))
+      return computeGathered(gather, depth);
     if (productOf(shapeOf(base)) == 1)
       followThroughControl(base);
     return s.create<tensor::ExtractOp>(
@@ -165,25 +186,40 @@ private:
         ValueRange());
   }
 
+  /// Computes just the element that the gather would take from its source.
+  Value computeGathered(kernel::GatherOp gather, int depth) {
+    Value offset = elementOf(View::of(gather.getOffsets()), depth + 1);
+    linalg::GenericOp source = findComputedSource(gather);
+    OpBuilder builder(gather);
+    Scalars s(builder, gather.getLoc());
+    Value index = s.make<arith::IndexCastOp>(builder.getIndexType(), offset);
+    Value element =
+        cloneBody(builder, source, SmallVector<Value>(source->getNumOperands()),
+                  [&](unsigned) { return index; })[0];
+    Value isInside =
+        s.make<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
+                              s.index(productOf(shapeOf(gather.getSource()))));
+    return s.select(isInside, element,
+                    s.constant(builder.getZeroAttr(element.getType())));
+  }
+
   void followThroughControl(Value base) {
     if (auto control = base.getDefiningOp<kernel::ControlOp>())
       pending.insert({control, cast<OpResult>(base).getResultNumber()});
     if (auto argument = dyn_cast<BlockArgument>(base))
-      if (auto control = callerOf.lookup(argument.getOwner()->getParentOp()))
+      if (auto control = counters.callerOf(argument.getOwner()->getParentOp()))
         pending.insert({control, argument.getArgNumber()});
   }
 
-  ArrayRef<func::FuncOp> graphs;
-  DenseMap<Operation *, kernel::ControlOp> callerOf;
+  SmallVector<func::FuncOp> graphs;
+  LoopCounters counters;
   /// The operands that become scalars.
   llvm::SetVector<std::pair<kernel::ControlOp, unsigned>> pending;
   DenseMap<std::pair<Value, int64_t>, Value> elements;
 };
 
 struct UnboxSelectors : impl::UnboxSelectorsBase<UnboxSelectors> {
-  void runOnEntry(func::FuncOp entry) override {
-    Unboxer(graphsOf(entry)).run();
-  }
+  void runOnEntry(func::FuncOp entry) override { Unboxer(entry).run(); }
 };
 
 } // namespace

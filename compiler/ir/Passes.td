@@ -178,7 +178,16 @@ def UnboxSelectors : EntryPass<"unbox-selectors"> {
   let description = [{
     Selectors, and the single elements that they are computed from, become
     scalars: tensor.extract reads one from memory, and kernel.box puts one
-    back. A run without tensor data can so follow its loop counters.
+    back. A run without tensor data can so follow its loop counters. The offset
+    of a slice that follows from those counters becomes a scalar too.
+  }];
+}
+
+def SimplifyStacks : EntryPass<"simplify-stacks"> {
+  let summary = "Drops the first value of a tensor that a loop overwrites slice by slice";
+  let description = [{
+    If each slice is an update of the same slice of another tensor, the loop
+    starts from that tensor instead, and so can update it in place.
   }];
 }
 
@@ -251,7 +260,11 @@ def NameKernels : EntryPass<"name-kernels"> {
 
 def ChooseBlocks : EntryPass<"choose-blocks"> {
   let summary = "Gives each group and ragged product its blocking: block sizes and the order of the grid";
-  let description = "A group that already has one keeps it.";
+  let description = [{
+    A group that already has one keeps it. The blocks leave room in VMEM for the
+    temporaries, and cores share out neighbouring groups alike, where the whole
+    program gains by that.
+  }];
   let options = [
     ListOption<"pins", "pins", "std::string", "As for tpuc's --blocks">,
     Option<"rank", "rank", "unsigned", "0",
@@ -264,6 +277,15 @@ def Tile : EntryPass<"tile"> {
 
 def OverlapCollectives : EntryPass<"overlap-collectives"> {
   let summary = "Orders calls so that chips compute while their links work";
+}
+
+def ElideCopies : EntryPass<"elide-copies"> {
+  let summary = "Lets a slice, a loop's next state or a result share another tensor's memory";
+  let description = [{
+    Calls that only copy a slice give way to kernel.slice, and a result may take
+    the memory of a donated argument. Afterwards the calls must keep their
+    order, and none may be erased because its results are unused.
+  }];
 }
 
 def PlanMemory : EntryPass<"plan-memory"> {

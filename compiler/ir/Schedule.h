@@ -25,6 +25,10 @@ struct Schedule {
   bool overlapsDependentWork = true;
   /// Whether tensors may stay in VMEM between kernels.
   bool usesVmemResidency = true;
+  /// Whether blocks and prefetches follow estimates for the whole program.
+  /// Otherwise each kernel takes the blocks that suit it, and only the time of
+  /// matrix products counts as time in which HBM is idle.
+  bool plansResidency = true;
 
   /// From the attribute of the module around `op`.
   static Schedule of(Operation *op) {
@@ -37,10 +41,9 @@ struct Schedule {
                   .stepChargeNs = 500,
                   .preloadsOperand = true,
                   .shardsSegments = false,
-                  .overlapsDependentWork = false};
-    // One core cannot read another's VMEM.
-    schedule.usesVmemResidency =
-        (!given || given.getVmemResidency()) && targetOf(op).cores == 1;
+                  .overlapsDependentWork = false,
+                  .plansResidency = false};
+    schedule.usesVmemResidency = !given || given.getVmemResidency();
     return schedule;
   }
 };

@@ -102,13 +102,32 @@ bool rewritesPrefetched(kernel::FuncOp function) {
   return false;
 }
 
+/// Whether the first core does all the work of an entry, and the others touch
+/// no memory that they share with it. Its kernels then need no barriers.
+bool runsOnOneCore(func::FuncOp entry, const SymbolTable &symbols) {
+  auto isShared = [&](Operation *op) {
+    auto call = dyn_cast<kernel::InvokeOp>(op);
+    if (!call)
+      return isa<tpu::SignalOp, tpu::LoadOp>(op);
+    auto function = symbols.lookup<kernel::FuncOp>(call.getCallee());
+    return !function || function.getCustom() || function.getPrefetched() > 0 ||
+           (function.getParallelDims() > 0 && function.getCores() != 1);
+  };
+  return !entry
+              .walk([&](Operation *op) {
+                return isShared(op) ? WalkResult::interrupt()
+                                    : WalkResult::advance();
+              })
+              .wasInterrupted();
+}
+
 class Pipeliner {
 public:
   explicit Pipeliner(kernel::FuncOp source)
       : target(targetOf(source)), source(source), grid(source.getGrid()),
         builder(source), s(builder, source.getLoc()) {}
 
-  LogicalResult run() {
+  LogicalResult run(bool needsBarrier) {
     auto function = func::FuncOp::create(
         builder, s.location, source.getSymName(),
         builder.getFunctionType(
@@ -130,7 +149,8 @@ public:
     if (int64_t count = source.getSemaphores())
       s.create<tpu::IdleOp>(maxKernelOperands(target) + 1 - count, count);
     // The next kernel may read what any core wrote.
-    awaitOtherCores(s, target);
+    if (needsBarrier)
+      awaitOtherCores(s, target);
     s.create<func::ReturnOp>();
     source.erase();
     return success();
@@ -167,14 +187,15 @@ private:
 
   /// Runs this core's share of the grid. The leading parallel dimensions are
   /// divided among the cores in contiguous ranges, so all the steps that
-  /// accumulate into one output block run on the same core.
+  /// accumulate into one output block run on the same core. What stays in
+  /// VMEM depends on this division, which memory/CoreShares.cpp repeats.
   void runShare() {
+    int64_t cores = source.getCores() > 0 ? source.getCores() : target.cores;
     size_t dims = source.getParallelDims();
     Value parallel = stepsOf(ArrayRef(extents).take_front(dims));
-    Value share =
-        s.mul(s.make<arith::DivSIOp>(s.add(parallel, target.cores - 1),
-                                     s.index(target.cores)),
-              stepsOf(ArrayRef(extents).drop_front(dims)));
+    Value share = s.mul(
+        s.make<arith::DivSIOp>(s.add(parallel, cores - 1), s.index(cores)),
+        stepsOf(ArrayRef(extents).drop_front(dims)));
     Value first = s.mul(
         s.make<tpu::IdentifyOp>(builder.getIndexType(), tpusim::Identity::Core),
         share);
@@ -433,9 +454,14 @@ private:
 
 struct Pipeline : impl::PipelineBase<Pipeline> {
   void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    auto entry = symbols.lookup<func::FuncOp>(entryName);
+    auto load = symbols.lookup<func::FuncOp>(loadEntryName);
+    bool needsBarriers = !entry || !runsOnOneCore(entry, symbols) ||
+                         (load && !runsOnOneCore(load, symbols));
     for (auto function :
          llvm::to_vector(getOperation().getOps<kernel::FuncOp>()))
-      if (failed(Pipeliner(function).run()))
+      if (failed(Pipeliner(function).run(needsBarriers)))
         return signalPassFailure();
   }
 };

@@ -1,3 +1,4 @@
+#include "compiler/fusion/BlockCost.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/kernel/Tiling.h"
 
@@ -32,6 +33,42 @@ void keepCalledKernels(func::FuncOp entry) {
       function.erase();
 }
 
+/// Whether the group only copies a whole tensor over another, as a loop's body
+/// does with its next state.
+bool replacesWholeTensor(const Group &group) {
+  if (group.members.size() != 1 || group.buffers.size() != 2)
+    return false;
+  const Group::Buffer &from = group.buffers[0], &to = group.buffers[1];
+  linalg::GenericOp copy = group.members[0].op;
+  kernel::UpdateOp update = to.update;
+  int64_t elements = productOf(group.extents);
+  return update && !from.result && isElementwise(copy) &&
+         isa<BlockArgument>(copy.getBody()->back().getOperand(0)) &&
+         from.access.axes == to.access.axes && from.access.offset == 0 &&
+         to.access.offset == 0 && elements == productOf(shapeOf(update)) &&
+         elements == productOf(shapeOf(from.access.base));
+}
+
+/// Tells the passes that place tensors what they need to know about a call.
+void describeCall(kernel::CallOp call, kernel::GroupOp op, Group group,
+                  const Blocking &blocking) {
+  call.setCopies(replacesWholeTensor(group));
+  Target target = targetOf(op);
+  if (op.getCores() > 0) {
+    target.cores = op.getCores();
+    SymbolTable::lookupNearestSymbolFrom<kernel::FuncOp>(call,
+                                                         call.getCalleeAttr())
+        .setCores(op.getCores());
+  }
+  if (!Schedule::of(op).plansResidency)
+    return;
+  for (Group::Buffer &buffer : group.buffers)
+    buffer.isResident = true;
+  if (double cycles = BlockCost(target, group).cycles(blocking);
+      std::isfinite(cycles))
+    call.setBusyCycles(std::llround(cycles));
+}
+
 LogicalResult tile(kernel::GroupOp op, StringRef name) {
   if (!op.getBlocking() && op.getMembers().size() == 1 &&
       !isRegular(op.getMembers()[0])) {
@@ -43,7 +80,8 @@ LogicalResult tile(kernel::GroupOp op, StringRef name) {
       group ? Blocking::from(op.getBlockingAttr(), *group) : std::nullopt;
   if (!group || !blocking)
     return op.emitOpError("lacks a blocking that suits its members");
-  tileGroup(op, *group, *blocking, name);
+  if (kernel::CallOp call = tileGroup(op, *group, *blocking, name))
+    describeCall(call, op, *group, *blocking);
   return success();
 }
 

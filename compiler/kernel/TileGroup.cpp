@@ -287,8 +287,8 @@ void buildSlices(const Group &group, const Blocking &blocking,
 
 } // namespace
 
-void tileGroup(kernel::GroupOp op, const Group &group, const Blocking &blocking,
-               StringRef name) {
+kernel::CallOp tileGroup(kernel::GroupOp op, const Group &group,
+                         const Blocking &blocking, StringRef name) {
   const Target &target = targetOf(op);
   Location location = op.getLoc();
   OpBuilder builder(op);
@@ -318,7 +318,7 @@ void tileGroup(kernel::GroupOp op, const Group &group, const Blocking &blocking,
                       bufferCountOf(group, index, blocking));
   }
   if (replaced.empty())
-    return;
+    return {};
 
   kernel.allowSplitting([&](int64_t dim) {
     return group.kinds[dim] == Group::DimKind::Parallel;
@@ -351,6 +351,7 @@ void tileGroup(kernel::GroupOp op, const Group &group, const Blocking &blocking,
   for (auto [result, inside] : llvm::zip(op.getResults(), op.getReturned()))
     if (auto *found = llvm::find(replaced, inside); found != replaced.end())
       result.replaceAllUsesWith(call.getResult(found - replaced.begin()));
+  return call;
 }
 
 } // namespace tpuc

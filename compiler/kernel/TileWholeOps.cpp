@@ -1,5 +1,6 @@
 /// Kernels whose bodies reach into whole tensors.
 
+#include "compiler/analysis/Storage.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/kernel/KernelBuilder.h"
@@ -139,6 +140,7 @@ void tileIndexedCopy(Operation *op, StringRef name) {
         copy(scatter != nullptr);
       });
   call.setLabel(scatter ? scatter.getLabel() : gather.getLabel());
+  call.setCopies(findRunOffset(op) != nullptr);
   op->replaceAllUsesWith(call);
 }
 

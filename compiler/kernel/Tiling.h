@@ -9,8 +9,8 @@ namespace tpuc {
 
 /// `group` describes the members of `op`. If it has no results, there is no
 /// call.
-void tileGroup(kernel::GroupOp op, const Group &group, const Blocking &blocking,
-               StringRef name);
+kernel::CallOp tileGroup(kernel::GroupOp op, const Group &group,
+                         const Blocking &blocking, StringRef name);
 
 /// A second, small kernel comes first, and cuts the groups into pieces.
 void tileRagged(kernel::RaggedProductOp op, const RaggedProduct &product,

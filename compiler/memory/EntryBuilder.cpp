@@ -1,12 +1,16 @@
 #include "compiler/memory/EntryBuilder.h"
 
 #include "compiler/analysis/StridedLayout.h"
+#include "compiler/analysis/VmemMap.h"
 #include "compiler/builders/Barrier.h"
 #include "compiler/ir/Passes.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace tpuc {
 namespace {
 
+using Trip = Placement::Fetch::Trip;
 using Values = SmallVector<Value>;
 
 bool isScalar(Value value) { return !isa<RankedTensorType>(value.getType()); }
@@ -21,10 +25,12 @@ public:
 
   void run(func::FuncOp graph) {
     if (Value tensor = placement.preloaded) {
-      Placement::Copies preloaded;
-      preloaded[tensor] = placement.temporaries.lookup(tensor).offset;
-      fetch(preloaded);
-      await(preloaded);
+      int64_t bytes = byteSizeOf(tensor);
+      fetch({tensor,
+             {1, bytes, {{0, bytes}}},
+             placement.temporaries.lookup(tensor)},
+            {});
+      await(1);
     }
     build(graph);
     func::ReturnOp::create(builder, graph.getLoc());
@@ -42,7 +48,8 @@ private:
                 [&](auto typed) { build(typed, memory->second); })
             .Case<tensor::ExtractOp, kernel::BoxOp>(
                 [&](auto typed) { build(typed); });
-      else if (keepsScalarOps && llvm::all_of(op.getResults(), isScalar))
+      else if (keepsScalarOps && llvm::all_of(op.getResults(), isScalar) &&
+               (op.getNumResults() == 0 || !scalars.contains(op.getResult(0))))
         builder.clone(op, scalars);
     }
     return scalarsOf(graph.front().back().getOperands());
@@ -55,49 +62,58 @@ private:
   }
 
   void build(kernel::CallOp call, const Placement::AtOp &memory) {
-    fetch(memory.fetched);
+    for (const Placement::Fetch &piece : memory.fetches)
+      fetch(placement.copies[piece.copy], piece);
     Values addresses;
     Shape homes;
-    for (Value tensor : llvm::map_range(call.getOperands(), storageOf)) {
-      Placement::Place place = placement.temporaries.lookup(tensor);
-      if (memory.usable.contains(tensor))
-        place = {Space::Vmem, memory.usable.lookup(tensor)};
-      homes.push_back(static_cast<int64_t>(place.space));
-      addresses.push_back(addressOf(tensor, place));
+    for (auto [number, tensor] : llvm::enumerate(call.getOperands())) {
+      if (auto copy = memory.copyOfOperand.find(number);
+          copy != memory.copyOfOperand.end()) {
+        homes.push_back(static_cast<int64_t>(Space::Vmem));
+        addresses.push_back(
+            addressInVmem(placement.copies[copy->second].place));
+      } else {
+        homes.push_back(static_cast<int64_t>(homeOf(tensor)));
+        addresses.push_back(addressOf(tensor));
+      }
     }
     plan.kernels.lookup<kernel::FuncOp>(call.getCallee()).setHomes(homes);
     if (call.getChannel() != 0)
       addresses.push_back(s.index(call.getChannel()));
     s.create<kernel::InvokeOp>(call.getCallee(), addresses, call.getLabel(),
                                memory.liveScratchBytes);
-    await(memory.fetched);
+    await(memory.awaited);
   }
 
-  /// Every core loads and stores scalars for itself. None may go on, and reuse
-  /// their memory, before all have.
+  /// Every core loads and stores scalars for itself.
   void build(tensor::ExtractOp load) {
-    Value tensor = storageOf(load.getTensor());
-    Placement::Place place = placement.temporaries.lookup(tensor);
-    place.offset += View::of(load.getTensor()).layout.offset *
-                    elementBytesOf(load.getType());
+    Value tensor = load.getTensor();
+    int64_t offset =
+        View::of(tensor).layout.offset * elementBytesOf(load.getType());
     scalars.map(load.getResult(),
-                s.create<tpu::LoadOp>(load.getType(),
-                                      elementTypeOf(load.getType()),
-                                      place.space, addressOf(tensor, place)));
-    awaitOtherCores(s, plan.target);
+                s.create<tpu::LoadOp>(
+                    load.getType(), elementTypeOf(load.getType()),
+                    homeOf(tensor), s.add(addressOf(tensor), offset)));
+    finishScalarAccess(tensor);
   }
 
   void build(kernel::BoxOp box) {
-    Placement::Place place = placement.temporaries.lookup(box);
-    s.create<tpu::StoreOp>(elementTypeOf(box.getType()), place.space,
-                           addressOf(box, place),
-                           scalars.lookup(box.getElement()));
-    awaitOtherCores(s, plan.target);
+    s.create<tpu::StoreOp>(elementTypeOf(box.getType()), homeOf(box),
+                           addressOf(box), scalars.lookup(box.getElement()));
+    finishScalarAccess(box);
+  }
+
+  /// No core may go on, and reuse memory that they share, before all are done.
+  void finishScalarAccess(Value tensor) {
+    if (homeOf(tensor) == Space::Hbm)
+      awaitOtherCores(s, plan.target);
   }
 
   void build(kernel::ControlOp control, const Placement::AtOp &memory) {
-    fetch(memory.fetched);
-    await(memory.fetched);
+    llvm::SaveAndRestore inside(innermost, control);
+    for (const Placement::Fetch &piece : memory.fetches)
+      fetch(placement.copies[piece.copy], piece);
+    await(std::ssize(memory.fetches));
     Values state = scalarsOf(control.getState());
     SmallVector<func::FuncOp> bodies = control.getFunctions();
     state = control.getRepeats() ? buildLoop(control, bodies.front(), state)
@@ -148,28 +164,138 @@ private:
         .getResults();
   }
 
-  void fetch(const Placement::Copies &copies) {
-    for (auto [tensor, address] : copies)
-      tpu::DmaOp::create(
-          builder, s.location, ElementType::U8, Space::Vmem, s.index(address),
-          Shape{1}, Space::Hbm, addressOf(tensor, {}), Shape{1},
-          s.index(byteSizeOf(tensor)), s.index(prefetchSemaphore(plan.target)),
-          {}, {}, 0, nullptr);
+  /// Starts the transfer of this core's share of a piece. A piece is some of
+  /// the rows of the shares, or, if there is only one row, a part of that.
+  void fetch(const Placement::Copy &copy, const Placement::Fetch &piece) {
+    const Shares &shares = copy.shares;
+    auto cut = [&](int64_t count, int64_t unit) {
+      auto at = [&](double fraction) {
+        return std::min(
+            count,
+            roundUp(std::llround(fraction * static_cast<double>(count)), unit));
+      };
+      return Shares::Span{at(piece.begin), at(piece.end)};
+    };
+    Shares::Span rows =
+        shares.rows > 1 ? cut(shares.rows, 1) : Shares::Span{0, 1};
+    Shape starts, lengths;
+    for (Shares::Span span : shares.spans) {
+      Shares::Span part = shares.rows > 1
+                              ? Shares::Span{0, span.bytes()}
+                              : cut(span.bytes(), VmemMap::alignmentBytes);
+      starts.push_back(rows.begin * shares.rowBytes + span.begin + part.begin);
+      lengths.push_back(part.bytes());
+    }
+
+    Value start = forThisCore(starts);
+    Values shape = {forThisCore(lengths)};
+    Shape strides = {1};
+    // For a trip that will not run, the transfer is empty.
+    if (piece.trip != Trip::This) {
+      Value selector = innermost.getFunctions().front().getArgument(0);
+      shape[0] = s.select(valueOn(piece.trip, selector), shape[0], s.index(0));
+    }
+    if (shares.rows > 1) {
+      shape.insert(shape.begin(), s.index(rows.end - rows.begin));
+      strides.insert(strides.begin(), shares.rowBytes);
+    }
+    Value dest = s.add(addressInVmem(copy.place), start);
+    Value source = s.add(addressInHbm(copy.window, piece.trip), start);
+    tpu::DmaOp::create(builder, s.location, ElementType::U8, Space::Vmem, dest,
+                       strides, Space::Hbm, source, strides, shape,
+                       s.index(prefetchSemaphore(plan.target)), {}, {}, 0,
+                       nullptr);
   }
 
-  void await(const Placement::Copies &copies) {
-    if (!copies.empty())
+  void await(int64_t transfers) {
+    if (transfers > 0)
       s.create<tpu::WaitOp>(s.index(prefetchSemaphore(plan.target)),
-                            s.index(std::ssize(copies)));
+                            s.index(transfers));
   }
 
-  Value addressOf(Value tensor, Placement::Place place) {
-    if (place.space == Space::Vmem)
-      return s.index(place.offset);
-    return s.add(
-        s.create<tpu::BufferOp>(builder.getIndexType(),
-                                plan.buffers.lookup_or(tensor, plan.scratch)),
-        place.offset);
+  /// The entry of `values` that has the number of the core.
+  Value forThisCore(ArrayRef<int64_t> values) {
+    if (llvm::all_equal(values))
+      return s.index(values.empty() ? 0 : values.front());
+    Value core =
+        s.make<tpu::IdentifyOp>(builder.getIndexType(), tpusim::Identity::Core);
+    Value chosen = s.index(values.front());
+    for (int64_t number = 1; number < std::ssize(values); ++number)
+      if (values[number] != values.front())
+        chosen =
+            s.select(s.equals(core, number), s.index(values[number]), chosen);
+    return chosen;
+  }
+
+  /// Computes a scalar that follows from the counters of loops, which may be
+  /// needed before its place in the graph, or for another trip of the innermost
+  /// loop.
+  Value valueOn(Trip trip, Value scalar) {
+    IRMapping other;
+    return valueOn(trip, scalar, trip == Trip::This ? scalars : other);
+  }
+
+  Value valueOn(Trip trip, Value scalar, IRMapping &known) {
+    if (Value found = known.lookupOrNull(scalar))
+      return found;
+    if (trip != Trip::This) {
+      Block &body = innermost.getFunctions().front().front();
+      if (scalar.getParentBlock() != &body)
+        return valueOn(Trip::This, scalar);
+      if (auto argument = dyn_cast<BlockArgument>(scalar)) {
+        unsigned number = argument.getArgNumber();
+        bool changes =
+            trip == Trip::Next && number < innermost.getState().size();
+        return valueOn(Trip::This, changes ? body.back().getOperand(number)
+                                           : innermost.getOperand(number));
+      }
+    }
+    Operation *op = scalar.getDefiningOp();
+    for (Value operand : op->getOperands())
+      known.map(operand, valueOn(trip, operand, known));
+    builder.clone(*op, known);
+    return known.lookup(scalar);
+  }
+
+  Space homeOf(Value tensor) const {
+    return placement.temporaries.lookup(storageOf(tensor)).space;
+  }
+
+  Value addressOf(Value tensor) {
+    if (homeOf(tensor) == Space::Hbm)
+      return addressInHbm(tensor, Trip::This);
+    return addSliceOffsets(
+        addressInVmem(placement.temporaries.lookup(storageOf(tensor))), tensor,
+        Trip::This);
+  }
+
+  /// Where the tensor would start. If a core holds only a later share of it,
+  /// that lies before the place, and may be negative.
+  Value addressInVmem(const Placement::Place &place) {
+    return s.sub(s.index(place.offset), forThisCore(place.skippedBytes));
+  }
+
+  Value addressInHbm(Value tensor, Trip trip) {
+    Value storage = storageOf(tensor);
+    StringAttr buffer = plan.buffers.lookup(storage);
+    Value address = s.create<tpu::BufferOp>(builder.getIndexType(),
+                                            buffer ? buffer : plan.scratch);
+    if (!buffer)
+      address = s.add(address, placement.temporaries.lookup(storage).offset);
+    return addSliceOffsets(address, tensor, trip);
+  }
+
+  Value addSliceOffsets(Value address, Value tensor, Trip trip) {
+    auto slice = windowOf(tensor).getDefiningOp<kernel::SliceOp>();
+    if (!slice)
+      return address;
+    Value elements = s.make<arith::IndexCastOp>(
+        builder.getIndexType(), valueOn(trip, slice.getOffset()));
+    Value source = slice.getSource();
+    Value bytes =
+        s.div(s.mul(elements, elementBytesOf(source.getType())),
+              ceilDiv(productOf(shapeOf(source)), byteSizeOf(source)));
+    return addSliceOffsets(s.add(address, bytes), source, trip);
   }
 
   const MemoryPlan &plan;
@@ -178,6 +304,8 @@ private:
   OpBuilder builder;
   Scalars s;
   IRMapping scalars;
+  /// The loop or branch that is being built.
+  kernel::ControlOp innermost;
 };
 
 } // namespace

@@ -1,38 +1,56 @@
 #pragma once
 
-#include "compiler/ir/Kernel.h"
-#include "compiler/ir/Machine.h"
+#include "compiler/analysis/Storage.h"
+#include "compiler/memory/CoreShares.h"
 
 namespace tpuc {
 
-/// Returns the tensor that owns the memory of `tensor`, which is called its
-/// storage. A view shares the storage of its source. The result of a call, a
-/// loop or a branch shares that of its destination.
-Value storageOf(Value tensor);
+class LoopCounters;
 
-/// Says where each temporary of a program is allocated, and which inputs are
-/// prefetched into VMEM. A temporary is a tensor that kernels pass to each
-/// other. Placement.cpp explains how the places are chosen.
+/// Says where each temporary of a program is allocated, and which tensors in
+/// HBM are prefetched into VMEM. A temporary is a tensor that kernels pass to
+/// each other. Placement.cpp and Prefetch.cpp explain the choices.
 struct Placement {
   struct Place {
     Space space = Space::Hbm;
     int64_t offset = 0;
+    /// If the cores hold only their shares of the tensor, this has for each how
+    /// many bytes of the tensor come before `offset`.
+    Shape skippedBytes;
   };
 
-  /// Maps each input that has a copy in VMEM to the address of that copy.
-  using Copies = llvm::MapVector<Value, int64_t>;
+  /// A copy in VMEM of what each core will read of a tensor in HBM.
+  struct Copy {
+    /// As `windowOf` gives it.
+    Value window;
+    Shares shares;
+    Place place;
+  };
 
-  /// The state of memory at one op.
+  /// One transfer, which fills a copy or a piece of it.
+  struct Fetch {
+    /// Which trip of the loop around the reader the transfer is for.
+    enum class Trip { This, First, Next };
+
+    size_t copy = 0;
+    /// Where the piece begins and ends, as fractions of the copy.
+    double begin = 0, end = 1;
+    Trip trip = Trip::This;
+  };
+
   struct AtOp {
-    /// The copies that this op starts. A call prefetches for the next call, and
-    /// a loop fetches what all of its trips read.
-    Copies fetched;
-    /// The copies that this call can read instead of the originals in HBM.
-    Copies usable;
+    /// The transfers that start just before the op. A loop waits for its own
+    /// before its first trip.
+    SmallVector<Fetch, 2> fetches;
+    /// How many of the oldest transfers the program waits for after this call.
+    int64_t awaited = 0;
+    /// For each operand of a call that is read from a copy, that copy's number.
+    llvm::SmallDenseMap<unsigned, size_t> copyOfOperand;
     int64_t liveScratchBytes = 0;
   };
 
   DenseMap<Value, Place> temporaries;
+  SmallVector<Copy, 0> copies;
   /// Under `--schedule xla`, the input that is copied into VMEM before the
   /// first kernel, or null. Its place is in `temporaries`.
   Value preloaded;
@@ -43,8 +61,8 @@ struct Placement {
   /// single scalars, and each kernel.control. A kernel.control is listed twice,
   /// before and after the ops of its bodies. The storages in `buffers` already
   /// have a buffer of their own in HBM, so they are not temporaries.
-  static Placement plan(const Target &target, const SymbolTable &kernels,
-                        ArrayRef<Operation *> ops,
+  static Placement plan(const SymbolTable &kernels,
+                        const LoopCounters &counters, ArrayRef<Operation *> ops,
                         const DenseMap<Value, StringAttr> &buffers,
                         bool atLoad);
 };

@@ -1,3 +1,4 @@
+#include "compiler/analysis/LoopCounters.h"
 #include "compiler/ir/Explanations.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/ir/Schedule.h"
@@ -24,11 +25,9 @@ public:
     if (failed(collectOps(entry)))
       return failure();
     if (!Schedule::of(entry).usesVmemResidency)
-      explain(
-          entry, "placement",
-          Twine("every temporary goes to HBM, and nothing is prefetched: ") +
-              (target.cores > 1 ? "one core cannot read another's VMEM"
-                                : "VMEM residency is switched off"));
+      explain(entry, "placement",
+              "every temporary goes to HBM, and nothing is prefetched: VMEM "
+              "residency is switched off");
     declareSignature();
     for (func::FuncOp graph : graphs)
       for (auto constant : graph.getOps<arith::ConstantOp>())
@@ -41,10 +40,11 @@ public:
           declare(Role::Prepared, "prepared" + std::to_string(names.size()),
                   result, false);
 
+    LoopCounters counters(entry);
     Placement runs =
-        Placement::plan(target, kernels, runOps, buffers, /*atLoad=*/false);
+        Placement::plan(kernels, counters, runOps, buffers, /*atLoad=*/false);
     Placement load =
-        Placement::plan(target, kernels, loadOps, buffers, /*atLoad=*/true);
+        Placement::plan(kernels, counters, loadOps, buffers, /*atLoad=*/true);
     if (int64_t bytes = std::max(runs.scratchBytes, load.scratchBytes);
         bytes > 0) {
       scratch = uniqueName("scratch");
@@ -73,8 +73,8 @@ private:
     for (auto fence : llvm::to_vector(graph.getOps<kernel::FenceOp>()))
       fence.erase();
     for (Operation &op : graph.front()) {
-      if (isa<kernel::ViewOp, tensor::EmptyOp, tpu::IdentifyOp, tpu::CheckOp,
-              kernel::CheckedOp, func::ReturnOp>(op) ||
+      if (isa<kernel::ViewOp, kernel::SliceOp, tensor::EmptyOp, tpu::IdentifyOp,
+              tpu::CheckOp, kernel::CheckedOp, func::ReturnOp>(op) ||
           isa<arith::ArithDialect, math::MathDialect>(op.getDialect()))
         continue;
       if (!isa<kernel::CallOp, kernel::ControlOp, kernel::BoxOp,

@@ -37,7 +37,7 @@ module attributes {kernel.schedule = #kernel.schedule<follows_xla = false, vmem_
 
 // A temporary that is larger than VMEM goes to HBM.
 // CHECK: tpu.declare "scratch" "scratch" "u8" [4194304]
-// WHY: 'exp': f32[1048576] (4 MiB) goes to HBM: {{.*}} of VMEM is free above the kernels' blocks
+// WHY: 'exp': f32[1048576] (4 MiB) goes to HBM: {{.*}} no gap in VMEM that is large enough
 !t = tensor<1048576xf32>
 module attributes {kernel.machine = #kernel.machine<"vmem.mib = 2">} {
   func.func @main(%x: !t) -> !t {

@@ -89,8 +89,7 @@ def transposed_sum(x):
         (transposed_sum, [], "fusion: .*dot.*: the second does not read the first's"),
         (two_layers, ["--no-fusion"], "fusion: nothing is fused"),
         (two_layers, ["--set", "vmem.mib=2"], r"placement: .*\[1024,1024\] \(4 MiB\) goes to HBM"),
-        (two_layers, [], r"placement: .*\(4 MiB\) is not prefetched: a cautious estimate"),
-        (two_layers, ["--target", "tpu-v4"], "placement: .*one core cannot read another's VMEM"),
+        (two_layers, [], r"placement: .*\(4 MiB\) is not prefetched: .* leave HBM idle for only"),
         (softmax, [], "^No fusion or placement was declined.$"),
     ],
 )

@@ -312,6 +312,20 @@ class RandomGraph:
         )  # fmt: skip
         return rows + last
 
+    def step_layers(self, x):
+        """A scan over stacked weights that also updates a stack of caches."""
+        if self.depth > 1 or x.size > 3000:
+            return None
+
+        def layer(carry, slices):
+            weight, cache = slices
+            cache = lax.dynamic_update_slice(cache, carry[None], [1] + [0] * x.ndim)
+            return self.inner_graph(carry * weight) + cache[0], cache
+
+        stacks = self.input([3, *x.shape]), self.input([3, 2, *x.shape])
+        last, caches = lax.scan(layer, x, stacks)
+        return last + caches[self.random.randrange(3), 1]
+
     def step_branch(self, x):
         if self.depth > 1:
             return None

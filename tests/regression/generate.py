@@ -52,6 +52,10 @@ def transformer_layer(x, qkv, out, up, down, scale, bias):
     return x + jax.nn.gelu(layer_norm(x, scale, bias) @ up) @ down
 
 
+def stacked_layers(x, up, down):
+    return lax.scan(lambda y, w: (y + jax.nn.gelu(y @ w[0]) @ w[1], None), x, (up, down))[0]
+
+
 def bottleneck(x, reduce, spatial, expand):
     return jax.nn.relu(x + conv(jax.nn.relu(conv(jax.nn.relu(conv(x, reduce)), spatial)), expand))
 
@@ -121,6 +125,7 @@ MODELS = {
                   t(512, 2048), t(2048, 8192), t(2048, 8192), t(8192, 2048)),
     "transformer-layer": (transformer_layer, t(1024, 768), t(768, 2304), t(768, 768),
                           t(768, 3072), t(3072, 768), t(768), t(768)),
+    "stacked-layers": (stacked_layers, t(512, 1024), t(6, 1024, 4096), t(6, 4096, 1024)),
     "bottleneck": (bottleneck, t(16, 28, 28, 512), t(1, 1, 512, 128), t(3, 3, 128, 128),
                    t(1, 1, 128, 512)),
     "small-cnn": (small_cnn, t(16, 96, 96, 3), t(5, 5, 3, 64), t(3, 3, 64, 256), t(256, 1000)),
