@@ -61,7 +61,7 @@ def _report_run(name: str, program: tpusim.Program, compiling: float) -> None:
     counters, running = timed(program.time)
     report(
         name, f"{counters['time_us'] / 1e3:.1f} ms", f"{counters['mxu']['utilization']:.0%}",
-        f"{counters['breakdown']['ici'] / counters['cycles']:.0%}",
+        f"{counters['breakdown']['ici'] / counters['cycles']:.1%}",
         f"{compiling:.1f} s", f"{running:.1f} s",
     )  # fmt: skip
 

@@ -164,8 +164,7 @@ def random_layers(seed, mesh, x, weights):
     return x
 
 
-@pytest.mark.parametrize("seed", seeds(6))
-def test_random_layers_agree_with_xla(seed):
+def is_cut_and_agrees_with_xla(seed):
     choose = random.Random(seed)
     shape = choose.choice([(2,), (4,), (2, 2)])
     x, *weights = normal((choose.choice([1, 2]), 256, 32), *[(32, 32)] * 3)
@@ -178,6 +177,13 @@ def test_random_layers_agree_with_xla(seed):
 
     mesh = AbstractMesh(shape, tuple("ab"[: len(shape)]))
     text = stablehlo(functools.partial(function, mesh), x, *weights)
-    result = simulate(text, [x, *weights], set={**SMALL, "ici.gb_per_s": 4})
-    expected = jax.jit(functools.partial(function, None))(x, *weights)
-    assert_close(result.outputs, jax.tree.leaves(expected), 1e-4)
+    expected = jax.tree.leaves(jax.jit(functools.partial(function, None))(x, *weights))
+    settings = {**SMALL, "ici.gb_per_s": 4}
+    cut, whole = (simulate(text, [x, *weights], set=settings, flags=flags) for flags in ([], OFF))
+    assert_close(cut.outputs, expected, 1e-4)
+    assert_close(whole.outputs, expected, 1e-4)
+    return collectives_of(cut.counters) != collectives_of(whole.counters)
+
+
+def test_random_layers_agree_with_xla():
+    assert sum(map(is_cut_and_agrees_with_xla, seeds(6))) > 0
