@@ -15,9 +15,8 @@ static constexpr double scalarCyclesPerStep = 200;
 
 static double real(int64_t count) { return static_cast<double>(count); }
 
-RaggedCost::RaggedCost(const Target &target, const Schedule &schedule,
-                       const RaggedProduct &product)
-    : target(target), schedule(schedule), product(product) {
+RaggedCost::RaggedCost(const Target &target, const RaggedProduct &product)
+    : target(target), product(product) {
   int64_t length = product.extents[product.raggedDim] / product.spans;
   double filled = real(std::min(product.groups, length));
   auto sampleOf = [&](ArrayRef<double> multiples, double weight) {
@@ -33,11 +32,6 @@ RaggedCost::RaggedCost(const Target &target, const Schedule &schedule,
   samples = {sampleOf({0.96, 1.04}, 0.45),
              sampleOf({0.3, 0.7, 1.3, 1.7}, 0.4),
              {{{real(product.spans), length}}, 0.15}};
-}
-
-int64_t RaggedCost::budgetBytes() const {
-  return static_cast<int64_t>(schedule.budgetShare *
-                              real(target.kernelBudgetBytes()));
 }
 
 int64_t RaggedCost::vmemBytes(const Blocking &blocking) const {
@@ -203,9 +197,8 @@ double RaggedCost::groupCycles(const Blocking &blocking, int64_t size,
     double ofStep = computeCycles(blocking, sizes, narrows);
     ofStep = narrows && product.sums ? ofStep + work.dequantize
                                      : std::max(ofStep, work.dequantize);
-    double compute = std::max(fill * ofStep, scalarCyclesPerStep) +
-                     scalarCyclesPerStep / 16 +
-                     target.cyclesOfNs(schedule.stepChargeNs);
+    double compute =
+        std::max(fill * ofStep, scalarCyclesPerStep) + scalarCyclesPerStep / 16;
     transfers *= cores * fill;
     total +=
         count *
@@ -228,9 +221,11 @@ double RaggedCost::groupCycles(const Blocking &blocking, int64_t size,
   addSteps(sparing, true, all - spared);
   addSteps(results - sparing, true, all);
   // A third buffer lets a step with few transfers make up for one with many.
-  return blocking.deep
-             ? std::midpoint(total, std::max(allCompute, allTransfers))
-             : total;
+  double overlapped =
+      blocking.deep ? std::midpoint(total, std::max(allCompute, allTransfers))
+                    : total;
+  // Steps of different lengths do not mesh, so each may expose the latency.
+  return overlapped + results * real(counts[depthDim]) * latency;
 }
 
 double RaggedCost::cyclesFor(const Sample &sample, const Blocking &blocking) {
@@ -273,9 +268,8 @@ double RaggedCost::cyclesFor(const Sample &sample, const Blocking &blocking) {
 
 double RaggedCost::cycles(const Blocking &blocking) {
   // A quarter of SMEM stays free for spilled registers.
-  if (vmemBytes(blocking) > budgetBytes() ||
-      4 * smemBytes(blocking) > 3 * target.smemBytes() ||
-      (blocking.deep && !schedule.hasDeepPipelines))
+  if (vmemBytes(blocking) > target.kernelBudgetBytes() ||
+      4 * smemBytes(blocking) > 3 * target.smemBytes())
     return std::numeric_limits<double>::infinity();
   // In a geometric mean, a loss of 10% counts alike for each sample.
   double mean = 1;

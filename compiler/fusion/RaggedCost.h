@@ -2,19 +2,20 @@
 
 #include "compiler/codegen/VectorPlan.h"
 #include "compiler/fusion/RaggedProduct.h"
-#include "compiler/ir/Schedule.h"
 
 namespace tpuc {
 
 /// Estimates a ragged product's time under a blocking, from the costs in
 /// sim/cost. The sizes of the groups are not known until the program runs, so
 /// the estimate is a mean over even, uneven and lopsided groups.
+///
+/// The schedule plays no part. Real programs run their experts as tuned
+/// kernels, and other blocks would be faster for some sizes and slower for
+/// others.
 class RaggedCost {
 public:
-  RaggedCost(const Target &target, const Schedule &schedule,
-             const RaggedProduct &product);
+  RaggedCost(const Target &target, const RaggedProduct &product);
 
-  int64_t budgetBytes() const;
   int64_t vmemBytes(const Blocking &blocking) const;
   /// That of the sizes and the table of pieces.
   int64_t smemBytes(const Blocking &blocking) const;
@@ -54,7 +55,6 @@ private:
   }
 
   const Target &target;
-  Schedule schedule;
   const RaggedProduct &product;
   SmallVector<Sample, 3> samples;
   std::map<Shape, StepWork> works;

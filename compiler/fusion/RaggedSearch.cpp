@@ -57,10 +57,10 @@ const BlockSearch::Result &RaggedSearch::best(kernel::RaggedProductOp op,
     return best;
 
   const Target &target = targetOf(op);
-  RaggedCost cost(target, Schedule::of(op), product);
+  RaggedCost cost(target, product);
   best = {.cycles = std::numeric_limits<double>::infinity(),
           .vmemBytes = INT64_MAX,
-          .budgetBytes = cost.budgetBytes()};
+          .budgetBytes = target.kernelBudgetBytes()};
   // Blocks below the MXU's tile are only for a VMEM that holds nothing larger.
   int64_t tile = tpusim::MatrixUnitSpec(target).alignment();
   for (int64_t unit = tile; unit > 0 && !best.fits(); unit /= 2) {

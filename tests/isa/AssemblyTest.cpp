@@ -55,6 +55,8 @@ private:
     case FieldKind::VectorDest:
       return {Operand::vector(2 * below(32))};
     case FieldKind::List:
+      if (field.name == "assume")
+        return std::vector(isFloat(instruction.type()) ? 0 : 3, value());
       return {value(), Operand::immediate(static_cast<int64_t>(random()))};
     case FieldKind::Address:
       return {Operand::immediate(static_cast<int>(

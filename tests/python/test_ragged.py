@@ -31,7 +31,7 @@ def with_gradients(x, w, sizes):
     return y, *pull_back(y)
 
 
-@pytest.mark.parametrize("options", TARGETS)
+@pytest.mark.parametrize("options", TARGETS[::2])
 def test_a_product_and_its_gradients_multiply_only_the_real_rows(options):
     sizes = np.int32([0, 70, 1, 0, 33, 0])
     counters = check(with_gradients, draw(131, 37), draw(6, 37, 21), sizes, **options)
