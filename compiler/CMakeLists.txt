@@ -52,11 +52,12 @@ add_folder(compiler/import/layers USES sim/support PRIVATE ${CSV_LIBRARY} spdlog
 add_mlir_folder(compiler/import/hlo USES compiler/ir)
 add_mlir_folder(compiler/import/reader USES compiler/import/hlo)
 add_mlir_folder(compiler/import/stablehlo USES compiler/analysis)
+add_mlir_folder(compiler/import/complex USES compiler/builders)
 add_mlir_folder(compiler/import/mosaic USES compiler/import/reader compiler/import/stablehlo)
 
 add_mlir_folder(compiler/collectives USES compiler/analysis)
 add_mlir_folder(compiler/shard USES compiler/collectives compiler/import/hlo compiler/import/stablehlo)
-add_mlir_folder(compiler/prepare USES compiler/import/mosaic compiler/shard)
+add_mlir_folder(compiler/prepare USES compiler/import/complex compiler/import/mosaic compiler/shard)
 add_mlir_folder(compiler/memory USES compiler/analysis)
 add_mlir_folder(compiler/codegen USES compiler/analysis)
 # The choices of layouts and of fusions ask codegen how it would lower each operation.

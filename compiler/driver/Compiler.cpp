@@ -132,6 +132,23 @@ public:
     }
   }
 
+  /// Call this before any pass. Results count as `flatten-tuples` leaves them.
+  std::vector<size_t> findComplexResults() {
+    auto entry = module->lookupSymbol<func::FuncOp>(entryName);
+    for (auto function : module->getOps<func::FuncOp>())
+      entry = !entry && function.isPublic() ? function : entry;
+    SmallVector<Type> leaves;
+    if (entry)
+      TupleType::get(&context, entry.getResultTypes())
+          .getFlattenedTypes(leaves);
+    llvm::erase_if(leaves, llvm::IsaPred<stablehlo::TokenType>);
+    std::vector<size_t> numbers;
+    for (auto [number, type] : llvm::enumerate(leaves))
+      if (isa<ComplexType>(getElementTypeOrSelf(type)))
+        numbers.push_back(number);
+    return numbers;
+  }
+
   std::string print() {
     std::string text;
     llvm::raw_string_ostream out(text);
@@ -176,8 +193,11 @@ private:
 } // namespace
 
 tpusim::Executable compile(std::string_view source, std::string_view origin,
-                           const Options &options, Choices *choices) {
+                           const Options &options, Choices *choices,
+                           std::vector<size_t> *complexOutputs) {
   Compilation compilation(source, origin, options);
+  if (complexOutputs)
+    *complexOutputs = compilation.findComplexResults();
   compilation.runTo(stagePipelines().back().stage, choices);
   return compilation.emit();
 }

@@ -69,9 +69,11 @@ struct Choices {
 std::vector<std::string> stageNames();
 
 /// `source` is StableHLO or linalg, as text or bytecode, or HLO text; `origin`
-/// names it.
+/// names it. `complexOutputs` gets the numbers of the outputs that the source
+/// declares as complex, and that are now pairs of f32.
 tpusim::Executable compile(std::string_view source, std::string_view origin,
-                           const Options &options, Choices *choices = nullptr);
+                           const Options &options, Choices *choices = nullptr,
+                           std::vector<size_t> *complexOutputs = nullptr);
 std::string compileToText(std::string_view source, std::string_view origin,
                           const Options &options, std::string_view stage);
 

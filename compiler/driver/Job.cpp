@@ -4,6 +4,7 @@
 #include "compiler/driver/Import.h"
 #include "compiler/driver/LayerProgram.h"
 #include "compiler/driver/Report.h"
+#include "runtime/tensors/ComplexOutputs.h"
 #include "runtime/tensors/Matching.h"
 #include "sim/assembly/Assembler.h"
 #include "sim/assembly/Disassembler.h"
@@ -100,6 +101,7 @@ void runJob(Job job) {
     return print(job, compileToText(source.text, model, options, job.emit));
   }
   Choices choices;
+  std::vector<size_t> complexOutputs;
   Executable executable;
   if (extension == ".s")
     executable = assemble(source.text, model, options.target);
@@ -110,7 +112,10 @@ void runJob(Job job) {
     executable =
         compile(source.text, model, options,
                 job.report || options.explains || options.autoShard ? &choices
-                                                                    : nullptr);
+                                                                    : nullptr,
+                &complexOutputs);
+  source.interface.signature =
+      withComplexOutputs(source.interface.signature, complexOutputs);
   if (extension == ".s" && !options.topology.empty())
     setTopology(executable, job);
   attachWeights(executable,

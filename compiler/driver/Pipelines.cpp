@@ -19,7 +19,7 @@ void add(OpPassManager &manager, Passes... passes) {
 void toLinalg(OpPassManager &manager, const Options &options) {
   add(manager, createCheckOps(), createInlineCalls(), createFlattenTuples(),
       createSerializeLoops(), createDebufferize(), createNameSignature(),
-      createNarrowConstants(), createCheckTypes(),
+      createNarrowConstants(), createSplitComplex(), createCheckTypes(),
       createPartition({options.topology, options.autoShard}));
   if (options.overlap)
     add(manager, createStripMineCollectives(), createPrefetchGathers());

@@ -58,6 +58,14 @@ def NarrowConstants : ModulePass<"narrow-constants"> {
   let description = "PyTorch's exporters write Python's numbers in that way.";
 }
 
+def SplitComplex : EntryPass<"split-complex"> {
+  let summary = "Turns each tensor of complex64 into two of f32, and FFTs into products";
+  let description = [{
+    A complex argument or result of the entry becomes one tensor of f32, with a
+    last dimension of 2 for the real and the imaginary part.
+  }];
+}
+
 def CheckTypes : EntryPass<"check-types"> {
   let summary = "Refuses the types that the machine lacks";
 }

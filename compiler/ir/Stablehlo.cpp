@@ -121,7 +121,12 @@ ParseResult parseElementwise(OpAsmParser &parser, OperationState &state) {
     types.assign(function.getInputs().begin(), function.getInputs().end());
   } else {
     state.addTypes(types.back());
-    types.resize(operands.size(), state.types.back());
+    // The operands of `complex` have the type of its result's parts.
+    auto tensor = dyn_cast<RankedTensorType>(types.back());
+    auto complex = dyn_cast<ComplexType>(getElementTypeOrSelf(types.back()));
+    if (tensor && complex && state.name.stripDialect() == "complex")
+      types.back() = tensor.clone(complex.getElementType());
+    types.resize(operands.size(), Type(types.back()));
   }
   return parser.resolveOperands(operands, types, start, state.operands);
 }

@@ -123,6 +123,7 @@ def Stablehlo_TanhOp : Stablehlo_Unary<"tanh">;
 def Stablehlo_AddOp : Stablehlo_Binary<"add">;
 def Stablehlo_AndOp : Stablehlo_Binary<"and">;
 def Stablehlo_Atan2Op : Stablehlo_Binary<"atan2">;
+def Stablehlo_ComplexOp : Stablehlo_Binary<"complex">;
 def Stablehlo_DivideOp : Stablehlo_Binary<"divide">;
 def Stablehlo_MaximumOp : Stablehlo_Binary<"maximum">;
 def Stablehlo_MinimumOp : Stablehlo_Binary<"minimum">;
@@ -341,6 +342,15 @@ def Stablehlo_SortOp : Stablehlo_Op<"sort"> {
 //===----------------------------------------------------------------------===//
 // Linear algebra, normalization and random numbers
 //===----------------------------------------------------------------------===//
+
+def Stablehlo_FftOp : Stablehlo_Op<"fft"> {
+  let arguments = (ins AnyRankedTensor:$operand, Stablehlo_ChoiceAttr:$fft_type,
+                       DenseI64ArrayAttr:$fft_length);
+  let assemblyFormat = [{
+    $operand `,` `type` `=` custom<Case>($fft_type, "\"fft_type\"") `,`
+    `length` `=` $fft_length
+  }] # signature;
+}
 
 def Stablehlo_CholeskyOp : Stablehlo_Op<"cholesky"> {
   let arguments = (ins RankedTensorOf<[AnyFloat]>:$a,

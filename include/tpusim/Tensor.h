@@ -58,7 +58,10 @@ Tensor readNpy(const std::filesystem::path &path);
 
 /// Writes a .safetensors or .npz file, atomically. NumPy has no bf16, so in an
 /// .npz it becomes f32.
+/// The tensors in `complexNames` are of f32 with a last dimension of 2, and are
+/// written as complex64. Reading a file turns complex64 into that form.
 void writeTensors(const std::filesystem::path &path,
-                  const NamedTensors &tensors);
+                  const NamedTensors &tensors,
+                  std::span<const std::string> complexNames = {});
 
 } // namespace tpusim

@@ -9,11 +9,13 @@
 #include <charconv>
 #include <cstring>
 #include <list>
+#include <utility>
 
 namespace tpusim {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
+constexpr std::string_view complexName = "c8";
 /// As NumPy's own reader has it.
 constexpr size_t maxHeaderBytes = 10000;
 
@@ -60,13 +62,16 @@ Tensor normalize(const Tensor &stored, bool fortranOrder, bool bigEndian) {
   return {stored.type(), owned.bytes, owned.owner};
 }
 
-std::string serializeNpy(const Tensor &tensor) {
+std::string serializeNpy(const Tensor &tensor, bool isComplex) {
   bool widens = tensor.type().element == ElementType::BF16;
   auto element = widens ? ElementType::F32 : tensor.type().element;
+  std::vector<int64_t> shape = tensor.type().shape;
+  if (isComplex)
+    shape.pop_back();
   std::string header =
       fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
-                  infoOf(element).npy, fmt::join(tensor.type().shape, ", "),
-                  tensor.type().shape.size() == 1 ? "," : "");
+                  isComplex ? complexName : infoOf(element).npy,
+                  fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   constexpr size_t prefixBytes = 10;
   header.append(63 - (prefixBytes + header.size()) % 64, ' ');
   header += '\n';
@@ -107,6 +112,8 @@ struct Header {
   TensorType type;
   size_t dataStart = 0;
   bool fortranOrder = false, bigEndian = false;
+  /// If so, `type` is u64, which has the size of a complex number.
+  bool isComplex = false;
 };
 
 Header parseHeader(std::string_view text) {
@@ -123,15 +130,18 @@ Header parseHeader(std::string_view text) {
 
   std::string_view descr = valueOf(header, "descr").substr(1);
   descr = descr.substr(0, descr.find_first_of("'\""));
-  std::optional<ElementType> element = parseElementType(
-      descr.substr(descr.empty() ? 0 : 1), &ElementTypeInfo::npy);
+  std::string_view name = descr.substr(descr.empty() ? 0 : 1);
+  std::optional<ElementType> element =
+      name == complexName ? ElementType::U64
+                          : parseElementType(name, &ElementTypeInfo::npy);
   if (!element)
     throw badInput("the NumPy type '{}' is not supported{}", descr,
                    descr.ends_with("f8") ? "; save it as float32" : "");
   return {{*element, parseShape(valueOf(header, "shape"))},
           dataStart,
           valueOf(header, "fortran_order").starts_with("True"),
-          descr.starts_with('>')};
+          descr.starts_with('>'),
+          name == complexName};
 }
 
 /// Takes the tensor's size off `bytesLeft`.
@@ -155,8 +165,17 @@ void checkNpyHeader(std::string_view start) {
 }
 
 Tensor parseNpy(const SharedBytes &file) {
-  auto [type, dataStart, fortranOrder, bigEndian] = parseHeader(file.text());
+  auto [type, dataStart, fortranOrder, bigEndian, isComplex] =
+      parseHeader(file.text());
   Tensor stored(type, file.bytes.subspan(dataStart), file.owner);
+  if (isComplex) {
+    // The two parts stay together in either order, and each has its own bytes
+    // swapped.
+    if (std::exchange(fortranOrder, false))
+      stored = normalize(stored, /*fortranOrder=*/true, /*bigEndian=*/false);
+    type.shape.push_back(2);
+    stored = {{ElementType::F32, type.shape}, stored.bytes(), stored.owner()};
+  }
   return fortranOrder || bigEndian ? normalize(stored, fortranOrder, bigEndian)
                                    : stored;
 }
@@ -187,7 +206,8 @@ NamedTensors parseNpz(const SharedBytes &file, int64_t maxBytes) {
   return tensors;
 }
 
-void writeNpz(AtomicFile &file, const NamedTensors &tensors) {
+void writeNpz(AtomicFile &file, const NamedTensors &tensors,
+              std::span<const std::string> complexNames) {
   if (tensors.empty()) {
     // libzip writes no archive without members; this is an empty one.
     file.write(std::string("PK\5\6").append(18, '\0'));
@@ -206,7 +226,8 @@ void writeNpz(AtomicFile &file, const NamedTensors &tensors) {
 
   std::list<std::string> members; // Read only when the archive closes.
   for (const auto &[name, tensor] : tensors) {
-    const std::string &member = members.emplace_back(serializeNpy(tensor));
+    const std::string &member = members.emplace_back(
+        serializeNpy(tensor, std::ranges::count(complexNames, name) > 0));
     int64_t index = check(zip_file_add(
         archive.get(), (name + ".npy").c_str(),
         zip_source_buffer(archive.get(), member.data(), member.size(), 0), 0));

@@ -12,6 +12,7 @@ void checkNpyHeader(std::string_view start);
 /// NumPy saves ml_dtypes' bfloat16, is bf16.
 Tensor parseNpy(const SharedBytes &file);
 NamedTensors parseNpz(const SharedBytes &file, int64_t maxBytes = INT64_MAX);
-void writeNpz(AtomicFile &file, const NamedTensors &tensors);
+void writeNpz(AtomicFile &file, const NamedTensors &tensors,
+              std::span<const std::string> complexNames);
 
 } // namespace tpusim

@@ -20,9 +20,13 @@ static std::vector<int64_t> countsAt(const nlohmann::json &entry,
   return counts;
 }
 
+constexpr std::string_view complexName = "C64";
+
 static Tensor parseEntry(const nlohmann::json &entry, const SharedBytes &data) {
   auto dtype = entry.at("dtype").get<std::string>();
-  auto element = parseElementType(dtype, &ElementTypeInfo::safetensors);
+  auto element = dtype == complexName
+                     ? ElementType::F32
+                     : parseElementType(dtype, &ElementTypeInfo::safetensors);
   if (!element)
     throw badInput("the type {} is not supported", dtype);
   std::vector<int64_t> offsets = countsAt(entry, "data_offsets");
@@ -31,9 +35,11 @@ static Tensor parseEntry(const nlohmann::json &entry, const SharedBytes &data) {
   int64_t first = offsets[0], last = offsets[1];
   if (first > last || last > std::ssize(data.bytes))
     throw badInput("its bytes {} to {} are not in the file", first, last);
-  return {{*element, countsAt(entry, "shape")},
-          data.bytes.subspan(first, last - first),
-          data.owner};
+  std::vector<int64_t> shape = countsAt(entry, "shape");
+  if (dtype == complexName)
+    shape.push_back(2);
+  return {
+      {*element, shape}, data.bytes.subspan(first, last - first), data.owner};
 }
 
 uint64_t safetensorsHeaderBytes(std::string_view start) {
@@ -70,13 +76,18 @@ NamedTensors parseSafetensors(const SharedBytes &file) {
   return tensors;
 }
 
-void writeSafetensors(AtomicFile &file, const NamedTensors &tensors) {
+void writeSafetensors(AtomicFile &file, const NamedTensors &tensors,
+                      std::span<const std::string> complexNames) {
+  auto isComplex = [&](const std::string &name) {
+    return std::ranges::count(complexNames, name) > 0;
+  };
   // Widest first, which aligns every tensor: the format allows no gaps.
   std::vector<const NamedTensors::value_type *> order;
   for (const auto &entry : tensors)
     order.push_back(&entry);
-  std::ranges::stable_sort(order, std::greater(), [](const auto *entry) {
-    return byteSizeOf(entry->second.type().element);
+  std::ranges::stable_sort(order, std::greater(), [&](const auto *entry) {
+    return byteSizeOf(entry->second.type().element) *
+           (isComplex(entry->first) ? 2 : 1);
   });
 
   auto header = nlohmann::json::object();
@@ -86,6 +97,10 @@ void writeSafetensors(AtomicFile &file, const NamedTensors &tensors) {
     header[name] = {{"dtype", infoOf(tensor.type().element).safetensors},
                     {"shape", tensor.type().shape},
                     {"data_offsets", {offset, offset + tensor.bytes().size()}}};
+    if (isComplex(name)) {
+      header[name]["dtype"] = complexName;
+      header[name]["shape"].erase(tensor.type().shape.size() - 1);
+    }
     offset += tensor.bytes().size();
   }
   std::string text =

@@ -10,6 +10,7 @@ uint64_t safetensorsHeaderBytes(std::string_view start);
 
 /// The tensors point into `file`.
 NamedTensors parseSafetensors(const SharedBytes &file);
-void writeSafetensors(AtomicFile &file, const NamedTensors &tensors);
+void writeSafetensors(AtomicFile &file, const NamedTensors &tensors,
+                      std::span<const std::string> complexNames);
 
 } // namespace tpusim

@@ -41,13 +41,21 @@ Tensor readNpy(const std::filesystem::path &path) {
 }
 
 void writeTensors(const std::filesystem::path &path,
-                  const NamedTensors &tensors) {
+                  const NamedTensors &tensors,
+                  std::span<const std::string> complexNames) {
   checkTensorsExtension(path);
+  for (const auto &[name, tensor] : tensors)
+    if (const TensorType &type = tensor.type();
+        std::ranges::count(complexNames, name) > 0 &&
+        (type.element != ElementType::F32 || type.shape.empty() ||
+         type.shape.back() != 2))
+      throw badInput("tensor '{}' is {}, which holds no complex numbers", name,
+                     type.str());
   AtomicFile file(path);
   if (path.extension() == ".npz")
-    writeNpz(file, tensors);
+    writeNpz(file, tensors, complexNames);
   else
-    writeSafetensors(file, tensors);
+    writeSafetensors(file, tensors, complexNames);
   file.commit();
 }
 

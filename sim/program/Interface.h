@@ -12,7 +12,8 @@ struct Interface {
   /// maps to the buffer that holds it, and an unused one to the empty name.
   std::map<std::string, std::string, std::less<>> weightAliases;
   /// How the model was called, as JSON that the Python package writes and
-  /// reads. It is empty for a program from MLIR, HLO or assembly.
+  /// reads. For a program from MLIR, HLO or assembly, it is empty or only says
+  /// which outputs are complex.
   std::string signature;
 };
 

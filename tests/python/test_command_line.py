@@ -124,11 +124,11 @@ def test_bytecode_and_a_target_file(folder):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("stablehlo.add", "stablehlo.fft", "bad.mlir:2: unsupported operation 'stablehlo.fft'"),
+        ("stablehlo.add", "stablehlo.recv", "bad.mlir:2: unsupported operation 'stablehlo.recv'"),
         ("stablehlo.add", "tosa.add", "bad.mlir:2: unsupported operation 'tosa.add'"),
         ("stablehlo.add", "stablehlo.xor", "bad.mlir:2: unsupported operation 'stablehlo.xor'"),
         ("f32", "f64", "bad.mlir:1: unsupported type 'f64'"),
-        ("f32", "complex<f32>", "bad.mlir:1: unsupported type 'complex<f32>'"),
+        ("f32", "complex<f64>", "bad.mlir:2: unsupported type 'complex<f64>'"),
         ("2x3", "?x3", "bad.mlir:1: the inputs have dynamic dimensions; pass --shape"),
         ("%x, %y :", "%x %y :", "bad.mlir:2: "),
     ],

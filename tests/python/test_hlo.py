@@ -99,7 +99,7 @@ def test_inputs_keep_their_names_and_donations():
             "negate(other)",
             "6: no instruction before this one is named 'other'",
         ),
-        ("negate.1 = f32", "negate.1 = c64", "6: unsupported type 'c64'"),
+        ("negate.1 = f32", "negate.1 = c128", "6: unsupported type 'c128'"),
         ("calls=fused_computation", "calls=other", "14: there is no computation 'other'"),
         ("copy(Arg_0.1)", "constant({...})", "11: the dump leaves out this constant's values"),
     ],

@@ -58,7 +58,7 @@ def test_errors_have_their_kinds():
     with pytest.raises(tpusim.Fault, match="bound of 5 cycles"):
         program.time(max_cycles=5)
     with pytest.raises(tpusim.BadInput, match="<text>:2: unsupported operation"):
-        tpusim.compile(NEGATE.replace("negate", "fft"))
+        tpusim.compile(NEGATE.replace("negate", "infeed"))
     with pytest.raises(tpusim.BadInput, match="needs example inputs"):
         tpusim.compile(torch.nn.ReLU())
 

@@ -171,9 +171,6 @@ def test_rng_has_its_distribution(kind, mean, deviation):
     [
         ("%x = stablehlo.convert %a : (<4xf32>) -> <4xf64>", "f64"),
         ("%x = stablehlo.convert %a : (<4xf32>) -> tensor<4xf8E4M3FN>", "f8E4M3FN"),
-        ("%x = stablehlo.complex %a, %a : tensor<4xcomplex<f32>>", "complex"),
-        ("%x = stablehlo.fft %a, type = RFFT, length = [4] : (<4xf32>) -> tensor<3xcomplex<f32>>",
-         "fft"),
         ("%x = stablehlo.custom_call @mine(%a) : (<4xf32>) -> <4xf32>", "@mine"),
     ],
 )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Complex numbers within an exported model, against PyTorch on the CPU."""
+"""Complex numbers and Fourier transforms in an exported model, against PyTorch on the CPU."""
 
 import pytest
 import torch
@@ -31,18 +31,57 @@ def arithmetic(x):
     return both.real, both.imag, torch.nn.functional.hardswish(x)
 
 
+def functions(z):
+    mixed = (z.exp() / (z + 2j)).sqrt() @ z.mH
+    return (
+        mixed,
+        z.abs(),
+        z.angle(),
+        z.mean(1),
+        torch.where(z.real > 0, z, 1j),
+        z.chunk(2, -1),
+        z**2,
+    )
+
+
+def transforms(x):
+    fft = torch.fft
+    return (
+        fft.fft(x, 11, norm="ortho"), fft.irfft(fft.rfft(x, dim=1) * 2, 3, dim=1), fft.ifft2(x),
+        fft.rfftn(x, norm="forward"), fft.hfft(x), fft.ihfft(x), fft.fftshift(fft.fftn(x)),
+        fft.irfft2(torch.complex(x, x.flip(0)), (4, 5), norm="ortho"),
+    )  # fmt: skip
+
+
+def log_mel(audio):
+    """Whisper's front end, with stand-ins for its filters."""
+    spectrum = torch.stft(audio, 400, 160, window=torch.hann_window(400), return_complex=True)
+    filters = torch.linspace(0, 1, 80 * 201).view(80, 201)
+    levels = (filters @ spectrum[..., :-1].abs() ** 2).clamp(min=1e-10).log10()
+    return (torch.maximum(levels, levels.max() - 8) + 4) / 4
+
+
 @pytest.mark.parametrize(
-    ("model", "x"), [(Rotary(), X), (Rotary(), X.bfloat16()), (Function(arithmetic), X)]
+    ("model", "x"),
+    [
+        (Rotary(), X),
+        (Rotary(), X.bfloat16()),
+        (Function(arithmetic), X),
+        (Function(functions), torch.complex(X, X.flip(1).cos())),
+        (Function(transforms), X.sin()),
+        (Function(log_mel), (torch.arange(4000.0) ** 1.5).sin()),
+    ],
 )
 def test_values_are_those_of_the_cpu(model, x):
-    assert_close(tpusim.compile(model, (x,)).run(x).outputs, tensors_of(model(x)))
+    outputs = tpusim.compile(model, (x,), matmul_precision="highest").run(x).outputs
+    assert_close(outputs, tensors_of(model(x)))
 
 
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: torch.polar(x, x).tanh().real, r"\.py:\d+.*aten\.tanh.*complex"),
-        (lambda x: torch.polar(x, x), "a result is complex"),
+        (lambda x: torch.polar(x, x).logcumsumexp(0), r"\.py:\d+.*logcumsumexp.*complex"),
+        (lambda x: torch.polar(x, x).to(torch.complex128), "complex128"),
     ],
 )
 def test_the_rest_is_refused_with_its_cause(function, message):

@@ -127,7 +127,7 @@ def test_operators(name):
 @pytest.mark.parametrize(
     ("model", "example", "message"),
     [
-        (Function(lambda x: torch.fft.fft(x).real), real(4), r"torch_support.py:\d+.*fft"),
+        (Function(torch.special.airy_ai), real(4), r"torch_support.py:\d+.*airy_ai"),
         (Function(torch.nonzero), real(4), r"depend on data.*such as aten.nonzero"),
         (nn.Linear(4, 4).double(), real(4).double(), r"float64.*\.float\(\)"),
         (Function(lambda x: x.double().sum()), real(4), r"\.py:\d+.*float64"),

@@ -1,3 +1,4 @@
+#include "runtime/tensors/ComplexOutputs.h"
 #include "runtime/tensors/InputArgument.h"
 #include "sim/support/Errors.h"
 #include "sim/support/Files.h"
@@ -131,7 +132,11 @@ int run(Arguments &arguments) {
     NamedTensors outputs;
     for (const TensorSpec &spec : program.outputs())
       outputs.emplace(spec.name, result.outputs[outputs.size()]);
-    writeTensors(arguments.output, outputs);
+    std::vector<std::string> complexNames;
+    for (size_t number : complexOutputsOf(program.signature()))
+      if (number < program.outputs().size())
+        complexNames.push_back(program.outputs()[number].name);
+    writeTensors(arguments.output, outputs, complexNames);
   }
   if (!arguments.json.empty() && arguments.json != "-")
     writeFile(arguments.json, result.counters.json());

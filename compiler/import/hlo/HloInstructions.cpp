@@ -12,7 +12,8 @@ using namespace stablehlo;
 /// These opcodes have no attributes. Their StableHLO names are the same, with
 /// `_` in place of `-`.
 constexpr StringLiteral plainOpcodes =
-    "abs add after-all and atan2 bitcast-convert cbrt ceil clamp convert "
+    "abs add after-all and atan2 bitcast-convert cbrt ceil clamp complex "
+    "convert "
     "cosine count-leading-zeros divide dynamic-update-slice exponential "
     "exponential-minus-one floor imag is-finite log log-plus-one logistic "
     "maximum minimum multiply negate not or partition-id popcnt power real "
@@ -260,9 +261,10 @@ private:
         to.getRank() != std::ssize(source.order))
       throw error("the layouts of 'bitcast' are unknown");
     Value stored = permuted(first(), source.operands[0]->order);
-    stored = BitcastConvertOp::create(
-        builder, location, asArray(stored.getType()).clone(to.getElementType()),
-        stored);
+    if (getElementTypeOrSelf(stored) != to.getElementType())
+      stored = BitcastConvertOp::create(
+          builder, location,
+          asArray(stored.getType()).clone(to.getElementType()), stored);
     stored = ReshapeOp::create(
         builder, location,
         to.clone(applyPermutation(to.getShape(), source.order)), stored);
@@ -540,6 +542,12 @@ private:
     return create();
   }
 
+  Value fourier() {
+    setChoice("fft_type", "fft_type", text("fft_type").str());
+    setList("fft_length", list("fft_length"));
+    return create();
+  }
+
   Value batchNorm() {
     double epsilon = 0;
     if (text("epsilon").str().getAsDouble(epsilon))
@@ -787,6 +795,7 @@ ArrayRef<Translator::Row> Translator::rows() {
       {"dot ragged-dot", &T::dot},
       {"dynamic-reshape", &T::dynamicReshape},
       {"dynamic-slice", &T::dynamicSlice},
+      {"fft", &T::fourier},
       {"gather", &T::gather},
       {"get-tuple-element", &T::member},
       {"iota", &T::iota},

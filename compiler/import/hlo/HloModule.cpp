@@ -6,6 +6,8 @@
 #include "mlir/AsmParser/AsmParser.h"
 #include "llvm/Support/Error.h"
 
+#include <complex>
+
 namespace tpuc::hlo {
 namespace {
 
@@ -16,12 +18,12 @@ Type parseElementType(MLIRContext &context, Text &text) {
     return mlir::parseType(infoOf(*element).mlir, &context);
   if (name == "f64") // Constants may have it, until they are folded.
     return Float64Type::get(&context);
+  if (name == "c64")
+    return ComplexType::get(Float32Type::get(&context));
   if (name == "token")
     return stablehlo::TokenType::get(&context);
-  throw text.error(
-      "unsupported type '" + name + "'" +
-      (name == "c64" || name == "c128" ? ", which is complex" : "") +
-      "; there are " + tpusim::listElementTypes(notation));
+  throw text.error("unsupported type '" + name + "'" + "; there are " +
+                   tpusim::listElementTypes(notation) + ", and c64");
 }
 
 class Parser {
@@ -196,6 +198,16 @@ APInt parseElement(Type type, Text &text) {
 
 void parseElements(Type type, ArrayRef<int64_t> shape, Text &text,
                    SmallVectorImpl<APInt> &bits) {
+  if (auto complex = dyn_cast<ComplexType>(type);
+      complex && shape.empty() && text.take("(")) {
+    bits.push_back(parseElement(complex.getElementType(), text));
+    text.expect(",");
+    bits.push_back(parseElement(complex.getElementType(), text));
+    return text.expect(")");
+  }
+  if (auto complex = dyn_cast<ComplexType>(type);
+      complex && shape.empty() && !text.startsWith("..."))
+    throw text.error("expected a complex number, as in (1, 0)");
   if (shape.empty() || text.startsWith("..."))
     return bits.push_back(parseElement(type, text));
   text.expect("{");
@@ -253,6 +265,12 @@ DenseElementsAttr parseLiteral(RankedTensorType type, Text &text) {
     text.inside();
   else
     parseElements(type.getElementType(), type.getShape(), text, bits);
+  if (isa<ComplexType>(type.getElementType())) {
+    SmallVector<std::complex<float>> numbers;
+    for (size_t i = 0; i < bits.size(); i += 2)
+      numbers.emplace_back(bits[i].bitsToFloat(), bits[i + 1].bitsToFloat());
+    return DenseElementsAttr::get(type, ArrayRef(numbers));
+  }
   Type integer =
       IntegerType::get(type.getContext(), type.getElementTypeBitWidth());
   return DenseElementsAttr::get(type.clone(integer), bits)

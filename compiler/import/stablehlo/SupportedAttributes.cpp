@@ -213,6 +213,8 @@ LogicalResult checkOrdering(const Place &place, Type element,
   StringRef fitting = "NOTYPE SIGNED TOTALORDER";
   if (isa<FloatType>(element))
     fitting = "NOTYPE FLOAT TOTALORDER";
+  else if (isa<ComplexType>(element))
+    fitting = "NOTYPE FLOAT";
   else if (element.isInteger(1))
     fitting = "NOTYPE SIGNED UNSIGNED TOTALORDER";
   else if (element.isUnsignedInteger())

@@ -35,21 +35,26 @@ class MemoryUse(NamedTuple):
 class Buffer:
     """A tensor in a device's HBM, from `Device.put` or from a launch. It is freed when dropped."""
 
-    def __init__(self, native: _native.Buffer, *, as_torch: bool) -> None:
-        self._native, self._as_torch = native, as_torch
+    def __init__(self, native: _native.Buffer, *, as_torch: bool, is_complex: bool = False) -> None:
+        self._native, self._as_torch, self._is_complex = native, as_torch, is_complex
         self._element, shape = native.type()
-        self.shape = tuple(shape)
+        self.shape = tuple(shape[:-1] if is_complex else shape)
+
+    def _tensor(self, shape: Sequence[int], data: _tensors.Bytes, *, as_torch: bool) -> Any:
+        if not self._is_complex:
+            return _tensors.from_bytes(self._element, shape, data, as_torch=as_torch)
+        return _tensors.as_complex(_tensors.from_bytes("f32", [*shape, 2], data, as_torch=as_torch))
 
     @property
     def dtype(self) -> Any:
         """That of the tensor that `get` returns."""
         no_bytes = np.empty(0, np.uint8)
-        return _tensors.from_bytes(self._element, [0], no_bytes, as_torch=self._as_torch).dtype
+        return self._tensor([0], no_bytes, as_torch=self._as_torch).dtype
 
     def get(self) -> Any:
         """A copy on the host: a PyTorch tensor if the buffer came from one, else a NumPy array."""
         data = self._native.get()
-        return _tensors.from_bytes(self._element, self.shape, data, as_torch=self._as_torch)
+        return self._tensor(self.shape, data, as_torch=self._as_torch)
 
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
@@ -65,7 +70,7 @@ class Buffer:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         data = self._native.get()
-        array = _tensors.from_bytes(self._element, self.shape, data, as_torch=False)
+        array = self._tensor(self.shape, data, as_torch=False)
         return np.asarray(array, dtype)
 
     def __repr__(self) -> str:
@@ -128,7 +133,8 @@ class Device:
         native = self._native.put(
             _tensors.to_bytes(values_of(tensor)[0][1] if hasattr(tensor, "dtype") else tensor)
         )
-        return Buffer(native, as_torch=_tensors.is_torch(tensor))
+        is_complex = _tensors.element_name(getattr(tensor, "dtype", "")) == "complex64"
+        return Buffer(native, as_torch=_tensors.is_torch(tensor), is_complex=is_complex)
 
     def allocate(self, shape: Sequence[int], dtype: Any) -> Buffer:
         """A buffer without values, for timing. `dtype` is NumPy's, PyTorch's, or as in "bf16"."""

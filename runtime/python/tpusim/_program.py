@@ -14,7 +14,7 @@ from tpusim import _tensors
 from tpusim._binding import Binder
 from tpusim._buffers import Buffer, Device, Settings, spell_settings
 from tpusim._errors import BadInput
-from tpusim._signature import Signature
+from tpusim._signature import Signature, complex_outputs
 
 if TYPE_CHECKING:
     from tpusim import _native
@@ -173,13 +173,19 @@ class Program:
     def _result(self, launched: list[Any], inputs: dict[str, Any], device: Device | None) -> Result:
         *outputs, counters = launched
         as_torch = any(map(_is_from_torch, inputs.values())) if inputs else self._from_torch
+        complex_ones = complex_outputs(self._native.signature())
         if device is not None:
-            outputs = [Buffer(buffer, as_torch=as_torch) for buffer in outputs]
+            outputs = [
+                Buffer(buffer, as_torch=as_torch, is_complex=number in complex_ones)
+                for number, buffer in enumerate(outputs)
+            ]
         else:
             outputs = [
                 _tensors.from_bytes(spec.dtype, spec.shape, data, as_torch=as_torch)
                 for spec, data in zip(self.outputs, outputs, strict=True)
             ]
+            for number in complex_ones:
+                outputs[number] = _tensors.as_complex(outputs[number])
         return Result(outputs, json.loads(counters.json()), counters.summary())
 
     @functools.cached_property

@@ -24,6 +24,8 @@ Leaves = Iterator[tuple[str, Any]]
 
 # The last step of a path to what a container or a random key knows besides its tensors.
 _METADATA = " (its static part)"
+# tpuc adds this field to the signature of any program, even one from text.
+_COMPLEX_OUTPUTS = "complex_outputs"
 
 
 class _Verbatim(NamedTuple):
@@ -47,8 +49,10 @@ class Signature:
     @staticmethod
     def parse(text: bytes) -> Signature | None:
         try:
-            return Signature(**json.loads(text)) if text else None
-        except (ValueError, TypeError) as error:
+            fields = json.loads(text or "{}")
+            fields.pop(_COMPLEX_OUTPUTS, None)
+            return Signature(**fields) if fields else None
+        except (ValueError, TypeError, AttributeError) as error:
             raise BadInput("the program's record of its model's arguments is corrupt") from error
 
     def json(self) -> str:
@@ -103,6 +107,12 @@ class Signature:
         for path, text in self.constants.items():
             if _is_under(path, root) and path not in seen and not path.endswith(_METADATA):
                 raise BadInput(f"{path} is missing, but the program was compiled for {text} there")
+
+
+def complex_outputs(text: bytes) -> list[int]:
+    """The numbers of the outputs whose last dimension holds the parts of complex numbers."""
+    numbers: list[int] = json.loads(text or "{}").get(_COMPLEX_OUTPUTS, [])
+    return numbers
 
 
 def positional_names(function: Callable[..., Any]) -> list[str]:

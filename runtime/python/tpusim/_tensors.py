@@ -38,6 +38,7 @@ def element_name(dtype: object) -> str:
 
 
 def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
+    """A program takes complex64 as f32, with a last dimension for the two parts."""
     if is_torch(tensor):
         dtype = tensor.dtype
         flat = tensor.detach().cpu().resolve_conj().resolve_neg().reshape(-1)
@@ -49,6 +50,8 @@ def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
         dtype = tensor.dtype.name
         native = tensor if tensor.dtype.isnative else tensor.astype(dtype)
         data = np.ascontiguousarray(native).reshape(-1).view(np.uint8)
+    if element_name(dtype) == "complex64":
+        return "f32", [*tensor.shape, 2], data
     return element_name(dtype), list(tensor.shape), data
 
 
@@ -60,3 +63,10 @@ def from_bytes(element: str, shape: Sequence[int], data: Bytes, *, as_torch: boo
     if data.size == 0:
         return torch.empty(shape, dtype=dtype)
     return torch.from_numpy(data).view(dtype).reshape(shape)
+
+
+def as_complex(pairs: Any) -> Any:
+    """The complex numbers whose parts are the last dimension of a tensor of f32."""
+    if is_torch(pairs):
+        return sys.modules["torch"].view_as_complex(pairs)
+    return pairs.view(np.complex64)[..., 0]

@@ -41,6 +41,13 @@ class Lowered(NamedTuple):
     """The sequence that holds them, if there is one."""
 
 
+def _check_type(dtype: torch.dtype) -> None:
+    """The device holds complex tensors as plain bytes, so their operators fall back."""
+    if dtype.is_complex:
+        raise Unsupported(f"unsupported type {dtype}")
+    tensor_type((), dtype)
+
+
 class _Builder:
     def __init__(self) -> None:
         self.graph = Graph(self._seed)
@@ -48,7 +55,7 @@ class _Builder:
         self.seed: Value | None = None
 
     def argument(self, spec: Spec) -> Value:
-        tensor_type(*spec)
+        _check_type(spec.dtype)
         self.arguments.append(Value(self.graph, f"%arg{len(self.arguments)}", *spec))
         return self.arguments[-1]
 
@@ -104,6 +111,9 @@ def lowered(
     except NotImplementedError as error:
         raise Unsupported("its result's shape cannot be known ahead") from error
     examples = expected if isinstance(expected, list | tuple) else [expected]
+    for example in examples:
+        if example is not None and example.is_complex():
+            _check_type(example.dtype)
     results, layouts = [], list[Layout | None]()
     values = lower(builder.graph, op, *arguments(value_of), examples)
     for value, example in zip(values, examples, strict=True):

@@ -1,128 +1,147 @@
-"""complex64 within an exported model, as rotary embeddings use it.
+"""Operators on complex64, and Fourier transforms. tpuc splits such tensors into their parts."""
 
-The chip has no complex type, so such a tensor is a pair of f32 tensors.
-"""
-
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map
 
-from tpusim._torch.graph import Graph, Unsupported, Value, concatenate
+from tpusim._torch.graph import Graph, Scalar, Unsupported, Value, array, concatenate
 from tpusim._torch.lowering import LOWERINGS, lower
-from tpusim._torch.registry import operators_named
+from tpusim._torch.registry import Call, Lowering, operators_named
 
-
-@dataclass(frozen=True)
-class Complex:
-    real: Value
-    imag: Value
-
-    @staticmethod
-    def of_pairs(x: Value) -> "Complex":
-        """The last dimension holds the two parts."""
-        last = x.rank - 1
-        return Complex(*(x.slice(last, i, i + 1).reshape(x.shape[:last]) for i in (0, 1)))
-
-    def as_pairs(self) -> Value:
-        parts = [part.reshape((*part.shape, 1)) for part in (self.real, self.imag)]
-        return concatenate(parts, self.real.rank)
-
-    def conjugate(self) -> "Complex":
-        return Complex(self.real, self.imag.apply("negate"))
-
-    def __add__(self, other: "Complex") -> "Complex":
-        return Complex(self.real + other.real, self.imag + other.imag)
-
-    def __neg__(self) -> "Complex":
-        return Complex(self.real.apply("negate"), self.imag.apply("negate"))
-
-    def __mul__(self, other: "Complex") -> "Complex":
-        a, b, c, d = self.real, self.imag, other.real, other.imag
-        return Complex(a * c - b * d, a * d + b * c)
-
-
-def _polar(radius: Value, angle: Value) -> Complex:
-    return Complex(radius * angle.apply("cosine"), radius * angle.apply("sine"))
-
-
-def _table(functions: Mapping[str, Callable[..., Any]]) -> dict[Any, Callable[..., Any]]:
-    return {op: f for names, f in functions.items() for op in operators_named(*names.split())}
-
-
-_CONVERSIONS = _table({
-    "view_as_complex view_as_complex_copy": Complex.of_pairs,
-    "view_as_real view_as_real_copy": Complex.as_pairs,
-    "complex": Complex,
-    "polar": _polar,
-    "real": lambda x: x.real,
-    "imag": lambda x: x.imag,
-})  # fmt: skip
-# These get all their operands as Complex.
-_ARITHMETIC = _table({
-    "add.Tensor": lambda x, y, alpha=None: x + (y if alpha is None else y * alpha),
-    "sub.Tensor": lambda x, y, alpha=None: x + -(y if alpha is None else y * alpha),
-    "mul.Tensor": lambda x, y: x * y,
-    "neg": lambda x: -x,
-    "_conj conj conj_physical _conj_physical": Complex.conjugate,
-    "resolve_conj": lambda x: x,
-})  # fmt: skip
-# These only move elements, so each part goes through them by itself.
-_MOVEMENT = frozenset([
-    "_assert_tensor_metadata", "_to_copy", "_unsafe_view", "alias", "cat", "clone", "contiguous",
-    "detach", "embedding", "expand", "flatten", "flip", "gather", "index", "index_select", "narrow",
-    "permute", "repeat", "reshape", "select", "slice", "squeeze", "t", "to", "transpose",
-    "unsqueeze", "view",
+# The ordinary lowerings of these operators are right for complex numbers too. Many others would
+# take a complex type for an integer one.
+_ORDINARY = frozenset([
+    "_assert_tensor_metadata", "_to_copy", "_unsafe_view", "acos", "acosh", "add", "addcdiv",
+    "addcmul", "addmm", "alias", "asin", "asinh", "atan", "atanh", "baddbmm", "bmm", "cat", "clone",
+    "constant_pad_nd", "contiguous", "copy", "cos", "cosh", "cumprod", "cumsum", "detach",
+    "diagonal", "diff", "div", "dot", "embedding", "empty", "empty_like", "eq", "exp", "expand",
+    "expand_as", "expm1", "fill", "flatten", "flip", "full", "full_like", "gather", "index",
+    "index_add", "index_copy", "index_put", "index_select", "lift_fresh_copy", "linear", "log",
+    "log1p", "masked_fill", "matmul", "mean", "mm", "mul", "mv", "ne", "neg", "new_ones",
+    "new_zeros", "ones", "ones_like", "permute", "pow", "prod", "reciprocal", "repeat", "reshape",
+    "rsqrt", "rsub", "scalar_tensor", "select", "select_scatter", "sigmoid", "sin", "sinh", "slice",
+    "slice_scatter", "split", "split_with_sizes", "sqrt", "squeeze", "sub", "sum", "t", "tan",
+    "tanh", "to", "transpose", "type_as", "unflatten", "unfold", "unsqueeze", "view", "view_as",
+    "where", "zeros", "zeros_like",
 ])  # fmt: skip
-OPERATORS = frozenset([*_CONVERSIONS, *_ARITHMETIC])
+_MOST_FFT_DIMS = 3
+
+# These take the place of the ordinary lowerings, where an operand or a result is complex.
+OPERATORS: dict[Any, Lowering] = {}
+
+
+def _lowers(*names: str) -> Callable[[Lowering], Lowering]:
+    def register(function: Lowering) -> Lowering:
+        OPERATORS.update(dict.fromkeys(operators_named(*names), function))
+        return function
+
+    return register
+
+
+def can_lower(op: Any) -> bool:
+    reinterprets = op is torch.ops.aten.view.dtype
+    return op in OPERATORS or (op in LOWERINGS and op._opname in _ORDINARY and not reinterprets)
 
 
 def lower_complex(
-    graph: Graph, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], example: Any
-) -> Complex | Value | None:
-    """For an operator that takes or gives a complex tensor; `example` is like its result."""
-    is_complex = isinstance(example, torch.Tensor) and example.dtype == torch.complex64
-    result: Complex | Value
-    if op in _CONVERSIONS and (is_complex or example.dtype == torch.float32):
-        result = _CONVERSIONS[op](*args)
-    elif op in _ARITHMETIC and is_complex:
-        result = _ARITHMETIC[op](*(_promoted(graph, x) for x in (*args, *kwargs.values())))
-    elif _only_moves(op) and (is_complex or example is None):
-        return None if example is None else _moved(graph, op, args, kwargs, example)
-    else:
+    graph: Graph, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], examples: Sequence[Any]
+) -> list[Value | None]:
+    """Like `lower`, for an operator that takes or gives a complex tensor."""
+    if not can_lower(op):
         raise Unsupported(
             f"unsupported operator {op} on complex numbers; use their real and imaginary parts"
         )
-    if isinstance(result, Value):
-        return result
-    return Complex(result.real.broadcast(example.shape), result.imag.broadcast(example.shape))
+    return lower(graph, op, args, kwargs, examples, OPERATORS.get(op))
 
 
-def _only_moves(op: Any) -> bool:
-    return op in LOWERINGS and op._opname in _MOVEMENT and op is not torch.ops.aten.view.dtype
+def _to_real(op: str, z: Value) -> Value:
+    return z.graph.emit(op, [z], z.shape, torch.float32)
 
 
-def _promoted(graph: Graph, x: Complex | Value | complex) -> Complex:
-    if isinstance(x, Complex):
-        return x
-    if isinstance(x, Value):
-        return Complex(x.to(torch.float32), graph.full(x.shape, 0, torch.float32))
-    return Complex(graph.full((), x.real, torch.float32), graph.full((), x.imag, torch.float32))
+for _name in ("real", "imag", "abs"):
+    _lowers(_name)(lambda _, z, op=_name: _to_real(op, z))
+_lowers("_conj", "conj", "conj_physical", "_conj_physical")(lambda _, z: z.apply("chlo.conj"))
+_lowers("resolve_conj", "resolve_neg")(lambda _, z: z)
+_lowers("sgn")(lambda _, z: z.apply("sign"))
+_lowers("isnan")(lambda _, z: z.is_nan())
+_lowers("angle")(lambda _, z: _to_real("imag", z).apply("atan2", _to_real("real", z)))
 
 
-def _moved(
-    graph: Graph, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], example: torch.Tensor
-) -> Complex:
-    like = torch.empty(example.shape, dtype=torch.float32, device="meta")
-    # The first argument holds the elements. Any other tensor is an index.
-    sources = tree_map(lambda x: _promoted(graph, x), args[0])
+@_lowers("complex")
+def _complex(call: Call, real: Value, imag: Value) -> Value:
+    parts = [part.broadcast(call.shape) for part in (real, imag)]
+    return call.graph.emit("complex", parts, call.shape, call.dtype)
 
-    def part(name: str) -> Value:
-        chosen = tree_map(lambda x: getattr(x, name), sources)
-        (result,) = lower(graph, op, [chosen, *args[1:]], kwargs, [like])
-        assert result is not None
-        return result
 
-    return Complex(part("real"), part("imag"))
+@_lowers("polar")
+def _polar(call: Call, radius: Value, angle: Value) -> Value:
+    return _complex(call, radius * angle.apply("cosine"), radius * angle.apply("sine"))
+
+
+@_lowers("view_as_complex", "view_as_complex_copy")
+def _from_pairs(call: Call, x: Value) -> Value:
+    return _complex(call, *(x.slice(x.rank - 1, i, i + 1).reshape(call.shape) for i in (0, 1)))
+
+
+@_lowers("view_as_real", "view_as_real_copy")
+def _to_pairs(_: Call, z: Value) -> Value:
+    parts = [_to_real(part, z).reshape((*z.shape, 1)) for part in ("real", "imag")]
+    return concatenate(parts, z.rank)
+
+
+def _fft(kind: str, x: Value, dims: Sequence[int], last_length: int) -> Value:
+    """StableHLO transforms the last dimensions. The last of `dims` is the one that is halved."""
+    order = [*(d for d in range(x.rank) if d not in dims), *dims]
+    x = x.permute(order)
+    lengths = [*x.shape[x.rank - len(dims) : -1], last_length]
+    shape = (*x.shape[:-1], last_length // 2 + 1 if kind == "RFFT" else last_length)
+    properties = f"fft_type = #stablehlo<fft_type {kind}>, fft_length = {array(lengths)}"
+    dtype = torch.float32 if kind == "IRFFT" else torch.complex64
+    result = x.graph.emit("fft", [x], shape, dtype, properties)
+    return result.permute([order.index(d) for d in range(x.rank)])
+
+
+def _complex_fft(kind: str, z: Value, dims: Sequence[int]) -> Value:
+    for first in range(0, len(dims), _MOST_FFT_DIMS):
+        some = dims[first : first + _MOST_FFT_DIMS]
+        z = _fft(kind, z, some, z.shape[some[-1]])
+    return z
+
+
+def _normalized(x: Value, normalization: int, count: int, *, is_inverse: bool) -> Value:
+    """PyTorch divides by 1, by the root of the count or by the count. StableHLO's inverse
+    transforms have divided by the count already."""
+    factor: Scalar = count ** (is_inverse - normalization / 2)
+    if not x.dtype.is_complex or factor == 1:
+        return x.scaled(factor)
+    parts = [_to_real(part, x) * factor for part in ("real", "imag")]
+    return x.graph.emit("complex", parts, x.shape, x.dtype)
+
+
+@_lowers("_fft_c2c")
+def _transform(_: Call, z: Value, dim: Sequence[int], normalization: int, forward: bool) -> Value:
+    result = _complex_fft("FFT" if forward else "IFFT", z, dim)
+    count = math.prod(z.shape[d] for d in dim)
+    return _normalized(result, normalization, count, is_inverse=not forward)
+
+
+@_lowers("_fft_r2c")
+def _transform_real(
+    _: Call, x: Value, dim: Sequence[int], normalization: int, onesided: bool
+) -> Value:
+    half = _fft("RFFT", x, dim[-1:], x.shape[dim[-1]]) if onesided else x.to(torch.complex64)
+    result = _complex_fft("FFT", half, dim[:-1] if onesided else dim)
+    return _normalized(result, normalization, math.prod(x.shape[d] for d in dim), is_inverse=False)
+
+
+@_lowers("_fft_c2r")
+def _transform_to_real(
+    call: Call, z: Value, dim: Sequence[int], normalization: int, last_dim_size: int
+) -> Value:
+    half = _complex_fft("IFFT", z.slice(dim[-1], 0, last_dim_size // 2 + 1), dim[:-1])
+    result = _fft("IRFFT", half, dim[-1:], last_dim_size)
+    return _normalized(
+        result, normalization, math.prod(call.shape[d] for d in dim), is_inverse=True
+    )

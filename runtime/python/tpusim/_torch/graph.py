@@ -25,10 +25,11 @@ class Unsupported(Exception):
 
 
 def tensor_type(shape: Sequence[int], dtype: torch.dtype) -> str:
-    if dtype not in TYPE_NAMES:
+    name = "complex<f32>" if dtype == torch.complex64 else TYPE_NAMES.get(dtype)
+    if name is None:
         advice = "; convert the model and its inputs with .float()"
         raise Unsupported(f"unsupported type {dtype}{advice if dtype == torch.float64 else ''}")
-    return f"tensor<{''.join(f'{extent}x' for extent in shape)}{TYPE_NAMES[dtype]}>"
+    return f"tensor<{''.join(f'{extent}x' for extent in shape)}{name}>"
 
 
 def quoted(text: str) -> str:
@@ -123,6 +124,8 @@ class Graph:
 
 
 def _literal(value: Scalar, dtype: torch.dtype) -> str:
+    if dtype == torch.complex64:
+        return f"({_literal(value.real, torch.float32)}, {_literal(value.imag, torch.float32)})"
     if dtype == torch.bool:
         return str(bool(value)).lower()
     bits = 8 * dtype.itemsize
@@ -175,6 +178,8 @@ class Value:
     def to(self, dtype: torch.dtype) -> Value:
         if dtype == self.dtype:
             return self
+        if dtype == torch.bool and self.dtype.is_complex:
+            return self.compare("NE", 0)
         return self.graph.emit("convert", [self], self.shape, dtype)
 
     def bitcast(self, dtype: torch.dtype) -> Value:

@@ -18,7 +18,6 @@ from torch.utils._pytree import tree_leaves
 from tpusim._errors import BadInput
 from tpusim._signature import constant
 from tpusim._torch import complex_numbers, numbers
-from tpusim._torch.complex_numbers import Complex
 from tpusim._torch.control_flow import ControlFlow
 from tpusim._torch.graph import Graph, Unsupported, Value, quoted, tensor_type
 from tpusim._torch.lowering import LOWERINGS, lower
@@ -86,8 +85,6 @@ class _Importer:
         # What the model writes to its inputs or buffers, and gradients, follow its own results.
         pairs = [p for p in zip(signature.output_specs, outputs, strict=True) if p[1] is not None]
         pairs.sort(key=lambda pair: pair[0].target is not None)
-        if any(isinstance(value, Complex) for _, value in pairs):
-            raise BadInput("a result is complex; return torch.view_as_real of it")
         results = [numbers.as_value(self._graph, value) for _, value in pairs]
 
         arguments = (
@@ -139,17 +136,15 @@ class _Importer:
             raise BadInput(f"unsupported input '{node.name}' of kind {spec.kind.name}")
 
         # Tied weights are stored once.
-        key, is_complex = _memory_of(tensor), tensor.dtype == torch.complex64
+        key = _memory_of(tensor)
         if key not in self._stored:
-            tensor = torch.view_as_real(tensor.resolve_conj()) if is_complex else tensor
             taken = self._program.graph_signature.user_inputs
             is_taken = spec.target in taken or re.fullmatch(r"out\d+", spec.target)
             name = f"{spec.target}_" if is_taken else spec.target
             self._stored[key] = name, self._add_argument(name, tensor, "tpu.weight")
             if not tensor.is_meta and not isinstance(tensor, FakeTensor):
                 self.weights[name] = _compact(tensor)
-        argument = self._stored[key][1]
-        return Complex.of_pairs(argument) if is_complex else argument
+        return self._stored[key][1]
 
     def _add_argument(self, name: str, example: Any, *marks: str) -> Value:
         try:
@@ -196,15 +191,12 @@ class _Importer:
         args: Sequence[Any]
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
         op = node.target
-        if involves_complex(node):
-            return complex_numbers.lower_complex(
-                self._graph, op, args, kwargs, node.meta.get("val")
-            )
         if ControlFlow.handles(op):
             return self._control_flow.lower(op, args, kwargs)
         if op in numbers.OPERATORS:
             return numbers.lower_on_numbers(self._graph, node, args)
-        if op not in LOWERINGS and op not in BY_STRIDES:
+        is_complex = involves_complex(node)
+        if op not in LOWERINGS and op not in BY_STRIDES and not is_complex:
             raise Unsupported(f"unsupported operator {op}")
         if any(numbers.is_number(n) and isinstance(values[n], Value) for n in node.all_input_nodes):
             op, args = numbers.with_numbers(op, args)
@@ -213,7 +205,8 @@ class _Importer:
 
         expected = node.meta.get("val")
         examples: Sequence[Any] = expected if isinstance(expected, list | tuple) else [expected]
-        results = lower(self._graph, op, args, kwargs, examples)
+        lowering = complex_numbers.lower_complex if is_complex else lower
+        results = lowering(self._graph, op, args, kwargs, examples)
         return results if examples is expected else results[0]
 
 
@@ -247,6 +240,7 @@ def _lower_strided(node: Node, args: Any, kwargs: Any) -> Value:
 
 def _compact(tensor: torch.Tensor) -> torch.Tensor:
     """safetensors refuses tensors that share memory, or that are not contiguous."""
-    tensor = tensor.detach().cpu()
+    tensor = tensor.detach().cpu().resolve_conj()
+    tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
     is_whole = tensor.is_contiguous() and tensor.nbytes == tensor.untyped_storage().nbytes()
     return tensor if is_whole else tensor.clone(memory_format=torch.contiguous_format)

@@ -20,20 +20,22 @@ from tpusim._torch import (  # noqa: F401
     strides,
 )
 from tpusim._torch.graph import Graph, Value
-from tpusim._torch.registry import LOWERINGS, Call
+from tpusim._torch.registry import LOWERINGS, Call, Lowering
 
 __all__ = ["LOWERINGS", "lower"]
 
 
 def lower(
-    graph: Graph, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], examples: Sequence[Any]
-) -> list[Value | None]:
-    """`examples` are tensors like the results, or None."""
+    graph: Graph, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], examples: Sequence[Any],
+    lowering: Lowering | None = None,
+) -> list[Value | None]:  # fmt: skip
+    """`examples` are tensors like the results, or None. `lowering` replaces the operator's own."""
     filled = [example for example in examples if example is not None and example.numel() > 0]
     results: list[Value | None] = []
     if filled or all(example is None for example in examples):
         first = torch.empty(0, device="meta") if examples[0] is None else examples[0]
-        lowered = LOWERINGS[op](Call(graph, tuple(first.shape), first.dtype), *args, **kwargs)
+        call = Call(graph, tuple(first.shape), first.dtype)
+        lowered = (lowering or LOWERINGS[op])(call, *args, **kwargs)
         results = list(lowered) if isinstance(lowered, Sequence) else [lowered]
     results += [None] * len(examples)
 

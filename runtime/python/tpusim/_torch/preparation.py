@@ -53,8 +53,8 @@ def _is_lowerable(node: Node) -> bool:
     op = node.target
     if region_of(node) or ControlFlow.handles(op):
         return True
-    if op in complex_numbers.OPERATORS and involves_complex(node):
-        return True
+    if op is not operator.getitem and involves_complex(node):
+        return complex_numbers.can_lower(op)
     return op in (operator.getitem, MARK) or op in LOWERINGS or op in numbers.OPERATORS
 
 
@@ -63,7 +63,7 @@ def involves_complex(node: Node) -> bool:
     return any(isinstance(x, torch.Tensor) and x.is_complex() for x in examples)
 
 
-def _is_beyond_complex_pairs(node: Node) -> bool:
+def _is_beyond_complex_lowerings(node: Node) -> bool:
     return involves_complex(node) and not _is_lowerable(node)
 
 
@@ -100,7 +100,7 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
             decomposed: ExportedProgram = program.run_decompositions(table)
         except Exception as error:
             cause = first_line(error)
-            if node := next(filter(_is_beyond_complex_pairs, _calls_of(program)), None):
+            if node := next(filter(_is_beyond_complex_lowerings, _calls_of(program)), None):
                 cause = f"{Place.of(node)}: unsupported operator {node.target} on complex numbers"
             elif mutates_constants(program):
                 cause = "it writes to a tensor that is no buffer; export it with strict=True"
