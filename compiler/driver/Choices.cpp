@@ -44,6 +44,8 @@ std::vector<KernelChoice> describeChoices(func::FuncOp entry) {
     choice.order = ArrayRef(blocking->order).vec();
     if (blocking->isSliced())
       choice.dims[blocking->slicedDim].slice = blocking->sliceSize;
+    if (blocking->liveDim >= 0)
+      choice.dims[blocking->liveDim].isSkipped = true;
     choice.vmemBytes = BlockCost(targetOf(entry), *group).vmemBytes(*blocking);
   }
   return choices;

@@ -25,6 +25,7 @@ struct Options {
   bool followsXla = false;
   bool fusion = true;
   bool blockwiseAttention = true;
+  bool blockSkipping = true;
   bool vmemResidency = true;
   /// Whether chips compute while their collectives are under way.
   bool overlap = true;
@@ -46,8 +47,9 @@ struct Options {
 struct KernelChoice {
   struct Dim {
     int64_t extent = 0, block = 0;
-    std::string_view kind; ///< "parallel", "accumulated" or "whole".
-    int64_t slice = 0;     ///< 0 unless steps go along it in slices.
+    std::string_view kind;  ///< "parallel", "accumulated" or "whole".
+    int64_t slice = 0;      ///< 0 unless steps go along it in slices.
+    bool isSkipped = false; ///< Whether its masked parts are left out.
   };
 
   std::string name;

@@ -36,6 +36,11 @@ void toGraph(OpPassManager &manager, const Options &options) {
       createNormalize(), createExtractGathers(), createSplitRepeats(),
       createIsolateContractions(), createMergeDuplicates(),
       createUnboxSelectors(), createSimplifyStacks());
+  bool isBlockwise = options.fusion && options.blockwiseAttention;
+  if (isBlockwise && options.blockSkipping)
+    add(manager, createInlineMasks());
+  if (isBlockwise)
+    add(manager, createRecomputeScores());
   if (options.fusion)
     add(manager, createFuseElementwise(), createHoistScales(),
         createFuseRaggedWeights());
@@ -50,7 +55,8 @@ void toGroups(OpPassManager &manager, const Options &options) {
   add(manager, createFormGroups({options.fusion, options.blockwiseAttention}),
       createNameKernels(),
       createChooseBlocks(
-          {llvm::to_vector(options.pinnedBlocks), options.blockRank}));
+          {llvm::to_vector(options.pinnedBlocks), options.blockRank,
+           options.blockSkipping && options.blockwiseAttention}));
 }
 
 void toKernels(OpPassManager &manager, const Options & /*options*/) {

@@ -30,11 +30,13 @@ static std::string describe(const KernelChoice &choice) {
   if (choice.dims.empty())
     return text;
   std::vector<std::string_view> kinds;
-  std::string slices;
+  std::string slices, skipped;
   for (const KernelChoice::Dim &dim : choice.dims) {
     if (dim.slice > 0)
       slices = fmt::format(", in slices of {} along dimension {}", dim.slice,
                            kinds.size());
+    if (dim.isSkipped)
+      skipped = fmt::format("what is masked along dimension {}", kinds.size());
     kinds.push_back(dim.kind);
   }
   text +=
@@ -42,6 +44,7 @@ static std::string describe(const KernelChoice &choice) {
           fmt::format("{} ({})", spellSizes(choice, &KernelChoice::Dim::extent),
                       fmt::join(kinds, ", ")));
   text += row("blocks", spellSizes(choice, &KernelChoice::Dim::block) + slices);
+  text += row("skips", skipped);
   text += row("order", fmt::format("{}", fmt::join(choice.order, ", ")));
   return text +
          row("vmem", fmt::format("{} KiB", ceilDiv(choice.vmemBytes, 1024)));

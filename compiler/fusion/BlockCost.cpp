@@ -25,11 +25,9 @@ int64_t bufferCountOf(const Group &group, size_t index,
   if (buffer.staysInRegisters)
     return 0;
   bool everChanges = false, alwaysChanges = false;
-  for (int64_t dim : blocking.order) {
-    if (blocking.sizes[dim] < group.extents[dim]) {
-      alwaysChanges = buffer.access.uses(dim);
-      everChanges |= alwaysChanges;
-    }
+  for (int64_t dim : blocking.gridDims(group.extents)) {
+    alwaysChanges = buffer.access.uses(dim);
+    everChanges |= alwaysChanges;
   }
   if (!everChanges)
     return 1;
@@ -112,6 +110,7 @@ BlockCost::LoopWork BlockCost::summarize(const Group::Loop &loop) const {
       work.vector.aluSlots += slots.alu;
       work.vector.eupSlots += slots.eup;
     }
+    work.maskSlots += maskSlotsOf(target, group, op);
   }
   return work;
 }
@@ -178,9 +177,13 @@ BlockCost::timeLoop(size_t number, const Blocking &blocking) const {
   };
   Shape varying;
   for (auto [loop, dim, extent] : llvm::enumerate(work.dims, extents))
-    if (group.extents[dim] % extent != 0 || sizes[dim] % extent != 0)
+    if (group.extents[dim] % extent != 0 || sizes[dim] % extent != 0 ||
+        dim == blocking.liveDim)
       varying.push_back(static_cast<int64_t>(loop));
-  double fill = fillOf(work.dims, sizes);
+  LiveShare live = liveShares.of(blocking);
+  double fill =
+      fillOf(work.dims, sizes) *
+      (llvm::is_contained(work.dims, blocking.liveDim) ? live.computed : 1);
   SmallVector<StridedOperand> loads = operandsOf(work.loadBuffers);
   SmallVector<StridedOperand> stores = operandsOf(group.loops[number].stores);
   if (work.contraction) {
@@ -196,6 +199,7 @@ BlockCost::timeLoop(size_t number, const Blocking &blocking) const {
   vector.loads = std::move(loads);
   vector.stores = std::move(stores);
   vector.varyingLoops = varying;
+  vector.aluSlots -= std::llround(live.plain * real(work.maskSlots));
   std::optional<VectorPlan> plan = VectorPlan::choose(target, extents, vector);
   if (!plan)
     return std::nullopt;
@@ -321,20 +325,24 @@ double BlockCost::cycles(const Blocking &blocking) const {
   if (vmemBytes(blocking) > budgetBytes() || !keepsOrder(sizes) ||
       (blocking.deep && !schedule.hasDeepPipelines))
     return never;
-  Shape grid; // The dimensions that are cut, outermost first.
+  Shape grid = blocking.gridDims(group.extents);
+  LiveShare live = liveShares.of(blocking);
+  auto stepsAlong = [&](int64_t dim) {
+    return real(ceilDiv(group.extents[dim], sizes[dim])) *
+           (dim == blocking.liveDim ? live.steps : 1);
+  };
   double accumulationSteps = 1, parallelSteps = 1, foldedSteps = 1;
-  for (int64_t dim : blocking.order) {
-    if (sizes[dim] == group.extents[dim])
-      continue;
-    grid.push_back(dim);
-    (group.kinds[dim] == Group::DimKind::Accumulated ? accumulationSteps
-     : group.kinds[dim] == Group::DimKind::Folded    ? foldedSteps
-                                                     : parallelSteps) *=
-        real(ceilDiv(group.extents[dim], sizes[dim]));
-  }
+  for (int64_t dim : grid)
+    (group.kinds[dim] == Group::DimKind::Parallel ? parallelSteps
+     : group.kinds[dim] == Group::DimKind::Folded ? foldedSteps
+                                                  : accumulationSteps) *=
+        stepsAlong(dim);
   double share = std::ceil(parallelSteps / real(target.cores));
   double cores = std::ceil(parallelSteps / share);
   share *= foldedSteps;
+  // Cores that share out the rows of a causal mask get unequal parts of it.
+  if (blocking.liveDim >= 0 && group.live->dependsOn(grid.front()))
+    share *= 2 - 1 / cores;
 
   SmallVector<UnitTime> times;
   for (size_t loop = 0; loop < works.size(); ++loop) {
@@ -347,7 +355,7 @@ double BlockCost::cycles(const Blocking &blocking) const {
       blocking.isSliced()
           ? timeSliced(times, 1 / accumulationSteps, blocking)
           : timeWhole(times, 1 / accumulationSteps, blocking.deep);
-  double scalar = scalarCyclesPerStep;
+  double scalar = scalarCyclesPerStep + live.scalarCycles;
   for (const Group::Buffer &buffer : group.buffers)
     scalar +=
         scalarCyclesPerBuffer * (blocking.deep && buffer.isMoved() ? 2 : 1);
@@ -366,6 +374,7 @@ double BlockCost::cycles(const Blocking &blocking) const {
     std::optional<double> time = transferCycles(buffer, sizes, cores);
     if (!time)
       return never;
+    *time *= buffer.access.uses(blocking.liveDim) ? live.loaded : 1;
     movingAll += *time;
     bool changes = false;
     for (size_t level = grid.size(); level-- > 0;) {
@@ -388,7 +397,7 @@ double BlockCost::cycles(const Blocking &blocking) const {
   double between = 0;
   double outerSteps = 1;
   for (auto [dim, transfers] : llvm::zip(grid, moving)) {
-    double steps = real(ceilDiv(group.extents[dim], sizes[dim]));
+    double steps = stepsAlong(dim);
     between += outerSteps * (steps - 1) *
                std::max({compute, transfers,
                          (dmaLatency + transfers + compute + step.latency) /

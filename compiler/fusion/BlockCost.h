@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/codegen/VectorPlan.h"
-#include "compiler/fusion/Blocking.h"
+#include "compiler/fusion/LiveShare.h"
 #include "compiler/ir/Schedule.h"
 
 namespace tpuc {
@@ -41,6 +41,8 @@ private:
     /// blocks.
     VectorWork vector;
     Shape loadBuffers;
+    /// The slots that the plain part of the live dimension does without.
+    int64_t maskSlots = 0;
   };
 
   /// The cycles that one loop takes on each unit, for a full block or slice.
@@ -83,6 +85,7 @@ private:
   Schedule schedule;
   SmallVector<LoopWork, 2> works;
   Shape alignments;
+  LiveShares liveShares{group};
 };
 
 } // namespace tpuc

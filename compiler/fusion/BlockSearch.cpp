@@ -56,8 +56,9 @@ public:
   /// `pinned` is empty, or the only sizes to consider. `splitDim`, unless it is
   /// -1, stays outermost in the grid.
   Descent(const Target &target, const Group &group, ArrayRef<int64_t> pinned,
-          int64_t splitDim)
-      : cost(target, group), fixedDims(splitDim < 0 ? 0 : 1) {
+          int64_t splitDim, bool skips)
+      : cost(target, group), liveDim(skips ? group.live->dim : -1),
+        fixedDims(splitDim < 0 ? 0 : 1) {
     Shape folded;
     for (auto [dim, extent] : llvm::enumerate(group.extents)) {
       auto d = static_cast<int64_t>(dim);
@@ -129,7 +130,8 @@ private:
   };
 
   Blocking blockingOf(const Point &point) const {
-    Blocking blocking = {.order = point.order, .deep = point.deep};
+    Blocking blocking = {
+        .order = point.order, .deep = point.deep, .liveDim = liveDim};
     for (auto [sizes, choice] : llvm::zip(candidates, point.choices))
       blocking.sizes.push_back(sizes[choice]);
     if (int64_t dim = point.slicedDim; dim >= 0) {
@@ -228,6 +230,7 @@ private:
   }
 
   BlockCost cost;
+  int64_t liveDim;
   SmallVector<Shape> candidates;
   Shape initialOrder;
   Shape sliceableDims;
@@ -235,6 +238,27 @@ private:
   size_t fixedDims, freeDims = 0;
   std::map<Blocking, double> evaluated;
 };
+
+/// Searches without skipping masked blocks, and again with. If asked for, the
+/// `ranking` is that of the search which won.
+BlockSearch::Result search(const Target &target, const Group &group,
+                           ArrayRef<int64_t> pinned, int64_t splitDim,
+                           bool maySkip,
+                           SmallVector<Shape> *ranking = nullptr) {
+  BlockSearch::Result best;
+  for (bool skips : {false, true}) {
+    if (skips && !(maySkip && group.live))
+      break;
+    Descent descent(target, group, pinned, splitDim, skips);
+    BlockSearch::Result result = descent.run();
+    if (skips && result.cycles >= best.cycles)
+      break;
+    best = result;
+    if (ranking)
+      *ranking = descent.ranking();
+  }
+  return best;
+}
 
 } // namespace
 
@@ -244,18 +268,18 @@ const BlockSearch::Result &BlockSearch::best(const Group &group,
       results.try_emplace(group.signature() + "|" + std::to_string(splitDim));
   if (!isNew)
     return entry->second;
-  Descent descent(target, group, {}, splitDim);
-  entry->second = descent.run();
-  if (rank > 0)
-    if (SmallVector<Shape> sizes = descent.ranking(); rank < sizes.size())
-      entry->second = withSizes(group, sizes[rank], splitDim);
+  SmallVector<Shape> ranking;
+  entry->second = search(target, group, {}, splitDim, maySkip,
+                         rank > 0 ? &ranking : nullptr);
+  if (rank < ranking.size())
+    entry->second = withSizes(group, ranking[rank], splitDim);
   return entry->second;
 }
 
 BlockSearch::Result BlockSearch::withSizes(const Group &group,
                                            ArrayRef<int64_t> sizes,
                                            int64_t splitDim) const {
-  return Descent(target, group, sizes, splitDim).run();
+  return search(target, group, sizes, splitDim, maySkip);
 }
 
 } // namespace tpuc

@@ -20,8 +20,9 @@ public:
 
   /// With a `rank` above 0, `best` returns not the best block sizes that it
   /// tried but those of that rank. Autotuning uses this to get alternatives.
-  explicit BlockSearch(const Target &target, size_t rank = 0)
-      : target(target), rank(rank) {}
+  explicit BlockSearch(const Target &target, size_t rank = 0,
+                       bool maySkip = true)
+      : target(target), rank(rank), maySkip(maySkip) {}
 
   /// With a `splitDim`, the cores share out that dimension in equal parts.
   const Result &best(const Group &group, int64_t splitDim = -1);
@@ -32,6 +33,7 @@ public:
 private:
   const Target &target;
   size_t rank;
+  bool maySkip;
   llvm::StringMap<Result> results;
 };
 

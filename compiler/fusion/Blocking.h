@@ -18,7 +18,13 @@ struct Blocking {
   /// every step then have three buffers, and the vector unit prepares the MXUs'
   /// next operands while they work.
   bool deep = false;
+  /// The dimension of the group's `Liveness`, if masked blocks are skipped. It
+  /// is then the last of the grid, whatever `order` says, and even if it is
+  /// uncut.
+  int64_t liveDim = -1;
 
+  /// The dimensions along which the grid runs, outermost first.
+  Shape gridDims(ArrayRef<int64_t> extents) const;
   bool isSliced() const { return slicedDim >= 0; }
   int64_t sliceCount() const {
     return isSliced() ? ceilDiv(sizes[slicedDim], sliceSize) : 1;
@@ -26,9 +32,9 @@ struct Blocking {
   /// Whether the group has a running maximum that outlives a step.
   bool rescales(const Group &group) const;
   bool operator<(const Blocking &other) const {
-    return std::tie(sizes, order, slicedDim, sliceSize, deep) <
+    return std::tie(sizes, order, slicedDim, sliceSize, deep, liveDim) <
            std::tie(other.sizes, other.order, other.slicedDim, other.sliceSize,
-                    other.deep);
+                    other.deep, other.liveDim);
   }
 
   /// Fails if the attribute is null, or cuts the group where it must not.

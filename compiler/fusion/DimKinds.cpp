@@ -33,9 +33,8 @@ public:
     linalg::GenericOp op = maximum.op;
     std::optional<Combiner> combiner =
         op.getNumResults() == 1 ? Combiner::of(op, 0) : std::nullopt;
-    const Group::Buffer &peak = group.buffers[maximum.resultBuffers[0]];
     if (!combiner || !isa<arith::MaximumFOp>(combiner->operation) ||
-        !isFloor(findSplat(op.getOutputs()[0])) || peak.stored)
+        !isFloor(findSplat(op.getOutputs()[0])))
       return false;
     scores = bufferBehind(maximum, combiner->value);
     terms[maximum.resultBuffers[0]] = Term::Peak;
@@ -160,8 +159,8 @@ std::optional<Accumulation> accumulationOf(const Group &group, int64_t dim,
   llvm::SmallBitVector later = dependentsOf(group, sums);
   llvm::SmallBitVector between = dependentsOf(group, roots.front());
   between.reset(later);
-  if (llvm::none_of(sums,
-                    [&](size_t sum) { return group.members[sum].usesMxu(); }) ||
+  if (sums.empty() ||
+      llvm::none_of(group.members, std::mem_fn(&Group::Member::usesMxu)) ||
       !llvm::all_of(sums, [&](size_t sum) { return between.test(sum); }) ||
       !lackDim(later) || !SoftmaxProof(group, roots[0], sums).holds(between))
     return std::nullopt;
@@ -246,8 +245,14 @@ void classifyDims(Group &group) {
   group.runningMax = best.runningMax;
   if (!group.runningMax)
     return;
-  Group::Buffer correction =
-      group.buffers[group.members[group.runningMax->member].resultBuffers[0]];
+  int64_t peak = group.members[group.runningMax->member].resultBuffers[0];
+  if (group.buffers[peak].stored) {
+    group.runningMax->stored = std::ssize(group.buffers);
+    group.buffers.push_back(group.buffers[peak]);
+    group.buffers[peak].stored = group.buffers[peak].isResident = false;
+    group.buffers[peak].update = nullptr;
+  }
+  Group::Buffer correction = group.buffers[peak];
   correction.element = Float32Type::get(correction.element.getContext());
   group.runningMax->correction = std::ssize(group.buffers);
   group.buffers.push_back(correction);

@@ -155,6 +155,7 @@ public:
     classifyDims(group);
     arrangeBlocks();
     formLoops(group);
+    group.live = Liveness::of(group);
     return std::move(group);
   }
 
@@ -412,6 +413,8 @@ std::string Group::signature() const {
     for (Operation &op : member.op->getRegion(0).front())
       out << op.getName();
   }
+  if (live)
+    out << "|" << live->signature();
   return text;
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Access.h"
 #include "compiler/analysis/Reductions.h"
+#include "compiler/fusion/Liveness.h"
 #include "compiler/ir/Kernel.h"
 
 namespace tpuc {
@@ -88,6 +89,9 @@ struct Group {
     /// The buffers of the sums, and a scratch buffer shaped like the maximum.
     Shape sums;
     int64_t correction = -1;
+    /// If the maximum is needed outside the group, the buffer that is stored.
+    /// The members use another, in which the maximum is never -inf.
+    int64_t stored = -1;
   };
 
   Shape extents;
@@ -96,6 +100,8 @@ struct Group {
   SmallVector<Member, 2> members;
   SmallVector<Loop, 2> loops;
   std::optional<RunningMax> runningMax;
+  /// Absent unless a mask hides some of its elements.
+  std::optional<Liveness> live;
 
   /// `ops` are regular and in program order. Fails if a value passes between
   /// two of them other than whole, element for element.

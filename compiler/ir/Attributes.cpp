@@ -154,7 +154,8 @@ LogicalResult ShardingAttr::verify(function_ref<InFlightDiagnostic()> error,
 LogicalResult BlockingAttr::verify(function_ref<InFlightDiagnostic()> error,
                                    DenseI64ArrayAttr sizes,
                                    DenseI64ArrayAttr order, int64_t slicedDim,
-                                   int64_t sliceSize, bool /*deep*/) {
+                                   int64_t sliceSize, bool /*deep*/,
+                                   int64_t liveDim) {
   if (order.size() != sizes.size() || !isPermutationVector(order))
     return error() << "the order must name each dimension once";
   if (llvm::any_of(sizes.asArrayRef(), [](int64_t size) { return size < 1; }))
@@ -162,6 +163,8 @@ LogicalResult BlockingAttr::verify(function_ref<InFlightDiagnostic()> error,
   if (slicedDim >= 0 && (slicedDim >= sizes.size() || sliceSize < 1 ||
                          sliceSize >= sizes[slicedDim]))
     return error() << "a slice must be a part of the block's dimension";
+  if (liveDim < -1 || liveDim >= sizes.size())
+    return error() << "the live dimension must be one of the block's";
   return success();
 }
 

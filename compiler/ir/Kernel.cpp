@@ -216,14 +216,34 @@ BlockArgument FuncOp::addScratch(MemRefType type, Location location) {
   return getBody().addArgument(type, location);
 }
 
+SpanOp spanOf(FuncOp function) {
+  auto spans = function.getPositions().getOps<SpanOp>();
+  return spans.empty() ? nullptr : *spans.begin();
+}
+
+LogicalResult SpanOp::verifyRegions() {
+  auto function = cast<FuncOp>((*this)->getParentOp());
+  ArrayRef<int64_t> grid = function.getGrid();
+  if (grid.empty() || std::ranges::min(grid) < 1 ||
+      function.getParallelDims() == std::ssize(grid))
+    return emitOpError(
+        "needs a static grid whose last dimension is not parallel");
+  if (getBody().getNumArguments() != grid.size() + function.getPrefetched() ||
+      getBody().front().back().getNumOperands() != 2)
+    return emitOpError("must map a grid index and the prefetched blocks to a "
+                       "first element and an end");
+  return success();
+}
+
 LogicalResult FuncOp::verify() {
   size_t gridRank = getGrid().size();
   if (llvm::count_if(getGrid(), [](int64_t steps) { return steps < 1; }) >
           getPrefetched() ||
       llvm::is_contained(getGrid(), 0))
     return emitOpError("has an empty grid");
-  if (getPositions().getNumArguments() != gridRank + getPrefetched() ||
-      getBody().getNumArguments() != gridRank + getBlocks().size())
+  size_t indices = gridRank + (spanOf(*this) ? 2 : 0);
+  if (getPositions().getNumArguments() != indices + getPrefetched() ||
+      getBody().getNumArguments() != indices + getBlocks().size())
     return emitOpError("needs an argument for each grid dimension and block");
 
   auto isBlock = [&](size_t number) { return number < getBlocks().size(); };

@@ -34,4 +34,7 @@ namespace tpuc::kernel {
 /// for. Any other tensor is returned as it is.
 mlir::Value lookIntoGroup(mlir::Value tensor);
 
+/// The kernel.span in a kernel's positions, or null.
+SpanOp spanOf(FuncOp function);
+
 } // namespace tpuc::kernel

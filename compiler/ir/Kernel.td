@@ -403,6 +403,24 @@ def Kernel_LoadOrAssumeOp : Kernel_Op<"load_or_assume", [MemoryEffects<[MemRead]
   }];
 }
 
+def Kernel_SpanOp : Kernel_Op<"span", [IsolatedFromAbove, HasParent<"FuncOp">]> {
+  let summary = "gives each row of a kernel's grid a length of its own";
+  let description = [{
+    It stands in the `positions` of a kernel whose grid is static. A row is the
+    steps that differ only in the last index of the grid, and it covers a span of
+    some dimension's elements, `step` of them at a time. The grid's last extent is
+    then only the most steps that a row can have.
+
+    The region takes the index of a row's first step and the prefetched blocks.
+    It yields the span's first element and its end, which must be greater. The
+    kernel's `positions` and body take those two as their last arguments.
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$step);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "`by` $step attr-dict-with-keyword $body";
+  let hasRegionVerifier = 1;
+}
+
 def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments, Kernel_Caller,
     RangedTypesMatchWith<"", "dests", "results", "$_self">]> {
   let summary = "runs a kernel";

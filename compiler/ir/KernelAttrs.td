@@ -76,7 +76,8 @@ def Kernel_BlockingAttr : Kernel_Attr<"Blocking"> {
                         "::mlir::DenseI64ArrayAttr":$order,
                         DefaultValuedParameter<"int64_t", "-1">:$sliced_dim,
                         DefaultValuedParameter<"int64_t", "0">:$slice_size,
-                        DefaultValuedParameter<"bool", "false">:$deep);
+                        DefaultValuedParameter<"bool", "false">:$deep,
+                        DefaultValuedParameter<"int64_t", "-1">:$live_dim);
   let genVerifyDecl = 1;
 }
 

@@ -199,6 +199,21 @@ def SimplifyStacks : EntryPass<"simplify-stacks"> {
   }];
 }
 
+def InlineMasks : EntryPass<"inline-masks"> {
+  let summary = "Replaces a large attention mask that only indices decide by comparisons";
+  let description = [{
+    Each op that applies the mask gets a generic of its own that computes it.
+  }];
+}
+
+def RecomputeScores : EntryPass<"recompute-scores"> {
+  let summary = "Lets each op that reduces attention's scores compute them for itself";
+  let description = [{
+    This is done where the scores would otherwise go to HBM, as in a backward
+    pass. Reducers that one kernel can serve together share their copies.
+  }];
+}
+
 def FuseElementwise : EntryPass<"fuse-elementwise"> {
   let summary = "Moves elementwise producers into their consumers' bodies";
 }
@@ -276,7 +291,8 @@ def ChooseBlocks : EntryPass<"choose-blocks"> {
   let options = [
     ListOption<"pins", "pins", "std::string", "As for tpuc's --blocks">,
     Option<"rank", "rank", "unsigned", "0",
-           "Take the block sizes of this rank in the cost model, instead of the best">];
+           "Take the block sizes of this rank in the cost model, instead of the best">,
+    Option<"skip", "skip", "bool", "true", "Let attention skip masked blocks">];
 }
 
 def Tile : EntryPass<"tile"> {

@@ -11,6 +11,8 @@ struct Schedule {
   /// Whether a kernel may go over its blocks again with a reduction's result.
   /// Without this there is no blockwise attention, and no one-pass softmax.
   bool makesSecondPasses = true;
+  /// Whether attention leaves out the blocks that a mask hides.
+  bool skipsMaskedBlocks = true;
   bool hasDeepPipelines = true;
   /// How much of the VMEM budget the blocks may take.
   double budgetShare = 1;
@@ -36,6 +38,7 @@ struct Schedule {
     Schedule schedule;
     if (given && given.getFollowsXla())
       schedule = {.makesSecondPasses = false,
+                  .skipsMaskedBlocks = false,
                   .hasDeepPipelines = false,
                   .budgetShare = 0.75,
                   .stepChargeNs = 500,

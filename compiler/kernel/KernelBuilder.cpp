@@ -7,13 +7,17 @@ namespace tpuc {
 using kernel::Role;
 
 KernelBuilder::GridStep::GridStep(const KernelBuilder &kernel, Scalars scalars,
-                                  Block *block)
+                                  Block *block, bool knowsSpan)
     : scalars(scalars), kernel(kernel),
       gridIndex(block->getArguments().take_front(kernel.gridDims.size())),
       fullBlocks(kernel.operands.size()) {
-  for (auto [operand, argument] :
-       llvm::zip(kernel.argumentOrder,
-                 block->getArguments().drop_front(gridIndex.size())))
+  ValueRange rest = block->getArguments().drop_front(gridIndex.size());
+  if (knowsSpan && kernel.liveDim >= 0) {
+    spanFirst = rest[rest.size() - 2];
+    spanEnd = rest.back();
+    rest = rest.drop_back(2);
+  }
+  for (auto [operand, argument] : llvm::zip(kernel.argumentOrder, rest))
     fullBlocks[operand] = argument;
 }
 
@@ -28,32 +32,52 @@ Value KernelBuilder::GridStep::indexOf(int64_t dim) const {
                      (kernel.extents[dim] - 1) / kernel.sizes[dim]);
 }
 
-Value KernelBuilder::GridStep::start(int64_t dim) const {
+Value KernelBuilder::GridStep::blockStart(int64_t dim) const {
   Value first = scalars.mul(indexOf(dim), kernel.sizes[dim]);
-  return dim == sliced.dim ? scalars.add(sliced.offset, first) : first;
+  return dim == kernel.liveDim ? scalars.add(spanFirst, first) : first;
+}
+
+Value KernelBuilder::GridStep::start(int64_t dim) const {
+  Value first = blockStart(dim);
+  return slices.contains(dim) ? scalars.add(slices.at(dim).offset, first)
+                              : first;
 }
 
 int64_t KernelBuilder::GridStep::fullSize(int64_t dim) const {
-  return dim == sliced.dim ? sliced.fullSize : kernel.sizes[dim];
+  return slices.contains(dim) ? slices.at(dim).fullSize : kernel.sizes[dim];
 }
 
 OpFoldResult KernelBuilder::GridStep::size(int64_t dim) const {
-  if (dim == sliced.dim)
-    return sliced.size;
+  if (slices.contains(dim))
+    return slices.at(dim).size;
   int64_t extent = kernel.extents[dim], full = kernel.sizes[dim];
-  if (extent % full == 0)
+  bool isLive = dim == kernel.liveDim;
+  if (extent % full == 0 && !isLive)
     return scalars.builder.getIndexAttr(full);
-  return scalars.min(scalars.sub(scalars.index(extent), start(dim)), full);
+  return scalars.min(
+      scalars.sub(isLive ? spanEnd : scalars.index(extent), start(dim)), full);
 }
 
 KernelBuilder::GridStep
 KernelBuilder::GridStep::slice(int64_t dim, Value offset, int64_t most) const {
+  OpFoldResult length = scalars.builder.getIndexAttr(most);
+  if (kernel.sizes[dim] % most != 0 || kernel.extents[dim] % most != 0)
+    length = scalars.min(scalars.sub(scalars.valueOf(size(dim)), offset), most);
+  return cut(dim, {most, offset, length});
+}
+
+KernelBuilder::GridStep KernelBuilder::GridStep::part(int64_t dim, Value first,
+                                                      Value end) const {
+  return cut(dim, {fullSize(dim), first, scalars.sub(end, first)});
+}
+
+KernelBuilder::GridStep KernelBuilder::GridStep::cut(int64_t dim,
+                                                     Slice slice) const {
   OpBuilder &builder = scalars.builder;
   GridStep part = *this;
-  part.sliced = {dim, most, offset, builder.getIndexAttr(most)};
-  if (kernel.sizes[dim] % most != 0 || kernel.extents[dim] % most != 0)
-    part.sliced.size =
-        scalars.min(scalars.sub(scalars.valueOf(size(dim)), offset), most);
+  part.slices[dim] = slice;
+  if (slices.contains(dim))
+    part.slices[dim].offset = scalars.add(slices.at(dim).offset, slice.offset);
 
   for (auto [operand, block] : llvm::zip(kernel.operands, part.fullBlocks)) {
     const auto *axis = llvm::find_if(operand.axes, [&](const Axis &candidate) {
@@ -64,8 +88,8 @@ KernelBuilder::GridStep::slice(int64_t dim, Value offset, int64_t most) const {
     SmallVector<OpFoldResult> sizes =
         getAsIndexOpFoldResult(builder.getContext(), shapeOf(block));
     SmallVector<OpFoldResult> offsets(sizes.size(), builder.getIndexAttr(0));
-    offsets[axis - operand.axes.begin()] = offset;
-    sizes[axis - operand.axes.begin()] = builder.getIndexAttr(most);
+    offsets[axis - operand.axes.begin()] = slice.offset;
+    sizes[axis - operand.axes.begin()] = builder.getIndexAttr(slice.fullSize);
     block = memref::SubViewOp::create(
         builder, scalars.location, block, offsets, sizes,
         SmallVector<OpFoldResult>(sizes.size(), builder.getIndexAttr(1)));
@@ -82,10 +106,14 @@ Value KernelBuilder::GridStep::isFirst(ArrayRef<int64_t> dims) const {
 
 Value KernelBuilder::GridStep::isLast(ArrayRef<int64_t> dims) const {
   Value all = scalars.boolean(true);
-  for (int64_t dim : dims)
-    all = scalars.both(scalars.equals(indexOf(dim), (kernel.extents[dim] - 1) /
-                                                        kernel.sizes[dim]),
-                       all);
+  for (int64_t dim : dims) {
+    int64_t size = kernel.sizes[dim];
+    all = scalars.both(
+        dim == kernel.liveDim
+            ? scalars.less(spanEnd, scalars.add(blockStart(dim), size + 1))
+            : scalars.equals(indexOf(dim), (kernel.extents[dim] - 1) / size),
+        all);
+  }
   return all;
 }
 
@@ -108,10 +136,8 @@ KernelBuilder::KernelBuilder(const Target &target, Location location,
                              ArrayRef<int64_t> extents,
                              const Blocking &blocking)
     : target(target), location(location), extents(extents),
-      sizes(blocking.sizes) {
-  llvm::copy_if(blocking.order, std::back_inserter(gridDims),
-                [&](int64_t dim) { return sizes[dim] < extents[dim]; });
-}
+      sizes(blocking.sizes), gridDims(blocking.gridDims(extents)),
+      liveDim(blocking.liveDim) {}
 
 size_t KernelBuilder::addBlocked(Role role, Value tensor, Type element,
                                  const Access &access, int64_t buffers) {
@@ -154,14 +180,51 @@ size_t KernelBuilder::addScratch(int64_t bytes) {
   return operands.size() - 1;
 }
 
+size_t KernelBuilder::addPrefetched(const View &view) {
+  Builder builder(location.getContext());
+  const StridedLayout &layout = view.layout;
+  auto block = builder.getAttr<kernel::BlockAttr>(
+      Role::Input, 1, layout.offset, builder.getDenseI64ArrayAttr(layout.shape),
+      builder.getDenseI64ArrayAttr(layout.strides), nullptr, -1);
+  operands.push_back(
+      {view.base, block,
+       denseBlockType(Space::Smem, layout.shape,
+                      getElementTypeOrSelf(view.base)),
+       SmallVector<Axis, 4>(layout.shape.size(), {.plain = false}),
+       /*isPrefetched=*/true});
+  ++prefetchedCount;
+  return operands.size() - 1;
+}
+
 void KernelBuilder::allowSplitting(function_ref<bool(int64_t)> isParallel) {
   parallelDims = llvm::find_if_not(gridDims, isParallel) - gridDims.begin();
 }
 
+Block *KernelBuilder::createBlock(OpBuilder &builder, Region &region,
+                                  size_t operandCount, bool takesSpan) const {
+  SmallVector<Type> types(gridDims.size(), builder.getIndexType());
+  for (int64_t operand : ArrayRef(argumentOrder).take_front(operandCount))
+    types.push_back(operands[operand].type);
+  types.append(takesSpan ? 2 : 0, builder.getIndexType());
+  return builder.createBlock(&region, {}, types,
+                             SmallVector<Location>(types.size(), location));
+}
+
+void KernelBuilder::buildSpan(OpBuilder &builder) const {
+  auto span = kernel::SpanOp::create(builder, location, sizes[liveDim]);
+  OpBuilder::InsertionGuard guard(builder);
+  Block *block = createBlock(builder, span.getBody(), prefetchedCount,
+                             /*takesSpan=*/false);
+  kernel::YieldOp::create(builder, location,
+                          findSpan(GridStep(*this, Scalars(builder, location),
+                                            block, /*knowsSpan=*/false)));
+  eraseDeadOps(*block);
+}
+
 void KernelBuilder::buildPositions(OpBuilder &builder, Region &region) const {
-  Block *block = builder.createBlock(
-      &region, {}, SmallVector<Type>(gridDims.size(), builder.getIndexType()),
-      SmallVector<Location>(gridDims.size(), location));
+  Block *block = createBlock(builder, region, prefetchedCount, liveDim >= 0);
+  if (liveDim >= 0)
+    buildSpan(builder);
   Scalars s(builder, location);
   GridStep step(*this, s, block);
   SmallVector<Value> positions;
@@ -171,6 +234,11 @@ void KernelBuilder::buildPositions(OpBuilder &builder, Region &region) const {
       for (Axis::Term term : axis.terms)
         position =
             s.add(s.mul(step.start(term.iterDim), term.coefficient), position);
+      // Nothing beyond the end of a span is loaded.
+      if (axis.plain && axis.iterDim() == liveDim &&
+          operands[operand].block.getRole() == Role::Input)
+        position = s.create<kernel::BoundedOp>(position.getType(), position,
+                                               s.valueOf(step.size(liveDim)));
       positions.push_back(position);
     }
   }
@@ -181,17 +249,19 @@ void KernelBuilder::buildPositions(OpBuilder &builder, Region &region) const {
 kernel::CallOp KernelBuilder::build(OpBuilder &builder, StringRef name,
                                     function_ref<void(const GridStep &)> body) {
   SmallVector<Attribute> blocks;
-  SmallVector<Type> types(gridDims.size(), builder.getIndexType());
   std::array<SmallVector<Value>, 3> tensors;
-  for (Role role : {Role::Input, Role::Output, Role::Scratch}) {
-    for (auto [number, operand] : llvm::enumerate(operands)) {
-      if (!operand.block || operand.block.getRole() != role)
-        continue;
+  for (auto [number, operand] : llvm::enumerate(operands))
+    if (operand.block)
       argumentOrder.push_back(static_cast<int64_t>(number));
-      blocks.push_back(operand.block);
-      types.push_back(operand.type);
-      tensors[static_cast<size_t>(role)].push_back(operand.tensor);
-    }
+  std::ranges::stable_sort(argumentOrder, {}, [&](int64_t number) {
+    return std::pair(operands[number].block.getRole(),
+                     !operands[number].isPrefetched);
+  });
+  for (int64_t number : argumentOrder) {
+    const Operand &operand = operands[number];
+    blocks.push_back(operand.block);
+    tensors[static_cast<size_t>(operand.block.getRole())].push_back(
+        operand.tensor);
   }
   Shape grid = llvm::map_to_vector<6>(
       gridDims, [&](int64_t dim) { return ceilDiv(extents[dim], sizes[dim]); });
@@ -202,10 +272,21 @@ kernel::CallOp KernelBuilder::build(OpBuilder &builder, StringRef name,
                                          /*exchange=*/nullptr);
   if (target.cores > 1)
     function.setParallelDims(parallelDims);
+  if (prefetchedCount > 0) {
+    function.setPrefetched(prefetchedCount);
+    // A cache must not be copied to VMEM whole, if only a part will be read.
+    Shape caches;
+    for (auto [block, number] : llvm::enumerate(argumentOrder))
+      if (isa_and_present<BlockArgument>(operands[number].tensor) &&
+          llvm::any_of(operands[number].axes, [&](const Axis &axis) {
+            return axis.plain && axis.iterDim() == liveDim;
+          }))
+        caches.push_back(static_cast<int64_t>(block));
+    function.setKeptInHbm(caches);
+  }
   buildPositions(inner, function.getPositions());
   Block *block =
-      inner.createBlock(&function.getBody(), {}, types,
-                        SmallVector<Location>(types.size(), location));
+      createBlock(inner, function.getBody(), blocks.size(), liveDim >= 0);
   body(GridStep(*this, Scalars(inner, location), block));
   kernel::YieldOp::create(inner, location, ValueRange());
   eraseDeadOps(*block);

@@ -24,11 +24,15 @@
 /// one, it can start only after the body has finished with that buffer.
 ///
 /// Nothing is unrolled. The whole grid is one scf.for, which carries a State,
-/// and each decision above is scalar code that runs on the chip.
+/// and each decision above is scalar code that runs on the chip. A kernel
+/// with a kernel.span has a loop over its rows around the loop over their
+/// steps. The pipeline runs on from row to row, and never meets a step that is
+/// left out.
 
 #include "compiler/analysis/BlockPlaces.h"
 #include "compiler/builders/Barrier.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/kernel/SpanWalk.h"
 #include "compiler/kernel/Stream.h"
 
 namespace tpuc {
@@ -41,7 +45,8 @@ using kernel::Role;
 
 /// The values that the loop carries from one grid step to the next.
 struct State {
-  /// The step's index along each dimension of the grid.
+  /// The step's index along each dimension of the grid, or its place in a
+  /// `SpanWalk`, which begins with that.
   SmallVector<Value> index;
   /// For each stream, the address of the buffer that the step works on.
   SmallVector<Value> buffers;
@@ -96,7 +101,7 @@ std::string describeBlocks(kernel::FuncOp function) {
 bool rewritesPrefetched(kernel::FuncOp function) {
   for (int64_t i = 0; i < function.getPrefetched(); ++i)
     for (Operation *part : function.getBlockArgument(i).getUsers())
-      if (!isa<memref::LoadOp>(part) &&
+      if (!isa<memref::LoadOp, kernel::LoadOrAssumeOp>(part) &&
           !llvm::all_of(part->getUsers(), llvm::IsaPred<memref::LoadOp>))
         return true;
   return false;
@@ -139,7 +144,12 @@ public:
       return failure();
 
     prefetch();
-    if (target.cores == 1) {
+    if (kernel::SpanOp span = kernel::spanOf(source)) {
+      span->moveBefore(source);
+      walk.emplace(s, source, span, prefetched);
+      s.when(s.less(s.index(0), walk->rowCount()), [&] { runRows(); });
+      span.erase();
+    } else if (target.cores == 1) {
       Value count = stepsOf(extents);
       s.when(s.less(s.index(0), count), [&] { runSteps(s.index(0), count); });
     } else {
@@ -208,7 +218,7 @@ private:
   /// Builds the prologue, the loop and the epilogue for `count` grid steps,
   /// starting at step number `first`. A single step needs no loop.
   void runSteps(Value first, Value count) {
-    State state = start(first);
+    State state = start(indexOfStep(first));
     if (getConstantIntValue(count) == 1) {
       state = step(state, s.index(0));
     } else {
@@ -222,7 +232,32 @@ private:
           });
       state.unflatten(loop.getResults());
     }
-    // The epilogue waits for the stores that are still in flight.
+    finish(state);
+  }
+
+  /// The same for a grid whose rows differ in length.
+  void runRows() {
+    State state = start(walk->startOfRow(s.index(0)));
+    fetchAhead(state, s.less(s.index(0), walk->stepsAfter(state.index)));
+    auto repeat = [&](Value count, function_ref<void()> body) {
+      auto loop = s.create<scf::ForOp>(
+          s.index(0), count, s.index(1), state.flatten(),
+          [&](OpBuilder &, Location, Value, ValueRange values) {
+            state.unflatten(values);
+            body();
+            s.create<scf::YieldOp>(state.flatten());
+          });
+      state.unflatten(loop.getResults());
+    };
+    repeat(walk->rowCount(), [&] {
+      repeat(walk->stepsInRow(state.index),
+             [&] { state = step(state, walk->stepsAfter(state.index)); });
+    });
+    finish(state);
+  }
+
+  /// Builds the epilogue, which waits for the stores that are still in flight.
+  void finish(const State &state) {
     for (auto [stream, unwaited] : llvm::zip(streams, state.unwaited))
       if (stream.is(Role::Output))
         stream.wait(s, unwaited);
@@ -279,20 +314,35 @@ private:
     return success();
   }
 
+  /// What the kernel's regions take: the grid index, some blocks, and the span.
+  SmallVector<Value> argumentsAt(ArrayRef<Value> index,
+                                 ArrayRef<Value> blocks) const {
+    SmallVector<Value> arguments(index.take_front(grid.size()));
+    llvm::append_range(arguments, blocks);
+    if (walk)
+      llvm::append_range(arguments, walk->spanAt(index));
+    return arguments;
+  }
+
   /// The element at which each block starts in its tensor, at a grid index.
-  SmallVector<Value> positionsAt(SmallVector<Value> index) {
-    llvm::append_range(index, prefetched);
-    return inlineRegion(builder, source.getPositions(), index);
+  SmallVector<Value> positionsAt(ArrayRef<Value> index) {
+    return inlineRegion(builder, source.getPositions(),
+                        argumentsAt(index, prefetched));
+  }
+
+  SmallVector<Value> indexOfStep(Value number) {
+    SmallVector<Value> index;
+    for (auto [dim, steps] : llvm::enumerate(extents))
+      index.push_back(s.make<arith::RemUIOp>(
+          s.make<arith::DivUIOp>(
+              number, stepsOf(ArrayRef(extents).drop_front(dim + 1))),
+          steps));
+    return index;
   }
 
   /// Builds the prologue, which starts to load the first step's inputs.
-  State start(Value firstStep) {
-    State state;
-    for (auto [dim, steps] : llvm::enumerate(extents))
-      state.index.push_back(s.make<arith::RemUIOp>(
-          s.make<arith::DivUIOp>(
-              firstStep, stepsOf(ArrayRef(extents).drop_front(dim + 1))),
-          steps));
+  State start(SmallVector<Value> index) {
+    State state = {std::move(index)};
     SmallVector<Value> positions = positionsAt(state.index);
     for (const Stream &stream : streams) {
       state.buffers.push_back(s.index(stream.firstBuffer));
@@ -308,6 +358,8 @@ private:
 
   /// Advances the grid index like an odometer, the last dimension fastest.
   SmallVector<Value> nextIndex(SmallVector<Value> index) {
+    if (walk)
+      return walk->next(index);
     Value carry = s.boolean(true);
     for (auto [value, steps] : llvm::reverse(llvm::zip(index, extents))) {
       Value wraps = s.make<arith::CmpIOp>(arith::CmpIPredicate::eq, value,
@@ -320,10 +372,10 @@ private:
   }
 
   void runBody(const State &state) {
-    SmallVector<Value> arguments = state.index;
+    SmallVector<Value> blocks;
     for (auto [stream, buffer] : llvm::zip(streams, state.buffers))
-      arguments.push_back(stream.blockAt(s, buffer));
-    inlineRegion(builder, source.getBody(), arguments);
+      blocks.push_back(stream.blockAt(s, buffer));
+    inlineRegion(builder, source.getBody(), argumentsAt(state.index, blocks));
     builder.getInsertionBlock()->walk([&](kernel::WrittenOp written) {
       OpBuilder inner(written);
       streams[written.getNumber()].setWritten(Scalars(inner, written.getLoc()),
@@ -373,7 +425,8 @@ private:
   }
 
   /// Builds one grid step, and returns the state for the next one. `stepsAfter`
-  /// is the number of steps that remain after this one.
+  /// is the number of steps that remain after this one, or for a grid with
+  /// spans a lower bound that is 0 only after the last.
   State step(const State &state, Value stepsAfter) {
     State next = state;
     next.index = nextIndex(state.index);
@@ -403,7 +456,9 @@ private:
 
     // Start the loads for later steps first, so that they overlap this step.
     fetchNext(2);
-    fetchAhead(next, s.less(s.index(1), stepsAfter));
+    fetchAhead(next, walk ? s.both(goesOn, s.less(s.index(0),
+                                                  walk->stepsAfter(next.index)))
+                          : s.less(s.index(1), stepsAfter));
     // Wait until this step's inputs have arrived and its output buffers are
     // free. A stream's transfers finish in order, so counting them is enough.
     for (auto [stream, unwaited, moved] :
@@ -450,6 +505,7 @@ private:
   OpBuilder builder;
   Scalars s;
   SmallVector<Stream, 4> streams;
+  std::optional<SpanWalk> walk;
 };
 
 struct Pipeline : impl::PipelineBase<Pipeline> {

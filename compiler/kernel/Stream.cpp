@@ -11,7 +11,8 @@ std::optional<Range> Range::of(Value position, ArrayRef<int64_t> grid) {
   if (std::optional<int64_t> constant = getConstantIntValue(position))
     return Range{*constant, *constant};
   if (auto index = dyn_cast<BlockArgument>(position)) {
-    int64_t steps = grid[index.getArgNumber()];
+    int64_t steps =
+        index.getArgNumber() < grid.size() ? grid[index.getArgNumber()] : -1;
     return steps < 0 ? std::nullopt : std::optional(Range{0, steps - 1});
   }
   Operation *op = position.getDefiningOp();

@@ -1,7 +1,7 @@
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/fusion/BlockCost.h"
 #include "compiler/ir/Passes.h"
-#include "compiler/kernel/KernelBuilder.h"
+#include "compiler/kernel/LiveSteps.h"
 #include "compiler/kernel/Tiling.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
@@ -13,8 +13,8 @@ namespace {
 class LoopTiler {
 public:
   LoopTiler(const Group &group, const Group::Loop &loop,
-            const KernelBuilder::GridStep &step)
-      : group(group), loop(loop), step(step), s(step.scalars),
+            const KernelBuilder::GridStep &step, const LiveSteps &live)
+      : group(group), loop(loop), step(step), live(live), s(step.scalars),
         location(group.lastOf(loop).op->getLoc()) {}
 
   void initializeResults(const Group::Member &member) {
@@ -30,6 +30,13 @@ public:
   }
 
   void compute() {
+    live.forEachPart(step, loop,
+                     [&](const KernelBuilder::GridStep &part, bool isPlain) {
+                       LoopTiler(group, loop, part, live).computePart(isPlain);
+                     });
+  }
+
+  void computePart(bool isPlain) {
     Shape dims = group.lastOf(loop).dims();
     SmallVector<Value> starts =
         llvm::map_to_vector(dims, [&](int64_t dim) { return step.start(dim); });
@@ -48,9 +55,11 @@ public:
           return buildIndex(Scalars(inner, location), member, index, dims,
                             starts);
         };
-        for (auto [buffer, element] :
-             llvm::zip(member.resultBuffers,
-                       cloneBody(inner, member.op, arguments, indexOf)))
+        for (auto [buffer, element] : llvm::zip(
+                 member.resultBuffers,
+                 isPlain
+                     ? live.clonePlainBody(inner, member.op, arguments, indexOf)
+                     : cloneBody(inner, member.op, arguments, indexOf)))
           elements[buffer] = element;
       }
       return llvm::map_to_vector(loop.stores, elementOf);
@@ -67,16 +76,28 @@ public:
     auto type = cast<FloatType>(group.buffers[peak].element);
     Value isFirst = step.isFirst(group.accumulatedDims());
     Value isLater = s.make<arith::XOrIOp>(isFirst, s.boolean(true));
-    s.when(isFirst, [&] {
-      APFloat lowest =
-          APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true);
-      fill(peak, FloatAttr::get(type, lowest));
-    });
+    auto lowest = FloatAttr::get(
+        type, APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true));
+    // A maximum that is stored must be exact, so it is made finite only later.
+    bool isStored = running.stored >= 0;
+    if (isStored)
+      initializeResults(group.lastOf(loop));
+    else
+      s.when(isFirst, [&] { fill(peak, lowest); });
     s.when(isLater, [&] {
-      update(running.correction, peak,
-             [](const Scalars &, Value, Value before) { return before; });
+      copy(running.correction, peak);
+      if (isStored)
+        copy(peak, running.stored);
     });
     compute();
+    if (isStored) {
+      copy(running.stored, peak);
+      update(peak, running.stored,
+             [&](const Scalars &inner, Value, Value exact) {
+               return inner.make<arith::MaximumFOp>(
+                   exact, inner.like(exact, lowest.getValueAsDouble()));
+             });
+    }
     s.when(isLater, [&] {
       update(running.correction, peak,
              [](const Scalars &inner, Value before, Value now) {
@@ -91,25 +112,46 @@ public:
     });
   }
 
+  void copy(int64_t dest, int64_t source) {
+    update(dest, source,
+           [](const Scalars &, Value, Value from) { return from; });
+  }
+
+  /// Faults if the loop's final maximum is beyond the limits that skipping
+  /// needs.
+  void checkMaximum() {
+    int64_t peak = group.members[*group.live->checkedMaximum].resultBuffers[0];
+    s.when(live.mustCheck(step), [&] {
+      update(peak, -1, [&](const Scalars &inner, Value maximum, Value) {
+        live.check(inner, maximum);
+        return maximum;
+      });
+    });
+  }
+
 private:
   void fill(int64_t buffer, TypedAttr constant) {
     Value element = s.constant(constant);
     linalg::FillOp::create(s.builder, location, element, step.block(buffer));
   }
 
-  /// Sets each element of `dest` to `combine(dest, source)`, in f32.
+  /// Sets each element of `dest` to `combine(dest, source)`, in f32. The source
+  /// may be -1, for none.
   void update(int64_t dest, int64_t source,
               function_ref<Value(const Scalars &, Value, Value)> combine) {
     Shape dims =
         llvm::map_to_vector<6>(group.buffers[dest].access.axes,
                                [](const Axis &axis) { return axis.iterDim(); });
-    buildGeneric(dims, source, dest, [&](OpBuilder &builder, ValueRange args) {
-      Scalars inner(builder, location);
-      Value wide = args[0].getType().isF32()
-                       ? args[0]
-                       : inner.make<arith::ExtFOp>(args[1].getType(), args[0]);
-      return SmallVector<Value>{combine(inner, args[1], wide)};
-    });
+    buildGeneric(dims, Shape(source < 0 ? 0 : 1, source), dest,
+                 [&](OpBuilder &builder, ValueRange args) {
+                   Scalars inner(builder, location);
+                   Type wide = builder.getF32Type();
+                   Value combined =
+                       combine(inner, inner.castFloat(args.back(), wide),
+                               inner.castFloat(args.front(), wide));
+                   return SmallVector<Value>{
+                       inner.castFloat(combined, args.back().getType())};
+                 });
   }
 
   void initialize(const Group::Member &member, OpOperand &init,
@@ -205,33 +247,36 @@ private:
                  ? utils::IteratorType::parallel
                  : utils::IteratorType::reduction;
     });
-    return linalg::GenericOp::create(
+    auto generic = linalg::GenericOp::create(
         s.builder, location, ins, outs, maps, iterators,
         [&](OpBuilder &inner, Location, ValueRange args) {
           SmallVector<Value> elements(args.take_front(inputs.size()));
           llvm::append_range(elements, args.take_back(outputs.size()));
           linalg::YieldOp::create(inner, location, body(inner, elements));
         });
+    eraseDeadOps(*generic.getBody());
+    return generic;
   }
 
   const Group &group;
   const Group::Loop &loop;
   const KernelBuilder::GridStep &step;
+  const LiveSteps &live;
   const Scalars &s;
   Location location;
 };
 
 /// Builds the loops whose entry of `stages` is `stage`.
 void buildStage(const Group &group, const Blocking &blocking,
-                const KernelBuilder::GridStep &step, ArrayRef<int64_t> stages,
-                int64_t stage) {
+                const LiveSteps &live, const KernelBuilder::GridStep &step,
+                ArrayRef<int64_t> stages, int64_t stage) {
   std::array<SmallVector<const Group::Loop *>, 2> byEpilogue;
   for (auto [loop, its] : llvm::zip(group.loops, stages))
     if (its == stage)
       byEpilogue[group.lastOf(loop).isEpilogue].push_back(&loop);
   auto build = [&](bool epilogue) {
     for (const Group::Loop *loop : byEpilogue[epilogue]) {
-      LoopTiler tiler(group, *loop, step);
+      LoopTiler tiler(group, *loop, step, live);
       bool rescales = blocking.rescales(group) && group.raisesMaximum(*loop);
       for (const Group::Member &member :
            group.membersOf(*loop).drop_back(rescales ? 1 : 0))
@@ -240,6 +285,12 @@ void buildStage(const Group &group, const Blocking &blocking,
         tiler.raiseMaximum(*group.runningMax);
       else
         tiler.compute();
+      if (!rescales && group.raisesMaximum(*loop) &&
+          group.runningMax->stored >= 0)
+        tiler.copy(group.runningMax->stored,
+                   group.lastOf(*loop).resultBuffers[0]);
+      if (live.limitsMaximumOf(*loop))
+        tiler.checkMaximum();
     }
   };
   build(/*epilogue=*/false);
@@ -256,11 +307,11 @@ void buildStage(const Group &group, const Blocking &blocking,
 ///   MXU        slice 0  slice 1  slice 2
 ///   vector              slice 0  slice 1  slice 2
 void buildSlices(const Group &group, const Blocking &blocking,
-                 const KernelBuilder::GridStep &step) {
+                 const LiveSteps &live, const KernelBuilder::GridStep &step) {
   const Scalars &s = step.scalars;
   int64_t dim = blocking.slicedDim, size = blocking.sliceSize;
   Shape stages = group.stagesAlong(dim);
-  buildStage(group, blocking, step, stages, -1);
+  buildStage(group, blocking, live, step, stages, -1);
 
   // Vector stages go first: the many instructions of a contraction may fill the
   // MXUs' queues, and hold up whatever follows them.
@@ -277,8 +328,9 @@ void buildSlices(const Group &group, const Blocking &blocking,
       Value offset = s.add(at, -stage * size);
       s.when(s.make<arith::CmpIOp>(arith::CmpIPredicate::ult, offset, length),
              [&] {
-               buildStage(group, blocking, step.slice(dim, offset, size),
-                          stages, stage);
+               buildStage(group, blocking, live,
+                          live.narrowed(step.slice(dim, offset, size)), stages,
+                          stage);
                eraseDeadOps(*s.builder.getInsertionBlock());
              });
     }
@@ -320,15 +372,17 @@ kernel::CallOp tileGroup(kernel::GroupOp op, const Group &group,
   if (replaced.empty())
     return {};
 
+  LiveSteps live(group, blocking);
+  live.addTo(kernel);
   kernel.allowSplitting([&](int64_t dim) {
     return group.kinds[dim] == Group::DimKind::Parallel;
   });
   kernel::CallOp call =
       kernel.build(builder, name, [&](const KernelBuilder::GridStep &step) {
         if (blocking.isSliced())
-          buildSlices(group, blocking, step);
+          buildSlices(group, blocking, live, step);
         else
-          buildStage(group, blocking, step, Shape(group.loops.size()), 0);
+          buildStage(group, blocking, live, step, Shape(group.loops.size()), 0);
       });
 
   int64_t macs = 0;
@@ -344,6 +398,9 @@ kernel::CallOp tileGroup(kernel::GroupOp op, const Group &group,
         }))
       call.setMultipliesMatrices(true);
   }
+  LiveShare share = LiveShares(group).of(blocking);
+  macs = static_cast<int64_t>(static_cast<double>(macs) * share.steps *
+                              share.computed);
   call.setMatrixCycles(macs /
                        tpusim::MatrixUnitSpec(target).peakMacsPerCycle());
   call.setAtLoad(group.members.back().op->hasAttr(attr::atLoad));

@@ -55,7 +55,9 @@ def test_scores_of_long_rows_never_reach_hbm(form):
     args = inputs()
     counters = check(Function(FORMS[form]), args, flags=["--no-vmem-residency"], **SMALL)
     assert counters["hbm"]["write_bytes"] < 4 * 70 * 1013 / 2
-    assert counters["mxu"]["useful_macs"] == 2 * 4 * 70 * 1013 * 16
+    # A causal mask hides all but the first 70 keys.
+    keys = counters["mxu"]["useful_macs"] / (2 * 4 * 70 * 16)
+    assert 35 < keys <= 80 if form == "causal" else keys == 1013
 
 
 @pytest.mark.parametrize("flag", ["--no-blockwise-attention", "--no-fusion"])

@@ -42,6 +42,14 @@ def attention(q, k, v, causal=False):
     return jax.nn.softmax(scores).astype(v.dtype) @ v
 
 
+def attention_gradients(q, k, v, gradient):
+    return jax.vjp(partial(attention, causal=True), q, k, v)[1](gradient)
+
+
+def decode(q, keys, values, lengths):
+    return jax.nn.dot_product_attention(q, keys, values, key_value_seq_lengths=lengths)
+
+
 def max_pool(x):
     return lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
 
@@ -121,6 +129,12 @@ MODELS = {
     "transpose": (jnp.transpose, t(4096, 2048)),
     "embedding": (lambda table, ids: table[ids], t(32000, 1024), t(2048, dtype=jnp.int32)),
     "attention": (attention, *[t(16, 1024, 64)] * 3),
+    "attention-causal": (partial(attention, causal=True), *[t(4, 8192, 128)] * 3),
+    "attention-window": (partial(jax.nn.dot_product_attention, local_window_size=(1023, 0)),
+                         *[t(1, 8192, 4, 128)] * 3),
+    "attention-gradients": (attention_gradients, *[t(2, 4096, 128)] * 4),
+    "attention-decode": (decode, t(4, 1, 32, 128), *[t(4, 4096, 8, 128)] * 2,
+                         t(4, dtype=jnp.int32)),
     "gated-ffn": (lambda x, gate, up, down: (jax.nn.silu(x @ gate) * (x @ up)) @ down,
                   t(512, 2048), t(2048, 8192), t(2048, 8192), t(8192, 2048)),
     "transformer-layer": (transformer_layer, t(1024, 768), t(768, 2304), t(768, 768),

@@ -63,6 +63,8 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_flag("!--no-blockwise-attention",
                arguments.options.blockwiseAttention,
                "Let attention write its scores out");
+  app.add_flag("!--no-block-skipping", arguments.options.blockSkipping,
+               "Let attention compute the blocks that its mask hides");
   app.add_flag(
       "!--no-vmem-residency", arguments.options.vmemResidency,
       "Pass every tensor between kernels through HBM, and prefetch nothing");

@@ -10,7 +10,7 @@ from torch._decomp import core_aten_decompositions
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from tpusim._device import dispatch, module, patches, storage
+from tpusim._device import attention, dispatch, module, patches, storage
 from tpusim._device.autocast import autocast_wrappers
 from tpusim._device.dynamo import compile_graph
 from tpusim._device.launch import sync
@@ -77,6 +77,7 @@ def _register_operators() -> None:
     for key in ("Conjugate", "Negative"):
         aten.impl("_copy_from", torch.library.fallthrough_kernel, key)
     composites = CELLS | {
+        attention.SCALED_DOT_PRODUCT: attention.scaled_dot_product_attention,
         torch.ops.aten._has_compatible_shallow_copy_type.default: _can_take_data,
         torch.ops.aten.tensor_split.tensor_indices_or_sections: _split_at,
     }

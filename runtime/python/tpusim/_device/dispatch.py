@@ -161,6 +161,11 @@ def _unshared(value: Any, taken: set[Memory]) -> Any:
     return value.clone() if is_shared else value.detach() if value._is_view() else value
 
 
+def _is_mask_value(number: float) -> bool:
+    """The compiler must see such a number to skip the blocks of attention that it masks."""
+    return abs(number) >= 2**25 or abs(number) == torch.finfo(torch.float16).max
+
+
 def _describe(value: Any, operands: list[Node | int | float], may_vary: bool = False) -> Any:
     """Returns what the lowering depends on, and appends the function's operands to `operands`."""
     if isinstance(value, Tensor):
@@ -168,7 +173,10 @@ def _describe(value: Any, operands: list[Node | int | float], may_vary: bool = F
         return TensorArgument(Spec(tuple(value.shape), value.dtype), value.stride())
     if isinstance(value, list | tuple):
         return tuple(_describe(item, operands) for item in value)
-    if may_vary and (type(value) is float or (type(value) is int and 1 < abs(value) < 2**63)):
+    if may_vary and (
+        (type(value) is float and not _is_mask_value(value))
+        or (type(value) is int and 1 < abs(value) < 2**63)
+    ):
         operands.append(value)
         return Number(type(value) is float)
     return Fixed.of(value)
@@ -196,7 +204,9 @@ def _record(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     args = _without_doubles(op, args, kwargs)
     operands: list[Node | int | float] = []
     # Such numbers are inputs of the launch, so that a learning rate can change without compiling.
-    numbers_vary = op._opname in TAKING_VALUES_FOR_NUMBERS
+    # A fill with zeros is fixed, as the other half of an additive mask.
+    fills_zeros = op._opname in _FILLING and type(args[-1]) is float and args[-1] == 0
+    numbers_vary = op._opname in TAKING_VALUES_FOR_NUMBERS and not fills_zeros
     lowered = functions.lowered(
         op,
         tuple(_describe(value, operands, numbers_vary) for value in args),

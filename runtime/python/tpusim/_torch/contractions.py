@@ -1,9 +1,6 @@
-"""Matrix products, convolutions and attention. Sums stay f32 until the operator ends."""
+"""Matrix products and convolutions. Sums stay f32 until the operator ends."""
 
-import math
 from collections.abc import Sequence
-
-import torch
 
 from tpusim._torch.graph import Scalar, Unsupported, Value, array, dot, pairs
 from tpusim._torch.pooling import per_dimension
@@ -68,37 +65,6 @@ def _convolution(
     )
     result = call.graph.emit("convolution", [x, weight], call.shape, call.compute_dtype, properties)
     return result if bias is None else result + bias.broadcast(call.shape, [1])
-
-
-@lowers("scaled_dot_product_attention")
-def _attention(
-    call: Call, query: Value, key: Value, value: Value, attn_mask: Value | None = None,
-    dropout_p: float = 0, is_causal: bool = False, scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Value:  # fmt: skip
-    if dropout_p > 0:
-        raise Unsupported("dropout is random in training mode; call model.eval() before exporting")
-    batch = call.shape[:-2]
-    shared = (*batch[:-1], key.shape[-3]) if enable_gqa else batch
-    grouped = (*shared, batch[-1] // shared[-1]) if enable_gqa else batch
-    query = query.broadcast(batch + query.shape[-2:]).reshape(grouped + query.shape[-2:])
-    key, value = (x.broadcast(shared + x.shape[-2:]) for x in (key, value))
-
-    scores = dot(query, key, torch.float32, (-1, -1), range(len(shared)))
-    scores = scores.scaled(1 / math.sqrt(query.shape[-1]) if scale is None else scale)
-    if is_causal:
-        rows, columns = (call.graph.iota(scores.shape, scores.axis(dim)) for dim in (-2, -1))
-        scores = scores.where(columns.compare("LE", rows), -math.inf)
-    if attn_mask is not None:
-        mask = attn_mask.broadcast(batch + scores.shape[-2:]).reshape(scores.shape)
-        scores = scores.where(mask, -math.inf) if mask.dtype == torch.bool else scores + mask
-
-    # A row that is wholly masked gives zeros. Any other has a weight of 1, so sums to 1 or more.
-    peak = scores.reduce("maximum", [-1]).apply("maximum", torch.finfo(torch.float32).min)
-    weights = (scores - peak).apply("exponential")
-    total = weights.reduce("add", [-1]).apply("maximum", 1)
-    mixed = dot(weights.to(value.dtype), value, torch.float32, (-1, -2), range(len(shared)))
-    return mixed / total
 
 
 @lowers("linalg_solve_triangular")

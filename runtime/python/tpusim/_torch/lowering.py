@@ -7,6 +7,7 @@ import torch
 
 from tpusim._torch import (  # noqa: F401
     assertions,
+    attention,
     contractions,
     custom,
     elementwise,

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tpusim._torch import attention, resizing  # noqa: F401
+from tpusim._torch import resizing  # noqa: F401
 from tpusim._torch.assertions import provided
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.pooling import per_dimension

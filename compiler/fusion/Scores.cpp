@@ -1,0 +1,136 @@
+#include "compiler/fusion/Scores.h"
+
+#include "compiler/analysis/Access.h"
+#include "compiler/ir/Schedule.h"
+
+namespace tpuc {
+namespace {
+
+/// A deeper product, such as that of a model's logits, takes longer than moving
+/// its result through HBM does.
+constexpr int64_t maxDepth = 512;
+
+int64_t resultElementsOf(linalg::GenericOp op) {
+  return productOf(shapeOf(op.getResult(0)));
+}
+
+/// The distinct elements of both factors together.
+int64_t factorElementsOf(linalg::GenericOp product) {
+  int64_t sum = 0;
+  for (OpOperand *input : usedInputsOf(product)) {
+    Access access = *Access::of(*input);
+    sum +=
+        productOf(llvm::map_to_vector(access.axes, std::mem_fn(&Axis::size)));
+  }
+  return sum;
+}
+
+class ScoreFinder {
+public:
+  explicit ScoreFinder(int64_t elements) : elements(elements) {}
+
+  /// Whether the op is a product that yields as many elements as there are
+  /// scores, or computes that many one by one from such a result.
+  bool isProducer(Operation *op) {
+    if (auto found = known.find(op); found != known.end())
+      return found->second;
+    auto generic = dyn_cast_or_null<linalg::GenericOp>(op);
+    bool produces = generic && generic.getNumResults() == 1 &&
+                    resultElementsOf(generic) == elements && isRegular(generic);
+    if (produces && generic->hasAttr(attr::matrix))
+      produces = factorElementsOf(generic) < elements;
+    else if (produces)
+      produces = productOf(generic.getStaticLoopRanges()) == elements &&
+                 !sourcesOf(generic).empty();
+    return known[op] = produces;
+  }
+
+  Scores around(linalg::GenericOp product) {
+    Scores scores;
+    llvm::SetVector<Operation *> found;
+    found.insert(product);
+    for (size_t i = 0; i < found.size(); ++i) {
+      auto op = cast<linalg::GenericOp>(found[i]);
+      found.insert_range(sourcesOf(op));
+      if (!isProducer(op)) {
+        scores.reducers.push_back(op);
+        continue;
+      }
+      scores.producers.push_back(op);
+      forEachUse(op.getResult(0), [&](OpOperand &use) {
+        auto user = dyn_cast<linalg::GenericOp>(use.getOwner());
+        if (user && user.isDpsInput(&use) &&
+            (isProducer(user) || reduces(user)))
+          found.insert(user);
+        else
+          scores.escapes = true;
+      });
+    }
+    for (auto *ops : {&scores.producers, &scores.reducers})
+      llvm::sort(*ops, [](Operation *a, Operation *b) {
+        return a->isBeforeInBlock(b);
+      });
+    return scores;
+  }
+
+private:
+  SmallVector<Operation *> sourcesOf(linalg::GenericOp op) {
+    SmallVector<Operation *> sources;
+    for (OpOperand *input : usedInputsOf(op))
+      if (Operation *source = View::of(input->get()).base.getDefiningOp();
+          isProducer(source))
+        sources.push_back(source);
+    return sources;
+  }
+
+  bool reduces(linalg::GenericOp op) const {
+    return op.getNumResults() == 1 && op.getNumReductionLoops() > 0 &&
+           resultElementsOf(op) < elements && isRegular(op);
+  }
+
+  int64_t elements;
+  DenseMap<Operation *, bool> known;
+};
+
+template <typename Op>
+bool hasOp(const Scores &scores) {
+  return llvm::any_of(
+      llvm::concat<const linalg::GenericOp>(scores.producers, scores.reducers),
+      [](Operation *op) { return !op->getRegion(0).getOps<Op>().empty(); });
+}
+
+} // namespace
+
+std::optional<Scores> Scores::of(linalg::GenericOp product) {
+  if (!product->hasAttr(attr::matrix))
+    return std::nullopt;
+  ScoreFinder finder(resultElementsOf(product));
+  if (!finder.isProducer(product))
+    return std::nullopt;
+  Scores scores = finder.around(product);
+  if (!hasOp<math::ExpOp>(scores) || !hasOp<arith::SubFOp>(scores))
+    return std::nullopt;
+  return scores;
+}
+
+bool Scores::areWorthRecomputing() const {
+  linalg::GenericOp first = producers.front();
+  const Target &target = targetOf(first);
+  Schedule schedule = Schedule::of(first);
+  int64_t bytes = byteSizeOf(first.getResult(0));
+  // A few tensors of this size are alive at once.
+  bool mayStayInVmem =
+      schedule.usesVmemResidency &&
+      bytes <= (target.vmemBytes() - target.kernelBudgetBytes()) / 4;
+  if (!schedule.makesSecondPasses || escapes || reducers.empty() ||
+      mayStayInVmem)
+    return false;
+  return llvm::all_of(producers, [&](linalg::GenericOp op) {
+    return !op->hasAttr(attr::matrix) ||
+           (2 * factorElementsOf(op) <= resultElementsOf(op) &&
+            productOf(op.getStaticLoopRanges()) <=
+                maxDepth * resultElementsOf(op));
+  });
+}
+
+} // namespace tpuc
