@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from tpusim._torch.graph import Graph, Scalar, Unsupported, Value, array, concatenate
 from tpusim._torch.lowering import LOWERINGS, lower
-from tpusim._torch.registry import Call, Lowering, operators_named
+from tpusim._torch.registry import Call, Lowering, registering
 
 # The ordinary lowerings of these operators are right for complex numbers too. Many others would
 # take a complex type for an integer one.
@@ -27,17 +27,14 @@ _ORDINARY = frozenset([
     "where", "zeros", "zeros_like",
 ])  # fmt: skip
 _MOST_FFT_DIMS = 3
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # These take the place of the ordinary lowerings, where an operand or a result is complex.
 OPERATORS: dict[Any, Lowering] = {}
 
 
-def _lowers(*names: str) -> Callable[[Lowering], Lowering]:
-    def register(function: Lowering) -> Lowering:
-        OPERATORS.update(dict.fromkeys(operators_named(*names), function))
-        return function
-
-    return register
+def _lowers(*names: str) -> Callable[[_Function], _Function]:
+    return registering(OPERATORS, *names)
 
 
 def can_lower(op: Any) -> bool:

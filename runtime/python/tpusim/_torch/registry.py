@@ -66,7 +66,7 @@ def is_written(argument: Any) -> bool:
     return bool(argument.alias_info and argument.alias_info.is_write)
 
 
-def _registering(table: dict[Any, Any], *names: str) -> Callable[[_Function], _Function]:
+def registering(table: dict[Any, Any], *names: str) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
         table.update(dict.fromkeys(operators_named(*names), function))
         return function
@@ -75,8 +75,8 @@ def _registering(table: dict[Any, Any], *names: str) -> Callable[[_Function], _F
 
 
 def lowers(*names: str) -> Callable[[_Function], _Function]:
-    return _registering(LOWERINGS, *names)
+    return registering(LOWERINGS, *names)
 
 
 def rewrites(*names: str) -> Callable[[_Function], _Function]:
-    return _registering(REWRITES, *names)
+    return registering(REWRITES, *names)
