@@ -312,11 +312,12 @@ private:
            ops[position].steps;
   }
 
-  /// The queue also delays a host's first loads, so that much is not spare.
+  /// A host's first blocks come before it is busy, so they do not count. But a
+  /// host that streams must also catch up with the delay that the queue causes.
   double spareBytesOf(size_t position, bool mayStall) const {
     const Load &load = loads[position];
-    double idle = load.busyBytes - load.movedBytes -
-                  std::min(load.movedBytes, queuedBytes());
+    double idle = load.busyBytes - load.streamedBytes -
+                  std::min(load.streamedBytes, queuedBytes());
     if (!mayStall && stallOf(position) > 0)
       idle = std::min(idle, harmlessBytesOf(position));
     return std::max(std::max(idle, 0.0) + waitingBytes() - load.hostedBytes,
