@@ -122,7 +122,7 @@ class RandomGraph:
         # Of a fresh input, since rounding may order near ties either way.
         return x + jnp.argmax(self.input(x.shape), self.axis(x), keepdims=True) if x.ndim else None
 
-    def step_cumulate(self, x):
+    def step_parallel_scan(self, x):
         if not x.ndim:
             return None
         axis, reverse = self.axis(x), self.random.random() < 0.5
