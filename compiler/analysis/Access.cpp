@@ -179,8 +179,8 @@ bool onlyWidens(linalg::GenericOp generic) {
   SmallVector<OpOperand *> inputs = usedInputsOf(generic);
   return inputs.size() == 1 && countOps(generic) == 1 &&
          generic.getNumReductionLoops() == 0 &&
-         elementBytesOf(inputs[0]->get().getType()) <
-             elementBytesOf(generic.getResult(0).getType());
+         infoOf(elementTypeOf(inputs[0]->get().getType())).bits <
+             infoOf(elementTypeOf(generic.getResult(0).getType())).bits;
 }
 
 bool isElementwise(linalg::GenericOp generic) {

@@ -10,6 +10,8 @@ namespace {
 /// of one generic.
 using ViewOfInput = function_ref<std::optional<View>(OpOperand &)>;
 
+bool isFloat8(Value value) { return value.getType().isFloat(8); }
+
 Value beforeWidening(Value value) {
   auto widened = value.getDefiningOp<arith::ExtFOp>();
   return widened ? widened.getIn() : value;
@@ -103,17 +105,24 @@ Value yieldOf(linalg::GenericOp generic) {
 }
 
 Value beforeCasts(Value value) {
-  while (isa_and_nonnull<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
+  while (!isFloat8(value) &&
+         isa_and_nonnull<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   return value;
 }
 
 Operation *byteConversionOf(Value value) {
   Operation *op = beforeCasts(value).getDefiningOp();
-  return isa_and_nonnull<arith::SIToFPOp, arith::UIToFPOp>(op) &&
-                 op->getOperand(0).getType().isInteger(8)
-             ? op
-             : nullptr;
+  if (!isa_and_nonnull<arith::SIToFPOp, arith::UIToFPOp>(op) ||
+      isFloat8(op->getResult(0)))
+    return nullptr;
+  Type integer = op->getOperand(0).getType();
+  return integer.isInteger(8) || integer.isInteger(4) ? op : nullptr;
+}
+
+Value float8Behind(Value value) {
+  value = beforeCasts(value);
+  return isFloat8(value) ? value : Value();
 }
 
 bool isQuantized(linalg::GenericOp generic, Value value) {

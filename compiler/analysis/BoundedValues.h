@@ -7,12 +7,17 @@
 namespace tpuc {
 
 Value yieldOf(linalg::GenericOp generic);
-/// The value before any conversions among floats.
+/// The value before any conversions among floats. It stops at an fp8 value,
+/// whose rounding is too coarse to ignore.
 Value beforeCasts(Value value);
-/// The op that made a float from an 8-bit integer, or null.
+/// The op that made a float of at least 16 bits from an integer of 4 or 8, or
+/// null.
 Operation *byteConversionOf(Value value);
 
-/// Whether it is an 8-bit integer, perhaps less a zero point that is no larger.
+/// The fp8 value that `value` is, or was widened from, or null.
+Value float8Behind(Value value);
+
+/// Whether it is such an integer, perhaps less a zero point that is no larger.
 /// Its magnitude is then below 2^`quantizedBits`.
 bool isQuantized(linalg::GenericOp generic, Value value);
 constexpr int quantizedBits = 9;

@@ -21,8 +21,8 @@ struct Combiner {
 /// Whether some result is accumulated in a way that depends on the order.
 bool reducesInOrder(linalg::LinalgOp op);
 
-/// `result += a * b` as the MXU computes it: floats into f32, or 8-bit integers
-/// into i32, with nothing but widening before the product.
+/// `result += a * b` as the MXU computes it: floats into f32, or integers of 4
+/// or 8 bits into i32, with nothing but widening before the product.
 struct Contraction {
   struct Factor {
     OpOperand *operand;

@@ -29,6 +29,11 @@ Value Scalars::castFloat(Value value, Type type) const {
   return type.isF32() ? value : make<arith::TruncFOp>(type, value);
 }
 
+Value Scalars::addressFor(Type type, Value byteAddress) const {
+  int64_t packing = packingOf(elementTypeOf(type));
+  return packing == 1 ? byteAddress : mul(byteAddress, packing);
+}
+
 void Scalars::when(Value condition, function_ref<void()> body) const {
   if (matchPattern(condition, m_Zero()))
     return;

@@ -71,6 +71,10 @@ public:
   /// From one float type to another, by way of f32.
   Value castFloat(Value value, Type type) const;
 
+  /// A byte's address as an instruction takes it, if its type is that of the
+  /// elements of `type`.
+  Value addressFor(Type type, Value byteAddress) const;
+
   /// Builds `body` to run if `condition` holds, without a branch if that is
   /// known.
   void when(Value condition, function_ref<void()> body) const;

@@ -118,7 +118,7 @@ private:
     if (from == Bool)
       return asUnsigned ? value : alu(AluOp::Neg, I32, value);
     if (asUnsigned && byteSizeOf(from) < 4)
-      return alu(AluOp::Cvt, from == I8 ? U8 : U16, value);
+      return alu(AluOp::Cvt, from == I4 ? U4 : from == I8 ? U8 : U16, value);
     return value;
   }
   ElementType operandRegister(bool asUnsigned) const {
@@ -139,8 +139,9 @@ private:
   Value selectCast() {
     if (isa<arith::BitcastOp>(op))
       return selectBitcast();
+    // A register keeps the payload of an f8E5M2 NaN, which a conversion drops.
     if (isa<arith::ExtFOp>(op))
-      return x;
+      return from == F8E5M2 ? alu(AluOp::Cvt, from, x, F32) : x;
     if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
       return narrowing.getRoundingmode() ? Value() : narrowed(x);
     if (isa<arith::FPToSIOp, arith::FPToUIOp>(op)) {
@@ -158,13 +159,13 @@ private:
     if (type == Bool)
       return narrowed(isWide(from) ? alu(AluOp::Cvt, I32, value, I64) : value);
     if (!isFloat(type) && isWide(type) == isWide(from) &&
-        byteSizeOf(type) >= byteSizeOf(from))
+        infoOf(type).bits >= infoOf(from).bits)
       return value;
     return alu(AluOp::Cvt, type, value, operandRegister(asUnsigned));
   }
 
   Value selectBitcast() {
-    if (byteSizeOf(type) != 2)
+    if (byteSizeOf(type) > 2)
       return x;
     Value bits = isFloat(from) ? alu(AluOp::Pack, from, x) : x;
     return isFloat(type) ? alu(AluOp::Unpack, type, bits) : bits;
@@ -266,7 +267,7 @@ private:
     auto compute = [&](AluOp aluOp, ValueRange inputs) {
       return alu(aluOp, wide, inputs);
     };
-    int64_t bits = from == Bool ? 1 : 8 * byteSizeOf(from);
+    int64_t bits = from == Bool ? 1 : infoOf(from).bits;
     if (isa<math::CountLeadingZerosOp>(op))
       return compute(AluOp::Sub, {compute(AluOp::Clz, extended(x, true)),
                                   integer(8 * byteSizeOf(wide) - bits)});

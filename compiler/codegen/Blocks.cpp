@@ -34,8 +34,11 @@ static std::optional<PlacedBlock> placePart(const Scalars &s,
   auto whole = part.getWhole().getDefiningOp<tpu::BlockOp>();
   if (!whole)
     return std::nullopt;
-  PlacedBlock block = {whole.getSpace(),
-                       s.add(whole.getAddress(), part.getOffset()),
+  // A block of scratch is bytes, but may hold packed elements.
+  Value start = isPacked(elementTypeOf(whole.getType()))
+                    ? whole.getAddress()
+                    : s.addressFor(part.getType(), whole.getAddress());
+  PlacedBlock block = {whole.getSpace(), s.add(start, part.getOffset()),
                        part.getSizes(), Shape(shapeOf(part))};
   for (auto [size, stride] : llvm::zip(shapeOf(part), part.getStrides())) {
     if (part.getSizes().empty())

@@ -4,6 +4,7 @@
 #include "compiler/codegen/ScalarRegisters.h"
 #include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
+#include "sim/support/PackedElements.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 
@@ -27,9 +28,14 @@ FailureOr<tpusim::SharedBytes> bytesOf(ElementsAttr values,
     raw = dense.getRawData();
   else if (auto resource = dyn_cast<DenseResourceElementsAttr>(values))
     raw = resource.getData();
-  if (raw.size() != bytes.size())
+  // MLIR gives each 4-bit element a byte of its own.
+  if (std::ssize(raw) != productOf(type.shape) * byteSizeOf(type.element))
     return emitError(location, "the constant has no dense values, or too few");
-  std::ranges::copy(std::as_bytes(std::span(raw)), bytes.begin());
+  if (isPacked(type.element))
+    for (int64_t i = 0; i < std::ssize(raw); ++i)
+      tpusim::writePacked(bytes.data(), i, static_cast<std::byte>(raw[i]));
+  else
+    std::ranges::copy(std::as_bytes(std::span(raw)), bytes.begin());
   return tpusim::SharedBytes::adopt(std::move(bytes));
 }
 

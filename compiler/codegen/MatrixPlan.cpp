@@ -95,8 +95,9 @@ private:
     Cycle loadCycles = mxu.costOf(matmul.weights).issueCycles;
     SmallVector<PrecisionPass> rounds =
         precisionPasses(passes, matmul.weights.type, matmul.type);
-    int64_t addends = productOf(pick(extents, plan.reductionLoops)) *
-                      ceilDiv(extentOf(plan.depthLoop), mxu.tileDepth());
+    int64_t addends =
+        productOf(pick(extents, plan.reductionLoops)) *
+        ceilDiv(extentOf(plan.depthLoop), mxu.tileDepth(matmul.type));
     int64_t tiles = productOf(pick(extents, plan.batchLoops)) *
                     ceilDiv(extentOf(plan.columnLoop), mxu.tileWidth());
     int64_t longest = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops[0]];

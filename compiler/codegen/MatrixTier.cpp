@@ -61,7 +61,7 @@ public:
     tpusim::MatrixUnitSpec mxu(target);
     for (int64_t loop : plan.reductionLoops)
       levels.push_back({loop, 1, true});
-    levels.push_back({plan.depthLoop, mxu.tileDepth(), true});
+    levels.push_back({plan.depthLoop, mxu.tileDepth(rows.strided.type), true});
     for (int64_t loop : plan.batchLoops)
       levels.push_back({loop, 1, false});
     levels.push_back({plan.columnLoop, mxu.tileWidth(), false});

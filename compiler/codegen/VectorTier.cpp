@@ -26,7 +26,8 @@ void dropIdleConversions(Block &body) {
       if (Value wide = beforeConversion(store.getValue(), store.getElement(),
                                         registerTypeOf(store.getElement()))) {
         store.getValueMutable().set(wide);
-        store.setFlushes(store.getElement() == BF16);
+        store.setFlushes(store.getElement() == BF16 ||
+                         store.getElement() == F8E5M2);
       }
     if (!isa<tpu::ComputeOp>(op))
       continue;
@@ -35,6 +36,26 @@ void dropIdleConversions(Block &body) {
         op.getResult(0).replaceAllUsesWith(narrow);
   }
   eraseDeadOps(body);
+}
+
+/// Lets a load read a narrow integer without its sign, if all that its users do
+/// is to drop the sign.
+void loadUnsigned(tpu::VectorLoadOp load) {
+  ElementType type = elementTypeOf(load.getType(), /*asUnsigned=*/true);
+  auto dropsSign = [&](Operation *user) {
+    return isa<tpu::ComputeOp>(user) &&
+           beforeConversion(user->getResult(0), type, ElementType::I32);
+  };
+  if (!isUnsigned(type) || byteSizeOf(type) >= 4 ||
+      !llvm::all_of(load->getUsers(), dropsSign))
+    return;
+  load.setElement(type);
+  for (Operation *user : llvm::to_vector(load->getUsers())) {
+    OpBuilder builder(user);
+    user->replaceAllUsesWith(tpu::RetypeOp::create(
+        builder, user->getLoc(), user->getResult(0).getType(), load));
+    user->erase();
+  }
 }
 
 /// Leaves to the scalar unit what is the same for all lanes, and delays each
@@ -185,6 +206,8 @@ private:
         return "the vector unit cannot do " + name;
     }
     dropIdleConversions(*loop.getBody());
+    for (auto load : loop.getOps<tpu::VectorLoadOp>())
+      loadUnsigned(load);
     schedule(loop);
     if (!assignVectorRegisters(loop, targetOf(op).vector.registers))
       return "it needs more vector registers than there are";

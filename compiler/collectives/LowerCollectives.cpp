@@ -8,6 +8,16 @@ namespace tpuc {
 
 namespace {
 
+/// The function's arguments, with the addresses as its instructions take them.
+SmallVector<Value> addressesAndChannel(const Scalars &s, func::FuncOp function,
+                                       kernel::FuncOp source) {
+  SmallVector<Value> arguments(function.getArguments());
+  for (size_t i = 0; i < source.getTensorCount(); ++i)
+    arguments[i] =
+        s.addressFor(source.getBlockArgument(i).getType(), arguments[i]);
+  return arguments;
+}
+
 /// Builds the function that starts a collective, or the one that waits for it.
 /// Only a chip's first core does either, on behalf of all its cores.
 void lower(kernel::FuncOp source) {
@@ -40,7 +50,8 @@ void lower(kernel::FuncOp source) {
       s.create<tpu::IciWaitOp>(function.getArguments().back(),
                                s.index(program.signalCount()), s.index(0));
     else
-      program.build(s, function.getArguments(), !source.getLandsAnyTime());
+      program.build(s, addressesAndChannel(s, function, source),
+                    !source.getLandsAnyTime());
   });
   if (waits)
     awaitOtherCores(s, target);

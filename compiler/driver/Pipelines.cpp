@@ -34,21 +34,23 @@ void toGraph(OpPassManager &manager, const Options &options) {
   add(manager, createDecomposeAggregates(), createSerializeLoops(),
       createOutlineControl(), createImportKernels(), createSplitCollectives(),
       createNormalize(), createExtractGathers(), createSplitRepeats(),
-      createIsolateContractions(), createMergeDuplicates(),
-      createUnboxSelectors(), createSimplifyStacks());
+      createIsolateContractions(), createWidenFactors(),
+      createMergeDuplicates(), createUnboxSelectors(), createSimplifyStacks());
   bool isBlockwise = options.fusion && options.blockwiseAttention;
   if (isBlockwise && options.blockSkipping)
     add(manager, createInlineMasks());
   if (isBlockwise)
     add(manager, createRecomputeScores());
   if (options.fusion)
-    add(manager, createFuseElementwise(), createHoistScales(),
-        createFuseRaggedWeights());
+    add(manager, createFuseElementwise(), createReadPackedIntegers(),
+        createHoistScales(), createFuseRaggedWeights());
   add(manager, createAssignLayouts());
   if (options.fusion)
     add(manager, createFuseElementwise());
   add(manager, createSplitSums(), createBufferizeKernels(),
       createMarkWeightWork());
+  if (options.fusion)
+    add(manager, createPrepareQuantizedWeights());
 }
 
 void toGroups(OpPassManager &manager, const Options &options) {

@@ -120,7 +120,7 @@ int64_t BlockCost::vmemBytes(const Blocking &blocking) const {
   for (auto [index, buffer] : llvm::enumerate(group.buffers))
     bytes += bufferCountOf(group, index, blocking) *
              VmemLayout(target, blockShapeOf(buffer, blocking.sizes),
-                        elementBytesOf(buffer.element))
+                        elementTypeOf(buffer.element))
                  .bytes;
   return bytes;
 }

@@ -5,7 +5,9 @@
 #include "compiler/analysis/Reductions.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
+#include "compiler/ir/Explanations.h"
 #include "compiler/ir/Passes.h"
+#include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_HOISTSCALES
@@ -73,14 +75,34 @@ public:
         read(access.layoutOver(contraction.getStaticLoopRanges())),
         builder(contraction), location(contraction.getLoc()) {}
 
+  /// Whether the factor is fp8, which at most a scale that can move changes.
+  bool canBecomeFloat8() {
+    return float8Behind(yieldOf(producer)) || findScaledFloat8();
+  }
+
+  /// Lets the MXU take a factor as the fp8 that it was widened from. Dividing
+  /// fp8 would lose digits, so its scale moves only if the `otherIsBounded`.
+  void feedFloat8(bool otherIsBounded) {
+    Value element = yieldOf(producer);
+    if (Value narrow = float8Behind(element)) {
+      if (narrow != element)
+        replaceFactor(narrow);
+    } else if (std::optional<ScaledFloat8> scaled = findScaledFloat8()) {
+      if (!otherIsBounded)
+        return explain(
+            contraction, "types",
+            "the vector unit scales an fp8 factor before its product, "
+            "because the unscaled sum could overflow");
+      hoist(scaled->narrow, scaled->scale, scaled->divides, 0);
+    }
+  }
+
   void run() {
     Value element = yieldOf(producer);
     if (byteConversionOf(element) && !element.getType().isBF16())
       return replaceFactor(element);
     Operation *last = beforeCasts(element).getDefiningOp();
-    TypedAttr start = findSplat(contraction.getOutputs()[0]);
-    if (!isa_and_nonnull<arith::MulFOp, arith::DivFOp>(last) || !start ||
-        !matchPattern(start, m_AnyZeroFloat()))
+    if (!isMovableScaling(last))
       return;
     Value a = last->getOperand(0), b = last->getOperand(1);
     if (isa<arith::MulFOp>(last) && !isQuantized(producer, a))
@@ -100,6 +122,39 @@ public:
   }
 
 private:
+  struct ScaledFloat8 {
+    Value narrow;
+    Expression scale;
+    bool divides;
+  };
+
+  /// Whether `op` multiplies or divides, and the sum starts at zero. A result
+  /// in fp8 is rounded so coarsely that it must stay as it is.
+  bool isMovableScaling(Operation *op) {
+    TypedAttr start = findSplat(contraction.getOutputs()[0]);
+    return isa_and_nonnull<arith::MulFOp, arith::DivFOp>(op) &&
+           !op->getResult(0).getType().isFloat(8) && start &&
+           matchPattern(start, m_AnyZeroFloat());
+  }
+
+  std::optional<ScaledFloat8> findScaledFloat8() {
+    Operation *last = beforeCasts(yieldOf(producer)).getDefiningOp();
+    if (!isMovableScaling(last))
+      return std::nullopt;
+    bool divides = isa<arith::DivFOp>(last);
+    for (unsigned side = 0; side < (divides ? 1 : 2); ++side) {
+      Value narrow = float8Behind(last->getOperand(side));
+      std::optional<Expression> scale =
+          Expression::of(producer, last->getOperand(1 - side));
+      if (narrow && Expression::of(producer, narrow) && scale &&
+          llvm::all_of(scale->inputs, [&](OpOperand *input) {
+            return viewOverResult(*input).has_value();
+          }))
+        return ScaledFloat8{narrow, *scale, divides};
+    }
+    return std::nullopt;
+  }
+
   /// The exponent of the power of two to divide by, for an operand of at most
   /// 2^`factorBits`. If the other operand is f16, an f32 sum cannot come near
   /// overflow, so the exponent is 0.
@@ -174,6 +229,8 @@ private:
       return;
     Type type =
         conversion ? builder.getBF16Type() : yieldOf(producer).getType();
+    if (element.getType().isFloat(8))
+      type = element.getType();
     builder.setInsertionPoint(contraction);
     GenericBuilder generic(builder, producer.getLoc(),
                            producer.getStaticLoopRanges());
@@ -223,23 +280,48 @@ private:
   Location location;
 };
 
+/// A rewriter for the factor, unless it does not come from an elementwise op.
+std::unique_ptr<FactorRewriter> rewriterOf(linalg::GenericOp contraction,
+                                           OpOperand &factor) {
+  std::optional<Access> access = Access::of(factor);
+  auto producer =
+      access ? access->base.getDefiningOp<linalg::GenericOp>() : nullptr;
+  if (!producer || !isElementwise(producer) ||
+      factor.get().getDefiningOp<tensor::PadOp>() ||
+      isFencedBefore(access->base, contraction))
+    return nullptr;
+  return std::make_unique<FactorRewriter>(contraction, factor, producer,
+                                          *access);
+}
+
+void rewriteFactors(linalg::GenericOp generic, const Contraction &contraction) {
+  std::array<std::unique_ptr<FactorRewriter>, 2> rewriters;
+  std::array<bool, 2> isBounded{};
+  for (auto [i, factor] : llvm::enumerate(contraction.factors)) {
+    rewriters[i] = rewriterOf(generic, *factor.operand);
+    isBounded[i] = factor.type == ElementType::F16 ||
+                   byteSizeOf(factor.type) == 1 ||
+                   (rewriters[i] && rewriters[i]->canBecomeFloat8());
+  }
+  bool takesFloat8 =
+      tpusim::MatrixUnitSpec(targetOf(generic)).supports(ElementType::F8E4M3FN);
+  for (auto [i, rewriter] : llvm::enumerate(rewriters)) {
+    if (!rewriter)
+      continue;
+    if (takesFloat8 && rewriter->canBecomeFloat8())
+      rewriter->feedFloat8(isBounded[1 - i]);
+    else
+      rewriter->run();
+  }
+}
+
 struct HoistScales : impl::HoistScalesBase<HoistScales> {
   void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsOf(entry)) {
       for (auto generic : llvm::to_vector(graph.getOps<linalg::GenericOp>())) {
         std::optional<Contraction> contraction = Contraction::ofMarked(generic);
-        if (!contraction || !isFloat(contraction->factors[0].type))
-          continue;
-        for (auto [operand, type] : contraction->factors) {
-          std::optional<Access> access = Access::of(*operand);
-          auto producer = access
-                              ? access->base.getDefiningOp<linalg::GenericOp>()
-                              : nullptr;
-          if (producer && isElementwise(producer) &&
-              !operand->get().getDefiningOp<tensor::PadOp>() &&
-              !isFencedBefore(access->base, generic))
-            FactorRewriter(generic, *operand, producer, *access).run();
-        }
+        if (contraction && isFloat(contraction->factors[0].type))
+          rewriteFactors(generic, *contraction);
       }
       eraseDeadOps(graph.front());
     }

@@ -83,13 +83,14 @@ public:
 
   void run(const Target &target) {
     std::optional<std::array<Factor, 2>> factors = findFactors();
-    bool isMatrix = factors && suitsMxu(target, generic, *factors) &&
-                    llvm::all_of(*factors, [&](const Factor &factor) {
-                      return isa<FloatType>(type) ||
-                             (isa<IntegerType>(factor.value.getType()) &&
-                              tpusim::MatrixUnitSpec(target).supports(
-                                  elementTypeOf(factor.value.getType())));
-                    });
+    bool isMatrix =
+        factors && suitsMxu(target, generic, *factors) &&
+        llvm::all_of(*factors, [&](const Factor &factor) {
+          return isa<FloatType>(type) ||
+                 (isa<IntegerType>(factor.value.getType()) &&
+                  tpusim::contains(tpusim::types::matrix,
+                                   elementTypeOf(factor.value.getType())));
+        });
     if (isMatrix)
       rebuildAsContraction(*factors);
     else if (isa<FloatType>(type) && type != wide)

@@ -64,7 +64,7 @@ double transferCycles(const Target &target, const Access &access,
       break;
     run *= size;
   }
-  return std::max(real(elements * byteSizeOf(type)) / target.hbmBytesPerCycle(),
+  return std::max(real(byteSizeOf(type, elements)) / target.hbmBytesPerCycle(),
                   real(elements) / real(run * target.dma.runsPerCycle));
 }
 

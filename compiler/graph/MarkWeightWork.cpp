@@ -2,6 +2,7 @@
 #include "compiler/analysis/Fences.h"
 #include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
+#include "compiler/graph/Weights.h"
 #include "compiler/ir/Passes.h"
 
 namespace tpuc {
@@ -14,22 +15,14 @@ namespace {
 /// and for widening a small tensor.
 constexpr int64_t allowedGrowthBytes = 16 << 10;
 
-bool isWeight(func::FuncOp entry, Value base) {
-  if (auto argument = dyn_cast<BlockArgument>(base))
-    return entry.getArgAttr(argument.getArgNumber(), attr::weight) &&
-           !isDonated(base);
-  Operation *producer = base.getDefiningOp();
-  return isa<arith::ConstantOp>(producer) || producer->hasAttr(attr::atLoad);
-}
-
-bool canRunAtLoad(func::FuncOp entry, linalg::GenericOp generic) {
+bool canRunAtLoad(linalg::GenericOp generic) {
   llvm::SmallSetVector<Value, 4> weights;
   for (OpOperand &operand : generic->getOpOperands()) {
     if (!isUsed(generic, operand) ||
         (generic.isDpsInit(&operand) && findSplat(operand.get())))
       continue;
     std::optional<Access> access = Access::of(operand);
-    if (!access || !isWeight(entry, access->base) ||
+    if (!access || !isWeight(access->base) ||
         isFencedBefore(access->base, generic))
       return false;
     weights.insert(access->base);
@@ -59,7 +52,7 @@ bool canRunAtLoad(func::FuncOp entry, linalg::GenericOp generic) {
 struct MarkWeightWork : impl::MarkWeightWorkBase<MarkWeightWork> {
   void runOnEntry(func::FuncOp entry) override {
     for (auto generic : entry.getOps<linalg::GenericOp>())
-      if (isRegular(generic) && canRunAtLoad(entry, generic))
+      if (isRegular(generic) && canRunAtLoad(generic))
         generic->setAttr(attr::atLoad, UnitAttr::get(&getContext()));
   }
 };

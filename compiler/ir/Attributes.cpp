@@ -37,11 +37,17 @@ bool isPassCount(Attribute value) {
          llvm::is_contained({1, 3, 6}, count.getValue());
 }
 
+bool isTensorType(Attribute value) {
+  auto type = dyn_cast<TypeAttr>(value);
+  return type && isa<RankedTensorType>(type.getValue());
+}
+
 // clang-format off
 constexpr Rule rules[] = {
   {attr::machine, Module, is<MachineAttr>, "a #kernel.machine on the module"},
   {attr::schedule, Module, is<ScheduleAttr>, "a #kernel.schedule on the module"},
   {attr::sharding, Argument | Result, is<ShardingAttr>, "a #kernel.sharding on an argument or a result"},
+  {attr::declaredType, Argument, isTensorType, "a tensor type on an argument"},
   {attr::matrix, LinalgOp, is<UnitAttr>, "a flag on a linalg op"},
   {attr::atLoad, LinalgOp, is<UnitAttr>, "a flag on a linalg op"},
   {attr::stretch, Function, is<UnitAttr>, "a flag on a function"},

@@ -12,6 +12,7 @@ using Kernel = kernel::KernelDialect;
 constexpr auto machine = Kernel::MachineAttrHelper::getNameStr();
 constexpr auto schedule = Kernel::ScheduleAttrHelper::getNameStr();
 constexpr auto sharding = Kernel::ShardingAttrHelper::getNameStr();
+constexpr auto declaredType = Kernel::DeclaredTypeAttrHelper::getNameStr();
 constexpr auto matrix = Kernel::MatrixAttrHelper::getNameStr();
 constexpr auto atLoad = Kernel::AtLoadAttrHelper::getNameStr();
 constexpr auto stretch = Kernel::StretchAttrHelper::getNameStr();

@@ -17,6 +17,9 @@ def Kernel_Dialect : Dialect {
       "MachineAttr":$machine, "ScheduleAttr":$schedule,
       // On an argument or a result of the entry function.
       "ShardingAttr":$sharding,
+      // On an argument that the graph reads as 4-bit elements: the type that it
+      // has in the program's signature.
+      "::mlir::TypeAttr":$declared_type,
       // On a contraction that belongs on the MXU. Products and sums that fusion
       // brings together lack it, and so keep their precision.
       "::mlir::UnitAttr":$matrix,

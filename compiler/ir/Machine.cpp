@@ -66,6 +66,12 @@ VmemLayout::VmemLayout(const Target &target, ArrayRef<int64_t> shape,
   bytes = roundUp(bytes, rows * target.vector.lanes * elementBytes);
 }
 
+VmemLayout::VmemLayout(const Target &target, ArrayRef<int64_t> shape,
+                       ElementType type)
+    : VmemLayout(target, shape, tpusim::byteSizeOf(type)) {
+  bytes = ceilDiv(bytes, packingOf(type));
+}
+
 Shape paddedShapeOf(const Target &target, MemRefType block) {
   Shape shape(block.getShape());
   if (shape.empty() || spaceOf(block) != Space::Vmem)
@@ -83,9 +89,10 @@ Shape paddedShapeOf(const Target &target, MemRefType block) {
 
 int64_t bufferBytesOf(const Target &target, MemRefType block) {
   if (isa<StridedLayoutAttr>(block.getLayout()))
-    return VmemLayout(target, block.getShape(), elementBytesOf(block)).bytes;
-  return roundUp(
-      productOf(paddedShapeOf(target, block)) * elementBytesOf(block), 8);
+    return VmemLayout(target, block.getShape(), elementTypeOf(block)).bytes;
+  return roundUp(tpusim::byteSizeOf(elementTypeOf(block),
+                                    productOf(paddedShapeOf(target, block))),
+                 8);
 }
 
 MemRefType denseBlockType(Space space, ArrayRef<int64_t> shape, Type element) {

@@ -63,16 +63,19 @@ int64_t precisionPassesOf(Operation *op);
 std::optional<ElementType> findElementType(Type type, bool asUnsigned = false);
 /// For a scalar or shaped type that has passed `check-types`.
 ElementType elementTypeOf(Type type, bool asUnsigned = false);
+/// The distance between neighbouring elements in an instruction's addresses.
+/// It is 1 for a packed type, whose addresses count elements instead of bytes.
 int64_t elementBytesOf(Type type);
 
-/// The byte strides of a generated kernel's block in VMEM, which is dense, and
-/// its size in whole registers.
+/// The strides of a generated kernel's block in VMEM, which is dense, as
+/// instructions take them, and its size in whole registers.
 struct VmemLayout {
   Shape strides;
   int64_t bytes = 0;
 
   VmemLayout(const Target &target, ArrayRef<int64_t> shape,
              int64_t elementBytes);
+  VmemLayout(const Target &target, ArrayRef<int64_t> shape, ElementType type);
 };
 
 /// The shape that a custom kernel's block has in a chip's VMEM. A block with
@@ -110,7 +113,8 @@ inline int64_t productOf(ArrayRef<int64_t> extents) {
 }
 
 inline int64_t byteSizeOf(Value tensor) {
-  return productOf(shapeOf(tensor)) * elementBytesOf(tensor.getType());
+  return tpusim::byteSizeOf(elementTypeOf(tensor.getType()),
+                            productOf(shapeOf(tensor)));
 }
 
 } // namespace tpuc

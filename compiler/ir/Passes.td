@@ -174,6 +174,15 @@ def IsolateContractions : EntryPass<"isolate-contractions"> {
   let summary = "Gives sums 32-bit accumulators, and moves other work out of matrix products";
 }
 
+def WidenFactors : EntryPass<"widen-factors"> {
+  let summary = "Widens the factors of a matrix product to types that the target's MXU takes";
+  let description = [{
+    fp8 becomes bf16, and 4-bit integers become 8-bit ones. If the MXU has no
+    integers at all, it multiplies them as bf16, in sums so short that f32 holds
+    them exactly, and the vector unit adds those up as integers.
+  }];
+}
+
 def MergeDuplicates : ModulePass<"merge-duplicates"> {
   let summary = "Computes equal ops once, unless a barrier stands between them";
   let description = [{
@@ -218,12 +227,22 @@ def FuseElementwise : EntryPass<"fuse-elementwise"> {
   let summary = "Moves elementwise producers into their consumers' bodies";
 }
 
+def ReadPackedIntegers : EntryPass<"read-packed-integers"> {
+  let summary = "Reads an argument that the model unpacks by hand as a tensor of 4-bit integers";
+  let description = [{
+    The argument gets the type i4, and keeps its old one as its
+    `kernel.declared_type`. The pass runs `fuse-elementwise` again if it has
+    changed anything.
+  }];
+}
+
 def HoistScales : EntryPass<"hoist-scales"> {
   let summary = "Scales a contraction's result instead of one of its factors";
   let description = [{
-    This is done for the scales of 8-bit weights, and for the divisor of a
-    softmax. 8-bit integers become bf16, which holds them exactly. The factor is
-    left so small, by a power of two, that the unscaled sum cannot overflow.
+    This is done for the scales of 4-bit and 8-bit weights, and for the divisor
+    of a softmax. Integers become bf16, which holds them exactly. The factor is
+    left so small, by a power of two, that the unscaled sum cannot overflow. If
+    the MXU takes fp8, a factor that was widened from fp8 goes in as that.
   }];
 }
 
@@ -265,6 +284,14 @@ def MarkWeightWork : EntryPass<"mark-weight-work"> {
   let description = [{
     They depend on weights and constants alone, and their results are no larger
     than their inputs, so 8-bit weights stay 8-bit.
+  }];
+}
+
+def PrepareQuantizedWeights : EntryPass<"prepare-quantized-weights"> {
+  let summary = "Lets the load entry narrow and transpose the weights that are widened before a product";
+  let description = [{
+    Afterwards the vector lanes that widen and scale such a weight are full, and
+    read neighbouring elements.
   }];
 }
 

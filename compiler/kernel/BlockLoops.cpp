@@ -8,7 +8,7 @@ namespace tpuc {
 Value BlockPart::memref(const Scalars &s, ArrayRef<int64_t> shape,
                         ValueRange sizes) const {
   return s.create<kernel::PartOp>(MemRefType::get(shape, element), block,
-                                  s.index(offsetBytes), strides, sizes);
+                                  s.index(address), strides, sizes);
 }
 
 BlockParts partsAt(ArrayRef<BlockPart> parts, int64_t offset,
@@ -29,8 +29,9 @@ int64_t bytesOfAll(TypeRange elements) {
 BlockParts arraysIn(Value block, TypeRange elements, int64_t count) {
   BlockParts arrays;
   for (auto [i, element] : llvm::enumerate(elements))
-    arrays.push_back(
-        {block, element, count * bytesOfAll(elements.take_front(i))});
+    arrays.push_back({block, element,
+                      count * bytesOfAll(elements.take_front(i)) *
+                          packingOf(elementTypeOf(element))});
   return arrays;
 }
 

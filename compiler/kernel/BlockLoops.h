@@ -9,11 +9,12 @@
 namespace tpuc {
 
 /// Some elements of a block. Index `i` of a loop reaches the element that lies
-/// `sum(i * strides)` elements after the one at `offsetBytes`.
+/// `sum(i * strides)` elements after the one at `address`, which counts bytes,
+/// or half bytes for 4-bit elements.
 struct BlockPart {
   Value block;
   Type element;
-  int64_t offsetBytes = 0;
+  int64_t address = 0;
   Shape strides;
 
   static BlockPart of(Value block) {
@@ -21,7 +22,7 @@ struct BlockPart {
   }
   /// The part that starts `offset` elements further on, with other strides.
   BlockPart at(int64_t offset, ArrayRef<int64_t> newStrides) const {
-    return {block, element, offsetBytes + offset * elementBytesOf(element),
+    return {block, element, address + offset * elementBytesOf(element),
             Shape(newStrides)};
   }
   /// With `sizes`, the shape is only their bound.

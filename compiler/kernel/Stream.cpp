@@ -33,8 +33,9 @@ std::optional<Range> Range::of(Value position, ArrayRef<int64_t> grid) {
 
 Value Stream::blockAt(const Scalars &s, Value buffer) const {
   bool isWhole = block.getBuffers() == 0;
-  return s.create<tpu::BlockOp>(type, isWhole ? home : spaceOf(type),
-                                isWhole ? tensorAddress : buffer);
+  return s.create<tpu::BlockOp>(
+      type, isWhole ? home : spaceOf(type),
+      s.addressFor(type, isWhole ? tensorAddress : buffer));
 }
 
 Value Stream::bufferAfter(const Scalars &s, Value buffer) const {
@@ -66,7 +67,9 @@ Value Stream::moves(const Scalars &s, ArrayRef<Value> from,
 void Stream::startTransfer(const Scalars &s, ArrayRef<Value> positions,
                            Value buffer) const {
   int64_t bytes = elementBytesOf(type);
-  Value address = s.add(tensorAddress, block.getOffset() * bytes);
+  buffer = s.addressFor(type, buffer);
+  Value address =
+      s.add(s.addressFor(type, tensorAddress), block.getOffset() * bytes);
   SmallVector<Value> shape, padLow, padHigh;
   Shape tensorStrides, bufferStrides;
   for (auto [position, range, extent, bufferStride, size, stride] : llvm::zip(

@@ -385,14 +385,19 @@ kernel::CallOp tileGroup(kernel::GroupOp op, const Group &group,
           buildStage(group, blocking, live, step, Shape(group.loops.size()), 0);
       });
 
-  int64_t macs = 0;
+  tpusim::MatrixUnitSpec mxu(target);
+  int64_t macs = 0; // As many of bf16 take as long.
   for (const Group::Member &member : group.members) {
     if (!member.usesMxu())
       continue;
     int64_t products =
         productOf(linalg::GenericOp(member.op).getStaticLoopRanges());
     bool isWide = getElementTypeOrSelf(member.op->getOperand(0)).isF32();
-    macs += products * (isWide ? precisionPassesOf(member.op) : 1);
+    ElementType pace =
+        mxu.paceOf(elementTypeOf(member.op->getOperand(0).getType()),
+                   elementTypeOf(member.op->getOperand(1).getType()));
+    macs += products * (isWide ? precisionPassesOf(member.op) : 1) /
+            std::max<int64_t>(mxu.speedupOf(pace), 1);
     if (llvm::all_of(member.op->getOperands(), [&](Value operand) {
           return productOf(shapeOf(operand)) < products;
         }))
@@ -401,8 +406,7 @@ kernel::CallOp tileGroup(kernel::GroupOp op, const Group &group,
   LiveShare share = LiveShares(group).of(blocking);
   macs = static_cast<int64_t>(static_cast<double>(macs) * share.steps *
                               share.computed);
-  call.setMatrixCycles(macs /
-                       tpusim::MatrixUnitSpec(target).peakMacsPerCycle());
+  call.setMatrixCycles(macs / mxu.peakMacsPerCycle());
   call.setAtLoad(group.members.back().op->hasAttr(attr::atLoad));
   call.setLabel(op.getLabel());
   for (auto [result, inside] : llvm::zip(op.getResults(), op.getReturned()))

@@ -90,16 +90,18 @@ private:
     Value tensor = load.getTensor();
     int64_t offset =
         View::of(tensor).layout.offset * elementBytesOf(load.getType());
-    scalars.map(load.getResult(),
-                s.create<tpu::LoadOp>(
-                    load.getType(), elementTypeOf(load.getType()),
-                    homeOf(tensor), s.add(addressOf(tensor), offset)));
+    scalars.map(
+        load.getResult(),
+        s.create<tpu::LoadOp>(
+            load.getType(), elementTypeOf(load.getType()), homeOf(tensor),
+            s.add(s.addressFor(load.getType(), addressOf(tensor)), offset)));
     finishScalarAccess(tensor);
   }
 
   void build(kernel::BoxOp box) {
     s.create<tpu::StoreOp>(elementTypeOf(box.getType()), homeOf(box),
-                           addressOf(box), scalars.lookup(box.getElement()));
+                           s.addressFor(box.getType(), addressOf(box)),
+                           scalars.lookup(box.getElement()));
     finishScalarAccess(box);
   }
 

@@ -128,6 +128,13 @@ private:
       tpu::DeclareOp declaration =
           declare(list.get(attr::weight) ? Role::Constant : role, name, tensor,
                   list.get(attr::isUnsigned) != nullptr);
+      if (auto declared =
+              cast_or_null<TypeAttr>(list.get(attr::declaredType))) {
+        auto type = cast<RankedTensorType>(declared.getValue());
+        declaration.setElement(
+            elementTypeOf(type, list.get(attr::isUnsigned) != nullptr));
+        declaration.setShape(type.getShape());
+      }
       auto sharding =
           cast_or_null<kernel::ShardingAttr>(list.get(attr::sharding));
       if (sharding && !sharding.getSplits().empty()) {

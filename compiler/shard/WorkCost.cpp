@@ -24,8 +24,13 @@ static double matrixCyclesOf(const Target &target, Operation *op,
       columns *= extent;
   }
   int64_t rows = productOf(shapes[2]) / std::max<int64_t>(columns, 1);
-  return tpusim::MatrixUnitSpec(target).streamingCyclesOnChip(
-      {rows * passesOf(op), depth, columns});
+  tpusim::MatrixUnitSpec mxu(target);
+  return mxu.streamingCyclesOnChip(
+      {.rows = rows * passesOf(op),
+       .depth = depth,
+       .columns = columns,
+       .type = mxu.paceOf(elementTypeOf(op->getOperand(0).getType()),
+                          elementTypeOf(op->getOperand(1).getType()))});
 }
 
 double workCyclesOf(const Target &target, Operation *op, const Rule &rule,
@@ -40,7 +45,7 @@ double workCyclesOf(const Target &target, Operation *op, const Rule &rule,
   for (auto [shape, tensor] : llvm::zip(shapes, tensorsOf(op))) {
     if (touchesPart && shape == shapes.front())
       continue;
-    bytes += productOf(shape) * elementBytesOf(tensor.getType());
+    bytes += byteSizeOf(elementTypeOf(tensor.getType()), productOf(shape));
     elements = std::max(elements, productOf(shape));
   }
   double memory =

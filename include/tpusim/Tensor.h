@@ -56,8 +56,9 @@ NamedTensors readTensors(const std::filesystem::path &path,
                          int64_t maxUnpackedBytes = INT64_MAX);
 Tensor readNpy(const std::filesystem::path &path);
 
-/// Writes a .safetensors or .npz file, atomically. NumPy has no bf16, so in an
-/// .npz it becomes f32.
+/// Writes a .safetensors or .npz file, atomically. NumPy has no bf16 or fp8,
+/// so in an .npz they become f32. Neither format has 4-bit integers, so those
+/// become 8-bit ones.
 /// The tensors in `complexNames` are of f32 with a last dimension of 2, and are
 /// written as complex64. Reading a file turns complex64 into that form.
 void writeTensors(const std::filesystem::path &path,

@@ -37,10 +37,12 @@ DeviceBuffer PendingLaunch::bufferOf(Slot allocation) const {
 /// A host tensor becomes a buffer that borrows its bytes.
 PendingLaunch::NamedBuffers PendingLaunch::match(const Arguments &arguments) {
   NamedBuffers buffers;
+  ArgumentNames names(executable, *program.interface, Given::InputsOrWeights);
   for (const auto &[name, argument] : arguments) {
-    if (const auto *tensor = std::get_if<Tensor>(&argument)) {
+    if (const auto *given = std::get_if<Tensor>(&argument)) {
+      Tensor tensor = names.packIfWanted(name, *given);
       DeviceBuffer buffer = bufferOf(
-          std::make_shared<Allocation>(device.memory, tensor->type(), *tensor));
+          std::make_shared<Allocation>(device.memory, tensor.type(), tensor));
       staged.insert(buffer.state.get());
       buffers.emplace(name, buffer);
       continue;

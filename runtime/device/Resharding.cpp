@@ -127,6 +127,8 @@ std::string writeResharding(const Buffer &from, const Buffer &to,
       "kernel reshard\ns.buffer r0, from\ns.buffer r1, to\ns.id r2, chip\n",
       topology.str(), declarationOf(from), declarationOf(to), from.type.str(),
       to.type.str());
+  if (isPacked(from.type.element))
+    text += "s.add r0, r0, r0\ns.add r1, r1, r1\n";
   for (int64_t chip = 1; chip < chips; ++chip)
     text += fmt::format("beq r2, {0}, chip{0}\n", chip);
   for (int64_t chip = 0; chip < chips; ++chip)

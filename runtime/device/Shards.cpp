@@ -1,6 +1,7 @@
 #include "runtime/device/Shards.h"
 
 #include "sim/model/core/CoreResources.h"
+#include "sim/support/PackedElements.h"
 
 #include <cstring>
 #include <set>
@@ -48,17 +49,29 @@ std::vector<Box> boxesOn(const Buffer &buffer, int64_t chip) {
   return boxes;
 }
 
-/// Calls `visit(in the part, in the whole, bytes)` for each row of the box.
+static void copyElements(const Tensor &dest, int64_t destIndex,
+                         const Tensor &source, int64_t sourceIndex,
+                         int64_t count) {
+  ElementType type = dest.type().element;
+  if (isPacked(type))
+    return copyPacked(bytesOfOurs(dest).data(), destIndex,
+                      source.bytes().data(), sourceIndex, count);
+  std::memcpy(&bytesOfOurs(dest)[byteSizeOf(type, destIndex)],
+              &source.bytes()[byteSizeOf(type, sourceIndex)],
+              byteSizeOf(type, count));
+}
+
+/// Calls `visit(in the part, in the whole, count)`, all in elements, for each
+/// row of the box.
 template <typename Visit>
 static void forEachRow(const Buffer &buffer, const Box &box, Visit visit,
                        size_t dim = 0, int64_t inPart = 0,
                        int64_t inWhole = 0) {
   int64_t count = box.shape[dim];
-  int64_t bytes = byteSizeOf(buffer.type.element);
   inPart = inPart * buffer.type.shape[dim] + box.inPart[dim];
   inWhole = inWhole * buffer.sharding.wholeShape[dim] + box.inWhole[dim];
   if (dim + 1 == box.shape.size() && count > 0)
-    return visit(inPart * bytes, inWhole * bytes, count * bytes);
+    return visit(inPart, inWhole, count);
   for (int64_t i = 0; i < count; ++i)
     forEachRow(buffer, box, visit, dim + 1, inPart + i, inWhole + i);
 }
@@ -78,9 +91,8 @@ Tensor partOf(const Buffer &buffer, const Tensor &whole, int64_t chip) {
   Tensor part = allocateTensor(buffer.type);
   for (const Box &box : boxesOn(buffer, chip))
     forEachRow(buffer, box,
-               [&](int64_t inPart, int64_t inWhole, int64_t bytes) {
-                 std::memcpy(&bytesOfOurs(part)[inPart],
-                             &whole.bytes()[inWhole], bytes);
+               [&](int64_t inPart, int64_t inWhole, int64_t count) {
+                 copyElements(part, inPart, whole, inWhole, count);
                });
   return part;
 }
@@ -94,9 +106,8 @@ Tensor joinParts(const Buffer &buffer, std::span<const Tensor> parts) {
     for (const Box &box : boxesOn(buffer, chip))
       if (joined.insert(box).second)
         forEachRow(buffer, box,
-                   [&](int64_t inPart, int64_t inWhole, int64_t bytes) {
-                     std::memcpy(&bytesOfOurs(whole)[inWhole],
-                                 &parts[chip].bytes()[inPart], bytes);
+                   [&](int64_t inPart, int64_t inWhole, int64_t count) {
+                     copyElements(whole, inWhole, parts[chip], inPart, count);
                    });
   return whole;
 }

@@ -206,7 +206,9 @@ auto describeMxu(const std::string &nameOrPath,
   Target target = loadTarget(nameOrPath, settings);
   MatrixUnitSpec mxu(target);
   return std::tuple(mxu.tileWidth(), mxu.peakMacsPerCycle(),
-                    mxu.peakMacsPerCycle(ElementType::I8));
+                    mxu.peakMacsPerCycle(ElementType::I8),
+                    mxu.peakMacsPerCycle(ElementType::I4),
+                    mxu.peakMacsPerCycle(ElementType::F8E4M3FN));
 }
 
 void translate(const std::exception_ptr &thrown, void * /*payload*/) {

@@ -15,14 +15,27 @@ static double areaOfChip(const Target &target) {
              (sramMib * target.area.sramMm2PerMib + target.area.restOfCoreMm2);
 }
 
+/// The mean energy of a MAC. An fp8 MAC counts as a bf16 MAC, since the f32 sum
+/// takes most of it, and a pair of int4 MACs as one of int8.
+static double meanMacPj(const Target::Energy &costs,
+                        const KernelStatistics &work) {
+  if (work.usefulMacs == 0)
+    return costs.macPj;
+  double pj = 0;
+  for (int number = 0; number < elementTypeCount; ++number) {
+    ElementType type = elementTypes[number].type;
+    pj +=
+        real(work.usefulMacsByType[number]) / real(work.usefulMacs) *
+        (isFloat(type) ? costs.macPj : costs.int8MacPj / real(packingOf(type)));
+  }
+  return pj;
+}
+
 static void addWork(std::map<std::string, double> &pj, const Target &target,
                     const KernelStatistics &work) {
   const Target::Energy &costs = target.energy;
   // The arrays spend their energy on padding and extra passes too.
-  double int8Share =
-      real(work.usefulInt8Macs) / real(std::max<int64_t>(work.usefulMacs, 1));
-  pj["mxu"] += real(work.paddedMacs) *
-               (int8Share * costs.int8MacPj + (1 - int8Share) * costs.macPj);
+  pj["mxu"] += real(work.paddedMacs) * meanMacPj(costs, work);
   std::vector<Unit> units = unitsOf(target);
   for (size_t i = 0; i < work.units.size(); ++i)
     if (units[i].kind == UnitKind::Vector)

@@ -30,10 +30,11 @@ void addWork(KernelStatistics &total, const KernelStatistics &part,
              int64_t times = 1) {
   using S = KernelStatistics;
   for (int64_t S::*count :
-       {&S::instructions, &S::usefulMacs, &S::usefulInt8Macs, &S::paddedMacs,
-        &S::hbmReadBytes, &S::hbmWriteBytes, &S::vmemReadBytes,
-        &S::vmemWriteBytes, &S::iciBytes})
+       {&S::instructions, &S::usefulMacs, &S::paddedMacs, &S::hbmReadBytes,
+        &S::hbmWriteBytes, &S::vmemReadBytes, &S::vmemWriteBytes, &S::iciBytes})
     total.*count += times * part.*count;
+  for (int type = 0; type < elementTypeCount; ++type)
+    total.usefulMacsByType[type] += times * part.usefulMacsByType[type];
   total.vmemPeakBytes = std::max(total.vmemPeakBytes, part.vmemPeakBytes);
 }
 
@@ -136,11 +137,12 @@ void derive(Activity &activity, const KernelStatistics &counted,
   double bytes = real(counted.hbmReadBytes + counted.hbmWriteBytes);
   double hbmFloor = bytes / target.hbmBytesPerCycle() / real(chips);
   MatrixUnitSpec mxu(target);
-  double mxuFloor =
-      (real(counted.usefulMacs - counted.usefulInt8Macs) +
-       real(counted.usefulInt8Macs) /
-           real(std::max<int64_t>(mxu.speedupOf(ElementType::I8), 1))) /
-      real(mxu.peakMacsPerCycle() * chips);
+  double mxuFloor = 0;
+  for (int type = 0; type < elementTypeCount; ++type)
+    mxuFloor +=
+        real(counted.usefulMacsByType[type]) /
+        real(std::max<int64_t>(mxu.speedupOf(elementTypes[type].type), 1));
+  mxuFloor /= real(mxu.peakMacsPerCycle() * chips);
   activity.mxu = {counted.usefulMacs, counted.paddedMacs, mxuFloor / cycles};
   activity.hbm = {counted.hbmReadBytes, counted.hbmWriteBytes,
                   hbmFloor / cycles};

@@ -1,5 +1,6 @@
 #include "runtime/tensors/Matching.h"
 
+#include "runtime/tensors/Packing.h"
 #include "sim/support/Errors.h"
 
 namespace tpusim {
@@ -64,6 +65,16 @@ const Buffer *ArgumentNames::find(const std::string &name,
     throw badInput("{} '{}' is {}, but must be {}", kind, name, type.str(),
                    buffer->wholeType().str());
   return buffer;
+}
+
+Tensor ArgumentNames::packIfWanted(const std::string &name,
+                                   const Tensor &tensor) const {
+  auto found = accepted.find(name);
+  if (found == accepted.end() || !found->second ||
+      !standsForPacked(tensor.type(), found->second->wholeType()))
+    return tensor;
+  return at(fmt::format("{} '{}'", kind, name),
+            [&] { return pack(tensor, found->second->wholeType()); });
 }
 
 Error ArgumentNames::conflict(const std::string &name,

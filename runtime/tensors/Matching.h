@@ -22,6 +22,9 @@ public:
   /// Null for a weight that the program does not use. Throws for an unknown
   /// name or a wrong type.
   const Buffer *find(const std::string &name, const TensorType &type) const;
+  /// The tensor in the 4-bit type that `name` has, if it is given in one of the
+  /// forms that files use for that type. Any other tensor stays as it is.
+  Tensor packIfWanted(const std::string &name, const Tensor &tensor) const;
   /// The error for a second value, under `name`, for a buffer that has one.
   Error conflict(const std::string &name, const Buffer &buffer) const;
 
@@ -46,7 +49,9 @@ NamedValues matchTensors(const Executable &executable,
                          Given given) {
   ArgumentNames names(executable, interface, given);
   NamedValues matched;
-  for (const auto &[name, tensor] : tensors) {
+  for (auto [name, tensor] : tensors) {
+    if constexpr (std::is_same_v<NamedValues, NamedTensors>)
+      tensor = names.packIfWanted(name, tensor);
     const Buffer *buffer = names.find(name, tensor.type());
     if (!buffer)
       continue;

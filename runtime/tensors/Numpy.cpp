@@ -2,6 +2,7 @@
 
 #include "sim/support/ElementTypes.h"
 #include "sim/support/Errors.h"
+#include "sim/support/Float8.h"
 
 #include <zip.h>
 
@@ -62,9 +63,22 @@ Tensor normalize(const Tensor &stored, bool fortranOrder, bool bigEndian) {
   return {stored.type(), owned.bytes, owned.owner};
 }
 
+/// Reads an element of bf16 or fp8.
+float widenAt(ElementType type, const std::byte *element) {
+  auto first = static_cast<uint8_t>(element[0]);
+  if (type == ElementType::BF16)
+    return std::bit_cast<float>(static_cast<uint32_t>(element[1]) << 24 |
+                                uint32_t{first} << 16);
+  return type == ElementType::F8E5M2 ? Float8E5M2{first}.toFloat()
+                                     : Float8E4M3FN{first}.toFloat();
+}
+
 std::string serializeNpy(const Tensor &tensor, bool isComplex) {
-  bool widens = tensor.type().element == ElementType::BF16;
-  auto element = widens ? ElementType::F32 : tensor.type().element;
+  // NumPy itself has only the floats of IEEE 754.
+  ElementType own = tensor.type().element;
+  bool widens =
+      isFloat(own) && own != ElementType::F16 && own != ElementType::F32;
+  auto element = widens ? ElementType::F32 : own;
   std::vector<int64_t> shape = tensor.type().shape;
   if (isComplex)
     shape.pop_back();
@@ -83,8 +97,10 @@ std::string serializeNpy(const Tensor &tensor, bool isComplex) {
   const auto *data = reinterpret_cast<const char *>(tensor.bytes().data());
   if (!widens)
     return text.append(data, tensor.bytes().size());
-  for (size_t i = 0; i < tensor.bytes().size(); i += 2)
-    text += {0, 0, data[i], data[i + 1]};
+  for (size_t i = 0; i < tensor.bytes().size(); i += byteSizeOf(own)) {
+    float value = widenAt(own, &tensor.bytes()[i]);
+    text.append(reinterpret_cast<const char *>(&value), sizeof(value));
+  }
   return text;
 }
 

@@ -1,6 +1,7 @@
 #include "tpusim/Tensor.h"
 
 #include "runtime/tensors/Numpy.h"
+#include "runtime/tensors/Packing.h"
 #include "runtime/tensors/Safetensors.h"
 #include "sim/support/Errors.h"
 #include "sim/support/Files.h"
@@ -51,11 +52,14 @@ void writeTensors(const std::filesystem::path &path,
          type.shape.back() != 2))
       throw badInput("tensor '{}' is {}, which holds no complex numbers", name,
                      type.str());
+  NamedTensors stored;
+  for (const auto &[name, tensor] : tensors)
+    stored.emplace(name, unpack(tensor));
   AtomicFile file(path);
   if (path.extension() == ".npz")
-    writeNpz(file, tensors, complexNames);
+    writeNpz(file, stored, complexNames);
   else
-    writeSafetensors(file, tensors, complexNames);
+    writeSafetensors(file, stored, complexNames);
   file.commit();
 }
 

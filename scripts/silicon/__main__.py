@@ -14,7 +14,7 @@ from silicon.fit import fit, fitted_target
 from silicon.predict import ROOT, Predictor
 from silicon.rows import read_rows
 
-TABLES = [ROOT / "validation/v6e.csv", ROOT / "validation/v3.csv"]
+TABLES = [ROOT / f"validation/{chip}.csv" for chip in ("v6e", "v3", "v7")]
 RECORD = ROOT / "validation/errors.json"
 PAGE = ROOT / "docs/reference/validation.md"
 

@@ -28,6 +28,11 @@ def exp(rows: int, cols: int) -> Workload:
     return jnp.exp, [(rows, cols)]
 
 
+def copy(elements: int) -> Workload:
+    """A plain copy would be optimized away, so the source adds 1."""
+    return (lambda x: x + 1), [(elements,)]
+
+
 def softmax(rows: int, cols: int) -> Workload:
     return jax.nn.softmax, [(rows, cols)]
 
@@ -129,7 +134,7 @@ def llm_prefill(model: str, seq: int) -> Workload:
 
 _ALL: list[Callable[..., Workload]] = [
     gemm, ffn_gated, ffn_erf, add, exp, attention, llm_decode, llm_prefill,
-    conv, layernorm, softmax,
+    conv, layernorm, softmax, copy,
 ]  # fmt: skip
 WORKLOADS = {workload.__name__: workload for workload in _ALL}
 TYPES = {"bf16": jnp.bfloat16, "f32": jnp.float32}

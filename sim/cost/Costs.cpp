@@ -63,8 +63,8 @@ public:
     Cycle issue =
         std::max({ceilDiv(aluSlots, unit.alus), ceilDiv(eupSlots, unit.eups),
                   ceilDiv(xluSlots * unit.xluIssueCycles, unit.xlus),
-                  ceilDiv(loadBytesPerLane, 4 * unit.loadSlots),
-                  ceilDiv(storeBytesPerLane, 4 * unit.storeSlots), trips,
+                  ceilDiv(loadBitsPerLane, 32 * unit.loadSlots),
+                  ceilDiv(storeBitsPerLane, 32 * unit.storeSlots), trips,
                   (dependentPlanes - 1) * latency});
     return {issue, latency, readBytes, writeBytes};
   }
@@ -78,10 +78,10 @@ private:
 
     switch (op.opcode) {
     case Opcode::VectorLoad:
-      readyAt[op.dest] = access(op, trips, loadBytesPerLane, readBytes);
+      readyAt[op.dest] = access(op, trips, loadBitsPerLane, readBytes);
       return;
     case Opcode::VectorStore:
-      ready += access(op, trips, storeBytesPerLane, writeBytes);
+      ready += access(op, trips, storeBitsPerLane, writeBytes);
       noteRevisits(op);
       break;
     case Opcode::VectorReduce:
@@ -108,7 +108,7 @@ private:
     return slots * unit.aluLatencyCycles + eups * unit.eupLatencyCycles;
   }
 
-  Cycle access(const VectorOp &op, int64_t count, int64_t &bytesPerLane,
+  Cycle access(const VectorOp &op, int64_t count, int64_t &bitsPerLane,
                int64_t &vmemBytes) {
     int64_t bytes = byteSizeOf(op.alu.type);
     Cycle cycles = unit.memoryLatencyCycles;
@@ -127,11 +127,11 @@ private:
       xluSlots += count * spanned * ceilDiv(bytes, 4);
       cycles += unit.xluLatencyCycles;
     }
-    bytesPerLane += count * spanned * bytes;
+    bitsPerLane += count * spanned * infoOf(op.alu.type).bits;
     int64_t elements =
         (laneStride != 0 ? unit.lanes : 1) *
         (strideAlong(op, std::max(sublaneDim, 0)) != 0 ? unit.sublanes : 1);
-    vmemBytes += count * spanned * elements * bytes;
+    vmemBytes += byteSizeOf(op.alu.type, count * spanned * elements);
     return cycles;
   }
 
@@ -154,8 +154,8 @@ private:
       xluSlots += results;
       cycles += unit.xluLatencyCycles;
     }
-    access(op, results, loadBytesPerLane, readBytes);
-    return cycles + access(op, results, storeBytesPerLane, writeBytes);
+    access(op, results, loadBitsPerLane, readBytes);
+    return cycles + access(op, results, storeBitsPerLane, writeBytes);
   }
 
   /// A plane is one pass over the loop's last two dimensions. If planes store
@@ -178,7 +178,7 @@ private:
   int laneDim, sublaneDim;
   int64_t trips = 0;
   int64_t aluSlots = 0, eupSlots = 0, xluSlots = 0;
-  int64_t loadBytesPerLane = 0, storeBytesPerLane = 0;
+  int64_t loadBitsPerLane = 0, storeBitsPerLane = 0;
   int64_t readBytes = 0, writeBytes = 0;
   int64_t dependentPlanes = 1;
   Cycle latency = 0;
@@ -186,7 +186,7 @@ private:
 };
 
 /// With `indexed`, the slices of the first dimension are never adjacent.
-HbmRuns runsInHbm(const Target &target, int64_t elementBytes, const Dims &shape,
+HbmRuns runsInHbm(const Target &target, ElementType type, const Dims &shape,
                   const Dims &strides, bool indexed) {
   if (shape.product() == 0)
     return {};
@@ -199,15 +199,16 @@ HbmRuns runsInHbm(const Target &target, int64_t elementBytes, const Dims &shape,
   std::sort(axes.begin(), axes.begin() + shape.size());
 
   // Bytes that are read twice, by a broadcast or a window, are paid for twice.
-  HbmRuns runs = {1, elementBytes};
+  // Until the end, lengths are in the unit of the type's addresses.
+  HbmRuns runs = {1, byteSizeOf(type)};
+  int64_t burst = target.hbm.burstBytes * packingOf(type);
   for (auto [stride, count] : std::span(axes).first(shape.size())) {
-    if (stride >= runs.bytesEach &&
-        stride <= roundUp(runs.bytesEach, target.hbm.burstBytes))
+    if (stride >= runs.bytesEach && stride <= roundUp(runs.bytesEach, burst))
       runs.bytesEach += stride * (count - 1);
     else
       runs.count *= count;
   }
-  return runs;
+  return {runs.count, ceilDiv(runs.bytesEach, packingOf(type))};
 }
 
 } // namespace
@@ -218,13 +219,13 @@ Cost costOf(const Target &target, const VectorLoop &loop,
 }
 
 TransferCost costOf(const Target &target, const Transfer &transfer) {
-  int64_t elementBytes = byteSizeOf(transfer.type);
+  ElementType type = transfer.type;
   Dims copied = transfer.copiedShape();
-  int64_t readBytes = copied.product() * elementBytes;
-  int64_t writtenBytes = transfer.shape.product() * elementBytes;
+  int64_t readBytes = byteSizeOf(type, copied.product());
+  int64_t writtenBytes = byteSizeOf(type, transfer.shape.product());
   bool indexed = transfer.opcode != Opcode::DmaCopy;
 
-  int64_t runs = CopyRuns::of(elementBytes, copied, transfer.dest.strides,
+  int64_t runs = CopyRuns::of(byteSizeOf(type), copied, transfer.dest.strides,
                               transfer.source.strides)
                      .counts.product();
   if (indexed)
@@ -240,13 +241,12 @@ TransferCost costOf(const Target &target, const Transfer &transfer) {
     cost.engine.vmemWriteBytes = writtenBytes;
   if (transfer.source.space == Space::Hbm) {
     cost.hbmPayloadBytes = readBytes;
-    cost.hbm = runsInHbm(target, elementBytes, copied, transfer.source.strides,
+    cost.hbm = runsInHbm(target, type, copied, transfer.source.strides,
                          transfer.opcode == Opcode::DmaGather);
   } else if (transfer.dest.space == Space::Hbm) {
     cost.hbmPayloadBytes = writtenBytes;
-    cost.hbm =
-        runsInHbm(target, elementBytes, transfer.shape, transfer.dest.strides,
-                  transfer.opcode == Opcode::DmaScatter);
+    cost.hbm = runsInHbm(target, type, transfer.shape, transfer.dest.strides,
+                         transfer.opcode == Opcode::DmaScatter);
   }
   return cost;
 }

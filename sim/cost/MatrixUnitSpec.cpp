@@ -11,7 +11,7 @@ int64_t MatrixUnitSpec::alignment() const {
 WeightLoad MatrixUnitSpec::firstTileOf(ElementType type, int64_t depth,
                                        int64_t columns, bool transposed) const {
   return {.type = type,
-          .depth = std::min(depth, tileDepth()),
+          .depth = std::min(depth, tileDepth(type)),
           .columns = std::min(columns, tileWidth()),
           .transposed = transposed};
 }
@@ -19,8 +19,16 @@ WeightLoad MatrixUnitSpec::firstTileOf(ElementType type, int64_t depth,
 int64_t MatrixUnitSpec::speedupOf(ElementType type) const {
   if (!contains(types::matrix, type))
     return 0;
-  // Any float enters the array as bf16.
-  return isFloat(type) ? 1 : mxu.int8Speedup;
+  if (!isFloat(type))
+    return isPacked(type) ? mxu.int4Speedup : mxu.int8Speedup;
+  // Any wider float enters the array as bf16.
+  return byteSizeOf(type) == 1 ? mxu.fp8Speedup : 1;
+}
+
+bool MatrixUnitSpec::supports(ElementType rows, ElementType weights) const {
+  return supports(rows) && supports(weights) &&
+         isFloat(rows) == isFloat(weights) &&
+         packingOf(rows) == packingOf(weights);
 }
 
 int64_t MatrixUnitSpec::peakMacsPerCycle(ElementType type) const {
@@ -28,23 +36,26 @@ int64_t MatrixUnitSpec::peakMacsPerCycle(ElementType type) const {
 }
 
 Cost MatrixUnitSpec::costOf(const WeightLoad &load) const {
-  int64_t rate =
-      mxu.weightRowsPerCycle * std::max<int64_t>(speedupOf(load.type), 1);
+  // The rate counts lines of `mxu.size` weights, and a column of a packed tile
+  // is several of them.
+  int64_t lines =
+      load.transposed ? load.columns * packingOf(load.type) : load.depth;
   return {.issueCycles =
-              ceilDiv(load.transposed ? load.columns : load.depth, rate),
-          .vmemReadBytes = load.depth * load.columns * byteSizeOf(load.type)};
+              ceilDiv(lines, mxu.weightRowsPerCycle * rateOf(load.type)),
+          .vmemReadBytes = byteSizeOf(load.type, load.depth * load.columns)};
 }
 
 Cost MatrixUnitSpec::costOf(const Matmul &matmul) const {
   int64_t rows = matmul.rows.product();
-  int64_t speedup = std::max<int64_t>(speedupOf(matmul.type), 1);
-  int64_t handOvers = ceilDiv(rows, mxu.passRows * speedup);
+  int64_t lines = rows * packingOf(matmul.type);
+  int64_t speedup = rateOf(paceOf(matmul.type, matmul.weights.type));
+  int64_t handOvers = ceilDiv(lines, mxu.passRows * speedup);
   int64_t resultBytes = rows * matmul.weights.columns * Matmul::resultBytes;
-  return {.issueCycles = ceilDiv(rows, mxu.rowsPerCycle * speedup) +
+  return {.issueCycles = ceilDiv(lines, mxu.rowsPerCycle * speedup) +
                          handOvers * mxu.passGapCycles,
           .latencyCycles = latencyCycles(),
           .vmemReadBytes =
-              rows * matmul.weights.depth * byteSizeOf(matmul.type) +
+              byteSizeOf(matmul.type, rows * matmul.weights.depth) +
               (matmul.accumulate ? resultBytes : 0),
           .vmemWriteBytes = resultBytes};
 }
@@ -52,21 +63,23 @@ Cost MatrixUnitSpec::costOf(const Matmul &matmul) const {
 Cycle MatrixUnitSpec::cyclesOnCore(const MatrixProduct &product) const {
   // The tiles that add to one result run in turn. The MXUs share out the tiles
   // of different results, and the rows that stream through them.
-  int64_t inTurn = product.addends * ceilDiv(product.depth, tileDepth());
+  ElementType type = supports(product.type) ? product.type : ElementType::BF16;
+  int64_t inTurn = product.addends * ceilDiv(product.depth, tileDepth(type));
   int64_t shared = product.batches * ceilDiv(product.columns, tileWidth());
-  Cost load = costOf(firstTileOf(ElementType::BF16, product.depth,
-                                 product.columns, product.transposed));
-  return inTurn *
-         std::max(ceilDiv(shared * product.rows, mxu.count * mxu.rowsPerCycle),
-                  ceilDiv(shared, mxu.count) * load.issueCycles);
+  Cost load = costOf(
+      firstTileOf(type, product.depth, product.columns, product.transposed));
+  return inTurn * std::max(ceilDiv(shared * product.rows * packingOf(type),
+                                   mxu.count * mxu.rowsPerCycle * rateOf(type)),
+                           ceilDiv(shared, mxu.count) * load.issueCycles);
 }
 
 double
 MatrixUnitSpec::streamingCyclesOnChip(const MatrixProduct &product) const {
+  ElementType type = supports(product.type) ? product.type : ElementType::BF16;
   return static_cast<double>(product.batches * product.addends * product.rows) *
-         static_cast<double>(roundUp(product.depth, tileDepth()) *
+         static_cast<double>(roundUp(product.depth, tileDepth(type)) *
                              roundUp(product.columns, tileWidth())) /
-         static_cast<double>(peakMacsPerCycle());
+         static_cast<double>(peakMacsPerCycle(type));
 }
 
 } // namespace tpusim

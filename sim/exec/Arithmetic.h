@@ -134,15 +134,16 @@ template <typename T, typename Run>
   visitCombiner<T>(op, run);
 }
 
-template <typename Half, typename Run>
+template <typename Narrow, typename Run>
 [[gnu::always_inline]] inline void visitPacking(AluOp op, Run &&run) {
+  using Bits = std::conditional_t<sizeof(Narrow) == 2, int16_t, int8_t>;
   if (op == AluOp::Pack)
     run([](float a) -> int32_t {
-      return std::bit_cast<int16_t>(narrow<Half>(a));
+      return std::bit_cast<Bits>(narrow<Narrow>(a));
     });
   else
     run([](int32_t a) {
-      return widen(std::bit_cast<Half>(static_cast<int16_t>(a)));
+      return widen(std::bit_cast<Narrow>(static_cast<Bits>(a)));
     });
 }
 
@@ -157,8 +158,11 @@ template <typename Run>
       });
     });
   if (alu.op == AluOp::Pack || alu.op == AluOp::Unpack)
-    return alu.type == ElementType::F16 ? visitPacking<Float16>(alu.op, run)
-                                        : visitPacking<BFloat16>(alu.op, run);
+    return visitStorage(alu.type, [&]<typename Stored>(Stored) {
+      if constexpr (std::is_same_v<RegisterOf<Stored>, float> &&
+                    sizeof(Stored) < 4)
+        visitPacking<Stored>(alu.op, run);
+    });
   visitRegister(alu.type,
                 [&]<typename T>(T) { visitArithmetic<T>(alu.op, run); });
 }

@@ -3,6 +3,7 @@
 /// Elements as they are stored in memory and as they are held in registers.
 
 #include "sim/support/ElementTypes.h"
+#include "sim/support/Float8.h"
 
 #include <bit>
 #include <cstddef>
@@ -19,6 +20,20 @@ struct BFloat16 {
   uint16_t bits;
 };
 using Float16 = _Float16;
+/// A 4-bit integer in the low half of a byte of its own, as `readPacked` gives
+/// it and `writePacked` takes it.
+template <bool Signed>
+struct Nibble {
+  static constexpr int32_t least = Signed ? -8 : 0;
+  uint8_t bits;
+};
+
+template <typename Stored>
+concept IsFloat8 =
+    std::is_same_v<Stored, Float8E4M3FN> || std::is_same_v<Stored, Float8E5M2>;
+template <typename Stored>
+concept IsNibble = std::is_same_v<Stored, Nibble<true>> ||
+                   std::is_same_v<Stored, Nibble<false>>;
 
 /// Calls `visit` with a value of the C++ type that stores `type`.
 template <typename Visit>
@@ -38,6 +53,10 @@ template <typename Visit>
   case ElementType::F16: return visit(Float16{});
   case ElementType::BF16: return visit(BFloat16{});
   case ElementType::F32: return visit(float{});
+  case ElementType::F8E4M3FN: return visit(Float8E4M3FN{});
+  case ElementType::F8E5M2: return visit(Float8E5M2{});
+  case ElementType::I4: return visit(Nibble<true>{});
+  case ElementType::U4: return visit(Nibble<false>{});
   }
   // clang-format on
   __builtin_unreachable();
@@ -66,6 +85,12 @@ auto widen(Stored value) {
     return std::bit_cast<float>(static_cast<uint32_t>(value.bits) << 16);
   else if constexpr (std::is_same_v<Stored, Float16>)
     return static_cast<float>(value);
+  else if constexpr (IsFloat8<Stored>)
+    return value.toFloat();
+  else if constexpr (std::is_same_v<Stored, Nibble<true>>)
+    return static_cast<int32_t>(((value.bits & 0xf) ^ 8) - 8);
+  else if constexpr (std::is_same_v<Stored, Nibble<false>>)
+    return static_cast<uint32_t>(value.bits & 0xf);
   else if constexpr (sizeof(Stored) >= 4)
     return value;
   else if constexpr (std::is_signed_v<Stored>)
@@ -78,7 +103,8 @@ template <typename Stored>
 using RegisterOf = decltype(widen(Stored{}));
 
 /// Converts a value of any register type as a store does. It keeps subnormal
-/// bf16 values, so that a load and a store move them unchanged.
+/// bf16 values and the payloads of NaNs, so that a load and a store move them
+/// unchanged.
 template <typename Stored, typename From>
 Stored narrow(From value) {
   if constexpr (std::is_same_v<Stored, Bool8>) {
@@ -91,6 +117,13 @@ Stored narrow(From value) {
         (__builtin_isnan(real) ? bits | 0x400000 : rounded) >> 16)};
   } else if constexpr (std::is_same_v<Stored, Float16>) {
     return static_cast<Float16>(static_cast<float>(value));
+  } else if constexpr (IsFloat8<Stored>) {
+    return Stored::of(static_cast<float>(value));
+  } else if constexpr (IsNibble<Stored> && std::is_same_v<From, float>) {
+    return narrow<Stored>(
+        std::clamp(narrow<int32_t>(value), Stored::least, Stored::least + 15));
+  } else if constexpr (IsNibble<Stored>) {
+    return {static_cast<uint8_t>(value & 0xf)};
   } else if constexpr (std::is_integral_v<Stored> &&
                        std::is_same_v<From, float>) {
     using Limits = std::numeric_limits<Stored>;
@@ -105,12 +138,17 @@ Stored narrow(From value) {
 }
 
 /// What `cvt` does. A TPU flushes subnormals to zero when it converts to bf16
-/// (cloud.google.com/tpu/docs/bfloat16).
+/// (cloud.google.com/tpu/docs/bfloat16). A NaN that becomes fp8 keeps only its
+/// sign, as in ml_dtypes.
 template <typename Stored, typename From>
 Stored convert(From value) {
   if constexpr (std::is_same_v<Stored, BFloat16> && std::is_same_v<From, float>)
     if (__builtin_fabsf(value) < std::numeric_limits<float>::min())
       value = __builtin_copysignf(0, value);
+  if constexpr (IsFloat8<Stored> && std::is_same_v<From, float>)
+    if (__builtin_isnan(value))
+      value =
+          __builtin_copysignf(std::numeric_limits<float>::quiet_NaN(), value);
   return narrow<Stored>(value);
 }
 

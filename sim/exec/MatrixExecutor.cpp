@@ -1,6 +1,7 @@
 #include "sim/exec/MatrixExecutor.h"
 
 #include "sim/exec/Elements.h"
+#include "sim/support/PackedElements.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sim/exec/MatrixExecutor.cpp"
@@ -50,16 +51,20 @@ HWY_NOINLINE void convertRow(const std::byte *HWY_RESTRICT source,
   }
 }
 
-/// Converts a row of `type` to what the array multiplies: `T` is float for any
-/// float type, and int32_t for integers of one byte.
+/// Converts the row of `type` at `address` to what the array multiplies: `T` is
+/// float for any float type, and int32_t for integers of up to one byte.
 template <typename T>
-void feedRow(ElementType type, const std::byte *source, int64_t count,
-             Part part, T *dest) {
+void feedRow(ElementType type, const std::byte *vmem, int64_t address,
+             int64_t count, Part part, T *dest) {
   visitStorage(type, [&]<typename Stored>(Stored) {
     constexpr bool isReal = std::is_same_v<RegisterOf<Stored>, float>;
-    if constexpr (isReal == std::is_same_v<T, float> &&
-                  (isReal || sizeof(Stored) == 1))
-      convertRow<Stored>(source, count, part, dest);
+    if constexpr (IsNibble<Stored>)
+      for (int64_t i = 0; i < count; ++i)
+        dest[i] = static_cast<T>(
+            widen(std::bit_cast<Stored>(readPacked(vmem, address + i))));
+    else if constexpr (isReal == std::is_same_v<T, float> &&
+                       (isReal || sizeof(Stored) == 1))
+      convertRow<Stored>(vmem + address, count, part, dest);
     else
       assert(false && "types::matrix has a type that cannot be fed");
   });
@@ -68,7 +73,7 @@ void feedRow(ElementType type, const std::byte *source, int64_t count,
 template <typename T>
 HWY_NOINLINE void packWeights(const WeightLoad &load, const std::byte *vmem,
                               T *HWY_RESTRICT panels, T *HWY_RESTRICT staging) {
-  const std::byte *start = vmem + load.address;
+  const int64_t start = load.address;
   const int64_t depth = load.depth;
   for (int64_t first = 0; first < load.columns; first += panelColumns) {
     T *panel = panels + first * depth;
@@ -77,14 +82,14 @@ HWY_NOINLINE void packWeights(const WeightLoad &load, const std::byte *vmem,
       std::fill_n(panel, depth * panelColumns, 0);
     if (!load.transposed) {
       for (int64_t k = 0; k < depth; ++k)
-        feedRow(load.type,
+        feedRow(load.type, vmem,
                 start + k * load.stride + first * byteSizeOf(load.type), width,
                 load.part, panel + k * panelColumns);
       continue;
     }
     for (int64_t n = 0; n < width; ++n)
-      feedRow(load.type, start + (first + n) * load.stride, depth, load.part,
-              staging + n * depth);
+      feedRow(load.type, vmem, start + (first + n) * load.stride, depth,
+              load.part, staging + n * depth);
     for (int64_t k = 0; k < depth; ++k)
       for (int64_t n = 0; n < width; ++n)
         panel[k * panelColumns + n] = staging[n * depth + k];
@@ -180,7 +185,7 @@ HWY_NOINLINE void streamRows(const Matmul &matmul, std::byte *vmem,
     staged = 0;
   };
   forEachIndex(matmul.rows, [&](const Dims &index) {
-    feedRow(matmul.type, vmem + matmul.source + matmul.sourceStrides.dot(index),
+    feedRow(matmul.type, vmem, matmul.source + matmul.sourceStrides.dot(index),
             depth, matmul.part, staging + staged * depth);
     dests[staged++] = vmem + matmul.dest + matmul.destStrides.dot(index);
     if (staged == stagedRows)

@@ -1,6 +1,7 @@
 #include "sim/exec/ScalarExecutor.h"
 
 #include "sim/exec/Arithmetic.h"
+#include "sim/support/PackedElements.h"
 
 #include <utility>
 
@@ -51,6 +52,14 @@ int64_t loadScalar(ElementType type, const std::byte *address) {
   return visitStorage(type, [&]<typename Stored>(Stored) {
     return toBits(widen(readAt<Stored>(address)));
   });
+}
+
+int64_t loadScalarAt(ElementType type, const std::byte *bytes,
+                     int64_t address) {
+  if (!isPacked(type))
+    return loadScalar(type, bytes);
+  std::byte element = readPacked(bytes, address & 1);
+  return loadScalar(type, &element);
 }
 
 void storeScalar(ElementType type, std::byte *address, int64_t value) {

@@ -144,6 +144,9 @@ static void storeImpl(ElementType type, const std::byte *lanes,
   if (flushes && type == ElementType::BF16)
     return storePlane<BFloat16, true>(reinterpret_cast<const float *>(lanes),
                                       plane);
+  if (flushes && type == ElementType::F8E5M2)
+    return storePlane<Float8E5M2, true>(reinterpret_cast<const float *>(lanes),
+                                        plane);
   visitStorage(type, [&]<typename Stored>(Stored) {
     storePlane<Stored>(reinterpret_cast<const RegisterOf<Stored> *>(lanes),
                        plane);

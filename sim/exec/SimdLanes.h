@@ -13,7 +13,8 @@ namespace tpusim {
 /// Registers hold a multiple of this many lanes, all of which may be touched.
 constexpr int64_t laneGroup = 16;
 
-/// Rows of elements in memory. In a register the rows follow one another.
+/// Rows of elements in memory. In a register the rows follow one another. Here
+/// a 4-bit element has a byte of its own; PackedLanes.h handles packed ones.
 struct LanePlane {
   std::byte *start;
   int64_t rows, columns;
@@ -26,7 +27,8 @@ void computeLanes(const TypedAluOp &alu, std::byte *dest,
                   int64_t count);
 
 void loadLanes(ElementType type, std::byte *lanes, const LanePlane &plane);
-/// With `flushes`, subnormal bf16 values are stored as zero, as `cvt` does.
+/// With `flushes`, it narrows exactly as `cvt` does, so that subnormal bf16
+/// values are stored as zero.
 void storeLanes(ElementType type, const std::byte *lanes,
                 const LanePlane &plane, bool flushes);
 

@@ -2,6 +2,7 @@
 
 #include "sim/exec/Elements.h"
 #include "sim/exec/ScalarExecutor.h"
+#include "sim/support/PackedElements.h"
 
 namespace tpusim {
 
@@ -81,10 +82,28 @@ static void copyRuns(const CopyRuns &runs, std::byte *dest,
   });
 }
 
+/// Like `movePiece`, for a packed type.
+static void movePackedPiece(const Transfer &transfer,
+                            const TransferPiece &piece, std::byte *dest,
+                            const std::byte *source) {
+  const CopyRuns &runs = piece.runs;
+  forEachIndex(runs.counts, [&](const Dims &index) {
+    int64_t to = (piece.dest & 1) + index.dot(runs.destStrides);
+    if (piece.source)
+      return copyPacked(dest, to, source,
+                        (*piece.source & 1) + index.dot(runs.sourceStrides),
+                        runs.runBytes);
+    for (int64_t i = 0; i < runs.runBytes; ++i)
+      writePacked(dest, to + i, static_cast<std::byte>(transfer.fill));
+  });
+}
+
 void movePiece(const Transfer &transfer, const TransferPiece &piece,
                std::byte *dest, const std::byte *source) {
   const CopyRuns &runs = piece.runs;
-  if (!piece.source)
+  if (isPacked(transfer.type))
+    movePackedPiece(transfer, piece, dest, source);
+  else if (!piece.source)
     forEachIndex(runs.counts, [&](const Dims &index) {
       fillRun(transfer, dest + index.dot(runs.destStrides), runs.runBytes);
     });
@@ -100,6 +119,14 @@ std::vector<std::byte> packSource(const Transfer &transfer,
                                   const std::byte *source) {
   int64_t bytes = byteSizeOf(transfer.type);
   std::vector<std::byte> packed(transfer.shape.product() * bytes);
+  if (isPacked(transfer.type)) {
+    std::byte *next = packed.data();
+    forEachIndex(transfer.shape, [&](const Dims &index) {
+      *next++ = readPacked(source, (transfer.source.address & 1) +
+                                       index.dot(transfer.source.strides));
+    });
+    return packed;
+  }
   copyRuns<0>(CopyRuns::of(bytes, transfer.shape,
                            denseStrides(transfer.shape, bytes),
                            transfer.source.strides),
@@ -110,19 +137,31 @@ std::vector<std::byte> packSource(const Transfer &transfer,
 void landPacked(const Transfer &transfer, std::optional<AluOp> combiner,
                 const std::byte *packed, std::byte *dest) {
   ElementType type = transfer.type;
+  auto combine = [&](std::byte *to, const std::byte *from) {
+    storeScalar(
+        type, to,
+        computeScalar(
+            {combiner.value_or(AluOp::Mov), registerTypeOf(type)},
+            {loadScalar(type, combiner ? to : from), loadScalar(type, from)}));
+  };
+  if (isPacked(type))
+    return forEachIndex(transfer.shape, [&](const Dims &index) {
+      int64_t to =
+          (transfer.dest.address & 1) + index.dot(transfer.dest.strides);
+      std::byte element = readPacked(dest, to);
+      combine(&element, packed++);
+      writePacked(dest, to, element);
+    });
   int64_t bytes = byteSizeOf(type);
   CopyRuns runs = CopyRuns::of(bytes, transfer.shape, transfer.dest.strides,
                                denseStrides(transfer.shape, bytes));
   if (!combiner)
     return copyRuns<0>(runs, dest, packed);
-  TypedAluOp alu = {*combiner, registerTypeOf(type)};
   forEachIndex(runs.counts, [&](const Dims &index) {
     std::byte *to = dest + index.dot(runs.destStrides);
     const std::byte *from = packed + index.dot(runs.sourceStrides);
     for (int64_t at = 0; at < runs.runBytes; at += bytes)
-      storeScalar(type, to + at,
-                  computeScalar(alu, {loadScalar(type, to + at),
-                                      loadScalar(type, from + at)}));
+      combine(to + at, from + at);
   });
 }
 

@@ -21,12 +21,14 @@ void forEachPiece(const Transfer &transfer, const std::byte *indices,
 /// Writes `bytes` bytes of the transfer's fill value.
 void fillRun(const Transfer &transfer, std::byte *dest, int64_t bytes);
 
-/// Copies a piece. `dest` and `source` point to its first element at each end.
+/// Copies a piece. `dest` and `source` point to the byte of its first element
+/// at each end.
 void movePiece(const Transfer &transfer, const TransferPiece &piece,
                std::byte *dest, const std::byte *source);
 
 /// The two halves of a copy between chips, whose elements travel densely. The
-/// pointers are to the transfer's first element.
+/// pointers are to the byte of the transfer's first element. On their way,
+/// 4-bit elements are kept in a byte each.
 std::vector<std::byte> packSource(const Transfer &transfer,
                                   const std::byte *source);
 void landPacked(const Transfer &transfer, std::optional<AluOp> combiner,

@@ -1,6 +1,6 @@
 #include "sim/exec/VectorExecutor.h"
 
-#include "sim/exec/SimdLanes.h"
+#include "sim/exec/PackedLanes.h"
 
 #include <algorithm>
 #include <cstring>
@@ -70,11 +70,21 @@ VectorExecutor::runBatch(const VectorLoop &loop, const Batch &batch,
   int rank = loop.shape.size();
   const Sources *sources = sourcesOfOps.data();
   for (const VectorOp &op : loop.body) {
+    auto first = [&] { return op.address + op.strides.dot(batch.origin); };
     auto plane = [&]() -> LanePlane {
-      return {vmem + op.address + op.strides.dot(batch.origin), batch.rows,
+      return {vmem + byteAddressOf(op.alu.type, first()), batch.rows,
               batch.columns, rank > 1 ? op.strides[rank - 2] : 0,
               rank > 0 ? op.strides[rank - 1] : 0};
     };
+    if (op.accessesMemory() && isPacked(op.alu.type)) {
+      accessPackedLanes(op,
+                        op.opcode == Opcode::VectorLoad
+                            ? lanesOf(op.dest)
+                            : const_cast<std::byte *>((*sources)[0]),
+                        plane(), first() & 1);
+      ++sources;
+      continue;
+    }
     switch (op.opcode) {
     case Opcode::VectorLoad:
       loadLanes(op.alu.type, lanesOf(op.dest), plane());

@@ -7,9 +7,9 @@ using enum AluOp;
 // clang-format off
 static constexpr AluOpInfo table[] = {
   {Mov, "mov", 1, types::registers, 1, 0, "a"},
-  {Cvt, "cvt", 1, types::all, 1, 0, "a, of type `from`, converted: floats round to even, bf16 flushes subnormals to zero, integers wrap, a float saturates to an integer (NaN gives 0), and bool is a != 0"},
-  {Pack, "pack", 1, types::halves, 1, 0, "the 16 bits that store the float a"},
-  {Unpack, "unpack", 1, types::halves, 1, 0, "the float stored as the low 16 bits of a"},
+  {Cvt, "cvt", 1, types::all, 1, 0, "a, of type `from`, converted: floats round to even, bf16 flushes subnormals to zero, f8E4M3FN overflows to NaN, integers wrap, a float saturates to an integer (NaN gives 0), and bool is a != 0"},
+  {Pack, "pack", 1, types::narrowFloats, 1, 0, "the bits that store the float a, as a signed integer"},
+  {Unpack, "unpack", 1, types::narrowFloats, 1, 0, "the float stored as the low bits of a"},
   {Select, "select", 3, types::registers, 1, 0, "b if the 32-bit a is not 0, else c"},
   {Add, "add", 2, types::registers, 1, 0, "a + b; integers wrap"},
   {Sub, "sub", 2, types::registers, 1, 0, "a - b"},

@@ -21,10 +21,10 @@ constexpr bool contains(TypeSet set, ElementType type) {
 namespace types {
 using enum ElementType;
 constexpr TypeSet real = typeSet(F32);
-constexpr TypeSet halves = typeSet(F16, BF16);
+constexpr TypeSet narrowFloats = typeSet(F16, BF16, F8E4M3FN, F8E5M2);
 constexpr TypeSet integers = typeSet(I32, U32, I64, U64);
 constexpr TypeSet registers = integers | real;
-constexpr TypeSet matrix = typeSet(F32, F16, BF16, I8, U8);
+constexpr TypeSet matrix = real | narrowFloats | typeSet(I8, U8, I4, U4);
 constexpr TypeSet all = (1U << elementTypeCount) - 1;
 } // namespace types
 

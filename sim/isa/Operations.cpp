@@ -3,11 +3,10 @@
 namespace tpusim {
 
 Footprint WeightLoad::footprint() const {
-  int64_t bytes = byteSizeOf(type);
-  return {
-      {Region::of(Space::Vmem, address, bytes * (transposed ? depth : columns),
-                  {transposed ? columns : depth}, {stride})},
-      {}};
+  return {{Region::ofElements(Space::Vmem, address, type,
+                              transposed ? depth : columns,
+                              {transposed ? columns : depth}, {stride})},
+          {}};
 }
 
 int64_t Matmul::usefulMacs() const {
@@ -17,8 +16,8 @@ int64_t Matmul::usefulMacs() const {
 }
 
 Footprint Matmul::footprint() const {
-  return {{Region::of(Space::Vmem, source, byteSizeOf(type) * weights.depth,
-                      rows, sourceStrides)},
+  return {{Region::ofElements(Space::Vmem, source, type, weights.depth, rows,
+                              sourceStrides)},
           {Region::of(Space::Vmem, dest, resultBytes * weights.columns, rows,
                       destStrides)}};
 }
@@ -34,8 +33,8 @@ Footprint VectorLoop::footprint() const {
   for (const VectorOp &op : body)
     if (op.accessesMemory())
       (op.opcode == Opcode::VectorLoad ? footprint.reads : footprint.writes)
-          .push_back(Region::of(Space::Vmem, op.address,
-                                byteSizeOf(op.alu.type), shape, op.strides));
+          .push_back(Region::ofElements(Space::Vmem, op.address, op.alu.type, 1,
+                                        shape, op.strides));
   return footprint;
 }
 
@@ -52,8 +51,8 @@ Footprint Transfer::footprint() const {
   if (isIndexed() && shape[0] > 0)
     (opcode == Opcode::DmaGather ? read : written)[0] = limit;
   auto regionOf = [&](const End &end, const Dims &extents) {
-    return Region::of(end.space, end.address, byteSizeOf(type), extents,
-                      end.strides);
+    return Region::ofElements(end.space, end.address, type, 1, extents,
+                              end.strides);
   };
   Footprint footprint = {{regionOf(source, read)}, {regionOf(dest, written)}};
   if (isIndexed())

@@ -1,7 +1,8 @@
 #pragma once
 
 /// Instructions as they leave the scalar unit, with registers read. Addresses
-/// and strides are in bytes.
+/// and strides are in bytes, or in elements for a packed type (see
+/// `packingOf`).
 
 #include "sim/isa/Instruction.h"
 #include "sim/isa/Region.h"
@@ -89,7 +90,8 @@ struct Transfer {
   Footprint footprint() const;
 };
 
-/// A copy as equal runs that are contiguous at both ends.
+/// A copy as equal runs that are contiguous at both ends. Lengths have the unit
+/// of the transfer's addresses.
 struct CopyRuns {
   int64_t runBytes = 0;
   Dims counts, destStrides, sourceStrides;

@@ -43,7 +43,31 @@ Region Region::of(Space space, int64_t address, int64_t elementBytes,
   return region;
 }
 
+Region Region::ofElements(Space space, int64_t address, ElementType type,
+                          int64_t count, const Dims &shape,
+                          const Dims &strides) {
+  Region exact = of(space, address, count * byteSizeOf(type), shape, strides);
+  if (!isPacked(type) || exact.empty())
+    return exact;
+  int64_t first = byteAddressOf(type, exact.start);
+  Region region =
+      of(space, first, byteAddressOf(type, exact.end - 1) + 1 - first, {}, {});
+  region.halves = std::make_shared<Region>(exact);
+  return region;
+}
+
 namespace {
+
+/// The same region, counted in half bytes.
+Region inHalves(Region region) {
+  if (region.halves)
+    return *region.halves;
+  for (int64_t *length : {&region.start, &region.end, &region.runBytes})
+    *length *= 2;
+  for (int dim = 0; dim < region.strides.size(); ++dim)
+    region.strides[dim] *= 2;
+  return region;
+}
 
 int64_t floorDiv(int64_t value, int64_t unit) {
   return value / unit - (value % unit < 0);
@@ -116,6 +140,8 @@ const Region *findOverlap(const std::vector<Region> &earlier,
 } // namespace
 
 bool overlapsWithinBounds(const Region &a, const Region &b) {
+  if (a.halves || b.halves)
+    return overlaps(inHalves(a), inHalves(b));
   if (a.start == b.start || (a.counts.empty() && b.counts.empty()))
     return true;
   BoundedSum sum;

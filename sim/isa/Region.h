@@ -3,6 +3,8 @@
 #include "sim/isa/Isa.h"
 #include "sim/support/Integers.h"
 
+#include <memory>
+
 namespace tpusim {
 
 /// The bytes that a strided access touches, in a normal form: equal runs at
@@ -14,10 +16,18 @@ struct Region {
   int64_t runBytes = 0;
   Dims counts;
   Dims strides;
+  /// For packed elements, the exact region, which counts half bytes. The other
+  /// members then describe one run of bytes that encloses it.
+  std::shared_ptr<const Region> halves;
 
   /// Throws a fault if an address would pass 2^60.
   static Region of(Space space, int64_t address, int64_t elementBytes,
                    const Dims &shape, const Dims &strides);
+
+  /// The same for runs of `count` elements, at an instruction's address.
+  static Region ofElements(Space space, int64_t address, ElementType type,
+                           int64_t count, const Dims &shape,
+                           const Dims &strides);
 
   bool empty() const { return start == end; }
 };

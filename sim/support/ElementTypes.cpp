@@ -13,18 +13,18 @@ static_assert(std::ranges::all_of(elementTypes,
               "each row must stand at the index that is its type's number");
 static_assert(std::ranges::all_of(elementTypes,
                                   [](const ElementTypeInfo &row) {
-                                    return row.bits % 8 == 0;
+                                    return row.bits % 8 == 0 || row.bits == 4;
                                   }),
-              "the callers of byteSizeOf cannot address packed elements");
+              "the smallest unit of an address is half a byte");
 
 std::string_view nameOf(ElementType type) { return infoOf(type).name; }
 
-int64_t byteSizeOf(ElementType type) { return infoOf(type).bits / 8; }
+int64_t byteSizeOf(ElementType type) { return byteSizeOf(type, 1); }
 
 std::optional<ElementType> parseElementType(std::string_view name,
                                             Notation notation) {
   const auto *row = std::ranges::find(elementTypes, name, notation);
-  if (row == std::end(elementTypes))
+  if (row == std::end(elementTypes) || name.empty())
     return std::nullopt;
   return row->type;
 }
@@ -36,7 +36,8 @@ std::optional<ElementType> parseElementType(std::string_view name) {
 std::string listElementTypes(Notation notation) {
   std::vector<std::string_view> names;
   for (const ElementTypeInfo &row : elementTypes)
-    names.push_back(row.*notation);
+    if (!(row.*notation).empty())
+      names.push_back(row.*notation);
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
@@ -45,11 +46,11 @@ int64_t TensorType::byteSize() const {
     throw badInput("{} has a negative extent", str());
   if (std::ranges::count(shape, 0) > 0)
     return 0;
-  int64_t bytes = byteSizeOf(element);
+  int64_t most = (packingOf(element) << 50) / byteSizeOf(element), count = 1;
   for (int64_t extent : shape)
-    if (__builtin_mul_overflow(bytes, extent, &bytes) || bytes > (1LL << 50))
+    if (__builtin_mul_overflow(count, extent, &count) || count > most)
       throw badInput("{} is larger than 2^50 bytes", str());
-  return bytes;
+  return byteSizeOf(element, count);
 }
 
 std::string TensorType::str() const {

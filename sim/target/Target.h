@@ -28,6 +28,8 @@ struct Target {
     int64_t size = 0;
     int64_t rowsPerCycle = 0;
     int64_t int8Speedup = 0;
+    int64_t int4Speedup = 0;
+    int64_t fp8Speedup = 0;
     int64_t weightRowsPerCycle = 0;
     int64_t passRows = 0;
     Cycle passGapCycles = 0;

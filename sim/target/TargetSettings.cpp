@@ -29,6 +29,8 @@ static const Setting table[] = {
   {"mxu.size", MEMBER(mxu.size), 2, 1024, code, "Side of each square systolic array."},
   {"mxu.rows_per_cycle", MEMBER(mxu.rowsPerCycle), 1, 64, timing, "Rows of bf16 activations that enter an array each cycle."},
   {"mxu.int8_speedup", MEMBER(mxu.int8Speedup), 0, 16, code, "Rate of int8 rows over bf16 rows; 0 if there is no int8."},
+  {"mxu.int4_speedup", MEMBER(mxu.int4Speedup), 0, 32, code, "Rate of int4 products over bf16 products; 0 if there is no int4."},
+  {"mxu.fp8_speedup", MEMBER(mxu.fp8Speedup), 0, 16, code, "Rate of fp8 rows over bf16 rows; 0 if there is no fp8."},
   {"mxu.weight_rows_per_cycle", MEMBER(mxu.weightRowsPerCycle), 1, 1024, timing, "Rows of a weight tile loaded each cycle."},
   {"mxu.pass_rows", MEMBER(mxu.passRows), 1, 1e6, timing, "Rows that an array streams before it must hand its results over."},
   {"mxu.pass_gap_cycles", MEMBER(mxu.passGapCycles), 0, 1e4, timing, "Cycles in which no row enters, at each such hand-over."},

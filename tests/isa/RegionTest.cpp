@@ -38,6 +38,18 @@ TEST_CASE("overlap is exactly the sharing of a byte", "[isa]") {
   CHECK(shared > 2000);
 }
 
+TEST_CASE("the two halves of a byte do not overlap", "[isa]") {
+  auto everyOther = [](int64_t first) {
+    return Region::ofElements(Space::Hbm, first, ElementType::I4, 1, {5}, {2});
+  };
+  CHECK_FALSE(overlaps(everyOther(6), everyOther(7)));
+  CHECK(overlaps(everyOther(7), everyOther(15)));
+  CHECK(everyOther(7).start == 3);
+  CHECK(everyOther(7).end == 8);
+  CHECK(overlaps(everyOther(7), Region::of(Space::Hbm, 7, 1, {}, {})));
+  CHECK_FALSE(overlaps(everyOther(7), Region::of(Space::Hbm, 8, 1, {}, {})));
+}
+
 TEST_CASE("only a write conflicts, and only in its own memory", "[isa]") {
   Region vmem = Region::of(Space::Vmem, 0, 4, {}, {});
   Region smem = Region::of(Space::Smem, 0, 4, {}, {});

@@ -100,6 +100,34 @@ constexpr std::string_view counting = R"(
 
 } // namespace
 
+TEST_CASE("a plain memory keeps the other half of a byte", "[model]") {
+  ProgramImage image(Program::assemble(R"(
+    .input old u4[8]
+    .constant digits u4[4] = "2143"
+    .output new u4[8] overwrites old
+    s.buffer r0, digits
+    s.buffer r1, new
+    s.add r0, r0, r0
+    s.add r1, r1, r1
+    dma.copy.u4 vmem[0], hbm[r0+1], shape=[4], pad_low=[0], pad_high=[1], fill=9, sem=0
+    sem.wait 0, 1
+    dma.copy.u4 hbm[r1+1], vmem[0], shape=[4], sem=0
+    sem.wait 0, 1
+    s.load.u4 r2, hbm[r0]
+    s.store.u4 hbm[r1+7], r2
+    halt)",
+                                       "tpu-v5e"));
+  SimulationContext context;
+  auto &board = context.add<Board>("board", std::vector<std::string>());
+  board.load(image);
+  std::byte *result = &board.bytes[imageAddress + image.offsetOf("new")];
+  std::fill_n(result, 4, std::byte{0xee});
+  CHECK(board.perform(Accelerator::Start) == Accelerator::Done);
+  uint32_t halves = 0;
+  std::memcpy(&halves, result, 4);
+  CHECK(halves == 0x1ee9432e);
+}
+
 TEST_CASE("a host starts programs, and is interrupted", "[model]") {
   ProgramImage image(Program::assemble(counting, "tpu-v5e"));
   SimulationContext context;

@@ -18,7 +18,7 @@ PARTIAL = ROOT / "tests/compatibility/partial-targets"
 # What release 1 made of each of the target files there.
 COMPLETE = json.loads((PARTIAL / "complete.json").read_text())
 # Each setting that is newer than format 1, with the value that it has in files of that format.
-ADDED_SETTINGS = {}
+ADDED_SETTINGS = {"mxu.int4_speedup": 0, "mxu.fp8_speedup": 0}
 
 
 @pytest.fixture

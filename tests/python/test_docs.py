@@ -105,3 +105,7 @@ def test_the_guide_to_devices_prints_what_it_shows(capsys):
 
 def test_the_guide_to_experts_prints_what_it_shows(capsys):
     follow(tokens_of(ROOT / "docs/guides/experts.md", "fence"), capsys)
+
+
+def test_the_guide_to_quantized_models_prints_what_it_shows(capsys):
+    follow(tokens_of(ROOT / "docs/guides/quantized.md", "fence"), capsys)

@@ -9,7 +9,7 @@ from support import succeed
 
 import tpusim
 from tpusim import _native
-from tpusim._tensors import numpy_dtype
+from tpusim._tensors import PACKED_TYPES, numpy_dtype
 
 pytestmark = pytest.mark.parametrize(("name", "library", "mlir"), _native.element_types)
 
@@ -28,6 +28,9 @@ def test_the_names_are_those_of_jax_and_xla(workspace, name, library, mlir):
 
 
 def test_the_names_are_those_of_numpy_and_safetensors(workspace, name, library, mlir):
+    """Neither format has a packed type, so 8-bit integers stand for it."""
+    if name in PACKED_TYPES:
+        name, library = name.replace("4", "8"), library.replace("4", "8")
     tensor = f"tensor<3x{mlir}>"
     (workspace / "copy.mlir").write_text(
         f'func.func @main(%x: {tensor} {{tpu.name = "x"}}) -> {tensor} {{ return %x : {tensor} }}'

@@ -189,6 +189,24 @@ class RandomGraph:
         product = lax.ragged_dot_general(x, y, sizes, numbers)
         return product / x.shape[summed] ** 0.5 if self.is_real else product
 
+    def step_quantized_dot(self, x):
+        """Weights of 4 bits or of fp8, or packed in pairs, with scales for groups of rows."""
+        if not self.is_real or x.ndim == 0 or x.shape[-1] > 200:
+            return None
+        depth, width = x.shape[-1], self.random.choice(EXTENTS)
+        kind = self.random.choice(["int4", "uint4", "float8_e4m3fn", "float8_e5m2", "pairs"])
+        if kind == "pairs":
+            packed = self.input([width, (depth + 1) // 2], "uint8")
+            halves = jnp.stack(self.random.sample([packed & 15, packed >> 4], 2), -1)
+            weights = halves.reshape(width, -1)[:, :depth].T
+        else:
+            weights = self.input([depth, width], kind)
+        groups = self.random.choice([n for n in range(1, depth + 1) if depth % n == 0])
+        # An infinite scale gives NaN before the sum, but infinity after it.
+        scales = jnp.tanh(self.input([groups, 1, width]))
+        weights = weights.astype(x.dtype).reshape(groups, -1, width) * scales
+        return x @ weights.reshape(depth, width) / (16 * depth**0.5)
+
     def step_attention(self, x):
         if self.is_real and x.ndim >= 2 and x.size < 2000:
             keys, values = (self.input([*x.shape[:-2], 19, x.shape[-1]]) for _ in "kv")

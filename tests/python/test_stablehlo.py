@@ -170,7 +170,7 @@ def test_rng_has_its_distribution(kind, mean, deviation):
     ("body", "cause"),
     [
         ("%x = stablehlo.convert %a : (<4xf32>) -> <4xf64>", "f64"),
-        ("%x = stablehlo.convert %a : (<4xf32>) -> tensor<4xf8E4M3FN>", "f8E4M3FN"),
+        ("%x = stablehlo.convert %a : (<4xf32>) -> tensor<4xf8E8M0FNU>", "f8E8M0FNU"),
         ("%x = stablehlo.custom_call @mine(%a) : (<4xf32>) -> <4xf32>", "@mine"),
     ],
 )  # fmt: skip

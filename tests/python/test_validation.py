@@ -50,7 +50,7 @@ def test_xla_first_copies_an_operand_that_fits(rows, columns, is_copied):
 def test_targets_says_what_is_validated():
     lines = succeed("tpusim", "targets").splitlines()
     validated = {line.split()[0] for line in lines if "validated against silicon" in line}
-    assert validated == {"tpu-v3", "tpu-v6e"}
+    assert validated == {"tpu-v3", "tpu-v6e", "tpu-v7"}
     assert sum("data sheet only" in line for line in lines) == 4
     assert "CMEM, SparseCore and the host link are not modelled." in lines
     assert len(tomllib.loads(succeed("tpusim", "targets", "tpu-v6e"))["provenance"]["fitted"]) <= 10

@@ -50,6 +50,10 @@ def decode(q, keys, values, lengths):
     return jax.nn.dot_product_attention(q, keys, values, key_value_seq_lengths=lengths)
 
 
+def halves(packed):
+    return jnp.stack([packed >> 4, packed & 15], -1).reshape(len(packed), -1)
+
+
 def max_pool(x):
     return lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
 
@@ -95,6 +99,14 @@ MODELS = {
                   t(2048, 2048, dtype=i8), t(2048, 2048, dtype=i8)),
     "gemm-int8-weights": (lambda x, w, s: x @ (w.astype(x.dtype) * s),
                           t(8, 4096), t(4096, 4096, dtype=i8), t(4096)),
+    "gemm-int4": (partial(jnp.dot, preferred_element_type=jnp.int32),
+                  t(2048, 4096, dtype=jnp.int4), t(4096, 2048, dtype=jnp.int4)),
+    "gemm-int4-groups": (lambda x, w, s: x @ (w.astype(x.dtype) * s).reshape(4096, -1),
+                         t(8, 4096), t(64, 64, 4096, dtype=jnp.int4), t(64, 1, 4096)),
+    "gemm-int4-pairs": (lambda x, p: x @ halves(p).astype(x.dtype).T,
+                        t(8, 4096), t(4096, 2048, dtype=jnp.uint8)),
+    "gemm-fp8-weights": (lambda x, w, s: x @ w.astype(x.dtype) * s,
+                         t(8, 4096), t(4096, 4096, dtype=jnp.float8_e4m3fn), t(4096)),
     "gemm-transposed": (lambda a, b: a.T @ b.T, t(2048, 1024), t(1536, 2048)),
     "gemm-batched": (jnp.matmul, t(48, 256, 64), t(48, 64, 256)),
     "ragged-dot": (lax.ragged_dot, t(16384, 2048), t(24, 2048, 768), t(24, dtype=jnp.int32)),

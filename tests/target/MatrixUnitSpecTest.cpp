@@ -38,8 +38,28 @@ TEST_CASE("a load and a matmul cost their rows", "[target]") {
 
   CHECK(mxu.costOf(matmul).issueCycles == 50 + 3 * 5);
   CHECK(mxu.costOf(matmul).latencyCycles == 30);
-  matmul.type = ElementType::I8;
+  matmul.type = matmul.weights.type = ElementType::I8;
   CHECK(mxu.costOf(matmul).issueCycles == 25 + 2 * 5);
+}
+
+TEST_CASE("the slower type sets a product's rate", "[target]") {
+  using enum ElementType;
+  MatrixUnitSpec mxu = smallUnit("int4_speedup = 4\nfp8_speedup = 2");
+  Matmul matmul = {.type = F8E4M3FN,
+                   .rows = {80},
+                   .weights = mxu.firstTileOf(F8E5M2, 50, 16, false)};
+  CHECK(mxu.costOf(matmul).issueCycles == 20 + 5);
+  matmul.weights.type = BF16;
+  CHECK(mxu.costOf(matmul).issueCycles == 40 + 2 * 5);
+
+  // A 4-bit tile is twice as deep, and its rows enter twice as fast.
+  matmul = {
+      .type = I4, .rows = {80}, .weights = mxu.firstTileOf(U4, 50, 16, false)};
+  CHECK(matmul.weights.depth == 32);
+  CHECK(mxu.costOf(matmul).issueCycles == 20 + 5);
+  CHECK(mxu.costOf(matmul.weights).issueCycles == 8);
+  CHECK(mxu.costOf(matmul.weights).vmemReadBytes == 256);
+  CHECK_FALSE(mxu.supports(I8, I4));
 }
 
 TEST_CASE("a product is bound by its rows or by its loads", "[target]") {

@@ -7,16 +7,19 @@
 using namespace tpusim;
 
 TEST_CASE("presets have the published peak rates and capacities", "[target]") {
-  // bf16 TFLOP/s, int8 TOP/s, VMEM MiB, HBM GiB and GB/s, from Google's pages.
-  auto [name, bf16, int8, vmem, hbm, bandwidth] =
-      GENERATE(table<const char *, double, double, int64_t, int64_t, double>({
-          // Of v2 and v3, one core: half the chip.
-          {"tpu-v2", 23, 0, 16, 8, 350},
-          {"tpu-v3", 61.5, 0, 16, 16, 450},
-          {"tpu-v4", 275, 275, 16, 32, 1200},
-          {"tpu-v5p", 459, 918, 64, 95, 2765},
-          {"tpu-v5e", 197, 393, 128, 16, 819},
-          {"tpu-v6e", 918, 1836, 128, 32, 1638},
+  // TOP/s for each type, VMEM MiB, HBM GiB and GB/s, from Google's pages and
+  // JAX's tpu_info.py.
+  auto [name, bf16, int8, int4, fp8, vmem, hbm, bandwidth] =
+      GENERATE(table<const char *, double, double, double, double, int64_t,
+                     int64_t, double>({
+          // Of v2, v3 and v7, one core: half the chip.
+          {"tpu-v2", 23, 0, 0, 0, 16, 8, 350},
+          {"tpu-v3", 61.5, 0, 0, 0, 16, 16, 450},
+          {"tpu-v4", 275, 275, 0, 0, 16, 32, 1200},
+          {"tpu-v5p", 459, 918, 1840, 459, 64, 95, 2765},
+          {"tpu-v5e", 197, 393, 788, 0, 128, 16, 819},
+          {"tpu-v6e", 918, 1836, 3680, 918, 128, 32, 1638},
+          {"tpu-v7", 1153.5, 0, 0, 2307, 64, 96, 3690},
       }));
   Target target = loadTarget(name);
   auto peakOf = [&](ElementType type) {
@@ -25,6 +28,8 @@ TEST_CASE("presets have the published peak rates and capacities", "[target]") {
   };
   CHECK(peakOf(ElementType::BF16) == Approx(bf16).epsilon(0.005));
   CHECK(peakOf(ElementType::I8) == Approx(int8).epsilon(0.005));
+  CHECK(peakOf(ElementType::I4) == Approx(int4).epsilon(0.005));
+  CHECK(peakOf(ElementType::F8E5M2) == Approx(fp8).epsilon(0.005));
   CHECK(target.vmemBytes() == vmem << 20);
   CHECK(target.hbmBytes() == hbm << 30);
   CHECK(target.hbmBytesPerCycle() * target.clockMhz / 1e3 == Approx(bandwidth));

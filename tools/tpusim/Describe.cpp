@@ -13,8 +13,9 @@ namespace tpusim {
 static std::string_view validationOf(std::string_view preset) {
   if (preset == "tpu-v6e")
     return "fitted, and validated against silicon";
-  return preset == "tpu-v3" ? "validated against silicon, roughly"
-                            : "data sheet only";
+  return preset == "tpu-v3" || preset == "tpu-v7"
+             ? "validated against silicon, roughly"
+             : "data sheet only";
 }
 
 static void listPresets() {
@@ -34,7 +35,7 @@ static void listPresets() {
                name == defaultTargetName ? " (default)" : "");
   }
   fmt::print("\ndocs/reference/validation.md gives the errors.\n"
-             "tpu-v2 and tpu-v3 are one of the chip's two cores.\n"
+             "tpu-v2, tpu-v3 and tpu-v7 are one of the chip's two cores.\n"
              "CMEM, SparseCore and the host link are not modelled.\n");
 }
 

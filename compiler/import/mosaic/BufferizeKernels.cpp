@@ -119,8 +119,9 @@ private:
 
   Value memrefAt(Place place, Value model) {
     Type element = getElementTypeOrSelf(model);
-    Value offset = s.index(place.offsetBytes +
-                           place.layout.offset * elementBytesOf(element));
+    Value offset =
+        s.index(place.offsetBytes * packingOf(elementTypeOf(element)) +
+                place.layout.offset * elementBytesOf(element));
     return s.create<kernel::PartOp>(
         MemRefType::get(place.layout.shape, element),
         place.part ? place.part.getWhole() : temporaries,

@@ -150,6 +150,9 @@ T::Values T::bitcastRef(const MosaicOp &op) {
   if (!ref.whole || ratio == 0 || (ratio > 1 && ref.packed) ||
       wide.isInteger(1) || ref.element.isInteger(1))
     throw op.unsupported(" to a narrower type");
+  if (isPacked(elementTypeOf(wide)) != isPacked(elementTypeOf(ref.element)))
+    throw op.unsupported(
+        " to or from a 4-bit type; bitcast the loaded values instead");
   if (ratio > 1) {
     op.require(ref.isStatic() && ref.sizes.size() >= 2, "shape");
     size_t rows = ref.sizes.size() - 2;

@@ -252,10 +252,11 @@ Value T::pack(Value tensor, Type wide) {
                    });
 }
 
+static int64_t bitsIn(Type type) { return infoOf(elementTypeOf(type)).bits; }
+
 Value T::unpack(Value tensor, Type narrow) {
   StridedLayout layout = StridedLayout::rowMajor(shapeOf(tensor));
-  layout.shape.push_back(elementBytesOf(tensor.getType()) /
-                         elementBytesOf(narrow));
+  layout.shape.push_back(bitsIn(tensor.getType()) / bitsIn(narrow));
   layout.strides.push_back(0);
   return createMap(builder, s.location, layout.shape, narrow,
                    createView(builder, s.location, tensor, layout),
@@ -274,19 +275,19 @@ T::Values T::bitcast(const MosaicOp &op) {
   op.require(
       llvm::none_of(std::array{from, to},
                     [](Type t) { return t.isIndex() || t.isInteger(1); }) &&
-          byteSizeOf(source) == type.getNumElements() * elementBytesOf(to),
+          productOf(shape) * bitsIn(from) == type.getNumElements() * bitsIn(to),
       "type");
-  if (elementBytesOf(from) == elementBytesOf(to))
+  if (bitsIn(from) == bitsIn(to))
     return {createMap(
         builder, s.location, shape, to, source,
         [&](OpBuilder &inner, ValueRange x) {
           return Scalars(inner, s.location).make<arith::BitcastOp>(to, x[0]);
         })};
   op.require(shape.size() >= 2, "shape");
-  if (elementBytesOf(from) > elementBytesOf(to))
+  if (bitsIn(from) > bitsIn(to))
     return {createReshape(builder, s.location,
                           swapLastTwo(s, unpack(source, to)), type.getShape())};
-  int64_t ratio = elementBytesOf(to) / elementBytesOf(from);
+  int64_t ratio = bitsIn(to) / bitsIn(from);
   op.require(shape[shape.size() - 2] % ratio == 0, "shape");
   shape[shape.size() - 2] /= ratio;
   shape.insert(shape.end() - 1, ratio);

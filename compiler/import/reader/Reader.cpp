@@ -5,6 +5,7 @@
 #include "compiler/ir/Limits.h"
 #include "sim/support/Errors.h"
 
+#include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/CrashRecoveryContext.h"
@@ -162,6 +163,21 @@ static void guardUpstream(StringRef origin, size_t bytes,
                            origin.str());
 }
 
+/// JAX's MLIR is newer than ours, and its bytecode has codes for the fp8 types
+/// that ours lacks. Any other type is left to MLIR's own reader.
+static LogicalResult readFloat8Type(DialectBytecodeReader &reader,
+                                    StringRef dialect, Type &type) {
+  constexpr uint64_t e5m2Code = 22, e4m3fnCode = 24;
+  uint64_t code = 0;
+  if (dialect == "builtin" && failed(reader.readVarInt(code)))
+    return failure();
+  if (code == e5m2Code)
+    type = Float8E5M2Type::get(reader.getContext());
+  if (code == e4m3fnCode)
+    type = Float8E4M3FNType::get(reader.getContext());
+  return success();
+}
+
 OwningOpRef<ModuleOp> readModule(MLIRContext &context, StringRef source,
                                  StringRef origin) {
   source.consume_front("\xef\xbb\xbf");
@@ -175,8 +191,10 @@ OwningOpRef<ModuleOp> readModule(MLIRContext &context, StringRef source,
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBufferCopy(respell(source), origin), {});
+  ParserConfig config(&context);
+  config.getBytecodeReaderConfig().attachTypeCallback(&readFloat8Type);
   guardUpstream(origin, source.size(),
-                [&] { module = parseSourceFile<ModuleOp>(sources, &context); });
+                [&] { module = parseSourceFile<ModuleOp>(sources, config); });
   ExpansionCheck expansion(source.size());
   if (module &&
       module

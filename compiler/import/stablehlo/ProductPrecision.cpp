@@ -14,7 +14,8 @@ static bool canConvertFirst(Type operand, Type result) {
   if (!isa<FloatType>(result))
     return !isa<FloatType>(operand);
   return operand == result || result.isF32() ||
-         operand.getIntOrFloatBitWidth() <= 8;
+         (operand.getIntOrFloatBitWidth() <= 8 &&
+          result.getIntOrFloatBitWidth() > 8);
 }
 
 int64_t passesAskedBy(Operation *op) {
@@ -52,9 +53,9 @@ static LogicalResult follow(stablehlo::RecordAttr algorithm,
                    components <= (products == 3 ? 2 : 3));
   }
   auto isKnown = [&](Type type) {
-    return sum.isF32()
-               ? type.isBF16() || type.isF16() || type.isTF32() || type.isF32()
-               : type == sum && (sum.isBF16() || sum.isF16());
+    return sum.isF32() ? type.isTF32() ||
+                             (isa<FloatType>(type) && findElementType(type))
+                       : type == sum && (sum.isBF16() || sum.isF16());
   };
   precision.roundedTypes = types;
   precision.sumType = sum;
@@ -72,7 +73,8 @@ FailureOr<ProductPrecision> ProductPrecision::of(Operation *op) {
       return precision;
     return op->emitOpError("has an unsupported algorithm, ")
            << algorithm
-           << "; the MXU does one product of bf16, f16, tf32 or f32, or 3 or 6 "
+           << "; the MXU does one product of fp8, bf16, f16, tf32 or f32, or 3 "
+              "or 6 "
               "products of bf16";
   }
   Type result = getElementTypeOrSelf(op->getResult(0));

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from tpusim import _tensors
@@ -133,10 +134,9 @@ class Binder:
         if not isinstance(value, int | float):
             raise BadInput(f"input '{name}' is {constant(value).text[:60]}, but must be a tensor")
         dtype = _tensors.numpy_dtype(self._types[name])
-        if dtype.kind in "biu":
-            least, most = (
-                (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-            )
+        if "float" not in dtype.name:
+            limits = None if dtype.kind == "b" else ml_dtypes.iinfo(dtype)
+            least, most = (limits.min, limits.max) if limits else (0, 1)
             if not least <= value <= most or value != int(value):
                 raise BadInput(f"input '{name}' is {value}, which {self._types[name]} cannot hold")
         return np.asarray(value, dtype)

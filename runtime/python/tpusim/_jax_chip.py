@@ -14,6 +14,7 @@ from jax._src.pallas.mosaic import tpu_info
 from tpusim import _native
 
 _GENERATIONS = {f"tpu-{name}": name for name in ("v2", "v3", "v4", "v5e", "v5p", "v6e")}
+_GENERATIONS["tpu-v7"] = "7x"
 _DEFAULT_BASE = "tpu-v6e"
 
 # The chip that this thread traces for, or None. JAX's caches tell its values apart.
@@ -28,6 +29,12 @@ def _generation_of(target: str, name: str) -> str:
     return _GENERATIONS.get(target, _GENERATIONS[_DEFAULT_BASE])
 
 
+def _device_kind(chip: tpu_info.TpuInfo) -> str:
+    """JAX writes "TPU v6e", but "TPU7x"."""
+    version = str(chip.chip_version)
+    return f"TPU {version}" if version.startswith("v") else f"TPU{version}"
+
+
 def _describe(target: str, settings: Sequence[str]) -> tpu_info.TpuInfo:
     """Pallas's own description of the generation, with our figures, which are for one core."""
     ours = tomllib.loads(_native.resolve_target(target, list(settings), "1")[0])
@@ -35,7 +42,9 @@ def _describe(target: str, settings: Sequence[str]) -> tpu_info.TpuInfo:
     generation: tpu_info.TpuInfo = tpu_info.get_tpu_info_for_chip(version, 1)
     cores, mxu, hbm = ours["cores"], ours["mxu"], ours["hbm"]
     tile_width, *peak_macs = _native.describe_mxu(target, list(settings))
-    bf16_ops, int8_ops = (int(2 * macs / cores * ours["clock_mhz"] * 1e6) for macs in peak_macs)
+    bf16_ops, int8_ops, int4_ops, fp8_ops = (
+        int(2 * macs / cores * ours["clock_mhz"] * 1e6) for macs in peak_macs
+    )
     return dataclasses.replace(
         generation,
         num_cores=cores,
@@ -49,6 +58,8 @@ def _describe(target: str, settings: Sequence[str]) -> tpu_info.TpuInfo:
         mem_bw_bytes_per_second=int(hbm["gb_per_s"] * 1e9 / cores),
         bf16_ops_per_second=bf16_ops,
         int8_ops_per_second=int8_ops,
+        int4_ops_per_second=int4_ops,
+        fp8_ops_per_second=fp8_ops,
     )
 
 
@@ -63,7 +74,7 @@ def _answer_for_pallas() -> None:
     cores_of_mesh = tpu_info.get_num_device_cores
 
     def kind() -> str:
-        return f"TPU {_CHIP.value.chip_version}" if _CHIP.value else kind_of_mesh()
+        return _device_kind(_CHIP.value) if _CHIP.value else kind_of_mesh()
 
     def cores() -> int:
         return int(_CHIP.value.num_cores) if _CHIP.value else cores_of_mesh()
@@ -84,7 +95,7 @@ def traced_for(target: str, settings: Sequence[str]) -> Iterator[None]:
     _answer_for_pallas()
     chip = _describe(target, settings)
     if (mesh := jax.sharding.get_abstract_mesh()).empty:
-        device = jax.sharding.AbstractDevice(f"TPU {chip.chip_version}", chip.num_cores, "tpu")
+        device = jax.sharding.AbstractDevice(_device_kind(chip), chip.num_cores, "tpu")
         mesh = jax.sharding.AbstractMesh((), (), abstract_device=device)
     with _CHIP(chip), jax.sharding.use_abstract_mesh(mesh):
         yield

@@ -81,8 +81,8 @@ class Profile:
 def resolve_target(
     name_or_path: str, settings: list[str], topology: str, /
 ) -> tuple[str, str, int]: ...
-def describe_mxu(name_or_path: str, settings: list[str], /) -> tuple[int, int, int]:
-    """The width of a tile, and the chip's peak MACs per cycle in bf16 and in int8 (0 if none)."""
+def describe_mxu(name_or_path: str, settings: list[str], /) -> tuple[int, int, int, int, int]:
+    """The width of a tile, and the chip's MACs per cycle in bf16, int8, int4 and fp8, or 0."""
 
 def write_file(path: str | os.PathLike[str], contents: bytes, /) -> None:
     """Writes the file whole or not at all. It keeps the mode of one that it replaces."""

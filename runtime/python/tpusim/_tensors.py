@@ -1,6 +1,7 @@
 """Moves NumPy and PyTorch tensors to and from the bytes that the runtime takes."""
 
 import functools
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
+
+# The libraries give each of these elements a byte, and the runtime packs them in pairs.
+PACKED_TYPES = ("i4", "u4")
 
 
 @functools.cache
@@ -37,6 +41,12 @@ def element_name(dtype: object) -> str:
     return next((ours for ours, theirs in _library_names().items() if theirs == name), name)
 
 
+def _pack(elements: Bytes) -> Bytes:
+    packed = elements[::2] & 15
+    packed[: elements.size // 2] |= elements[1::2] << 4
+    return packed
+
+
 def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
     """A program takes complex64 as f32, with a last dimension for the two parts."""
     if is_torch(tensor):
@@ -50,12 +60,19 @@ def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
         dtype = tensor.dtype.name
         native = tensor if tensor.dtype.isnative else tensor.astype(dtype)
         data = np.ascontiguousarray(native).reshape(-1).view(np.uint8)
-    if element_name(dtype) == "complex64":
+    element = element_name(dtype)
+    if element == "complex64":
         return "f32", [*tensor.shape, 2], data
-    return element_name(dtype), list(tensor.shape), data
+    return element, list(tensor.shape), _pack(data) if element in PACKED_TYPES else data
 
 
 def from_bytes(element: str, shape: Sequence[int], data: Bytes, *, as_torch: bool) -> Any:
+    if element in PACKED_TYPES:
+        data = np.stack([data & 15, data >> 4], axis=-1).reshape(-1)[: math.prod(shape)]
+        if as_torch:  # PyTorch has names for the 4-bit types, but cannot compute with them.
+            whole = element.replace("4", "8")
+            data = data.view(numpy_dtype(element)).astype(numpy_dtype(whole)).view(np.uint8)
+            element = whole
     if not as_torch:
         return data.view(numpy_dtype(element)).reshape(shape)
     torch = sys.modules["torch"]

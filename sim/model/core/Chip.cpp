@@ -6,9 +6,10 @@ Chip::Chip(const sc_core::sc_module_name &name, const Target &target)
     : sc_module(name),
       ici("ici", target, memory, [this](const Error &error) { stop(error); }) {
   cores.init(target.cores, [&](const char *coreName, size_t /*index*/) {
-    return new Core(
-        coreName, target, semaphoresOfCores, memory, ici, onceLog,
-        [this](std::optional<Error> failure) { stop(std::move(failure)); });
+    return new Core(coreName, target, semaphoresOfCores, memory, ici, onceLog,
+                    partialWrites, [this](std::optional<Error> failure) {
+                      stop(std::move(failure));
+                    });
   });
 }
 

@@ -38,6 +38,7 @@ private:
 
   std::vector<Semaphores *> semaphoresOfCores;
   OnceLog onceLog;
+  sc_core::sc_mutex partialWrites;
   sc_core::sc_vector<Core> cores{"core"};
   Launch launch;
   int64_t runningCores = 0;

@@ -9,6 +9,7 @@ namespace tpusim {
 Core::Core(const sc_core::sc_module_name &name, const Target &target,
            std::vector<Semaphores *> &semaphoresOfCores,
            MemoryPort::Socket &socket, IciUnit &ici, OnceLog &onceLog,
+           sc_core::sc_mutex &partialWrites,
            std::function<void(std::optional<Error>)> onStop)
     : sc_module(name), number(std::ssize(semaphoresOfCores)),
       semaphoresOfCores(semaphoresOfCores), ici(ici), onceLog(onceLog),
@@ -18,6 +19,7 @@ Core::Core(const sc_core::sc_module_name &name, const Target &target,
           [this](const Error &error, size_t instruction) {
             this->onStop(locate(error, instruction));
           }) {
+  memory.partialWrites = &partialWrites;
   semaphoresOfCores.push_back(&semaphores);
   mxus.init(target.mxu.count, [&](const char *unitName, size_t index) {
     return new MatrixUnit(unitName, resources, static_cast<int64_t>(index));

@@ -132,7 +132,8 @@ Cycle DmaUnit::perform(size_t engine, const DmaJob &job) {
 
   Requests requests(core, engine, job);
   if (job.cost.hbm.count > 0 && !memory.takesPatterns() && job.movesValues) {
-    transportRuns(job, requests);
+    isPacked(job.transfer.type) ? transportPackedRuns(job, requests)
+                                : transportRuns(job, requests);
   } else {
     if (job.movesValues)
       moveDirectly(job);
@@ -147,7 +148,9 @@ void DmaUnit::requestChunks(const DmaJob &job, Requests &requests) {
   if (runs.count == 0)
     return;
   bool write = job.transfer.dest.space == Space::Hbm;
-  int64_t address = (write ? job.transfer.dest : job.transfer.source).address;
+  int64_t address =
+      byteAddressOf(job.transfer.type,
+                    (write ? job.transfer.dest : job.transfer.source).address);
   int64_t chunkBytes = core.target.dma.chunkBytes;
   int64_t runsPerChunk = std::max<int64_t>(chunkBytes / runs.bytesEach, 1);
   auto total = static_cast<double>(runs.count * runs.bytesEach);
@@ -171,22 +174,30 @@ const std::byte *DmaUnit::indicesOf(const DmaJob &job) const {
 
 void DmaUnit::moveDirectly(const DmaJob &job) {
   const Transfer &transfer = job.transfer;
+  auto byteOf = [&](int64_t address) {
+    return byteAddressOf(transfer.type, address);
+  };
   auto baseOf = [&](const Transfer::End &end, const Region &region,
                     bool write) -> std::byte * {
     if (region.empty())
       return nullptr;
-    return end.space == Space::Hbm ? memory.direct(write, end.address, region)
-                                   : core.onChip(end.space, end.address);
+    return end.space == Space::Hbm
+               ? memory.direct(write, byteOf(end.address), region)
+               : core.onChip(end.space, byteOf(end.address));
   };
   std::byte *dest = baseOf(transfer.dest, job.task.footprint.writes[0], true);
   const std::byte *source =
       baseOf(transfer.source, job.task.footprint.reads[0], false);
   forEachPiece(transfer, indicesOf(job), [&](const TransferPiece &piece) {
     if (transfer.dest.space == Space::Hbm && memory.beforeWrite)
-      memory.beforeWrite(Region::of(Space::Hbm, piece.dest, piece.runs.runBytes,
-                                    piece.runs.counts, piece.runs.destStrides));
-    movePiece(transfer, piece, dest + (piece.dest - transfer.dest.address),
-              piece.source ? source + (*piece.source - transfer.source.address)
+      memory.beforeWrite(
+          Region::ofElements(Space::Hbm, piece.dest, transfer.type,
+                             piece.runs.runBytes / byteSizeOf(transfer.type),
+                             piece.runs.counts, piece.runs.destStrides));
+    movePiece(transfer, piece,
+              dest + (byteOf(piece.dest) - byteOf(transfer.dest.address)),
+              piece.source ? source + (byteOf(*piece.source) -
+                                       byteOf(transfer.source.address))
                            : nullptr);
   });
 }
@@ -229,6 +240,51 @@ void DmaUnit::transportRuns(const DmaJob &job, Requests &requests) {
       else
         fillRun(transfer, core.onChip(transfer.dest.space, dest),
                 runs.runBytes);
+    });
+  });
+}
+
+void DmaUnit::transportPackedRuns(const DmaJob &job, Requests &requests) {
+  const Transfer &transfer = job.transfer;
+  bool write = transfer.dest.space == Space::Hbm;
+  auto onChip = [&](const Transfer::End &end, int64_t address) {
+    return core.onChip(end.space, byteAddressOf(transfer.type, address));
+  };
+  int64_t chunkElements = 2 * core.target.dma.chunkBytes;
+  double sentBytes = 0;
+  auto transportChunk = [&](const TransferPiece &chunk) {
+    if (!write && !chunk.source)
+      return movePiece(transfer, chunk, onChip(transfer.dest, chunk.dest),
+                       nullptr);
+    int64_t first = write ? chunk.dest : *chunk.source,
+            count = chunk.runs.runBytes;
+    int64_t address = byteAddressOf(transfer.type, first);
+    int64_t bytes = byteSizeOf(transfer.type, (first & 1) + count);
+    std::vector<std::byte> staging(bytes);
+    requests.awaitTurn(sentBytes /
+                       static_cast<double>(job.cost.hbmPayloadBytes));
+    sentBytes += static_cast<double>(count) / 2;
+    if (!write) {
+      requests.sent(memory.access(false, address, staging.data(), bytes));
+      return movePiece(transfer, chunk, onChip(transfer.dest, chunk.dest),
+                       staging.data());
+    }
+    movePiece(transfer, chunk, staging.data(),
+              chunk.source ? onChip(transfer.source, *chunk.source) : nullptr);
+    requests.sent(memory.writeHalves(first, staging.data(), count));
+  };
+
+  forEachPiece(transfer, indicesOf(job), [&](const TransferPiece &piece) {
+    const CopyRuns &runs = piece.runs;
+    forEachIndex(runs.counts, [&](const Dims &index) {
+      for (int64_t done = 0; done < runs.runBytes; done += chunkElements) {
+        TransferPiece chunk = {piece.dest + index.dot(runs.destStrides) + done,
+                               piece.source,
+                               {std::min(chunkElements, runs.runBytes - done)}};
+        if (chunk.source)
+          *chunk.source += index.dot(runs.sourceStrides) + done;
+        transportChunk(chunk);
+      }
     });
   });
 }

@@ -48,6 +48,8 @@ private:
   Cycle perform(size_t engine, const DmaJob &job);
   void requestChunks(const DmaJob &job, Requests &requests);
   void transportRuns(const DmaJob &job, Requests &requests);
+  /// The same for a packed type, whose runs may start and end inside a byte.
+  void transportPackedRuns(const DmaJob &job, Requests &requests);
   void moveDirectly(const DmaJob &job);
   const std::byte *indicesOf(const DmaJob &job) const;
   void deliverSignals();

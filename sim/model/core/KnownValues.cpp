@@ -64,20 +64,24 @@ static int64_t shareOf(int64_t total, int64_t part, int64_t parts,
   return endOf(part) - endOf(part - 1);
 }
 
+static Origin originOfWrite(ElementType type, Origin origin) {
+  return isPacked(type) && origin == known ? skipped : origin;
+}
+
 ScalarValue KnownValues::load(const Instruction &instruction,
                               std::string_view note) {
   Space space = spaceOf(instruction, field::ScalarLoad::Address);
   ScalarValue address =
       registers.readAddress(instruction, field::ScalarLoad::Address);
   int64_t bytes = byteSizeOf(instruction.type());
-  Origin origin =
-      address.origin != known
-          ? address.origin
-          : originOf(Region::of(space, address.bits, bytes, {}, {}));
+  int64_t byte = byteAddressOf(instruction.type(), address.bits);
+  Origin origin = address.origin != known
+                      ? address.origin
+                      : originOf(Region::of(space, byte, bytes, {}, {}));
   if (origin == known) {
     std::array<std::byte, 8> element{};
-    read(space, address.bits, std::span(element).first(bytes));
-    return {loadScalar(instruction.type(), element.data())};
+    read(space, byte, std::span(element).first(bytes));
+    return {loadScalarAt(instruction.type(), element.data(), address.bits)};
   }
 
   std::span<const Operand> share = instruction.field(assumptionField);
@@ -106,6 +110,8 @@ void KnownValues::store(ElementType type, Space space, ScalarValue address,
     return (space == Space::Hbm ? hbm.writtenOrigins() : vmem)
         .forgetKnown(address.origin);
   int64_t bytes = byteSizeOf(type);
+  address.bits = byteAddressOf(type, address.bits);
+  value.origin = originOfWrite(type, value.origin);
   originsAt(space, address.bits)
       .set(Region::of(space, address.bits, bytes, {}, {}), value.origin);
   if (value.origin != known)
@@ -142,6 +148,7 @@ void KnownValues::transfer(const Instruction &instruction,
   if (!feedsScalars && source.space == Space::Hbm &&
       hbm.isWithheld(source.start))
     origin = merge(origin, skipped);
+  origin = originOfWrite(transfer.type, origin);
   if (!feedsScalars)
     origin = spend(origin, transfer.shape.product());
   if (origin == known)
@@ -225,8 +232,8 @@ bool KnownValues::follow(int64_t mxu, const Matmul &matmul) {
 }
 
 static Region regionOf(const VectorLoop &loop, const VectorOp &op) {
-  return Region::of(Space::Vmem, op.address, byteSizeOf(op.alu.type),
-                    loop.shape, op.strides);
+  return Region::ofElements(Space::Vmem, op.address, op.alu.type, 1, loop.shape,
+                            op.strides);
 }
 
 std::vector<Origin> KnownValues::traceLoop(const VectorLoop &loop,
@@ -248,6 +255,8 @@ std::vector<Origin> KnownValues::traceLoop(const VectorLoop &loop,
     }
     if (fields[0].kind == FieldKind::VectorDest)
       ofRegisters[op.dest] = origin;
+    else if (op.opcode != Opcode::VectorCheck)
+      origin = originOfWrite(op.alu.type, origin);
     origins.push_back(origin);
   }
   return origins;

@@ -15,6 +15,9 @@ namespace tpusim {
 /// graph derives from given group sizes are known, while the products that
 /// they steer are never computed.
 ///
+/// Origins are kept by the byte, so whatever writes a packed type counts as
+/// `skipped`.
+///
 /// Each instruction takes effect here when it is issued. For a transfer that is
 /// earlier than on the chip, but a program without races cannot tell.
 class KnownValues {

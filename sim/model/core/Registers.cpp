@@ -76,7 +76,7 @@ WeightLoad Registers::readWeightLoad(const Instruction &instruction) const {
                 infoOf(instruction.type()).python);
   return {instruction.type(),
           require(readAddress(instruction, F::Source)),
-          readUpTo(instruction, F::Depth, mxu.tileDepth()),
+          readUpTo(instruction, F::Depth, mxu.tileDepth(instruction.type())),
           readUpTo(instruction, F::Columns, mxu.tileWidth()),
           readKnown(instruction.operand(F::Stride)),
           readKnown(instruction.operand(F::Transposed)) != 0,
@@ -86,7 +86,8 @@ WeightLoad Registers::readWeightLoad(const Instruction &instruction) const {
 Matmul Registers::readMatmul(const Instruction &instruction,
                              const WeightLoad &weights) const {
   using F = field::Matmul;
-  if (isFloat(instruction.type()) != isFloat(weights.type))
+  if (!MatrixUnitSpec(executable.target)
+           .supports(instruction.type(), weights.type))
     throw fault("{} rows cannot stream through {} weights",
                 nameOf(instruction.type()), nameOf(weights.type));
   return {instruction.type(),

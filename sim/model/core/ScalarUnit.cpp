@@ -4,6 +4,7 @@
 #include "sim/cost/MatrixUnitSpec.h"
 #include "sim/exec/ScalarExecutor.h"
 #include "sim/support/Errors.h"
+#include "sim/support/PackedElements.h"
 
 namespace tpusim {
 
@@ -320,9 +321,10 @@ void ScalarUnit::accessMemory(const Instruction &instruction) {
 
   Region region;
   if (address.origin == known) {
-    region = Region::of(space, address.bits, bytes, {}, {});
+    region = Region::ofElements(space, address.bits, type, 1, {}, {});
     checker.check(region, write);
   }
+  int64_t byte = byteAddressOf(type, address.bits);
   ScalarValue value;
   if (write)
     value = registers.read(instruction.operand(field::ScalarStore::Value));
@@ -334,9 +336,10 @@ void ScalarUnit::accessMemory(const Instruction &instruction) {
   else if (knownValues)
     value = knownValues->load(instruction, executable.noteOf(pc));
   else
-    data =
-        space == Space::Hbm ? staging.data() : core.onChip(space, address.bits);
-  if (write && data) {
+    data = space == Space::Hbm ? staging.data() : core.onChip(space, byte);
+  if (write && data && isPacked(type)) {
+    writePacked(data, address.bits & 1, static_cast<std::byte>(value.bits));
+  } else if (write && data) {
     storeScalar(type, data, value.bits);
     if (std::span<std::byte> element(data, bytes);
         launch.nanWatch && space == Space::Hbm && containsNan(type, element) &&
@@ -347,7 +350,9 @@ void ScalarUnit::accessMemory(const Instruction &instruction) {
   if (space == Space::Hbm) {
     synchronize();
     setState(UnitState::Dma);
-    localTime = units.memory.access(write, address.bits, data, bytes);
+    localTime = write && isPacked(type)
+                    ? units.memory.writeHalves(address.bits, data, 1)
+                    : units.memory.access(write, byte, data, bytes);
     synchronize();
     setState(UnitState::Busy);
     KernelStatistics &kernel = core.ledger.kernel();
@@ -364,9 +369,11 @@ void ScalarUnit::accessMemory(const Instruction &instruction) {
     localTime += core.target.scalar.smemCycles - 1;
   }
 
-  if (!write)
-    registers.write(instruction.operand(field::ScalarLoad::Dest),
-                    data ? ScalarValue{loadScalar(type, data)} : value);
+  if (write)
+    return;
+  if (data)
+    value = {loadScalarAt(type, data, address.bits)};
+  registers.write(instruction.operand(field::ScalarLoad::Dest), value);
 }
 
 template <typename Operation>
@@ -400,9 +407,10 @@ void ScalarUnit::multiply(const Instruction &instruction) {
   issue(units.mxus[unit], Opcode::Matmul, matmul);
   KernelStatistics &kernel = core.ledger.kernel();
   kernel.usefulMacs += matmul.usefulMacs();
-  kernel.usefulInt8Macs += isFloat(matmul.type) ? 0 : matmul.usefulMacs();
-  kernel.paddedMacs +=
-      matmul.rows.product() * MatrixUnitSpec(core.target).macsPerRow();
+  MatrixUnitSpec mxu(core.target);
+  ElementType pace = mxu.paceOf(matmul.type, matmul.weights.type);
+  kernel.usefulMacsByType[static_cast<size_t>(pace)] += matmul.usefulMacs();
+  kernel.paddedMacs += matmul.rows.product() * mxu.macsPerRow(pace);
   if (!knownValues || knownValues->follow(unit, matmul))
     array.executor.multiply(matmul, core.vmem.data());
 }

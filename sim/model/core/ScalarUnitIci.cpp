@@ -36,7 +36,7 @@ void ScalarUnit::readRemoteCopy(const Instruction &instruction,
       merge(registers.readAddress(instruction, field::Dma::Dest).origin,
             registers.read(instruction.operand(field::IciCopy::Onto)).origin);
   int64_t bytes =
-      command.transfer.shape.product() * byteSizeOf(command.transfer.type);
+      byteSizeOf(command.transfer.type, command.transfer.shape.product());
   if (bytes == 0) {
     command.opcode = Opcode::IciSignal;
     return;

@@ -118,19 +118,22 @@ void IciUnit::advance(int64_t queue) {
 
 void IciUnit::startCopy(int64_t queue, const Queued &copy) {
   const Transfer &transfer = copy.command.transfer;
-  int64_t bytes = byteSizeOf(transfer.type);
+  ElementType type = transfer.type;
   auto runBytesOf = [&](const Transfer::End &end) {
-    return CopyRuns::of(bytes, transfer.shape, end.strides, end.strides)
-        .runBytes;
+    return ceilDiv(
+        CopyRuns::of(byteSizeOf(type), transfer.shape, end.strides, end.strides)
+            .runBytes,
+        packingOf(type));
   };
   auto message = std::make_shared<Message>(
       Message{copy.command, queue, router.routeOf(copy.command.offset),
-              transfer.shape.product() * bytes, runBytesOf(transfer.source),
-              runBytesOf(transfer.dest)});
+              byteSizeOf(type, transfer.shape.product()),
+              runBytesOf(transfer.source), runBytesOf(transfer.dest)});
   if (copy.command.movesValues)
-    message->values =
-        packSource(transfer, memory.direct(false, transfer.source.address,
-                                           transfer.footprint().reads[0]));
+    message->values = packSource(
+        transfer,
+        memory.direct(false, byteAddressOf(type, transfer.source.address),
+                      transfer.footprint().reads[0]));
   if (knownHbm)
     message->origin = packKnown(*knownHbm, copy.command, message->values);
   at(clock.now() + target.dma.startupCycles,
@@ -151,8 +154,10 @@ void IciUnit::feed(int link) {
   std::shared_ptr<Message> message = waiting.copies.begin()->second;
   int64_t bytes = std::min(message->unsentBytes, target.dma.chunkBytes);
   bool isLast = (message->unsentBytes -= bytes) == 0;
-  Cycle read = memory.request(false, message->command.transfer.source.address,
-                              runsOf(bytes, message->sourceRunBytes));
+  const Transfer &transfer = message->command.transfer;
+  Cycle read = memory.request(
+      false, byteAddressOf(transfer.type, transfer.source.address),
+      runsOf(bytes, message->sourceRunBytes));
   router.send({message->hops, bytes,
                [message, bytes, isLast](Router &last) {
                  IciUnit &unit = unitOf(last);
@@ -183,17 +188,18 @@ void IciUnit::land(const Message &message, int64_t bytes, bool isLast) {
   const IciCommand &command = message.command;
   const Transfer &transfer = command.transfer;
   HbmRuns runs = runsOf(bytes, message.destRunBytes);
-  int64_t onto = command.onto.source.address;
+  int64_t onto = byteAddressOf(transfer.type, command.onto.source.address);
+  int64_t address = byteAddressOf(transfer.type, transfer.dest.address);
   Cycle combining =
       command.combiner ? memory.request(false, onto, runs) - clock.now() : 0;
-  Cycle written = memory.request(true, transfer.dest.address, runs);
+  Cycle written = memory.request(true, address, runs);
   if (!isLast)
     return;
   if (command.movesValues) {
     Region region = transfer.footprint().writes[0];
     if (memory.beforeWrite)
       memory.beforeWrite(region);
-    std::byte *dest = memory.direct(true, transfer.dest.address, region);
+    std::byte *dest = memory.direct(true, address, region);
     if (command.combiner)
       landPacked(transfer, std::nullopt,
                  packSource(command.onto,

@@ -16,7 +16,9 @@ static Origin packSourceOf(KnownHbm &hbm, const Transfer &transfer,
                            std::vector<std::byte> &packed) {
   Region source = transfer.footprint().reads[0];
   Origin origin = hbm.originsAt(source.start).of(source);
-  if (origin == known && hbm.isWithheld(source.start))
+  // Origins are kept by the byte, so packed elements are not followed.
+  if (origin == known &&
+      (hbm.isWithheld(source.start) || isPacked(transfer.type)))
     return skipped;
   if (origin == known)
     packed = packSource(transfer, readSpan(hbm, source).data() +

@@ -2,6 +2,7 @@
 
 #include "sim/model/memory/AccessPattern.h"
 #include "sim/support/Errors.h"
+#include "sim/support/PackedElements.h"
 
 namespace tpusim {
 namespace {
@@ -66,6 +67,24 @@ Cycle MemoryPort::access(bool write, int64_t address, std::byte *data,
   Cycle answer = send(write ? tlm::TLM_WRITE_COMMAND : tlm::TLM_READ_COMMAND,
                       address, data, bytes, payload);
   checkResponse(payload);
+  return answer;
+}
+
+Cycle MemoryPort::writeHalves(int64_t first, std::byte *data, int64_t count) {
+  int64_t address = first >> 1, end = first + count;
+  auto keep = [&](int64_t half) {
+    std::byte old{};
+    access(false, half >> 1, data ? &old : nullptr, 1);
+    if (data)
+      writePacked(data, half - 2 * address, readPacked(&old, half & 1));
+  };
+  partialWrites->lock();
+  if (first % 2 != 0)
+    keep(first - 1);
+  if (end % 2 != 0)
+    keep(end);
+  Cycle answer = access(true, address, data, ceilDiv(end, 2) - address);
+  partialWrites->unlock();
   return answer;
 }
 

@@ -30,11 +30,19 @@ public:
   /// cycle of the answer.
   Cycle access(bool write, int64_t address, std::byte *data, int64_t bytes);
 
+  /// Writes `count` half bytes from the half-byte address `first` on, or only
+  /// times that if `data` is null. `data` holds the bytes that they lie in. TLM
+  /// cannot write half a byte, so a byte that is written in part is read first.
+  Cycle writeHalves(int64_t first, std::byte *data, int64_t count);
+
   /// The host pointer to `address`, valid over the region around it.
   std::byte *direct(bool write, int64_t address, const Region &region);
 
   /// `Launch::beforeWrite`. Whoever writes through `direct` must call it.
   std::function<void(const Region &)> beforeWrite;
+  /// `writeHalves` needs this lock, which a chip's cores share. It keeps the
+  /// others away between the read and the write of a byte.
+  sc_core::sc_mutex *partialWrites = nullptr;
 
 private:
   Cycle send(tlm::tlm_command command, int64_t address, std::byte *data,

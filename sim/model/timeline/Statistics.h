@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sim/support/ElementTypes.h"
 #include "sim/target/Topology.h"
 
 #include <string_view>
@@ -61,7 +62,8 @@ struct KernelStatistics {
   std::vector<CyclesBy<UnitState>> units;
   int64_t instructions = 0;
   int64_t usefulMacs = 0;
-  int64_t usefulInt8Macs = 0; ///< Those of `usefulMacs` that were integers.
+  /// The same, by the number of the element type that set their rate.
+  std::array<int64_t, elementTypeCount> usefulMacsByType{};
   int64_t paddedMacs = 0;
   int64_t hbmReadBytes = 0;
   int64_t hbmWriteBytes = 0;

@@ -30,11 +30,6 @@ def _linear(call: Call, x: Value, weight: Value, bias: Value | None = None) -> V
     return product if bias is None else product + bias
 
 
-@lowers("_weight_int8pack_mm")
-def _quantized_linear(call: Call, x: Value, weight: Value, scales: Value) -> Value:
-    return _linear(call, x, weight.to(x.dtype)) * scales
-
-
 @lowers("convolution")
 def _convolution(
     call: Call, x: Value, weight: Value, bias: Value | None, stride: Sequence[int],

@@ -10,14 +10,21 @@ import numpy as np
 import torch
 
 from tpusim import _native
-from tpusim._tensors import element_name, numpy_dtype
+from tpusim._tensors import PACKED_TYPES, element_name, numpy_dtype
 
 Shape = tuple[int, ...]
 Scalar = bool | int | float
 
-TYPE_NAMES: dict[torch.dtype, str] = {
+_MLIR_NAMES: dict[torch.dtype, str] = {
     getattr(torch, library): mlir for _, library, mlir in _native.element_types
 }
+# The types of PyTorch's own tensors. Lowerings may also use the 4-bit types in between.
+TYPE_NAMES = {t: name for t, name in _MLIR_NAMES.items() if element_name(t) not in PACKED_TYPES}
+
+# StableHLO turns what is too large for e4m3fn into NaN. Recent versions of PyTorch saturate.
+_E4M3 = torch.float8_e4m3fn
+_E4M3_MAX = torch.finfo(_E4M3).max
+_SATURATES_E4M3 = torch.tensor(math.inf, device="cpu").to(_E4M3).item() == _E4M3_MAX
 
 
 class Unsupported(Exception):
@@ -25,7 +32,7 @@ class Unsupported(Exception):
 
 
 def tensor_type(shape: Sequence[int], dtype: torch.dtype) -> str:
-    name = "complex<f32>" if dtype == torch.complex64 else TYPE_NAMES.get(dtype)
+    name = "complex<f32>" if dtype == torch.complex64 else _MLIR_NAMES.get(dtype)
     if name is None:
         advice = "; convert the model and its inputs with .float()"
         raise Unsupported(f"unsupported type {dtype}{advice if dtype == torch.float64 else ''}")
@@ -128,7 +135,11 @@ def _literal(value: Scalar, dtype: torch.dtype) -> str:
         return f"({_literal(value.real, torch.float32)}, {_literal(value.imag, torch.float32)})"
     if dtype == torch.bool:
         return str(bool(value)).lower()
+    if element_name(dtype) in PACKED_TYPES:
+        return str(int(value))
     bits = 8 * dtype.itemsize
+    if dtype == _E4M3 and _SATURATES_E4M3:
+        value = float(np.clip(value, -_E4M3_MAX, _E4M3_MAX))
     if dtype.is_floating_point:
         with np.errstate(over="ignore"):
             rounded = np.array(float(value)).astype(numpy_dtype(element_name(dtype)))
@@ -180,7 +191,10 @@ class Value:
             return self
         if dtype == torch.bool and self.dtype.is_complex:
             return self.compare("NE", 0)
-        return self.graph.emit("convert", [self], self.shape, dtype)
+        source = self
+        if dtype == _E4M3 and _SATURATES_E4M3:
+            source = self.to(torch.float32).apply("maximum", -_E4M3_MAX).apply("minimum", _E4M3_MAX)
+        return self.graph.emit("convert", [source], self.shape, dtype)
 
     def bitcast(self, dtype: torch.dtype) -> Value:
         """The last dimension grows or shrinks with the element's size."""

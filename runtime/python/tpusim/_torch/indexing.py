@@ -29,6 +29,12 @@ def _slice_scatter(
     first, _, _ = slice(start, end, step).indices(x.shape[dim])
     if step == 1 or src.shape[dim] <= 1:
         return x.update(src, [first * (d == dim) for d in range(x.rank)])
+    if src.shape[dim] * step == x.shape[dim]:
+        # It replaces one element in every period, which takes no gather.
+        periods = (*src.shape[: dim + 1], step, *src.shape[dim + 1 :])
+        spread = src.to(x.dtype).broadcast(periods, [d + (d > dim) for d in range(x.rank)])
+        is_replaced = call.graph.iota(periods, dim + 1).compare("EQ", first)
+        return spread.where(is_replaced, x.reshape(periods))
     offset = call.graph.iota([x.shape[dim]], 0) - first
     chosen = offset.apply("remainder", step).compare("EQ", 0) & offset.compare("GE", 0)
     chosen &= offset.compare("LT", src.shape[dim] * step)

@@ -16,6 +16,7 @@ from tpusim._torch import (  # noqa: F401
     movement,
     ordering,
     pooling,
+    quantized,
     randomness,
     reductions,
     strides,

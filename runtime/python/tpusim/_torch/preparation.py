@@ -10,6 +10,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.fx.node import map_arg
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
 from tpusim._errors import BadInput, first_line
@@ -22,6 +23,7 @@ from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.lowering import LOWERINGS
 from tpusim._torch.places import Place
+from tpusim._torch.quantized import add_torchao_lowerings
 from tpusim._torch.registry import is_written
 from tpusim._torch.rewrites import REWRITES
 from tpusim._torch.sharding import MARK
@@ -70,6 +72,7 @@ def _is_beyond_complex_lowerings(node: Node) -> bool:
 def prepared(program: ExportedProgram) -> ExportedProgram:
     """Refuses what no decomposition mends, and decomposes the rest as far as is needed."""
     register_library_operators()
+    add_torchao_lowerings()
     _check_mode(program)
     _check_layouts(program)
     _check_shapes(program)
@@ -81,8 +84,12 @@ def prepared(program: ExportedProgram) -> ExportedProgram:
 
 
 def _decomposed(program: ExportedProgram) -> ExportedProgram:
-    """PyTorch rewrites in-place operators, and those that we lack, in terms of others."""
-    if all(map(_is_lowerable, _calls_of(program))):
+    """PyTorch rewrites in-place operators, and those that we lack, in terms of others.
+
+    It also takes apart the weights that wrap other tensors, as torchao's quantized ones do.
+    """
+    has_wrappers = any(map(is_traceable_wrapper_subclass, program.state_dict.values()))
+    if not has_wrappers and all(map(_is_lowerable, _calls_of(program))):
         return program
     table = torch.export.default_decompositions()
     for op, decomposition in decompositions().items():
