@@ -32,6 +32,17 @@ static bool hasUnknown(const Cases &cases) {
   });
 }
 
+/// Whether the scan only adds up the elements of its inputs, from zero.
+static bool addsIntegers(kernel::ScanOp scan) {
+  ArrayAttr initial = scan.getInitialAttr();
+  return !llvm::is_contained(scan.getSources(), -1) &&
+         llvm::all_of(scan.getCombiner().front().without_terminator(),
+                      [](Operation &op) { return isa<arith::AddIOp>(op); }) &&
+         (!initial || llvm::all_of(initial, [](Attribute start) {
+           return Fact::of(start).isZero();
+         }));
+}
+
 static Linear positionOf(ArrayRef<Linear> index, ArrayRef<int64_t> strides) {
   Linear position;
   for (auto [along, stride] : llvm::zip(index, strides))
@@ -156,6 +167,16 @@ Cases Tracer::computeElement(Value tensor, ArrayRef<Linear> index) {
       .Case([&](kernel::ViewOp) { return element(tensor, index); })
       .Case([&](kernel::UpdateOp update) { return ofUpdate(update, index); })
       .Case([&](kernel::GatherOp gather) { return ofGather(gather, index); })
+      .Case([&](kernel::ScanOp scan) {
+        // Running sums of zeros are zero. Hugging Face's masks have such sums.
+        auto isZero = [&](Value input) {
+          return isWideInteger(getElementTypeOrSelf(input)) &&
+                 uniformFactOf(View::of(input).base).isZero();
+        };
+        return addsIntegers(scan) && llvm::all_of(scan.getInputs(), isZero)
+                   ? CaseRules::always(Fact::ofInteger(0))
+                   : unknown();
+      })
       .Case([&](tensor::PadOp pad) {
         SmallVector<Linear> inner;
         for (auto [along, low] : llvm::zip(index, pad.getStaticLow()))
