@@ -375,6 +375,9 @@ private:
       return stride == preference.channelStride ? 0 : copy / 2;
     if (preference.channelStride > 0)
       return stride == preference.channelStride ? 0 : 2 * copy;
+    // A short last axis leaves most of its readers' lanes empty.
+    if (stride == 1 && 8 * result.axes.back().size <= target.vector.lanes)
+      return copy - roundTripCycles(target, 0);
     bool isConvolution = !given[0].isPlain() || !given[1].isPlain();
     return stride == 1 ? 0 : isConvolution ? copy / 16 : copy / 2;
   }

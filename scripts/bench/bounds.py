@@ -26,6 +26,10 @@ def _equations(jaxpr: Any) -> Iterator[Any]:
             yield from _equations(inner)
 
 
+def _bytes_of(tensor: Any) -> int:
+    return int(tensor.aval.size * tensor.aval.dtype.itemsize)
+
+
 def _as_products(equation: Any) -> tuple[int, float, float, int]:
     """Returns how many matrix products it amounts to, and their rows, depth and columns.
 
@@ -62,11 +66,13 @@ def least_cycles(layer: Layer, chip: Mapping[str, Any]) -> dict[str, float]:
     rows_per_cycle = chip["cores"] * chip["mxu.count"] * chip["mxu.rows_per_cycle"]
     loads_per_cycle = chip["cores"] * chip["mxu.count"] * chip["mxu.weight_rows_per_cycle"]
     cycles: dict[str, float] = defaultdict(float)
-    moved = {v: v.aval.size * v.aval.dtype.itemsize for v in (*jaxpr.invars, *jaxpr.outvars)}
+    moved = {tensor: _bytes_of(tensor) for tensor in (*jaxpr.invars, *jaxpr.outvars)}
 
     def on_mxus(rows: float, depth: float, columns: float) -> float:
         tiles = math.ceil(depth / side) * math.ceil(columns / side)
-        return tiles * max(rows / rows_per_cycle, min(depth, columns, side) / loads_per_cycle)
+        return float(
+            tiles * max(rows / rows_per_cycle, min(depth, columns, side) / loads_per_cycle)
+        )
 
     for equation in _equations(jaxpr):
         name = equation.primitive.name
@@ -84,7 +90,6 @@ def least_cycles(layer: Layer, chip: Mapping[str, Any]) -> dict[str, float]:
             taps = math.prod(equation.params["window_dimensions"])
             cycles["vector"] += taps * equation.outvars[0].aval.size / alus
         elif name == "gather" and equation.invars[0] in moved:
-            result = equation.outvars[0].aval
-            moved[equation.invars[0]] = result.size * result.dtype.itemsize
+            moved[equation.invars[0]] = _bytes_of(equation.outvars[0])
     cycles["hbm"] = sum(moved.values()) * chip["clock_mhz"] / (1e3 * chip["hbm.gb_per_s"])
     return cycles

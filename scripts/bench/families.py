@@ -248,7 +248,7 @@ def _(draw: Draw) -> Layer:
     start, combine = draw.of((-jnp.inf, lax.max), (0.0, lax.add))
     taps = draw.of(2, 3)
 
-    def function(x: Array) -> Array:
+    def function(x: Array) -> Any:
         return lax.reduce_window(x, start, combine, (1, 1, taps, taps), (1, 1, 2, 2), "SAME")
 
     return in_either_layout(draw, function, draw.images((64, 112), *RESNET[:3]))
