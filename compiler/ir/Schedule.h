@@ -23,7 +23,8 @@ struct Schedule {
   /// Whether a fused dimension may be sharded segment by segment.
   bool shardsSegments = true;
   /// Whether products and collectives may be cut into strips to overlap, and
-  /// weights be gathered across barriers and from one trip to the next.
+  /// weights be gathered during the trip of a loop before the one that needs
+  /// them.
   bool overlapsDependentWork = true;
   /// Whether tensors may stay in VMEM between kernels.
   bool usesVmemResidency = true;

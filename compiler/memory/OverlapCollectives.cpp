@@ -2,7 +2,6 @@
 #include "compiler/analysis/Updates.h"
 #include "compiler/ir/Explanations.h"
 #include "compiler/ir/Passes.h"
-#include "compiler/ir/Schedule.h"
 #include "compiler/memory/Placement.h"
 
 #include <set>
@@ -33,8 +32,7 @@ class Scheduler {
 public:
   /// `ops` are those of the basic block, in the graph's order.
   Scheduler(Block &block, ArrayRef<Operation *> ops, Freedom freedom)
-      : target(targetOf(block.getParentOp())), block(block), freedom(freedom),
-        crossesFences(Schedule::of(block.getParentOp()).overlapsDependentWork) {
+      : target(targetOf(block.getParentOp())), block(block), freedom(freedom) {
     for (Operation *op : ops)
       add(op);
     findPreparations();
@@ -110,10 +108,8 @@ private:
       if (uses.writer)
         follow(*uses.writer);
       // The later readers of a fence's tensors stay after it, which saves
-      // memory. Starts of collectives need not, as their memory has its own
-      // limit.
-      if (uses.fence &&
-          !(crossesFences && linkCyclesOf(op) && !overwrites(use)))
+      // memory.
+      if (uses.fence)
         follow(*uses.fence);
       if (overwrites(use) || isa<kernel::FenceOp>(op)) {
         llvm::for_each(std::exchange(uses.readers, {}), follow);
@@ -226,7 +222,6 @@ private:
   const Target &target;
   Block &block;
   Freedom freedom;
-  bool crossesFences;
   std::vector<Task> tasks;
   size_t timedTasks = 0;
   DenseMap<Operation *, size_t> numbers;

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -69,7 +70,12 @@ def test_a_target_file_that_says_nothing_or_two_things_is_refused(text, message)
 @pytest.mark.parametrize("text", ["format = 1", "name = 'tpu-v6e'", "base = 'tpu-v6e'\n[mxu]"])
 def test_a_target_file_without_settings_is_its_base(text):
     Path("tpu-v6e.toml").write_text(text)
-    assert succeed("tpusim", "targets", "tpu-v6e.toml") == succeed("tpusim", "targets", "tpu-v6e")
+    # Settings that are newer than the file's format stay switched off.
+    preset = succeed("tpusim", "targets", "tpu-v6e")
+    expected = re.sub(r"(int4|fp8)_speedup = \d+", r"\1_speedup = 0", preset)
+    actual = succeed("tpusim", "targets", "tpu-v6e.toml")
+    listed = re.compile(r'  "mxu.(int4|fp8)_speedup",\n')
+    assert listed.sub("", actual) == listed.sub("", expected)
 
 
 @pytest.mark.parametrize(("command", "entry"), [("regress", KERNEL), ("sweep", MODEL)])

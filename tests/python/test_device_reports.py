@@ -59,7 +59,7 @@ def test_a_profile_joins_its_launches(workspace, target):
     first = counters["kernels"][0]
     assert (first["calls"], "test_device_reports.py" in first["source"]) == (3, True)
     events = json.loads((workspace / "t.json").read_text())["traceEvents"]
-    spans = [event for event in events if event["ph"] == "X" and event["tid"] == 1]
+    spans = [event for event in events if event["ph"] == "X" and event["tid"] == event["pid"] == 1]
     assert len(spans) == sum(kernel["calls"] for kernel in counters["kernels"])
     assert sum(span["args"]["cycles"] for span in spans) == pytest.approx(counters["cycles"], 0.01)
     assert first["name"] in (workspace / "p.html").read_text()
