@@ -381,8 +381,8 @@ private:
   }
 
   /// Drops the dimensions of size 1 that a result indexes by a constant. If the
-  /// op reduces only over dimensions of size 1, the result gains those instead,
-  /// which makes the op elementwise.
+  /// op reduces one tensor, and only over dimensions of size 1, the result
+  /// gains those instead, which makes the op elementwise.
   std::pair<Value, AffineMap> squeeze(Value init, AffineMap map,
                                       ArrayRef<int64_t> extents) {
     Shape shape;
@@ -393,7 +393,8 @@ private:
       shape.push_back(extent);
       indices.push_back(index);
     }
-    if (map.isProjectedPermutation() && productOf(shape) == productOf(extents))
+    if (op->getNumOperands() == 2 && map.isProjectedPermutation() &&
+        productOf(shape) == productOf(extents))
       for (unsigned iterDim = 0; iterDim < extents.size(); ++iterDim) {
         if (map.isFunctionOfDim(iterDim))
           continue;

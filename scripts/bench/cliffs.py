@@ -54,7 +54,7 @@ class Measured(NamedTuple):
         if 2 * busy[unit] < counters["cycles"] - chip["launch_cycles"]:
             kernels = sum(kernel["calls"] for kernel in counters["kernels"])
             each = counters["time_us"] / kernels
-            return f"latency: {kernels} kernels of {each:.1f} us wait for DMA to start and end"
+            return f"no one unit is busy half of the time; a kernel takes {each:.1f} us on average"
         share = f"busy for {busy[unit] / counters['cycles']:.0%} of the time"
         if unit == "hbm":
             return (

@@ -34,6 +34,16 @@ static bool convertsFloats(Operation *op) {
          isa<FloatType>(getElementTypeOrSelf(op->getResult(0)));
 }
 
+/// Estimates whether a scan's kernel would hand its state on from block to
+/// block more than a few hundred times. A sum is rounded each time.
+static bool takesManyBlocks(const Target &target, ArrayRef<int64_t> shape,
+                            int64_t dim) {
+  constexpr int64_t mostBlocks = 256, bytesPerElement = 32, leastLength = 64;
+  int64_t elements = target.kernelBudgetBytes() / bytesPerElement;
+  int64_t columns = productOf(shape.drop_front(dim + 1));
+  return shape[dim] > mostBlocks * std::max(elements / columns, leastLength);
+}
+
 std::optional<Values> StablehloLowering::scanned(const Scan &scan,
                                                  CombineStates combine) {
   Shape shape(shapeOf(scan.inputs[0]));
@@ -59,6 +69,10 @@ std::optional<Values> StablehloLowering::scanned(const Scan &scan,
   buildElementRegion(combiner, location, types, combine);
   if (hasInvalidBody || !isPlainArithmetic(combiner))
     return decline("its combiner is more than arithmetic on its arguments");
+  if (!combiner.getOps<arith::AddFOp>().empty() &&
+      takesManyBlocks(targetOf(op), shape, scan.dim))
+    return decline(
+        "a sum that is carried through so many blocks would lose digits");
   widenFloats(combiner);
 
   SmallVector<Attribute> initial;
