@@ -174,7 +174,8 @@ class RandomGraph:
         """Some groups are empty, and the last may stop short of the last row or pass it."""
         if not 2 <= x.ndim <= 3 or x.size > 3000:
             return None
-        ragged, summed = self.random.sample(range(x.ndim), 2)
+        x = x.reshape(len(x), -1)
+        ragged, summed = self.random.sample(range(2), 2)
         groups, columns = self.random.choice(EXTENTS[:7]), self.random.choice(EXTENTS[:13])
         sizes = self.input([groups], "int32") % (2 * x.shape[ragged] // groups + 2)
         if self.random.random() < 0.5:
@@ -234,7 +235,8 @@ class RandomGraph:
         if self.is_oracle:
             # The specification pads with zeros, which an infinite tap turns into NaNs. XLA:CPU
             # does so only for some shapes, unless the zeros are spelled out.
-            edges = {d: (*padding[i], dilations[i] - 1) for i, d in enumerate(spatial)}
+            order = [d for d in layouts[1] if d in spatial]
+            edges = {d: (*padding[i], dilations[i] - 1) for i, d in enumerate(order)}
             x = lax.pad(x, np.float32(0), [edges.get(d, (0, 0, 0)) for d in layouts[0]])
             x, padding, dilations = lax.optimization_barrier(x), "VALID", None
         kernel = kernel / (kernel.size / sizes["O"]) ** 0.5

@@ -132,7 +132,7 @@ def test_a_fast_wrong_kernel_fails(suite):
     [
         ('tolerance = "1%"', 'tolerence = "1%"', ":2: unknown key 'tolerence'; did you mean"),
         ('"1%"', "0.01", ':2: tolerance must be a percentage, such as "1%"'),
-        ('"tpu-v6e"', '"tpu-v7"', ":1: unknown target 'tpu-v7'"),
+        ('"tpu-v6e"', '"tpu-v9"', ":1: unknown target 'tpu-v9'"),
         ('"conv"', '"add"', ":8: two kernels are named 'add'"),
         ('model = "add.mlir"', "", ":4: the kernel needs one model"),
         ('tolerance = "5%"', "set = { hbm.gbps = 1 }", ":11: unknown setting 'hbm.gbps'"),
