@@ -32,7 +32,7 @@ def report_model(name: str, counters: Counters, result: str) -> None:
 def gemm_over_roofline(m: int, k: int, n: int) -> float:
     counters = tpusim.compile(workloads.gemm(m, k, n), target="tpu-v5e").time()
     chip = counters["settings"]
-    _, peak_macs, _ = _native.describe_mxu("tpu-v5e", [])
+    peak_macs = _native.describe_mxu("tpu-v5e", [])[1]
     compute = m * k * n / peak_macs
     memory = 2 * (m * k + k * n + m * n) / (1e3 * chip["hbm.gb_per_s"] / chip["clock_mhz"])
     return float(counters["cycles"] / (max(compute, memory) + chip["launch_cycles"]))

@@ -92,6 +92,7 @@ def test_validation_fails_once_an_error_has_grown(tmp_path):
     # Both are far above the prediction, so a longer time is a larger error.
     measure("v3", 100_000)
     measure("v6e", 20_000)
+    measure("v7", 20_000)
     assert script("validate", "--update", root=tmp_path).returncode == 0
     record = (tmp_path / "validation/errors.json").read_text()
 

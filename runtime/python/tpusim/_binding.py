@@ -135,7 +135,7 @@ class Binder:
             raise BadInput(f"input '{name}' is {constant(value).text[:60]}, but must be a tensor")
         dtype = _tensors.numpy_dtype(self._types[name])
         if "float" not in dtype.name:
-            limits = None if dtype.kind == "b" else ml_dtypes.iinfo(dtype)
+            limits = None if dtype.kind == "b" else ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
             least, most = (limits.min, limits.max) if limits else (0, 1)
             if not least <= value <= most or value != int(value):
                 raise BadInput(f"input '{name}' is {value}, which {self._types[name]} cannot hold")

@@ -42,7 +42,7 @@ def element_name(dtype: object) -> str:
 
 
 def _pack(elements: Bytes) -> Bytes:
-    packed = elements[::2] & 15
+    packed = elements[::2] & np.uint8(15)
     packed[: elements.size // 2] |= elements[1::2] << 4
     return packed
 

@@ -5,6 +5,7 @@ pass would have to write them all to HBM.
 """
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -48,12 +49,11 @@ def scaled_dot_product_attention(
         and _can_fuse(query, key, value, enable_gqa)
         and (attn_mask is None or (not is_causal and _can_add(attn_mask, query, key)))
     )
-    mixed: Tensor
     if not fuses:
         mixed = SCALED_DOT_PRODUCT.decompose(
             query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
-        return mixed
+        return cast("Tensor", mixed)
     if attn_mask is not None and attn_mask.dtype == torch.bool:
         attn_mask = torch.zeros_like(attn_mask, dtype=query.dtype).masked_fill(
             ~attn_mask, -math.inf
@@ -61,4 +61,4 @@ def scaled_dot_product_attention(
     mixed, _ = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
         query, key, value, 0, is_causal, attn_mask=attn_mask, scale=scale
     )
-    return mixed
+    return cast("Tensor", mixed)

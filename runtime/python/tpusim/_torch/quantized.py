@@ -15,6 +15,9 @@ _SCALED_BLOCK = 128
 # The numbers of `ScalingType.TensorWise` and `ScalingType.RowWise`.
 _PLAIN_RECIPES = ([0], [1])
 
+# PyTorch's type stubs lack these.
+_I4, _U4 = torch.int4, torch.uint4  # type: ignore[attr-defined]
+
 
 @lowers("_weight_int8pack_mm")
 def _int8_linear(call: Call, x: Value, weight: Value, scales: Value) -> Value:
@@ -71,7 +74,7 @@ def _scaled_product_by_recipe(
 
 def _halves_of(packed: Value) -> Value:
     """A new last dimension holds the low and the high half of each byte."""
-    return packed.graph.emit("bitcast_convert", [packed], (*packed.shape, 2), torch.uint4)
+    return packed.graph.emit("bitcast_convert", [packed], (*packed.shape, 2), _U4)
 
 
 @functools.cache
@@ -110,7 +113,7 @@ def _int4_linear(call: Call, x: Value, packed: Value, group: int, scales: Value)
     parts = [part for part in (whole.reshape((depth, blocks * width)), last) if part.shape[1]]
 
     # The stored number less 8 is the signed one whose top bit is flipped.
-    stored = concatenate(parts, 1).to(torch.int4)
+    stored = concatenate(parts, 1).to(_I4)
     weight = stored.apply("xor", -8).to(torch.float32).reshape((depth // group, group, columns))
     scale, offset = (scales.slice(2, i, i + 1).permute([0, 2, 1]) for i in (0, 1))
     weight = (weight * scale + offset).reshape((depth, columns))
@@ -125,9 +128,9 @@ def _dequantize_affine(
     """torchao keeps narrower integers in bytes. Saying that they fit in 4 bits gets them packed."""
     if quant_min is not None and quant_max is not None and not x.dtype.is_floating_point:
         if quant_min >= -8 and quant_max < 8:
-            x = x.to(torch.int4)
+            x = x.to(_I4)
         elif quant_min >= 0 and quant_max < 16:
-            x = x.to(torch.uint4)
+            x = x.to(_U4)
     counts = [n // block for n, block in zip(x.shape, block_size, strict=True)]
     shape = [n for pair in zip(counts, block_size, strict=True) for n in pair]
 
