@@ -32,7 +32,7 @@ int64_t Axis::span(ArrayRef<int64_t> blocks) const {
   int64_t last = 0;
   for (Term term : terms)
     last += std::abs(term.coefficient) * (blocks[term.iterDim] - 1);
-  return last + 1;
+  return last + 1 + halo;
 }
 
 int64_t Axis::reachBack(ArrayRef<int64_t> blocks) const {

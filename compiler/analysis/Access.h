@@ -32,6 +32,8 @@ struct Axis {
   /// Whether it is one whole iteration dimension and no more. Otherwise it is a
   /// window.
   bool plain = true;
+  /// How many more elements a block holds after those that the terms reach.
+  int64_t halo = 0;
 
   int64_t iterDim() const { return terms.front().iterDim; }
   /// How many elements a block covers along this axis, given the block sizes of

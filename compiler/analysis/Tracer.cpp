@@ -16,7 +16,7 @@ static constexpr int64_t maxSteps = 8000;
 /// The scalar unit reads a symbol's elements one by one.
 static constexpr int64_t maxSymbolElements = 512;
 
-static Cases unknown() { return CaseRules::always({}); }
+static Cases unknownCases() { return CaseRules::always({}); }
 
 static bool isWideInteger(Type type) {
   return type.isIntOrIndex() && !type.isInteger(1);
@@ -69,7 +69,7 @@ Cases Tracer::remember(Value value, ArrayRef<Linear> index,
     return found->second;
   llvm::SaveAndRestore deeper(shared->depth, shared->depth + 1);
   if (shared->depth > maxDepth || ++shared->steps > maxSteps)
-    return unknown();
+    return unknownCases();
   Cases cases = compute();
   known.emplace(std::move(key), cases);
   return cases;
@@ -84,17 +84,17 @@ Cases Tracer::valueIn(linalg::GenericOp generic, ArrayRef<Linear> index,
 Cases Tracer::computeValue(linalg::GenericOp generic, ArrayRef<Linear> index,
                            Value value) {
   if (value.getParentBlock() != generic.getBody())
-    return unknown();
+    return unknownCases();
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     OpOperand *operand = generic.getMatchingOpOperand(argument);
     if (generic.isDpsInit(operand) || generic.isScalar(operand))
-      return unknown();
+      return unknownCases();
     SmallVector<Linear> read;
     for (AffineExpr along :
          generic.getMatchingIndexingMap(operand).getResults()) {
       std::optional<LinearIndex> linear = LinearIndex::of(along, index.size());
       if (!linear)
-        return unknown();
+        return unknownCases();
       read.push_back(positionOf(index, linear->coefficients) +
                      linear->constant);
     }
@@ -105,7 +105,7 @@ Cases Tracer::computeValue(linalg::GenericOp generic, ArrayRef<Linear> index,
   if (auto along = dyn_cast<linalg::IndexOp>(op))
     return CaseRules::always(Fact::ofInteger(index[along.getDim()]));
   if (op->getNumResults() != 1 || isa<tensor::ExtractOp>(op))
-    return unknown();
+    return unknownCases();
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
     return valueIn(generic, index, operand);
   });
@@ -159,7 +159,7 @@ Cases Tracer::computeElement(Value tensor, ArrayRef<Linear> index) {
     return ofConstant(values, index);
   Operation *op = tensor.getDefiningOp();
   if (!op)
-    return unknown();
+    return unknownCases();
   return llvm::TypeSwitch<Operation *, Cases>(op)
       .Case([&](linalg::GenericOp generic) {
         return ofResult(generic, cast<OpResult>(tensor), index);
@@ -175,7 +175,7 @@ Cases Tracer::computeElement(Value tensor, ArrayRef<Linear> index) {
         };
         return addsIntegers(scan) && llvm::all_of(scan.getInputs(), isZero)
                    ? CaseRules::always(Fact::ofInteger(0))
-                   : unknown();
+                   : unknownCases();
       })
       .Case([&](tensor::PadOp pad) {
         SmallVector<Linear> inner;
@@ -189,7 +189,7 @@ Cases Tracer::computeElement(Value tensor, ArrayRef<Linear> index) {
             [&] { return element(pad.getSource(), inner); },
             [&] { return CaseRules::always(Fact::of(padding)); });
       })
-      .Default([](Operation *) { return unknown(); });
+      .Default([](Operation *) { return unknownCases(); });
 }
 
 Cases Tracer::ofConstant(DenseElementsAttr values, ArrayRef<Linear> index) {
@@ -209,7 +209,7 @@ Cases Tracer::ofResult(linalg::GenericOp generic, OpResult result,
     return CaseRules::always({Kind::Score});
   AffineMap map = generic.getIndexingMapMatchingResult(result);
   if (!map.isProjectedPermutation())
-    return unknown();
+    return unknownCases();
   unsigned number = result.getResultNumber();
   SmallVector<Linear> inner(generic.getNumLoops());
   for (auto [dim, along] : llvm::enumerate(index))
@@ -223,7 +223,7 @@ Cases Tracer::ofResult(linalg::GenericOp generic, OpResult result,
   TypedAttr start = findSplat(generic.getOutputs()[number]);
   if (!isMaximum && !(combiner && isa<arith::AddIOp>(combiner->operation) &&
                       Fact::of(start).isZero()))
-    return unknown();
+    return unknownCases();
   SmallVector<size_t> reduced;
   for (auto [dim, extent] : llvm::enumerate(generic.getStaticLoopRanges())) {
     if (map.isFunctionOfDim(dim) || extent == 1)
@@ -234,7 +234,7 @@ Cases Tracer::ofResult(linalg::GenericOp generic, OpResult result,
   Cases terms = valueIn(generic, inner, combiner->value);
   if (isMaximum)
     return ofMaximum(terms, reduced);
-  return terms.size() == 1 && terms[0].fact.isZero() ? terms : unknown();
+  return terms.size() == 1 && terms[0].fact.isZero() ? terms : unknownCases();
 }
 
 /// A maximum is a peak in the rows that are certain to have an ordinary score.
@@ -293,7 +293,7 @@ Cases Tracer::ofUpdate(kernel::UpdateOp update, ArrayRef<Linear> index) {
     // Dimensions of extent 1 have the stride of the one before them.
     size_t dim = llvm::find(strides, stride) - strides.begin();
     if (dim == whole.size() || box[dim] > 1 || start[dim] + size > whole[dim])
-      return unknown();
+      return unknownCases();
     box[dim] = size;
     along = shifted[dim];
   }
@@ -305,21 +305,21 @@ Cases Tracer::ofUpdate(kernel::UpdateOp update, ArrayRef<Linear> index) {
 Cases Tracer::ofGather(kernel::GatherOp gather, ArrayRef<Linear> index) {
   Cases offset = element(gather.getOffsets(), index.front());
   if (offset.size() != 1 || offset[0].fact.kind != Kind::Integer)
-    return unknown();
+    return unknownCases();
   Linear position = offset[0].fact.integer +
                     positionOf(index.drop_front(), gather.getStrides());
   auto [least, most] = rules.space.boundsOf(position);
   return least >= 0 && most < productOf(shapeOf(gather.getSource()))
              ? elementAt(gather.getSource(), position)
-             : unknown();
+             : unknownCases();
 }
 
 /// Where `cases` know too little, this takes the element for data. An integer
 /// may then be a symbol, and a float that is the same throughout is a scale.
 Cases Tracer::orLoaded(Cases cases, Value tensor, const Linear &position) {
   Type type = getElementTypeOrSelf(tensor);
-  if (isa<FloatType>(type) && position.isConstant() && cases == unknown() &&
-      isa<BlockArgument>(tensor))
+  if (isa<FloatType>(type) && position.isConstant() &&
+      cases == unknownCases() && isa<BlockArgument>(tensor))
     return CaseRules::always({Kind::Score});
   if (!isAvailable || !canHoldSymbol(type) || !hasUnknown(cases))
     return cases;

@@ -139,11 +139,9 @@ bool fillsRegisters(const Target &target, const VectorPlan &plan,
              });
 }
 
-} // namespace
-
-std::optional<VectorPlan> VectorPlan::choose(const Target &target,
-                                             ArrayRef<int64_t> extents,
-                                             const VectorWork &work) {
+std::optional<VectorPlan> placeLoops(const Target &target,
+                                     ArrayRef<int64_t> extents,
+                                     const VectorWork &work) {
   std::optional<VectorPlan> best;
   const LoopMerges none;
   VectorPlanner apart(target, extents, work, none, best);
@@ -163,6 +161,102 @@ std::optional<VectorPlan> VectorPlan::choose(const Target &target,
     VectorPlanner merged(target, extents, work, merges, best);
     merged.considerContiguousLanes();
     merged.considerOtherLanes();
+  }
+  return best;
+}
+
+/// Whether the trips of a loop have an operand in common, and can run as one.
+bool canUnroll(ArrayRef<int64_t> extents, const VectorWork &work,
+               int64_t loop) {
+  constexpr int64_t mostTrips = 16;
+  if (extents[loop] == 1 || extents[loop] > mostTrips ||
+      llvm::is_contained(work.varyingLoops, loop))
+    return false;
+  if (llvm::is_contained(work.orderedLoops, loop))
+    return llvm::none_of(work.orderedLoops, [&](int64_t other) {
+      return other > loop && extents[other] > 1;
+    });
+  // v.reduce keeps its partial results in f32, and the body would round them.
+  for (auto [store, combiner] : llvm::zip(work.stores, work.combiners))
+    if ((combiner == AluOp::Add || combiner == AluOp::Mul) &&
+        isFloat(store.type) && byteSizeOf(store.type) < 4)
+      return false;
+  return llvm::any_of(
+      llvm::concat<const StridedOperand>(work.loads, work.stores),
+      [&](const StridedOperand &operand) {
+        return operand.strides[loop] == 0 &&
+               llvm::any_of(operand.strides, std::identity());
+      });
+}
+
+VectorWork unroll(const VectorWork &work, int64_t loop, int64_t trips) {
+  VectorWork longer = work;
+  longer.aluSlots *= trips;
+  longer.eupSlots *= trips;
+  for (const StridedOperand &load : work.loads)
+    if (load.strides[loop] != 0)
+      longer.loads.append(trips - 1, load);
+  for (auto [store, combiner] : llvm::zip(work.stores, work.combiners)) {
+    if (store.strides[loop] != 0) {
+      longer.stores.append(trips - 1, store);
+      longer.combiners.append(trips - 1, combiner);
+    } else if (combiner) {
+      longer.aluSlots += trips - 1;
+    }
+  }
+  return longer;
+}
+
+/// Each access has an address to compute, which takes a scalar register.
+int64_t accessesOf(const VectorWork &work) {
+  return std::ssize(work.loads) + std::ssize(work.stores);
+}
+
+/// No plan can be faster than the arithmetic on full registers.
+int64_t leastCyclesOf(const Target::Vector &unit, ArrayRef<int64_t> extents,
+                      const VectorWork &work) {
+  int64_t registers = productOf(extents) / (unit.sublanes * unit.lanes);
+  return std::max(registers * work.aluSlots / unit.alus,
+                  registers * work.eupSlots / unit.eups);
+}
+
+} // namespace
+
+std::optional<VectorPlan> VectorPlan::choose(const Target &target,
+                                             ArrayRef<int64_t> givenExtents,
+                                             const VectorWork &givenWork) {
+  constexpr int64_t mostAccesses = 56;
+  std::optional<VectorPlan> best = placeLoops(target, givenExtents, givenWork);
+  if (!best)
+    return best;
+  best->scalarCycles = givenWork.aluSlots;
+  int64_t least = leastCyclesOf(target.vector, givenExtents, givenWork);
+
+  // Loops are unrolled from the inside, each only if it saves an eighth of the
+  // time, and more than it costs to send the longer body.
+  Shape extents(givenExtents);
+  std::optional<VectorWork> unrolled;
+  for (int64_t loop = std::ssize(extents) - 1; loop >= 0; --loop) {
+    const VectorWork &work = unrolled ? *unrolled : givenWork;
+    int64_t wanted = best->cost.issueCycles - best->cost.issueCycles / 8;
+    if (!work.mayUnroll || wanted <= least || !canUnroll(extents, work, loop))
+      continue;
+    VectorWork longer = unroll(work, loop, extents[loop]);
+    int64_t scalarCycles = longer.aluSlots + 2 * accessesOf(longer);
+    if (accessesOf(longer) > mostAccesses || 2 * scalarCycles >= wanted ||
+        4 * std::ssize(longer.stores) > target.vector.registers)
+      continue;
+    Shape rest = extents;
+    rest[loop] = 1;
+    std::optional<VectorPlan> plan = placeLoops(target, rest, longer);
+    if (!plan || plan->cost.issueCycles + 2 * scalarCycles >= wanted)
+      continue;
+    plan->unrolled = best->unrolled;
+    plan->unrolled.insert(plan->unrolled.begin(), loop);
+    plan->scalarCycles = scalarCycles;
+    best = std::move(plan);
+    extents = rest;
+    unrolled = std::move(longer);
   }
   return best;
 }

@@ -19,11 +19,17 @@ struct VectorWork {
   /// Issue slots of the body's arithmetic, per register.
   int64_t aluSlots = 0;
   int64_t eupSlots = 0;
+  bool mayUnroll = true;
 };
 
 /// Which loops lie on sublanes and lanes. The block cost model and the lowering
 /// share it.
 struct VectorPlan {
+  /// Short loops whose trips are written out in the body, outermost first. The
+  /// vector unit starts one trip a cycle at most, so a body as small as one tap
+  /// of a window would leave most of its slots empty. The trips also share the
+  /// loads that they have in common.
+  Shape unrolled;
   LoopMerges merges;
   /// The loop for each dimension of the `v.loop`; -1 is a dimension of one.
   Shape loops;
@@ -31,6 +37,8 @@ struct VectorPlan {
   /// rows of this length.
   int64_t rowLength = 0;
   tpusim::Cost cost;
+  /// What the scalar unit spends, about, on sending the body.
+  int64_t scalarCycles = 0;
 
   /// Fails if there are more loops than one instruction can walk.
   static std::optional<VectorPlan> choose(const Target &target,

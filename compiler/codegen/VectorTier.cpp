@@ -1,3 +1,4 @@
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/analysis/Reductions.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/codegen/Arithmetic.h"
@@ -5,6 +6,8 @@
 #include "compiler/codegen/VectorPlan.h"
 #include "compiler/codegen/VectorRegisters.h"
 #include "compiler/ir/Passes.h"
+
+#include "mlir/Transforms/CSE.h"
 
 namespace tpuc {
 namespace {
@@ -76,6 +79,22 @@ void schedule(tpu::VectorLoopOp loop) {
   }
 }
 
+/// Folds what depends only on the indices of unrolled loops, such as the choice
+/// among the pieces of a stack, and computes once what their trips share.
+void simplifyTrips(tpu::VectorLoopOp loop) {
+  for (Operation &op : llvm::make_early_inc_range(*loop.getBody())) {
+    OpBuilder builder(&op);
+    SmallVector<Value> folded;
+    if (isa<arith::SelectOp, arith::CmpIOp, arith::IndexCastOp, arith::AddIOp>(
+            op) &&
+        succeeded(builder.tryFold(&op, folded)) && !folded.empty())
+      op.replaceAllUsesWith(folded);
+  }
+  IRRewriter rewriter(loop);
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, loop);
+}
+
 class VectorEmitter {
 public:
   VectorEmitter(linalg::LinalgOp op, const LoopNest &nest)
@@ -84,15 +103,20 @@ public:
   Refusal run() {
     if (Refusal refusal = describeWork(); !refusal.empty())
       return refusal;
-    std::optional<VectorPlan> plan =
-        VectorPlan::choose(targetOf(op), nest.mostExtents, work);
-    if (!plan)
-      return "it has more loops than a vector loop";
-    tpu::VectorLoopOp loop = buildLoop(*plan);
-    Refusal refusal = selectInstructions(loop);
-    if (!refusal.empty())
-      loop.erase();
-    return refusal;
+    // An unrolled body may need more vector registers than there are.
+    for (;; work.mayUnroll = false) {
+      std::optional<VectorPlan> plan =
+          VectorPlan::choose(targetOf(op), nest.mostExtents, work);
+      if (!plan)
+        return "it has more loops than a vector loop";
+      builder.setInsertionPoint(op);
+      tpu::VectorLoopOp loop = buildLoop(*plan);
+      Refusal refusal = selectInstructions(loop);
+      if (!refusal.empty())
+        loop.erase();
+      if (refusal.empty() || plan->unrolled.empty())
+        return refusal;
+    }
   }
 
 private:
@@ -118,6 +142,7 @@ private:
                                           : std::nullopt);
         storeAddresses.push_back(linear->address);
         isRead &= !combiner;
+        work.aluSlots -= combiner ? 1 : 0; // Counted with the store.
       }
       if (isRead) {
         work.loads.push_back(linear->strided);
@@ -149,10 +174,31 @@ private:
                                                          : s.index(most));
     auto loop = s.create<tpu::VectorLoopOp>(shape);
     builder.createBlock(&loop.getRegion());
-    auto stridesOf = [&](const StridedOperand &operand) {
-      return llvm::to_vector_of<int64_t>(plan.stridesOf(operand));
-    };
 
+    Elements loaded, computed;
+    Shape trips = pick(nest.mostExtents, plan.unrolled);
+    for (int64_t trip = 0; trip < productOf(trips); ++trip) {
+      Shape indices(nest.mostExtents.size());
+      for (auto [unrolled, index] : llvm::zip(
+               plan.unrolled, delinearize(trip, computeSuffixProduct(trips))))
+        indices[unrolled] = index;
+      buildTrip(plan, indices, loaded, computed);
+    }
+    for (auto [place, value] : computed)
+      buildStore(plan, place.first, place.second, value);
+    if (!plan.unrolled.empty())
+      simplifyTrips(loop);
+    eraseDeadOps(*loop.getBody());
+    return loop;
+  }
+
+  /// Values by the number of a load or a store, and their offset in bytes.
+  using Elements = llvm::MapVector<std::pair<size_t, int64_t>, Value>;
+
+  /// Builds the body for one trip of the unrolled loops. For a result that
+  /// `v.reduce` combines, `computed` has the terms so far.
+  void buildTrip(const VectorPlan &plan, ArrayRef<int64_t> indices,
+                 Elements &loaded, Elements &computed) {
     // A combined result's own element is never read: any value stands for it.
     auto arguments = llvm::map_to_vector(
         op.getOpOperandsMatchingBBargs(), [&](OpOperand *operand) {
@@ -161,39 +207,58 @@ private:
                      : s.constant(builder.getZeroAttr(
                            getElementTypeOrSelf(operand->get())));
         });
-    for (auto [load, strided] : llvm::zip(loads, work.loads)) {
+    for (auto [number, load, strided] : llvm::enumerate(loads, work.loads)) {
       BlockArgument argument = op.getMatchingBlockArgument(load.first);
-      arguments[argument.getArgNumber()] = s.create<tpu::VectorLoadOp>(
-          argument.getType(), strided.type, load.second, stridesOf(strided));
+      int64_t offset = linearize(indices, strided.strides);
+      Value &element = loaded[{number, offset}];
+      if (!element)
+        element = s.create<tpu::VectorLoadOp>(
+            argument.getType(), strided.type, s.add(load.second, offset),
+            llvm::to_vector_of<int64_t>(plan.stridesOf(strided)));
+      arguments[argument.getArgNumber()] = element;
     }
+    auto placeOf = [&](size_t result) {
+      return std::pair(result, linearize(indices, work.stores[result].strides));
+    };
+    for (auto [result, argument] : llvm::enumerate(op.getRegionOutputArgs()))
+      if (Value earlier = computed.lookup(placeOf(result)))
+        arguments[argument.getArgNumber()] = earlier;
+
     SmallVector<Value> results =
         cloneBody(builder, op, arguments, [&](unsigned index) {
           const auto *dim = llvm::find(plan.loops, index);
           if (dim == plan.loops.end())
-            return s.index(0);
+            return s.index(indices[index]);
           return s.make<arith::IndexCastOp>(
               builder.getIndexType(),
               s.create<tpu::VectorIotaOp>(builder.getI32Type(),
                                           dim - plan.loops.begin()));
         });
-
-    for (auto [result, combiner, address, strided] :
-         llvm::zip(results, combiners, storeAddresses, work.stores)) {
-      StringAttr by;
-      ElementType type = strided.type;
-      if (combiner) {
+    for (auto [number, result, combiner] :
+         llvm::enumerate(results, combiners)) {
+      Value &element = computed[placeOf(number)];
+      if (combiner && !element) {
         bool isSecond = combiner->operation->getOperand(1) == combiner->value;
         result = result.getDefiningOp()->getOperand(isSecond ? 1 : 0);
-        by = builder.getStringAttr(tpu::spell(combiner->op));
-        type = elementTypeOf(result.getType(), combiner->isUnsigned);
-        if (combiner->isUnsigned && byteSizeOf(type) < 4)
-          result = s.make<arith::ExtUIOp>(builder.getI32Type(), result);
       }
-      s.create<tpu::VectorStoreOp>(type, address, stridesOf(strided), result,
-                                   by);
+      element = result;
     }
-    eraseDeadOps(*loop.getBody());
-    return loop;
+  }
+
+  void buildStore(const VectorPlan &plan, size_t result, int64_t offset,
+                  Value value) {
+    StringAttr by;
+    ElementType type = work.stores[result].type;
+    if (const std::optional<Combiner> &combiner = combiners[result]) {
+      by = builder.getStringAttr(tpu::spell(combiner->op));
+      type = elementTypeOf(value.getType(), combiner->isUnsigned);
+      if (combiner->isUnsigned && byteSizeOf(type) < 4)
+        value = s.make<arith::ExtUIOp>(builder.getI32Type(), value);
+    }
+    s.create<tpu::VectorStoreOp>(
+        type, s.add(storeAddresses[result], offset),
+        llvm::to_vector_of<int64_t>(plan.stridesOf(work.stores[result])), value,
+        by);
   }
 
   Refusal selectInstructions(tpu::VectorLoopOp loop) {

@@ -22,7 +22,7 @@ Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes) {
 int64_t bufferCountOf(const Group &group, size_t index,
                       const Blocking &blocking) {
   const Group::Buffer &buffer = group.buffers[index];
-  if (buffer.staysInRegisters)
+  if (!buffer.hasOwnBlock())
     return 0;
   bool everChanges = false, alwaysChanges = false;
   for (int64_t dim : blocking.gridDims(group.extents)) {
@@ -205,7 +205,7 @@ BlockCost::timeLoop(size_t number, const Blocking &blocking) const {
     return std::nullopt;
   UnitTime time = {0, fill * real(plan->cost.issueCycles),
                    real(plan->cost.latencyCycles + 2 * vector.aluSlots),
-                   scalarCyclesPerLoop + real(vector.aluSlots)};
+                   scalarCyclesPerLoop + real(plan->scalarCycles)};
   if (blocking.rescales(group) && group.raisesMaximum(group.loops[number]))
     time.add(timeRescaling(*group.runningMax, blocking), 1);
   return time;

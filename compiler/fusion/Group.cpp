@@ -6,6 +6,7 @@
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/fusion/DimKinds.h"
 #include "compiler/fusion/Loops.h"
+#include "compiler/fusion/ShiftedInputs.h"
 #include "compiler/ir/Schedule.h"
 
 namespace tpuc {
@@ -156,6 +157,7 @@ public:
     arrangeBlocks();
     formLoops(group);
     group.live = Liveness::of(group);
+    shareShiftedInputs(group);
     return std::move(group);
   }
 
@@ -399,7 +401,7 @@ std::string Group::signature() const {
     out << "|" << buffer.element.getAsOpaquePointer() << buffer.isMoved()
         << !buffer.result << buffer.isResident;
     for (const Axis &axis : buffer.access.axes) {
-      list({axis.stride, axis.size, axis.start, axis.plain});
+      list({axis.stride, axis.size, axis.start, axis.plain, axis.halo});
       for (Axis::Term term : axis.terms)
         list({term.iterDim, term.coefficient});
     }

@@ -49,7 +49,15 @@ struct Group {
     /// Whether only members of one loop use it, so that it needs no VMEM.
     bool staysInRegisters = false;
 
-    bool isMoved() const { return !result || stored; }
+    /// The input whose block this one is a part of, or -1. The two then have
+    /// the same access.
+    int64_t owner = -1;
+    /// For each axis, how far into the block its elements start. It is empty
+    /// unless the block is shared.
+    Shape shifts;
+
+    bool isMoved() const { return result ? stored : owner < 0; }
+    bool hasOwnBlock() const { return !staysInRegisters && owner < 0; }
   };
 
   struct Member {

@@ -56,20 +56,20 @@ bool suitsMxu(const Target &target, linalg::GenericOp generic,
       (a->uses(l) == b->uses(l) ? batches : own[b->uses(l)]) *= extents[l];
     }
   }
-  if (batches == 1)
-    return true;
   // Unfolding windows for one column takes as long as multiplying them.
-  if (own[0] * own[1] == 1 || (!a->isPlain() && own[1] == 1) ||
-      (!b->isPlain() && own[0] == 1))
+  if (batches > 1 && (own[0] * own[1] == 1 || (!a->isPlain() && own[1] == 1) ||
+                      (!b->isPlain() && own[0] == 1)))
     return false;
-  // The vector unit's lanes are seldom full here, so it must win clearly.
+  // The vector unit's lanes are seldom full here, so it must win clearly: it
+  // is taken to need two cycles for each register of products.
   tpusim::MatrixUnitSpec mxu(target);
   int64_t tiles = batches * ceilDiv(depth, mxu.tileDepth()) *
                   ceilDiv(std::ranges::max(own), mxu.tileWidth());
   int64_t registers =
       productOf(extents) / (target.vector.sublanes * target.vector.lanes);
-  return tiles * MatrixPlan::issueCyclesPerTile <
-         4 * registers + target.launchCycles;
+  return (batches == 1 && own[0] * own[1] == 1) ||
+         tiles * MatrixPlan::issueCyclesPerTile <
+             2 * registers + target.launchCycles;
 }
 
 class SumRewriter {

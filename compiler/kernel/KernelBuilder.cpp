@@ -117,18 +117,22 @@ Value KernelBuilder::GridStep::isLast(ArrayRef<int64_t> dims) const {
   return all;
 }
 
-Value KernelBuilder::GridStep::block(size_t operand) const {
+Value KernelBuilder::GridStep::block(size_t operand,
+                                     ArrayRef<int64_t> shifts) const {
   Value whole = fullBlocks[operand];
   OpBuilder &builder = scalars.builder;
   SmallVector<OpFoldResult> sizes;
   for (const Axis &axis : kernel.operands[operand].axes)
-    sizes.push_back(axis.plain ? size(axis.iterDim())
-                               : builder.getIndexAttr(axis.span(kernel.sizes)));
-  if (llvm::all_of(sizes, llvm::IsaPred<Attribute>))
+    sizes.push_back(
+        axis.plain ? size(axis.iterDim())
+                   : builder.getIndexAttr(axis.span(kernel.sizes) - axis.halo));
+  if (shifts.empty() && llvm::all_of(sizes, llvm::IsaPred<Attribute>))
     return whole;
+  Shape offsets(shifts);
+  offsets.resize(sizes.size());
   return memref::SubViewOp::create(
       builder, scalars.location, whole,
-      SmallVector<OpFoldResult>(sizes.size(), builder.getIndexAttr(0)), sizes,
+      getAsIndexOpFoldResult(builder.getContext(), offsets), sizes,
       SmallVector<OpFoldResult>(sizes.size(), builder.getIndexAttr(1)));
 }
 

@@ -21,7 +21,8 @@ public:
     Value isFirst(ArrayRef<int64_t> dims) const;
     Value isLast(ArrayRef<int64_t> dims) const;
     /// An operand's memref, without what lies beyond the ends of its tensor.
-    Value block(size_t operand) const;
+    /// A block with a halo needs `shifts`, which say where in it to start.
+    Value block(size_t operand, ArrayRef<int64_t> shifts = {}) const;
     /// The part of this step from `offset` along `dim`, at most `most` long.
     /// Every axis along `dim` must be plain.
     GridStep slice(int64_t dim, Value offset, int64_t most) const;

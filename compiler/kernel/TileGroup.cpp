@@ -229,7 +229,10 @@ private:
     SmallVector<Value> ins, outs;
     SmallVector<AffineMap> maps, plainMaps;
     for (int64_t buffer : llvm::concat<const int64_t>(inputs, outputs)) {
-      (ins.size() < inputs.size() ? ins : outs).push_back(step.block(buffer));
+      const Group::Buffer &its = group.buffers[buffer];
+      (ins.size() < inputs.size() ? ins : outs)
+          .push_back(
+              step.block(its.owner < 0 ? buffer : its.owner, its.shifts));
       maps.push_back(mapOf(buffer, dims));
       if (group.buffers[buffer].access.isPlain())
         plainMaps.push_back(maps.back());
@@ -347,7 +350,7 @@ kernel::CallOp tileGroup(kernel::GroupOp op, const Group &group,
   KernelBuilder kernel(target, location, group.extents, blocking);
   SmallVector<Value> replaced;
   for (auto [index, buffer] : llvm::enumerate(group.buffers)) {
-    if (buffer.staysInRegisters) {
+    if (!buffer.hasOwnBlock()) {
       kernel.skipNumber();
       continue;
     }

@@ -6,7 +6,7 @@
 namespace tpusim {
 
 /// The Python package reads this field too.
-static constexpr const char *field = "complex_outputs";
+static constexpr const char *fieldName = "complex_outputs";
 
 std::string withComplexOutputs(const std::string &signature,
                                const std::vector<size_t> &numbers) {
@@ -15,14 +15,14 @@ std::string withComplexOutputs(const std::string &signature,
   // The order of the other fields' entries is that of the model's arguments.
   auto fields =
       nlohmann::ordered_json::parse(signature.empty() ? "{}" : signature);
-  fields[field] = numbers;
+  fields[fieldName] = numbers;
   return fields.dump();
 }
 
 std::vector<size_t> complexOutputsOf(const std::string &signature) {
   try {
     return parseJson(signature.empty() ? "{}" : signature)
-        .value(field, std::vector<size_t>());
+        .value(fieldName, std::vector<size_t>());
   } catch (const nlohmann::json::exception &error) {
     throw badInput("the program's signature is corrupt: {}", error.what());
   }
