@@ -298,7 +298,8 @@ Fact CaseRules::applyToFloats(Operation *op, const Fact &a, const Fact &b) {
   if (isa<arith::MulFOp, arith::DivFOp>(op)) {
     bool divides = isa<arith::DivFOp>(op);
     if (a.isZero() || (b.isZero() && !divides))
-      return {Zero};
+      return {!divides && (isMinusInfinity(a) || isMinusInfinity(b)) ? Unknown
+                                                                     : Zero};
     if (b.kind == Real)
       return scale(a, divides ? 1 / b.real : b.real);
     if (a.kind == Real && !divides)

@@ -8,9 +8,9 @@
 /// graph.
 ///
 /// The rules make the two assumptions that skipping masked blocks rests on.
-/// Zero times anything is zero, though that would be NaN for an infinity or a
-/// NaN. And scores are small beside a finite mask value such as -1e9;
-/// `ScoreLimits` says how small.
+/// Zero times an unknown value is zero, though that would be NaN for an
+/// infinity or a NaN. And scores are small beside a finite mask value such as
+/// -1e9; `ScoreLimits` says how small.
 
 #include "compiler/analysis/IndexSets.h"
 

@@ -20,6 +20,15 @@ inline Shape otherDimensions(ArrayRef<int64_t> dims, size_t rank) {
   });
 }
 
+inline Shape allDims(size_t rank) { return otherDimensions({}, rank); }
+
+/// The dimension that each result of a projected permutation is.
+inline Shape dimsOf(AffineMap map) {
+  return llvm::map_to_vector<6>(
+      llvm::seq(map.getNumResults()),
+      [&](unsigned dim) -> int64_t { return map.getDimPosition(dim); });
+}
+
 /// The entry of `list` at each of `positions`.
 auto pick(const auto &list, const auto &positions) {
   return llvm::map_to_vector<6>(positions, [&](size_t i) { return list[i]; });

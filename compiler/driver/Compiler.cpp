@@ -99,9 +99,11 @@ public:
     check(success(static_cast<bool>(module)));
     Builder builder(&context);
     (*module)->setAttr(attr::machine, machineAttr(&context, options.target));
-    (*module)->setAttr(attr::schedule,
-                       builder.getAttr<kernel::ScheduleAttr>(
-                           options.followsXla, options.vmemResidency));
+    (*module)->setAttr(
+        attr::schedule,
+        builder.getAttr<kernel::ScheduleAttr>(
+            options.followsXla, options.vmemResidency,
+            options.blockSkipping && options.blockwiseAttention));
     (*module)->setAttr(attr::passes,
                        builder.getI64IntegerAttr(options.matmulPasses));
   }

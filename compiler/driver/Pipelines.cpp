@@ -37,13 +37,12 @@ void toGraph(OpPassManager &manager, const Options &options) {
       createIsolateContractions(), createWidenFactors(),
       createMergeDuplicates(), createUnboxSelectors(), createSimplifyStacks());
   bool isBlockwise = options.fusion && options.blockwiseAttention;
-  if (isBlockwise && options.blockSkipping)
-    add(manager, createInlineMasks());
   if (isBlockwise)
-    add(manager, createRecomputeScores());
+    add(manager, createInlineMasks(), createRecomputeScores());
   if (options.fusion)
-    add(manager, createFuseElementwise(), createReadPackedIntegers(),
-        createHoistScales(), createFuseRaggedWeights());
+    add(manager, createFuseElementwise(), createSinkIntoPieces(),
+        createReadPackedIntegers(), createHoistScales(),
+        createFuseRaggedWeights());
   add(manager, createAssignLayouts());
   if (options.fusion)
     add(manager, createFuseElementwise());
@@ -57,8 +56,7 @@ void toGroups(OpPassManager &manager, const Options &options) {
   add(manager, createFormGroups({options.fusion, options.blockwiseAttention}),
       createNameKernels(),
       createChooseBlocks(
-          {llvm::to_vector(options.pinnedBlocks), options.blockRank,
-           options.blockSkipping && options.blockwiseAttention}));
+          {llvm::to_vector(options.pinnedBlocks), options.blockRank}));
 }
 
 void toKernels(OpPassManager &manager, const Options & /*options*/) {

@@ -13,8 +13,6 @@ static constexpr double scalarCyclesPerBuffer = 14;
 static constexpr double scalarCyclesPerStep = 30;
 static constexpr double scalarCyclesPerLoop = 16;
 
-static double real(int64_t count) { return static_cast<double>(count); }
-
 Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes) {
   return blockShapeOf(buffer.access, sizes);
 }

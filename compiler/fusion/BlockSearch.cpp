@@ -243,11 +243,10 @@ private:
 /// `ranking` is that of the search which won.
 BlockSearch::Result search(const Target &target, const Group &group,
                            ArrayRef<int64_t> pinned, int64_t splitDim,
-                           bool maySkip,
                            SmallVector<Shape> *ranking = nullptr) {
   BlockSearch::Result best;
   for (bool skips : {false, true}) {
-    if (skips && !(maySkip && group.live))
+    if (skips && !group.live)
       break;
     Descent descent(target, group, pinned, splitDim, skips);
     BlockSearch::Result result = descent.run();
@@ -269,8 +268,8 @@ const BlockSearch::Result &BlockSearch::best(const Group &group,
   if (!isNew)
     return entry->second;
   SmallVector<Shape> ranking;
-  entry->second = search(target, group, {}, splitDim, maySkip,
-                         rank > 0 ? &ranking : nullptr);
+  entry->second =
+      search(target, group, {}, splitDim, rank > 0 ? &ranking : nullptr);
   if (rank < ranking.size())
     entry->second = withSizes(group, ranking[rank], splitDim);
   return entry->second;
@@ -279,7 +278,7 @@ const BlockSearch::Result &BlockSearch::best(const Group &group,
 BlockSearch::Result BlockSearch::withSizes(const Group &group,
                                            ArrayRef<int64_t> sizes,
                                            int64_t splitDim) const {
-  return search(target, group, sizes, splitDim, maySkip);
+  return search(target, group, sizes, splitDim);
 }
 
 } // namespace tpuc

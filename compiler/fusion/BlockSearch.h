@@ -20,9 +20,8 @@ public:
 
   /// With a `rank` above 0, `best` returns not the best block sizes that it
   /// tried but those of that rank. Autotuning uses this to get alternatives.
-  explicit BlockSearch(const Target &target, size_t rank = 0,
-                       bool maySkip = true)
-      : target(target), rank(rank), maySkip(maySkip) {}
+  explicit BlockSearch(const Target &target, size_t rank = 0)
+      : target(target), rank(rank) {}
 
   /// With a `splitDim`, the cores share out that dimension in equal parts.
   const Result &best(const Group &group, int64_t splitDim = -1);
@@ -33,7 +32,6 @@ public:
 private:
   const Target &target;
   size_t rank;
-  bool maySkip;
   llvm::StringMap<Result> results;
 };
 

@@ -151,7 +151,7 @@ struct ChooseBlocks : impl::ChooseBlocksBase<ChooseBlocks> {
     if (!program)
       return failure();
     const Target &target = targetOf(entry);
-    BlockSearches best(target, 0, skip), ranked(target, rank, skip);
+    BlockSearches best(target), ranked(target, rank);
     std::vector allowances(program->kernels.size(), Allowance::ofWhole(target));
     if (Schedule schedule = Schedule::of(entry);
         schedule.plansResidency && schedule.usesVmemResidency)
@@ -163,7 +163,7 @@ struct ChooseBlocks : impl::ChooseBlocksBase<ChooseBlocks> {
           failed(chooser.choose(kernel.op, kernel.group, allowance)))
         return failure();
     for (auto &kernel : program->kernels)
-      if (skip && kernel.op.getBlockingAttr().getLiveDim() < 0)
+      if (kernel.op.getBlockingAttr().getLiveDim() < 0)
         explainNoSkipping(kernel.op, kernel.group);
     for (auto op : opsInGraphs<kernel::RaggedProductOp>(entry))
       if (!op.getBlocking() && failed(chooser.choose(op)))

@@ -13,8 +13,6 @@ constexpr int64_t sampledRows = 32;
 constexpr int64_t drawnValues = 8;
 constexpr double scalarCyclesPerBound = 12, scalarCyclesPerSpan = 30;
 
-double real(int64_t count) { return static_cast<double>(count); }
-
 /// One row of the grid, with values for the symbols.
 class SampledRow {
 public:

@@ -13,8 +13,6 @@ static constexpr int64_t rowDim = RaggedProduct::rowDim,
 /// What the scalar unit spends, about, on one grid step.
 static constexpr double scalarCyclesPerStep = 200;
 
-static double real(int64_t count) { return static_cast<double>(count); }
-
 RaggedCost::RaggedCost(const Target &target, const RaggedProduct &product)
     : target(target), product(product) {
   int64_t length = product.extents[product.raggedDim] / product.spans;

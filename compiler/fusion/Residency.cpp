@@ -36,7 +36,7 @@ BlockSearch &BlockSearches::within(const Allowance &allowance) {
     variant.target.cores = allowance.cores;
     variant.target.vmem.kernelBudgetMib =
         static_cast<double>(allowance.budgetBytes) / 0x1p20;
-    variant.search.emplace(variant.target, rank, maySkip);
+    variant.search.emplace(variant.target, rank);
   }
   return *variant.search;
 }

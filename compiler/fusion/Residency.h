@@ -21,9 +21,8 @@ struct Allowance {
 /// Keeps a `BlockSearch` for each budget and number of cores.
 class BlockSearches {
 public:
-  explicit BlockSearches(const Target &target, size_t rank = 0,
-                         bool maySkip = true)
-      : target(target), rank(rank), maySkip(maySkip) {}
+  explicit BlockSearches(const Target &target, size_t rank = 0)
+      : target(target), rank(rank) {}
 
   /// The best blocking within the allowance. If none fits its budget, that is
   /// raised as far as needed, up to the target's.
@@ -38,7 +37,6 @@ private:
 
   const Target &target;
   size_t rank;
-  bool maySkip;
   std::map<std::pair<int64_t, int64_t>, Variant> variants;
 };
 

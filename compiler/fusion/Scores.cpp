@@ -1,5 +1,7 @@
 #include "compiler/fusion/Scores.h"
 
+#include "compiler/analysis/Storage.h"
+
 #include "compiler/analysis/Access.h"
 #include "compiler/ir/Schedule.h"
 
@@ -115,13 +117,11 @@ std::optional<Scores> Scores::of(linalg::GenericOp product) {
 
 bool Scores::areWorthRecomputing() const {
   linalg::GenericOp first = producers.front();
-  const Target &target = targetOf(first);
   Schedule schedule = Schedule::of(first);
   int64_t bytes = byteSizeOf(first.getResult(0));
   // A few tensors of this size are alive at once.
   bool mayStayInVmem =
-      schedule.usesVmemResidency &&
-      bytes <= (target.vmemBytes() - target.kernelBudgetBytes()) / 4;
+      schedule.usesVmemResidency && isSmallBesideVmem(first, bytes);
   if (!schedule.makesSecondPasses || escapes || reducers.empty() ||
       mayStayInVmem)
     return false;

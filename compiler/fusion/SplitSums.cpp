@@ -166,19 +166,13 @@ public:
         generic(builder, source.getLoc(), extents), source(source),
         iterDim(iterDim), start(start), run(run) {}
 
-  /// The iteration dimensions of each result, in the order of its dimensions.
-  Shape dimsOf(OpResult result) {
-    AffineMap map = source.getIndexingMapMatchingResult(result);
-    return llvm::map_to_vector<6>(
-        llvm::seq(map.getNumResults()),
-        [&](unsigned dim) -> int64_t { return map.getDimPosition(dim); });
-  }
-
-  /// Call this once the outputs are added to `generic`.
-  linalg::GenericOp build() {
+  /// Call this once the outputs are added to `generic`. Small inputs are
+  /// repeated along `laneDim`, so that it can share the lanes with its
+  /// neighbour.
+  linalg::GenericOp build(int64_t laneDim = -1) {
     DenseMap<OpOperand *, size_t> positions;
     for (OpOperand *input : usedInputsOf(source))
-      positions[input] = addInput(*input);
+      positions[input] = addInput(*input, laneDim);
     linalg::GenericOp copy = generic.build(
         [&](OpBuilder &inner, ValueRange inputs, ValueRange outputs) {
           auto arguments = llvm::map_to_vector(
@@ -216,7 +210,7 @@ private:
   /// A window keeps its tensor, and gets a new map. Any other input becomes a
   /// view with a dimension for each iteration dimension, which other generics
   /// can share.
-  size_t addInput(OpOperand &input) {
+  size_t addInput(OpOperand &input, int64_t laneDim) {
     Access access = *Access::of(input);
     if (!access.isPlain()) {
       AffineExpr index = builder.getAffineDimExpr(iterDim);
@@ -238,9 +232,19 @@ private:
       layout.shape.push_back(extents[number]);
       layout.strides.push_back(stride);
     }
-    return generic.addInput(
-        createView(builder, source.getLoc(), access.base, layout),
-        generic.mapOfDims(iterDims));
+    bool repeats =
+        laneDim >= 0 && !iterDims.empty() && !access.uses(laneDim) &&
+        productOf(layout.shape) * extents[laneDim] * onVectorUnit.partial <=
+            productOf(extents);
+    if (repeats) {
+      iterDims.push_back(laneDim);
+      layout.shape.push_back(extents[laneDim]);
+      layout.strides.push_back(0);
+    }
+    Value view = createView(builder, source.getLoc(), access.base, layout);
+    return generic.addInput(repeats ? createCopy(builder, source.getLoc(), view)
+                                    : view,
+                            generic.mapOfDims(iterDims));
   }
 
   linalg::GenericOp source;
@@ -261,7 +265,8 @@ linalg::GenericOp sumInStages(linalg::GenericOp sum, const Cut &cut,
   SmallVector<Shape> partialDims;
   for (OpResult result : sum->getResults()) {
     Shape &iterDims = partialDims.emplace_back(left);
-    llvm::append_range(iterDims, first.dimsOf(result));
+    llvm::append_range(iterDims,
+                       dimsOf(sum.getIndexingMapMatchingResult(result)));
     if (cut.deferredDim >= 0)
       iterDims.push_back(cut.deferredDim);
     AffineMap map = first.generic.mapOfDims(iterDims);
@@ -272,7 +277,7 @@ linalg::GenericOp sumInStages(linalg::GenericOp sum, const Cut &cut,
             *arith::getNeutralElement(combinerOf(result.getResultNumber()))),
         map);
   }
-  linalg::GenericOp partial = first.build();
+  linalg::GenericOp partial = first.build(cut.deferredDim);
 
   GenericBuilder second(first.builder, location, shapeOf(partial.getResult(0)));
   for (auto [part, init, iterDims] :
@@ -307,8 +312,9 @@ void splitIfLong(const Target &target, linalg::GenericOp sum, Chains chains) {
     Resliced last(sum, cut->iterDim, extent - rest, 1, rest);
     for (auto [result, total] :
          llvm::zip(sum->getResults(), stages[0].getResults()))
-      last.generic.addOutput(total,
-                             last.generic.mapOfDims(last.dimsOf(result)));
+      last.generic.addOutput(
+          total, last.generic.mapOfDims(
+                     dimsOf(sum.getIndexingMapMatchingResult(result))));
     stages.push_back(last.build());
   }
   replaceOp(sum, stages.back().getResults());

@@ -305,12 +305,14 @@ private:
 
   /// Returns the result's iteration dimensions, in the order in which the
   /// largest input stores them, so that the result can be stored alike. Only an
-  /// input that spans all of them counts.
+  /// input that spans most of the result counts. A dimension that it lacks
+  /// stays after the one that it follows in the result.
   static Shape dimsOfLargestInput(linalg::GenericOp generic) {
+    constexpr int64_t mostRepeats = 16;
     Shape extents(generic.getStaticLoopRanges());
     AffineMap resultMap = generic.getIndexingMapsArray().back();
     Shape best;
-    int64_t bestBytes = 0;
+    std::pair<int64_t, int64_t> most;
     for (OpOperand *input : usedInputsOf(generic)) {
       std::optional<Access> access = Access::of(*input);
       if (!access)
@@ -323,11 +325,21 @@ private:
             iterDims.push_back(term.iterDim);
       int64_t elements = productOf(pick(extents, iterDims));
       int64_t bytes = elements * elementBytesOf(input->get().getType());
-      if (elements == productOf(shapeOf(generic.getResult(0))) &&
-          bytes > bestBytes) {
+      if (mostRepeats * elements >= productOf(shapeOf(generic.getResult(0))) &&
+          std::pair(elements, bytes) > most) {
         best = iterDims;
-        bestBytes = bytes;
+        most = {elements, bytes};
       }
+    }
+    if (best.empty())
+      return best;
+    auto *after = best.begin();
+    for (int64_t iterDim : dimsOf(resultMap)) {
+      auto *found = llvm::find(best, iterDim);
+      if (found != best.end())
+        after = found + 1;
+      else if (extents[iterDim] > 1)
+        after = best.insert(after, iterDim) + 1;
     }
     return best;
   }

@@ -3,6 +3,7 @@
 #include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
+#include "compiler/graph/DimSplit.h"
 #include "compiler/ir/Passes.h"
 
 namespace tpuc {
@@ -209,6 +210,87 @@ private:
   SmallVector<std::pair<View, size_t>> added;
 };
 
+/// Lets windows run over the tensor that their input was widened from, if that
+/// can hold their padding.
+void readBeforeWidening(linalg::GenericOp consumer, OpOperand &use) {
+  auto pad = use.get().getDefiningOp<tensor::PadOp>();
+  View view = View::of(pad ? pad.getSource() : use.get());
+  auto producer = view.base.getDefiningOp<linalg::GenericOp>();
+  if (Access::of(use)->isPlain() || !producer || !isElementwise(producer) ||
+      !onlyWidens(producer) ||
+      producer.getBody()->getOps<arith::ExtFOp>().empty() ||
+      isFencedBefore(view.base, consumer))
+    return;
+  Operation *writer = findOverwriter(producer);
+  std::optional<View> narrow =
+      viewThroughResult(view.layout, *usedInputsOf(producer)[0]);
+  if (!narrow || (writer && !consumer->isBeforeInBlock(writer)))
+    return;
+  auto type = cast<FloatType>(getElementTypeOrSelf(narrow->base));
+  APFloat padding(0.0);
+  bool changes = false;
+  if (pad &&
+      !matchPattern(pad.getConstantPaddingValue(), m_ConstantFloat(&padding)))
+    return;
+  if (padding.convert(type.getFloatSemantics(), APFloat::rmNearestTiesToEven,
+                      &changes) != APFloat::opOK ||
+      changes)
+    return;
+
+  OpBuilder builder(consumer);
+  Location location = consumer.getLoc();
+  Value tensor = createView(builder, location, narrow->base, narrow->layout);
+  use.set(pad ? createPad(builder, location, tensor, pad.getStaticLow(),
+                          pad.getStaticHigh(), FloatAttr::get(type, padding))
+              : tensor);
+  BlockArgument argument = consumer.getMatchingBlockArgument(&use);
+  builder.setInsertionPointToStart(consumer.getBody());
+  Type wide = argument.getType();
+  argument.setType(type);
+  auto widened = arith::ExtFOp::create(builder, location, wide, argument);
+  argument.replaceAllUsesExcept(widened, widened);
+}
+
+/// If the input interleaves a few tensors, as a stack along the last axis does,
+/// returns the split that gives the consumer a dimension to choose among them.
+std::optional<DimSplit> findInterleaving(linalg::GenericOp consumer,
+                                         OpOperand &input) {
+  constexpr int64_t mostPieces = 8;
+  Access access = *Access::of(input);
+  auto producer = access.base.getDefiningOp<linalg::GenericOp>();
+  if (!producer || !isElementwise(producer) || !producer.hasIndexSemantics() ||
+      usedInputsOf(producer).empty() || access.axes.empty() ||
+      !isProfitable(producer, consumer))
+    return std::nullopt;
+  const auto shape = llvm::reverse(shapeOf(access.base));
+  const auto last = llvm::find_if(shape, [](int64_t n) { return n > 1; });
+  const Axis &axis = access.axes.back();
+  if (last == shape.end() || *last > mostPieces || axis.stride != 1 ||
+      axis.size <= *last || axis.size % *last != 0)
+    return std::nullopt;
+  return DimSplit{static_cast<unsigned>(axis.iterDim()), *last};
+}
+
+/// Splits an elementwise op whose inputs are all interleaved alike, so that
+/// they can be fused into it and only its result is interleaved. Any other
+/// input would then have to be taken apart, which is as slow.
+linalg::GenericOp splitIfInterleaved(linalg::GenericOp consumer) {
+  if (!isElementwise(consumer) ||
+      !llvm::all_of(consumer.getIndexingMapsArray(),
+                    [](AffineMap map) { return map.isProjectedPermutation(); }))
+    return consumer;
+  std::optional<DimSplit> common;
+  for (OpOperand *input : usedInputsOf(consumer)) {
+    std::optional<DimSplit> split = Access::of(*input)->isPlain()
+                                        ? findInterleaving(consumer, *input)
+                                        : std::nullopt;
+    if (!split || (common && *common != *split))
+      return consumer;
+    common = split;
+  }
+  return common ? splitDim(consumer, *common) : consumer;
+}
+
 linalg::GenericOp fuseOneProducer(linalg::GenericOp consumer, size_t maxInputs,
                                   const Fences &fences) {
   for (OpOperand *input : usedInputsOf(consumer))
@@ -236,8 +318,11 @@ struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
         if (!consumer || op.hasAttr(attr::matrix) || !isRegular(consumer) ||
             awaitsReaders(consumer))
           continue;
+        for (OpOperand *input : usedInputsOf(consumer))
+          readBeforeWidening(consumer, *input);
         while (consumer)
-          consumer = fuseOneProducer(consumer, maxInputs, fences);
+          consumer =
+              fuseOneProducer(splitIfInterleaved(consumer), maxInputs, fences);
       }
       for (auto generic : graph.getOps<linalg::GenericOp>())
         eraseDeadOps(*generic.getBody());

@@ -60,6 +60,56 @@ private:
   SmallVector<Operation *> ops; ///< The last first.
 };
 
+/// A scale that has been taken off a factor, and is owed to the result.
+struct MovedScale {
+  Expression expression;
+  /// The expression's inputs, in the shape of the result.
+  SmallVector<View> views;
+  bool divides;
+  int headroomBits;
+};
+
+Value timesPowerOfTwo(const Scalars &s, Value value, int exponent) {
+  if (exponent == 0)
+    return value;
+  value = s.castFloat(value, s.builder.getF32Type());
+  return s.make<arith::MulFOp>(value, s.like(value, std::ldexp(1, exponent)));
+}
+
+/// Two scales are combined before they meet the sum. If one is tiny and the
+/// other huge, applying them in turn could overflow.
+void scaleResult(linalg::GenericOp contraction, ArrayRef<MovedScale> scales) {
+  OpBuilder builder(contraction->getNextNode());
+  Location location = contraction.getLoc();
+  Value sum = contraction.getResult(0);
+  SmallVector<Value> tensors = {sum};
+  for (const MovedScale &scale : scales)
+    for (const View &view : scale.views)
+      tensors.push_back(createView(builder, location, view.base, view.layout));
+  Type type = builder.getF32Type();
+  auto body = [&](OpBuilder &inner, ValueRange x) {
+    Scalars s(inner, location);
+    auto apply = [&](Value value, Value by, bool divides) {
+      return divides ? s.make<arith::DivFOp>(value, by)
+                     : s.make<arith::MulFOp>(value, by);
+    };
+    ValueRange inputs = x.drop_front();
+    Value total;
+    int headroomBits = 0;
+    for (const MovedScale &scale : scales) {
+      Value by = s.castFloat(scale.expression.clone(inner, inputs), type);
+      total = total ? apply(total, by, scale.divides != scales[0].divides) : by;
+      inputs = inputs.drop_front(scale.views.size());
+      headroomBits += scale.headroomBits;
+    }
+    return timesPowerOfTwo(s, apply(x[0], total, scales[0].divides),
+                           headroomBits);
+  };
+  Value scaled =
+      createMap(builder, location, shapeOf(sum), type, tensors, body);
+  sum.replaceAllUsesExcept(scaled, scaled.getDefiningOp());
+}
+
 /// Moves the scale of one operand of a contraction to its result, so that `x @
 /// (w * scale)` becomes `(x @ w) * scale`.
 ///
@@ -121,6 +171,8 @@ public:
       hoist(a, *scale, isa<arith::DivFOp>(last), headroomBits);
   }
 
+  std::optional<MovedScale> moved;
+
 private:
   struct ScaledFloat8 {
     Value narrow;
@@ -168,13 +220,6 @@ private:
     return factorBits + static_cast<int>(llvm::Log2_64_Ceil(terms)) + 1;
   }
 
-  static Value timesPowerOfTwo(const Scalars &s, Value value, int exponent) {
-    if (exponent == 0)
-      return value;
-    value = s.castFloat(value, s.builder.getF32Type());
-    return s.make<arith::MulFOp>(value, s.like(value, std::ldexp(1, exponent)));
-  }
-
   /// Views one of the producer's inputs in the shape of the contraction's
   /// result. Returns nothing if the input varies along a reduced dimension.
   std::optional<View> viewOverResult(OpOperand &input) {
@@ -192,7 +237,6 @@ private:
 
   void hoist(Value unscaled, const Expression &scale, bool divides,
              int headroomBits) {
-    Value sum = contraction.getResult(0);
     SmallVector<View> views;
     for (OpOperand *input : scale.inputs) {
       std::optional<View> view = viewOverResult(*input);
@@ -200,22 +244,7 @@ private:
         return;
       views.push_back(*view);
     }
-    builder.setInsertionPointAfter(contraction);
-    SmallVector<Value> tensors = {sum};
-    for (const View &view : views)
-      tensors.push_back(createView(builder, location, view.base, view.layout));
-    Type type = builder.getF32Type();
-    Value scaled = createMap(
-        builder, location, shapeOf(sum), type, tensors,
-        [&](OpBuilder &inner, ValueRange x) {
-          Scalars s(inner, location);
-          Value by = s.castFloat(scale.clone(inner, x.drop_front()), type);
-          return timesPowerOfTwo(s,
-                                 divides ? s.make<arith::DivFOp>(x[0], by)
-                                         : s.make<arith::MulFOp>(x[0], by),
-                                 headroomBits);
-        });
-    sum.replaceAllUsesExcept(scaled, scaled.getDefiningOp());
+    moved = {scale, views, divides, headroomBits};
     replaceFactor(unscaled, headroomBits);
   }
 
@@ -305,6 +334,7 @@ void rewriteFactors(linalg::GenericOp generic, const Contraction &contraction) {
   }
   bool takesFloat8 =
       tpusim::MatrixUnitSpec(targetOf(generic)).supports(ElementType::F8E4M3FN);
+  SmallVector<MovedScale, 2> scales;
   for (auto [i, rewriter] : llvm::enumerate(rewriters)) {
     if (!rewriter)
       continue;
@@ -312,7 +342,11 @@ void rewriteFactors(linalg::GenericOp generic, const Contraction &contraction) {
       rewriter->feedFloat8(isBounded[1 - i]);
     else
       rewriter->run();
+    if (rewriter->moved)
+      scales.push_back(*rewriter->moved);
   }
+  if (!scales.empty())
+    scaleResult(generic, scales);
 }
 
 struct HoistScales : impl::HoistScalesBase<HoistScales> {

@@ -319,7 +319,54 @@ private:
         offsetsOf(slice), slice.layout.strides);
   }
 
+  /// A slice that is put into a constant tensor, as the gradient of slicing
+  /// is, amounts to padding. Readers then need no pass to fill the rest. That
+  /// does not hold if more slices follow, or if the rows are too short for DMA.
+  Value asPadding(tensor::InsertSliceOp insert) {
+    ArrayRef<int64_t> part = shapeOf(insert.getSource());
+    TypedAttr constant = findSplat(insert.getDest());
+    if (!constant || part.size() != resultShape().size() || part.empty() ||
+        productOf(part) == 0 || !insert.hasUnitStride() ||
+        llvm::any_of(insert->getUses(), [](OpOperand &use) {
+          auto next = dyn_cast<tensor::InsertSliceOp>(use.getOwner());
+          return next ? &next.getDestMutable() == &use
+                      : !isa<linalg::GenericOp>(use.getOwner());
+        }))
+      return {};
+    Shape low, high;
+    for (auto [offset, size, extent] :
+         llvm::zip(insert.getMixedOffsets(), part, resultShape())) {
+      std::optional<int64_t> start = ConstantFolder().integer(offset);
+      if (!start || *start < 0 || *start + size > extent)
+        return {};
+      low.push_back(*start);
+      high.push_back(extent - *start - size);
+    }
+    if (part == resultShape() || (part.back() < resultShape().back() &&
+                                  4 * part.back() < targetOf(op).vector.lanes))
+      return {};
+    return padWith(constant, insert.getSource(), low, high);
+  }
+
+  /// Two paddings with one constant become one.
+  Value padWith(TypedAttr constant, Value tensor, Shape low, Shape high) {
+    auto inner = tensor.getDefiningOp<tensor::PadOp>();
+    if (TypedAttr other;
+        inner &&
+        matchPattern(inner.getConstantPaddingValue(), m_Constant(&other)) &&
+        other == constant) {
+      tensor = inner.getSource();
+      for (size_t dim = 0; dim < low.size(); ++dim) {
+        low[dim] += inner.getStaticLow()[dim];
+        high[dim] += inner.getStaticHigh()[dim];
+      }
+    }
+    return createPad(builder, location, tensor, low, high, constant);
+  }
+
   Results rewrite(tensor::InsertSliceOp source) {
+    if (Value padded = asPadding(source))
+      return one(padded);
     std::optional<Slice> slice =
         sliceOf(source, source.getDest(), source.getSource());
     if (!slice)
@@ -371,10 +418,8 @@ private:
       return unsupported(" with negative padding");
     TypedAttr constant;
     if (value && matchPattern(value, m_Constant(&constant)) &&
-        productOf(shapeOf(pad.getSource())) > 0) {
-      return one(
-          createPad(builder, location, pad.getSource(), low, high, constant));
-    }
+        productOf(shapeOf(pad.getSource())) > 0)
+      return one(padWith(constant, pad.getSource(), Shape(low), Shape(high)));
     Slice slice = {StridedLayout::rowMajor(resultShape())};
     slice.layout.offset = linearize(low, slice.layout.strides);
     return one(insert(pad.getSource(), generateBy(pad.getRegion()), slice));

@@ -14,6 +14,7 @@
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
 #include "compiler/graph/SwappedPairs.h"
+#include "compiler/graph/Weights.h"
 #include "compiler/ir/Explanations.h"
 #include "compiler/ir/Passes.h"
 
@@ -245,8 +246,7 @@ StridedLayout withoutUnitDims(const StridedLayout &layout) {
 }
 
 /// Why an argument must keep its type, or "".
-StringRef findObstacle(func::FuncOp entry, BlockArgument argument,
-                       ArrayRef<Unpacking> unpackings) {
+StringRef findObstacle(BlockArgument argument, ArrayRef<Unpacking> unpackings) {
   auto isReplaced = [&](OpOperand &use) {
     return llvm::any_of(unpackings, [&](const Unpacking &unpacking) {
       return &use == unpacking.input || use.getOwner() == unpacking.original;
@@ -273,7 +273,7 @@ StringRef findObstacle(func::FuncOp entry, BlockArgument argument,
     return fields.strides.back() == 1 ||
            (fields.strides.back() == -1 && fields.shape.back() == 2);
   });
-  if (!isInOrder && !entry.getArgAttr(argument.getArgNumber(), attr::weight))
+  if (!isInOrder && !isWeight(argument))
     return "it is no weight, and its fields do not follow each other along the "
            "last dimension";
   return {};
@@ -341,7 +341,7 @@ struct ReadPackedIntegers : impl::ReadPackedIntegersBase<ReadPackedIntegers> {
       if (std::optional<Unpacking> unpacking = Unpacking::of(generic))
         byArgument[unpacking->argument()].push_back(*unpacking);
     byArgument.remove_if([&](auto &pair) {
-      StringRef obstacle = findObstacle(entry, pair.first, pair.second);
+      StringRef obstacle = findObstacle(pair.first, pair.second);
       if (!obstacle.empty())
         explain(pair.second.front().original, "types",
                 "an argument that is unpacked by hand is not read as 4-bit "

@@ -40,10 +40,11 @@ Value widen(const Scalars &s, Value tensor, ElementType from, Type to) {
 /// Computes a product of integers on an MXU that has only floats.
 ///
 /// bf16 holds every 8-bit integer, and f32 every sum up to 2^24. So the sum is
-/// cut into chunks that cannot exceed that. For int8, with k = 4096:
+/// cut into chunks that cannot exceed that. For int8 and k = 4096, there are 4
+/// chunks c of 1024 terms j:
 ///
-///   partial[c, m, n] += bf16(x[m, c, j]) * bf16(w[c, j, n])     c < 4, j <
-///   1024 result[m, n] += int32(partial[c, m, n])
+///   partial[c, m, n] += bf16(x[m, c, j]) * bf16(w[c, j, n])
+///   result[m, n] += int32(partial[c, m, n])
 class ProductInFloats {
 public:
   ProductInFloats(linalg::GenericOp generic, const Contraction &contraction)

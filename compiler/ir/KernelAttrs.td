@@ -58,7 +58,8 @@ def Kernel_MachineAttr : Kernel_Attr<"Machine"> {
 
 def Kernel_ScheduleAttr : Kernel_Attr<"Schedule"> {
   let summary = "the policy that passes follow; Schedule.h says what it implies";
-  let parameters = (ins "bool":$follows_xla, "bool":$vmem_residency);
+  let parameters = (ins "bool":$follows_xla, "bool":$vmem_residency,
+                        DefaultValuedParameter<"bool", "true">:$block_skipping);
 }
 
 def Kernel_ShardingAttr : Kernel_Attr<"Sharding"> {
@@ -119,9 +120,9 @@ def Kernel_ExchangeAttr : Kernel_Attr<"Exchange"> {
     chip that each sends to, or -1; one that gets nothing has zeros.
 
     Along `source_dim` and `dest_dim`, unless they are -1, the tensors have one
-    chunk for each chip of a group. An all_to_all with neither is ragged. Chunks go from neighbour to neighbour
-    `in_rings`, and else straight to each chip. Only rings have a `combiner`,
-    which works on `element`.
+    chunk for each chip of a group. An all_to_all with neither is ragged. Chunks
+    go from neighbour to neighbour `in_rings`, and else straight to each chip.
+    Only rings have a `combiner`, which works on `element`.
   }];
   let parameters = (ins
       EnumParameter<Kernel_Pattern>:$pattern,

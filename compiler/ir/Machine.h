@@ -12,6 +12,7 @@ using namespace mlir;
 using tpusim::AluOp;
 using tpusim::ceilDiv;
 using tpusim::ElementType;
+using tpusim::real;
 using tpusim::roundUp;
 using tpusim::Space;
 using tpusim::spellBytes;

@@ -227,6 +227,13 @@ def FuseElementwise : EntryPass<"fuse-elementwise"> {
   let summary = "Moves elementwise producers into their consumers' bodies";
 }
 
+def SinkIntoPieces : EntryPass<"sink-into-pieces"> {
+  let summary = "Applies an elementwise op to the pieces of a tensor before they are put together";
+  let description = [{
+    The op must be the tensor's only reader, and must not widen it.
+  }];
+}
+
 def ReadPackedIntegers : EntryPass<"read-packed-integers"> {
   let summary = "Reads an argument that the model unpacks by hand as a tensor of 4-bit integers";
   let description = [{
@@ -318,8 +325,7 @@ def ChooseBlocks : EntryPass<"choose-blocks"> {
   let options = [
     ListOption<"pins", "pins", "std::string", "As for tpuc's --blocks">,
     Option<"rank", "rank", "unsigned", "0",
-           "Take the block sizes of this rank in the cost model, instead of the best">,
-    Option<"skip", "skip", "bool", "true", "Let attention skip masked blocks">];
+           "Take the block sizes of this rank in the cost model, instead of the best">];
 }
 
 def Tile : EntryPass<"tile"> {

@@ -48,6 +48,7 @@ struct Schedule {
                   .overlapsDependentWork = false,
                   .plansResidency = false};
     schedule.usesVmemResidency = !given || given.getVmemResidency();
+    schedule.skipsMaskedBlocks &= !given || given.getBlockSkipping();
     return schedule;
   }
 };

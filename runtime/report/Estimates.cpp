@@ -5,8 +5,6 @@
 
 namespace tpusim {
 
-static double real(int64_t count) { return static_cast<double>(count); }
-
 static double areaOfChip(const Target &target) {
   double sramMib = real(target.vmemBytes() + target.smemBytes()) / 0x1p20;
   return real(MatrixUnitSpec(target).peakMacsPerCycle()) * target.area.macUm2 /

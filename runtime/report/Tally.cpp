@@ -12,8 +12,6 @@
 namespace tpusim {
 namespace {
 
-double real(int64_t count) { return static_cast<double>(count); }
-
 Tier tierByUse(const KernelStatistics &kernel) {
   if (kernel.breakdown[Cause::Mxu] > 0)
     return Tier::Matrix;

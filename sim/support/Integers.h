@@ -18,6 +18,9 @@ constexpr int64_t roundUp(int64_t value, int64_t unit) {
   return ceilDiv(value, unit) * unit;
 }
 
+/// A count, for arithmetic that has fractions.
+constexpr double real(int64_t count) { return static_cast<double>(count); }
+
 /// The most dimensions that one instruction can walk.
 constexpr int maxRank = 8;
 

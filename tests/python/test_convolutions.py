@@ -101,6 +101,25 @@ def normalize_groups(x):
     return centred * lax.rsqrt((centred * centred).mean((1, 3), keepdims=True))
 
 
+def five_points(x):
+    inner = slice(1, -1)
+    around = x[:, inner, :-2] + x[:, inner, 2:] + x[:, 2:, inner] + x[:, :-2, inner]
+    return around - 4 * x[:, inner, inner]
+
+
+def blur(x):
+    wide = x.astype(jnp.float32)
+    return lax.reduce_window(wide, 0.0, lax.add, (1, 3, 3), (1, 1, 1), "SAME").astype(x.dtype)
+
+
+def five_points_backward(gradient):
+    return jax.vjp(five_points, jnp.pad(gradient, [(0, 0), (1, 1), (1, 1)]))[1](gradient)[0]
+
+
+def rotate_pairs_backward(gradient, angles):
+    return jax.vjp(rotate_pairs, gradient, angles)[1](gradient)[0]
+
+
 # A function, its shapes for values and for timing, and how many streams' time it may take.
 SHORT_AXES = {
     "upsampling": (lambda x: x.repeat(2, 1).repeat(2, 2), [(3, 5, 70)], [(4096, 32, 32)], 2),
@@ -109,9 +128,16 @@ SHORT_AXES = {
     "three of four": (lambda x: -x[::-1, 2::-1], [(999, 4)], [(1 << 21, 4)], 3),
     "resizing": (lambda x: x[..., np.arange(50) * 3 // 5], [(40, 30)], [(1 << 16, 30)], 5),
     "reversed": (lambda x: -x[:, ::-1], [(9, 777)], [(4096, 3001)], 2),
-    "pairs": (rotate_pairs, [(3, 7, 66), (7, 33)], [(64, 512, 128), (512, 64)], 4),
-    "groups": (normalize_groups, [(2, 300, 24)], [(32, 4096, 128)], 4),
-}
+    "pairs": (rotate_pairs, [(3, 7, 66), (7, 33)], [(64, 512, 128), (512, 64)], 2.5),
+    "groups": (normalize_groups, [(2, 300, 24)], [(32, 4096, 128)], 2),
+    "five points": (five_points, [(2, 40, 70)], [(8, 1024, 1024)], 1.1),
+    "gradient of five points": (five_points_backward, [(2, 38, 68)], [(8, 1022, 1022)], 2),
+    "gradient of pairs": (rotate_pairs_backward, [(3, 7, 66), (7, 33)],
+                          [(64, 512, 128), (512, 64)], 2.5),
+    "eight classes": (jax.nn.softmax, [(700, 8)], [(1 << 19, 8)], 2),
+    "tiny products": (jnp.matmul, [(500, 3, 3)] * 2, [(300_000, 3, 3)] * 2, 3),
+    "blur": (blur, [(2, 30, 40)], [(32, 512, 512)], 1.3),
+}  # fmt: skip
 
 
 @pytest.mark.parametrize("name", SHORT_AXES)
@@ -148,6 +174,51 @@ def test_a_transposed_convolution_multiplies_no_zeros(taps, stride):
     # A long dimension may get one more position at its ends.
     counters = check(upsample, normal(0, (1, 40, 13, 2), (taps, taps, 2, 3)))
     assert counters["mxu"]["useful_macs"] <= 41 * 14 * 2 * taps * taps * 3
+
+
+@pytest.mark.parametrize("window", [(12, 9), (11, 9), (1, 9)])
+def test_the_gradient_of_a_few_large_windows_is_linear_in_their_size(window):
+    def pool(x, window=window):
+        return lax.reduce_window(x, -np.inf, lax.max, (1, *window, 1), (1,) * 4, "VALID")
+
+    check(with_gradients(pool), [normal(0, (2, 12, 9, 5))[0].round()])
+    larger = tuple(4 * n for n in window)
+    gradient = jax.grad(lambda x: pool(x, larger).sum())
+    assert cycles_over_stream(gradient, (32, larger[0], 36, 256)) < 6
+
+
+def test_an_activation_runs_in_the_kernels_of_a_transposed_convolutions_phases():
+    def upsample(x, w, bias):
+        return jnp.tanh(lax.conv_transpose(x, w, (2, 2), "SAME") + bias)
+
+    inputs = normal(0, (2, 9, 8, 5), (3, 3, 5, 7), (7,))
+    check(upsample, inputs, flags=["--no-fusion"])
+    check(upsample, inputs)
+    counters = time(upsample, (64, 16, 16, 256), (3, 3, 256, 256), (256,))
+    long = [k["tier"] for k in counters["kernels"] if k["cycles"] > counters["cycles"] / 12]
+    assert long == ["matrix"] * 4
+
+
+@pytest.mark.parametrize("seed", seeds(12))
+def test_a_random_stencil(seed):
+    """Slices and paddings of one tensor, a few elements apart, which may share a block."""
+    choose = random.Random(seed)
+    shape = [choose.randint(9, 40) for _ in range(choose.randint(1, 3))]
+    steps = choose.choices([1, 1, 2], k=len(shape))
+    sizes = [(n - 4) // step for n, step in zip(shape, steps, strict=True)]
+    terms = [(choose.choices(range(4), k=len(shape)), choose.choice([0, 0, 0, 7])) for _ in "abcd"]
+    pads = choose.random() < 0.5
+
+    def term(x, starts, padding):
+        if pads:
+            return lax.pad(x, np.float32(padding), [(s - 1, 1 - s, 0) for s in starts])
+        rows = zip(starts, sizes, steps, strict=True)
+        return x[tuple(slice(start, start + n * step, step) for start, n, step in rows)]
+
+    def stencil(x):
+        return sum(weight * term(x, *how) for weight, how in enumerate(terms, 1))
+
+    check(with_gradients(stencil), normal(seed, shape), **random_target(choose))
 
 
 def test_rows_of_a_product_are_summed_block_by_block():

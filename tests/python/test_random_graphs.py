@@ -114,6 +114,10 @@ class RandomGraph:
         pieces = self.random.choices([x, x * 2, self.input(x.shape)], k=self.random.randint(2, 3))
         return jnp.stack(pieces, -1).reshape(*x.shape[:-1], -1)
 
+    def step_difference(self, x):
+        axis = self.axis(x) if x.ndim else None
+        return jnp.diff(x, self.random.randint(1, 2), axis) if x.ndim else None
+
     def step_reduce(self, x):
         reduce = self.random.choice([jnp.sum, jnp.max, jnp.min])
         return reduce(x, self.axes(x, 1), keepdims=self.random.random() < 0.5)

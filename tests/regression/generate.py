@@ -126,6 +126,12 @@ MODELS = {
     "upsampling": (lambda x: x.repeat(2, 2).repeat(2, 3), t(8, 320, 32, 32)),
     "max-pool-gradient": (lambda x, g: jax.vjp(max_pool, x)[1](g),
                           t(8, 112, 112, 64), t(8, 56, 56, 64)),
+    "global-pool-gradient": (jax.grad(lambda x: lax.reduce_window(
+        x, -jnp.inf, lax.max, (1, 28, 28, 1), (1,) * 4, "VALID").sum()), t(32, 28, 28, 256)),
+    "stencil": (lambda x: x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, 2:] + x[1:-1, :-2], wide),
+    "few-classes": (jax.nn.softmax, t(1 << 19, 8)),
+    "concatenated-products": (lambda x, a, b: jnp.tanh(jnp.hstack([x @ a, x @ b])),
+                              t(4096, 512), t(512, 1024), t(512, 2048)),
     "max-pool": (max_pool, t(8, 112, 112, 64)),
     "add": (jnp.add, wide, wide),
     "chain": (lambda x, y: jnp.tanh(x * y + 1) * x, wide, wide),

@@ -113,15 +113,21 @@ Results StablehloLowering::lower(stablehlo::SelectAndScatterOp scatter) {
   Padding around = {.interior = Shape(rank)}, crop = around;
   SmallVector<AffineExpr> indices, tableIndices;
   for (size_t dim = 0; dim < rank; ++dim) {
-    int64_t stride = window->strides[dim];
+    int64_t stride = window->strides[dim], count = shapeOf(source)[dim];
     int64_t reach = ceilDiv(sizes[dim], stride);
     int64_t periods = ceilDiv(shapeOf(padding)[dim], stride);
+    // If there are fewer windows than that, as in global pooling, the dimension
+    // is one period, and each element looks at all of them.
+    bool seesAll = count < reach;
+    if (seesAll)
+      std::tie(periods, stride, reach) =
+          std::tuple(1, shapeOf(padding)[dim], count);
     extents.append({periods, stride});
     reaches.push_back(reach);
     merged.push_back(periods * stride);
     tableShape.append({stride, reach});
-    around.low.push_back(reach - 1);
-    around.high.push_back(periods - shapeOf(source)[dim]);
+    around.low.push_back(seesAll ? 0 : reach - 1);
+    around.high.push_back(seesAll ? 0 : periods - count);
     crop.low.push_back(-window->padding.low[dim]);
     crop.high.push_back(shape[dim] - crop.low.back() - merged.back());
     AffineExpr later = builder.getAffineDimExpr(2 * rank + dim);
@@ -133,8 +139,8 @@ Results StablehloLowering::lower(stablehlo::SelectAndScatterOp scatter) {
     int64_t number = 0;
     for (size_t dim = 0; dim < rank; ++dim) {
       int64_t tap = at[2 * dim] +
-                    window->strides[dim] * (reaches[dim] - 1 - at[2 * dim + 1]);
-      if (tap >= sizes[dim])
+                    window->strides[dim] * (around.low[dim] - at[2 * dim + 1]);
+      if (tap < 0 || tap >= sizes[dim])
         return -2;
       number = number * sizes[dim] + tap;
     }

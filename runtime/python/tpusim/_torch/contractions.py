@@ -1,8 +1,12 @@
 """Matrix products and convolutions. Sums stay f32 until the operator ends."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
-from tpusim._torch.graph import Scalar, Unsupported, Value, array, dot, pairs
+import torch
+
+from tpusim._torch.graph import Scalar, Shape, Unsupported, Value, array, dot, pairs
 from tpusim._torch.pooling import per_dimension
 from tpusim._torch.registry import Call, lowers
 
@@ -30,36 +34,84 @@ def _linear(call: Call, x: Value, weight: Value, bias: Value | None = None) -> V
     return product if bias is None else product + bias
 
 
+class _Convolution(NamedTuple):
+    strides: Sequence[int]
+    low: Sequence[int]
+    dilations: Sequence[int]
+    groups: int
+
+    @classmethod
+    def of(cls, weight: Value, groups: int, *settings: Sequence[int]) -> "_Convolution":
+        strides, low, dilations = (per_dimension(values, weight.rank - 2) for values in settings)
+        return cls(strides, low, dilations, groups)
+
+    def apply(self, x: Value, weight: Value, shape: Shape, *, transposed: bool) -> Value:
+        if not transposed:
+            return self._emit(x, weight, shape, [1] * len(self.low))
+        # The gradient of a convolution: a flipped filter over a spread-out input.
+        inputs, outputs, *taps = weight.shape
+        weight = weight.reshape((self.groups, inputs // self.groups, outputs, *taps))
+        weight = weight.permute([0, 2, 1, *range(3, weight.rank)])
+        weight = weight.reshape((self.groups * outputs, inputs // self.groups, *taps))
+        low = [d * (n - 1) - p for d, n, p in zip(self.dilations, taps, self.low, strict=True)]
+        flipped = self._replace(strides=[1] * len(low), low=low)
+        return flipped._emit(x, weight.reverse(range(2, weight.rank)), shape, self.strides)
+
+    def weight_gradient(self, large: Value, small: Value, shape: Shape) -> Value:
+        """The batch is summed over, and the smaller image slides over the larger."""
+        sliding = self._replace(strides=self.dilations, dilations=self.strides)
+        return sliding._emit(large, small, shape, [1] * len(self.low), sums_batch=True)
+
+    def _emit(
+        self, x: Value, filters: Value, shape: Shape, spread: Sequence[int], *,
+        sums_batch: bool = False,
+    ) -> Value:  # fmt: skip
+        """The high padding is whatever gives `shape`."""
+        rows = zip(shape[2:], self.strides, filters.shape[2:], self.dilations, strict=True)
+        lengths = [(n - 1) * stride + (taps - 1) * dilation for n, stride, taps, dilation in rows]
+        rows = zip(lengths, x.shape[2:], spread, self.low, strict=True)
+        high = [length - (n - 1) * step - low for length, n, step, low in rows]
+        spatial = ", ".join(map(str, range(len(high))))
+        image, taps = ("f, b", "i, o") if sums_batch else ("b, f", "o, i")
+        by_feature, by_batch = (1, self.groups) if sums_batch else (self.groups, 1)
+        properties = (
+            f"dimension_numbers = #stablehlo.conv<[{image}, {spatial}]x[{taps}, {spatial}]"
+            f"->[{image}, {spatial}]>, window_strides = {array(self.strides)}, "
+            f"padding = {pairs(self.low, high)}, lhs_dilation = {array(spread)}, "
+            f"rhs_dilation = {array(self.dilations)}, feature_group_count = {by_feature} : i64, "
+            f"batch_group_count = {by_batch} : i64"
+        )
+        dtype = torch.float32 if x.dtype.is_floating_point else x.dtype
+        return x.graph.emit("convolution", [x, filters], shape, dtype, properties)
+
+
 @lowers("convolution")
 def _convolution(
     call: Call, x: Value, weight: Value, bias: Value | None, stride: Sequence[int],
     padding: Sequence[int], dilation: Sequence[int], transposed: bool,
-    output_padding: Sequence[int], groups: int,
+    _output_padding: Sequence[int], groups: int,
 ) -> Value:  # fmt: skip
-    rank = weight.rank - 2
-    strides, low, dilations = (per_dimension(v, rank) for v in (stride, padding, dilation))
-    high, spread = low, [1] * rank
-    if transposed:
-        # The gradient of a convolution: a flipped filter over a spread-out input.
-        inputs, outputs, *taps = weight.shape
-        weight = weight.reshape((groups, inputs // groups, outputs, *taps))
-        weight = weight.permute([0, 2, 1, *range(3, rank + 3)])
-        weight = weight.reshape((groups * outputs, inputs // groups, *taps))
-        weight = weight.reverse(range(2, rank + 2))
-        low = [d * (n - 1) - p for d, n, p in zip(dilations, taps, low, strict=True)]
-        high = [p + e for p, e in zip(low, per_dimension(output_padding, rank), strict=True)]
-        strides, spread = spread, strides
     if bias is not None and bias.shape != call.shape[1:2]:
         raise Unsupported(f"{call.shape[1]} filters cannot have a bias of shape {list(bias.shape)}")
-    spatial = ", ".join(map(str, range(rank)))
-    properties = (
-        f"dimension_numbers = #stablehlo.conv<[b, f, {spatial}]x[o, i, {spatial}]"
-        f"->[b, f, {spatial}]>, window_strides = {array(strides)}, padding = {pairs(low, high)}, "
-        f"lhs_dilation = {array(spread)}, rhs_dilation = {array(dilations)}, "
-        f"feature_group_count = {groups} : i64, batch_group_count = 1 : i64"
-    )
-    result = call.graph.emit("convolution", [x, weight], call.shape, call.compute_dtype, properties)
+    convolution = _Convolution.of(weight, groups, stride, padding, dilation)
+    result = convolution.apply(x, weight, call.shape, transposed=transposed)
     return result if bias is None else result + bias.broadcast(call.shape, [1])
+
+
+@lowers("convolution_backward")
+def _convolution_gradients(
+    _: Call, gradient: Value, x: Value, weight: Value, _bias_sizes: object, stride: Sequence[int],
+    padding: Sequence[int], dilation: Sequence[int], transposed: bool,
+    _output_padding: Sequence[int], groups: int, wanted: Sequence[bool],
+) -> list[Value | None]:  # fmt: skip
+    convolution = _Convolution.of(weight, groups, stride, padding, dilation)
+    large, small = (gradient, x) if transposed else (x, gradient)
+    of_input = partial(convolution.apply, transposed=not transposed)
+    return [
+        of_input(gradient, weight, x.shape) if wanted[0] else None,
+        convolution.weight_gradient(large, small, weight.shape) if wanted[1] else None,
+        gradient.widened().reduce("add", [0, *range(2, x.rank)]) if wanted[2] else None,
+    ]
 
 
 @lowers("linalg_solve_triangular")

@@ -10,46 +10,9 @@ from torch import Tensor
 from tpusim._torch import resizing  # noqa: F401
 from tpusim._torch.assertions import provided
 from tpusim._torch.graph import Unsupported
-from tpusim._torch.pooling import per_dimension
 from tpusim._torch.registry import REWRITES, rewrites
 
 __all__ = ["REWRITES"]
-
-
-@rewrites("convolution_backward")
-def _convolution_gradients(
-    gradient: Tensor, x: Tensor, weight: Tensor, _bias_sizes: Any, stride: Sequence[int],
-    padding: Sequence[int], dilation: Sequence[int], transposed: bool, _output_padding: Any,
-    groups: int, wanted: Sequence[bool],
-) -> tuple[Tensor | None, ...]:  # fmt: skip
-    rank = weight.dim() - 2
-    stride, padding, dilation = (per_dimension(v, rank) for v in (stride, padding, dilation))
-    large, small = (gradient, x) if transposed else (x, gradient)
-
-    def cut(result: Tensor, model: Tensor) -> Tensor:
-        return result[tuple(slice(extent) for extent in model.shape)]
-
-    def by_input() -> Tensor:
-        rows = zip(large.shape[2:], padding, dilation, weight.shape[2:], stride, strict=True)
-        unseen = [0 if transposed else (n + 2 * p - d * (k - 1) - 1) % s for n, p, d, k, s in rows]
-        return torch.convolution(
-            gradient, weight, None, stride, padding, dilation, not transposed, unseen, groups
-        )
-
-    def by_weight() -> Tensor:
-        """The batch is summed over, so it becomes the channels."""
-        image = large.unflatten(1, (groups, -1)).transpose(0, 2).flatten(1, 2)
-        filters = small.transpose(0, 1)
-        sums = torch.convolution(
-            image, filters, None, dilation, padding, stride, False, [0] * rank, groups
-        )
-        return sums.transpose(0, 1)
-
-    return (
-        cut(by_input(), x) if wanted[0] else None,
-        cut(by_weight(), weight).contiguous() if wanted[1] else None,
-        gradient.sum([0, *range(2, rank + 2)]) if wanted[2] else None,
-    )
 
 
 @rewrites("_cdist_forward")
