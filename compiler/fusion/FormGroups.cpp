@@ -119,17 +119,21 @@ private:
   }
 
   void absorbProducers(size_t own, bool withReductions) {
-    while (std::optional<size_t> producer =
-               findBestProducer(own, withReductions)) {
-      groups[own] = joined(own, *producer);
-      for (linalg::GenericOp member : std::exchange(groups[*producer], {}))
-        groupOf[member] = own;
+    while (true) {
+      SmallVector<size_t, 2> producers = findBestProducers(own, withReductions);
+      if (producers.empty())
+        return;
+      groups[own] = joined(own, producers);
+      for (size_t producer : producers)
+        for (linalg::GenericOp member : std::exchange(groups[producer], {}))
+          groupOf[member] = own;
     }
   }
 
-  Members joined(size_t a, size_t b) const {
-    Members members = groups[a];
-    llvm::append_range(members, groups[b]);
+  Members joined(size_t consumer, ArrayRef<size_t> producers) const {
+    Members members = groups[consumer];
+    for (size_t producer : producers)
+      llvm::append_range(members, groups[producer]);
     llvm::sort(members, [](linalg::GenericOp x, linalg::GenericOp y) {
       return x->isBeforeInBlock(y);
     });
@@ -248,17 +252,46 @@ private:
     return producers;
   }
 
-  std::optional<size_t> findBestProducer(size_t consumer, bool withReductions) {
-    std::optional<size_t> best;
+  bool shareAnInput(size_t a, size_t b) const {
+    DenseSet<Value> inputs;
+    for (linalg::GenericOp member : groups[a])
+      for (OpOperand *input : usedInputsOf(member))
+        inputs.insert(originOf(input->get()));
+    return llvm::any_of(groups[b], [&](linalg::GenericOp member) {
+      return llvm::any_of(usedInputsOf(member), [&](OpOperand *input) {
+        return inputs.contains(originOf(input->get()));
+      });
+    });
+  }
+
+  /// The producer that saves the most. If none saves anything, two that read
+  /// the same tensor may do so together, since they then load it once.
+  SmallVector<size_t, 2> findBestProducers(size_t consumer,
+                                           bool withReductions) {
+    SmallVector<size_t, 2> best, unprofitable;
     double bestSaving = 0;
     for (size_t producer : producersOf(consumer)) {
       Estimate saving = estimateSaving(consumer, producer, withReductions);
-      if (saving.obstacle.empty() && saving.cycles > bestSaving) {
-        best = producer;
+      if (!saving.obstacle.empty())
+        continue;
+      if (saving.cycles > bestSaving) {
+        best = {producer};
         bestSaving = saving.cycles;
+      } else if (!usesMxu(groups[producer])) {
+        unprofitable.push_back(producer);
       }
     }
-    return best;
+    if (!best.empty())
+      return best;
+    for (auto [number, first] : llvm::enumerate(unprofitable))
+      for (size_t second : ArrayRef(unprofitable).take_front(number))
+        if (shareAnInput(first, second) &&
+            estimateJoined(joined(consumer, {first, second})).cycles <
+                estimate(groups[consumer]).cycles +
+                    estimate(groups[first]).cycles +
+                    estimate(groups[second]).cycles)
+          return {first, second};
+    return {};
   }
 
   const Target &target;

@@ -23,6 +23,26 @@ UPGRADES: dict[str, Mapping[str, float]] = {
 }
 
 
+# What the bound leaves out, and settings that lift each limit without changing the bound's rates.
+LIMITS: dict[str, dict[str, float]] = {
+    "the XLUs rearrange lanes": {"vector.xlus": 32, "vector.xlu_issue_cycles": 1},
+    "short rows leave lanes empty": {"vector.lanes": 8, "vector.sublanes": 128},
+    "the vector unit has few slots for loads and stores": {
+        "vector.load_slots": 12, "vector.store_slots": 8,
+    },
+    "DMA moves few runs a cycle": {"dma.runs_per_cycle": 256, "hbm.run_overhead_ns": 0},
+    "each of several kernels waits for memory and pipelines": {
+        "hbm.latency_ns": 0, "dma.startup_cycles": 0, "vector.xlu_latency_cycles": 1,
+        "vector.memory_latency_cycles": 1, "vector.alu_latency_cycles": 1,
+        "vector.eup_latency_cycles": 1,
+    },
+    "the MXUs are slow to load and change tiles": {
+        "mxu.weight_rows_per_cycle": 64, "mxu.pass_gap_cycles": 0,
+    },
+    "the MXUs are deep and wide beside these products": {"mxu.size": 128, "mxu.count": 8},
+}  # fmt: skip
+
+
 def time(text: str, **options: Any) -> Counters:
     return tpusim.compile(text, **options).time()
 
@@ -46,28 +66,27 @@ class Measured(NamedTuple):
     def ratio(self) -> float:
         return float(self.counters["cycles"] / self.bound)
 
-    def cause(self) -> str:
-        """Says what the counters hold against the bound, and so where the time goes."""
-        counters, chip = self.counters, self.counters["settings"]
-        busy = {unit: counted["busy"] for unit, counted in counters["units"].items()}
-        unit = max(("vector", "mxu0", "hbm", "dma0", "scalar"), key=busy.__getitem__)
-        if 2 * busy[unit] < counters["cycles"] - chip["launch_cycles"]:
-            kernels = sum(kernel["calls"] for kernel in counters["kernels"])
-            each = counters["time_us"] / kernels
-            return f"no one unit is busy half of the time; a kernel takes {each:.1f} us on average"
-        share = f"busy for {busy[unit] / counters['cycles']:.0%} of the time"
-        if unit == "hbm":
-            return (
-                f"HBM is {share}, with {busy[unit] / self.bounds['hbm']:.1f}x the compulsory time"
+    def cause(self) -> tuple[str, str]:
+        """Finds by experiment which limits of the hardware keep the layer above `CLIFF`.
+
+        It lifts the limit that gains the most, and then the next, while the bound stays as it is.
+        """
+        lifted: dict[str, float] = {}
+        reasons: list[str] = []
+        ratio = self.ratio
+        while ratio > CLIFF and len(reasons) < len(LIMITS):
+            cycles, reason = min(
+                (time(self.text, set=lifted | settings)["cycles"], reason)
+                for reason, settings in LIMITS.items()
+                if reason not in reasons
             )
-        if unit == "mxu0":
-            filled = counters["mxu"]["useful_macs"] / counters["mxu"]["padded_macs"]
-            return f"the MXUs are {share}, and {filled:.0%} full"
-        return {
-            "vector": f"the vector unit is {share}, with loads, conversions and lane shuffles",
-            "dma0": f"DMA is {share}, with short runs",
-            "scalar": f"the scalar unit is {share}, issuing small instructions",
-        }[unit]
+            if cycles / self.bound > ratio * 0.95:
+                reasons.append("the compiler")
+                break
+            lifted |= LIMITS[reason]
+            reasons.append(reason)
+            ratio = cycles / self.bound
+        return "; ".join(reasons), f"{ratio:.1f}x"
 
 
 def report_worst(
@@ -80,14 +99,15 @@ def report_worst(
 def main() -> None:
     layers = [Measured.of(*named) for named in draw_layers(LAYERS_OF_A_FAMILY)]
     heading(
-        "layer, in bf16 on tpu-v6e", "time", "over its bound", "bound by", "where the time goes"
-    )
+        "layer, in bf16 on tpu-v6e", "time", "over its bound", "bound by", "what else limits it",
+        "with those limits lifted",
+    )  # fmt: skip
     worst = sorted(layers, key=lambda layer: -layer.ratio)
     cliffs = sum(layer.ratio > CLIFF for layer in layers)
-    for layer in worst[: max(cliffs, 10)]:
+    for layer in worst[:cliffs]:
         resource = max(layer.bounds, key=layer.bounds.__getitem__)
         time_us = f"{layer.counters['time_us']:.1f} us"
-        report(layer.name, time_us, f"{layer.ratio:.1f}x", resource, layer.cause())
+        report(layer.name, time_us, f"{layer.ratio:.1f}x", resource, *layer.cause())
     median = statistics.median(layer.ratio for layer in layers)
     print(f"\nOf {len(layers)} layers, {cliffs} are above {CLIFF}x. The median is {median:.2f}x.")
 

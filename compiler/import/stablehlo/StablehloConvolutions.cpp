@@ -221,17 +221,21 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
     expected.push_back(window->positions(i, length, taps));
     if (interior[i] > 0 && window->strides[i] == 1 &&
         window->dilations[i] == 1) {
-      // A few more outputs at each end let more phases share a product, which
-      // pays if the dimension is long.
+      // A few more outputs at each end may let more phases share a product,
+      // which pays if the dimension is long.
       constexpr int64_t leastPeriods = 12;
       int64_t period = interior[i] + 1, outputs = expected.back();
-      if (outputs >= leastPeriods * period) {
-        extraOutputs[2 + i] = llvm::mod(period - 1 - low[i], period);
-        outputs = roundUp(outputs + extraOutputs[2 + i], period);
-      }
+      int64_t extra = llvm::mod(period - 1 - low[i], period);
+      std::vector<Phases> exact =
+          phasesOf(period, inputs, taps, outputs, low[i]);
+      std::vector<Phases> longer =
+          phasesOf(period, inputs, taps, roundUp(outputs + extra, period),
+                   low[i] + extra);
+      bool pays =
+          outputs >= leastPeriods * period && longer.size() < exact.size();
+      extraOutputs[2 + i] = pays ? extra : 0;
       hasPhases = true;
-      allPhases.push_back(phasesOf(period, inputs, taps, outputs,
-                                   low[i] + extraOutputs[2 + i]));
+      allPhases.push_back(pays ? longer : exact);
     } else {
       allPhases.push_back({{.outputs = expected.back(),
                             .taps = taps,
