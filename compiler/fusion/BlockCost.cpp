@@ -365,6 +365,7 @@ double BlockCost::cycles(const Blocking &blocking) const {
 
   // moving[level] is what DMA does when that level of the grid advances.
   SmallVector<double> moving(grid.size());
+  SmallVector<std::array<bool, 2>> readsAndWritesHbm(grid.size());
   double movingAll = 0;
   for (const Group::Buffer &buffer : group.buffers) {
     if (!buffer.isMoved())
@@ -378,8 +379,11 @@ double BlockCost::cycles(const Blocking &blocking) const {
     for (size_t level = grid.size(); level-- > 0;) {
       changes |= buffer.access.uses(grid[level]);
       moving[level] += changes ? *time : 0;
+      readsAndWritesHbm[level][buffer.stored] |= changes && !buffer.isResident;
     }
   }
+  for (auto [time, directions] : llvm::zip(moving, readsAndWritesHbm))
+    time += directions[0] && directions[1] ? hbmTurningCycles(target, time) : 0;
 
   // The first loads, the last step and the last stores overlap with nothing.
   // Between them, spare buffers hide a step's transfers behind other steps.

@@ -260,4 +260,12 @@ double hbmBusyCycles(const Target &target, const HbmRuns &runs) {
               static_cast<double>(target.hbm.channels));
 }
 
+double hbmTurningCycles(const Target &target, double busyCycles) {
+  double leastBetweenTurns =
+      std::max(1.0, real(target.hbm.reorderBytes * target.hbm.channels) /
+                        target.sustainedHbmBytesPerCycle());
+  return std::min(2.0, busyCycles / leastBetweenTurns) *
+         target.cyclesOfNs(target.hbm.turnaroundNs);
+}
+
 } // namespace tpusim

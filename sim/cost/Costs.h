@@ -50,5 +50,8 @@ TransferCost costOf(const Target &target, const Transfer &transfer);
 
 /// Cycles for which the runs occupy the memory's channels, all taken together.
 double hbmBusyCycles(const Target &target, const HbmRuns &runs);
+/// What HBM loses by turning around, if reads and then writes occupy it for
+/// `busyCycles` together, over and over. It reorders short bursts of each.
+double hbmTurningCycles(const Target &target, double busyCycles);
 
 } // namespace tpusim

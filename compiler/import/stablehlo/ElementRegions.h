@@ -23,4 +23,8 @@ void widenFloats(Region &region);
 /// Whether the region returns `state` when it gets that state twice.
 bool keepsState(Region &region, ArrayRef<Attribute> state);
 
+/// Whether a region that combines two states is associative, up to rounding, on
+/// a fixed set of samples.
+bool seemsAssociative(Region &region);
+
 } // namespace tpuc

@@ -29,8 +29,7 @@ bool onlySelects(Region &body);
 ///   scan(x) = interleave(concatenate(x[:1], f(odd, x[2::2])), odd)
 ///       where odd = scan(f(x[:-1:2], x[1::2]))
 ///
-/// Every level is checked to apply the same elementwise `f`. That `f` is
-/// associative is what the caller of `associative_scan` has promised.
+/// Every level is checked to apply the same elementwise `f`.
 struct UnrolledScan {
   int64_t dim = 0;
   /// The tensors that the result depends on. It is the scan of the first.

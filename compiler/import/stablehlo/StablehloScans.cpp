@@ -87,6 +87,9 @@ std::optional<Values> StablehloLowering::scanned(const Scan &scan,
                                       real.getValueAsDouble());
     initial.push_back(constant);
   }
+  // Only a reduction, which has initial values, may be grouped in any way.
+  if (initial.empty() && !seemsAssociative(combiner))
+    return decline("its combiner is not associative");
   // A window's padding repeats the initial value.
   if (!scan.reduces && !initial.empty() && !keepsState(combiner, initial))
     return decline("repeating its initial value changes the result");
