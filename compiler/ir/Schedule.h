@@ -20,6 +20,8 @@ struct Schedule {
   double stepChargeNs = 0;
   /// Whether a program first copies its largest matrix operand into VMEM.
   bool preloadsOperand = false;
+  /// Whether a convolution with few filters may have its taps as columns.
+  bool foldsTaps = true;
   /// Whether a fused dimension may be sharded segment by segment.
   bool shardsSegments = true;
   /// Whether products and collectives may be cut into strips to overlap, and
@@ -44,6 +46,7 @@ struct Schedule {
                   .budgetShare = 0.75,
                   .stepChargeNs = 500,
                   .preloadsOperand = true,
+                  .foldsTaps = false,
                   .shardsSegments = false,
                   .overlapsDependentWork = false,
                   .plansResidency = false};

@@ -176,6 +176,30 @@ def test_a_transposed_convolution_multiplies_no_zeros(taps, stride):
     assert counters["mxu"]["useful_macs"] <= 41 * 14 * 2 * taps * taps * 3
 
 
+@pytest.mark.parametrize("seed", seeds(10))
+def test_the_taps_of_a_few_filters_become_columns(seed):
+    choose = random.Random(seed)
+    groups, filters = choose.choice([1, 1, 2]), choose.choice([1, 3])
+    taps, spread = choose.choices([3, 4, 5], k=2), choose.choices([1, 2, 3], k=2)
+    dilations = [choose.choice([1, 2]) if n == 1 else 1 for n in spread]
+    padding = [(choose.randint(-1, 4), choose.randint(1, 4)) for _ in taps]
+    layout = choose.choice(["NCHW", "NHWC"])
+    x = [{"N": 1, "C": 48 * groups}.get(d) or choose.randint(24, 30) for d in layout]
+
+    def convolve(x, w):
+        numbers = layout, "HWIO", layout
+        return lax.conv_general_dilated(x, w, (1, 1), padding, spread, dilations, numbers, groups)
+
+    inputs = normal(seed, x, (*taps, 48, groups * filters))
+    inputs[0].flat[choose.randrange(inputs[0].size)] = np.inf
+    chip = {"mxu.size": 32, "vector.lanes": choose.choice([4, 128])}
+    folded, plain = (
+        check(convolve, inputs, set=chip, flags=[f"--schedule={name}"]) for name in ("best", "xla")
+    )
+    assert sum(kernel["tier"] == "matrix" for kernel in folded["kernels"]) == 1
+    assert folded["mxu"]["padded_macs"] != plain["mxu"]["padded_macs"]
+
+
 @pytest.mark.parametrize("window", [(12, 9), (11, 9), (1, 9)])
 def test_the_gradient_of_a_few_large_windows_is_linear_in_their_size(window):
     def pool(x, window=window):

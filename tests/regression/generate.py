@@ -120,6 +120,8 @@ MODELS = {
                   t(8, 128, 28, 28), t(128, 128, 3, 3)),
     "conv-transposed": (partial(lax.conv_transpose, strides=(2, 2), padding="SAME"),
                         t(8, 32, 32, 256), t(3, 3, 256, 128)),
+    "conv-three-filters": (partial(lax.conv_transpose, strides=(2, 2), padding="SAME"),
+                           t(8, 64, 64, 64), t(3, 3, 64, 3)),
     "conv-gradients": (lambda x, w, g: jax.vjp(conv, x, w)[1](g),
                        t(8, 56, 56, 64), t(3, 3, 64, 64), t(8, 56, 56, 64)),
     "gemm-row-sums": (lambda x, w: jnp.tanh(x @ w).sum(1), t(2048, 4096), t(4096, 8192)),

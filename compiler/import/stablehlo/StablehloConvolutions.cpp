@@ -10,8 +10,11 @@
 ///
 /// So each phase of the output is a plain convolution with some of the taps.
 
+#include "compiler/import/stablehlo/FoldedTaps.h"
+#include "compiler/import/stablehlo/ScanForms.h"
 #include "compiler/import/stablehlo/StablehloLowering.h"
 #include "compiler/import/stablehlo/Window.h"
+#include "compiler/ir/Schedule.h"
 
 namespace tpuc {
 
@@ -146,6 +149,31 @@ StablehloLowering::convolveByPhase(Value input, Value filters,
   return one(transposed(reshaped(whole, merged), permutation));
 }
 
+/// Says how to fold the convolution's taps into its columns, if that is
+/// possible and pays. `outputs` has the batch, the features and the positions.
+static std::optional<FoldedTaps> findFold(Operation *op, Value input,
+                                          Value filters, const Window &window,
+                                          ArrayRef<int64_t> outputs) {
+  ArrayRef<int64_t> x = shapeOf(input), w = shapeOf(filters);
+  if (!Schedule::of(op).foldsTaps || isInCustomKernel(op) ||
+      productOf(x) == 0 || productOf(w) == 0 || w[2] == 1 ||
+      !llvm::all_of(ValueRange{input, filters, op->getResult(0)}, [](Value v) {
+        return isa<FloatType>(getElementTypeOrSelf(v));
+      }))
+    return std::nullopt;
+  FoldedTaps fold = {x[0], w[0], w[2], w[1]};
+  const auto &[low, high, interior] = window.padding;
+  for (size_t i = 0; i < window.strides.size(); ++i) {
+    if (window.strides[i] > 1 || (interior[i] > 0 && window.dilations[i] > 1))
+      return std::nullopt;
+    bool isSpread = interior[i] > 0;
+    fold.dimensions.push_back({x[3 + i] + (isSpread ? 0 : low[i] + high[i]),
+                               w[3 + i], outputs[2 + i], window.dilations[i],
+                               interior[i] + 1, isSpread ? low[i] : 0});
+  }
+  return fold.pays(op) ? std::optional(fold) : std::nullopt;
+}
+
 Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
   stablehlo::RecordAttr numbers = convolution.getDimensionNumbers();
   ArrayRef<int64_t> inputDims = numbers.list("input");
@@ -252,6 +280,28 @@ Results StablehloLowering::lower(stablehlo::ConvolutionOp convolution) {
     return failure();
   if (productOf(expected) == 0)
     return one(zeros(resultShape(), resultElement()));
+  if (std::optional<FoldedTaps> fold =
+          findFold(op, input, kernel, *window, expected)) {
+    FailureOr<ProductPrecision> precision = ProductPrecision::of(op);
+    if (failed(precision))
+      return failure();
+    // Padding meets the filters as in any convolution. Only the zeros between
+    // the elements of a dilated input are left out.
+    Padding edges = {Shape(3), Shape(3), Shape(rank + 1)};
+    Shape merged(ArrayRef(expected).take_front(2));
+    for (auto [dim, before, after] : llvm::zip(fold->dimensions, low, high)) {
+      edges.low.push_back(dim.period > 1 ? 0 : before);
+      edges.high.push_back(dim.period > 1 ? 0 : after);
+      merged.push_back(roundUp(dim.outputs, dim.period));
+    }
+    Value sums = fold->build(
+        Scalars(builder, location), *precision,
+        padded(input, zeros({}, getElementTypeOrSelf(input)), edges), kernel);
+    sums = converted(sums, builder.getF32Type(), resultElement());
+    return one(transposed(
+        sliced(reshaped(sums, merged), Shape(rank), expected, Shape(rank, 1)),
+        resultOrder));
+  }
   if (hasPhases) {
     Results all = convolveByPhase(input, kernel, allPhases, resultOrder);
     return failed(all)
