@@ -63,6 +63,14 @@ Value StablehloBuilder::reshape(Value tensor, ArrayRef<int64_t> shape) {
   return make<ReshapeOp>(typeOf(tensor).clone(shape), tensor);
 }
 
+Value StablehloBuilder::transpose(Value tensor, ArrayRef<int64_t> order) {
+  if (isIdentityPermutation(order))
+    return tensor;
+  return make<TransposeOp>(
+      typeOf(tensor).clone(applyPermutation(shapeOf(tensor), order)), tensor,
+      order);
+}
+
 void StablehloBuilder::buildCombiner(Region &body, StringRef name,
                                      Type element) {
   Type scalar = RankedTensorType::get({}, element);

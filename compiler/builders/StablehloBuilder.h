@@ -40,6 +40,8 @@ public:
   NamedAttribute edges(ArrayRef<int64_t> lowsAndHighs);
 
   Value reshape(Value tensor, ArrayRef<int64_t> shape);
+  /// Dimension `i` of the result is dimension `order[i]` of the tensor.
+  Value transpose(Value tensor, ArrayRef<int64_t> order);
   /// Fills the region with one that applies `name` to two scalars.
   void buildCombiner(Region &body, StringRef name, Type element);
 

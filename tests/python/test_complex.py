@@ -74,6 +74,8 @@ def test_programs(form):
         ((2, 1155), 1, {}),
         ((2, 521), 1, {}),
         ((2 * 1031,), 1, {}),
+        ((300, 514), 1, {}),
+        ((67, 2), 2, {"set": {"mxu.size": 16}}),
         ((2, 6, 9), 2, TARGETS[4]),
         ((3, 520, 4), 3, TARGETS[1]),
     ],
@@ -100,6 +102,17 @@ def test_a_long_transform_is_far_from_quadratic():
 
     assert macs(2**16) < 2**32 / 50
     assert macs(40009) < 40009**2 / 2
+
+
+def test_one_more_column_does_not_double_the_time():
+    def cycles(length):
+        text = stablehlo(jnp.fft.fft, jax.ShapeDtypeStruct((1024, length), "complex64"))
+        return tpusim.compile(text).time()["cycles"]
+
+    # These are 2^10 and 25 * 41, and then 10 * 103 and a prime.
+    for lengths in ([1024, 1025], [1030, 1031]):
+        times = list(map(cycles, lengths))
+        assert max(times) < 2 * min(times)
 
 
 def test_files_and_buffers_hold_complex_numbers(tmp_path):

@@ -1,13 +1,16 @@
 /// Fourier transforms as matrix products on the MXU, at the precision of f32.
 ///
-/// A short transform is a product with the matrix of roots of unity. A longer
-/// one of length n = a * b takes Cooley and Tukey's steps: transforms of length
-/// a, a multiplication by twiddle factors, and transforms of length b. The
-/// factors are as large as they may be, because a small matrix leaves most of
-/// the MXU idle. For a long prime length, Bluestein's method turns the
-/// transform into a convolution whose length is a power of two.
+/// A short transform is a product with the matrix of roots of unity. That
+/// matrix is symmetric about its middle, so a folded product needs only a
+/// quarter of it. A transform of length n = a * b can take Cooley and Tukey's
+/// steps instead: transforms of length a, a multiplication by twiddle factors,
+/// and transforms of length b. Bluestein's method turns a transform of any
+/// length into a convolution whose length has small factors. FourierPlan.h
+/// chooses among these.
 
 #include "compiler/import/complex/Fourier.h"
+
+#include "compiler/import/complex/FourierPlan.h"
 
 #include <numbers>
 
@@ -16,8 +19,6 @@ namespace {
 
 using Complex = ComplexTensor;
 
-/// A longer sum would cost more than two stages, and lose more digits.
-constexpr int64_t longestProduct = 512;
 /// The tables of a transform are constants, as long as the signal.
 constexpr int64_t longestSignal = int64_t{1} << 26;
 
@@ -33,29 +34,13 @@ std::pair<float, float> pointOnCircle(int64_t turns, int64_t count) {
   return {static_cast<float>(cosine), static_cast<float>(sine)};
 }
 
-/// The length of the first of the fewest stages that a long transform can have,
-/// or `length` if that is prime.
-int64_t firstFactorOf(int64_t length) {
-  double stages = std::ceil(std::log2(length) / std::log2(longestProduct));
-  auto even = static_cast<int64_t>(std::ceil(std::pow(length, 1 / stages)));
-  for (int64_t factor = even; factor <= longestProduct; ++factor)
-    if (length % factor == 0)
-      return factor;
-  for (int64_t factor = even; factor > 1; --factor)
-    if (length % factor == 0)
-      return factor;
-  for (int64_t factor = longestProduct; factor * factor <= length; ++factor)
-    if (length % factor == 0)
-      return factor;
-  return length;
-}
-
 class Transformer {
 public:
   /// Forward transforms turn clockwise, and inverse ones the other way. Neither
   /// is scaled.
-  Transformer(StablehloBuilder &builder, bool isInverse)
-      : b(builder), isInverse(isInverse) {}
+  Transformer(StablehloBuilder &builder, FourierPlanner &planner,
+              bool isInverse)
+      : b(builder), planner(planner), isInverse(isInverse) {}
 
   /// Transforms along `dim`, as if zeros filled it up to `length`, and gives
   /// the first `kept` frequencies.
@@ -63,7 +48,8 @@ public:
     int64_t last = rankOf(z) - 1;
     Shape order = StablehloBuilder::range(0, last);
     order.insert(order.begin() + dim, last);
-    return transposed(toEnd(z, dim, length, kept), order);
+    FourierPlan plan = planner.best(problemOf(z, dim, length, kept));
+    return transposed(follow(plan, z, dim, length, kept), order);
   }
 
   /// A constant of `shape`, whose elements `valueAt` gives in row-major order.
@@ -95,17 +81,17 @@ private:
   }
 
   Complex transposed(Complex z, ArrayRef<int64_t> order) {
-    if (isIdentityPermutation(order))
-      return z;
-    return eachPart(z, [&](Value part) -> Value {
-      return b.make<stablehlo::TransposeOp>(
-          b.typeOf(part).clone(applyPermutation(shapeOf(part), order)), part,
-          order);
-    });
+    return eachPart(z, [&](Value part) { return b.transpose(part, order); });
   }
 
   Complex reshaped(Complex z, ArrayRef<int64_t> shape) {
     return eachPart(z, [&](Value part) { return b.reshape(part, shape); });
+  }
+
+  /// The elements from `start` to `limit` along `dim`, the last one first.
+  Value mirrored(Value part, int64_t dim, int64_t start, int64_t limit) {
+    part = b.slice(part, dim, start, limit);
+    return b.make<stablehlo::ReverseOp>(part.getType(), part, Shape{dim});
   }
 
   /// Cuts the dimension, or fills it up with zeros.
@@ -137,41 +123,109 @@ private:
                  [&](int64_t i) { return i / columns * (i % columns); });
   }
 
+  static FourierProblem problemOf(Complex z, int64_t dim, int64_t length,
+                                  int64_t kept) {
+    ArrayRef<int64_t> shape = shapeOf(z.real.value);
+    return {productOf(shape) / shape[dim], length, shape[dim], kept};
+  }
+
   /// Like `inPlace`, but the frequencies become the last dimension, as the
   /// columns of a matrix product do.
-  Complex toEnd(Complex z, int64_t dim, int64_t length, int64_t kept) {
-    if (length <= longestProduct)
+  Complex follow(const FourierPlan &plan, Complex z, int64_t dim,
+                 int64_t length, int64_t kept) {
+    switch (plan.method) {
+    case FourierPlan::Product:
       return byProduct(z, dim, length, kept);
-    int64_t first = firstFactorOf(length);
-    z = first < length ? inTwoStages(z, dim, first, length / first, kept)
-                       : byConvolution(z, dim, length);
+    case FourierPlan::FoldedProduct:
+      return byFoldedProduct(resized(z, dim, length), dim, length, kept);
+    case FourierPlan::TwoStages:
+      z = inTwoStages(z, dim, plan.length, length / plan.length, kept);
+      break;
+    case FourierPlan::Convolution:
+      z = byConvolution(z, dim, length, plan.length);
+    }
     return resized(z, rankOf(z) - 1, kept);
   }
 
-  Complex byProduct(Complex z, int64_t dim, int64_t length, int64_t kept) {
-    Shape shape(shapeOf(z.real.value));
-    Complex matrix = rootMatrix(shape[dim], kept, length);
+  /// The same for a transform that is a part of another.
+  Complex toEnd(Complex z, int64_t dim, int64_t length, int64_t kept) {
+    return follow(
+        planner.bestWithoutConvolution(problemOf(z, dim, length, kept)), z, dim,
+        length, kept);
+  }
+
+  /// Sums over `dim` of `x` and over the matrix's rows.
+  RealTensor product(RealTensor x, int64_t dim, RealTensor matrix) {
+    Shape shape(shapeOf(x.value));
     shape.erase(shape.begin() + dim);
-    shape.push_back(kept);
+    shape.push_back(shapeOf(matrix.value).back());
     Attribute highest =
         b.builder.getAttr<stablehlo::ChoiceAttr>("precision", "HIGHEST");
-    auto product = [&](RealTensor x, RealTensor y) -> RealTensor {
-      return {&b,
-              b.create("dot_general", {x.value, y.value},
-                       b.typeOf(x.value).clone(shape),
-                       {b.record("dot_dimension_numbers", "dot",
-                                 {b.list("lhs_contracting_dimensions", dim),
-                                  b.list("rhs_contracting_dimensions", {0})}),
-                        {"precision_config",
-                         b.builder.getArrayAttr({highest, highest})}})
-                  ->getResult(0)};
-    };
-    Complex result = {product(z.real, matrix.real),
-                      product(z.real, matrix.imag)};
+    return {&b, b.create("dot_general", {x.value, matrix.value},
+                         b.typeOf(x.value).clone(shape),
+                         {b.record("dot_dimension_numbers", "dot",
+                                   {b.list("lhs_contracting_dimensions", dim),
+                                    b.list("rhs_contracting_dimensions", {0})}),
+                          {"precision_config",
+                           b.builder.getArrayAttr({highest, highest})}})
+                    ->getResult(0)};
+  }
+
+  Complex byProduct(Complex z, int64_t dim, int64_t length, int64_t kept) {
+    Complex matrix = rootMatrix(shapeOf(z.real.value)[dim], kept, length);
+    Complex result = {product(z.real, dim, matrix.real),
+                      product(z.real, dim, matrix.imag)};
     if (!z.imag.value)
       return result;
-    return {result.real - product(z.imag, matrix.imag),
-            result.imag + product(z.imag, matrix.real)};
+    return {result.real - product(z.imag, dim, matrix.imag),
+            result.imag + product(z.imag, dim, matrix.real)};
+  }
+
+  /// The samples j and n - j meet the same cosine, and opposite sines. So their
+  /// sum is multiplied by the cosines, which gives `even`, and their difference
+  /// by the sines, which gives `odd`. Frequency k is then even + i * odd, and
+  /// frequency n - k is even - i * odd.
+  Complex byFoldedProduct(Complex z, int64_t dim, int64_t length,
+                          int64_t kept) {
+    int64_t half = length / 2, columns = std::min(kept, half + 1);
+    int64_t last = rankOf(z) - 1;
+    auto points = llvm::map_to_vector(
+        llvm::seq(length), [&](int64_t i) { return pointOnCircle(i, length); });
+    auto pointAt = [&](int64_t i) {
+      return points[(i / columns + 1) * (i % columns) % length];
+    };
+    // The middle sample of an even length is added to itself.
+    RealTensor cosines = table({half, columns}, [&](int64_t i) {
+      return pointAt(i).first / (2 * (i / columns + 1) == length ? 2.0F : 1.0F);
+    });
+    RealTensor sines = table({half, columns}, [&](int64_t i) {
+      return isInverse ? pointAt(i).second : -pointAt(i).second;
+    });
+    auto evenAndOdd = [&](RealTensor x) {
+      RealTensor early = {&b, b.slice(x.value, dim, 1, half + 1)};
+      RealTensor late = {&b, mirrored(x.value, dim, length - half, length)};
+      RealTensor even = product(early + late, dim, cosines);
+      ArrayRef<int64_t> shape = shapeOf(even.value);
+      Value first = b.reshape(b.slice(x.value, dim, 0, 1), shape.drop_back());
+      first = b.broadcast(first, shape, StablehloBuilder::range(0, last));
+      return std::pair(even + RealTensor{&b, first},
+                       product(early - late, dim, sines));
+    };
+
+    auto [even, odd] = evenAndOdd(z.real);
+    Complex low = {even, odd}, high = low.conjugate();
+    if (z.imag.value) {
+      auto [imagEven, imagOdd] = evenAndOdd(z.imag);
+      low = {even - imagOdd, imagEven + odd};
+      high = {even + imagOdd, imagEven - odd};
+    }
+    if (kept == columns)
+      return low;
+    auto joined = [&](RealTensor front, RealTensor back) -> RealTensor {
+      Value rest = mirrored(back.value, last, length - kept + 1, length - half);
+      return {&b, concatenate(b, {front.value, rest}, last)};
+    };
+    return {joined(low.real, high.real), joined(low.imag, high.imag)};
   }
 
   /// Sample i * second + j contributes to frequency p + first * q through the
@@ -197,11 +251,11 @@ private:
 
   /// With 2 j k = j^2 + k^2 - (k - j)^2, the sum over j is a convolution with a
   /// chirp.
-  Complex byConvolution(Complex z, int64_t dim, int64_t length) {
+  Complex byConvolution(Complex z, int64_t dim, int64_t length,
+                        int64_t padded) {
     auto chirp = [&](int64_t count) {
       return roots(count, 2 * length, [](int64_t i) { return i * i; });
     };
-    auto padded = static_cast<int64_t>(llvm::PowerOf2Ceil(2 * length - 1));
     Complex filter = roots(padded, 2 * length, [&](int64_t i) {
                        int64_t distance = std::min(i, padded - i);
                        return distance * distance;
@@ -212,11 +266,12 @@ private:
     int64_t last = rankOf(z) - 1;
     z = times(z, chirp(shapeOf(z.real.value)[dim]), dim);
     z = times(toEnd(z, dim, padded, padded), filter, last);
-    z = Transformer(b, !isInverse).toEnd(z, last, padded, length);
+    z = Transformer(b, planner, !isInverse).toEnd(z, last, padded, length);
     return times(z, chirp(length), last);
   }
 
   StablehloBuilder &b;
+  FourierPlanner &planner;
   bool isInverse;
 };
 
@@ -257,7 +312,8 @@ FailureOr<Complex> buildFourierTransform(stablehlo::FftOp op, Complex z) {
     return Complex{none, givesReal ? RealTensor() : none};
   }
   bool isInverse = kind.starts_with("I");
-  Transformer transformer(builder, isInverse);
+  FourierPlanner planner(targetOf(op));
+  Transformer transformer(builder, planner, isInverse);
   if (!givesReal)
     z = transformer.inPlace(z, rank - 1, length, spectrum.back());
   for (int64_t dim = rank - std::ssize(lengths); dim < rank - 1; ++dim)
