@@ -41,7 +41,8 @@ void toGraph(OpPassManager &manager, const Options &options) {
     add(manager, createInlineMasks(), createRecomputeScores());
   if (options.fusion)
     add(manager, createFuseElementwise(), createSinkIntoPieces(),
-        createReadPackedIntegers(), createHoistScales(),
+        createReadPackedIntegers(), createFuseElementwise(),
+        createSimplifyPackedReads(), createHoistScales(),
         createFuseRaggedWeights());
   add(manager, createAssignLayouts());
   if (options.fusion)

@@ -3,15 +3,12 @@
 #include "compiler/analysis/BlockAxes.h"
 #include "compiler/codegen/Arithmetic.h"
 #include "compiler/codegen/MatrixPlan.h"
+#include "compiler/fusion/StepCosts.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
 
 static constexpr double never = std::numeric_limits<double>::infinity();
-/// What the scalar unit spends, about, on one grid step.
-static constexpr double scalarCyclesPerBuffer = 14;
-static constexpr double scalarCyclesPerStep = 30;
-static constexpr double scalarCyclesPerLoop = 16;
 
 Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes) {
   return blockShapeOf(buffer.access, sizes);
@@ -291,31 +288,17 @@ BlockCost::GridStepTime BlockCost::timeSliced(ArrayRef<UnitTime> times,
 std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
                                                 ArrayRef<int64_t> sizes,
                                                 double cores) const {
-  tpusim::Transfer transfer;
-  transfer.type = elementTypeOf(buffer.element);
-  transfer.source.space = buffer.isResident ? Space::Vmem : Space::Hbm;
-  int64_t bytes = byteSizeOf(transfer.type);
-  Shape shape = blockShapeOf(buffer, sizes);
+  std::optional<BlockTransfer> transfer =
+      BlockTransfer::of(target, elementTypeOf(buffer.element),
+                        buffer.isResident ? Space::Vmem : Space::Hbm,
+                        buffer.access.axes, blockShapeOf(buffer, sizes));
+  if (!transfer)
+    return std::nullopt;
   Shape dims;
-  for (auto [axis, extent, stride] :
-       llvm::zip(buffer.access.axes, shape,
-                 VmemLayout(target, shape, bytes).strides)) {
-    if (axis.plain && extent == 1)
-      continue;
-    if (transfer.shape.size() == tpusim::maxRank)
-      return std::nullopt;
-    transfer.shape.append(std::min(extent, axis.size));
-    transfer.source.strides.append(axis.stride * bytes);
-    transfer.dest.strides.append(stride);
+  for (const Axis &axis : buffer.access.axes)
     if (axis.plain)
       dims.push_back(axis.iterDim());
-  }
-  tpusim::TransferCost cost = costOf(target, transfer);
-  double fill = fillOf(dims, sizes);
-  return std::max(cores * fill * hbmBusyCycles(target, cost.hbm),
-                  fill * real(cost.engine.issueCycles) +
-                      real(target.dma.startupCycles) /
-                          real(target.dma.engines));
+  return transfer->cycles(cores, fillOf(dims, sizes));
 }
 
 double BlockCost::cycles(const Blocking &blocking) const {
@@ -359,9 +342,7 @@ double BlockCost::cycles(const Blocking &blocking) const {
         scalarCyclesPerBuffer * (blocking.deep && buffer.isMoved() ? 2 : 1);
   for (const UnitTime &time : times)
     scalar += time.scalar * real(blocking.sliceCount());
-  // The scalar unit runs ahead of the others, but it still delays them now and
-  // then, the more often the more it has to do.
-  double compute = std::max(step.steady + scalar / 16, scalar);
+  double compute = withScalarCycles(step.steady, scalar);
 
   // moving[level] is what DMA does when that level of the grid advances.
   SmallVector<double> moving(grid.size());

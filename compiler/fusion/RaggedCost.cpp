@@ -10,8 +10,6 @@ namespace tpuc {
 static constexpr int64_t rowDim = RaggedProduct::rowDim,
                          columnDim = RaggedProduct::columnDim,
                          depthDim = RaggedProduct::depthDim;
-/// What the scalar unit spends, about, on one grid step.
-static constexpr double scalarCyclesPerStep = 200;
 
 RaggedCost::RaggedCost(const Target &target, const RaggedProduct &product)
     : target(target), product(product) {
@@ -37,7 +35,7 @@ int64_t RaggedCost::vmemBytes(const Blocking &blocking) const {
   for (const Operand *operand : product.operands())
     bytes += product.bufferCountOf(*operand, blocking) *
              VmemLayout(target, operand->blockShape(blocking.sizes),
-                        elementBytesOf(operand->element))
+                        elementTypeOf(operand->element))
                  .bytes;
   return bytes;
 }
@@ -47,53 +45,68 @@ int64_t RaggedCost::smemBytes(const Blocking &blocking) const {
          4 * RaggedProduct::FieldCount * (product.mostPieces(blocking) + 2);
 }
 
-StridedOperand RaggedCost::stridesOf(const Operand &operand,
-                                     ArrayRef<int64_t> sizes,
-                                     ArrayRef<int64_t> dims) const {
-  StridedOperand strided = {elementTypeOf(operand.element), Shape(dims.size())};
-  VmemLayout layout(target, operand.blockShape(sizes),
-                    elementBytesOf(operand.element));
-  for (auto [dim, stride] : llvm::zip(operand.dims, layout.strides))
-    if (const int64_t *loop = llvm::find(dims, dim); loop != dims.end())
-      strided.strides[loop - dims.begin()] = stride;
-  return strided;
+/// `strides` count elements.
+static StridedOperand stridedBy(const RaggedProduct::Operand &operand,
+                                Shape strides) {
+  for (int64_t &stride : strides)
+    stride *= elementBytesOf(operand.element);
+  return {elementTypeOf(operand.element), strides};
+}
+
+static StridedOperand stridesOf(const RaggedProduct::Operand &operand,
+                                ArrayRef<int64_t> sizes,
+                                ArrayRef<int64_t> dims) {
+  return stridedBy(operand, llvm::map_to_vector<6>(dims, [&](int64_t dim) {
+                     return operand.strideAlong(dim, sizes);
+                   }));
+}
+
+/// Times a vector loop that stores the last of `work.loads` instead.
+static double loopCycles(const Target &target, ArrayRef<int64_t> extents,
+                         VectorWork work, std::optional<AluOp> combiner) {
+  work.stores = {work.loads.pop_back_val()};
+  work.combiners = {combiner};
+  std::optional<VectorPlan> plan = VectorPlan::choose(target, extents, work);
+  return plan ? real(plan->cost.issueCycles + plan->cost.latencyCycles) : 0;
 }
 
 /// Times a vector loop over `dims`, which stores the last of `operands`.
 double RaggedCost::vectorCycles(ArrayRef<const Operand *> operands,
-                                ArrayRef<int64_t> sizes, ArrayRef<int64_t> dims,
-                                Region *body) const {
+                                ArrayRef<int64_t> sizes,
+                                ArrayRef<int64_t> dims) const {
   VectorWork work;
-  if (body)
-    for (Operation &op : body->front().without_terminator())
-      work.aluSlots += estimateSlots(target, &op).alu;
-  for (const Operand *operand : operands.drop_back())
+  for (const Operand *operand : operands)
     work.loads.push_back(stridesOf(*operand, sizes, dims));
-  work.stores = {stridesOf(*operands.back(), sizes, dims)};
-  work.combiners = {dims.size() > 2 ? std::optional(AluOp::Add) : std::nullopt};
-  std::optional<VectorPlan> plan =
-      VectorPlan::choose(target, pick(sizes, dims), work);
-  return plan ? real(plan->cost.issueCycles + plan->cost.latencyCycles) : 0;
+  return loopCycles(target, pick(sizes, dims), work,
+                    dims.size() > 2 ? std::optional(AluOp::Add) : std::nullopt);
 }
 
-double RaggedCost::transferCycles(const Operand &operand,
-                                  ArrayRef<int64_t> sizes) const {
-  tpusim::Transfer transfer;
-  transfer.type = elementTypeOf(operand.element);
-  transfer.source.space = Space::Hbm;
-  int64_t bytes = elementBytesOf(operand.element);
-  Shape shape = operand.blockShape(sizes);
-  for (auto [extent, stride, bufferStride] :
-       llvm::zip(shape, operand.view.layout.strides,
-                 VmemLayout(target, shape, bytes).strides)) {
-    transfer.shape.append(extent);
-    transfer.source.strides.append(stride * bytes);
-    transfer.dest.strides.append(bufferStride);
-  }
-  tpusim::TransferCost cost = costOf(target, transfer);
-  return std::max(hbmBusyCycles(target, cost.hbm),
-                  real(cost.engine.issueCycles + target.dma.startupCycles) /
-                      real(target.dma.engines * target.cores));
+double RaggedCost::dequantizeCycles(ArrayRef<int64_t> sizes) const {
+  VectorWork work;
+  for (Operation &op : product.weightBody->front().without_terminator())
+    work.aluSlots += estimateSlots(target, &op).alu;
+  for (const Operand *operand : product.dequantized())
+    work.loads.push_back(
+        stridedBy(*operand, product.weightStrides(*operand, sizes)));
+  return loopCycles(target, product.weightLoops(sizes), work, std::nullopt);
+}
+
+BlockTransfer RaggedCost::transferOf(const Operand &operand,
+                                     ArrayRef<int64_t> sizes) const {
+  SmallVector<Axis, 3> axes;
+  const StridedLayout &layout = operand.view.layout;
+  for (auto [stride, size] : llvm::zip(layout.strides, layout.shape))
+    axes.push_back({stride, size});
+  return *BlockTransfer::of(target, elementTypeOf(operand.element), Space::Hbm,
+                            axes, operand.blockShape(sizes));
+}
+
+RaggedCost::Transfers::Transfers(const StepWork &work, double cores,
+                                 double fill)
+    : lhs(work.lhs.cycles(cores, fill)), rhs(0),
+      result(work.result.cycles(cores, fill)) {
+  for (const BlockTransfer &transfer : work.rhs)
+    rhs += transfer.cycles(cores, fill);
 }
 
 const RaggedCost::StepWork &RaggedCost::workOf(const Shape &sizes) {
@@ -105,29 +118,49 @@ const RaggedCost::StepWork &RaggedCost::workOf(const Shape &sizes) {
   const Operand &weights = *product.multiplied()[1];
   const Operand &sums = *product.multiplied()[2];
   Shape all = {rowDim, columnDim, depthDim};
-  if (product.usesMxu)
-    work.multiply = real(MatrixPlan::choose(target, sizes,
-                                            {stridesOf(rows, sizes, all),
-                                             stridesOf(weights, sizes, all),
-                                             stridesOf(sums, sizes, all)},
-                                            product.passes)
-                             .cycles);
-  else
+  if (product.usesMxu) {
+    MatrixPlan plan = MatrixPlan::choose(target, sizes,
+                                         {stridesOf(rows, sizes, all),
+                                          stridesOf(weights, sizes, all),
+                                          stridesOf(sums, sizes, all)},
+                                         product.passes);
+    work.multiply = real(plan.cycles);
+    work.issue = real(plan.scalarCycles);
+  } else {
     work.multiply = vectorCycles(product.multiplied(), sizes, all);
+  }
   if (product.weights)
-    work.dequantize = vectorCycles(product.dequantized(), sizes,
-                                   {depthDim, columnDim}, product.weightBody);
+    work.dequantize = dequantizeCycles(sizes);
   if (product.staged)
     work.stage = vectorCycles({&product.lhs, &rows}, sizes, {rowDim, depthDim});
   if (product.sums)
     work.narrow =
         vectorCycles({&sums, &product.result}, sizes, {rowDim, columnDim});
-  work.lhs = transferCycles(product.lhs, sizes);
-  work.rhs = transferCycles(product.rhs, sizes);
+  work.lhs = transferOf(product.lhs, sizes);
+  work.rhs = {transferOf(product.rhs, sizes)};
   for (const Operand &modifier : product.modifiers)
-    work.rhs += transferCycles(modifier, sizes);
-  work.result = transferCycles(product.result, sizes);
+    work.rhs.push_back(transferOf(modifier, sizes));
+  work.result = transferOf(product.result, sizes);
   return work;
+}
+
+/// Besides what any kernel's step does, the scalar unit reads the piece from
+/// the table, once for the transfers and once for the body.
+double RaggedCost::scalarCycles(const Blocking &blocking, Shape sizes) {
+  double cycles =
+      scalarCyclesPerStep +
+      real(2 * RaggedProduct::FieldCount * target.scalar.smemCycles) +
+      (product.weights ? scalarCyclesPerLoop : 0);
+  for (const Operand *operand : product.operands())
+    cycles += scalarCyclesPerBuffer *
+              (product.bufferCountOf(*operand, blocking) > 2 ? 2 : 1);
+  int64_t rows = sizes[rowDim];
+  if (blocking.isSliced())
+    sizes[rowDim] = std::min(blocking.sliceSize, rows);
+  int64_t stages = 1 + (product.staged ? 1 : 0) + (product.sums ? 1 : 0);
+  return cycles +
+         real(ceilDiv(rows, sizes[rowDim])) *
+             (workOf(sizes).issue + real(stages) * scalarCyclesPerLoop);
 }
 
 /// The time from the start of one step's computation to that of the next.
@@ -182,7 +215,9 @@ double RaggedCost::groupCycles(const Blocking &blocking, int64_t size,
             real(covered);
   }
 
-  const StepWork work = workOf(sizes);
+  double dequantize = workOf(sizes).dequantize;
+  double scalar = scalarCycles(blocking, sizes);
+  const Transfers moved(workOf(sizes), cores, fill);
   double latency = real(target.dma.startupCycles) +
                    target.cyclesOfNs(target.hbm.latencyNs) +
                    real(tpusim::MatrixUnitSpec(target).fillAndDrainCycles());
@@ -193,11 +228,9 @@ double RaggedCost::groupCycles(const Blocking &blocking, int64_t size,
     // The vector unit can prepare the next weights meanwhile, unless it has to
     // narrow this step's sums first.
     double ofStep = computeCycles(blocking, sizes, narrows);
-    ofStep = narrows && product.sums ? ofStep + work.dequantize
-                                     : std::max(ofStep, work.dequantize);
-    double compute =
-        std::max(fill * ofStep, scalarCyclesPerStep) + scalarCyclesPerStep / 16;
-    transfers *= cores * fill;
+    ofStep = narrows && product.sums ? ofStep + dequantize
+                                     : std::max(ofStep, dequantize);
+    double compute = withScalarCycles(fill * ofStep, scalar);
     total +=
         count *
         std::max({compute, transfers,
@@ -208,16 +241,15 @@ double RaggedCost::groupCycles(const Blocking &blocking, int64_t size,
 
   // An input stays in VMEM while only the other's free dimension advances.
   double results = real(counts[rowDim] * counts[columnDim]);
-  double all = work.lhs + work.rhs + work.result;
-  addSteps(results * real(counts[depthDim] - 1), false, work.lhs + work.rhs);
+  addSteps(results * real(counts[depthDim] - 1), false, moved.lhs + moved.rhs);
   double sparing = 0, spared = 0;
   if (ragged == rowDim && counts[depthDim] == 1) {
     bool keepsRows = blocking.order[0] == rowDim && counts[columnDim] > 1;
     sparing = results - real(counts[keepsRows ? rowDim : columnDim]);
-    spared = keepsRows ? work.lhs : work.rhs;
+    spared = keepsRows ? moved.lhs : moved.rhs;
   }
-  addSteps(sparing, true, all - spared);
-  addSteps(results - sparing, true, all);
+  addSteps(sparing, true, moved.all() - spared);
+  addSteps(results - sparing, true, moved.all());
   // A third buffer lets a step with few transfers make up for one with many.
   double overlapped =
       blocking.deep ? std::midpoint(total, std::max(allCompute, allTransfers))
@@ -260,8 +292,7 @@ double RaggedCost::cyclesFor(const Sample &sample, const Blocking &blocking) {
   // The first loads and the last store overlap with nothing.
   Shape sizes = blocking.sizes;
   sizes[ragged] = std::min(sizes[ragged], sample.groups.back().size);
-  const StepWork &work = workOf(sizes);
-  return total + cores * (work.lhs + work.rhs + work.result);
+  return total + Transfers(workOf(sizes), cores, 1).all();
 }
 
 double RaggedCost::cycles(const Blocking &blocking) {

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/VectorPlan.h"
 #include "compiler/fusion/RaggedProduct.h"
+#include "compiler/fusion/StepCosts.h"
 
 namespace tpuc {
 
@@ -37,16 +38,27 @@ private:
   /// The cycles that one grid step takes on each unit.
   struct StepWork {
     double dequantize = 0, stage = 0, multiply = 0, narrow = 0;
-    double lhs = 0, rhs = 0, result = 0;
+    /// The scalar unit's part in `multiply`.
+    double issue = 0;
+    BlockTransfer lhs, result;
+    /// Those of the weights and of their modifiers.
+    SmallVector<BlockTransfer, 3> rhs;
+  };
+  /// The cycles of a step's transfers.
+  struct Transfers {
+    double lhs, rhs, result;
+
+    Transfers(const StepWork &work, double cores, double fill);
+    double all() const { return lhs + rhs + result; }
   };
 
-  StridedOperand stridesOf(const Operand &operand, ArrayRef<int64_t> sizes,
-                           ArrayRef<int64_t> dims) const;
   double vectorCycles(ArrayRef<const Operand *> operands,
-                      ArrayRef<int64_t> sizes, ArrayRef<int64_t> dims,
-                      Region *body = nullptr) const;
-  double transferCycles(const Operand &operand, ArrayRef<int64_t> sizes) const;
+                      ArrayRef<int64_t> sizes, ArrayRef<int64_t> dims) const;
+  double dequantizeCycles(ArrayRef<int64_t> sizes) const;
+  BlockTransfer transferOf(const Operand &operand,
+                           ArrayRef<int64_t> sizes) const;
   const StepWork &workOf(const Shape &sizes);
+  double scalarCycles(const Blocking &blocking, Shape sizes);
   double computeCycles(const Blocking &blocking, Shape sizes, bool narrows);
   double groupCycles(const Blocking &blocking, int64_t size, double cores);
   double cyclesFor(const Sample &sample, const Blocking &blocking);

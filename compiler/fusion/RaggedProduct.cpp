@@ -8,8 +8,16 @@ namespace tpuc {
 using Operand = RaggedProduct::Operand;
 
 Shape Operand::blockShape(ArrayRef<int64_t> sizes) const {
-  return llvm::map_to_vector<6>(
-      dims, [&](int64_t dim) { return dim == groupDim ? 1 : sizes[dim]; });
+  return llvm::map_to_vector<6>(dims, [&](int64_t dim) {
+    return dim == groupDim ? 1 : ceilDiv(sizes[dim], repeats[dim]);
+  });
+}
+
+int64_t Operand::strideAlong(int64_t dim, ArrayRef<int64_t> sizes) const {
+  if (!uses(dim))
+    return 0;
+  size_t axis = llvm::find(dims, dim) - dims.begin();
+  return productOf(ArrayRef<int64_t>(blockShape(sizes)).drop_front(axis + 1));
 }
 
 /// A block has its last two axes in the order in which the tensor stores them,
@@ -26,17 +34,19 @@ static Operand describeInput(Value tensor, Shape dims) {
 }
 
 /// A modifier's block lacks the dimensions along which it is broadcast.
-static Operand describeModifier(Value tensor, ArrayRef<int64_t> dims) {
+static Operand describeModifier(Value tensor, const RaggedProduct &product) {
   View view = View::of(tensor);
   Operand operand = {getElementTypeOrSelf(tensor), {}, {view.base}};
   StridedLayout &layout = operand.view.layout;
   layout.offset = view.layout.offset;
-  for (int64_t dim : dims) {
+  for (int64_t dim : product.rhs.dims) {
     size_t axis = dim == RaggedProduct::groupDim   ? 0
                   : dim == RaggedProduct::depthDim ? 1
                                                    : 2;
     if (axis > 0 && view.layout.strides[axis] == 0)
       continue;
+    if (axis > 0 && view.layout.shape[axis] < product.extents[dim])
+      operand.repeats[dim] = product.repeats[dim];
     operand.dims.push_back(dim);
     layout.shape.push_back(view.layout.shape[axis]);
     layout.strides.push_back(view.layout.strides[axis]);
@@ -65,8 +75,12 @@ RaggedProduct::RaggedProduct(kernel::RaggedProductOp op)
     weightBody = &op.getWeight();
     weights = {weightBody->front().back().getOperand(0).getType(), rhs.dims};
   }
+  if (std::optional<ArrayRef<int64_t>> given = op.getRepeats()) {
+    repeats[depthDim] = given->front();
+    repeats[columnDim] = given->back();
+  }
   for (Value modifier : op.getModifiers())
-    modifiers.push_back(describeModifier(modifier, rhs.dims));
+    modifiers.push_back(describeModifier(modifier, *this));
   if (usesMxu && lhs.dims.back() != depthDim)
     staged = {lhs.element, {rowDim, depthDim}};
   if (isa<FloatType>(result.element) && !result.element.isF32())
@@ -83,10 +97,39 @@ RaggedProduct::blockingFrom(kernel::BlockingAttr attribute) const {
                        attribute.getDeep()};
   if (blocking.order.back() != depthDim || blocking.slicedDim > rowDim)
     return std::nullopt;
-  for (auto [size, extent] : llvm::zip(blocking.sizes, extents))
-    if (size > extent)
+  for (int64_t dim : {rowDim, columnDim, depthDim})
+    if (blocking.sizes[dim] != sizeForRepeats(dim, blocking.sizes[dim]))
       return std::nullopt;
   return blocking;
+}
+
+int64_t RaggedProduct::sizeForRepeats(int64_t dim, int64_t size) const {
+  if (size >= std::min(repeats[dim], extents[dim]))
+    return std::min(roundUp(size, repeats[dim]), extents[dim]);
+  while (repeats[dim] % size != 0)
+    --size;
+  return size;
+}
+
+Shape RaggedProduct::weightLoops(ArrayRef<int64_t> sizes) const {
+  Shape loops;
+  for (int64_t dim : {depthDim, columnDim})
+    loops.append({ceilDiv(sizes[dim], repeats[dim]),
+                  std::min(sizes[dim], repeats[dim])});
+  return loops;
+}
+
+Shape RaggedProduct::weightStrides(const Operand &operand,
+                                   ArrayRef<int64_t> sizes) const {
+  Shape strides;
+  for (int64_t dim : {depthDim, columnDim}) {
+    int64_t stride = operand.strideAlong(dim, sizes);
+    if (operand.repeats[dim] > 1)
+      strides.append({stride, 0});
+    else
+      strides.append({stride * repeats[dim], stride});
+  }
+  return strides;
 }
 
 int64_t RaggedProduct::mostPieces(const Blocking &blocking) const {
@@ -145,6 +188,7 @@ std::string RaggedProduct::signature() const {
   for (const Operand *operand : operands()) {
     out << ';' << operand->element;
     print(operand->dims);
+    print(operand->repeats);
     print(operand->view.layout.strides);
   }
   return text;

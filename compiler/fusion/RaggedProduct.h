@@ -12,9 +12,9 @@ namespace tpuc {
 /// block, and the grid goes over the pieces where a dense product's would go
 /// over the blocks. With blocks of 256 rows, and 1024 rows in all:
 ///
-///   group sizes   100     0     600                           (324 are left)
-///   pieces        0-99          100-299, 300-499, 500-699     700-867,
-///   868-1023 group         0             2                             none
+///   group sizes   100    0   600                         (324 are left)
+///   pieces        0-99       100-299, 300-499, 500-699   700-867, 868-1023
+///   group         0          2                           none
 ///
 /// So no step mixes two groups, and the weights of group 1 are never read. A
 /// piece that has no group only writes zeros. If the depth is ragged instead, a
@@ -37,9 +37,13 @@ struct RaggedProduct {
     /// The whole tensor that the blocks are cut from, and its layout along
     /// `dims`. The base is null for the result and for scratch.
     View view;
+    /// For each of the three dimensions, how many indices share one element.
+    std::array<int64_t, 3> repeats = {1, 1, 1};
 
     bool uses(int64_t dim) const { return llvm::is_contained(dims, dim); }
     Shape blockShape(ArrayRef<int64_t> sizes) const;
+    /// The elements between neighbours in a block along `dim`, or 0.
+    int64_t strideAlong(int64_t dim, ArrayRef<int64_t> sizes) const;
   };
 
   /// The op's operands must have passed `assign-layouts`.
@@ -47,6 +51,14 @@ struct RaggedProduct {
 
   /// Fails if the attribute is null, or does not suit a ragged product.
   std::optional<Blocking> blockingFrom(kernel::BlockingAttr attribute) const;
+  /// The size nearest to `size` whose blocks along `dim` hold whole repeats, or
+  /// lie within one.
+  int64_t sizeForRepeats(int64_t dim, int64_t size) const;
+  /// The weights of a block are computed in four loops: over the repeats along
+  /// the depth, within one of them, and the same for the columns. These give
+  /// the extents of those loops, and an operand's strides in elements.
+  Shape weightLoops(ArrayRef<int64_t> sizes) const;
+  Shape weightStrides(const Operand &operand, ArrayRef<int64_t> sizes) const;
   /// The most pieces that any sizes can give.
   int64_t mostPieces(const Blocking &blocking) const;
   /// A piece's length is a multiple of this, unless it is its group's last.
@@ -75,6 +87,8 @@ struct RaggedProduct {
   Region *weightBody = nullptr;
   SmallVector<Operand, 2> modifiers;
   std::optional<Operand> weights;
+  /// Those of the modifiers that are coarser than the weights.
+  std::array<int64_t, 3> repeats = {1, 1, 1};
   /// The left operand after the vector unit has transposed it, if it does not
   /// lie as the MXU needs it.
   std::optional<Operand> staged;

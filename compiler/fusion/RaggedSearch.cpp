@@ -65,12 +65,15 @@ const BlockSearch::Result &RaggedSearch::best(kernel::RaggedProductOp op,
   int64_t tile = tpusim::MatrixUnitSpec(target).alignment();
   for (int64_t unit = tile; unit > 0 && !best.fits(); unit /= 2) {
     SmallVector<Shape, 3> ladders;
-    for (int64_t dim : {rowDim, columnDim, depthDim})
-      ladders.push_back(
+    for (int64_t dim : {rowDim, columnDim, depthDim}) {
+      Shape &ladder = ladders.emplace_back(
           pinned.empty() ? ladderOf(product.extents[dim],
                                     dim == rowDim ? ceilDiv(unit, 2) : unit,
                                     dim == product.raggedDim)
-                         : Shape{std::min(pinned[dim], product.extents[dim])});
+                         : Shape{pinned[dim]});
+      for (int64_t &size : ladder)
+        size = product.sizeForRepeats(dim, size);
+    }
     for (int64_t rows : ladders[rowDim])
       for (int64_t columns : ladders[columnDim])
         for (int64_t depth : ladders[depthDim])

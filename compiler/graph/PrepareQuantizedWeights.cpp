@@ -48,6 +48,34 @@ SmallVector<Operation *> findNarrowing(Value element) {
   return chain;
 }
 
+/// A dense tensor over some dimensions of a view, in the order of `dims`. The
+/// load entry computes it, and takes each element through the `narrowing`.
+Value copyAtLoad(OpBuilder &builder, Location location, const View &view,
+                 ArrayRef<int64_t> dims, ArrayRef<Operation *> narrowing) {
+  const auto &[base, layout] = view;
+  Value source = createView(
+      builder, location, base,
+      {layout.offset, pick(layout.shape, dims), pick(layout.strides, dims)});
+  Type element = narrowing.empty() ? getElementTypeOrSelf(base)
+                                   : narrowing.back()->getResult(0).getType();
+  Value copy = createMap(builder, location, shapeOf(source), element, source,
+                         [&](OpBuilder &inner, ValueRange x) {
+                           Value value = x[0];
+                           for (Operation *op : narrowing) {
+                             IRMapping mapping;
+                             for (Value operand : op->getOperands())
+                               if (matchPattern(operand, m_Constant()))
+                                 inner.clone(*operand.getDefiningOp(), mapping);
+                               else
+                                 mapping.map(operand, value);
+                             value = inner.clone(*op, mapping)->getResult(0);
+                           }
+                           return value;
+                         });
+  copy.getDefiningOp()->setAttr(attr::atLoad, builder.getUnitAttr());
+  return copy;
+}
+
 /// If an input is a weight that has only been converted, as scales and zero
 /// points often are, lets the load entry convert it. A last widening among
 /// floats moves into the reader instead, where it costs next to nothing.
@@ -211,32 +239,6 @@ private:
     }
   }
 
-  /// A dense tensor over `dims`, which the load entry computes.
-  Value copyAtLoad(const Input &input, ArrayRef<int64_t> dims,
-                   ArrayRef<Operation *> narrowing) {
-    const auto &[base, layout] = input.view;
-    Value source = createView(
-        builder, generic.getLoc(), base,
-        {layout.offset, pick(extents, dims), pick(layout.strides, dims)});
-    Value element = generic.getMatchingBlockArgument(input.operand);
-    Value last = narrowing.empty() ? element : narrowing.back()->getResult(0);
-    Value copy =
-        createMap(builder, generic.getLoc(), shapeOf(source), last.getType(),
-                  source, [&](OpBuilder &inner, ValueRange x) {
-                    IRMapping mapping;
-                    mapping.map(element, x[0]);
-                    for (Operation *op : narrowing) {
-                      for (Value operand : op->getOperands())
-                        if (!mapping.contains(operand))
-                          inner.clone(*operand.getDefiningOp(), mapping);
-                      inner.clone(*op, mapping);
-                    }
-                    return mapping.lookup(last);
-                  });
-    copy.getDefiningOp()->setAttr(attr::atLoad, builder.getUnitAttr());
-    return copy;
-  }
-
   void rebuild() {
     GenericBuilder rebuilt(builder, generic.getLoc(), extents);
     // The values of the old body that the new one gets as inputs.
@@ -254,10 +256,11 @@ private:
         return input.view.layout.strides[dim] != 0;
       });
       SmallVector<Operation *> narrowing = narrowingOf(input);
-      given.emplace_back(narrowing.empty() ? element
-                                           : narrowing.back()->getResult(0),
-                         rebuilt.addInput(copyAtLoad(input, dims, narrowing),
-                                          rebuilt.mapOfDims(dims)));
+      given.emplace_back(
+          narrowing.empty() ? element : narrowing.back()->getResult(0),
+          rebuilt.addInput(copyAtLoad(builder, generic.getLoc(), input.view,
+                                      dims, narrowing),
+                           rebuilt.mapOfDims(dims)));
     }
     rebuilt.addFreshOutput(getElementTypeOrSelf(generic.getResult(0)),
                            rebuilt.mapOfDims(order));
@@ -290,6 +293,46 @@ private:
   Shape resultDims, order;
 };
 
+/// Does the same for a ragged product that computes its weights itself. Its
+/// right operand and its modifiers run along the groups, depth and columns.
+void prepareExperts(kernel::RaggedProductOp op) {
+  View experts = View::of(op.getRhs());
+  if (op.getWeight().empty() || !isWeight(experts.base))
+    return;
+  int64_t lanes = targetOf(op).vector.lanes;
+  int64_t repeat = op.getRepeats() ? op.getRepeats()->front() : 1;
+  bool endsInColumns =
+      experts.layout.strides[2] == 1 ||
+      (repeat > 1 && repeat < lanes && experts.layout.shape[2] >= lanes);
+  Shape order = endsInColumns ? Shape{0, 1, 2} : Shape{0, 2, 1};
+
+  OpBuilder builder(op);
+  SmallVector<OpOperand *> operands = {&op.getRhsMutable()};
+  llvm::append_range(operands,
+                     llvm::make_pointer_range(op.getModifiersMutable()));
+  for (auto [operand, element] :
+       llvm::zip(operands, op.getWeight().getArguments())) {
+    View view = View::of(operand->get());
+    SmallVector<Operation *> narrowing = findNarrowing(element);
+    if (!isWeight(view.base) || isFencedBefore(view.base, op) ||
+        (narrowing.empty() && view.layout.strides[order.back()] <= 1))
+      continue;
+    Shape dims = llvm::filter_to_vector<6>(
+        order, [&](int64_t dim) { return view.layout.strides[dim] != 0; });
+    Value copy = copyAtLoad(builder, op.getLoc(), view, dims, narrowing);
+    StridedLayout layout = {0, view.layout.shape, Shape(order.size())};
+    for (auto [dim, stride] :
+         llvm::zip(dims, computeSuffixProduct(shapeOf(copy))))
+      layout.strides[dim] = stride;
+    operand->set(createView(builder, op.getLoc(), copy, layout));
+    if (narrowing.empty())
+      continue;
+    element.setType(getElementTypeOrSelf(copy));
+    narrowing.back()->getResult(0).replaceAllUsesWith(element);
+    eraseDeadOps(op.getWeight().front());
+  }
+}
+
 struct PrepareQuantizedWeights
     : impl::PrepareQuantizedWeightsBase<PrepareQuantizedWeights> {
   void runOnEntry(func::FuncOp entry) override {
@@ -304,6 +347,7 @@ struct PrepareQuantizedWeights
           View::of(uses[0]->get()).base == generic.getResult(0))
         WeightPreparer(generic, *uses[0]).run();
     }
+    llvm::for_each(entry.getOps<kernel::RaggedProductOp>(), prepareExperts);
     eraseDeadOps(entry.front());
   }
 };

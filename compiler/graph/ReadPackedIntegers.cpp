@@ -13,12 +13,9 @@
 #include "compiler/analysis/Updates.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
-#include "compiler/graph/SwappedPairs.h"
 #include "compiler/graph/Weights.h"
 #include "compiler/ir/Explanations.h"
 #include "compiler/ir/Passes.h"
-
-#include "mlir/Pass/PassManager.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_READPACKEDINTEGERS
@@ -317,23 +314,6 @@ void apply(const Unpacking &unpacking, BlockArgument argument) {
   unpacking.original->getResult(0).replaceAllUsesWith(result);
 }
 
-/// Converts a 4-bit integer to a float directly, rather than by way of a wider
-/// integer, which takes the vector unit another slot.
-void skipWidening(Operation *op) {
-  Operation *widening = isa<arith::SIToFPOp, arith::UIToFPOp>(op)
-                            ? op->getOperand(0).getDefiningOp()
-                            : nullptr;
-  if (!isa_and_nonnull<arith::ExtSIOp, arith::ExtUIOp>(widening) ||
-      !widening->getOperand(0).getType().isInteger(4))
-    return;
-  OpBuilder builder(op);
-  if (isa<arith::ExtUIOp>(widening))
-    op->replaceAllUsesWith(arith::UIToFPOp::create(
-        builder, op->getLoc(), op->getResultTypes(), widening->getOperands()));
-  else if (isa<arith::SIToFPOp>(op))
-    op->setOperand(0, widening->getOperand(0));
-}
-
 struct ReadPackedIntegers : impl::ReadPackedIntegersBase<ReadPackedIntegers> {
   void runOnEntry(func::FuncOp entry) override {
     llvm::MapVector<BlockArgument, SmallVector<Unpacking, 1>> byArgument;
@@ -361,20 +341,7 @@ struct ReadPackedIntegers : impl::ReadPackedIntegersBase<ReadPackedIntegers> {
         apply(unpacking, argument);
     }
     eraseDeadOps(entry.front());
-    if (byArgument.empty())
-      return;
     updateSignature(entry);
-
-    OpPassManager fusion(ModuleOp::getOperationName());
-    fusion.addPass(createFuseElementwise());
-    if (failed(runPipeline(fusion, getOperation())))
-      return signalPassFailure();
-    for (auto generic : llvm::to_vector(entry.getOps<linalg::GenericOp>())) {
-      generic.getBody()->walk(skipWidening);
-      eraseDeadOps(*generic.getBody());
-      swapPairsOfOtherFactor(generic);
-    }
-    eraseDeadOps(entry.front());
   }
 };
 

@@ -75,9 +75,24 @@ LogicalResult RaggedProductOp::verify() {
           ? !getModifiers().empty()
           : getWeight().getNumArguments() != getModifiers().size() + 1)
     return emitOpError("must compute its weights from rhs and each modifier");
-  for (Type modifier : getModifiers().getTypes())
-    if (cast<ShapedType>(modifier).getShape() != rhs)
-      return emitOpError("needs modifiers of the shape of rhs");
+  SmallVector<int64_t> coarse(rhs);
+  if (std::optional<ArrayRef<int64_t>> repeats = getRepeats()) {
+    if (repeats->size() != 2 || std::ranges::min(*repeats) < 1)
+      return emitOpError(
+          "needs positive repeats for the depth and the columns");
+    for (auto [extent, repeat] :
+         llvm::zip(MutableArrayRef(coarse).take_back(2), *repeats))
+      extent = llvm::divideCeilSigned(extent, repeat);
+  }
+  for (Type modifier : getModifiers().getTypes()) {
+    ArrayRef<int64_t> shape = cast<ShapedType>(modifier).getShape();
+    if (shape.size() != rhs.size() ||
+        llvm::any_of(llvm::seq(shape.size()), [&](size_t dim) {
+          return shape[dim] != rhs[dim] && shape[dim] != coarse[dim];
+        }))
+      return emitOpError("needs modifiers of the shape of rhs, or of one "
+                         "element for each of its repeats");
+  }
   if (ragged > INT32_MAX)
     return emitOpError("cannot have a ragged dimension of 2^31 or more");
   return success();

@@ -116,12 +116,15 @@ def Kernel_RaggedProductOp : Kernel_Op<"ragged_product", [Pure]> {
     result's type. `choose-blocks` sets the `blocking` of rows, columns and depth.
 
     If there is a `weight` region, it computes each weight from the elements at
-    one index of `rhs` and of the `modifiers`, such as scales.
+    one index of `rhs` and of the `modifiers`, such as scales. A modifier may be
+    coarser than `rhs` along the depth or the columns. Each of its elements then
+    serves as many weights as `repeats` says for that dimension, except the last.
   }];
   let arguments = (ins AnyStaticShapeTensor:$lhs, AnyStaticShapeTensor:$rhs,
                        StaticShapeTensorOf<[I32, I64]>:$sizes,
                        Variadic<AnyStaticShapeTensor>:$modifiers,
                        Kernel_Count:$passes,
+                       OptionalAttr<DenseI64ArrayAttr>:$repeats,
                        OptionalAttr<Kernel_BlockingAttr>:$blocking,
                        Kernel_Label:$label);
   let results = (outs AnyStaticShapeTensor:$result);
@@ -139,7 +142,7 @@ def Kernel_RaggedProductOp : Kernel_Op<"ragged_product", [Pure]> {
 def Kernel_WeightOp
     : Kernel_Op<"weight", [Pure, Terminator, HasParent<"RaggedProductOp">]> {
   let summary = "ends the region that computes a ragged product's weights";
-  let arguments = (ins AnyFloat:$value);
+  let arguments = (ins AnyTypeOf<[AnyFloat, AnySignlessInteger]>:$value);
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 

@@ -238,8 +238,17 @@ def ReadPackedIntegers : EntryPass<"read-packed-integers"> {
   let summary = "Reads an argument that the model unpacks by hand as a tensor of 4-bit integers";
   let description = [{
     The argument gets the type i4, and keeps its old one as its
-    `kernel.declared_type`. The pass runs `fuse-elementwise` again if it has
-    changed anything.
+    `kernel.declared_type`. What reads it can then be fused further.
+  }];
+}
+
+def SimplifyPackedReads : EntryPass<"simplify-packed-reads"> {
+  let summary = "Spares the vector unit work on 4-bit integers";
+  let description = [{
+    They become floats without being widened first. If a contraction reads them
+    with the two halves of each byte exchanged, it reads them as they lie, and
+    exchanges the neighbours in its other factor instead. The pass expects
+    `fuse-elementwise` to have run after `read-packed-integers`.
   }];
 }
 
@@ -254,9 +263,9 @@ def HoistScales : EntryPass<"hoist-scales"> {
 }
 
 def FuseRaggedWeights : EntryPass<"fuse-ragged-weights"> {
-  let summary = "Lets a ragged product dequantize its weights itself, block by block";
+  let summary = "Lets a ragged product dequantize or convert its weights itself, block by block";
   let description = [{
-    It then reads the narrow weights, and only those of groups that have rows.
+    It then reads the stored weights, and only those of groups that have rows.
   }];
 }
 

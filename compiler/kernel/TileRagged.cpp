@@ -56,7 +56,9 @@ public:
     for (const Operand *operand : product.operands()) {
       bool isInput = operand->view.base != nullptr;
       for (int64_t dim : operand->dims) {
-        Value start = dim == groupDim ? s.max(group, 0) : starts[dim];
+        Value start = dim == groupDim
+                          ? s.max(group, 0)
+                          : s.div(starts[dim], operand->repeats[dim]);
         Value length = dim == groupDim ? s.index(1) : lengths[dim];
         if (isInput && hasRaggedRows)
           length = s.select(hasWork, length, s.index(0));
@@ -197,16 +199,52 @@ private:
         });
   }
 
+  /// Some of the block's repeats along one dimension: `count` of them from the
+  /// one numbered `first` on, which are each `length` long.
+  struct Repeats {
+    Value first, count, length;
+  };
+
+  /// Visits the whole repeats, and then the shorter one that may end a tensor.
+  void forRepeats(int64_t dim, function_ref<void(Repeats)> visit) const {
+    int64_t full = std::min(product.repeats[dim], blocking.sizes[dim]);
+    Value count = s.div(lengths[dim], full);
+    auto visitWhole = [&] { visit({s.index(0), count, s.index(full)}); };
+    if (product.extents[dim] % full == 0)
+      return visitWhole();
+    Value rest = s.rem(lengths[dim], full);
+    s.when(s.less(s.index(0), count), visitWhole);
+    s.when(s.less(s.index(0), rest), [&] { visit({count, s.index(1), rest}); });
+  }
+
   void dequantize() const {
+    forRepeats(depthDim, [&](Repeats depth) {
+      forRepeats(columnDim,
+                 [&](Repeats columns) { dequantize(depth, columns); });
+    });
+  }
+
+  void dequantize(Repeats depth, Repeats columns) const {
+    Shape loops = product.weightLoops(blocking.sizes);
+    SmallVector<Value> sizes = {depth.count, depth.length, columns.count,
+                                columns.length};
+    for (auto [most, size] : llvm::zip(loops, sizes))
+      most = getConstantIntValue(size).value_or(most);
     SmallVector<Value> parts;
-    SmallVector<AffineMap> maps;
     for (const Operand *operand : product.dequantized()) {
-      parts.push_back(partOf(*operand, {}));
-      maps.push_back(mapOf(*operand, {depthDim, columnDim}));
+      Shape strides = product.weightStrides(*operand, blocking.sizes);
+      Value offset = s.add(s.mul(depth.first, strides[0]),
+                           s.mul(columns.first, strides[2]));
+      parts.push_back(s.create<kernel::PartOp>(
+          MemRefType::get(loops, operand->element), blocks.lookup(operand),
+          s.mul(offset, elementBytesOf(operand->element)), strides, sizes));
     }
     s.create<linalg::GenericOp>(
-        ArrayRef(parts).drop_back(), parts.back(), maps,
-        SmallVector<utils::IteratorType>(2, utils::IteratorType::parallel),
+        ArrayRef(parts).drop_back(), parts.back(),
+        SmallVector<AffineMap>(parts.size(),
+                               s.builder.getMultiDimIdentityMap(loops.size())),
+        SmallVector<utils::IteratorType>(loops.size(),
+                                         utils::IteratorType::parallel),
         [&](OpBuilder &inner, Location location, ValueRange elements) {
           linalg::YieldOp::create(
               inner, location,

@@ -191,6 +191,14 @@ class RandomGraph:
         x, y = jnp.nan_to_num(x, posinf=1, neginf=1), jnp.nan_to_num(y, posinf=1, neginf=1)
         if self.is_real and self.random.random() < 0.4:
             y = self.input(y.shape, "int8").astype(x.dtype) * jnp.tanh(y[..., :1, :]) / 64
+        elif self.is_real and self.random.random() < 0.5:
+            scales = jnp.tanh(y)
+            for axis in (-2, -1):
+                step = self.random.choice([1, 2, 5, 32])
+                coarse = lax.slice_in_dim(scales, 0, None, step, axis)
+                scales = lax.slice_in_dim(coarse.repeat(step, axis), 0, y.shape[axis], axis=axis)
+            kind = self.random.choice(["int4", "float8_e4m3fn"])
+            y = (self.input(y.shape, "int8") % 8).astype(kind).astype(x.dtype) * scales / 8
         product = lax.ragged_dot_general(x, y, sizes, numbers)
         return product / x.shape[summed] ** 0.5 if self.is_real else product
 

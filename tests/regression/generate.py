@@ -81,6 +81,11 @@ def ragged_gradients(x, experts, dy, sizes):
     return jax.vjp(lambda x, w: lax.ragged_dot(x, w, sizes), x, experts)[1](dy)
 
 
+def quantized_experts(x, experts, scales, sizes):
+    blocks = experts.astype(x.dtype).reshape(len(experts), -1, 128, scales.shape[2], 128)
+    return lax.ragged_dot(x, (blocks * scales[:, :, None, :, None]).reshape(experts.shape), sizes)
+
+
 wide, f32, i8 = t(8192, 4096), jnp.float32, jnp.int8
 MODELS = {
     "pod-sequence-attention": (attention, *[on_pod((8, 2048, 64), None, "chips")] * 3),
@@ -111,6 +116,8 @@ MODELS = {
     "gemm-batched": (jnp.matmul, t(48, 256, 64), t(48, 64, 256)),
     "ragged-dot": (lax.ragged_dot, t(16384, 2048), t(24, 2048, 768), t(24, dtype=jnp.int32)),
     "ragged-decode": (lax.ragged_dot, t(8, 2048), t(128, 2048, 1536), t(128, dtype=jnp.int32)),
+    "ragged-fp8-blocks": (quantized_experts, t(8, 2048), t(64, 2048, 1024, dtype=jnp.float8_e4m3fn),
+                          t(64, 16, 8), t(64, dtype=jnp.int32)),
     "ragged-gradients": (ragged_gradients, t(8192, 1024), t(8, 1024, 2048), t(8192, 2048),
                          t(8, dtype=jnp.int32)),
     "conv-3x3": (conv, t(64, 14, 14, 256), t(3, 3, 256, 256)),

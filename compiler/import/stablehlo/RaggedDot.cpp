@@ -117,17 +117,17 @@ private:
     }
     product =
         builder.getIntegerType(std::max(product.getIntOrFloatBitWidth(), 32U));
-    if (!product.isInteger(32) || left != right || !suitsMxu(left)) {
-      lhs = convert(lhs, product);
-      rhs = convert(rhs, product);
-    }
-  }
-
-  Value transposed(Value tensor, ArrayRef<int64_t> order) {
-    if (isIdentityPermutation(order))
-      return tensor;
-    return make<TransposeOp>(typeOf(tensor).clone(pick(shapeOf(tensor), order)),
-                             tensor, order);
+    if (product.isInteger(32) && left == right && suitsMxu(left))
+      return;
+    auto fitsInt8 = [](Type type) {
+      return type.isSignlessInteger(8) || type.isInteger(4);
+    };
+    Type wide = product.isInteger(32) && fitsInt8(left) && fitsInt8(right) &&
+                        mxu.supports(ElementType::I8)
+                    ? builder.getI8Type()
+                    : product;
+    lhs = convert(lhs, wide);
+    rhs = convert(rhs, wide);
   }
 
   /// Makes one dimension of each list of dimensions.
@@ -137,7 +137,7 @@ private:
       llvm::append_range(order, dims);
       shape.push_back(productOf(pick(shapeOf(tensor), dims)));
     }
-    return reshape(transposed(tensor, order), shape);
+    return reshape(transpose(tensor, order), shape);
   }
 
   Value multiply(Value left, Value right, ArrayRef<int64_t> shape) {
@@ -148,7 +148,7 @@ private:
     return make<kernel::RaggedProductOp>(
         type, left, right, sizes, /*modifiers=*/ValueRange(),
         std::max(passesAskedBy(op), precisionPassesOf(op)),
-        /*blocking=*/nullptr);
+        /*repeats=*/nullptr, /*blocking=*/nullptr);
   }
 
   Value alongRows() {
@@ -167,9 +167,9 @@ private:
     Shape order = joined(
         {invertPermutationVector(ranksOf(rows)),
          range(std::ssize(rows), std::ssize(rows) + std::ssize(rhsFree))});
-    return transposed(reshape(result, joined({pick(shapeOf(lhs), rows),
-                                              pick(shapeOf(rhs), rhsFree)})),
-                      order);
+    return transpose(reshape(result, joined({pick(shapeOf(lhs), rows),
+                                             pick(shapeOf(rhs), rhsFree)})),
+                     order);
   }
 
   /// The place in the op's result of each of the left operand's `dims`.
@@ -196,7 +196,7 @@ private:
           reshape(result, {productOf(batch), addends, groups, rows, columns}),
           1);
     result = reshape(result, {productOf(batch), groups, rows, columns});
-    return reshape(transposed(result, {1, 0, 2, 3}),
+    return reshape(transpose(result, {1, 0, 2, 3}),
                    joined({groups, batch, pick(shapeOf(lhs), lhsFree),
                            pick(shapeOf(rhs), rhsFree)}));
   }
