@@ -14,6 +14,7 @@ from tpusim._device.functions import Number, TensorArgument
 from tpusim._device.generators import draw_seed
 from tpusim._device.nodes import Memory, Node, Spec
 from tpusim._errors import Error, first_line
+from tpusim._torch import complex_numbers
 from tpusim._torch.arguments import Fixed, suspicion_of
 from tpusim._torch.decompositions import decompositions, functional_form, is_decomposing
 from tpusim._torch.graph import Unsupported
@@ -62,7 +63,9 @@ def _check_arguments(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 @functools.cache
 def _may_run_on_device(op: Any) -> bool:
     return any(
-        form in LOWERINGS or form in decompositions() for form in (op, functional_form(op)[0])
+        form in table
+        for form in (op, functional_form(op)[0])
+        for table in (LOWERINGS, complex_numbers.OPERATORS, decompositions())
     )
 
 
@@ -105,7 +108,7 @@ def _strict_tensor_places(op: Any) -> list[int]:
 
 
 def _call_on_device(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if op in LOWERINGS:
+    if op in LOWERINGS or complex_numbers.replaces_lowering(op, args):
         return _record(op, args, kwargs)
     if op in decompositions():
         return _decompose(op, args, kwargs)
@@ -169,7 +172,10 @@ def _is_mask_value(number: float) -> bool:
 def _describe(value: Any, operands: list[Node | int | float], may_vary: bool = False) -> Any:
     """Returns what the lowering depends on, and appends the function's operands to `operands`."""
     if isinstance(value, Tensor):
-        operands.append(storage.upload(value) if value.is_cpu else storage.read(value))
+        if value.is_cpu and value.dtype == torch.complex64:
+            operands.append(storage.upload(torch.view_as_real(value.resolve_conj())))
+        else:
+            operands.append(storage.upload(value) if value.is_cpu else storage.read(value))
         return TensorArgument(Spec(tuple(value.shape), value.dtype), value.stride())
     if isinstance(value, list | tuple):
         return tuple(_describe(item, operands) for item in value)
@@ -215,9 +221,6 @@ def _record(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     )
     if lowered.takes_seed:
         operands.append(draw_seed(kwargs.get("generator")))
-    nodes = iter(launch.record_operator(lowered.function, operands))
-    results = [
-        layout and storage.allocate(layout, (node := next(nodes)).spec.dtype, node)
-        for layout in lowered.layouts
-    ]
+    made = zip(lowered.dtypes, launch.record_operator(lowered.function, operands), strict=True)
+    results = [layout and storage.allocate(layout, *next(made)) for layout in lowered.layouts]
     return lowered.returns(results) if lowered.returns else results[0]

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from tpusim._device.nodes import Function, Spec
 from tpusim._torch.arguments import Fixed
+from tpusim._torch.complex_numbers import from_pairs, lower_complex, to_pairs
 from tpusim._torch.graph import Graph, Shape, Unsupported, Value, names_of, tensor_type, types_of
 from tpusim._torch.lowering import lower
 from tpusim._torch.sharding import constrained
@@ -37,15 +39,10 @@ class Lowered(NamedTuple):
     layouts: list[Layout | None]
     """One for each result of the operator. The function returns those that are not None, each with
     its dimensions in the order in which they lie in memory."""
+    dtypes: list[torch.dtype]
+    """Those of the results that the function returns. It returns complex numbers as pairs."""
     returns: type | None
     """The sequence that holds them, if there is one."""
-
-
-def _check_type(dtype: torch.dtype) -> None:
-    """The device holds complex tensors as plain bytes, so their operators fall back."""
-    if dtype.is_complex:
-        raise Unsupported(f"unsupported type {dtype}")
-    tensor_type((), dtype)
 
 
 class _Builder:
@@ -55,7 +52,7 @@ class _Builder:
         self.seed: Value | None = None
 
     def argument(self, spec: Spec) -> Value:
-        _check_type(spec.dtype)
+        tensor_type((), spec.dtype)
         self.arguments.append(Value(self.graph, f"%arg{len(self.arguments)}", *spec))
         return self.arguments[-1]
 
@@ -98,6 +95,8 @@ def lowered(
     builder = _Builder()
 
     def value_of(argument: TensorArgument | Number) -> Value:
+        if isinstance(argument, TensorArgument) and argument.spec.dtype == torch.complex64:
+            return from_pairs(builder.argument(Spec((*argument.spec.shape, 2), torch.float32)))
         if isinstance(argument, TensorArgument):
             return builder.argument(argument.spec)
         return builder.argument(Spec((), torch.float32 if argument.is_float else torch.int64))
@@ -111,11 +110,13 @@ def lowered(
     except NotImplementedError as error:
         raise Unsupported("its result's shape cannot be known ahead") from error
     examples = expected if isinstance(expected, list | tuple) else [expected]
-    for example in examples:
-        if example is not None and example.is_complex():
-            _check_type(example.dtype)
+    is_complex = any(
+        isinstance(x, torch.Tensor) and x.is_complex()
+        for x in tree_leaves((positional, named, examples))
+    )
     results, layouts = [], list[Layout | None]()
-    values = lower(builder.graph, op, *arguments(value_of), examples)
+    lowering = lower_complex if is_complex else lower
+    values = lowering(builder.graph, op, *arguments(value_of), examples)
     for value, example in zip(values, examples, strict=True):
         if value is None:
             layouts.append(None)
@@ -123,13 +124,15 @@ def lowered(
         order = Layout.of(example).dense_order()
         model = example if order is not None else torch.empty(example.shape, device="meta")
         layouts.append(Layout(value.shape, model.stride(), 0))
-        results.append(value.permute(order or ()))
+        value = value.permute(order or ())
+        results.append(to_pairs(value) if value.dtype.is_complex else value)
     function = builder.finish(op.overloadpacket.__name__.strip("_"), results)
     returns = type(expected) if examples is expected else None
     return Lowered(
         function,
         builder.seed is not None,
         layouts,
+        [value.dtype for value in values if value is not None],
         returns and (list if returns is list else tuple),
     )
 
@@ -158,6 +161,13 @@ def applying(op: str, spec: Spec) -> Function:
     """A StableHLO op that keeps the type of its one operand."""
     builder = _Builder()
     return builder.finish(op, [builder.argument(spec).apply(op)])
+
+
+@functools.lru_cache(_KEPT_FUNCTIONS)
+def conjugating(pairs: Spec) -> Function:
+    builder = _Builder()
+    z = from_pairs(builder.argument(pairs))
+    return builder.finish("conj", [to_pairs(z.apply("chlo.conj"))])
 
 
 @functools.lru_cache(_KEPT_FUNCTIONS)

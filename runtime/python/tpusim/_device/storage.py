@@ -1,6 +1,7 @@
 """Tensors on the device are PyTorch's own, so views and aliases are too.
 
-Each storage carries a `Memory`. A tensor is read and written through its strides.
+Each storage carries a `Memory`. A tensor is read and written through its strides. Nodes hold
+complex64 as f32, with a last dimension for the two parts.
 """
 
 import itertools
@@ -115,10 +116,21 @@ def _contents(memory: Memory, dtype: torch.dtype) -> Node:
 
 
 def _signed_as(tensor: Tensor, node: Node) -> Node:
-    """PyTorch may negate a tensor by a bit, and leave its memory as it is."""
-    if not tensor.is_neg():
-        return node
-    return launch.record(functions.applying("negate", node.spec), [node])[0]
+    """PyTorch may negate or conjugate a tensor by a bit, and leave its memory as it is."""
+    if tensor.is_conj() and tensor.dtype == torch.complex64:
+        (node,) = launch.record(functions.conjugating(node.spec), [node])
+    if tensor.is_neg():
+        (node,) = launch.record(functions.applying("negate", node.spec), [node])
+    return node
+
+
+def _as_real(tensor: Tensor) -> Tensor:
+    """The memory of complex64 as pairs. Any other tensor stays as it is."""
+    if tensor.dtype != torch.complex64:
+        return tensor
+    shape, strides, offset = Layout.of(tensor)
+    pairs = Layout((*shape, 2), (*(2 * stride for stride in strides), 1), 2 * offset)
+    return _tensor_on(tensor.untyped_storage(), pairs, torch.float32)
 
 
 def mark(tensor: Tensor, sharding: str) -> None:
@@ -137,7 +149,7 @@ def _fills(tensor: Tensor, memory: Memory, layout: Layout) -> bool:
 
 
 def read(tensor: Tensor) -> Node:
-    return _signed_as(tensor, _read_stored(tensor))
+    return _signed_as(tensor, _read_stored(_as_real(tensor)))
 
 
 def _read_stored(tensor: Tensor) -> Node:
@@ -163,10 +175,11 @@ def _read_stored(tensor: Tensor) -> Node:
 
 
 def write(tensor: Tensor, node: Node) -> None:
-    """The node has the tensor's shape and type."""
+    """The node has the shape and the type that `read` would give."""
     if tensor.numel() == 0:
         return
-    memory, layout, node = memory_of(tensor), Layout.of(tensor), _signed_as(tensor, node)
+    node, tensor = _signed_as(tensor, node), _as_real(tensor)
+    memory, layout = memory_of(tensor), Layout.of(tensor)
     if any(n > 1 and stride == 0 for n, stride in zip(*layout[:2], strict=True)):
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a "

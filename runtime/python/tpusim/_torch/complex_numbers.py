@@ -8,7 +8,7 @@ import torch
 
 from tpusim._torch.graph import Graph, Scalar, Unsupported, Value, array, concatenate
 from tpusim._torch.lowering import LOWERINGS, lower
-from tpusim._torch.registry import Call, Lowering, registering
+from tpusim._torch.registry import Call, Lowering, lowers, registering
 
 # The ordinary lowerings of these operators are right for complex numbers too. Many others would
 # take a complex type for an integer one.
@@ -35,6 +35,14 @@ OPERATORS: dict[Any, Lowering] = {}
 
 def _lowers(*names: str) -> Callable[[_Function], _Function]:
     return registering(OPERATORS, *names)
+
+
+def replaces_lowering(op: Any, args: Sequence[Any]) -> bool:
+    """Whether one of `OPERATORS` is for this call, whose arguments are PyTorch's."""
+    return op in OPERATORS and (
+        op._opname in ("complex", "polar", "_fft_r2c")
+        or any(isinstance(x, torch.Tensor) and x.is_complex() for x in args)
+    )
 
 
 def can_lower(op: Any) -> bool:
@@ -77,15 +85,33 @@ def _polar(call: Call, radius: Value, angle: Value) -> Value:
     return _complex(call, radius * angle.apply("cosine"), radius * angle.apply("sine"))
 
 
-@_lowers("view_as_complex", "view_as_complex_copy")
-def _from_pairs(call: Call, x: Value) -> Value:
-    return _complex(call, *(x.slice(x.rank - 1, i, i + 1).reshape(call.shape) for i in (0, 1)))
+def from_pairs(x: Value) -> Value:
+    parts = [x.slice(x.rank - 1, i, i + 1).reshape(x.shape[:-1]) for i in (0, 1)]
+    return x.graph.emit("complex", parts, x.shape[:-1], torch.complex64)
 
 
-@_lowers("view_as_real", "view_as_real_copy")
-def _to_pairs(_: Call, z: Value) -> Value:
+def to_pairs(z: Value) -> Value:
     parts = [_to_real(part, z).reshape((*z.shape, 1)) for part in ("real", "imag")]
     return concatenate(parts, z.rank)
+
+
+_lowers("view_as_complex", "view_as_complex_copy")(lambda _, x: from_pairs(x))
+_lowers("view_as_real", "view_as_real_copy")(lambda _, z: to_pairs(z))
+
+
+@lowers("fft_rfftfreq")
+def _real_frequencies(call: Call, n: int, d: float = 1, **_: Any) -> Value:
+    return call.graph.iota(call.shape, 0).to(torch.float32) * _step_of(n, d)
+
+
+@lowers("fft_fftfreq")
+def _frequencies(call: Call, n: int, d: float = 1, **_: Any) -> Value:
+    k = call.graph.iota(call.shape, 0)
+    return k.where(k.compare("LT", (n + 1) // 2), k - n).to(torch.float32) * _step_of(n, d)
+
+
+def _step_of(n: int, spacing: float) -> float:
+    return 1 / (n * spacing) if n * spacing else math.copysign(math.inf, spacing)
 
 
 def _fft(kind: str, x: Value, dims: Sequence[int], last_length: int) -> Value:
