@@ -159,6 +159,18 @@ def test_a_serialized_export_keeps_its_containers(tmp_path):
         )
 
 
+def test_an_unused_argument_leaves_the_others_their_names():
+    function = jax.jit(lambda table, unused, at: table[at])
+    examples = X, Y, np.int32(0)
+    exported = jax.export.export(function)(*examples)
+    for program, name in [
+        (tpusim.compile(function, examples), "unused"),
+        (tpusim.compile(exported), "arg1"),
+    ]:
+        assert [spec.name for spec in program.inputs] == ["table", name, "at"]
+        assert program.run([1, 2, 3, 4], Y, at=2).outputs == [3]
+
+
 def test_typed_random_keys_go_anywhere_in_the_arguments():
     draw = jax.jit(lambda rngs: jax.vmap(lambda k: jax.random.bits(k, (3,), "uint32"))(rngs["all"]))
     keys = {"all": jax.random.split(jax.random.key(1), 2)}

@@ -140,16 +140,67 @@ def test_only_the_experts_that_have_rows_are_read(schedule):
     assert one < 1.1 * (512 * 512 + 512 * 256) * 2
 
 
-@pytest.mark.parametrize("options", TARGETS[::4])
-def test_quantized_experts_are_read_only_if_they_have_rows(options):
-    def quantized(x, w, scales, zero, sizes):
-        return lax.ragged_dot(x, ((w.astype(x.dtype) - zero) * scales).mT, sizes)
+def by_blocks(w, scales, depth, columns):
+    """Reshapes give each block of weights its scale, in f32, and the result is narrowed."""
+    blocks = w.astype(np.float32).reshape(len(w), -1, depth, w.shape[2] // columns, columns)
+    return (blocks * scales[:, :, None, :, None]).reshape(w.shape).astype(jnp.bfloat16)
 
-    w = draw(32, 45, 70, dtype=np.int8)
-    sizes = np.bincount([3] * 9 + [30] * 2, minlength=32).astype(np.int32)
-    inputs = draw(12, 70), w, draw(32, 45, 1), draw(70), sizes
-    assert check(quantized, *inputs, **options)["hbm"]["read_bytes"] < w.nbytes / 2
-    assert check(quantized, *inputs, flags=["--no-fusion"])["hbm"]["read_bytes"] > w.nbytes
+
+def by_repeats(w, scales, depth, columns):
+    """The last blocks may be partial."""
+    spread = scales.repeat(depth, 1).repeat(columns, 2)[:, : w.shape[1], : w.shape[2]]
+    return w.astype(np.float32) * spread
+
+
+# The stored weights' type and shape, the scales' shape, and how they make the weights.
+EXPERTS = {
+    "zero points": ("int8", (45, 70), (45, 1), lambda w, s: ((w - s[0, :1]) * s).mT),
+    "int4": ("int4", (70, 45), (1, 45), lambda w, s: w.astype(s.dtype) * s),
+    "cast": ("float32", (70, 45), (1, 1), lambda w, _: w.astype(jnp.bfloat16)),
+    "groups": ("uint4", (70, 45), (5, 45), lambda w, s: by_blocks(w, s, 14, 1)),
+    "groups along rows": ("int8", (45, 70), (45, 2), lambda w, s: by_blocks(w, s, 1, 35).mT),
+    "blocks": ("float8_e4m3fn", (70, 45), (7, 3), lambda w, s: by_blocks(w, s, 10, 15)),
+    "partial blocks": ("int4", (70, 45), (5, 3), lambda w, s: by_repeats(w, s, 16, 16)),
+}
+
+
+@pytest.mark.parametrize("form", EXPERTS)
+def test_quantized_experts_are_read_only_if_they_have_rows(form):
+    dtype, shape, scale_shape, dequantize = EXPERTS[form]
+
+    def quantized(x, w, scales, sizes):
+        return lax.ragged_dot(x, dequantize(w, scales).astype(x.dtype), sizes)
+
+    w = (draw(48, *shape, dtype=np.int32) % 8).astype(dtype)
+    sizes = np.bincount([3] * 9 + [47] * 2, minlength=48).astype(np.int32)
+    inputs = draw(12, 70), w, draw(48, *scale_shape), sizes
+    stored = w.size * jax.dtypes.itemsize_bits(w.dtype) / 8
+    # Blocks of 8 lie within one scale's weights, and those of 32 span several.
+    for flags in ([], ["--blocks=8x32x8"], ["--blocks=8x8x32"]):
+        assert check(quantized, *inputs, flags=flags)["hbm"]["read_bytes"] < stored / 2
+    assert check(quantized, *inputs, flags=["--no-fusion"])["hbm"]["read_bytes"] > stored
+
+
+def test_int4_experts_meet_int8_rows_on_the_mxu():
+    def product(x, w, sizes):
+        return lax.ragged_dot(x, w.astype(x.dtype), sizes, preferred_element_type=np.int32)
+
+    w = draw(32, 64, 40, dtype=np.int8).astype(jnp.int4)
+    counters = check(product, draw(9, 64, dtype=np.int8), w, np.int32([0, 9] + [0] * 30))
+    assert counters["mxu"]["useful_macs"] == 9 * 64 * 40
+    assert counters["hbm"]["read_bytes"] < w.size / 4
+
+
+def test_sizes_may_be_a_list_and_a_skew_has_a_limit():
+    program = compile_for(lax.ragged_dot, (300, 64), (6, 64, 64), (6,))
+    lopsided = program.time(group_sizes=[300, 0, 0, 0, 0, 0])
+    assumed = "the sizes of the groups of ragged products have a skew of 6, the most that 6 parts"
+    assert program.time(skew=100) == lopsided | {"assumptions": [f"{assumed} can have"]}
+    assert {kernel["source"].split(":")[0].split("/")[-1] for kernel in lopsided["kernels"]} == {
+        "test_ragged.py"
+    }
+    with pytest.raises(tpusim.BadInput, match=r"'group_sizes' has 0\.5, which i32 cannot hold"):
+        program.time(group_sizes=[0.5] * 6)
 
 
 def test_blocks_can_be_pinned():

@@ -50,6 +50,8 @@ def transforms(x):
         fft.fft(x, 11, norm="ortho"), fft.irfft(fft.rfft(x, dim=1) * 2, 3, dim=1), fft.ifft2(x),
         fft.rfftn(x, norm="forward"), fft.hfft(x), fft.ihfft(x), fft.fftshift(fft.fftn(x)),
         fft.irfft2(torch.complex(x, x.flip(0)), (4, 5), norm="ortho"),
+        fft.fftfreq(7, device=x.device), fft.fftfreq(8, 0.1, device=x.device),
+        fft.rfftfreq(9, 3, device=x.device),
     )  # fmt: skip
 
 
@@ -77,6 +79,33 @@ def test_values_are_those_of_the_cpu(model, x):
     assert_close(outputs, tensors_of(model(x)))
 
 
+def updates(z):
+    z = z.clone()
+    z[0].conj().mul_(z[1] + 1j)
+    z[:, 1].imag = z.real[:, 2]
+    return z, z.mT.conj() * torch.tensor(2 - 1j)
+
+
+def gradient(x):
+    x = x.clone().requires_grad_()
+    (torch.fft.irfft(torch.fft.rfft(x) ** 2) * x).sum().backward()
+    return x.grad
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (functions, torch.complex(X, X.flip(1).cos())),
+        (updates, torch.complex(X, X.cos())),
+        (transforms, X.sin()),
+        (gradient, X.sin()),
+    ],
+)
+def test_the_device_needs_no_fallback(device, function, x):
+    results = tensors_of(function(x.to(device)))
+    assert_close([result.cpu() for result in results], tensors_of(function(x)))
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -87,3 +116,15 @@ def test_values_are_those_of_the_cpu(model, x):
 def test_the_rest_is_refused_with_its_cause(function, message):
     with pytest.raises(tpusim.BadInput, match=message):
         tpusim.compile(Function(function), (X,))
+
+
+def test_code_that_asks_for_float64_can_be_told_to_do_without():
+    def rotate(x):
+        angles = torch.arange(8, dtype=torch.float64) * x.double()
+        return torch.polar(torch.ones_like(angles), angles).to(torch.complex128).imag.float()
+
+    with pytest.raises(tpusim.BadInput, match=r"\.py:\d+.*float64_as_float32"):
+        tpusim.compile(Function(rotate), (X,))
+    with tpusim.float64_as_float32():
+        program = tpusim.compile(Function(rotate), (X,))
+    assert_close(program.run(X).outputs[0], rotate(X))

@@ -44,3 +44,19 @@ def test_an_expanded_index_moves_whole_rows():
 
     by_rows = time_us(lambda x, ids: x.index_add(0, ids, x))
     assert time_us(lambda x, ids: x.scatter_add(0, ids[:, None].expand(x.shape), x)) < 1.2 * by_rows
+
+
+def test_samplers_follow_their_probabilities():
+    def sample(p):
+        return (
+            torch.multinomial(p, 4000, replacement=True),
+            torch.distributions.Categorical(logits=p.log().expand(4000, -1)).sample(),
+            torch.multinomial(p.expand(4000, -1), 3),
+        )
+
+    p = torch.tensor([0.5, 0, 0.2, 0.3])
+    *draws, orders = tpusim.compile(Function(sample), (p,)).run(p).outputs
+    for drawn in (*draws, orders[:, 0]):
+        # That is four standard deviations.
+        assert (drawn.bincount(minlength=4) / 4000 - p).abs().max() < 0.032
+    assert (orders.sort().values == torch.tensor([0, 2, 3])).all()

@@ -164,6 +164,24 @@ def test_torchaos_weights_stay_narrow(form):
     assert result.counters["hbm"]["read_bytes"] < (bytes_each + 0.25) * 512 * 384
 
 
+def test_a_checkpoint_of_torchaos_weights_can_be_passed():
+    def quantized(dtype=None):
+        model = nn.Sequential(nn.Linear(64, 32))
+        if dtype:
+            config = quantization.IntxWeightOnlyConfig(dtype, quantization.PerGroup(32))
+            quantization.quantize_(model, config)
+        return model
+
+    x, other = torch.randn(2, 64), quantized(torch.int4)
+    program = tpusim.compile(quantized(torch.int4), (x,), matmul_precision="highest")
+    assert_close(program.run(x, **other.state_dict()).outputs[0], other(x))
+    for dtype in (None, torch.int8):
+        with pytest.raises(tpusim.BadInput, match=r"'0\.weight' is a .*compiled for a Intx.*int4"):
+            program.run(x, **quantized(dtype).state_dict())
+    with pytest.raises(tpusim.BadInput, match="can only be a weight"):
+        program.run(other[0].weight)
+
+
 @pytest.mark.parametrize("columns", [16, 208])
 def test_the_cpus_int4_format_may_end_in_a_narrow_block(columns):
     numbers = torch.randint(0, 16, (columns, 64), dtype=torch.int32)

@@ -4,6 +4,7 @@ from tpusim._buffers import Buffer, Device
 from tpusim._compare import Comparison, compare
 from tpusim._compile import compile
 from tpusim._errors import BadInput, Error, Fault, OutOfMemory
+from tpusim._float64 import float64_as_float32
 from tpusim._program import Program, Result, TensorSpec, load
 
 __all__ = [
@@ -19,5 +20,6 @@ __all__ = [
     "TensorSpec",
     "compare",
     "compile",
+    "float64_as_float32",
     "load",
 ]

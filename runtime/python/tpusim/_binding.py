@@ -10,7 +10,7 @@ import numpy as np
 
 from tpusim import _tensors
 from tpusim._errors import BadInput
-from tpusim._signature import Signature, constant, values_of
+from tpusim._signature import Signature, constant, form_of, parts_of, values_of
 
 _OPTIONS = ("device", "set", "max_cycles")
 
@@ -32,6 +32,7 @@ class Binder:
     ) -> None:
         """`types` has the element type of each input and weight, in the model's order."""
         self._signature = signature
+        self._wrapped_weights = signature.wrapped_weights if signature else {}
         self._names = list(types)
         self._inputs = inputs
         self._by_position = {f"arg{i}": name for i, name in enumerate(inputs)}
@@ -74,6 +75,8 @@ class Binder:
         """The runtime judges a tensor's unknown name, since it knows tied and unused weights."""
         if self._signature and self._signature.has_root(name):
             yield from self._match(self._signature, name, value)
+        elif _tensors.is_wrapper(value) or name in self._wrapped_weights:
+            yield from self._bind_wrapped(name, value)
         elif name in self._types or _is_tensor(value):
             yield name, value
         else:
@@ -82,6 +85,17 @@ class Binder:
                 f"'{name}' is neither an option nor an argument that the program was compiled with"
                 + (f"; did you mean '{near[0]}'?" if near else "")
             )
+
+    def _bind_wrapped(self, name: str, weight: Any) -> Iterator[tuple[str, Any]]:
+        if name not in self._wrapped_weights and name not in self._types:
+            raise BadInput(f"the program has no weight '{name}' that is a {type(weight).__name__}")
+        given, expected = form_of(weight), self._wrapped_weights.get(name, form_of(None))
+        if given != expected:
+            raise BadInput(
+                f"'{name}' is a {given}, but the program was compiled for a {expected}; "
+                "quantize both models alike"
+            )
+        return parts_of(name, weight)
 
     def _match(self, signature: Signature, root: str, value: Any) -> Iterator[tuple[str, Any]]:
         return ((self._names[number], leaf) for number, leaf in signature.match(root, value))
@@ -131,14 +145,20 @@ class Binder:
     def _as_tensor(self, name: str, value: Any) -> Any:
         if _is_tensor(value):
             return values_of(value)[0][1]
-        if not isinstance(value, int | float):
+        is_list = isinstance(value, list | tuple)
+        elements = list(np.array(value, object).flat) if is_list else [value]
+        if not all(map(_is_number, elements)):
             raise BadInput(f"input '{name}' is {constant(value).text[:60]}, but must be a tensor")
         dtype = _tensors.numpy_dtype(self._types[name])
         if "float" not in dtype.name:
             limits = None if dtype.kind == "b" else ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
             least, most = (limits.min, limits.max) if limits else (0, 1)
-            if not least <= value <= most or value != int(value):
-                raise BadInput(f"input '{name}' is {value}, which {self._types[name]} cannot hold")
+            for number in elements:
+                if not least <= number <= most or number != int(number):
+                    verb = "has" if is_list else "is"
+                    raise BadInput(
+                        f"input '{name}' {verb} {number}, which {self._types[name]} cannot hold"
+                    )
         return np.asarray(value, dtype)
 
 

@@ -1,7 +1,10 @@
 """Gets StableHLO text from a JAX function, or from what JAX serializes."""
 
+import functools
+import os
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,14 @@ BYTECODE_MAGIC = b"ML\xefR"
 
 def is_jax_function(source: Any) -> bool:
     return "jax" in sys.modules and isinstance(source, sys.modules["jax"].stages.Wrapped)
+
+
+@functools.cache
+def _hide_own_frames() -> None:
+    """JAX gives an op the innermost line outside its own code, which must not be one of ours."""
+    from jax.extend.source_info_util import register_exclusion
+
+    register_exclusion(f"{Path(__file__).parent}{os.sep}")
 
 
 def export_function(
@@ -27,6 +38,7 @@ def export_function(
 
     from tpusim._jax_chip import traced_for
 
+    _hide_own_frames()
     if args is None and kwargs is None:
         raise BadInput("a JAX function needs example arguments, as in args=(x,)")
     args = (args,) if hasattr(args, "shape") else args or ()
@@ -41,8 +53,11 @@ def export_function(
             raise BadInput(f"JAX cannot export the function: {first_line(error)}") from error
 
 
-def stablehlo_of(source: Any) -> str:
-    """Takes a `jax.export.Exported`, its serialized bytes, or StableHLO's bytecode."""
+def stablehlo_of(source: Any, names: Mapping[int, str] | None = None) -> str:
+    """Takes a `jax.export.Exported`, its serialized bytes, or StableHLO's bytecode.
+
+    An export does not record the names of its unused arguments, so `names` may give them by number.
+    """
     try:
         import jax
     except ImportError as error:
@@ -51,15 +66,15 @@ def stablehlo_of(source: Any) -> str:
         ) from error
     try:
         if not isinstance(source, bytes | bytearray):
-            return _module_of(source)
+            return _module_of(source, names or {})
         if source.startswith(BYTECODE_MAGIC):
             return _text_of(bytes(source))
-        return _module_of(jax.export.deserialize(bytearray(source)))
+        return _module_of(jax.export.deserialize(bytearray(source)), {})
     except Exception as error:
         raise BadInput(f"JAX cannot read it: {first_line(error)}") from error
 
 
-def _module_of(exported: Any) -> str:
+def _module_of(exported: Any, names: Mapping[int, str]) -> str:
     """A module lacks the arguments that it does not use, and may take the platform as one more."""
     from jax.extend.mlir import ir
     from jax.extend.mlir.dialects import func, stablehlo
@@ -88,7 +103,13 @@ def _module_of(exported: Any) -> str:
             ]
         if "res_attrs" in inner.attributes:
             main.result_attrs = inner.result_attrs
-        with ir.InsertionPoint(main.add_entry_block()):
+        locations = [
+            inner.arguments[places[i]].location
+            if i in places
+            else ir.Location.name(names.get(i, f"arg{i}"))
+            for i in range(len(types))
+        ]
+        with ir.InsertionPoint(main.body.blocks.append(*types, arg_locs=locations)):
             platform = np.int32(platforms.index("tpu") if "tpu" in platforms else 0)
             leading = [
                 stablehlo.convert(argument.type, ir_constant(platform))

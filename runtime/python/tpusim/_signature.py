@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tpusim._errors import BadInput
+from tpusim._tensors import is_wrapper
 
 Leaves = Iterator[tuple[str, Any]]
 
@@ -45,6 +46,8 @@ class Signature:
     inputs: dict[str, int] = field(default_factory=dict)
     """For each path, the number of the program's argument."""
     constants: dict[str, str] = field(default_factory=dict)
+    wrapped_weights: dict[str, str] = field(default_factory=dict)
+    """For each weight that is made of other tensors, its `form_of`."""
 
     @staticmethod
     def parse(text: bytes) -> Signature | None:
@@ -87,6 +90,9 @@ class Signature:
 
     def match(self, root: str, value: Any) -> Iterator[tuple[int, Any]]:
         """Yields the argument's tensors with their numbers, and checks all else in it."""
+        if root in self.inputs and type(value) in (list, tuple):
+            yield self.inputs[root], value
+            return
         seen = set()
         for path, leaf in leaves_of(root, value, self.framework):
             seen.add(path)
@@ -107,6 +113,31 @@ class Signature:
         for path, text in self.constants.items():
             if _is_under(path, root) and path not in seen and not path.endswith(_METADATA):
                 raise BadInput(f"{path} is missing, but the program was compiled for {text} there")
+
+
+def form_of(weight: Any) -> str:
+    """All that gives the parts of a wrapped weight their meaning, such as the size of a group."""
+    if not is_wrapper(weight):
+        return "plain tensor"
+    names, metadata = weight.__tensor_flatten__()
+    parts = [(name, getattr(weight, name)) for name in names]
+    words = [f"{name}: {form_of(part)}" if is_wrapper(part) else name for name, part in parts]
+    return f"{type(weight).__name__}({', '.join(words)}) with {_describe(metadata)}"
+
+
+def parts_of(name: str, weight: Any) -> Leaves:
+    """The plain tensors in a wrapped weight, under the names that PyTorch's export gives them."""
+
+    def flattened(tensor: Any) -> list[Any]:
+        if not is_wrapper(tensor):
+            return [tensor]
+        return [
+            x for part in tensor.__tensor_flatten__()[0] for x in flattened(getattr(tensor, part))
+        ]
+
+    module, dot, own = name.rpartition(".")
+    for number, part in enumerate(flattened(weight)):
+        yield f"{module}{dot}parametrizations.{own}.original{number}", part
 
 
 def complex_outputs(text: bytes) -> list[int]:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tpusim._jax import BYTECODE_MAGIC, stablehlo_of
-from tpusim._signature import Signature, is_random_key, named_arguments, positional_names
+from tpusim._signature import Signature, form_of, is_random_key, named_arguments, positional_names
+from tpusim._tensors import is_wrapper
 
 
 def _write_interface(text: Path, signature: Signature, aliases: Mapping[str, str]) -> None:
@@ -33,11 +34,15 @@ def stage_torch(
     from tpusim._torch.shapes import with_static_shapes
 
     exported = exported_program(source, args, kwargs)
+    wrapped = {name: form_of(x) for name, x in exported.state_dict.items() if is_wrapper(x)}
     program = with_static_shapes(exported, shapes)
     imported = write_stablehlo(program, text, text.with_name("weights.safetensors"))
     is_module = isinstance(source, torch.nn.Module)
     names = positional_names(source.forward) if is_module else parameter_names(exported)
-    signature, leaves = Signature("torch", names), iter(imported.user_inputs)
+    signature, leaves = (
+        Signature("torch", names, wrapped_weights=wrapped),
+        iter(imported.user_inputs),
+    )
     for root, tree in named_arguments(signature, program.call_spec.in_spec):
         signature.add_traced(root, tree, leaves)
     _write_interface(text, signature, imported.weight_aliases)
@@ -59,7 +64,6 @@ def stage_jax_function(
     jitted: Any, exported: Any, args: Sequence[Any], kwargs: Mapping[str, Any], text: Path
 ) -> None:
     """An export has no trace of static arguments, so they come from the call that made it."""
-    text.write_text(stablehlo_of(exported), encoding="utf-8")
     # JAX has no public way to ask a jitted function which of its arguments are static.
     info = getattr(jitted, "_jit_info", None)
     numbers = {n + len(args) * (n < 0) for n in info.static_argnums} if info else set()
@@ -71,6 +75,8 @@ def stage_jax_function(
     static |= {name: v for name, v in kwargs.items() if info and name in info.static_argnames}
     for root, value in static.items():
         signature.add_static(root, value)
+    names = {number: path for path, number in signature.inputs.items()}
+    text.write_text(stablehlo_of(exported, names), encoding="utf-8")
     _write_interface(text, signature, {})
 
 

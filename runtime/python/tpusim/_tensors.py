@@ -10,6 +10,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from tpusim._errors import BadInput
+
 Bytes = NDArray[np.uint8]
 
 # The libraries give each of these elements a byte, and the runtime packs them in pairs.
@@ -28,6 +30,11 @@ def _library_names() -> dict[str, str]:
 def is_torch(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_wrapper(value: object) -> bool:
+    """Whether it is a PyTorch tensor that is made of others, as torchao's quantized ones are."""
+    return is_torch(value) and hasattr(value, "__tensor_flatten__")
 
 
 def numpy_dtype(element: str) -> np.dtype[Any]:
@@ -49,6 +56,10 @@ def _pack(elements: Bytes) -> Bytes:
 
 def to_bytes(tensor: Any) -> tuple[str, list[int], Bytes]:
     """A program takes complex64 as f32, with a last dimension for the two parts."""
+    if is_wrapper(tensor):
+        raise BadInput(
+            f"a {type(tensor).__name__} is made of other tensors, and can only be a weight"
+        )
     if is_torch(tensor):
         dtype = tensor.dtype
         flat = tensor.detach().cpu().resolve_conj().resolve_neg().reshape(-1)

@@ -95,7 +95,10 @@ ScalarValue KnownValues::load(const Instruction &instruction,
   double skew = launch.assumptions->skew;
   std::string statement(note.empty() ? "the values that steer the program"
                                      : note);
-  if (parts > 1)
+  if (parts > 1 && skew > static_cast<double>(parts))
+    statement += fmt::format(
+        " have a skew of {0}, the most that {0} parts can have", parts);
+  else if (parts > 1)
     statement +=
         skew == 1 ? " are even" : fmt::format(" have a skew of {:g}", skew);
   launch.assumptions->made.insert(statement);

@@ -28,3 +28,8 @@ LOWERINGS[torch.ops.tpusim.provided.default] = _provided
 @lowers("_assert_async", "_assert_async.msg")
 def _assert(call: Call, condition: Value, message: str = "an assertion of the model fails") -> None:
     call.graph.require(condition.to(torch.bool), message)
+
+
+# `torch.distributions` checks its arguments with these.
+lowers("_is_all_true")(lambda _, x: x.reduce("and", range(x.rank)))
+lowers("_is_any_true")(lambda _, x: x.reduce("or", range(x.rank)))

@@ -1,11 +1,14 @@
 """The operators of mixture-of-experts layers: counting each expert's rows, and grouped products."""
 
+import dataclasses
+
 import torch
 from torch import Tensor
 
 from tpusim._torch.assertions import provided
 from tpusim._torch.graph import Unsupported, Value, dot
-from tpusim._torch.registry import LOWERINGS, Call, lowers, rewrites
+from tpusim._torch.indexing import take
+from tpusim._torch.registry import LOWERINGS, Call, lowers, lowers_optional, rewrites
 
 # Up to here, comparing each element with every bin is faster than scattering it.
 _MOST_COMPARED_BINS = 2048
@@ -29,8 +32,10 @@ def _ragged_dot(
     return call.graph.emit("chlo.ragged_dot", [lhs, rhs, sizes], shape, call.dtype, properties)
 
 
+# Hugging Face exports experts that are not bf16 with an operator of its own.
+@lowers_optional("transformers", "grouped_mm_fallback")
 @lowers("_grouped_mm")
-def _grouped_product(
+def grouped_product(
     call: Call, a: Value, b: Value, offs: Value | None = None, bias: Value | None = None,
     out_dtype: torch.dtype | None = None,
 ) -> Value:  # fmt: skip
@@ -46,11 +51,37 @@ def _grouped_product(
     return _ragged_dot(call, a, b, offs, ragged=1, contracted=(1, 0))
 
 
-def register_library_operators() -> None:
-    """When Hugging Face exports experts that are not bf16, it uses an operator of its own for the
-    grouped product. That operator exists only once the library has been imported."""
-    if packet := getattr(torch.ops.transformers, "grouped_mm_fallback", None):
-        LOWERINGS[packet.default] = _grouped_product
+def rows_by_group(table: Value, ends: Value, count: int) -> Value:
+    """For each of `count` rows, the row of `table` that has its group's number."""
+    places = table.graph.iota((count, ends.shape[0]), 0, ends.dtype)
+    groups = places.compare("GE", ends).to(torch.int32).reduce("add", [1])
+    return take(table, {0: groups.reshape((count,))}, 0)
+
+
+@torch.library.custom_op("tpusim::grouped_linear", mutates_args=(), device_types="cpu")
+def grouped_linear(x: Tensor, weights: Tensor, biases: Tensor | None, ends: Tensor) -> Tensor:
+    """Each group of rows goes through its own linear layer. Unlike `_grouped_mm`, it takes any
+    types and strides."""
+    pieces = enumerate(x.tensor_split(ends[:-1]))
+    linear = torch.nn.functional.linear
+    return torch.cat(
+        [linear(p, weights[i], biases if biases is None else biases[i]) for i, p in pieces]
+    )
+
+
+grouped_linear.register_fake(lambda x, weights, *_: x.new_empty(x.shape[0], weights.shape[1]))
+
+
+def _grouped_linear(
+    call: Call, x: Value, weights: Value, biases: Value | None, ends: Value
+) -> Value:
+    if biases is None:
+        return _ragged_dot(call, x, weights, ends, ragged=0, contracted=(1, 2))
+    wide = dataclasses.replace(call, dtype=call.compute_dtype)
+    return _grouped_linear(wide, x, weights, None, ends) + rows_by_group(biases, ends, x.shape[0])
+
+
+LOWERINGS[torch.ops.tpusim.grouped_linear.default] = _grouped_linear
 
 
 @rewrites("histc")

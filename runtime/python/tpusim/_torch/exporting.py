@@ -2,16 +2,20 @@
 
 import contextlib
 import os
+import sys
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_map_only
 
 from tpusim._errors import BadInput, first_line
 from tpusim._torch.archives import load_archive
+from tpusim._torch.places import is_library
 
 
 def exported_program(
@@ -64,19 +68,48 @@ def _export(
 ) -> ExportedProgram:
     args, kwargs = _all_different(args, kwargs)
     try:
-        with without_cache(module):
+        with without_cache(module), contextlib.redirect_stderr(_WithoutGraphs(sys.stderr)):
             program = torch.export.export(module, args, kwargs)
             if not mutates_constants(program):
                 return program
             with torch.no_grad():
                 return torch.export.export(module, args, kwargs, strict=True)
     except Exception as error:
-        cause = first_line(error)
-        if cause.endswith(":"):  # What a loop or a branch cannot do is on the next line.
-            cause = " ".join([line.strip() for line in str(error).splitlines() if line.strip()][:2])
-        if "cache_utils" in cause:
-            cause = "it returns a key-value cache; call the model with use_cache=False"
-        raise BadInput(f"torch.export failed on {type(module).__name__}: {cause}") from error
+        raise BadInput(
+            f"torch.export failed on {type(module).__name__}: {_cause_of(error)}"
+        ) from error
+
+
+class _WithoutGraphs:
+    """A stream that drops the graph which export prints, as far as it got, when it fails."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> Any:
+        return 0 if hasattr(sys.exception(), "partial_fx_graph") else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _cause_of(error: Exception) -> str:
+    """With the innermost line of the model's own code, if the error passed through one."""
+    cause = first_line(error)
+    if cause.endswith(":"):  # What a loop or a branch cannot do is on the next line.
+        cause = " ".join([line.strip() for line in str(error).splitlines() if line.strip()][:2])
+    if "cache_utils" in cause:
+        return "it returns a key-value cache; call the model with use_cache=False"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not is_library(frame.filename)]
+    if isinstance(error, GuardOnDataDependentSymNode):
+        cause = (
+            "its Python control flow depends on data; use torch.cond or torch.while_loop, or "
+            "grouped_mm for a loop over experts, or run the model on the PyTorch device"
+        )
+    elif own and own[-1] is frames[-1]:
+        cause = f"the model itself raises {type(error).__name__}: {cause}"
+    return f"{own[-1].filename}:{own[-1].lineno}: `{own[-1].line}`: {cause}" if own else cause
 
 
 def mutates_constants(program: ExportedProgram) -> bool:

@@ -34,7 +34,10 @@ class Unsupported(Exception):
 def tensor_type(shape: Sequence[int], dtype: torch.dtype) -> str:
     name = "complex<f32>" if dtype == torch.complex64 else _MLIR_NAMES.get(dtype)
     if name is None:
-        advice = "; convert the model and its inputs with .float()"
+        advice = (
+            "; convert the model and its inputs with .float(), and if its code asks for this type, "
+            "trace it under `with tpusim.float64_as_float32():`"
+        )
         raise Unsupported(f"unsupported type {dtype}{advice if dtype == torch.float64 else ''}")
     return f"tensor<{''.join(f'{extent}x' for extent in shape)}{name}>"
 

@@ -39,8 +39,8 @@ _ARITHMETIC: dict[Any, Any] = {
     torch.sym_max: aten.maximum.default,
 }
 _NUMBER_TYPES = (torch.SymInt, torch.SymBool, torch.SymFloat)
-_ITEMS = (aten.item.default, aten._local_scalar_dense.default)
-OPERATORS = frozenset([*_ARITHMETIC, *_ITEMS, aten._assert_scalar.default])
+ITEMS = (aten.item.default, aten._local_scalar_dense.default)
+OPERATORS = frozenset([*_ARITHMETIC, *ITEMS, aten._assert_scalar.default])
 
 
 def as_value(graph: Graph, value: Any) -> Value:
@@ -63,7 +63,7 @@ def lower_on_numbers(graph: Graph, node: Node, args: Sequence[Any]) -> Value | N
         raise Unsupported("a Python float that depends on data has 64 bits; keep it a tensor")
     dtype = torch.bool if isinstance(example, bool | torch.SymBool) else torch.int64
     operands = [as_value(graph, x) for x in args]
-    if node.target in _ITEMS:
+    if node.target in ITEMS:
         return operands[0].reshape(()).to(dtype)
     options = {"rounding_mode": "floor"} if node.target is operator.floordiv else {}
     result = torch.empty((), dtype=dtype, device="meta")

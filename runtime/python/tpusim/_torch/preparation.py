@@ -18,13 +18,12 @@ from tpusim._torch import complex_numbers, numbers
 from tpusim._torch.arguments import objection_to_types, suspicion_of
 from tpusim._torch.control_flow import ControlFlow
 from tpusim._torch.decompositions import decompositions, functional_form, is_decomposing
-from tpusim._torch.experts import register_library_operators
+from tpusim._torch.expert_loops import with_grouped_products
 from tpusim._torch.exporting import mutates_constants
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.lowering import LOWERINGS
 from tpusim._torch.places import Place
-from tpusim._torch.quantized import add_torchao_lowerings
-from tpusim._torch.registry import is_written
+from tpusim._torch.registry import add_optional_lowerings, is_written
 from tpusim._torch.rewrites import REWRITES
 from tpusim._torch.sharding import MARK
 
@@ -71,10 +70,11 @@ def _is_beyond_complex_lowerings(node: Node) -> bool:
 
 def prepared(program: ExportedProgram) -> ExportedProgram:
     """Refuses what no decomposition mends, and decomposes the rest as far as is needed."""
-    register_library_operators()
-    add_torchao_lowerings()
+    add_optional_lowerings()
     _check_mode(program)
     _check_layouts(program)
+    if grouped := with_grouped_products(program):
+        program = _traced_again(grouped)
     _check_shapes(program)
     # Decomposing hides what an operator cannot store in place or in its `out`.
     _check_types(filter(_writes, _calls_of(program)))
@@ -91,6 +91,11 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
     has_wrappers = any(map(is_traceable_wrapper_subclass, program.state_dict.values()))
     if not has_wrappers and all(map(_is_lowerable, _calls_of(program))):
         return program
+    return _traced_again(program)
+
+
+def _traced_again(program: ExportedProgram) -> ExportedProgram:
+    """With decompositions in place of the operators that have no lowering."""
     table = torch.export.default_decompositions()
     for op, decomposition in decompositions().items():
         is_better = op in REWRITES or op not in table or "upsample" in op.name()

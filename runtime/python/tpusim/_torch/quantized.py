@@ -1,19 +1,21 @@
 """Products of quantized tensors: PyTorch's own, and those that torchao's tensors turn into."""
 
+import dataclasses
 import functools
-import sys
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
+from tpusim._torch.experts import grouped_product, rows_by_group
 from tpusim._torch.graph import Unsupported, Value, concatenate, dot
-from tpusim._torch.registry import LOWERINGS, Call, lowers
+from tpusim._torch.registry import Call, lowers, lowers_optional
 
 # The extent of a block that shares a scale, in `_scaled_mm`.
 _SCALED_BLOCK = 128
 # The numbers of `ScalingType.TensorWise` and `ScalingType.RowWise`.
-_PLAIN_RECIPES = ([0], [1])
+_PLAIN_RECIPES = _TENSOR_WISE, _ROW_WISE = [0], [1]
 
 # PyTorch's type stubs lack these.
 _I4, _U4 = torch.int4, torch.uint4  # type: ignore[attr-defined]
@@ -72,6 +74,48 @@ def _scaled_product_by_recipe(
     return _scaled_product(call, a, b, scale_a[0], scale_b[0], bias)
 
 
+@lowers("_scaled_grouped_mm")
+def _scaled_grouped_product(
+    call: Call, a: Value, b: Value, scale_a: Value, scale_b: Value, offs: Value | None = None,
+    bias: Value | None = None, scale_result: Value | None = None, out_dtype: Any = None,
+    use_fast_accum: bool = False,
+) -> Value:  # fmt: skip
+    """Each row of `a` and each column of `b` has a scale, and one for each group if it takes part
+    in all of them. The scales apply afterwards, so that the MXU gets fp8."""
+    if scale_result is not None:
+        raise Unsupported("PyTorch defines no scale for the result of a grouped product")
+    result = grouped_product(dataclasses.replace(call, dtype=torch.float32), a, b, offs, bias)
+    groups = a.shape[0] if offs is None else offs.shape[0]
+    rows, columns = result.shape[-2:]
+
+    def shaped(scale: Value, *shape: int) -> Value:
+        if math.prod(scale.shape) != math.prod(shape):
+            raise Unsupported(
+                f"scales of shape {list(scale.shape)} are not one for each row or column"
+            )
+        return scale.reshape(shape)
+
+    if offs is None or a.rank == b.rank:
+        return result * shaped(scale_a, groups, rows, 1) * shaped(scale_b, groups, 1, columns)
+    if b.rank == 3:
+        by_row = rows_by_group(shaped(scale_b, groups, columns), offs, rows)
+        return result * shaped(scale_a, rows, 1) * by_row
+    by_column = rows_by_group(shaped(scale_a, groups, rows), offs, columns)
+    return result * by_column.permute([1, 0]) * shaped(scale_b, 1, columns)
+
+
+@lowers("_scaled_grouped_mm_v2")
+def _scaled_grouped_product_by_recipe(
+    call: Call, a: Value, b: Value, scale_a: Sequence[Value], recipe_a: Sequence[int],
+    _swizzle_a: Any, scale_b: Sequence[Value], recipe_b: Sequence[int], _swizzle_b: Any,
+    offs: Value | None = None, bias: Value | None = None, _out_dtype: Any = None,
+    contraction_dim: Sequence[int] = (), use_fast_accum: bool = False,
+) -> Value:  # fmt: skip
+    if not list(recipe_a) == list(recipe_b) == _ROW_WISE or contraction_dim:
+        raise Unsupported("scaled_grouped_mm takes RowWise scales, and no contraction_dim")
+    return _scaled_grouped_product(call, a, b, scale_a[0], scale_b[0], offs, bias)
+
+
 def _halves_of(packed: Value) -> Value:
     """A new last dimension holds the low and the high half of each byte."""
     return packed.graph.emit("bitcast_convert", [packed], (*packed.shape, 2), _U4)
@@ -120,6 +164,7 @@ def _int4_linear(call: Call, x: Value, packed: Value, group: int, scales: Value)
     return dot(x, weight.to(x.dtype), call.compute_dtype, (1, 0))
 
 
+@lowers_optional("torchao", "dequantize_affine")
 def _dequantize_affine(
     call: Call, x: Value, block_size: Sequence[int], scale: Value, zero_point: Value | None,
     input_dtype: Any, quant_min: int | None = None, quant_max: int | None = None,
@@ -142,9 +187,3 @@ def _dequantize_affine(
     if zero_point is not None:
         result = result - spread(zero_point)
     return result.widened() * spread(scale)
-
-
-def add_torchao_lowerings() -> None:
-    """Its operators exist only once the user has imported it."""
-    if "torchao" in sys.modules and hasattr(torch.ops.torchao, "dequantize_affine"):
-        LOWERINGS[torch.ops.torchao.dequantize_affine.default] = _dequantize_affine

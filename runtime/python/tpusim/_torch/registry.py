@@ -42,6 +42,8 @@ class Call:
 Lowering = Callable[..., Value | Sequence[Value | None] | None]
 
 LOWERINGS: dict[Any, Lowering] = {}
+# The lowerings of other libraries' operators, by namespace and name.
+_OPTIONAL: dict[tuple[str, str], Lowering] = {}
 # A rewrite computes an operator by calling others on PyTorch's tensors.
 REWRITES: dict[Any, Callable[..., Any]] = {}
 # The lowerings of these operators take a Value wherever their schema has a number.
@@ -76,6 +78,23 @@ def registering(table: dict[Any, Any], *names: str) -> Callable[[_Function], _Fu
 
 def lowers(*names: str) -> Callable[[_Function], _Function]:
     return registering(LOWERINGS, *names)
+
+
+def lowers_optional(namespace: str, name: str) -> Callable[[_Function], _Function]:
+    """For an operator that exists only once the user has imported its library."""
+
+    def register(function: _Function) -> _Function:
+        _OPTIONAL[namespace, name] = function
+        return function
+
+    return register
+
+
+def add_optional_lowerings() -> None:
+    """Adds those whose libraries have been imported by now."""
+    for (namespace, name), lowering in _OPTIONAL.items():
+        if packet := getattr(getattr(torch.ops, namespace), name, None):
+            LOWERINGS[packet.default] = lowering
 
 
 def rewrites(*names: str) -> Callable[[_Function], _Function]:
