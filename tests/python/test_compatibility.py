@@ -5,6 +5,7 @@ import json
 import shutil
 import tomllib
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import ROOT, assert_close, fail, succeed, tool
@@ -161,3 +162,34 @@ def test_a_stored_table_keeps_its_launches():
         (k["name"], k["mxu"]["useful_macs"], k["breakdown"]["launch"]) for k in counters["kernels"]
     ]
     assert rows == [("up", 64, launch), ("down", 64, launch)]
+
+
+LATER = ROOT / "tests/compatibility/narrow-and-sharded"
+
+
+def open_later(name):
+    return (tpusim.compile if name.endswith(".s") else tpusim.load)(LATER / name)
+
+
+def test_the_later_files_are_as_they_were():
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(LATER.iterdir())))
+    assert digest.hexdigest()[:16] == "5afd1a250f69c625"
+
+
+@pytest.mark.parametrize("name", ["experts.tpux", "experts.s"])
+def test_a_stored_program_keeps_its_narrow_types_and_its_assumption(name):
+    """It is a ragged product of fp8 and int4, whose result is also rounded to the other fp8."""
+    program = open_later(name)
+    x, w = X.astype(ml_dtypes.float8_e4m3fn), np.stack([WEIGHT, -3 * WEIGHT])
+    wide, narrow = program.run(x, w.astype(ml_dtypes.int4), np.int32([1, 3])).outputs
+    expected = np.concatenate([np.float32(x[:1]) @ w[0], np.float32(x[1:]) @ w[1]])
+    np.testing.assert_array_equal(wide, expected)
+    np.testing.assert_array_equal(narrow, expected.astype(ml_dtypes.float8_e5m2), strict=True)
+    assert program.time()["assumptions"] == ["the sizes of the groups of ragged products are even"]
+
+
+@pytest.mark.parametrize("name", ["segments.tpux", "segments.s"])
+def test_a_stored_program_keeps_its_segments(name):
+    """It multiplies the halves of a product, and each chip has some columns of both."""
+    w = np.arange(128, dtype=np.float32).reshape(8, 16) % 7
+    assert_close(open_later(name).run(X, w).outputs, [(X @ w[:, :8]) * (X @ w[:, 8:])])
