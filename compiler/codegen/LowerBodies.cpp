@@ -64,7 +64,8 @@ void lower(const Scalars &s, kernel::CopySlicesOp copy,
       continue;
     shape.push_back(block.sizes[dim]);
     source.strides.push_back(bytes *
-                             (dim == 0 ? 1 : copy.getStrides()[dim - 1]));
+                             (dim == 0 ? static_cast<int64_t>(copy.getPitch())
+                                       : copy.getStrides()[dim - 1]));
     dest.strides.push_back(block.strides[dim]);
   }
   if (copy.getScatter())

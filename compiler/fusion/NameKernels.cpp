@@ -31,7 +31,7 @@ struct NameKernels : impl::NameKernelsBase<NameKernels> {
         if (auto group = dyn_cast<kernel::GroupOp>(op))
           candidates.emplace(precedenceOf(group), &op);
         else if (isa<kernel::GatherOp, kernel::ScatterOp, kernel::ScanOp,
-                     kernel::SortOp>(op))
+                     kernel::SortOp, kernel::TakeOp>(op))
           candidates.emplace(Precedence::LookUp, &op);
         else if (isa<kernel::RaggedProductOp>(op))
           candidates.emplace(Precedence::Matrix, &op);
@@ -58,7 +58,8 @@ struct NameKernels : impl::NameKernelsBase<NameKernels> {
       llvm::TypeSwitch<Operation *>(op)
           .Case<kernel::GroupOp, kernel::GatherOp, kernel::ScatterOp,
                 kernel::RaggedProductOp, kernel::ScanOp, kernel::SortOp,
-                kernel::CallOp>([&](auto typed) { typed.setLabel(name); });
+                kernel::TakeOp, kernel::CallOp>(
+              [&](auto typed) { typed.setLabel(name); });
     }
   }
 };

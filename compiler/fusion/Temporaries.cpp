@@ -139,7 +139,7 @@ private:
     for (Value tensor : llvm::make_filter_range(values, isTensor)) {
       touch(tensor).isOnlyInGroups = false;
       if (indexed ? tensor == indexed
-                  : !isa<kernel::BoxOp, tensor::ExtractOp>(op))
+                  : !isa<kernel::BoxOp, kernel::TakeOp, tensor::ExtractOp>(op))
         inHbm.insert(rootOf(tensor));
     }
   }

@@ -99,8 +99,8 @@ public:
         })
         .Case([&](tensor::ExtractOp load) { unpad(load.getTensorMutable()); })
         .Case([&](kernel::FenceOp fence) { forgetCopies(fence); })
-        .Case<kernel::ControlOp, kernel::CallOp, kernel::ScanOp,
-              kernel::SortOp>([&](auto) { passWhole(op); })
+        .Case<kernel::ControlOp, kernel::CallOp, kernel::ScanOp, kernel::SortOp,
+              kernel::TakeOp>([&](auto) { passWhole(op); })
         .Case([&](func::ReturnOp) {
           isEntry(graph) || graph->hasAttr(attr::stretch) ? makeResults(op)
                                                           : writeStateBack(op);

@@ -38,7 +38,8 @@ bool canRunAtLoad(linalg::GenericOp generic) {
       auto user = dyn_cast<linalg::GenericOp>(use.getOwner());
       isOnlyRead &=
           isa<kernel::GatherOp, kernel::RaggedProductOp, kernel::ScanOp,
-              kernel::SortOp, kernel::FenceOp>(use.getOwner()) ||
+              kernel::SortOp, kernel::TakeOp, kernel::FenceOp>(
+              use.getOwner()) ||
           (isa<kernel::ControlOp, kernel::CallOp>(use.getOwner()) &&
            !overwrites(use)) ||
           (user && user.isDpsInput(&use));

@@ -127,7 +127,8 @@ public:
               kernel::ControlOp, kernel::CallOp, kernel::BoxOp,
               stablehlo::OptimizationBarrierOp, tpu::IdentifyOp>(
             [](auto) { return SmallVector<Value>(); })
-        .Case([](kernel::RaggedProductOp) { return SmallVector<Value>(); })
+        .Case<kernel::RaggedProductOp, kernel::TakeOp>(
+            [](auto) { return SmallVector<Value>(); })
         .Default([&](auto) { return rewriteArithmetic(); });
   }
 

@@ -105,6 +105,23 @@ static bool haveOneShape(TypeRange types) {
          }));
 }
 
+LogicalResult TakeOp::verify() {
+  ArrayRef<int64_t> source = getSource().getType().getShape();
+  ArrayRef<int64_t> indices = getIndices().getType().getShape();
+  if (!haveOneShape(getOperands().drop_front().getTypes()) ||
+      indices[0] != source[0] ||
+      getType().getShape() !=
+          ArrayRef<int64_t>{source[0], source[1], indices[1], source[3]})
+    return emitOpError("has tensors whose shapes do not match");
+  if (getCombiner().empty()
+          ? indices[2] != 1 ||
+                getType().getElementType() != getElementTypeOrSelf(getSource())
+          : !getInitial() ||
+                getCombiner().getNumArguments() != getNumOperands())
+    return emitOpError("has tensors that do not match its combiner");
+  return success();
+}
+
 LogicalResult ScanOp::verify() {
   auto states = std::ssize(getSources());
   auto areWithin = [](ArrayRef<int64_t> numbers, int64_t first, int64_t end) {

@@ -2,6 +2,7 @@
 // operands cut into blocks, and a body that works on blocks in VMEM.
 
 include "ir/KernelAttrs.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -68,6 +69,31 @@ def Kernel_GatherOp : Kernel_Op<"gather", [Pure]> {
     $source `[` $offsets `]` `strides` $strides attr-dict
     `:` functional-type(operands, results)
   }];
+}
+
+def Kernel_TakeOp : Kernel_Op<"take", [Pure, IsolatedFromAbove]> {
+  let summary = "gathers along one dimension, and combines what it has gathered";
+  let description = [{
+    The source has the shape [batch, rows, length, columns], the indices and the
+    coefficients [batch, count, taps], and the result [batch, rows, count,
+    columns]. Tap t of `result[b, r, n, c]` is `source[b, r, indices[b, n, t], c]`,
+    or zero if that index is negative.
+
+    Without a `combiner` there is one tap, which is the result. Otherwise a total
+    starts as `initial`, and the combiner takes it, a tap, and that tap's
+    coefficients, and gives the next total. The result may be a narrower float.
+  }];
+  let arguments = (ins 4DTensorOf<[AnyType]>:$source, 3DTensorOf<[I64]>:$indices,
+                       Variadic<3DTensorOf<[AnyType]>>:$coefficients,
+                       OptionalAttr<TypedAttrInterface>:$initial,
+                       Kernel_Label:$label);
+  let results = (outs 4DTensorOf<[AnyType]>:$result);
+  let regions = (region MaxSizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    $source `[` $indices `]` (`with` $coefficients^)? attr-dict
+    `:` functional-type(operands, results) (`by` $combiner^)?
+  }];
+  let hasVerifier = 1;
 }
 
 def Kernel_ScatterOp
@@ -182,14 +208,21 @@ def Kernel_SortOp : Kernel_Op<"sort", [Pure, IsolatedFromAbove]> {
     The `comparator` takes two lists of elements, each of which ends with its
     position, and says whether the second must come before the first. Padding
     has the position 2^31 - 1 and any elements, and must come last.
+
+    If the order is that of some integer, `rank` computes that integer from one
+    such list. `unrank` then takes a rank, and gives back the position, and before
+    it the first element if that too can be told from the rank. The largest
+    integer is no element's rank, and stands for padding.
   }];
   let arguments = (ins Variadic<2DTensorOf<[AnyType]>>:$inputs,
                        UnitAttr:$has_positions, Kernel_Count:$run,
                        Kernel_Count:$kept, Kernel_Label:$label);
   let results = (outs Variadic<2DTensorOf<[AnyType]>>:$results);
-  let regions = (region SizedRegion<1>:$comparator);
+  let regions = (region SizedRegion<1>:$comparator, MaxSizedRegion<1>:$rank,
+                        MaxSizedRegion<1>:$unrank);
   let assemblyFormat = [{
     $inputs attr-dict `:` functional-type(operands, results) `by` $comparator
+    (`rank` $rank^ `unrank` $unrank)?
   }];
   let extraClassDeclaration = [{
     static constexpr int64_t paddingPosition = INT32_MAX;
@@ -304,7 +337,7 @@ def Kernel_GroupOp : Kernel_Op<"group", [Pure]> {
 
 def Kernel_ReturnOp : Kernel_Op<"return",
     [Pure, Terminator,
-     ParentOneOf<["GroupOp", "ScatterOp", "ScanOp", "SortOp"]>]> {
+     ParentOneOf<["GroupOp", "ScatterOp", "ScanOp", "SortOp", "TakeOp"]>]> {
   let summary = "ends a fusion group, a combiner or a comparator";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
@@ -476,13 +509,13 @@ def Kernel_InvokeOp : Kernel_Op<"invoke", [Kernel_Caller]> {
 def Kernel_CopySlicesOp : Kernel_Op<"copy_slices"> {
   let summary = "gathers into a block, or scatters from it, by indexed DMA";
   let description = [{
-    `block[n, i]` pairs with element `offsets[n] + shift + sum(i * strides)` of
-    `tensor`, for offsets from 0 to `limit` - 1. The copy is done on return.
+    `block[n, i]` pairs with element `offsets[n] * pitch + shift + sum(i * strides)`
+    of `tensor`, for offsets from 0 to `limit` - 1. The copy is done on return.
   }];
   let arguments = (ins AnyMemRef:$tensor, MemRefRankOf<[I64], [1]>:$offsets,
                        Index:$shift, AnyMemRef:$block,
                        DenseI64ArrayAttr:$strides, I64Attr:$limit,
-                       UnitAttr:$scatter);
+                       UnitAttr:$scatter, DefaultValuedAttr<I64Attr, "1">:$pitch);
   let assemblyFormat = [{
     $tensor `[` $offsets `+` $shift `]` `,` $block attr-dict
     `:` type($tensor) `,` type($offsets) `,` type($block)

@@ -34,6 +34,9 @@ struct Schedule {
   /// Otherwise each kernel takes the blocks that suit it, and only the time of
   /// matrix products counts as time in which HBM is idle.
   bool plansResidency = true;
+  /// Whether a gather or a scatter may become a view, work on blocks in VMEM,
+  /// or compare indices. Otherwise indexed DMA moves each of its slices.
+  bool rewritesIndexing = true;
 
   /// From the attribute of the module around `op`.
   static Schedule of(Operation *op) {
@@ -49,7 +52,8 @@ struct Schedule {
                   .foldsTaps = false,
                   .shardsSegments = false,
                   .overlapsDependentWork = false,
-                  .plansResidency = false};
+                  .plansResidency = false,
+                  .rewritesIndexing = false};
     schedule.usesVmemResidency = !given || given.getVmemResidency();
     schedule.skipsMaskedBlocks &= !given || given.getBlockSkipping();
     return schedule;

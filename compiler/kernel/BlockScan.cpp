@@ -221,6 +221,31 @@ void BlockScan::advanceCarry() const {
             });
 }
 
+void BlockScan::applyOuterCarry(Value exists, Value endsSeries) {
+  BlockParts outer = plane(ScanLayout::OuterCarry);
+  size_t count = arrays.size();
+  s.when(exists, [&] {
+    buildLoop(s, {layout.rows, chunks, layout.columns},
+              partsAt(outer, 0, {layout.strides[0], 0, layout.strides[2]}),
+              plane(prefixPlane()), [&](const Scalars &inner, ValueRange all) {
+                Value isFirst = inner.equals(weighIndex(inner, {0, 1, 0}), 0);
+                ValueRange before = all.take_front(count);
+                return selectAll(inner, inner.both(isFirst, isFresh), before,
+                                 combine(inner, before, all.take_back(count)));
+              });
+  });
+  s.when(endsSeries, [&] {
+    buildLoop(s, firstChunk(), plane(ScanLayout::Carry), outer,
+              [&](const Scalars &inner, ValueRange all) {
+                ValueRange carry = all.take_front(count);
+                return selectAll(inner, exists,
+                                 combine(inner, all.take_back(count), carry),
+                                 carry);
+              });
+  });
+  isFresh = s.select(exists, s.boolean(false), isFresh);
+}
+
 void BlockScan::storeCarry(ArrayRef<BlockPart> outputs, Store convert) const {
   buildLoop(s, {layout.rows, 1, layout.columns}, plane(ScanLayout::Carry),
             outputs, [&](const Scalars &inner, ValueRange all) {

@@ -26,7 +26,7 @@ struct ScanLayout {
   /// For each scalar of the state, scratch holds a plane for each position in a
   /// chunk, and then these. Prefixes take two planes in turn, and a last plane
   /// is only read as padding.
-  enum Plane { Totals, Carry, Prefixes, PlaneCount = Prefixes + 3 };
+  enum Plane { Totals, Carry, OuterCarry, Prefixes, PlaneCount = Prefixes + 3 };
   int64_t scratchElements() const { return (chunkLength + PlaneCount) * pitch; }
   int64_t scratchBytes() const { return scratchElements() * bytesOfAll(state); }
 
@@ -64,6 +64,12 @@ public:
   void store(ArrayRef<BlockPart> outputs, Store convert) const;
   /// Makes the block's last state the carry.
   void advanceCarry() const;
+  /// A sum would be rounded once for each block that it is carried through. So
+  /// a long scan starts afresh with each series of blocks, and keeps the total
+  /// of the earlier series in an outer carry. After `advanceCarry`, this puts
+  /// that total before the block's results if it `exists`, and adds the carry
+  /// to it if the block `endsSeries`.
+  void applyOuterCarry(Value exists, Value endsSeries);
   /// Writes the carry to the first position of the outputs.
   void storeCarry(ArrayRef<BlockPart> outputs, Store convert) const;
 

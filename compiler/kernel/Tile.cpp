@@ -111,6 +111,8 @@ struct Tile : impl::TileBase<Tile> {
           tileSortedScatter(scatter, newName());
         else if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
           tileIndexedCopy(op, newName());
+        else if (auto take = dyn_cast<kernel::TakeOp>(op))
+          tileTake(take, newName());
         else if (auto scan = dyn_cast<kernel::ScanOp>(op))
           tileScan(scan, newName());
         else if (auto sort = dyn_cast<kernel::SortOp>(op))

@@ -19,6 +19,8 @@ enum Dim : int64_t { Rows, Length, Columns };
 constexpr int64_t mostRegisters = 512, leastRegisters = 64, leastSteps = 4;
 /// Columns are cut only if a block would otherwise be shorter than this.
 constexpr int64_t leastLength = 64;
+/// A running sum is carried through at most this many blocks in one series.
+constexpr int64_t longestSeries = 128;
 
 /// Blocks of up to `elements` that cut each dimension into equal parts.
 Shape chooseSizes(const Target &target, ArrayRef<int64_t> shape,
@@ -174,16 +176,33 @@ private:
       return stored;
     };
 
+    bool reduces = shapeOf(op.getResult(0))[Length] < shape[Length];
+    int64_t blocks = ceilDiv(shape[Length], sizes[Length]);
+    bool hasSeries = !reduces && blocks > longestSeries &&
+                     !op.getCombiner().getOps<arith::AddFOp>().empty();
+    Value isFresh = op.getInitial() ? s.boolean(false) : begins;
+    Value isLaterSeries, endsSeries;
+    if (hasSeries) {
+      Value number = s.div(step.start(Length), sizes[Length]);
+      if (op.getReverse())
+        number = s.sub(s.index(blocks - 1), number);
+      Value place = s.rem(number, longestSeries);
+      isLaterSeries = s.differs(number, place);
+      endsSeries = s.equals(place, longestSeries - 1);
+      isFresh = s.select(isLaterSeries, s.equals(place, 0), isFresh);
+    }
+
     BlockScan scan(layout, s, step.block(parts.size()), length, op.getReverse(),
-                   op.getInitial() ? s.boolean(false) : begins, combine);
+                   isFresh, combine);
     if (op.getInitial())
       s.when(begins, [&] { scan.setCarry(op.getInitial()->getValue()); });
     scan.accumulate(inputs, load);
-    bool reduces = shapeOf(op.getResult(0))[Length] < shape[Length];
+    if (reduces || blocks > 1)
+      scan.advanceCarry();
+    if (hasSeries)
+      scan.applyOuterCarry(isLaterSeries, endsSeries);
     if (!reduces)
       scan.store(outputs, store);
-    if (reduces || sizes[Length] < shape[Length])
-      scan.advanceCarry();
     if (reduces)
       s.when(ends, [&] { scan.storeCarry(outputs, store); });
   }

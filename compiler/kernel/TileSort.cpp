@@ -15,7 +15,12 @@
 /// Each column is sorted first. A full sort then merges ever more columns. If
 /// no more than one column is to be kept, pairs of columns are instead merged
 /// into the first half of their elements, which halves the work each time.
+///
+/// If the elements have ranks, the network sorts those, and moves only what
+/// cannot be told from them. A round is then so cheap that stores would limit
+/// it, and one loop does several rounds in registers.
 
+#include "compiler/analysis/Dimensions.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/kernel/BlockLoops.h"
@@ -26,6 +31,35 @@ namespace tpuc {
 namespace {
 
 using kernel::Role;
+
+/// What the network moves for each element.
+struct State {
+  explicit State(kernel::SortOp op) : isRanked(!op.getRank().empty()) {
+    auto last = static_cast<int64_t>(op.getNumResults()) - 1;
+    bool restoresFirst =
+        isRanked && op.getUnrank().front().back().getNumOperands() > 1;
+    for (int64_t i = restoresFirst ? 1 : 0; i < last; ++i) {
+      if (isRanked && op.getResult(i).use_empty())
+        continue;
+      carried.push_back(i);
+      types.push_back(getElementTypeOrSelf(op.getResult(i)));
+    }
+    types.push_back(isRanked ? op.getUnrank().getArgument(0).getType()
+                             : getElementTypeOrSelf(op.getResult(last)));
+  }
+
+  int64_t registers() const {
+    return llvm::sum_of(
+        llvm::map_range(
+            types, [](Type type) { return ceilDiv(elementBytesOf(type), 4); }),
+        int64_t{0});
+  }
+
+  bool isRanked;
+  /// The numbers of the inputs that it holds, before the rank or the position.
+  Shape carried;
+  SmallVector<Type> types;
+};
 
 struct Network {
   int64_t rows, depth; ///< Powers of two.
@@ -41,8 +75,10 @@ struct Network {
   int64_t scratchElements() const { return startOfSet(2); }
 
   /// A rough estimate for one block, to compare networks by.
-  int64_t cycles(const Target::Vector &unit) const {
-    constexpr int64_t latency = 50, slotsInColumn = 12, slotsAcross = 32;
+  int64_t cycles(const Target::Vector &unit, const State &state) const {
+    constexpr int64_t latency = 50;
+    int64_t slotsInColumn = state.isRanked ? 1 + state.registers() : 12;
+    int64_t slotsAcross = state.isRanked ? 8 + 5 * state.registers() : 32;
     auto round = [&](int64_t width, int64_t slots) {
       return latency +
              ceilDiv(depth * ceilDiv(width * rows, unit.lanes), unit.sublanes) *
@@ -64,10 +100,10 @@ struct Network {
 
 /// The fastest network whose blocks fit the budget, or else the smallest.
 Network chooseNetwork(const Target &target, kernel::SortOp op,
-                      TypeRange state) {
+                      const State &state) {
   int64_t rows = shapeOf(op.getOperand(0))[0], run = op.getRun();
   int64_t runs = ceilDiv(shapeOf(op.getOperand(0))[1], run);
-  int64_t stateBytes = bytesOfAll(state);
+  int64_t stateBytes = bytesOfAll(state.types);
   Network best{};
   std::pair<int64_t, double> least = {INT64_MAX, 0};
   for (int64_t count = 1; count < (runs > 1 ? 2 : 2 * rows); count *= 2) {
@@ -78,7 +114,7 @@ Network chooseNetwork(const Target &target, kernel::SortOp op,
                          op.getKept() <= depth};
       int64_t bytes =
           VmemLayout(target, network.scratchElements() * stateBytes, 1).bytes;
-      for (auto [i, type] : llvm::enumerate(state))
+      for (auto [i, type] : llvm::enumerate(op.getResultTypes()))
         for (int64_t length :
              {i < op.getNumOperands() ? depth * columns : 0, op.getKept()})
           bytes +=
@@ -87,7 +123,7 @@ Network chooseNetwork(const Target &target, kernel::SortOp op,
       // The first block's load overlaps with nothing.
       double cycles = static_cast<double>(
                           ceilDiv(ceilDiv(rows, count) * runs, target.cores) *
-                          network.cycles(target.vector)) +
+                          network.cycles(target.vector, state)) +
                       static_cast<double>(count * run * stateBytes) /
                           target.sustainedHbmBytesPerCycle();
       std::pair cost(std::max(bytes, target.kernelBudgetBytes()), cycles);
@@ -102,11 +138,16 @@ Network chooseNetwork(const Target &target, kernel::SortOp op,
 /// dimensions that together run over the columns and rows.
 class NetworkBuilder {
 public:
-  NetworkBuilder(kernel::SortOp op, const Network &network, const Scalars &s,
-                 BlockParts arrays)
-      : op(op), network(network), s(s), arrays(std::move(arrays)),
+  NetworkBuilder(kernel::SortOp op, const State &state, const Network &network,
+                 const Scalars &s, BlockParts arrays)
+      : op(op), state(state), network(network), s(s), arrays(std::move(arrays)),
         lanes(targetOf(op).vector.lanes), depth(network.depth),
-        pitch(network.pitch), columns(network.columns) {}
+        pitch(network.pitch), columns(network.columns) {
+    while (state.isRanked && planesAtOnce < 8 &&
+           4 * planesAtOnce * state.registers() <=
+               targetOf(op).vector.registers)
+      planesAtOnce *= 2;
+  }
 
   /// The run starts at position `start` of its row. Since each element carries
   /// its position, it can go anywhere, and so neighbours share a plane.
@@ -125,44 +166,88 @@ public:
           Value index = weighIndex(inner, {0, columns, 1});
           if (!op.getHasPositions())
             element.push_back(inner.add(index, start));
-          element.back() = inner.select(
-              inner.less(index, count), element.back(),
-              inner.integerLike(index, kernel::SortOp::paddingPosition));
-          return element;
+          Value isPadding = inner.less(inner.add(count, -1), index);
+          if (op.getHasPositions())
+            isPadding = inner.either(
+                isPadding,
+                inner.equals(element.back(), kernel::SortOp::paddingPosition));
+          Value last = state.isRanked ? inlineRegion(inner.builder,
+                                                     op.getRank(), element)[0]
+                                      : element.back();
+          SmallVector<Value> moved = pick(element, state.carried);
+          moved.push_back(
+              inner.select(isPadding, largestLike(inner, last), last));
+          return moved;
         });
   }
 
   void sort() {
     levelsLeft = network.truncates ? 0 : llvm::Log2_64_Ceil(columns);
-    for (int64_t half = 1; half < depth; half *= 2) {
-      orderInColumns(half, /*mirrored=*/true);
-      finishMerge(half / 2);
-    }
+    int64_t sorted = std::min(planesAtOnce, depth);
+    Rounds first;
+    for (int64_t half = 1; half < sorted; half *= 2)
+      first.append(roundsOfMerge(sorted, half, /*mirrored=*/true));
+    if (sorted > 1)
+      orderInColumns(sorted, sorted, /*mirrored=*/false, first);
+    for (int64_t half = sorted; half < depth; half *= 2)
+      merge(half, /*mirrored=*/true);
     while (network.truncates && columns > 1) {
       keepFirstHalves();
-      finishMerge(depth / 2);
+      merge(depth / 2, /*mirrored=*/false);
     }
     while (levelsLeft > 0) {
       --levelsLeft;
       for (int64_t gap = int64_t{1} << level++; gap > 0; gap /= 2)
         orderAcrossColumns(gap);
-      finishMerge(depth / 2);
+      merge(depth / 2, /*mirrored=*/false);
     }
   }
 
-  void store(ArrayRef<BlockPart> outputs) const {
-    int64_t kept = kernel::SortOp(op).getKept(), whole = kept / depth;
+  /// `outputs` are the blocks of the op's results whose numbers are `stored`.
+  void store(ArrayRef<BlockPart> outputs, ArrayRef<int64_t> stored) {
+    int64_t kept = op.getKept(), whole = kept / depth;
     auto copy = [&](int64_t first, int64_t count, int64_t planes) {
-      buildCopy(s, {network.rows, count, planes},
-                partsAt(arrays, network.startOfSet(set) + first * network.rows,
-                        {1, network.rows, pitch}),
-                partsAt(outputs, first * depth, {kept, depth, 1}));
+      buildLoop(
+          s, {network.rows, count, planes},
+          partsAt(arrays, network.startOfSet(set) + first * network.rows,
+                  {1, network.rows, pitch}),
+          partsAt(outputs, first * depth, {kept, depth, 1}),
+          [&](const Scalars &inner, ValueRange all) -> SmallVector<Value> {
+            return pick(elementOf(inner, all.take_front(arrays.size())),
+                        stored);
+          });
     };
     copy(0, whole, depth);
     copy(whole, 1, kept % depth);
   }
 
 private:
+  /// Pairs of planes to be ordered, one pair after another.
+  using Rounds = SmallVector<std::pair<int64_t, int64_t>>;
+
+  /// The position or the rank of padding.
+  static Value largestLike(const Scalars &inner, Value model) {
+    return inner.integerLike(
+        model, llvm::maxIntN(model.getType().getIntOrFloatBitWidth()));
+  }
+
+  /// One value for each of the op's results, or null for one that is not moved.
+  SmallVector<Value> elementOf(const Scalars &inner, ValueRange moved) {
+    SmallVector<Value> element(op.getNumResults());
+    element.back() = moved.back();
+    if (state.isRanked) {
+      SmallVector<Value> told =
+          inlineRegion(inner.builder, op.getUnrank(), moved.back());
+      element.front() = told.front();
+      element.back() = inner.select(
+          inner.differs(moved.back(), largestLike(inner, moved.back())),
+          told.back(), largestLike(inner, told.back()));
+    }
+    for (auto [number, value] : llvm::zip(state.carried, moved))
+      element[number] = value;
+    return element;
+  }
+
   /// The extents of a loop over groups of planes, and the first `width`
   /// columns.
   Shape extentsOf(int64_t groups, int64_t planesEach, int64_t width) const {
@@ -187,71 +272,109 @@ private:
   }
 
   Value isOutOfOrder(const Scalars &inner, ValueRange a, ValueRange b) {
+    if (state.isRanked)
+      return inner.less(b.back(), a.back());
     return inlineRegion(inner.builder, op.getComparator(),
                         llvm::to_vector(llvm::concat<Value>(a, b)))[0];
   }
 
-  /// Whether two elements must change places, in the direction of their group
-  /// of 2^level columns. The second half of a group goes the group's way and
-  /// the first half the other way, as in Lang's variant of the network. Columns
-  /// that are missing at the end then never have to move, so any number will
-  /// do.
-  Value mustSwap(const Scalars &inner, ValueRange a, ValueRange b) {
-    Value swaps = isOutOfOrder(inner, a, b);
+  /// Whether this group of 2^level columns is to be sorted downward, or null if
+  /// none is. The second half of a group goes the group's way and the first
+  /// half the other way, as in Lang's variant of the network. Columns that are
+  /// missing at the end then never have to move, so any number will do.
+  Value isDescending(const Scalars &inner) const {
     if (levelsLeft == 0)
-      return swaps;
+      return {};
     Value column = columnOf(inner);
     Value ones = inner.make<math::CtPopOp>(
         inner.make<arith::ShRUIOp>(column, inner.integerLike(column, level)));
-    Value descends = inner.make<arith::TruncIOp>(
-        swaps.getType(), inner.add(ones, levelsLeft % 2));
-    return inner.differs(swaps, descends);
+    return inner.make<arith::TruncIOp>(inner.builder.getI1Type(),
+                                       inner.add(ones, levelsLeft % 2));
   }
 
-  /// Orders each plane of a group with the one `gap` further on or, if the
-  /// round is `mirrored`, with the one as far from the group's other end.
-  void orderInColumns(int64_t gap, bool mirrored) {
-    BlockParts upper = mirrored ? planesOf(set, 2 * gap - 1, 0, 2 * gap, -1)
-                                : planesOf(set, gap, 0, 2 * gap, 1);
-    buildLoop(s, extentsOf(depth / (2 * gap), gap, columns), {},
-              planesOf(set, 0, 0, 2 * gap, 1) + upper,
-              [&](const Scalars &inner, ValueRange pair) {
-                ValueRange a = pair.take_front(arrays.size());
-                ValueRange b = pair.take_back(arrays.size());
-                Value swaps = mustSwap(inner, a, b);
-                SmallVector<Value> ordered = selectAll(inner, swaps, b, a);
-                ordered.append(selectAll(inner, swaps, a, b));
-                return ordered;
+  Value mustSwap(const Scalars &inner, ValueRange a, ValueRange b,
+                 Value descends) {
+    Value swaps = isOutOfOrder(inner, a, b);
+    return descends ? inner.differs(swaps, descends) : swaps;
+  }
+
+  /// The rounds that order each of some planes with the one `gap` further on,
+  /// and then at half that gap, and so on. If the first round is `mirrored`, it
+  /// pairs planes that are equally far from the middle of 2 * `gap` planes.
+  static Rounds roundsOfMerge(int64_t planes, int64_t gap, bool mirrored) {
+    Rounds rounds;
+    for (; gap > 0; gap /= 2, mirrored = false)
+      for (int64_t plane = 0; plane < planes; ++plane)
+        if ((plane & gap) == 0)
+          rounds.emplace_back(plane, plane ^ (mirrored ? 2 * gap - 1 : gap));
+    return rounds;
+  }
+
+  /// Does those rounds in each column.
+  void merge(int64_t gap, bool mirrored) {
+    for (; gap > 0; mirrored = false) {
+      int64_t planes = std::min(planesAtOnce, 2 * gap);
+      orderInColumns(2 * gap, planes, mirrored,
+                     roundsOfMerge(planes, planes / 2, mirrored));
+      gap /= planes;
+    }
+  }
+
+  /// Cuts each group of planes into equal parts. A trip of the loop takes one
+  /// plane of each part, and does the `rounds` on those. If they are
+  /// `mirrored`, the loop walks the later half of the parts backward.
+  void orderInColumns(int64_t group, int64_t parts, bool mirrored,
+                      const Rounds &rounds) {
+    int64_t each = group / parts;
+    BlockParts planes;
+    for (int64_t part = 0; part < parts; ++part)
+      planes.append(mirrored && 2 * part >= parts
+                        ? planesOf(set, (part + 1) * each - 1, 0, group, -1)
+                        : planesOf(set, part * each, 0, group, 1));
+    buildLoop(s, extentsOf(depth / group, each, columns), {}, planes,
+              [&](const Scalars &inner, ValueRange old) {
+                SmallVector<Value> all(old);
+                size_t count = arrays.size();
+                Value descends = isDescending(inner);
+                for (auto [first, second] : rounds) {
+                  auto a = MutableArrayRef(all).slice(first * count, count);
+                  auto b = MutableArrayRef(all).slice(second * count, count);
+                  Value swaps = mustSwap(inner, a, b, descends);
+                  SmallVector<Value> lower = selectAll(inner, swaps, b, a);
+                  SmallVector<Value> upper = selectAll(inner, swaps, a, b);
+                  if (state.isRanked && !descends) {
+                    lower.back() = inner.min(a.back(), b.back());
+                    upper.back() = inner.max(a.back(), b.back());
+                  }
+                  llvm::copy(lower, a.begin());
+                  llvm::copy(upper, b.begin());
+                }
+                return all;
               });
-  }
-
-  void finishMerge(int64_t firstGap) {
-    for (int64_t gap = firstGap; gap > 0; gap /= 2)
-      orderInColumns(gap, /*mirrored=*/false);
   }
 
   /// Each lane loads both of its possible partners, and keeps one element.
   void orderAcrossColumns(int64_t gap) {
     auto shifted = [&](int64_t by) { return planesOf(set, 0, by, 0, 1); };
     size_t count = arrays.size();
-    buildLoop(s, extentsOf(1, depth, columns),
-              shifted(-gap) + shifted(0) + shifted(gap),
-              planesOf(1 - set, 0, 0, 0, 1),
-              [&](const Scalars &inner, ValueRange all) {
-                ValueRange below = all.take_front(count),
-                           own = all.slice(count, count),
-                           above = all.slice(2 * count, count);
-                Value column = columnOf(inner),
-                      bit = inner.integerLike(column, gap);
-                Value isLower = inner.equals(inner.both(column, bit), 0);
-                SmallVector<Value> a = selectAll(inner, isLower, own, below);
-                SmallVector<Value> b = selectAll(inner, isLower, above, own);
-                Value hasPartner =
-                    inner.less(inner.either(column, bit),
-                               inner.integerLike(column, columns));
-                Value swaps = inner.both(hasPartner, mustSwap(inner, a, b));
-                return selectAll(inner, inner.differs(swaps, isLower), a, b);
-              });
+    buildLoop(
+        s, extentsOf(1, depth, columns),
+        shifted(-gap) + shifted(0) + shifted(gap),
+        planesOf(1 - set, 0, 0, 0, 1),
+        [&](const Scalars &inner, ValueRange all) {
+          ValueRange below = all.take_front(count),
+                     own = all.slice(count, count),
+                     above = all.slice(2 * count, count);
+          Value column = columnOf(inner), bit = inner.integerLike(column, gap);
+          Value isLower = inner.equals(inner.both(column, bit), 0);
+          SmallVector<Value> a = selectAll(inner, isLower, own, below);
+          SmallVector<Value> b = selectAll(inner, isLower, above, own);
+          Value hasPartner = inner.less(inner.either(column, bit),
+                                        inner.integerLike(column, columns));
+          Value swaps = inner.both(hasPartner,
+                                   mustSwap(inner, a, b, isDescending(inner)));
+          return selectAll(inner, inner.differs(swaps, isLower), a, b);
+        });
     set = 1 - set;
   }
 
@@ -279,12 +402,14 @@ private:
   }
 
   kernel::SortOp op;
+  const State &state;
   const Network &network;
   const Scalars &s;
   BlockParts arrays;
   int64_t lanes, depth, pitch;
-  int64_t columns; ///< Those that are still in the running.
-  int64_t set = 0; ///< The set of planes that holds the elements.
+  int64_t planesAtOnce = 2; ///< How many a loop holds in registers.
+  int64_t columns;          ///< Those that are still in the running.
+  int64_t set = 0;          ///< The set of planes that holds the elements.
   /// Groups of 2^level columns are being sorted, and will double in size
   /// `levelsLeft` more times.
   int64_t level = 0, levelsLeft = 0;
@@ -295,9 +420,7 @@ private:
 void tileSort(kernel::SortOp op, StringRef name) {
   const Target &target = targetOf(op);
   OpBuilder builder(op);
-  auto state = llvm::map_to_vector(op.getResults(), [](Value result) {
-    return getElementTypeOrSelf(result);
-  });
+  State state(op);
   Network network = chooseNetwork(target, op, state);
   ArrayRef<int64_t> shape = shapeOf(op.getOperand(0));
 
@@ -318,12 +441,18 @@ void tileSort(kernel::SortOp op, StringRef name) {
   };
   for (Value input : op.getInputs())
     add(Role::Input, input, op.getRun(), Loaded);
-  for (auto [result, element] : llvm::zip(op.getResults(), state))
+  Shape stored;
+  for (OpResult result : op->getResults()) {
+    if (result.use_empty())
+      continue;
+    stored.push_back(result.getResultNumber());
     add(Role::Output,
-        createEmpty(builder, op.getLoc(), shapeOf(result), element),
+        createEmpty(builder, op.getLoc(), shapeOf(result),
+                    getElementTypeOrSelf(result)),
         op.getKept(), Kept);
+  }
   size_t scratch =
-      kernel.addScratch(network.scratchElements() * bytesOfAll(state));
+      kernel.addScratch(network.scratchElements() * bytesOfAll(state.types));
   kernel.allowSplitting([](int64_t /*dim*/) { return true; });
 
   kernel::CallOp call =
@@ -331,16 +460,17 @@ void tileSort(kernel::SortOp op, StringRef name) {
         BlockParts blocks;
         for (size_t operand = 0; operand < scratch; ++operand)
           blocks.push_back(BlockPart::of(step.block(operand)));
-        NetworkBuilder rounds(
-            op, network, step.scalars,
-            arraysIn(step.block(scratch), state, network.scratchElements()));
-        rounds.load(ArrayRef(blocks).drop_back(state.size()),
+        NetworkBuilder rounds(op, state, network, step.scalars,
+                              arraysIn(step.block(scratch), state.types,
+                                       network.scratchElements()));
+        rounds.load(ArrayRef(blocks).drop_back(stored.size()),
                     step.scalars.mul(step.start(Runs), op.getRun()));
         rounds.sort();
-        rounds.store(ArrayRef(blocks).take_back(state.size()));
+        rounds.store(ArrayRef(blocks).take_back(stored.size()), stored);
       });
   call.setLabel(op.getLabel());
-  op->replaceAllUsesWith(call);
+  for (auto [number, result] : llvm::zip(stored, call.getResults()))
+    op.getResult(number).replaceAllUsesWith(result);
 }
 
 } // namespace tpuc

@@ -22,6 +22,7 @@ void tileIndexedCopy(Operation *op, StringRef name);
 /// For a scatter that has an `order`.
 void tileSortedScatter(kernel::ScatterOp op, StringRef name);
 
+void tileTake(kernel::TakeOp op, StringRef name);
 void tileScan(kernel::ScanOp op, StringRef name);
 void tileSort(kernel::SortOp op, StringRef name);
 

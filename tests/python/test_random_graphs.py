@@ -141,6 +141,23 @@ class RandomGraph:
         first, last = sorted(self.random.choices(range(x.shape[axis]), k=2))
         return lax.slice_in_dim(jnp.sort(x, axis), first, last + 1, axis=axis)
 
+    def step_sum_taps(self, x):
+        """Gathers enough to become a kernel.take."""
+        if not x.ndim or not x.size:
+            return None
+        axis, taps = self.axis(x), self.random.choice([2, 3, 11, 19])
+        count = -(-MOST_ELEMENTS * x.shape[axis] // (x.size * taps))
+        gathered = jnp.take(x, self.input([count, taps], "int32"), axis, mode="clip")
+        weights = self.input([count, taps, *[1] * (x.ndim - axis - 1)])
+        return (gathered * weights).sum(axis + 1)
+
+    def step_pick_and_place(self, x):
+        if x.ndim != 2 or not x.size:
+            return None
+        indices = self.input([x.shape[0], self.random.randint(1, 5)], "int32")
+        picked = jnp.take_along_axis(x, indices, 1, mode="clip")
+        return jax.vmap(lambda row, i, values: row.at[i].add(values))(x, indices, picked)
+
     def step_scatter_add(self, x):
         if not 0 < x.ndim < 4:
             return None

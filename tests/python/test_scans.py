@@ -96,6 +96,17 @@ def test_a_long_sum_keeps_its_digits(dtype):
     )
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_sum_through_many_blocks_keeps_its_digits(reverse):
+    def running_sum(x):
+        return lax.cumsum(x, reverse=reverse)
+
+    x, step = np.full(200_003, 0.1, "f4"), -1 if reverse else 1
+    result = simulate(stablehlo(running_sum, x), [x], **TARGETS[4])
+    np.testing.assert_allclose(result.outputs[0], x.astype("f8").cumsum()[::step], rtol=3e-6)
+    assert len(result.counters["kernels"]) == 1
+
+
 @pytest.mark.parametrize(("shape", "axis"), [((65537,), 0), ((1025, 1013), 1)])
 def test_a_scan_takes_at_most_three_elementwise_passes(shape, axis):
     def time_us(function):

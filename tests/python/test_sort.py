@@ -60,6 +60,12 @@ def test_long_and_many_rows(shape, k, options):
     check(lambda x: lax.top_k(x, k), x.round(1).astype("f4"), **options)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "uint32", "bfloat16"])
+def test_ranks_keep_the_order_of_every_type(dtype):
+    x = np.random.default_rng(2).integers(-200, 200, (9, 70)).astype(jnp.dtype(dtype))
+    check(lambda x: [jnp.sort(x), jnp.argsort(x)[:, -5:], *lax.top_k(x, 9)], x)
+
+
 def time_us(function, *shape, dtype="float32"):
     x = jax.ShapeDtypeStruct(shape, dtype)
     return tpusim.compile(stablehlo(function, x)).time()["time_us"]
@@ -69,6 +75,16 @@ def test_only_what_is_kept_is_sorted():
     whole = time_us(jnp.sort, 4, 128256)
     assert time_us(lambda x: lax.top_k(x, 64), 4, 128256) < min(whole / 3, 4 * 50)
     assert time_us(lambda x: jnp.sort(x)[:, -64:], 4, 128256) < whole / 3
+
+
+def test_a_key_is_computed_once_for_each_element():
+    def by_two_keys(x):
+        return lax.sort([x, x + 1], num_keys=2)
+
+    def by_one_key(x):
+        return lax.sort([x, x + 1], num_keys=1)
+
+    assert time_us(by_one_key, 512, 256) < time_us(by_two_keys, 512, 256) / 2
 
 
 def test_one_more_element_does_not_double_a_sort():

@@ -94,17 +94,23 @@ Value StablehloLowering::combineBySorting(Value dest, Value slices,
 
   Type key = destElements < INT32_MAX ? builder.getI32Type() : wide;
   SmallVector<Value> lists =
-      *sorted({converted(offsets, wide, key)}, 0,
+      *sorted({converted(offsets, wide, key)}, 1,
               [](const Scalars &s, ValueRange a, ValueRange b) {
                 return s.less(a[0], b[0]);
               });
-  offsets = converted(lists[0], key, wide);
-  Value order = createMap(
-      builder, location, count, wide, lists[1],
-      [&](OpBuilder &inner, ValueRange position) {
-        Scalars s(inner, location);
-        return s.mul(s.make<arith::ExtSIOp>(wide, position[0]), width);
-      });
+  Shape rows(shapeOf(offsets));
+  offsets = reshaped(converted(lists[0], key, wide), count);
+  Value order =
+      createMap(builder, location, rows, wide, lists[1],
+                [&](OpBuilder &inner, ValueRange position) {
+                  Scalars s(inner, location);
+                  Value row = s.make<arith::IndexCastOp>(
+                      wide, s.make<linalg::IndexOp>(0));
+                  return s.mul(s.add(s.mul(row, rows[1]),
+                                     s.make<arith::ExtSIOp>(wide, position[0])),
+                               width);
+                });
+  order = reshaped(order, count);
   // The kernel reads a slice of the destination for each update, unless it
   // starts as a constant. A small destination is better read once, afterwards.
   if (4 * destElements > elements ||

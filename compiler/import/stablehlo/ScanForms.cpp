@@ -39,6 +39,21 @@ bool onlySelects(Region &body) {
                                     MaximumOp, MinimumOp, ReturnOp>);
 }
 
+bool convertsFloats(Operation *op) {
+  return isa_and_nonnull<ConvertOp>(op) &&
+         isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))) &&
+         isa<FloatType>(getElementTypeOrSelf(op->getResult(0)));
+}
+
+Type absorbConversion(Value result) {
+  if (getElementTypeOrSelf(result).isF32() && result.hasOneUse() &&
+      convertsFloats(*result.user_begin()))
+    result.setType(
+        cast<ShapedType>(result.getType())
+            .clone(getElementTypeOrSelf(result.user_begin()->getResult(0))));
+  return signlessOf(getElementTypeOrSelf(result));
+}
+
 TypedAttr findStablehloSplat(Value tensor) {
   while (isa_and_nonnull<BroadcastInDimOp, ReshapeOp>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);

@@ -44,6 +44,14 @@ struct UnrolledScan {
   static std::optional<UnrolledScan> endingAt(Operation *op);
 };
 
+/// Whether the op converts one float type to another. PyTorch computes on
+/// 16-bit floats in f32, and a kernel can do those conversions itself.
+bool convertsFloats(Operation *op);
+/// If a result of f32 is only converted to another float, this gives it that
+/// type, which leaves the conversion with nothing to do. Returns its element
+/// type, without a sign.
+Type absorbConversion(Value result);
+
 /// The constant that fills a tensor of StableHLO, or null.
 TypedAttr findStablehloSplat(Value tensor);
 

@@ -7,7 +7,9 @@
 
 namespace tpuc {
 
+struct GatherAxes;
 struct Phases;
+struct TapSum;
 struct Window;
 
 /// Lowers one StableHLO op to linalg and tensor ops placed before it. Each
@@ -133,7 +135,22 @@ private:
   FailureOr<SmallVector<Value>> clampedStarts(Value tensor, ValueRange starts,
                                               ArrayRef<int64_t> sizes);
 
-  /// Scatters that combine elements by `body`, a StableHLO region.
+  /// Gives null unless the gather's indices are evenly spaced and in bounds.
+  Value asStridedCopy(stablehlo::GatherOp gather);
+  /// These lower a gather, or a reduction of one, to kernel.take. They give
+  /// null if that does not suit it.
+  Value asTake(stablehlo::GatherOp gather);
+  Value asTake(stablehlo::ReduceOp reduce);
+  /// `op` is the gather. Without a `sum`, this only gathers.
+  Value createTake(const GatherAxes &axes, TapSum *sum);
+
+  /// These lower a gather or a scatter of a few elements in each row by
+  /// comparing its indices with all positions. They give null for any other.
+  Value pickByComparing(stablehlo::GatherOp gather);
+  Value placeByComparing(stablehlo::ScatterOp scatter);
+
+  /// Scatters that combine elements by `body`, a StableHLO region. Each row of
+  /// `offsets` reaches other slices of the destination than the other rows.
   Results combineInto(ValueRange dests, ValueRange slices, Value offsets,
                       ArrayRef<int64_t> strides, Region &body);
   /// These take one tensor, and a `body` that `findCombiner` accepts. They give

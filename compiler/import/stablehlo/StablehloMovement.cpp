@@ -431,6 +431,12 @@ Results StablehloLowering::lower(stablehlo::GatherOp gather) {
     return invalid("operand, which has no element to read");
   if (productOf(resultShape()) == 0)
     return one(createEmpty(builder, location, resultShape(), resultElement()));
+  if (Value copied = asStridedCopy(gather))
+    return one(copied);
+  if (Value picked = pickByComparing(gather))
+    return one(picked);
+  if (Value taken = asTake(gather))
+    return one(taken);
 
   GenericBuilder generic(builder, location, resultShape());
   Value all = gather.getStartIndices(), table = operand(gather.getOperand());

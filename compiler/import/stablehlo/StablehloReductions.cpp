@@ -150,6 +150,8 @@ Results StablehloLowering::lower(stablehlo::ReduceOp reduce) {
     return invalid("list of dimensions");
   if (std::optional<SmallVector<Value>> selected = asScan(reduce))
     return *selected;
+  if (Value taken = asTake(reduce))
+    return one(taken);
   Shape kept = otherDimensions(reduce.getDimensions(), extents.size());
   GenericBuilder generic(builder, location, extents);
   auto inputs = llvm::map_to_vector(reduce.getInputs(), [&](Value input) {

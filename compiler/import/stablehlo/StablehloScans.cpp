@@ -25,25 +25,6 @@ static bool countsAlong(Value tensor, int64_t dim) {
          (element.isInteger(32) || element.isInteger(64));
 }
 
-/// Whether the op converts one float type to another. PyTorch computes on
-/// 16-bit floats in f32, and the kernel of a scan can do those conversions
-/// itself.
-static bool convertsFloats(Operation *op) {
-  return isa_and_nonnull<stablehlo::ConvertOp>(op) &&
-         isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))) &&
-         isa<FloatType>(getElementTypeOrSelf(op->getResult(0)));
-}
-
-/// Estimates whether a scan's kernel would hand its state on from block to
-/// block more than a few hundred times. A sum is rounded each time.
-static bool takesManyBlocks(const Target &target, ArrayRef<int64_t> shape,
-                            int64_t dim) {
-  constexpr int64_t mostBlocks = 256, bytesPerElement = 32, leastLength = 64;
-  int64_t elements = target.kernelBudgetBytes() / bytesPerElement;
-  int64_t columns = productOf(shape.drop_front(dim + 1));
-  return shape[dim] > mostBlocks * std::max(elements / columns, leastLength);
-}
-
 std::optional<Values> StablehloLowering::scanned(const Scan &scan,
                                                  CombineStates combine) {
   Shape shape(shapeOf(scan.inputs[0]));
@@ -69,10 +50,6 @@ std::optional<Values> StablehloLowering::scanned(const Scan &scan,
   buildElementRegion(combiner, location, types, combine);
   if (hasInvalidBody || !isPlainArithmetic(combiner))
     return decline("its combiner is more than arithmetic on its arguments");
-  if (!combiner.getOps<arith::AddFOp>().empty() &&
-      takesManyBlocks(targetOf(op), shape, scan.dim))
-    return decline(
-        "a sum that is carried through so many blocks would lose digits");
   widenFloats(combiner);
 
   SmallVector<Attribute> initial;
@@ -113,14 +90,9 @@ std::optional<Values> StablehloLowering::scanned(const Scan &scan,
     shape.erase(shape.begin() + scan.dim);
   }
   auto resultTypes = llvm::map_to_vector(scan.kept, [&](int64_t kept) -> Type {
-    Value result = op->getResult(kept);
-    if (!types[kept].isF32() || !result.hasOneUse() ||
-        !convertsFloats(*result.user_begin()))
-      return RankedTensorType::get(flat, types[kept]);
-    // The conversion that follows is left with nothing to do.
-    Type narrow = getElementTypeOrSelf(result.user_begin()->getResult(0));
-    result.setType(cast<ShapedType>(result.getType()).clone(narrow));
-    return RankedTensorType::get(flat, narrow);
+    return RankedTensorType::get(
+        flat, types[kept].isF32() ? absorbConversion(op->getResult(kept))
+                                  : types[kept]);
   });
   auto created = kernel::ScanOp::create(
       builder, location, resultTypes, inputs, sources, scan.kept,

@@ -18,7 +18,8 @@ struct SliceList {
   /// `counts` that runs along it, or -1.
   Shape indexDims, operandDims;
 
-  static SliceList of(const Indexing &numbers, ArrayRef<int64_t> operand,
+  /// `strides` are those of the operand.
+  static SliceList of(const Indexing &numbers, ArrayRef<int64_t> strides,
                       ArrayRef<int64_t> updates) {
     ArrayRef<int64_t> windowDims = numbers.windowDims;
     SliceList list;
@@ -30,14 +31,13 @@ struct SliceList {
     for (int64_t dim : otherDimensions(windowDims, updates.size()))
       list.indexDims.push_back(count(dim));
     list.indexDims.insert(list.indexDims.begin() + numbers.vectorDim, -1);
-    list.operandDims.assign(operand.size(), -1);
+    list.operandDims.assign(strides.size(), -1);
     for (auto [dim, indexDim] :
          llvm::zip(numbers.batchingDims, numbers.indexBatchingDims))
       list.operandDims[dim] = list.indexDims[indexDim];
 
     Shape withinSlice;
-    for (auto [dim, stride] :
-         llvm::enumerate(StridedLayout::rowMajor(operand).strides)) {
+    for (auto [dim, stride] : llvm::enumerate(strides)) {
       if (llvm::is_contained(numbers.droppedDims(), dim))
         continue;
       int64_t windowDim = windowDims.consume_front();
@@ -62,7 +62,45 @@ struct SliceList {
       reach += (size - 1) * stride;
     return productOf(operand) == 0 || reach < productOf(operand);
   }
+
+  /// How many rows the slices form, if each row has its own part of the operand
+  /// because it lies along the batching dimensions.
+  int64_t countRows(const Indexing &numbers) const {
+    Shape batches = pick(operandDims, numbers.batchingDims);
+    int64_t rows = 1;
+    for (int64_t dim = 0;
+         dim < std::ssize(counts) &&
+         (counts[dim] == 1 || llvm::is_contained(batches, dim));
+         ++dim)
+      rows *= counts[dim];
+    return rows;
+  }
 };
+
+/// The order in which to keep the operand's dimensions during a scatter. One
+/// along the last dimensions would move single elements. If it writes much of
+/// the operand, it works on a transposed one, in which each slice is one run.
+Shape chooseOrder(const Indexing &numbers, ArrayRef<int64_t> operand,
+                  ArrayRef<int64_t> updates) {
+  constexpr int64_t leastRun = 16;
+  Shape order = otherDimensions({}, operand.size());
+  auto isAlongSlice = [&](int64_t dim) {
+    return operand[dim] == 1 ||
+           (!llvm::is_contained(numbers.droppedDims(), dim) &&
+            !llvm::is_contained(numbers.indexedDims, dim));
+  };
+  auto runOf = [&](ArrayRef<int64_t> dims) {
+    int64_t run = 1;
+    for (; !dims.empty() && isAlongSlice(dims.back()); dims = dims.drop_back())
+      run *= operand[dims.back()];
+    return run;
+  };
+  Shape moved = order;
+  std::ranges::stable_sort(moved, {}, isAlongSlice);
+  bool pays = runOf(order) < leastRun && runOf(moved) >= leastRun &&
+              leastRun * productOf(updates) >= productOf(operand);
+  return pays ? moved : order;
+}
 
 } // namespace
 
@@ -77,12 +115,21 @@ StablehloLowering::lower(stablehlo::ScatterOp scatter) {
   FailureOr<Shape> indexShape = checkIndexing(updateShape.size());
   if (failed(indexShape))
     return failure();
-  SliceList list = SliceList::of(numbers, shape, updateShape);
+  Shape order = chooseOrder(numbers, shape, updateShape);
+  Shape restored(invertPermutationVector(order));
+  Shape strides =
+      pick(StridedLayout::rowMajor(pick(shape, order)).strides, restored);
+  SliceList list = SliceList::of(numbers, strides, updateShape);
   if (!list.fits(shape, *indexShape))
     return invalid("shape of updates");
   SmallVector<Value> results = operands(scatter.getInputs());
   if (productOf(updateShape) == 0 || productOf(shape) == 0)
     return results;
+  for (auto [result, update] : llvm::zip(results, scatter.getUpdates()))
+    if (getElementTypeOrSelf(operand(update)) != getElementTypeOrSelf(result))
+      return invalid("type of updates");
+  if (Value placed = placeByComparing(scatter))
+    return one(placed);
 
   GenericBuilder generic(builder, location, list.counts);
   Value indices = reshaped(operand(scatter.getScatterIndices()), *indexShape);
@@ -107,8 +154,7 @@ StablehloLowering::lower(stablehlo::ScatterOp scatter) {
           inside);
     }
     Value offset = s.index(0);
-    for (auto [index, stride] :
-         llvm::zip(position, StridedLayout::rowMajor(shape).strides))
+    for (auto [index, stride] : llvm::zip(position, strides))
       offset = s.add(s.mul(index, stride), offset);
     return SmallVector<Value>{s.make<arith::IndexCastOp>(
         inner.getI64Type(), s.select(inside, offset, s.index(-1)))};
@@ -122,20 +168,30 @@ StablehloLowering::lower(stablehlo::ScatterOp scatter) {
                   body.getNumArguments() == 2 * results.size() &&
                   llvm::equal(body.back().getOperands(),
                               body.getArguments().drop_front(results.size()));
-  SmallVector<Value> slices;
-  for (auto [result, update] : llvm::zip(results, scatter.getUpdates())) {
-    if (getElementTypeOrSelf(operand(update)) != getElementTypeOrSelf(result))
-      return invalid("type of updates");
-    slices.push_back(
-        reshaped(transposed(operand(update), list.order), slicesShape));
+  auto slices = llvm::map_to_vector(scatter.getUpdates(), [&](Value update) {
+    return reshaped(transposed(operand(update), list.order), slicesShape);
+  });
+  auto reorderResults = [&](ArrayRef<int64_t> permutation) {
+    for (Value &result : results)
+      if (!isIdentityPermutation(permutation))
+        result = transposed(result, permutation);
+  };
+  reorderResults(order);
+  if (replaces) {
+    for (auto [result, itsSlices] : llvm::zip(results, slices))
+      result = kernel::ScatterOp::create(builder, location, result.getType(),
+                                         itsSlices, result, offsets,
+                                         list.sliceStrides);
+  } else {
+    int64_t rows = list.countRows(numbers);
+    Results combined = combineInto(
+        results, slices, reshaped(offsets, {rows, slicesShape[0] / rows}),
+        list.sliceStrides, scatter.getBody());
+    if (failed(combined))
+      return failure();
+    results = *combined;
   }
-  if (!replaces)
-    return combineInto(results, slices, offsets, list.sliceStrides,
-                       scatter.getBody());
-  for (auto [result, itsSlices] : llvm::zip(results, slices))
-    result = kernel::ScatterOp::create(builder, location, result.getType(),
-                                       itsSlices, result, offsets,
-                                       list.sliceStrides);
+  reorderResults(restored);
   return results;
 }
 
@@ -143,19 +199,22 @@ StablehloLowering::Results
 StablehloLowering::combineInto(ValueRange dests, ValueRange slices,
                                Value offsets, ArrayRef<int64_t> strides,
                                Region &body) {
+  Value list = reshaped(offsets, productOf(shapeOf(offsets)));
   llvm::SetVector<Value> captured;
   getUsedValuesDefinedAbove(body, captured);
   if (dests.size() > 1 || !llvm::all_of(captured, [&](Value value) {
         return findSplat(operand(value));
       }))
-    return combineOneByOne(dests, slices, offsets, strides, body);
-  if (findCombiner(body) && !isInCustomKernel(op))
-    for (auto method : {&StablehloLowering::combineByComparing,
-                        &StablehloLowering::combineBySorting})
-      if (Value result =
-              (this->*method)(dests[0], slices[0], offsets, strides, body))
-        return one(result);
-  return one(createCombiningScatter(dests[0], slices[0], offsets,
+    return combineOneByOne(dests, slices, list, strides, body);
+  if (findCombiner(body) && !isInCustomKernel(op)) {
+    if (Value result =
+            combineByComparing(dests[0], slices[0], list, strides, body))
+      return one(result);
+    if (Value result =
+            combineBySorting(dests[0], slices[0], offsets, strides, body))
+      return one(result);
+  }
+  return one(createCombiningScatter(dests[0], slices[0], list,
                                     /*order=*/nullptr, strides, body));
 }
 

@@ -4,6 +4,7 @@
 
 #include "compiler/import/stablehlo/ElementRegions.h"
 #include "compiler/import/stablehlo/ScanForms.h"
+#include "compiler/import/stablehlo/SortRanks.h"
 #include "compiler/import/stablehlo/StablehloLowering.h"
 #include "compiler/ir/Kernel.h"
 #include "compiler/ir/Passes.h"
@@ -34,9 +35,10 @@ Value isOutOfOrder(
 class RowSorter {
 public:
   RowSorter(OpBuilder &builder, Location location, Values tensors,
-            Region &comparator)
+            Region &comparator, SortRanks &ranks)
       : builder(builder), location(location), tensors(std::move(tensors)),
-        comparator(comparator), rows(shapeOf(this->tensors[0])[0]) {}
+        comparator(comparator), ranks(ranks),
+        rows(shapeOf(this->tensors[0])[0]) {}
 
   /// Returns at least the first `kept` elements of each row, and their
   /// positions. kernel.sort can take runs of up to `longestRun` elements.
@@ -77,6 +79,8 @@ private:
                                        hasPositions(), run, kept);
     IRMapping mapping;
     comparator.cloneInto(&sort.getComparator(), mapping);
+    ranks.rank.cloneInto(&sort.getRank(), mapping);
+    ranks.unrank.cloneInto(&sort.getUnrank(), mapping);
     tensors = sort.getResults();
   }
 
@@ -144,6 +148,7 @@ private:
   Location location;
   Values tensors; ///< After the first step, they end with the positions.
   Region &comparator;
+  SortRanks &ranks;
   int64_t rows;
 };
 
@@ -262,14 +267,19 @@ Results StablehloLowering::sorted(Values tensors, int64_t dim,
       longestRun = most;
   }
 
+  SortRanks ranks;
+  if (longestRun > 1)
+    ranks.find(location, ArrayRef(types).drop_back(), precedes, length,
+               fromEnd);
+
   Shape order(llvm::to_vector(llvm::seq(std::ssize(shape))));
   std::swap(order[dim], order.back());
   std::swap(shape[dim], shape.back());
   int64_t rows = productOf(shape) / count;
   for (Value &tensor : tensors)
     tensor = reshaped(transposed(tensor, order), {rows, length});
-  tensors =
-      RowSorter(builder, location, tensors, comparator).run(count, longestRun);
+  tensors = RowSorter(builder, location, tensors, comparator, ranks)
+                .run(count, longestRun);
   for (Value &tensor : tensors) {
     tensor = sliced(tensor, {0, 0}, {rows, count}, {1, 1});
     tensor = fromEnd ? reversed(tensor, {1}) : tensor;

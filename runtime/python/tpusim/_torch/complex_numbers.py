@@ -24,7 +24,9 @@ _ORDINARY = frozenset([
     "rsqrt", "rsub", "scalar_tensor", "select", "select_scatter", "sigmoid", "sin", "sinh", "slice",
     "slice_scatter", "split", "split_with_sizes", "sqrt", "squeeze", "sub", "sum", "t", "tan",
     "tanh", "to", "transpose", "type_as", "unflatten", "unfold", "unsqueeze", "view", "view_as",
-    "where", "zeros", "zeros_like",
+    "where", "zeros", "zeros_like", "col2im", "diagonal_scatter", "im2col", "pad", "roll",
+    "unfold_backward", *(f"{kind}_pad{rank}d{gradient}" for kind in ("reflection", "replication")
+                         for rank in (1, 2, 3) for gradient in ("", "_backward")),
 ])  # fmt: skip
 _MOST_FFT_DIMS = 3
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from tpusim import _native
 from tpusim._tensors import PACKED_TYPES, element_name, numpy_dtype
@@ -79,6 +80,8 @@ class Graph:
         self.next_seed = next_seed
         self.expanded: dict[Value, Value] = {}
         """For each result of a broadcast that keeps the rank, the tensor that it repeats."""
+        self.progressions: dict[Value, tuple[Scalar, Scalar]] = {}
+        """For each result of an `arange` with a start, that start and its step."""
 
     def emit(
         self, op: str, operands: Sequence[Value], shape: Sequence[int], dtype: torch.dtype,
@@ -119,6 +122,12 @@ class Graph:
         kind = tensor_type(shape, dtype)
         literal = f"dense<{_literal(value, dtype)}> : {kind}"
         return self.emit("constant", [], shape, dtype, f"value = {literal}")
+
+    def constant(self, table: NDArray[np.int32] | NDArray[np.float32]) -> Value:
+        """For a table that a lowering has computed from shapes and options."""
+        dtype = torch.float32 if table.dtype == np.float32 else torch.int32
+        value = f'value = dense<"0x{table.tobytes().hex()}"> : {tensor_type(table.shape, dtype)}'
+        return self.emit("constant", [], table.shape, dtype, value)
 
     def require(self, condition: Value, message: str) -> None:
         """The run faults with the message, unless the condition holds everywhere."""
@@ -286,9 +295,10 @@ class Value:
         operands = self._align(*others)
         return self.graph.emit(op, operands, operands[0].shape, self.dtype)
 
-    def compare(self, direction: str, other: Value | Scalar) -> Value:
+    def compare(self, direction: str, other: Value | Scalar, *, total_order: bool = False) -> Value:
         operands = self._align(other)
         properties = f"comparison_direction = #stablehlo<comparison_direction {direction}>"
+        properties += ", compare_type = #stablehlo<comparison_type TOTALORDER>" * total_order
         return self.graph.emit("compare", operands, operands[0].shape, torch.bool, properties)
 
     def where(self, condition: Value, other: Value | Scalar) -> Value:
@@ -312,8 +322,8 @@ class Value:
             for other in (self, *others)
         ]
 
-    def reduce(self, op: str, dims: Iterable[int]) -> Value:
-        """The reduced dimensions stay, with one element."""
+    def reduce(self, op: str, dims: Iterable[int], *, keep: bool = True) -> Value:
+        """`keep` makes the reduced dimensions stay, with one element."""
         reduced = sorted({self.axis(dim) for dim in dims} if self.rank else ())
         kept = [extent for dim, extent in enumerate(self.shape) if dim not in reduced]
         init = self.graph.full((), identity_of(op, self.dtype), self.dtype)
@@ -321,7 +331,8 @@ class Value:
             "reduce", [self, init], kept, self.dtype,
             f"dimensions = {array(reduced)}", combiner_region(op, self.dtype),
         )  # fmt: skip
-        return result.reshape([1 if d in reduced else n for d, n in enumerate(self.shape)])
+        ones = [1 if d in reduced else n for d, n in enumerate(self.shape)]
+        return result.reshape(ones) if keep else result
 
     def reduce_window(self, op: str, window: Window) -> Value:
         init = self.graph.full((), identity_of(op, self.dtype), self.dtype)

@@ -57,13 +57,13 @@ def _index_vectors(indices: dict[int, Value]) -> Value:
 
 
 def _selection(
-    x: Value, indices: dict[int, Value], position: int
+    x: Value, indices: dict[int, Value], position: int, batched: bool
 ) -> tuple[tuple[int, ...], list[int]]:
-    """The shape of what the indices select, and those of its dimensions that come from `x`."""
-    batch = broadcast_shape(*indices.values())
+    """The shape of what the indices select, and its dimensions that come from `x` alone."""
+    own = broadcast_shape(*indices.values())[batched:]
     kept = [extent for dim, extent in enumerate(x.shape) if dim not in indices]
-    shape = (*kept[:position], *batch, *kept[position:])
-    return shape, [dim for dim in range(len(shape)) if not position <= dim < position + len(batch)]
+    shape = (*kept[:position], *own, *kept[position:])
+    return shape, [d for d in range(batched, len(shape)) if not position <= d < position + len(own)]
 
 
 def _limits(x: Value, dims: Iterable[int]) -> str:
@@ -72,18 +72,28 @@ def _limits(x: Value, dims: Iterable[int]) -> str:
     return f" {{tpu.index_limits = {array(x.shape[dim] for dim in dims)}}}"
 
 
-def take(x: Value, indices: dict[int, Value], position: int, *, checked: bool = False) -> Value:
+def take(
+    x: Value,
+    indices: dict[int, Value],
+    position: int,
+    *,
+    checked: bool = False,
+    batched: bool = False,
+) -> Value:
     """Indexes some dimensions together; the indices' own dimensions go at `position`.
 
-    Unless it is `checked`, an index that is out of bounds is clamped.
+    Unless it is `checked`, an index that is out of bounds is clamped. If it is `batched`,
+    the first dimension of the indices runs along that of `x`.
     """
     vectors = _index_vectors(indices)
-    shape, offset_dims = _selection(x, indices, position)
+    shape, offset_dims = _selection(x, indices, position, batched)
+    sizes = [1 if dim in indices or dim < batched else n for dim, n in enumerate(x.shape)]
     properties = (
         f"dimension_numbers = #stablehlo.gather<offset_dims = {offset_dims}, "
         f"collapsed_slice_dims = {list(indices)}, start_index_map = {list(indices)}, "
+        f"operand_batching_dims = {[0] * batched}, start_indices_batching_dims = {[0] * batched}, "
         f"index_vector_dim = {vectors.rank - 1}>, "
-        f"slice_sizes = {array(1 if d in indices else n for d, n in enumerate(x.shape))}"
+        f"slice_sizes = {array(sizes)}"
     )
     limits = _limits(x, indices) if checked else ""
     return x.graph.emit("gather", [x, vectors], shape, x.dtype, properties, limits)
@@ -106,6 +116,24 @@ def _diagonal(call: Call, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 
     return take(x, dict(sorted(indices.items())), x.rank - 2)
 
 
+@lowers("diagonal_scatter")
+def _diagonal_scatter(
+    call: Call, x: Value, values: Value, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Value:
+    if 0 in values.shape:
+        return x
+    dims = [x.axis(dim1), x.axis(dim2)]
+    # The diagonal starts at 0 along this one of its dimensions.
+    along = dims[offset < 0]
+    rest = [0] * (values.rank - 1)
+    values = values.to(x.dtype).pad([*rest, 0], [*rest, x.shape[along] - values.shape[-1]], 0)
+    placed = [*(d for d in range(x.rank) if d not in dims), along]
+    order = sorted(range(values.rank), key=placed.__getitem__)
+    row, column = (call.graph.iota(x.shape, dim) for dim in dims)
+    spread = values.permute(order).broadcast(x.shape, sorted(placed))
+    return spread.where((column - row).compare("EQ", offset), x)
+
+
 class _Along(NamedTuple):
     """How `gather` and `scatter` treat each dimension."""
 
@@ -113,33 +141,39 @@ class _Along(NamedTuple):
     indexed: list[int]
     batches: list[int]
     """Chips can share the work along these."""
+    index_batches: list[int]
+    """The same, as dimensions of `vectors`."""
     rows: list[int]
-    """The last ones, along which an expanded index repeats. Whole rows then move at once."""
+    """Those along which an expanded index repeats. Whole rows then move at once."""
 
     @staticmethod
     def of(x: Value, dim: int, index: Value) -> "_Along":
-        dim, rank = x.axis(dim), x.rank
-        source = x.graph.expanded.get(index, index)
-        while rank - 1 > dim and source.shape[rank - 1] == 1:
-            if index.shape[rank - 1] != x.shape[rank - 1]:
-                break
-            rank -= 1
-        if rank < x.rank:
-            index = source.reshape(source.shape[:rank]).broadcast(index.shape[:rank])
-        batches = [d for d in range(rank) if d != dim and index.shape[d] == x.shape[d]]
-        indexed = [d for d in range(rank) if d not in batches]
-        indices = {d: index if d == dim else x.graph.iota(index.shape, d) for d in indexed}
-        return _Along(_index_vectors(indices), indexed, batches, list(range(rank, x.rank)))
+        dim, source = x.axis(dim), x.graph.expanded.get(index, index)
+        whole = [d for d in range(x.rank) if d != dim and index.shape[d] == x.shape[d]]
+        rows = [d for d in whole if source.shape[d] < x.shape[d]]
+        others = [d for d in range(x.rank) if d not in rows]
+        if rows:
+            index = source.reshape([source.shape[d] for d in others]).broadcast(
+                [index.shape[d] for d in others]
+            )
+        batches = [d for d in whole if d not in rows]
+        indexed = [d for d in range(x.rank) if d not in whole]
+        indices = {
+            d: index if d == dim else x.graph.iota(index.shape, others.index(d)) for d in indexed
+        }
+        return _Along(
+            _index_vectors(indices), indexed, batches, list(map(others.index, batches)), rows
+        )
 
 
 @lowers("gather")
 def _gather(call: Call, x: Value, dim: int, index: Value, **_: Any) -> Value:
     x, index = x.reshape(x.shape or (1,)), index.reshape(index.shape or (1,))
-    vectors, indexed, batches, rows = _Along.of(x, dim, index)
+    vectors, indexed, batches, index_batches, rows = _Along.of(x, dim, index)
     properties = (
         f"dimension_numbers = #stablehlo.gather<offset_dims = {rows}, "
         f"collapsed_slice_dims = {indexed}, start_index_map = {indexed}, "
-        f"operand_batching_dims = {batches}, start_indices_batching_dims = {batches}, "
+        f"operand_batching_dims = {batches}, start_indices_batching_dims = {index_batches}, "
         f"index_vector_dim = {vectors.rank - 1}>, "
         f"slice_sizes = {array(n if d in rows else 1 for d, n in enumerate(x.shape))}"
     )
@@ -173,13 +207,22 @@ def _index(_: Call, x: Value, indices: Sequence[Value | None]) -> Value:
     return take(x, given, _position_of(given), checked=True)
 
 
-def put(x: Value, indices: dict[int, Value], position: int, values: Value, combiner: str) -> Value:
+def put(
+    x: Value,
+    indices: dict[int, Value],
+    position: int,
+    values: Value,
+    combiner: str,
+    *,
+    batched: bool = False,
+) -> Value:
     """The inverse of a checked `take`."""
     vectors = _index_vectors(indices)
-    shape, window_dims = _selection(x, indices, position)
+    shape, window_dims = _selection(x, indices, position, batched)
     properties = (
         f"scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {window_dims}, "
         f"inserted_window_dims = {list(indices)}, scatter_dims_to_operand_dims = {list(indices)}, "
+        f"input_batching_dims = {[0] * batched}, scatter_indices_batching_dims = {[0] * batched}, "
         f"index_vector_dim = {vectors.rank - 1}>"
     )
     values = values.to(x.dtype).reshape(values.shape[max(values.rank - len(shape), 0) :])
@@ -252,11 +295,11 @@ def _scatter(
     values = x.like(call.element(src))
     for axis, extent in enumerate(index.shape[: values.rank]):
         values = values.slice(axis, 0, extent)
-    vectors, indexed, batches, rows = _Along.of(x, dim, index)
+    vectors, indexed, batches, index_batches, rows = _Along.of(x, dim, index)
     properties = (
         f"scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {rows}, "
         f"inserted_window_dims = {indexed}, scatter_dims_to_operand_dims = {indexed}, "
-        f"input_batching_dims = {batches}, scatter_indices_batching_dims = {batches}, "
+        f"input_batching_dims = {batches}, scatter_indices_batching_dims = {index_batches}, "
         f"index_vector_dim = {vectors.rank - 1}>"
     )
     operands = [x, vectors, values.broadcast(index.shape)]

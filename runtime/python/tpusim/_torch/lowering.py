@@ -8,6 +8,7 @@ import torch
 from tpusim._torch import (  # noqa: F401
     assertions,
     attention,
+    bags,
     contractions,
     custom,
     elementwise,
@@ -19,7 +20,10 @@ from tpusim._torch import (  # noqa: F401
     quantized,
     randomness,
     reductions,
+    resizing,
+    sampling,
     strides,
+    windows,
 )
 from tpusim._torch.graph import Graph, Value
 from tpusim._torch.registry import LOWERINGS, Call, Lowering
@@ -36,7 +40,9 @@ def lower(
     results: list[Value | None] = []
     if filled or all(example is None for example in examples):
         first = torch.empty(0, device="meta") if examples[0] is None else examples[0]
-        call = Call(graph, tuple(first.shape), first.dtype)
+        call = Call(
+            graph, tuple(first.shape), first.dtype, first.dim() > 1 and first.stride(1) == 1
+        )
         lowered = (lowering or LOWERINGS[op])(call, *args, **kwargs)
         results = list(lowered) if isinstance(lowered, Sequence) else [lowered]
     results += [None] * len(examples)

@@ -62,7 +62,9 @@ def _arange(call: Call, _end: Scalar, **_: Any) -> Value:
 
 @lowers("arange.start", "arange.start_step")
 def _arange_from(call: Call, start: Scalar, end: Scalar, step: Scalar = 1, **_: Any) -> Value:
-    return _arange(call, end).scaled(step) + start
+    result = _arange(call, end).scaled(step) + start
+    call.graph.progressions[result] = (start, step)
+    return result
 
 
 @lowers("linspace")
@@ -176,6 +178,6 @@ def _diff(
 
 
 @lowers("constant_pad_nd")
-def _pad(call: Call, x: Value, pad: Sequence[int], value: Scalar = 0) -> Value:
+def constant_pad(call: Call, x: Value, pad: Sequence[int], value: Scalar = 0) -> Value:
     edges = [*pad, *[0] * (2 * x.rank - len(pad))]
     return x.pad(edges[0::2][::-1], edges[1::2][::-1], call.element(value))

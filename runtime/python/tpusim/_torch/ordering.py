@@ -1,5 +1,6 @@
 """Sorting and searching. NaN counts as larger than any number."""
 
+import math
 from typing import Any
 
 import torch
@@ -13,13 +14,23 @@ def _is_less(a: Value, b: Value) -> Value:
     return less | (b.is_nan() & a.compare("EQ", a)) if a.dtype.is_floating_point else less
 
 
+def _precedes(a: Value, b: Value) -> Value:
+    """As `_is_less`, but as a comparison of keys, which tpuc computes once for each element."""
+    if not a.dtype.is_floating_point:
+        return a.compare("LT", b)
+    first, second = (
+        x.where(x.compare("NE", 0), 0).where(x.compare("EQ", x), math.nan) for x in (a, b)
+    )
+    return first.compare("LT", second, total_order=True)
+
+
 def sort(x: Value, dim: int = -1, descending: bool = False) -> list[Value]:
     """Stable. Gives the values and where they were."""
     x = x.reshape(x.shape or (1,))
     positions = x.graph.iota(x.shape, x.axis(dim))
     region = x.graph.region(
         [x.dtype, x.dtype, positions.dtype, positions.dtype],
-        lambda a, b, *_: [_is_less(b, a) if descending else _is_less(a, b)],
+        lambda a, b, *_: [_precedes(b, a) if descending else _precedes(a, b)],
     )
     types = [(x.shape, x.dtype), (x.shape, positions.dtype)]
     properties = f"dimension = {x.axis(dim)} : i64, is_stable = true"

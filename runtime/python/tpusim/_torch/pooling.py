@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tpusim._torch.graph import Shape, Value, Window, combiner_region, concatenate, identity_of
 from tpusim._torch.indexing import put
-from tpusim._torch.reductions import average
 from tpusim._torch.registry import Call, lowers
+from tpusim._torch.taps import Taps, repeated, resampled
 
 Sizes = Sequence[int] | int
 
@@ -97,17 +99,12 @@ def _spans(extent: int, cells: int) -> list[tuple[int, int]]:
     return [(i * extent // cells, -(-(i + 1) * extent // cells)) for i in range(cells)]
 
 
-def _adaptive_gradient(gradient: Value, before: Shape, rank: int) -> Value:
-    for dim in range(gradient.rank - rank, gradient.rank):
-        extent, cells = before[dim], gradient.shape[dim]
-        shape = (*gradient.shape[: dim + 1], extent, *gradient.shape[dim + 1 :])
-        cell, position = (gradient.graph.iota(shape, d) for d in (dim, dim + 1))
-        first, end = cell * extent / cells, (cell * extent + extent + cells - 1) / cells
-        shares = gradient.broadcast(shape, [d + (d > dim) for d in range(gradient.rank)])
-        is_inside = position.compare("GE", first) & position.compare("LT", end)
-        total = (shares / (end - first)).where(is_inside, 0).reduce("add", [dim])
-        gradient = total.reshape(shape[:dim] + shape[dim + 1 :])
-    return gradient
+def _adaptive_averages(extent: int, cells: int) -> Taps:
+    first, end = np.array(_spans(extent, cells)).T[..., None]
+    indices = first + np.arange((end - first).max())
+    return Taps(
+        extent, np.where(indices < end, indices, -1), np.ones(indices.shape) / (end - first)
+    )
 
 
 def _register(rank: int) -> None:
@@ -140,19 +137,27 @@ def _register(rank: int) -> None:
 
     @lowers(f"adaptive_avg_pool{rank}d", f"_adaptive_avg_pool{rank}d")
     def _adaptive_average_pool(call: Call, x: Value, _size: Sizes) -> Value:
-        x, dims = x.widened(), range(x.rank - rank, x.rank)
+        dims = range(x.rank - rank, x.rank)
         if all(x.shape[dim] % call.shape[dim] == 0 for dim in dims):
             sizes = [x.shape[dim] // call.shape[dim] for dim in dims]
             window = Window(sizes, sizes, [1] * rank, [0] * rank, [0] * rank)
-            return x.reduce_window("add", window) / math.prod(sizes)
-        for dim in dims:
-            spans = _spans(x.shape[dim], call.shape[dim])
-            x = concatenate([average(x.slice(dim, *span), [dim]) for span in spans], dim)
-        return x
+            return x.widened().reduce_window("add", window) / math.prod(sizes)
+        changed = [dim for dim in dims if x.shape[dim] != call.shape[dim]]
+        return resampled(x, {d: _adaptive_averages(x.shape[d], call.shape[d]) for d in changed})
 
     @lowers(f"_adaptive_avg_pool{rank}d_backward")
     def _adaptive_average_pool_gradient(_: Call, gradient: Value, x: Value) -> Value:
-        return _adaptive_gradient(gradient.widened(), x.shape, rank)
+        sizes = {
+            d: (x.shape[d], cells) for d, cells in enumerate(gradient.shape) if cells != x.shape[d]
+        }
+        if any(cells == 0 for _, cells in sizes.values()):
+            return x.graph.full(x.shape, 0, x.dtype)
+        if all(extent % cells == 0 for extent, cells in sizes.values()):
+            times = {dim: extent // cells for dim, (extent, cells) in sizes.items()}
+            return repeated((gradient.widened() / math.prod(times.values())).to(x.dtype), times)
+        return resampled(
+            gradient, {d: _adaptive_averages(*n).transposed() for d, n in sizes.items()}
+        )
 
     @lowers(f"adaptive_max_pool{rank}d")
     def _adaptive_max_pool(call: Call, x: Value, _size: Sizes) -> list[Value]:

@@ -98,7 +98,7 @@ def _traced_again(program: ExportedProgram) -> ExportedProgram:
     """With decompositions in place of the operators that have no lowering."""
     table = torch.export.default_decompositions()
     for op, decomposition in decompositions().items():
-        is_better = op in REWRITES or op not in table or "upsample" in op.name()
+        is_better = op in REWRITES or op not in table
         if is_better and op not in BY_STRIDES:
             table[op] = _or_kept(decomposition)
     has_complex = any(map(involves_complex, _calls_of(program)))

@@ -16,6 +16,7 @@ class Call:
     graph: Graph
     shape: Shape
     dtype: torch.dtype
+    is_channels_last: bool = False
 
     @property
     def compute_dtype(self) -> torch.dtype:

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tpusim._torch import resizing  # noqa: F401
 from tpusim._torch.assertions import provided
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.registry import REWRITES, rewrites
@@ -33,29 +32,6 @@ def _pairwise_distances(x: Tensor, p: float = 2) -> Tensor:
     return _distances(x, x, p)[first, pair - starts[first] + first + 1]
 
 
-@rewrites("_embedding_bag", "_embedding_bag_forward_only")
-def _embedding_bag(
-    weight: Tensor, indices: Tensor, offsets: Tensor, _scale: bool = False, mode: int = 0,
-    _sparse: bool = False, per_sample_weights: Tensor | None = None,
-    include_last_offset: bool = False, padding_idx: int = -1,
-) -> tuple[Tensor, ...]:  # fmt: skip
-    """`mode` is 0 for the sum, 1 for the mean and 2 for the maximum."""
-    positions = torch.arange(len(indices), device=weight.device)
-    bag = torch.searchsorted(offsets, positions, right=True) - 1
-    bags = torch.arange(len(offsets) - include_last_offset, device=weight.device)
-    holds = ((bag == bags[:, None]) & (indices != padding_idx))[..., None]
-    rows, sizes = weight.index_select(0, indices), holds.sum(1)
-    if per_sample_weights is not None:
-        rows = rows * per_sample_weights[:, None]
-    chosen = sizes[:, 0]
-    if mode == 2 and len(indices):
-        largest, places = torch.where(holds, rows, -math.inf).max(1)
-        result, chosen = torch.where(sizes > 0, largest, 0), indices[places]
-    else:
-        result = torch.where(holds, rows, 0).sum(1) / (sizes.clamp(min=1) if mode else 1)
-    return result, *(numbers.to(offsets.dtype, copy=True) for numbers in (bag, sizes[:, 0], chosen))
-
-
 @rewrites("masked_scatter")
 def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     x, mask = torch.broadcast_tensors(x, mask)
@@ -64,16 +40,6 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         return x
     ranks = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)
     return torch.where(mask, source.flatten()[ranks].view(x.shape), x)
-
-
-@rewrites("diagonal_scatter")
-def _diagonal_scatter(
-    x: Tensor, values: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
-) -> Tensor:
-    steps = torch.arange(values.shape[-1], device=x.device)
-    places = steps + max(-offset, 0), steps + max(offset, 0)
-    moved = x.movedim((dim1, dim2), (0, 1)).index_put(places, values.movedim(-1, 0))
-    return moved.movedim((0, 1), (dim1, dim2))
 
 
 @rewrites("index_reduce")
