@@ -1,5 +1,7 @@
 #include "compiler/analysis/BitSources.h"
 
+#include "compiler/analysis/IntegerRanges.h"
+
 namespace tpuc {
 namespace {
 
@@ -8,10 +10,6 @@ namespace {
 /// nothing is known.
 using Bits = SmallVector<int, 32>;
 constexpr int zero = -1, one = -2, unknown = -3;
-
-unsigned widthOf(Type type) {
-  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
-}
 
 Bits bitsOf(const APInt &number) {
   Bits bits;

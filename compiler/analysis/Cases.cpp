@@ -1,6 +1,7 @@
 #include "compiler/analysis/Cases.h"
 
 #include "compiler/analysis/ConstantFolder.h"
+#include "compiler/analysis/IntegerRanges.h"
 #include "compiler/ir/Kernel.h"
 
 namespace tpuc {
@@ -12,13 +13,6 @@ static constexpr size_t maxCases = 24;
 static constexpr int64_t maxMagnitude = int64_t{1} << 40;
 static constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// Whether a number is so low that it can only be meant as a mask. Scores of
-/// that size would have no digits left for their exponentials. The lowest f16
-/// counts too, since that type has nothing lower.
-static bool isMaskValue(double number) {
-  return number <= -0x1p25 || number == -65504;
-}
-
 static bool isMinusInfinity(const Fact &fact) {
   return fact.kind == Real && fact.real == -infinity;
 }
@@ -28,12 +22,8 @@ static bool isMasked(const Fact &fact) {
 }
 
 static bool isOrdinary(const Fact &fact) {
-  return fact.kind == Score || fact.kind == Zero ||
+  return fact.kind == Score || fact.kind == Whole || fact.kind == Zero ||
          (fact.kind == Real && std::abs(fact.real) < 0x1p13);
-}
-
-static unsigned widthOf(Type type) {
-  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
 }
 
 Fact Fact::of(Attribute constant) {
@@ -48,6 +38,28 @@ Fact Fact::of(Attribute constant) {
                       : number.getValue().getSExtValue();
   return value > -maxMagnitude && value < maxMagnitude ? ofInteger(value)
                                                        : Fact();
+}
+
+Fact Fact::ofWhole(const Linear &value, Type type, const IndexSpace &space) {
+  auto [least, most] = space.boundsOf(value);
+  unsigned digits = std::min(cast<FloatType>(type).getFPMantissaWidth(), 24U);
+  if (std::max(-least, most) > int64_t{1} << digits)
+    return {Score};
+  // A float zero has a sign, which the integer does not tell.
+  if (value == 0)
+    return {Zero};
+  return value.isConstant() ? ofReal(static_cast<double>(value.constant))
+                            : Fact{Whole, value};
+}
+
+/// The value of a float that is known to be a whole number of ordinary size.
+static std::optional<Linear> wholeNumberOf(const Fact &fact) {
+  if (fact.kind == Whole)
+    return fact.integer;
+  if (fact.kind == Real && std::abs(fact.real) <= 0x1p20 &&
+      fact.real == std::trunc(fact.real))
+    return Linear(static_cast<int64_t>(fact.real));
+  return std::nullopt;
 }
 
 TypedAttr Fact::asConstant(Type type) const {
@@ -173,8 +185,16 @@ Cases CaseRules::applyToFacts(Operation *op, ArrayRef<Fact> facts) {
       return cases;
   if (Attribute constant = fold(op, facts))
     return always(Fact::of(constant));
+  if (isa<arith::SIToFPOp>(op) && a.kind == Integer && !from.isInteger(1))
+    return always(Fact::ofWhole(a.integer, type, space));
+  if (auto x = wholeNumberOf(a), y = wholeNumberOf(b);
+      x && y && (a.kind == Whole || b.kind == Whole) &&
+      (isa<arith::CmpFOp>(op) || (isOrdinary(a) && isOrdinary(b))))
+    if (Cases cases = applyToWholes(op, *x, *y); !cases.empty())
+      return cases;
   if (isa<FloatType>(type))
-    return always(applyToFloats(op, a, b));
+    return always(applyToFloats(op, a.kind == Whole ? Fact{Score} : a,
+                                b.kind == Whole ? Fact{Score} : b));
 
   // One operand can decide a logical op alone.
   for (const Fact &fact : facts)
@@ -185,32 +205,72 @@ Cases CaseRules::applyToFacts(Operation *op, ArrayRef<Fact> facts) {
   return always({});
 }
 
+Cases CaseRules::compare(arith::CmpIPredicate predicate, const Linear &a,
+                         const Linear &b) const {
+  Fact yes = Fact::ofInteger(1), no = Fact::ofInteger(0);
+  using enum arith::CmpIPredicate;
+  switch (predicate) {
+  case sge:
+  case uge:
+    return choose(a - b, yes, no);
+  case slt:
+  case ult:
+    return choose(a - b, no, yes);
+  case sle:
+  case ule:
+    return choose(b - a, yes, no);
+  case sgt:
+  case ugt:
+    return choose(b - a, no, yes);
+  case ne:
+    std::swap(yes, no);
+    break;
+  case eq:
+    break;
+  }
+  return {{{a - b, b - a}, yes}, {{a - b - 1}, no}, {{b - a - 1}, no}};
+}
+
+/// For floats that are whole numbers, as positions that a model counts in
+/// floats are. Returns no cases for an op that is not linear.
+Cases CaseRules::applyToWholes(Operation *op, const Linear &a,
+                               const Linear &b) {
+  if (auto comparison = dyn_cast<arith::CmpFOp>(op)) {
+    using enum arith::CmpFPredicate;
+    using OfIntegers = arith::CmpIPredicate;
+    for (auto [ordered, unordered, predicate] :
+         {std::tuple(OEQ, UEQ, OfIntegers::eq),
+          std::tuple(ONE, UNE, OfIntegers::ne),
+          std::tuple(OGE, UGE, OfIntegers::sge),
+          std::tuple(OGT, UGT, OfIntegers::sgt),
+          std::tuple(OLE, ULE, OfIntegers::sle),
+          std::tuple(OLT, ULT, OfIntegers::slt)})
+      if (llvm::is_contained({ordered, unordered}, comparison.getPredicate()))
+        return compare(predicate, a, b);
+    return {};
+  }
+  Type type = op->getResult(0).getType();
+  if (isa<arith::FPToSIOp>(op) && widthOf(type) >= 32)
+    return always(Fact::ofInteger(a));
+  auto rounded = [&](const Linear &value) {
+    return always(Fact::ofWhole(value, type, space));
+  };
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op))
+    return rounded(a);
+  if (isa<arith::AddFOp>(op))
+    return rounded(a + b);
+  if (isa<arith::SubFOp>(op))
+    return rounded(a - b);
+  if (isa<arith::MulFOp>(op) && (a.isConstant() || b.isConstant()))
+    return rounded(a.isConstant() ? b * a.constant : a * b.constant);
+  return {};
+}
+
 /// Returns no cases for an op that is not linear, or that might overflow.
 Cases CaseRules::applyToIntegers(Operation *op, const Linear &a,
-                                 const Linear &b) const {
-  Fact yes = Fact::ofInteger(1), no = Fact::ofInteger(0);
-  if (auto compare = dyn_cast<arith::CmpIOp>(op)) {
-    using enum arith::CmpIPredicate;
-    switch (compare.getPredicate()) {
-    case sge:
-    case uge:
-      return choose(a - b, yes, no);
-    case slt:
-    case ult:
-      return choose(a - b, no, yes);
-    case sle:
-    case ule:
-      return choose(b - a, yes, no);
-    case sgt:
-    case ugt:
-      return choose(b - a, no, yes);
-    case ne:
-      std::swap(yes, no);
-      [[fallthrough]];
-    case eq:
-      return {{{a - b, b - a}, yes}, {{a - b - 1}, no}, {{b - a - 1}, no}};
-    }
-  }
+                                 const Linear &b) {
+  if (auto comparison = dyn_cast<arith::CmpIOp>(op))
+    return compare(comparison.getPredicate(), a, b);
 
   Type type = op->getResult(0).getType();
   if (!type.isIntOrIndex() || type.isInteger(1))
@@ -235,6 +295,16 @@ Cases CaseRules::applyToIntegers(Operation *op, const Linear &a,
   if (isa<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp, arith::IndexCastOp,
           arith::IndexCastUIOp>(op))
     return exactly(a);
+  // Every kind of division rounds down if nothing is negative.
+  if (b.isConstant() && b.constant > 0 && space.boundsOf(a).least >= 0) {
+    if (isa<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>(op))
+      return exactly(space.divide(a, b.constant));
+    if (isa<arith::RemSIOp, arith::RemUIOp>(op))
+      return exactly(a - space.divide(a, b.constant) * b.constant);
+    if (isa<arith::ShRSIOp, arith::ShRUIOp>(op) &&
+        b.constant < std::min(widthOf(type), 32U))
+      return exactly(space.divide(a, int64_t{1} << b.constant));
+  }
   if (isa<arith::MaxSIOp>(op))
     return choose(a - b, Fact::ofInteger(a), Fact::ofInteger(b));
   if (isa<arith::MinSIOp>(op))
@@ -262,19 +332,21 @@ static Fact scale(const Fact &fact, double factor) {
     return {Masked, 0, fact.real * factor};
   if (fact.kind == Below && factor >= 1)
     return fact;
-  return {isOrdinary(fact) && isOrdinary(Fact::ofReal(factor)) ? Score
-                                                               : Unknown};
+  // A large factor may turn a difference into a mask. A power of two is rather
+  // the one with which `hoist-scales` restores the scores of quantized keys.
+  bool isMild =
+      isOrdinary(Fact::ofReal(factor)) ||
+      (factor == std::exp2(std::logb(factor)) && !isMaskValue(-factor));
+  return {isOrdinary(fact) && isMild ? Score : Unknown};
 }
 
 Fact CaseRules::subtract(const Fact &a, const Fact &b) {
   if (isMinusInfinity(a))
     return a;
   if (isMasked(a) && b.kind == Peak) {
-    // The mask value leaves a gap to the scores, and a little under half of it
-    // may be used up from either side.
-    limits.least = std::max(limits.least, 0.49 * a.real);
+    limits.least = std::max(limits.least, usableMaskShare * a.real);
     if (a.kind == Masked)
-      limits.most = std::min(limits.most, -0.49 * a.real);
+      limits.most = std::min(limits.most, -usableMaskShare * a.real);
     return {Below};
   }
   if (b.kind == Real)

@@ -21,6 +21,7 @@ struct Fact {
     Unknown,
     Integer, ///< It is `integer`. A boolean is 0 or 1.
     Real,    ///< It is `real`.
+    Whole,   ///< It is a float that equals `integer`, which is no constant.
     Score,   ///< It is some float of ordinary size.
     Masked,  ///< It is a score plus `real`, which is a mask value.
     Peak,    ///< It is the maximum of a row that has an ordinary score.
@@ -35,6 +36,8 @@ struct Fact {
   static Fact ofInteger(Linear value) { return {Kind::Integer, value}; }
   static Fact ofReal(double value) { return {Kind::Real, 0, value}; }
   static Fact of(Attribute constant);
+  /// The fact that a float of `type` is the nearest to `value`.
+  static Fact ofWhole(const Linear &value, Type type, const IndexSpace &space);
   /// The exact value as a constant of `type`, or null.
   TypedAttr asConstant(Type type) const;
 
@@ -63,6 +66,23 @@ struct ScoreLimits {
   double most = std::numeric_limits<double>::infinity();
 };
 
+/// Whether a number is so low that it can only be meant as a mask. Scores of
+/// that size would have no digits left for their exponentials. The lowest f16
+/// counts too, since that type has nothing lower.
+inline bool isMaskValue(double number) {
+  return number <= -0x1p25 || number == -65504;
+}
+
+/// A mask value leaves a gap to the scores, and this share of it may be used up
+/// from either side.
+constexpr double usableMaskShare = 0.49;
+
+/// The message of the fault if the scores use up more.
+constexpr StringLiteral scoresBeyondMask =
+    "attention has scores as large as its mask value, so the masked blocks "
+    "that it skipped might count; mask with -inf, or compile with "
+    "--no-block-skipping";
+
 class CaseRules {
 public:
   /// One case, which holds everywhere.
@@ -89,7 +109,10 @@ private:
   Cases choose(const Linear &bound, Fact holds, Fact fails) const;
   Cases asUnsigned(const Cases &cases, Type type) const;
   Cases applyToFacts(Operation *op, ArrayRef<Fact> facts);
-  Cases applyToIntegers(Operation *op, const Linear &a, const Linear &b) const;
+  Cases applyToIntegers(Operation *op, const Linear &a, const Linear &b);
+  Cases applyToWholes(Operation *op, const Linear &a, const Linear &b);
+  Cases compare(arith::CmpIPredicate predicate, const Linear &a,
+                const Linear &b) const;
   Fact applyToFloats(Operation *op, const Fact &a, const Fact &b);
   Fact subtract(const Fact &a, const Fact &b);
 };

@@ -35,6 +35,59 @@ size_t IndexSpace::addVariable(Interval interval) {
   return intervals.size() - 1;
 }
 
+Linear IndexSpace::divide(const Linear &dividend, int64_t divisor) {
+  // Multiples of the divisor come out exactly. The rest is made to start below
+  // the divisor, so that equal quotients get the same variable.
+  Linear whole;
+  for (auto [variable, factor] : llvm::enumerate(dividend.coefficients()))
+    if (factor % divisor == 0)
+      whole = whole + Linear::variable(variable) * (factor / divisor);
+  whole.constant = llvm::divideFloorSigned(
+      boundsOf(dividend - whole * divisor).least, divisor);
+  Linear rest = dividend - whole * divisor;
+  int64_t most = boundsOf(rest).most / divisor;
+  if (most == 0)
+    return whole;
+  for (const Quotient &known : quotients)
+    if (known.dividend == rest && known.divisor == divisor)
+      return whole + Linear::variable(known.variable);
+  quotients.push_back({addVariable({0, most}), rest, divisor});
+  return whole + Linear::variable(quotients.back().variable);
+}
+
+const IndexSpace::Quotient *IndexSpace::findQuotient(size_t variable) const {
+  const auto *found =
+      std::ranges::find(quotients, variable, &Quotient::variable);
+  return found == quotients.end() ? nullptr : found;
+}
+
+bool IndexSpace::dependsOn(const Linear &value, size_t variable) const {
+  return value.coefficientOf(variable) != 0 ||
+         llvm::any_of(quotients, [&](const Quotient &quotient) {
+           return value.coefficientOf(quotient.variable) != 0 &&
+                  dependsOn(quotient.dividend, variable);
+         });
+}
+
+std::optional<Linear> IndexSpace::isolate(Linear bound, size_t variable) {
+  for (size_t i = quotients.size(); i-- > 0;) {
+    auto [own, dividend, divisor] = Quotient(quotients[i]);
+    int64_t factor = bound.coefficientOf(own);
+    if (factor == 0 || !dependsOn(dividend, variable))
+      continue;
+    Linear rest = bound.without(own);
+    if (std::abs(factor) > 1) {
+      if (dependsOn(rest, variable))
+        return std::nullopt;
+      rest = divide(rest, std::abs(factor));
+    }
+    // The quotient is at least `-rest`, or else at most `rest`.
+    bound = rest * divisor +
+            (factor > 0 ? dividend : Linear(divisor - 1) - dividend);
+  }
+  return bound;
+}
+
 IndexSpace::Interval IndexSpace::boundsOf(const Linear &value) const {
   Interval sum = {value.constant, value.constant};
   for (auto [factor, range] : llvm::zip(value.coefficients(), intervals)) {
@@ -45,9 +98,16 @@ IndexSpace::Interval IndexSpace::boundsOf(const Linear &value) const {
 }
 
 bool IndexSpace::implies(const IndexSet &set, const Linear &bound) const {
-  return boundsOf(bound).least >= 0 ||
-         llvm::any_of(set, [&](const Linear &known) {
-           return boundsOf(bound - known).least >= 0;
+  auto followsFrom = [&](const Linear &known) {
+    return boundsOf(bound - known).least >= 0;
+  };
+  return followsFrom(0) || llvm::any_of(set, followsFrom) ||
+         llvm::any_of(quotients, [&](const Quotient &quotient) {
+           Linear remainder =
+               quotient.dividend -
+               Linear::variable(quotient.variable) * quotient.divisor;
+           return followsFrom(remainder) ||
+                  followsFrom(Linear(quotient.divisor - 1) - remainder);
          });
 }
 
@@ -83,8 +143,13 @@ SmallVector<IndexSet> IndexSpace::complement(ArrayRef<IndexSet> sets) const {
 
 /// This is Fourier-Motzkin elimination: the variable has a value wherever each
 /// of its lower bounds is at most each of its upper bounds.
-std::optional<IndexSet> IndexSpace::project(IndexSet set,
-                                            size_t variable) const {
+std::optional<IndexSet> IndexSpace::project(IndexSet set, size_t variable) {
+  for (Linear &bound : set) {
+    std::optional<Linear> isolated = isolate(bound, variable);
+    if (!isolated)
+      return std::nullopt;
+    bound = *isolated;
+  }
   Linear value = Linear::variable(variable);
   set.push_back(value - intervals[variable].least);
   set.push_back(Linear(intervals[variable].most) - value);

@@ -42,15 +42,34 @@ private:
 /// The points at which none of these is negative.
 using IndexSet = SmallVector<Linear, 0>;
 
-/// Some variables, each of which runs over an interval.
+/// Some variables, each of which runs over an interval. A variable may stand
+/// for a quotient of earlier ones, as in the mask `q / 64 >= k / 64`.
 class IndexSpace {
 public:
   struct Interval {
     int64_t least, most;
   };
 
+  /// The variable is the dividend, which is never negative, over the divisor,
+  /// rounded down.
+  struct Quotient {
+    size_t variable;
+    Linear dividend;
+    int64_t divisor;
+  };
+
   /// Returns the new variable's number.
   size_t addVariable(Interval interval);
+  /// Rounds down, and adds a variable if it must. The divisor is positive.
+  Linear divide(const Linear &dividend, int64_t divisor);
+  /// Returns null for a variable that is no quotient.
+  const Quotient *findQuotient(size_t variable) const;
+  /// Whether `value` has the variable, if only inside a quotient.
+  bool dependsOn(const Linear &value, size_t variable) const;
+  /// A bound that holds at the same points, and has the variable in no
+  /// quotient: `q / 64 >= k / 64` becomes `64 * (q / 64) + 63 >= k` for `k`.
+  /// Returns nothing for a bound such as `k % 2 >= 1`.
+  std::optional<Linear> isolate(Linear bound, size_t variable);
   Interval boundsOf(const Linear &value) const;
 
   /// Whether `bound` is not negative anywhere in `set`.
@@ -61,8 +80,9 @@ public:
   /// The points outside all of `sets`, as disjoint sets.
   SmallVector<IndexSet> complement(ArrayRef<IndexSet> sets) const;
   /// The points at which some value of `variable` lies in `set`. Returns
-  /// nothing if there are none, or if a bound has a multiple of the variable.
-  std::optional<IndexSet> project(IndexSet set, size_t variable) const;
+  /// nothing if there are none, or if a bound has a multiple of the variable or
+  /// cannot isolate it.
+  std::optional<IndexSet> project(IndexSet set, size_t variable);
   /// Drops each set that another contains.
   void dropContained(SmallVector<IndexSet> &sets) const;
 
@@ -74,6 +94,7 @@ public:
 
 private:
   SmallVector<Interval> intervals;
+  SmallVector<Quotient, 0> quotients;
 };
 
 } // namespace tpuc

@@ -2,15 +2,9 @@
 
 namespace tpuc {
 
-static unsigned widthOf(Value value) {
-  return value.getType().isIntOrIndex()
-             ? ConstantIntRanges::getStorageBitwidth(value.getType())
-             : 64;
-}
-
 void IntegerRanges::assume(Value value, Range range) {
   auto bitsOf = [&](int64_t number) {
-    return APInt(widthOf(value), number, /*isSigned=*/true,
+    return APInt(widthOf(value.getType()), number, /*isSigned=*/true,
                  /*implicitTrunc=*/true);
   };
   known.insert_or_assign(value, ConstantIntRanges::fromSigned(
@@ -20,7 +14,8 @@ void IntegerRanges::assume(Value value, Range range) {
 ConstantIntRanges IntegerRanges::infer(Value value) {
   if (auto found = known.find(value); found != known.end())
     return found->second;
-  ConstantIntRanges result = ConstantIntRanges::maxRange(widthOf(value));
+  ConstantIntRanges result =
+      ConstantIntRanges::maxRange(widthOf(value.getType()));
   auto op = value.getDefiningOp<InferIntRangeInterface>();
   if (op && value.getType().isIntOrIndex()) {
     SmallVector<IntegerValueRange> operands;

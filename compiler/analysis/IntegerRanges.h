@@ -4,6 +4,11 @@
 
 namespace tpuc {
 
+/// The bits of an integer or a float. An index has 64.
+inline unsigned widthOf(Type type) {
+  return type.isIntOrFloat() ? type.getIntOrFloatBitWidth() : 64;
+}
+
 /// Bounds the results of scalar integer arithmetic, with MLIR's rules for each
 /// op. A value about which nothing is assumed can be anything.
 class IntegerRanges {

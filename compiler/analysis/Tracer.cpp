@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Access.h"
 #include "compiler/analysis/Reductions.h"
+#include "compiler/analysis/Stacks.h"
 #include "compiler/builders/GenericBuilder.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -32,15 +33,17 @@ static bool hasUnknown(const Cases &cases) {
   });
 }
 
-/// Whether the scan only adds up the elements of its inputs, from zero.
-static bool addsIntegers(kernel::ScanOp scan) {
+/// Whether the scan only adds up the elements of its one input, from zero.
+static bool isRunningSum(kernel::ScanOp scan) {
   ArrayAttr initial = scan.getInitialAttr();
-  return !llvm::is_contained(scan.getSources(), -1) &&
-         llvm::all_of(scan.getCombiner().front().without_terminator(),
-                      [](Operation &op) { return isa<arith::AddIOp>(op); }) &&
-         (!initial || llvm::all_of(initial, [](Attribute start) {
-           return Fact::of(start).isZero();
-         }));
+  Block &combiner = scan.getCombiner().front();
+  Operation *sum = combiner.back().getOperand(0).getDefiningOp();
+  return scan.getSources() == ArrayRef<int64_t>{0} &&
+         isa_and_nonnull<arith::AddIOp, arith::AddFOp>(sum) &&
+         std::ranges::is_permutation(
+             SmallVector<Value>(sum->getOperands()),
+             SmallVector<Value>(combiner.getArguments())) &&
+         (!initial || Fact::of(initial[0]).isZero());
 }
 
 static Linear positionOf(ArrayRef<Linear> index, ArrayRef<int64_t> strides) {
@@ -60,6 +63,13 @@ void Tracer::allowSymbols(ArrayRef<int64_t> dims,
                           function_ref<bool(Value)> available) {
   symbolDims = Shape(dims);
   isAvailable = available;
+}
+
+SmallVector<Linear> Tracer::ownIndex() const {
+  SmallVector<Linear> index;
+  for (auto [dim, extent] : llvm::enumerate(extents))
+    index.push_back(extent > 1 ? Linear::variable(dim) : 0);
+  return index;
 }
 
 Cases Tracer::remember(Value value, ArrayRef<Linear> index,
@@ -144,14 +154,15 @@ Fact Tracer::uniformFactOf(Value tensor) {
     return found->second;
   Tracer whole(shapeOf(tensor));
   whole.shared = shared;
-  SmallVector<Linear> index;
-  for (auto [dim, extent] : llvm::enumerate(shapeOf(tensor)))
-    index.push_back(extent > 1 ? Linear::variable(dim) : 0);
+  SmallVector<Linear> index = whole.ownIndex();
   Cases cases = whole.remember(tensor, index, [&] {
     return whole.computeElement(kernel::lookIntoGroup(tensor), index);
   });
   bool isUniform = cases.size() == 1 && cases[0].fact.integer.isConstant();
-  return shared->uniformFacts[tensor] = isUniform ? cases[0].fact : Fact();
+  Fact fact = isUniform ? cases[0].fact : Fact();
+  if (cases.size() == 1 && cases[0].fact.kind == Kind::Whole)
+    fact = {Kind::Score};
+  return shared->uniformFacts[tensor] = fact;
 }
 
 Cases Tracer::computeElement(Value tensor, ArrayRef<Linear> index) {
@@ -167,16 +178,7 @@ Cases Tracer::computeElement(Value tensor, ArrayRef<Linear> index) {
       .Case([&](kernel::ViewOp) { return element(tensor, index); })
       .Case([&](kernel::UpdateOp update) { return ofUpdate(update, index); })
       .Case([&](kernel::GatherOp gather) { return ofGather(gather, index); })
-      .Case([&](kernel::ScanOp scan) {
-        // Running sums of zeros are zero. Hugging Face's masks have such sums.
-        auto isZero = [&](Value input) {
-          return isWideInteger(getElementTypeOrSelf(input)) &&
-                 uniformFactOf(View::of(input).base).isZero();
-        };
-        return addsIntegers(scan) && llvm::all_of(scan.getInputs(), isZero)
-                   ? CaseRules::always(Fact::ofInteger(0))
-                   : unknownCases();
-      })
+      .Case([&](kernel::ScanOp scan) { return ofScan(scan, index); })
       .Case([&](tensor::PadOp pad) {
         SmallVector<Linear> inner;
         for (auto [along, low] : llvm::zip(index, pad.getStaticLow()))
@@ -242,7 +244,8 @@ Cases Tracer::ofMaximum(const Cases &terms, ArrayRef<size_t> reduced) {
   SmallVector<IndexSet> rows;
   for (const Case &term : terms) {
     std::optional<IndexSet> set;
-    if (term.isCertain && term.fact.kind == Kind::Score)
+    if (term.isCertain &&
+        (term.fact.kind == Kind::Score || term.fact.kind == Kind::Whole))
       set = term.where;
     for (size_t variable : reduced)
       set = set ? rules.space.project(*set, variable) : set;
@@ -302,7 +305,35 @@ Cases Tracer::ofUpdate(kernel::UpdateOp update, ArrayRef<Linear> index) {
       [&] { return element(update.getDest(), index); });
 }
 
+/// A running sum of equal whole numbers counts. Hugging Face's models compute
+/// their positions and masks with such sums.
+Cases Tracer::ofScan(kernel::ScanOp scan, ArrayRef<Linear> index) {
+  if (!isRunningSum(scan))
+    return unknownCases();
+  Value input = scan.getInputs()[0], sums = scan.getResult(0);
+  Type type = getElementTypeOrSelf(sums);
+  Fact term = uniformFactOf(View::of(input).base);
+  int64_t length = shapeOf(input)[1];
+  Linear count = scan.getReverse() ? Linear(length) - index[1] : index[1] + 1;
+  if (shapeOf(sums)[1] != length)
+    count = length;
+  if (isWideInteger(type) && term.isZero())
+    return CaseRules::always(term);
+  if (canHoldSymbol(type) && term == Fact::ofInteger(1) && length <= INT32_MAX)
+    return CaseRules::always(Fact::ofInteger(count));
+  // Every partial sum must be exact, and not only the one that is asked for.
+  if (term == Fact::ofReal(1) &&
+      Fact::ofWhole(length, type, rules.space).kind == Kind::Real)
+    return CaseRules::always(Fact::ofWhole(count, type, rules.space));
+  return unknownCases();
+}
+
 Cases Tracer::ofGather(kernel::GatherOp gather, ArrayRef<Linear> index) {
+  // What is known of a loop's slice is so whichever trip wrote it.
+  if (isa<FloatType>(getElementTypeOrSelf(gather)))
+    if (kernel::ScatterOp writer = findWriterOf(gather))
+      return elementAt(writer.getSlices(),
+                       positionOf(index.drop_front(), gather.getStrides()));
   Cases offset = element(gather.getOffsets(), index.front());
   if (offset.size() != 1 || offset[0].fact.kind != Kind::Integer)
     return unknownCases();

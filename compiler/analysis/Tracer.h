@@ -18,9 +18,9 @@ struct Symbol {
 };
 
 /// Works out the cases of a graph's elements, by following each back through
-/// the ops that compute it: generics, views, paddings, updates and gathers. It
-/// stops at matrix products, whose results it takes for scores. The IR must not
-/// change while it lives.
+/// the ops that compute it: generics, views, paddings, updates, gathers,
+/// running sums, and the stacks of loops. It stops at matrix products, whose
+/// results it takes for scores. The IR must not change while it lives.
 class Tracer {
 public:
   /// The first variables are indices, one below each of `extents`. Constant
@@ -37,6 +37,8 @@ public:
   /// space. The running value of a result is unknown.
   Cases valueIn(linalg::GenericOp generic, ArrayRef<Linear> index, Value value);
   Cases element(Value tensor, ArrayRef<Linear> index);
+  /// The index that the first variables make up.
+  SmallVector<Linear> ownIndex() const;
 
   CaseRules rules;
   /// Each comes after those that its arguments use.
@@ -64,6 +66,7 @@ private:
   Cases ofMaximum(const Cases &terms, ArrayRef<size_t> reduced);
   Cases ofUpdate(kernel::UpdateOp update, ArrayRef<Linear> index);
   Cases ofGather(kernel::GatherOp gather, ArrayRef<Linear> index);
+  Cases ofScan(kernel::ScanOp scan, ArrayRef<Linear> index);
   Cases ofBox(ArrayRef<Linear> index, ArrayRef<int64_t> shape,
               function_ref<Cases()> inside, function_ref<Cases()> outside);
   Cases orLoaded(Cases cases, Value tensor, const Linear &position);

@@ -35,10 +35,14 @@ void toGraph(OpPassManager &manager, const Options &options) {
       createOutlineControl(), createImportKernels(), createSplitCollectives(),
       createNormalize(), createExtractGathers(), createSplitRepeats(),
       createIsolateContractions(), createWidenFactors(),
-      createMergeDuplicates(), createUnboxSelectors(), createSimplifyStacks());
+      createMergeDuplicates(), createUnboxSelectors());
   bool isBlockwise = options.fusion && options.blockwiseAttention;
   if (isBlockwise)
-    add(manager, createInlineMasks(), createRecomputeScores());
+    add(manager, createSplitScores(), createUnstackScores());
+  add(manager, createSimplifyStacks());
+  if (isBlockwise)
+    add(manager, createSinkMasks(), createRebaseSoftmax(), createInlineMasks(),
+        createRecomputeScores());
   if (options.fusion)
     add(manager, createFuseElementwise(), createSinkIntoPieces(),
         createReadPackedIntegers(), createFuseElementwise(),

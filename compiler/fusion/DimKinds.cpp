@@ -245,6 +245,15 @@ void classifyDims(Group &group) {
   group.runningMax = best.runningMax;
   if (!group.runningMax)
     return;
+  // The epilogue goes last, so that its work on the rows' sums does not part
+  // the loop that computes the weights.
+  Operation *maximum = group.members[group.runningMax->member].op;
+  std::ranges::stable_partition(
+      group.members, std::not_fn(std::mem_fn(&Group::Member::isEpilogue)));
+  group.runningMax->member =
+      llvm::find_if(group.members,
+                    [&](const Group::Member &m) { return m.op == maximum; }) -
+      group.members.begin();
   int64_t peak = group.members[group.runningMax->member].resultBuffers[0];
   if (group.buffers[peak].stored) {
     group.runningMax->stored = std::ssize(group.buffers);

@@ -55,6 +55,16 @@ public:
     }
     return spans.widened(all, live.extent);
   }
+  /// The spans of the single sets, in order, for the symbols that `span` drew.
+  SmallVector<Span> spansOfSets() const {
+    SmallVector<Span> all;
+    for (const IndexSet &set :
+         knowsSymbols ? live.sets : live.setsWithoutSymbols)
+      if (Span one = spans.touching(set, box); one.first < one.end)
+        all.push_back(spans.widened(one, live.extent));
+    std::ranges::sort(all, {}, &Span::first);
+    return all;
+  }
   int64_t plainWithin(Span outer) const {
     if (points > 1 || !knowsSymbols)
       return 0;
@@ -73,6 +83,26 @@ private:
   int64_t sample;
   bool knowsSymbols;
 };
+
+/// How many indices a slice computes in a row of steps of `size` that walks
+/// `row`. In each step, it computes from the first index that lies in one of
+/// `parts` to the last, and one unit if there is none.
+int64_t computedOf(ArrayRef<SampledRow::Span> parts, SampledRow::Span row,
+                   int64_t size, int64_t unit) {
+  auto stepOf = [&](int64_t index) { return (index - row.first) / size; };
+  int64_t computed = 0, touched = 0, end = 0;
+  for (SampledRow::Span part : parts) {
+    if (part.end <= end)
+      continue;
+    bool continues = touched > 0 && stepOf(part.first) <= stepOf(end - 1);
+    computed += part.end - (continues ? end : part.first);
+    touched += stepOf(part.end - 1) -
+               (continues ? stepOf(end - 1) : stepOf(part.first) - 1);
+    end = part.end;
+  }
+  int64_t missed = ceilDiv(row.end - row.first, size) - touched;
+  return computed + std::max<int64_t>(missed, 0) * std::min(unit, size);
+}
 
 } // namespace
 
@@ -109,8 +139,7 @@ LiveShare LiveShares::estimate(const Blocking &blocking) const {
     SampledRow row(group, blocking, sample);
     points = row.points;
     SampledRow::Span whole = row.span();
-    int64_t rowSteps = ceilDiv(whole.end - whole.first, size);
-    steps += real(rowSteps);
+    steps += real(ceilDiv(whole.end - whole.first, size));
     loaded += real(whole.end - whole.first);
 
     bool slicesDiffer = blocking.isSliced() && points == 1 &&
@@ -124,13 +153,11 @@ LiveShare LiveShares::estimate(const Blocking &blocking) const {
         row.box[blocking.slicedDim] = {
             at, std::min(at + blocking.sliceSize - 1, last)};
       SampledRow::Span part = row.span();
-      // A slice computes one unit even in a step that its span misses.
-      int64_t touched = ceilDiv(part.end - whole.first, size) -
-                        (part.first - whole.first) / size;
-      computed += real(part.end - part.first +
-                       std::max<int64_t>(rowSteps - touched, 0) *
-                           std::min(live.unit, size)) /
-                  real(slices);
+      SmallVector<SampledRow::Span> parts = {part};
+      if (slicesDiffer && live.sets.size() > 1)
+        parts = row.spansOfSets();
+      computed +=
+          real(computedOf(parts, whole, size, live.unit)) / real(slices);
       plain += real(row.plainWithin(part)) / real(slices);
     }
   }

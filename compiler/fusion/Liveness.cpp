@@ -2,7 +2,7 @@
 
 #include "compiler/analysis/Updates.h"
 #include "compiler/fusion/Group.h"
-#include "compiler/ir/Explanations.h"
+#include "compiler/fusion/Scores.h"
 #include "compiler/ir/Schedule.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
@@ -11,21 +11,19 @@
 namespace tpuc {
 namespace {
 
-/// Fetching the symbols delays a kernel, which pays only if a dimension has at
-/// least this many units to skip among.
-constexpr int64_t leastUnitsForSymbols = 4;
 /// Each symbol takes one of the kernel's operands.
 constexpr int64_t maxSymbols = 6;
 
-bool uses(ArrayRef<Linear> values, size_t variable) {
+bool uses(const IndexSpace &space, ArrayRef<Linear> values, size_t variable) {
   return llvm::any_of(values, [&](const Linear &value) {
-    return value.coefficientOf(variable) != 0;
+    return space.dependsOn(value, variable);
   });
 }
 
-bool anyUses(ArrayRef<IndexSet> sets, size_t variable) {
-  return llvm::any_of(sets,
-                      [&](const IndexSet &set) { return uses(set, variable); });
+bool anyUses(const IndexSpace &space, ArrayRef<IndexSet> sets,
+             size_t variable) {
+  return llvm::any_of(
+      sets, [&](const IndexSet &set) { return uses(space, set, variable); });
 }
 
 /// Whether the group's kernel could read the tensor from memory.
@@ -38,7 +36,9 @@ bool isAvailableTo(const Group &group, Value tensor) {
          return member.op == producer;
        })))
     return false;
-  Operation *last = group.members.back().op;
+  Operation *last = group.members.front().op;
+  for (const Group::Member &member : group.members)
+    last = last->isBeforeInBlock(member.op) ? member.op : last;
   Block &graph = *tensor.getParentBlock();
   Operation *kernel = graph.findAncestorOpInBlock(*last);
   bool isIntact = kernel != nullptr;
@@ -71,26 +71,48 @@ public:
     for (auto [number, member] : llvm::enumerate(group.members))
       if (group.reduces(member, live.dim) && !addLiveTerms(number))
         return std::nullopt;
-    tracer.rules.space.dropContained(live.sets);
-    auto isUsed = [&](size_t variable) {
-      return anyUses(live.sets, variable) || uses(live.checkedRows, variable);
-    };
-    if (!anyUses(live.sets, live.dim) || llvm::any_of(merged, isUsed))
+    space.dropContained(live.sets);
+    if (live.sets.empty())
       return std::nullopt;
+    plain = largestOf(live.sets);
+    live.plain = isolated(plain);
+    bool isPlainExact = live.plain.size() == plain.size();
+    for (IndexSet &set : live.sets)
+      set = isolated(set);
+    space.dropContained(live.sets);
+    if (!anyUses(space, live.sets, live.dim) ||
+        llvm::any_of(merged, [&](size_t variable) { return isUsed(variable); }))
+      return std::nullopt;
+    live.space = space;
     live.limits = tracer.rules.limits;
     if (std::isinf(live.limits.least))
       live.checkedMaximum.reset();
-    live.plain = largestOf(live.sets);
     keepUsedSymbols();
     if (std::ssize(live.symbols) > maxSymbols || !hasOneSpanForEachResult())
       return std::nullopt;
     for (const Group::Member &member : group.members)
-      if (!member.usesMxu() && llvm::is_contained(member.dims(), live.dim))
+      if (isPlainExact && !member.usesMxu() &&
+          llvm::is_contained(member.dims(), live.dim))
         findPlainValues(member);
     return std::move(live);
   }
 
 private:
+  bool isUsed(size_t variable) const {
+    return anyUses(space, live.sets, variable) ||
+           uses(space, live.plain, variable) ||
+           uses(space, live.checkedRows, variable);
+  }
+
+  /// The bounds of `set` that can be solved for the live dimension.
+  IndexSet isolated(const IndexSet &set) {
+    IndexSet bounds;
+    for (const Linear &bound : set)
+      if (std::optional<Linear> solvable = space.isolate(bound, live.dim))
+        bounds.push_back(*solvable);
+    return bounds;
+  }
+
   /// An iteration dimension that the group has merged with another is not
   /// linear in the group's dimensions, so it gets a variable of its own.
   SmallVector<Linear> indexOf(const Group::Member &member) {
@@ -104,7 +126,7 @@ private:
         covered *= group.extents[dim];
       }
       if (covered != loopExtent) {
-        merged.push_back(tracer.rules.space.addVariable({0, loopExtent - 1}));
+        merged.push_back(space.addVariable({0, loopExtent - 1}));
         index = Linear::variable(merged.back());
       }
     }
@@ -152,20 +174,29 @@ private:
     live.checkedRows = largestOf(rows);
   }
 
-  /// Judges by some random points. A symbol is taken for an index of `dim`.
+  /// At a random point. A symbol is taken for an index of `dim`.
+  int64_t valueAt(const Linear &value, int sample) const {
+    std::minstd_rand random(sample * 7919 + 1);
+    int64_t sum = value.constant;
+    for (auto [variable, factor] : llvm::enumerate(value.coefficients())) {
+      int64_t drawn = static_cast<int64_t>(random()) %
+                      (variable < group.extents.size() ? group.extents[variable]
+                                                       : live.extent);
+      if (const auto *quotient = space.findQuotient(variable))
+        drawn = valueAt(quotient->dividend, sample) / quotient->divisor;
+      sum += factor * drawn;
+    }
+    return sum;
+  }
+
+  /// Judges by some random points.
   IndexSet largestOf(ArrayRef<IndexSet> sets) const {
     return *std::ranges::max_element(sets, {}, [&](const IndexSet &set) {
       constexpr int samples = 256;
       int count = 0;
       for (int sample = 0; sample < samples; ++sample)
         count += llvm::all_of(set, [&](const Linear &bound) {
-          std::minstd_rand random(sample * 7919 + 1);
-          int64_t sum = bound.constant;
-          for (auto [dim, factor] : llvm::enumerate(bound.coefficients()))
-            sum += factor * (static_cast<int64_t>(random()) %
-                             (dim < group.extents.size() ? group.extents[dim]
-                                                         : live.extent));
-          return sum >= 0;
+          return valueAt(bound, sample) >= 0;
         });
       return count;
     });
@@ -173,10 +204,9 @@ private:
 
   void keepUsedSymbols() {
     for (const Symbol &symbol : llvm::reverse(tracer.symbols))
-      if (anyUses(live.sets, symbol.variable) ||
-          uses(live.checkedRows, symbol.variable) ||
+      if (isUsed(symbol.variable) ||
           llvm::any_of(live.symbols, [&](const Symbol &later) {
-            return uses(later.arguments, symbol.variable);
+            return uses(space, later.arguments, symbol.variable);
           }))
         live.symbols.insert(live.symbols.begin(), symbol);
   }
@@ -200,7 +230,7 @@ private:
     SmallVector<Linear> index = indexOf(member);
     auto factOf = [&](Value value) {
       Cases within;
-      tracer.rules.appendWithin(within, live.plain,
+      tracer.rules.appendWithin(within, plain,
                                 tracer.valueIn(op, index, value));
       within = CaseRules::simplified(within);
       return within.size() == 1 && !matchPattern(value, m_Constant())
@@ -226,7 +256,10 @@ private:
 
   const Group &group;
   Tracer tracer;
+  IndexSpace &space = tracer.rules.space;
   Liveness live;
+  /// The plain part as the tracer describes it, with its quotients.
+  IndexSet plain;
   SmallVector<size_t> merged;
 };
 
@@ -239,6 +272,19 @@ bool canShorten(const Group &group, int64_t dim) {
                   (!buffer.stored && !buffer.access.padding &&
                    buffer.access.plainAxisOf(dim));
          });
+}
+
+/// Two spaces have the same indices, but each numbers its own quotients.
+Linear translate(const Linear &value, const IndexSpace &from, IndexSpace &to) {
+  Linear sum = value.constant;
+  for (auto [variable, factor] : llvm::enumerate(value.coefficients())) {
+    const auto *quotient = factor != 0 ? from.findQuotient(variable) : nullptr;
+    sum = sum + (quotient ? to.divide(translate(quotient->dividend, from, to),
+                                      quotient->divisor)
+                          : Linear::variable(variable)) *
+                    factor;
+  }
+  return sum;
 }
 
 std::optional<Liveness> findAlong(const Group &group, int64_t dim,
@@ -257,37 +303,23 @@ std::optional<Liveness> findAlong(const Group &group, int64_t dim,
   std::optional<Liveness> varying = std::move(finder).run();
   if (!varying || varying->symbols.empty())
     return fixed;
-  varying->setsWithoutSymbols =
-      fixed ? fixed->sets : SmallVector<IndexSet>{IndexSet()};
+  varying->setsWithoutSymbols = {IndexSet()};
+  if (fixed) {
+    varying->setsWithoutSymbols = fixed->sets;
+    for (IndexSet &set : varying->setsWithoutSymbols)
+      for (Linear &bound : set)
+        bound = translate(bound, fixed->space, varying->space);
+  }
   return varying;
-}
-
-template <typename Op>
-bool hasOp(const Group &group) {
-  return llvm::any_of(group.members, [](const Group::Member &member) {
-    return !member.op->getRegion(0).getOps<Op>().empty();
-  });
-}
-
-bool maySkip(const Group &group) {
-  return llvm::any_of(group.members, std::mem_fn(&Group::Member::usesMxu)) &&
-         hasOp<math::ExpOp>(group) &&
-         Schedule::of(group.members.front().op).skipsMaskedBlocks;
 }
 
 } // namespace
 
-void explainNoSkipping(kernel::GroupOp op, const Group &group) {
-  if (!maySkip(group) ||
-      llvm::count_if(group.members, std::mem_fn(&Group::Member::usesMxu)) < 2)
-    return;
-  explain(op, "skipping",
-          "'" + op.getLabel() + "' skips no blocks: " +
-              (group.live
-                   ? "the cost model expects no gain"
-                   : "its keys are few, or no mask of indices and positions is "
-                     "certain to hide any. A finite mask value hides nothing "
-                     "from a row that data may mask altogether"));
+bool maySkip(const Group &group) {
+  return llvm::any_of(group.members, std::mem_fn(&Group::Member::usesMxu)) &&
+         anyHasOp<math::ExpOp>(
+             llvm::map_range(group.members, std::mem_fn(&Group::Member::op))) &&
+         Schedule::of(group.members.front().op).skipsMaskedBlocks;
 }
 
 int64_t spanUnitOf(const Target &target) {
@@ -309,8 +341,10 @@ std::optional<Liveness> Liveness::of(const Group &group) {
 }
 
 bool Liveness::dependsOn(int64_t other) const {
-  return anyUses(sets, other) || anyUses(setsWithoutSymbols, other) ||
-         uses(checkedRows, other) || llvm::is_contained(symbolDims(), other);
+  return anyUses(space, sets, other) ||
+         anyUses(space, setsWithoutSymbols, other) ||
+         uses(space, plain, other) || uses(space, checkedRows, other) ||
+         llvm::is_contained(symbolDims(), other);
 }
 
 Shape Liveness::symbolDims() const {
@@ -351,13 +385,23 @@ SmallVector<Operation *> Liveness::plainOpsOf(linalg::GenericOp member) const {
   return ops;
 }
 
+static void printLinear(raw_ostream &out, const Linear &value,
+                        const IndexSpace &space) {
+  out << '[' << value.constant;
+  for (auto [variable, factor] : llvm::enumerate(value.coefficients())) {
+    out << ',' << factor;
+    if (const auto *quotient = space.findQuotient(variable); quotient && factor)
+      printLinear(out << '/' << quotient->divisor, quotient->dividend, space);
+  }
+  out << ']';
+}
+
 std::string Liveness::signature() const {
   std::string text;
   llvm::raw_string_ostream out(text);
   auto print = [&](ArrayRef<Linear> values) {
     for (const Linear &value : values)
-      llvm::interleave(value.coefficients(),
-                       out << '[' << value.constant << ':', ",");
+      printLinear(out, value, space);
     out << '|';
   };
   out << dim << ' ' << plainValues.size();

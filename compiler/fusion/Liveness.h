@@ -20,11 +20,13 @@ struct Group;
 ///     row 1      P P M .        .   not computed, and not loaded if it lies
 ///                P P P M            beyond the row's span
 ///
-/// The sets' variables are the group's dimensions, and after those the symbols.
+/// The sets' variables are the group's dimensions, and after those the symbols
+/// and the quotients. No quotient in a set depends on `dim`.
 struct Liveness {
   int64_t dim = 0, extent = 0;
   /// Spans start and end at its multiples, so that they fill whole tiles.
   int64_t unit = 1;
+  IndexSpace space;
   /// Every live element lies in one of these.
   SmallVector<IndexSet> sets;
 
@@ -59,6 +61,14 @@ struct Liveness {
   /// Equal for two groups whose blocks are live alike.
   std::string signature() const;
 };
+
+/// Fetching the symbols delays a kernel, which pays only if a dimension has at
+/// least this many units to skip among.
+constexpr int64_t leastUnitsForSymbols = 4;
+
+/// Whether the group has a matrix product and an exponential, and the schedule
+/// lets it skip.
+bool maySkip(const Group &group);
 
 /// Says why a group that looks like masked attention skips nothing.
 void explainNoSkipping(kernel::GroupOp op, const Group &group);

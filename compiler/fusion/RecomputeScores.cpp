@@ -20,6 +20,7 @@
 #include "compiler/fusion/Group.h"
 #include "compiler/fusion/Scores.h"
 #include "compiler/ir/Explanations.h"
+#include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
 
 namespace tpuc {
@@ -192,15 +193,30 @@ private:
   int64_t elements;
 };
 
+void explainEscape(const Scores &scores) {
+  Operation *user = scores.escapes.front()->getOwner();
+  // A softmax that no product follows is rather that of a model's logits.
+  if (llvm::none_of(scores.reducers,
+                    [](Operation *op) { return op->hasAttr(attr::matrix); }))
+    return;
+  explain(scores.producers.front(), "skipping",
+          "attention computes and stores all its scores, because " +
+              (isa<func::ReturnOp>(user)
+                   ? "they or its weights are returned"
+                   : SourcePlace::of(user->getLoc()).describe() +
+                         " needs them or its weights whole"));
+}
+
 struct RecomputeScores : impl::RecomputeScoresBase<RecomputeScores> {
   void runOnEntry(func::FuncOp entry) override {
     for (func::FuncOp graph : graphsOf(entry)) {
       Generics firstProducts;
-      for (auto generic : graph.getOps<linalg::GenericOp>())
-        if (std::optional<Scores> scores = Scores::of(generic);
-            scores && scores->producers.front() == generic &&
-            scores->areWorthRecomputing())
-          firstProducts.push_back(generic);
+      for (const Scores &scores : Scores::allIn(graph)) {
+        if (scores.areWorthRecomputing())
+          firstProducts.push_back(scores.producers.front());
+        else if (!scores.escapes.empty())
+          explainEscape(scores);
+      }
       Fences fences(graph);
       for (linalg::GenericOp product : firstProducts)
         if (std::optional<Scores> scores = Scores::of(product))

@@ -1,8 +1,7 @@
 #include "compiler/fusion/Scores.h"
 
-#include "compiler/analysis/Storage.h"
-
 #include "compiler/analysis/Access.h"
+#include "compiler/analysis/Storage.h"
 #include "compiler/ir/Schedule.h"
 
 namespace tpuc {
@@ -51,6 +50,7 @@ public:
     Scores scores;
     llvm::SetVector<Operation *> found;
     found.insert(product);
+    known[product] = true;
     for (size_t i = 0; i < found.size(); ++i) {
       auto op = cast<linalg::GenericOp>(found[i]);
       found.insert_range(sourcesOf(op));
@@ -65,7 +65,7 @@ public:
             (isProducer(user) || reduces(user)))
           found.insert(user);
         else
-          scores.escapes = true;
+          scores.escapes.push_back(&use);
       });
     }
     for (auto *ops : {&scores.producers, &scores.reducers})
@@ -94,14 +94,14 @@ private:
   DenseMap<Operation *, bool> known;
 };
 
-template <typename Op>
-bool hasOp(const Scores &scores) {
-  return llvm::any_of(
-      llvm::concat<const linalg::GenericOp>(scores.producers, scores.reducers),
-      [](Operation *op) { return !op->getRegion(0).getOps<Op>().empty(); });
-}
-
 } // namespace
+
+static std::optional<Scores> ifExponentiated(Scores scores) {
+  auto all = llvm::concat<linalg::GenericOp>(scores.producers, scores.reducers);
+  if (!anyHasOp<math::ExpOp>(all) || !anyHasOp<arith::SubFOp>(all))
+    return std::nullopt;
+  return scores;
+}
 
 std::optional<Scores> Scores::of(linalg::GenericOp product) {
   if (!product->hasAttr(attr::matrix))
@@ -109,10 +109,46 @@ std::optional<Scores> Scores::of(linalg::GenericOp product) {
   ScoreFinder finder(resultElementsOf(product));
   if (!finder.isProducer(product))
     return std::nullopt;
-  Scores scores = finder.around(product);
-  if (!hasOp<math::ExpOp>(scores) || !hasOp<arith::SubFOp>(scores))
-    return std::nullopt;
-  return scores;
+  return ifExponentiated(finder.around(product));
+}
+
+SmallVector<Scores, 1> Scores::allIn(func::FuncOp graph) {
+  DenseSet<Operation *> maximized;
+  for (auto generic : graph.getOps<linalg::GenericOp>())
+    if (generic.getNumReductionLoops() > 0 &&
+        anyHasOp<arith::MaximumFOp>(ArrayRef(generic)))
+      for (Value input : generic.getInputs())
+        maximized.insert(productBehind(input));
+  SmallVector<Scores, 1> all;
+  for (auto generic : graph.getOps<linalg::GenericOp>()) {
+    std::optional<Scores> scores =
+        maximized.contains(generic)
+            ? ifExponentiated(
+                  ScoreFinder(resultElementsOf(generic)).around(generic))
+            : of(generic);
+    if (scores && scores->producers.front() == generic)
+      all.push_back(std::move(*scores));
+  }
+  return all;
+}
+
+Operation *Scores::productBehind(Value tensor) {
+  // Scaling and masking take far fewer ops.
+  constexpr size_t mostTensors = 64;
+  llvm::SetVector<Value> tensors;
+  tensors.insert(View::of(tensor).base);
+  for (size_t i = 0; i < std::min(tensors.size(), mostTensors); ++i) {
+    auto generic = tensors[i].getDefiningOp<linalg::GenericOp>();
+    if (!generic || !isRegular(generic) ||
+        resultElementsOf(generic) != productOf(shapeOf(tensor)))
+      continue;
+    if (generic->hasAttr(attr::matrix))
+      return generic;
+    if (isElementwise(generic))
+      for (OpOperand *input : usedInputsOf(generic))
+        tensors.insert(View::of(input->get()).base);
+  }
+  return nullptr;
 }
 
 bool Scores::areWorthRecomputing() const {
@@ -122,7 +158,7 @@ bool Scores::areWorthRecomputing() const {
   // A few tensors of this size are alive at once.
   bool mayStayInVmem =
       schedule.usesVmemResidency && isSmallBesideVmem(first, bytes);
-  if (!schedule.makesSecondPasses || escapes || reducers.empty() ||
+  if (!schedule.makesSecondPasses || !escapes.empty() || reducers.empty() ||
       mayStayInVmem)
     return false;
   return llvm::all_of(producers, [&](linalg::GenericOp op) {

@@ -31,8 +31,8 @@ public:
   struct Span {
     Number first, end;
   };
-  /// For each variable but the live dimension, its least and its greatest
-  /// value.
+  /// For each variable but the live dimension and the quotients, its least and
+  /// its greatest value.
   using Box = llvm::SmallDenseMap<size_t, std::pair<Number, Number>, 8>;
 
   Spans(const Math &math, const Liveness &live) : s(math), live(live) {}
@@ -48,10 +48,14 @@ public:
   }
 
   /// Contains each index at which some point of the box lies in one of `sets`.
-  Span touching(ArrayRef<IndexSet> sets, const Box &box) const {
+  /// Only the indices `within` count, if that is given.
+  Span touching(ArrayRef<IndexSet> sets, const Box &box,
+                std::optional<Span> within = {}) const {
     std::optional<Span> all;
     for (const IndexSet &set : sets) {
       Span one = solve(set, box, /*forAllPoints=*/false);
+      if (within)
+        one = common(one, *within);
       auto exists = s.less(one.first, one.end);
       one = {s.select(exists, one.first, s.index(live.extent)),
              s.select(exists, one.end, s.index(0))};
@@ -89,19 +93,30 @@ private:
   }
   Number roundUp(Number a) const { return roundDown(s.add(a, live.unit - 1)); }
 
+  /// A lower bound of `value` in the box if `isLeast`, and else an upper one.
+  Number extremeOf(const Linear &value, const Box &box, bool isLeast) const {
+    Number sum = s.index(value.constant);
+    for (auto [variable, factor] : llvm::enumerate(value.coefficients())) {
+      if (factor == 0)
+        continue;
+      bool takesLeast = (factor > 0) == isLeast;
+      const auto *quotient = live.space.findQuotient(variable);
+      Number term = quotient
+                        ? s.div(extremeOf(quotient->dividend, box, takesLeast),
+                                quotient->divisor)
+                    : takesLeast ? box.at(variable).first
+                                 : box.at(variable).second;
+      sum = s.add(s.mul(term, factor), sum);
+    }
+    return sum;
+  }
+
   /// Each bound is `factor * index + rest >= 0`, where the rest is taken at the
   /// corner of the box that makes it greatest, or least `forAllPoints`.
   Span solve(const IndexSet &set, const Box &box, bool forAllPoints) const {
     Span span = everything();
     for (const Linear &bound : set) {
-      Number rest = s.index(bound.constant);
-      for (auto [variable, factor] : llvm::enumerate(bound.coefficients())) {
-        if (factor == 0 || std::cmp_equal(variable, live.dim))
-          continue;
-        auto [least, most] = box.at(variable);
-        rest = s.add(s.mul((factor > 0) == forAllPoints ? least : most, factor),
-                     rest);
-      }
+      Number rest = extremeOf(bound.without(live.dim), box, forAllPoints);
       int64_t factor = bound.coefficientOf(live.dim);
       auto divided = [&](Number a) {
         return std::abs(factor) == 1 ? a : s.div(s.max(a, 0), std::abs(factor));

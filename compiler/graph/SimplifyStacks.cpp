@@ -1,5 +1,4 @@
-/// A stack is a tensor of a loop's state that gets one slice on each trip, as
-/// the outputs of a scan do. If the trips write every slice once, two things
+/// Since the trips of a loop write every slice of a stack once, two things
 /// follow.
 ///
 /// The stack's first value is never seen, so it need not be filled in:
@@ -14,7 +13,7 @@
 ///   ys = zeros()                            ys = xs
 ///   for i: ys[i] = update(xs[i])            for i: ys[i] = update(ys[i])
 
-#include "compiler/analysis/LoopCounters.h"
+#include "compiler/analysis/Stacks.h"
 #include "compiler/analysis/Storage.h"
 #include "compiler/analysis/StridedLayout.h"
 #include "compiler/builders/GenericBuilder.h"
@@ -25,28 +24,6 @@ namespace tpuc {
 #include "compiler/ir/Passes.h.inc"
 
 namespace {
-
-/// If this argument of a loop's body is a stack, all of whose slices are
-/// written once, returns the scatter that writes them.
-kernel::ScatterOp findStacking(BlockArgument stack,
-                               const LoopCounters &counters) {
-  Value next = stack.getOwner()->back().getOperand(stack.getArgNumber());
-  auto scatter = next.getDefiningOp<kernel::ScatterOp>();
-  if (!scatter || scatter.getDest() != stack || !stack.hasOneUse() ||
-      !next.hasOneUse() || !findRunOffset(scatter))
-    return {};
-  std::optional<Shape> offsets = counters.valuesOf(findRunOffset(scatter));
-  if (!offsets)
-    return {};
-  llvm::sort(*offsets);
-  int64_t covered = 0;
-  for (int64_t offset : *offsets) {
-    if (offset != covered)
-      return {};
-    covered += productOf(shapeOf(scatter.getSlices()));
-  }
-  return covered == productOf(shapeOf(stack)) ? scatter : nullptr;
-}
 
 /// If the scatter writes an updated copy of the same slice of a captured
 /// tensor, which the body reads in no other way, returns that tensor.

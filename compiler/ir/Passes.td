@@ -200,6 +200,22 @@ def UnboxSelectors : EntryPass<"unbox-selectors"> {
   }];
 }
 
+def SplitScores : EntryPass<"split-scores"> {
+  let summary = "Keeps attention's scores apart from the few columns that are concatenated to them";
+  let description = [{
+    Ops on the concatenation become ops on its parts, and a reduction along it
+    combines those of the parts. Attention sinks are such columns.
+  }];
+}
+
+def UnstackScores : EntryPass<"unstack-scores"> {
+  let summary = "Lets a later loop compute attention's scores again, instead of reading their stack";
+  let description = [{
+    The first loop stacks what they are computed from instead: the queries, the
+    keys, and a few numbers for each row. This serves the gradient of a scan.
+  }];
+}
+
 def SimplifyStacks : EntryPass<"simplify-stacks"> {
   let summary = "Drops the first value of a tensor that a loop overwrites slice by slice";
   let description = [{
@@ -208,10 +224,29 @@ def SimplifyStacks : EntryPass<"simplify-stacks"> {
   }];
 }
 
+def SinkMasks : EntryPass<"sink-masks"> {
+  let summary = "Computes an attention mask inside the loop or branch that applies it";
+  let description = [{
+    This is done for the part of the mask that follows from indices. The body
+    captures the positions and other data that it needs.
+  }];
+}
+
+def RebaseSoftmax : EntryPass<"rebase-softmax"> {
+  let summary = "Brings attention's softmax into the form `exp(scores - maximum) / divisor`";
+  let description = [{
+    Other shifts, factors and guards become work on one number for each row. A
+    finite mask value becomes -inf where data may mask a whole row, and such
+    rows get their result from the sum of the values.
+  }];
+}
+
 def InlineMasks : EntryPass<"inline-masks"> {
   let summary = "Replaces a large attention mask that only indices decide by comparisons";
   let description = [{
     Each op that applies the mask gets a generic of its own that computes it.
+    If data has a part in the mask, that op also gets its own copies of the ops
+    that combine the two.
   }];
 }
 

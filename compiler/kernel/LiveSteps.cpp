@@ -86,8 +86,8 @@ Value LiveSteps::addSymbols(const GridStep &step, Box &box) const {
   return areInRange;
 }
 
-LiveSteps::Span LiveSteps::spanOf(const GridStep &step,
-                                  const IndexSet *covered) const {
+LiveSteps::Span LiveSteps::spanOf(const GridStep &step, const IndexSet *covered,
+                                  std::optional<Span> within) const {
   const Scalars &s = step.scalars;
   Box box;
   for (int64_t dim = 0; dim < std::ssize(group.extents); ++dim) {
@@ -96,20 +96,21 @@ LiveSteps::Span LiveSteps::spanOf(const GridStep &step,
     Value start = step.start(dim);
     box[dim] = {start, s.add(start, s.add(s.valueOf(step.size(dim)), -1))};
   }
-  return spanAtPoints(step, covered, box, live->symbolDims());
+  return spanAtPoints(step, covered, within, box, live->symbolDims());
 }
 
 /// Loops over the box along `dimsLeft`, since symbols vary along those, and
 /// combines the spans of all those points.
 LiveSteps::Span LiveSteps::spanAtPoints(const GridStep &step,
-                                        const IndexSet *covered, Box box,
+                                        const IndexSet *covered,
+                                        std::optional<Span> within, Box box,
                                         ArrayRef<int64_t> dimsLeft) const {
   const Scalars &s = step.scalars;
   Spans spans(s, *live);
   if (dimsLeft.empty()) {
     Value areInRange = addSymbols(step, box);
     Span exact = covered ? spans.covered(*covered, box)
-                         : spans.touching(live->sets, box);
+                         : spans.touching(live->sets, box, within);
     Span other = covered ? spans.nothing()
                          : spans.touching(live->setsWithoutSymbols, box);
     return {s.select(areInRange, exact.first, other.first),
@@ -117,14 +118,15 @@ LiveSteps::Span LiveSteps::spanAtPoints(const GridStep &step,
   }
   int64_t dim = dimsLeft.front();
   if (step.fullSize(dim) == 1)
-    return spanAtPoints(step, covered, box, dimsLeft.drop_front());
+    return spanAtPoints(step, covered, within, box, dimsLeft.drop_front());
   auto [first, last] = box.at(dim);
   Span start = covered ? spans.everything() : spans.nothing();
   auto loop = s.create<scf::ForOp>(
       first, s.add(last, 1), s.index(1), ValueRange{start.first, start.end},
       [&](OpBuilder &, Location, Value at, ValueRange soFar) {
         box[dim] = {at, at};
-        Span one = spanAtPoints(step, covered, box, dimsLeft.drop_front());
+        Span one =
+            spanAtPoints(step, covered, within, box, dimsLeft.drop_front());
         Span all = covered ? spans.common({soFar[0], soFar[1]}, one)
                            : spans.hull({soFar[0], soFar[1]}, one);
         s.create<scf::YieldOp>(ValueRange{all.first, all.end});
@@ -137,7 +139,12 @@ LiveSteps::GridStep LiveSteps::narrowed(const GridStep &step) const {
     return step;
   const Scalars &s = step.scalars;
   Value start = step.start(live->dim);
-  Span span = spanOf(step);
+  // Where several sets leave a gap between them, as the first keys and a window
+  // do, only those that reach into this step count.
+  std::optional<Span> within;
+  if (live->sets.size() > 1)
+    within = {start, s.add(start, s.valueOf(step.size(live->dim)))};
+  Span span = spanOf(step, /*covered=*/nullptr, within);
   span = Spans(s, *live).widened(
       {s.sub(span.first, start), s.sub(span.end, start)},
       s.valueOf(step.size(live->dim)));
@@ -232,11 +239,7 @@ void LiveSteps::check(const Scalars &s, Value maximum) const {
                       compare(OLT, std::numeric_limits<double>::infinity())));
   s.create<tpu::CheckOp>(
       s.make<arith::IndexCastUIOp>(s.builder.getIndexType(), isBeyond),
-      s.index(1),
-      "attention has scores as large as its mask value, so the masked blocks "
-      "that it skipped might count; mask with -inf, or compile with "
-      "--no-block-skipping",
-      ValueRange());
+      s.index(1), scoresBeyondMask, ValueRange());
 }
 
 } // namespace tpuc

@@ -45,9 +45,12 @@ private:
 
   bool needsLoop() const;
   Value addSymbols(const GridStep &step, Box &box) const;
-  /// Without `covered`, the span that `live.sets` touch in the step's box.
-  Span spanOf(const GridStep &step, const IndexSet *covered = nullptr) const;
-  Span spanAtPoints(const GridStep &step, const IndexSet *covered, Box box,
+  /// Without `covered`, the span that `live.sets` touch in the step's box, as
+  /// far as they lie `within`.
+  Span spanOf(const GridStep &step, const IndexSet *covered = nullptr,
+              std::optional<Span> within = {}) const;
+  Span spanAtPoints(const GridStep &step, const IndexSet *covered,
+                    std::optional<Span> within, Box box,
                     ArrayRef<int64_t> dimsLeft) const;
 
   const Group &group;

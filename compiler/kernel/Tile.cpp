@@ -100,7 +100,8 @@ struct Tile : impl::TileBase<Tile> {
     // Each then still sees the neighbours that its blocks were chosen for.
     size_t count = 0;
     auto newName = [&] { return "kernel" + std::to_string(count++); };
-    for (func::FuncOp graph : graphsOf(entry)) {
+    SmallVector<func::FuncOp> graphs = graphsOf(entry);
+    for (func::FuncOp graph : llvm::reverse(graphs)) {
       for (Operation *op : llvm::to_vector(
                llvm::make_pointer_range(llvm::reverse(graph.front())))) {
         if (auto ragged = dyn_cast<kernel::RaggedProductOp>(op);

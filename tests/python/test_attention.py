@@ -79,6 +79,13 @@ def test_a_wholly_masked_row_is_as_in_pytorch():
         check(Function(FORMS[form]), args, **SMALL)
 
 
+@pytest.mark.parametrize(("key_heads", "value_heads"), [(2, 6), (2, 1), (1, 2), (2, 3)])
+def test_keys_and_values_may_have_different_numbers_of_heads(key_heads, value_heads):
+    torch.manual_seed(0)
+    args = [torch.randn(2, heads, 5, 8) for heads in (6, key_heads, value_heads)]
+    check(Function(lambda *qkv: F.scaled_dot_product_attention(*qkv, enable_gqa=True)), args)
+
+
 def test_weights_that_are_returned_are_final():
     def both(q, k, v, _):
         weights = (q[:, :2] @ k.transpose(-1, -2)).softmax(-1)

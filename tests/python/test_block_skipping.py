@@ -81,13 +81,10 @@ def test_a_row_that_a_finite_value_masks_wholly_averages_all_keys():
     assert products(check(causal(-1e9, shift=-3), [Q, K, V], [BLOCKS])) < 2 * 0.8
 
 
-def test_data_that_may_mask_a_whole_row_keeps_a_finite_mask_from_skipping():
-    def padded(fill):
-        return attention(lambda s, real: jnp.where(jnp.tri(LENGTH, dtype=bool) & real, s, fill))
-
-    args = [Q, K, V, np.arange(LENGTH) >= 20]
-    assert products(check(padded(LOWEST), args, [BLOCKS])) == 2
-    assert products(check(padded(-jnp.inf), args, [BLOCKS])) < 2 * 0.6
+@pytest.mark.parametrize("fill", [LOWEST, -jnp.inf])
+def test_a_causal_mask_is_skipped_beside_padding_that_masks_whole_rows(fill):
+    padded = attention(lambda s, real: jnp.where(jnp.tri(LENGTH, dtype=bool) & real, s, fill))
+    assert products(check(padded, [Q, K, V, np.arange(LENGTH) >= 20], [BLOCKS])) < 2 * 0.6
 
 
 def test_a_mild_penalty_is_no_mask():

@@ -19,10 +19,20 @@ MASKS = [
     lambda q, k, width, at: k < at,
     lambda q, k, width, at: (k <= q + at[0]) & (k > q + at[0] - width),
     lambda q, k, width, at: (k <= q) & (k <= at % 97),
+    lambda q, k, width, at: (k <= q) & (q // width == k // width),
+    lambda q, k, width, at: ((q + 5) // width >= k // width) & (k < at),
+    lambda q, k, width, at: (k <= q) & ((k < 3) | (q - k < width)),
+    lambda q, k, width, at: (k <= q) & (jnp.sin(k * at) > -0.3) & (k > 2),
+]
+SOFTMAXES = [
+    jax.nn.softmax,
+    jax.nn.softmax,
+    lambda s: jnp.exp(jax.nn.log_softmax(s)),
+    lambda s: jax.nn.softmax(jnp.concatenate([s, jnp.ones_like(s[..., :1])], -1))[..., :-1],
 ]
 
 
-@pytest.mark.parametrize("seed", seeds(10))
+@pytest.mark.parametrize("seed", seeds(len(MASKS)))
 def test_random_masked_attention(seed):
     choose, numbers = random.Random(seed), np.random.default_rng(seed)
     options = random_target(choose)
@@ -35,14 +45,20 @@ def test_random_masked_attention(seed):
     mask, width = MASKS[seed % len(MASKS)], choose.randint(1, keys // 2)
     fill = np.float32(choose.choice([-np.inf, -1e9, np.finfo(np.float32).min]))
     adds, differentiates = choose.random() < 0.4, choose.random() < 0.5
+    softmax, loops = choose.choice(SOFTMAXES), choose.random() < 0.3
 
     def attend(q, k, v, at):
         live = mask(jnp.arange(queries)[:, None], jnp.arange(keys), width, at[:, None, None, None])
+        if loops:
+            return jax.lax.scan(lambda x, _: (layer(x, k, v, live), None), q, length=2)[0]
+        return layer(q, k, v, live)
+
+    def layer(q, k, v, live):
         scores = q @ jnp.repeat(k, group, 1).mT * 0.5
         scores = (
             scores + jnp.where(live, np.float32(0), fill) if adds else jnp.where(live, scores, fill)
         )
-        return jax.nn.softmax(scores) @ jnp.repeat(v, group, 1)
+        return softmax(scores) @ jnp.repeat(v, group, 1)
 
     def step(q, k, v, at, gradient):
         mixed, backward = jax.vjp(lambda *qkv: attend(*qkv, at), q, k, v)

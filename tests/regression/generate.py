@@ -46,6 +46,22 @@ def attention_gradients(q, k, v, gradient):
     return jax.vjp(partial(attention, causal=True), q, k, v)[1](gradient)
 
 
+def sink_attention(q, k, v, sinks, is_real):
+    """Chunked and causal, with padding, and with a sink for each head."""
+    rows, columns = jnp.arange(q.shape[1])[:, None], jnp.arange(q.shape[1])
+    live = (columns <= rows) & (rows // 1024 == columns // 1024) & is_real
+    scores = jnp.where(live, jnp.matmul(q, k.mT, preferred_element_type=jnp.float32), -1e9)
+    both = jnp.concatenate([scores, jnp.broadcast_to(sinks, (*q.shape[:2], 1))], -1)
+    return jax.nn.softmax(both)[..., :-1].astype(v.dtype) @ v
+
+
+def stacked_attention_gradients(x, weights, gradient):
+    def layer(y, w):
+        return y + attention(y @ w, y, y, causal=True), None
+
+    return jax.vjp(lambda *args: lax.scan(layer, *args)[0], x, weights)[1](gradient)
+
+
 def decode(q, keys, values, lengths):
     return jax.nn.dot_product_attention(q, keys, values, key_value_seq_lengths=lengths)
 
@@ -165,6 +181,10 @@ MODELS = {
     "attention-window": (partial(jax.nn.dot_product_attention, local_window_size=(1023, 0)),
                          *[t(1, 8192, 4, 128)] * 3),
     "attention-gradients": (attention_gradients, *[t(2, 4096, 128)] * 4),
+    "attention-scan-gradients": (stacked_attention_gradients, t(2, 4096, 128), t(2, 128, 128),
+                                 t(2, 4096, 128)),
+    "attention-sinks": (sink_attention, *[t(4, 4096, 128)] * 3, t(4, 1, 1, dtype=f32),
+                        t(4096, dtype=jnp.bool)),
     "attention-decode": (decode, t(4, 1, 32, 128), *[t(4, 4096, 8, 128)] * 2,
                          t(4, dtype=jnp.int32)),
     "gated-ffn": (lambda x, gate, up, down: (jax.nn.silu(x @ gate) * (x @ up)) @ down,
