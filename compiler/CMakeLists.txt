@@ -34,7 +34,8 @@ add_public_tablegen_target(tpuc_generated)
 add_folder(compiler/ir USES sim/program sim/cost PUBLIC spdlog::spdlog MLIR LLVM)
 add_dependencies(compiler_ir tpuc_generated)
 target_include_directories(compiler_ir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_precompile_headers(compiler_ir PRIVATE ir/Upstream.h)
+# Nearly every file needs MLIR and the dialects, which take most of its time to parse.
+target_precompile_headers(compiler_ir PRIVATE ir/Upstream.h ir/Machine.h ir/Stablehlo.h)
 target_compile_options(compiler_ir PRIVATE
   -fpch-instantiate-templates "SHELL:-Xclang -fno-pch-timestamp")
 

@@ -3,14 +3,8 @@
 
 include "mlir/Pass/PassBase.td"
 
-class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
-  let dependentDialects = [
-    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
-    "::mlir::func::FuncDialect", "::mlir::linalg::LinalgDialect",
-    "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
-    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect",
-    "::tpuc::kernel::KernelDialect", "::tpuc::tpu::TpuDialect"];
-}
+// No pass lists the dialects that it needs, since every tool loads them all.
+class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp">;
 
 class EntryPass<string flag> : ModulePass<flag> {
   let baseClass = "::tpuc::EntryPass";

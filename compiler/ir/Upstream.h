@@ -1,7 +1,6 @@
 #pragma once
 
-/// The MLIR headers that passes use. This is the precompiled header, so it
-/// holds nothing of the project's own.
+/// The MLIR headers that passes use.
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
