@@ -1,4 +1,4 @@
-// DEFINE: %{prepare} = --stablehlo-to-linalg --outline-control --normalize --isolate-contractions --merge-duplicates --unbox-selectors
+// DEFINE: %{prepare} = --stablehlo-to-linalg --outline-control --normalize --extract-gathers --isolate-contractions --merge-duplicates --unbox-selectors
 // RUN: tpu-opt %s %{prepare} --unstack-scores --split-input-file | FileCheck %s
 // RUN: %leaves-alone %{prepare} --unstack-scores
 
@@ -16,12 +16,19 @@
 !s = tensor<8192x8192xf32>
 !row = tensor<8192xf32>
 !stack = tensor<2x8192x8192xf32>
+!slice = tensor<1x8192x8192xf32>
+!i = tensor<i32>
 func.func @main(%first: !q) -> !q {
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %c2 = arith.constant 2 : index
-  %empty = tensor.empty() : !stack
-  %forward:2 = scf.for %i = %c0 to %c2 step %c1 iter_args(%q = %first, %stack = %empty) -> (!q, !stack) {
+  %c0 = stablehlo.constant dense<0> : !i
+  %c1 = stablehlo.constant dense<1> : !i
+  %c2 = stablehlo.constant dense<2> : !i
+  %empty = stablehlo.constant dense<0.0> : !stack
+  %forward:3 = stablehlo.while(%q = %first, %stack = %empty, %i = %c0) : !q, !stack, !i
+  cond {
+    %again = stablehlo.compare LT, %i, %c2 : (!i, !i) -> tensor<i1>
+    stablehlo.return %again : tensor<i1>
+  } do {
+    %next = stablehlo.add %i, %c1 : !i
     %s = stablehlo.dot_general %q, %q, contracting_dims = [1] x [1] : (!q, !q) -> !s
     %low = stablehlo.constant dense<0xFF800000> : tensor<f32>
     %max = stablehlo.reduce(%s init: %low) applies stablehlo.maximum across dimensions = [1] : (!s, tensor<f32>) -> !row
@@ -29,16 +36,23 @@ func.func @main(%first: !q) -> !q {
     %shifted = stablehlo.subtract %s, %spread : !s
     %e = stablehlo.exponential %shifted : !s
     %mixed = stablehlo.dot_general %e, %q, contracting_dims = [1] x [0] : (!s, !q) -> !q
-    %more = tensor.insert_slice %e into %stack[%i, 0, 0] [1, 8192, 8192] [1, 1, 1] : !s into !stack
-    scf.yield %mixed, %more : !q, !stack
+    %slice = stablehlo.reshape %e : (!s) -> !slice
+    %more = stablehlo.dynamic_update_slice %stack, %slice, %i, %c0, %c0 : (!stack, !slice, !i, !i, !i) -> !stack
+    stablehlo.return %mixed, %more, %next : !q, !stack, !i
   }
-  %backward = scf.for %i = %c0 to %c2 step %c1 iter_args(%q = %forward#0) -> !q {
-    %j = arith.subi %c1, %i : index
-    %e = tensor.extract_slice %forward#1[%j, 0, 0] [1, 8192, 8192] [1, 1, 1] : !stack to !s
+  %backward:2 = stablehlo.while(%q = %forward#0, %i = %c0) : !q, !i
+  cond {
+    %again = stablehlo.compare LT, %i, %c2 : (!i, !i) -> tensor<i1>
+    stablehlo.return %again : tensor<i1>
+  } do {
+    %next = stablehlo.add %i, %c1 : !i
+    %j = stablehlo.subtract %c1, %i : !i
+    %slice = stablehlo.dynamic_slice %forward#1, %j, %c0, %c0, sizes = [1, 8192, 8192] : (!stack, !i, !i, !i) -> !slice
+    %e = stablehlo.reshape %slice : (!slice) -> !s
     %mixed = stablehlo.dot_general %e, %q, contracting_dims = [1] x [0] : (!s, !q) -> !q
-    scf.yield %mixed : !q
+    stablehlo.return %mixed, %next : !q, !i
   }
-  return %backward : !q
+  return %backward#0 : !q
 }
 
 // -----
@@ -48,12 +62,19 @@ func.func @main(%first: !q) -> !q {
 !s = tensor<8192x8192xf32>
 !row = tensor<8192xf32>
 !stack = tensor<2x8192x8192xf32>
+!slice = tensor<1x8192x8192xf32>
+!i = tensor<i32>
 func.func @main(%first: !q) -> (!q, !stack) {
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %c2 = arith.constant 2 : index
-  %empty = tensor.empty() : !stack
-  %forward:2 = scf.for %i = %c0 to %c2 step %c1 iter_args(%q = %first, %stack = %empty) -> (!q, !stack) {
+  %c0 = stablehlo.constant dense<0> : !i
+  %c1 = stablehlo.constant dense<1> : !i
+  %c2 = stablehlo.constant dense<2> : !i
+  %empty = stablehlo.constant dense<0.0> : !stack
+  %forward:3 = stablehlo.while(%q = %first, %stack = %empty, %i = %c0) : !q, !stack, !i
+  cond {
+    %again = stablehlo.compare LT, %i, %c2 : (!i, !i) -> tensor<i1>
+    stablehlo.return %again : tensor<i1>
+  } do {
+    %next = stablehlo.add %i, %c1 : !i
     %s = stablehlo.dot_general %q, %q, contracting_dims = [1] x [1] : (!q, !q) -> !s
     %low = stablehlo.constant dense<0xFF800000> : tensor<f32>
     %max = stablehlo.reduce(%s init: %low) applies stablehlo.maximum across dimensions = [1] : (!s, tensor<f32>) -> !row
@@ -61,14 +82,21 @@ func.func @main(%first: !q) -> (!q, !stack) {
     %shifted = stablehlo.subtract %s, %spread : !s
     %e = stablehlo.exponential %shifted : !s
     %mixed = stablehlo.dot_general %e, %q, contracting_dims = [1] x [0] : (!s, !q) -> !q
-    %more = tensor.insert_slice %e into %stack[%i, 0, 0] [1, 8192, 8192] [1, 1, 1] : !s into !stack
-    scf.yield %mixed, %more : !q, !stack
+    %slice = stablehlo.reshape %e : (!s) -> !slice
+    %more = stablehlo.dynamic_update_slice %stack, %slice, %i, %c0, %c0 : (!stack, !slice, !i, !i, !i) -> !stack
+    stablehlo.return %mixed, %more, %next : !q, !stack, !i
   }
-  %backward = scf.for %i = %c0 to %c2 step %c1 iter_args(%q = %forward#0) -> !q {
-    %j = arith.subi %c1, %i : index
-    %e = tensor.extract_slice %forward#1[%j, 0, 0] [1, 8192, 8192] [1, 1, 1] : !stack to !s
+  %backward:2 = stablehlo.while(%q = %forward#0, %i = %c0) : !q, !i
+  cond {
+    %again = stablehlo.compare LT, %i, %c2 : (!i, !i) -> tensor<i1>
+    stablehlo.return %again : tensor<i1>
+  } do {
+    %next = stablehlo.add %i, %c1 : !i
+    %j = stablehlo.subtract %c1, %i : !i
+    %slice = stablehlo.dynamic_slice %forward#1, %j, %c0, %c0, sizes = [1, 8192, 8192] : (!stack, !i, !i, !i) -> !slice
+    %e = stablehlo.reshape %slice : (!slice) -> !s
     %mixed = stablehlo.dot_general %e, %q, contracting_dims = [1] x [0] : (!s, !q) -> !q
-    scf.yield %mixed : !q
+    stablehlo.return %mixed, %next : !q, !i
   }
-  return %backward, %forward#1 : !q, !stack
+  return %backward#0, %forward#1 : !q, !stack
 }

@@ -1,6 +1,6 @@
 #include "compiler/driver/Compiler.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
@@ -13,7 +13,7 @@ int main(int argc, char **argv) {
   tpuc::registerDialects(registry);
   // Like tpuc, load them all, since a pass may create ops that its input lacks.
   registry.addExtension(
-      +[](mlir::MLIRContext *context, mlir::func::FuncDialect *) {
+      +[](mlir::MLIRContext *context, mlir::BuiltinDialect *) {
         context->loadAllAvailableDialects();
       });
   tpuc::registerPasses();
