@@ -185,6 +185,8 @@ Cases CaseRules::applyToFacts(Operation *op, ArrayRef<Fact> facts) {
       return cases;
   if (Attribute constant = fold(op, facts))
     return always(Fact::of(constant));
+  if (isa<arith::UIToFPOp>(op) && from.isInteger(1))
+    return {{{}, Fact::ofReal(1), false}, {{}, Fact::ofReal(0), false}};
   if (isa<arith::SIToFPOp>(op) && a.kind == Integer && !from.isInteger(1))
     return always(Fact::ofWhole(a.integer, type, space));
   if (auto x = wholeNumberOf(a), y = wholeNumberOf(b);

@@ -273,9 +273,11 @@ std::optional<DimSplit> findInterleaving(linalg::GenericOp consumer,
 
 /// Splits an elementwise op whose inputs are all interleaved alike, so that
 /// they can be fused into it and only its result is interleaved. Any other
-/// input would then have to be taken apart, which is as slow.
+/// input would then have to be taken apart, which is as slow. An op that an
+/// update takes stays as it is, since an update cannot take a view.
 linalg::GenericOp splitIfInterleaved(linalg::GenericOp consumer) {
   if (!isElementwise(consumer) ||
+      llvm::any_of(consumer.getResults(), updateTaking) ||
       !llvm::all_of(consumer.getIndexingMapsArray(),
                     [](AffineMap map) { return map.isProjectedPermutation(); }))
     return consumer;

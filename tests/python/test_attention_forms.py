@@ -15,7 +15,7 @@ import tpusim
 SMALL = {"set": {"mxu.size": 8, "vector.lanes": 8, "vmem.kernel_budget_mib": 1 / 16}}
 LENGTH, DEPTH = 123, 8
 SCORES_BYTES = 2 * LENGTH * LENGTH * 4
-LOWEST = np.finfo(np.float32).min
+ZERO, LOWEST = np.float32(0), np.finfo(np.float32).min
 Q, K, V, GRADIENT = np.random.default_rng(0).normal(size=(4, 2, LENGTH, DEPTH)).astype("f")
 SINKS = np.float32([0.5, 200])[:, None, None]
 # The first sequence is padded at its start, so its first rows are masked wholly.
@@ -69,7 +69,7 @@ def test_a_softmax_of_another_form_is_blockwise_and_skips(name, fill):
     """The first rows are masked wholly."""
     mask = np.tri(LENGTH, k=-2, dtype=bool)
     function = attention(lambda s: SOFTMAXES[name](jnp.where(mask, s, fill)))
-    products, written = check(function, Q, K, V)
+    products, written = check(function, Q, K, V, flags=["--blocks=1x16x32x8x8"])
     assert (products < 2 * 0.8, written < 0.2) == (True, True)
 
 
@@ -108,7 +108,7 @@ def test_softmax_where_gives_zeros_in_a_row_without_keys():
 
 PADDED = {
     "selected": lambda s, live: jax.nn.softmax(jnp.where(live, s, -1e9)),
-    "added": lambda s, live: jax.nn.softmax(s + jnp.where(live, np.float32(0), LOWEST)),
+    "added": lambda s, live: jax.nn.softmax(s + jnp.where(live, ZERO, LOWEST)),
     "multiplied": lambda s, live: jax.nn.softmax(s + (1 - live.astype(s.dtype)) * LOWEST),
     "sinks": lambda s, live: with_sinks(jnp.where(~live, LOWEST, s), SINKS),
 }
@@ -122,7 +122,7 @@ def test_a_finite_mask_with_padding_skips_its_causal_part(name):
 
 def test_padding_and_a_mask_value_that_scores_change_skip_nothing():
     def weigh(scores, real):
-        return jax.nn.softmax(scores * 20 + jnp.where(causal() & real, 0.0, -(2.0**25)))
+        return jax.nn.softmax(scores * 20 + jnp.where(causal() & real, ZERO, -(2.0**25)))
 
     text = stablehlo(attention(weigh), Q, K, V, IS_REAL)
     counters = tpusim.compile(text, **SMALL).time()
@@ -147,7 +147,7 @@ def test_rows_that_padding_masks_wholly_have_their_gradients():
         (lambda q, k: q // 12 >= k // 12, 0.8),
         (lambda q, k: (k >= q - q % 24) & (k <= q), 0.4),
         (lambda q, k: (k <= q) & ((q - k) % 3 == 0), 0.8),
-        (lambda q, k: jnp.cumsum(jnp.ones(LENGTH)) - 1 <= q, 0.8),
+        (lambda q, k: jnp.cumsum(jnp.ones(LENGTH, "f")) - 1 <= q, 0.8),
     ],
     ids=["chunked", "block-causal", "remainder", "dilated", "counted-in-floats"],
 )
@@ -175,8 +175,9 @@ def layers(x, weights, window=None):
     def layer(x, each):
         weight, width = each
         q, k = indices()
-        live = mask if width is None else mask & (q - k < width)
-        return x + jax.nn.softmax(jnp.where(live, x @ weight @ x.mT, -1e9)) @ x, None
+        # A width that is data may mask a whole row, which only -inf lets every kernel ignore.
+        live, fill = (mask, -1e9) if width is None else (mask & (q - k < width), -jnp.inf)
+        return x + jax.nn.softmax(jnp.where(live, x @ weight @ x.mT, fill)) @ x, None
 
     return lax.scan(layer, x, (weights, window))[0]
 
@@ -215,7 +216,7 @@ def test_decoding_in_a_loop_reads_the_filled_part_of_a_quantized_cache(dtype):
     scales = numbers.uniform(0.01, 0.05, (2, 2048, 1)).astype("f")
     args = [numbers.normal(size=(8, 128)).astype("f"), keys, scales, np.int32(100)]
     result = simulate(stablehlo(decode, *args), args, timing_needs_inputs=True)
-    assert_close(result.outputs, [decode(*args)], 5e-5)
+    assert_close(result.outputs, [jax.jit(decode)(*args)], 5e-5)
     assert result.counters["mxu"]["useful_macs"] == 2 * 2 * 8 * 256 * 128
 
 
@@ -226,7 +227,7 @@ def test_decoding_in_a_loop_reads_the_filled_part_of_a_quantized_cache(dtype):
         (lambda s, real: jax.nn.softmax(jnp.where(real, s, -1e9)), "its mask is data"),
         (lambda s, real: jax.nn.softmax(jnp.where(causal(), s, -1e4)), "only a penalty"),
         (
-            lambda s, real: jax.nn.softmax(s + jnp.where(causal() & real, 0.0, -1e9)),
+            lambda s, real: jax.nn.softmax(s + jnp.where(causal() & real, ZERO, -1e9)),
             "data may mask a whole row",
         ),
         (lambda s, real: (p := jax.nn.softmax(s)) + jnp.sort(p), "stores all its scores"),

@@ -16,8 +16,10 @@ def weighted(x, indices, weights, axis):
 
 
 def masked_maximum(x, indices, weights):
-    rows = x.at[indices].get(mode="clip")
-    return jnp.where((weights > 0)[..., None], rows, 0).max(1)
+    """NumPy is its oracle, because XLA:CPU drops a NaN from some maxima."""
+    library = x.__array_namespace__()
+    rows = library.take(x, indices, 0, mode="clip")
+    return library.where((weights > 0)[..., None], rows, 0).max(1)
 
 
 def picked(x, indices):
@@ -37,6 +39,7 @@ CASES = {
     "bags": (masked_maximum, (900, 130), (17, 11), "gather"),
     "batches": (jax.vmap(lambda x, i, w: weighted(x, i, w, 1)), (2, 40, 37), (2, 110, 4), "gather"),
     "frames": (lambda x, i, w: frames(x), (3, 230), (1,), "gather"),
+    "first rows": (lambda x, i, w: x[jnp.arange(6)[None]], (40, 24), (1,), "gather"),
     "classes": (lambda x, i, w: picked(x, i), (3, 19, 50), (3, 1, 50), "gather"),
     "routes": (lambda x, i, w: jax.grad(lambda y: (picked(y, i) * w).sum())(x),
                (50, 37), (50, 5), "scatter"),
@@ -54,7 +57,7 @@ def inputs_of(name):
 def check(name, **options):
     function, inputs = CASES[name][0], inputs_of(name)
     result = simulate(stablehlo(function, *inputs, keep_unused=True), inputs, **options)
-    assert_close(result.outputs, [jax.jit(function)(*inputs)])
+    assert_close(result.outputs, [function(*inputs)])
     assert scalar_share(result.counters) == 0
 
 

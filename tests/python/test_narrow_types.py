@@ -150,7 +150,7 @@ def test_products_of_narrow_types_are_exact(target):
     inputs = [x for s, t in pairs for x in (integers((5, 1031), s), integers((1031, 7), t, 1))]
     inputs += [inputs[0].astype(np.float32).astype(E4M3), inputs[1].astype(np.float32).astype(E5M2)]
     # These make sums that f32 cannot hold.
-    inputs += [np.full((3, 2560), 127, np.int8), np.full((2560, 3), 127, np.int8)]
+    inputs += [np.full((8, 2560), 127, np.int8), np.full((2560, 8), 127, np.int8)]
     inputs[-1][0] = 126
 
     def function(*xs):
@@ -160,7 +160,7 @@ def test_products_of_narrow_types_are_exact(target):
     wide = [x.astype(np.float64) for x in inputs]
     for got, a, b in zip(result.outputs, wide[::2], wide[1::2], strict=True):
         np.testing.assert_array_equal(got, a @ b)
-    assert result.counters["mxu"]["useful_macs"] >= 6 * 5 * 1031 * 7 + 3 * 2560 * 3
+    assert result.counters["mxu"]["useful_macs"] >= 6 * 5 * 1031 * 7 + 8 * 2560 * 8
 
 
 def test_an_int8_convolution_is_exact_on_a_chip_without_integers():

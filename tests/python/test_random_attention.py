@@ -22,7 +22,7 @@ MASKS = [
     lambda q, k, width, at: (k <= q) & (q // width == k // width),
     lambda q, k, width, at: ((q + 5) // width >= k // width) & (k < at),
     lambda q, k, width, at: (k <= q) & ((k < 3) | (q - k < width)),
-    lambda q, k, width, at: (k <= q) & (jnp.sin(k * at) > -0.3) & (k > 2),
+    lambda q, k, width, at: (k <= q) & (jnp.sin((k * at).astype("f")) > -0.3) & (k > 2),
 ]
 SOFTMAXES = [
     jax.nn.softmax,

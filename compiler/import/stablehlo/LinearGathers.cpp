@@ -193,7 +193,14 @@ Value StablehloLowering::asStridedCopy(GatherOp gather) {
       sum = sum + builder.getAffineDimExpr(iterDim) * coefficient;
     return sum;
   });
-  return copyThrough(operand(gather.getOperand()), resultShape(), indices);
+  // Linalg wants a dimension that one loop alone indexes to have its extent.
+  Shape reached(shape);
+  for (auto [extent, index] : llvm::zip(reached, indices))
+    if (auto loop = dyn_cast<AffineDimExpr>(index))
+      extent = resultShape()[loop.getPosition()];
+  return copyThrough(sliced(operand(gather.getOperand()), Shape(shape.size()),
+                            reached, Shape(shape.size(), 1)),
+                     resultShape(), indices);
 }
 
 } // namespace tpuc
