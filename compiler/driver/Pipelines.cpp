@@ -38,10 +38,10 @@ void toGraph(OpPassManager &manager, const Options &options) {
       createMergeDuplicates(), createUnboxSelectors());
   bool isBlockwise = options.fusion && options.blockwiseAttention;
   if (isBlockwise)
-    add(manager, createSplitScores(), createUnstackScores());
+    add(manager, createSinkMasks(), createSplitScores(), createUnstackScores());
   add(manager, createSimplifyStacks());
   if (isBlockwise)
-    add(manager, createSinkMasks(), createRebaseSoftmax(), createInlineMasks(),
+    add(manager, createRebaseSoftmax(), createInlineMasks(),
         createRecomputeScores());
   if (options.fusion)
     add(manager, createFuseElementwise(), createSinkIntoPieces(),

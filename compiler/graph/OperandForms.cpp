@@ -128,6 +128,11 @@ std::pair<Value, AffineMap> createOperand(OpBuilder &builder, Location location,
     for (auto [iterDim, coefficient] : axis.terms)
       index = index + builder.getAffineDimExpr(iterDim) * coefficient;
     indices.push_back(index);
+    // Linalg wants a dimension that one loop alone indexes to have its extent.
+    if (isa<AffineDimExpr>(index)) {
+      low.back() = std::min(low.back(), axis.span(extents));
+      layout.shape.back() = axis.span(extents) - low.back() - high.back();
+    }
   }
   Value tensor = createView(builder, location, access.base, layout);
   if (llvm::any_of(llvm::concat<int64_t>(low, high),

@@ -43,7 +43,8 @@ def cycles_over_stream(function, *shapes):
     return time(function, *shapes)["cycles"] / time(jnp.negative, (elements // 2,))["cycles"]
 
 
-@pytest.mark.parametrize("seed", seeds(24))
+# The added seeds have windows that start in the padding and end before the input does.
+@pytest.mark.parametrize("seed", sorted({*seeds(24), 1008, 1022, 1039}))
 def test_a_random_convolution_and_its_gradients(seed):
     choose = random.Random(seed)
     spatial = "DHW"[-choose.choice([1, 2, 2, 3]) :]

@@ -37,7 +37,8 @@ def with_gradients(function, *inputs):
 
 
 def check(function, *inputs, **tolerances):
-    result = tpusim.compile(Function(function), args=inputs).run(*inputs)
+    program = tpusim.compile(Function(function), args=inputs, matmul_precision="highest")
+    result = program.run(*inputs)
     expected = tensors_of(function(*inputs))
     assert_close(list(result.outputs), expected, equal_nan=True, **tolerances)
     assert scalar_share(result.counters) == 0
