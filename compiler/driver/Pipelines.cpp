@@ -30,7 +30,8 @@ void toLinalg(OpPassManager &manager, const Options &options) {
 void toGraph(OpPassManager &manager, const Options &options) {
   // serialize-loops runs again because MLIR's decompositions create affine ops.
   // unbox-selectors follows merge-duplicates, which would otherwise let the
-  // bodies of generics capture the constants that it creates.
+  // bodies of generics capture the constants that it creates. sink-masks runs
+  // again for the masks that loops capture once their stacks are gone.
   add(manager, createDecomposeAggregates(), createSerializeLoops(),
       createOutlineControl(), createImportKernels(), createSplitCollectives(),
       createNormalize(), createExtractGathers(), createSplitRepeats(),
@@ -41,7 +42,7 @@ void toGraph(OpPassManager &manager, const Options &options) {
     add(manager, createSinkMasks(), createSplitScores(), createUnstackScores());
   add(manager, createSimplifyStacks());
   if (isBlockwise)
-    add(manager, createRebaseSoftmax(), createInlineMasks(),
+    add(manager, createSinkMasks(), createRebaseSoftmax(), createInlineMasks(),
         createRecomputeScores());
   if (options.fusion)
     add(manager, createFuseElementwise(), createSinkIntoPieces(),

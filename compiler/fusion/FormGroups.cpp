@@ -40,8 +40,10 @@ struct Estimate {
 class GroupFormer {
 public:
   explicit GroupFormer(func::FuncOp entry)
-      : target(targetOf(entry)), schedule(Schedule::of(entry)), search(target),
-        fences(graphsOf(entry)) {}
+      : target(targetOf(entry)), oneCore(target), schedule(Schedule::of(entry)),
+        search(target), searchOnOneCore(oneCore), fences(graphsOf(entry)) {
+    oneCore.cores = 1;
+  }
 
   /// Attention is one kernel wherever it can be, whatever the cost model says
   /// of its parts, since scores grow with the square of the length.
@@ -60,13 +62,17 @@ public:
   }
 
   void add(linalg::GenericOp op) {
-    if (!groupOf.contains(op))
-      absorbProducers(start({op}), /*withReductions=*/false);
+    if (groupOf.contains(op))
+      return;
+    size_t own = start({op});
+    if (!op->hasAttr(attr::matrix))
+      absorbProducers(own, /*withReductions=*/false);
   }
 
-  /// A contraction takes in producers that reduce only at the end, because
-  /// taking in its epilogue gains more and the two may exclude each other.
-  void addReducingProducers() {
+  /// A contraction takes in its epilogue first, and its producers afterwards.
+  /// The epilogue gains more, the two may exclude each other, and what a
+  /// producer gains depends on where the result goes.
+  void addProducersOfContractions() {
     for (size_t group = 0; group < groups.size(); ++group)
       if (usesMxu(groups[group]))
         absorbProducers(group, /*withReductions=*/true);
@@ -198,7 +204,12 @@ private:
         std::min(maxBuffers, maxKernelOperands(target)))
       return {.obstacle = "the kernel would have too many operands"};
     const BlockSearch::Result &best = search.best(*group);
-    return {best.cycles,
+    // `choose-blocks` has yet to decide on how many cores the kernel runs.
+    double cycles =
+        target.cores > 1
+            ? std::midpoint(best.cycles, searchOnOneCore.best(*group).cycles)
+            : best.cycles;
+    return {cycles,
             best.fits()
                 ? ""
                 : "no block sizes fit the VMEM budget and the instructions"};
@@ -295,8 +306,9 @@ private:
   }
 
   const Target &target;
+  Target oneCore;
   Schedule schedule;
-  BlockSearch search;
+  BlockSearch search, searchOnOneCore;
   Fences fences;
   SmallVector<Members> groups;
   DenseMap<Operation *, size_t> groupOf;
@@ -315,7 +327,7 @@ struct FormGroups : impl::FormGroupsBase<FormGroups> {
       for (linalg::GenericOp generic : generics)
         if (isRegular(generic))
           former.add(generic);
-      former.addReducingProducers();
+      former.addProducersOfContractions();
     } else {
       explain(entry, "fusion", "nothing is fused: fusion is switched off");
     }

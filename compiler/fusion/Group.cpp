@@ -65,8 +65,7 @@ namespace {
 bool isLikelyResident(Value tensor) {
   tensor = kernel::lookIntoGroup(tensor);
   auto graph = tensor.getParentRegion()->getParentOfType<func::FuncOp>();
-  const Target &target = targetOf(graph);
-  if (!Schedule::of(graph).usesVmemResidency || target.cores > 1 ||
+  if (!Schedule::of(graph).usesVmemResidency ||
       !isSmallBesideVmem(graph, byteSizeOf(tensor)))
     return false;
   Operation *producer = tensor.getDefiningOp();

@@ -1,7 +1,8 @@
 #pragma once
 
 /// Rough times by which layouts are compared. Whole tensors count as one block,
-/// and are timed by the plans that code generation will use.
+/// and are timed by the plans that code generation will use. The times are
+/// those of one core, since `choose-blocks` may well run a kernel on one.
 
 #include "compiler/codegen/VectorPlan.h"
 #include "compiler/graph/OperandForms.h"

@@ -228,8 +228,7 @@ private:
     blocks.push_back(asOneBlock(target, result, ElementType::F32, extents));
     time.matrix = real(
         MatrixPlan::choose(target, extents, blocks, precisionPassesOf(generic))
-            .cycles /
-        target.cores);
+            .cycles);
     return time;
   }
 

@@ -64,6 +64,7 @@ private:
   void build(kernel::CallOp call, const Placement::AtOp &memory) {
     for (const Placement::Fetch &piece : memory.fetches)
       fetch(placement.copies[piece.copy], piece);
+    await(memory.awaitedBefore);
     Values addresses;
     Shape homes;
     for (auto [number, tensor] : llvm::enumerate(call.getOperands())) {

@@ -42,8 +42,9 @@ struct Placement {
     /// The transfers that start just before the op. A loop waits for its own
     /// before its first trip.
     SmallVector<Fetch, 2> fetches;
-    /// How many of the oldest transfers the program waits for after this call.
-    int64_t awaited = 0;
+    /// How many of the oldest transfers the program waits for before this call,
+    /// and after it.
+    int64_t awaitedBefore = 0, awaited = 0;
     /// For each operand of a call that is read from a copy, that copy's number.
     llvm::SmallDenseMap<unsigned, size_t> copyOfOperand;
     int64_t liveScratchBytes = 0;

@@ -12,6 +12,9 @@
 ///   b = g(a)       8 MiB    the last 8 MiB of w
 ///   c = h(b, w)             and h has 12 MiB more to spare for the next
 ///
+/// The first kernel has no hosts. It waits for a copy only if the kernels after
+/// it read the same tensor.
+///
 /// In a loop, the last kernels of one trip also host for the first kernels of
 /// the next, which may read another slice of a stack of weights.
 ///
@@ -243,6 +246,8 @@ private:
         tryCopy(sequence, all,
                 findHosts(sequence, {index, lastIndex}, window, wraps)))
       return "";
+    if (index == 0 && lastIndex > 0 && !sequence.loop && tryCopyFirst(all))
+      return "";
     SmallVector<size_t> hosts =
         findHosts(sequence, {index, index}, window, wraps);
     if (hosts.empty() || tryCopy(sequence, alone, hosts))
@@ -324,9 +329,9 @@ private:
                     0.0);
   }
 
-  /// Whether the readers gain clearly more than the time that the copy costs.
-  bool isWorthIt(const Readers &readers, const Shares &shares,
-                 double lostBytes) const {
+  /// Whether the copy costs at most `share` of the time that the readers gain.
+  bool isWorthIt(const Readers &readers, const Shares &shares, double lostBytes,
+                 double share = 0.5) const {
     double gain = 0, moved = 0;
     for (auto [position, use] : readers.reads) {
       const Load &load = loads[position];
@@ -337,7 +342,24 @@ private:
       moved += footprint.movedBytes;
     }
     auto bytes = static_cast<double>(shares.totalBytes());
-    return bytes <= moved && lostBytes <= gain / 2;
+    return bytes <= moved && lostBytes <= share * gain;
+  }
+
+  /// Makes a copy for which its first reader waits. That stalls no host, so its
+  /// cost is well known and it needs less of a margin.
+  bool tryCopyFirst(const Readers &readers) {
+    Shares shares = sharesOf(readers);
+    double lostBytes = real(shares.totalBytes()) + 2 * waitingBytes();
+    Extent life = {readers.reads.front().first, readers.reads.back().first};
+    std::optional<size_t> copy =
+        isWorthIt(readers, shares, lostBytes, /*share=*/0.8)
+            ? makeCopy(readers, shares, life)
+            : std::nullopt;
+    if (copy) {
+      at(life.first).fetches.push_back({*copy});
+      ++at(life.first).awaitedBefore;
+    }
+    return copy.has_value();
   }
 
   bool tryCopy(const Sequence &sequence, const Readers &readers,
@@ -414,6 +436,7 @@ private:
     for (auto [index, position] : llvm::enumerate(sequence.calls)) {
       for (const Placement::Fetch &fetch : at(position).fetches)
         startedWith[fetch.copy] = ++started;
+      awaited += at(position).awaitedBefore;
       int64_t needed = started;
       if (index + 1 < sequence.calls.size()) {
         needed = awaited;

@@ -161,8 +161,7 @@ bool FoldedTaps::pays(Operation *op) const {
                                   .depth = depth,
                                   .columns = positions,
                                   .batches = groups,
-                                  .transposed = true}) /
-                    target.cores +
+                                  .transposed = true}) +
                 2 * mxu.fillAndDrainCycles());
   };
   Shape periods =
@@ -177,7 +176,7 @@ bool FoldedTaps::pays(Operation *op) const {
   }
   // The planes are written and read once, and their sums are one more kernel.
   int64_t bytes = 4 * positions * groups * features * taps;
-  double moving = isSmallBesideVmem(op, bytes / 2) && target.cores == 1
+  double moving = isSmallBesideVmem(op, bytes / 2)
                       ? real(bytes / target.dma.bytesPerCycle)
                       : hbmBusyCycles(target, {1, bytes});
   return productCycles(channels, features * taps) + 2 * moving +
