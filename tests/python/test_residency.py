@@ -51,6 +51,33 @@ def test_a_second_core_costs_nothing_where_it_cannot_help():
     assert two <= 1.03 * one
 
 
+@pytest.mark.parametrize(
+    ("x", "w"), [((32, 64, 64, 64), (4, 64, 3, 3)), ((1, 1, 16, 64, 64), (32, 1, 3, 3, 3))]
+)
+def test_a_second_core_makes_no_convolution_slower(x, w):
+    def step(x, w):
+        y, backward = jax.vjp(lambda x, w: jax.lax.conv(x, w, [1] * (x.ndim - 2), "SAME"), x, w)
+        return backward(y)
+
+    text = stablehlo(step, bf16(*x), bf16(*w))
+    one, two = (tpusim.compile(text, set={"cores": n}).time()["cycles"] for n in (1, 2))
+    assert two <= 1.03 * one
+
+
+def test_an_input_that_the_first_kernels_all_read_is_fetched_once():
+    def function(x, w):
+        return x * jnp.tanh(x.sum(1) @ w)[:, None] + (x - x.max()).min(0)
+
+    generator = np.random.default_rng(0)
+    args = [generator.normal(size=shape).astype("f") / 9 for shape in ((1024, 1024), (1024, 1024))]
+    text = stablehlo(function, *args)
+    once, often = (simulate(text, args, flags=flags) for flags in ([], ["--no-vmem-residency"]))
+    for result in (once, often):
+        assert_close(result.outputs, [function(*args)], 1e-4)
+    compulsory = sum(arg.nbytes for arg in args)
+    assert once.counters["hbm"]["read_bytes"] == compulsory < often.counters["hbm"]["read_bytes"]
+
+
 @pytest.mark.parametrize("seed", seeds(6))
 def test_cores_find_their_shares_in_their_own_vmem(seed):
     """The cores are slow, so that even small tensors are worth sharing out."""

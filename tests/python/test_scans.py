@@ -79,6 +79,21 @@ def test_a_recursion_whose_levels_differ_is_no_scan():
     assert_close(simulate(stablehlo(function, x), [x]).outputs, jax.jit(function)(x))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int4"])
+def test_a_scan_without_a_kernel_of_its_own_is_not_quadratic(dtype):
+    def running_maximum(x, floor):
+        start = floor if dtype == "float32" else np.array(-8, dtype)
+        return lax.reduce_window(x, start, lax.max, (1, x.shape[1]), (1, 1), ((0, 0), (4095, 0)))
+
+    x = (np.random.default_rng(0).normal(size=(8, 4096)) * 2).clip(-8, 7).astype(dtype)
+    floor = np.array(3 if dtype == "float32" else -8, dtype)
+    result = simulate(stablehlo(running_maximum, x, floor, keep_unused=True), [x, floor])
+    expected = np.maximum.accumulate(np.maximum(x.astype("f"), floor.astype("f")), 1)
+    np.testing.assert_array_equal(result.outputs[0].astype("f"), expected)
+    # One vector instruction for each place of the window would take four times as long.
+    assert result.counters["cycles"] < x.size // 1024 * 4096 // 4
+
+
 def test_an_initial_value_that_is_no_identity_counts_for_each_place_of_padding():
     x = np.ones(100, np.float32)
     text = stablehlo(

@@ -18,18 +18,21 @@ static constexpr int64_t longestWindow = 64;
 /// into stages of `stageLength` elements, to fill the lanes.
 static constexpr int64_t stageLength = 32, enoughResults = 1024;
 
+/// Whether it is a long cumulative reduction that cannot become a kernel.scan.
 bool Expansion::isCumulative() {
   auto window = cast<ReduceWindowOp>(op);
   Operation *combiner = findCombiner(window.getBody());
   std::optional<RunningWindow> running = RunningWindow::of(window);
-  if (!isInCustomKernel(op) || !running || !combiner ||
+  if (!running || !combiner ||
       combiner->getOperand(0) != window.getBody().getArgument(0) ||
       x.size() != 2 || !shapeOf(x[1]).empty() ||
       shapeOf(x[0])[running->dim] <= longestWindow)
     return false;
 
-  // Repeating the initial value must change nothing.
   Attribute init = ConstantFolder().element(lowered.lookupOrDefault(x[1]), {});
+  if (!isInCustomKernel(op) && init && !getElementTypeOrSelf(x[0]).isInteger(4))
+    return false;
+  // Repeating the initial value must change nothing.
   auto is = [&](auto real, auto integer) {
     return init && (matchPattern(init, real) || matchPattern(init, integer));
   };
