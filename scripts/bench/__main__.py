@@ -5,13 +5,14 @@ import sys
 
 import torch
 
-from bench import cliffs, efficiency, pods, scalesim, speed
+from bench import cliffs, efficiency, pods, scalesim, sparse, speed
 from bench.measure import heading
 
 PARTS = {
     "efficiency": efficiency.main,
     "programs": cliffs.programs,
     "cliffs": cliffs.main,
+    "sparse": sparse.main,
     "speed": speed.main,
     "scalesim": scalesim.main,
     "pods": pods.main,

@@ -86,7 +86,7 @@ def _train(chips: int, sizes: decoder.Sizes, sequences: int, length: int) -> Non
     program, seconds = timed(
         lambda: tpusim.compile(jax.jit(step, donate_argnums=0), (state, tokens))
     )
-    name = f"Llama-3-8B training step, {sequences * length:,} tokens a chip, {chips} chips"
+    name = f"Llama-3-8B training step, {sequences} x {length:,} tokens a chip, {chips} chips"
     _report_run(name + ", scan" * sizes.scan, program, seconds)
 
 
@@ -99,6 +99,8 @@ def _large_models() -> None:
         _train(chips, decoder.Sizes(), 1, 1024)
     for chips, scan in (8, False), (256, False), (256, True):
         _train(chips, decoder.Sizes(remat=True, scan=scan), 8, 1024)
+    for chips in (8, 256):
+        _train(chips, decoder.Sizes(remat=True), 1, 8192)
 
 
 def main() -> None:
