@@ -26,6 +26,16 @@ static bool isOrdinary(const Fact &fact) {
          (fact.kind == Real && std::abs(fact.real) < 0x1p13);
 }
 
+static Fact scoreOf(const Linear &value, const IndexSpace &space) {
+  auto [least, most] = space.boundsOf(value);
+  return {Score, 0, static_cast<double>(std::max(-least, most))};
+}
+
+/// The greatest magnitude of the part of a score that follows from indices.
+static double biasOf(const Fact &fact) {
+  return fact.kind == Score ? fact.real : 0;
+}
+
 Fact Fact::of(Attribute constant) {
   if (auto number = dyn_cast_or_null<FloatAttr>(constant))
     return number.getValue().isNaN() ? Fact()
@@ -44,7 +54,7 @@ Fact Fact::ofWhole(const Linear &value, Type type, const IndexSpace &space) {
   auto [least, most] = space.boundsOf(value);
   unsigned digits = std::min(cast<FloatType>(type).getFPMantissaWidth(), 24U);
   if (std::max(-least, most) > int64_t{1} << digits)
-    return {Score};
+    return scoreOf(value, space);
   // A float zero has a sign, which the integer does not tell.
   if (value == 0)
     return {Zero};
@@ -194,9 +204,11 @@ Cases CaseRules::applyToFacts(Operation *op, ArrayRef<Fact> facts) {
       (isa<arith::CmpFOp>(op) || (isOrdinary(a) && isOrdinary(b))))
     if (Cases cases = applyToWholes(op, *x, *y); !cases.empty())
       return cases;
+  auto asScore = [&](const Fact &fact) {
+    return fact.kind == Whole ? scoreOf(fact.integer, space) : fact;
+  };
   if (isa<FloatType>(type))
-    return always(applyToFloats(op, a.kind == Whole ? Fact{Score} : a,
-                                b.kind == Whole ? Fact{Score} : b));
+    return always(applyToFloats(op, asScore(a), asScore(b)));
 
   // One operand can decide a logical op alone.
   for (const Fact &fact : facts)
@@ -323,9 +335,11 @@ static Fact add(const Fact &a, const Fact &b) {
     if (isMinusInfinity(x))
       return x;
     if (isMasked(x) && (isOrdinary(y) || isMasked(y)) && !isMinusInfinity(y))
-      return {Masked, 0, x.real};
+      return biasOf(y) < -usableMaskShare * x.real ? Fact{Masked, 0, x.real}
+                                                   : Fact();
   }
-  return {isOrdinary(a) && isOrdinary(b) ? Score : Unknown};
+  return isOrdinary(a) && isOrdinary(b) ? Fact{Score, 0, biasOf(a) + biasOf(b)}
+                                        : Fact();
 }
 
 /// For a factor, or a divisor's reciprocal, that is a constant.
@@ -339,7 +353,9 @@ static Fact scale(const Fact &fact, double factor) {
   bool isMild =
       isOrdinary(Fact::ofReal(factor)) ||
       (factor == std::exp2(std::logb(factor)) && !isMaskValue(-factor));
-  return {isOrdinary(fact) && isMild ? Score : Unknown};
+  return isOrdinary(fact) && isMild
+             ? Fact{Score, 0, biasOf(fact) * std::abs(factor)}
+             : Fact();
 }
 
 Fact CaseRules::subtract(const Fact &a, const Fact &b) {
@@ -386,7 +402,7 @@ Fact CaseRules::applyToFloats(Operation *op, const Fact &a, const Fact &b) {
     return {isScaled ? Score : Unknown};
   }
   if (isa<arith::NegFOp>(op) && isOrdinary(a))
-    return {a.isZero() ? Zero : Score};
+    return {a.isZero() ? Zero : Score, 0, biasOf(a)};
   if (isa<arith::MaximumFOp>(op) && (a.kind == Peak || b.kind == Peak))
     return {Peak};
   if (isa<math::ExpOp>(op) && a.vanishes())

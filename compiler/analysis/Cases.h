@@ -22,11 +22,11 @@ struct Fact {
     Integer, ///< It is `integer`. A boolean is 0 or 1.
     Real,    ///< It is `real`.
     Whole,   ///< It is a float that equals `integer`, which is no constant.
-    Score,   ///< It is some float of ordinary size.
-    Masked,  ///< It is a score plus `real`, which is a mask value.
-    Peak,    ///< It is the maximum of a row that has an ordinary score.
-    Below,   ///< It is a masked score less such a maximum.
-    Zero,    ///< It is zero times something.
+    Score,  ///< It is a float of ordinary size, plus at most `real` either way.
+    Masked, ///< It is a score plus `real`, which is a mask value.
+    Peak,   ///< It is the maximum of a row that has an ordinary score.
+    Below,  ///< It is a masked score less such a maximum.
+    Zero,   ///< It is zero times something.
   };
 
   Kind kind = Kind::Unknown;

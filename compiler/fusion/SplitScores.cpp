@@ -108,10 +108,13 @@ private:
     Operation *obstacle = nullptr;
     SmallVector<Value> pending = {concatenation};
     while (!pending.empty()) {
-      for (Operation *user : pending.pop_back_val().getUsers()) {
+      for (OpOperand &use : pending.pop_back_val().getUses()) {
+        Operation *user = use.getOwner();
         auto generic = dyn_cast<linalg::GenericOp>(user);
         auto view = dyn_cast<kernel::ViewOp>(user);
-        if (isMap(generic)) {
+        if (generic && generic.isDpsInit(&use)) {
+          obstacle = user;
+        } else if (isMap(generic)) {
           if (maps.insert(generic))
             pending.push_back(generic.getResult(0));
         } else if (reducesRows(generic)) {

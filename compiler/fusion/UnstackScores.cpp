@@ -3,10 +3,9 @@
 /// the first loop stacks only what those are computed from, and the second
 /// computes them again, with the same ops:
 ///
-///   for i: e = exp(q @ k - max)        for i: e = exp(q @ k - max)
-///          es[i] = e                          qs[i], ks[i], maxes[i] = ...
-///   for j: use(es[j])                  for j: use(exp(qs[j] @ ks[j] -
-///   maxes[j]))
+///   for i: e = exp(q @ k - m)     for i: e = exp(q @ k - m)
+///          es[i] = e                     qs[i], ks[i], ms[i] = q, k, m
+///   for j: use(es[j])             for j: use(exp(qs[j] @ ks[j] - ms[j]))
 ///
 /// Each loop's scores are then its own, so they need never reach HBM. A mask
 /// that the first loop stacks is computed again too.

@@ -83,7 +83,7 @@ private:
       addresses.push_back(s.index(call.getChannel()));
     s.create<kernel::InvokeOp>(call.getCallee(), addresses, call.getLabel(),
                                memory.liveScratchBytes);
-    await(memory.awaited);
+    await(memory.awaitedAfter);
   }
 
   /// Every core loads and stores scalars for itself.

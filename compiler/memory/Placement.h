@@ -44,7 +44,7 @@ struct Placement {
     SmallVector<Fetch, 2> fetches;
     /// How many of the oldest transfers the program waits for before this call,
     /// and after it.
-    int64_t awaitedBefore = 0, awaited = 0;
+    int64_t awaitedBefore = 0, awaitedAfter = 0;
     /// For each operand of a call that is read from a copy, that copy's number.
     llvm::SmallDenseMap<unsigned, size_t> copyOfOperand;
     int64_t liveScratchBytes = 0;

@@ -443,7 +443,7 @@ private:
         for (auto [operand, copy] : at(sequence.calls[index + 1]).copyOfOperand)
           needed = std::max(needed, startedWith.lookup(copy));
       }
-      at(position).awaited = needed - std::exchange(awaited, needed);
+      at(position).awaitedAfter = needed - std::exchange(awaited, needed);
     }
   }
 

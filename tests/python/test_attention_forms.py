@@ -129,6 +129,16 @@ def test_padding_and_a_mask_value_that_scores_change_skip_nothing():
     assert counters["mxu"]["useful_macs"] == 2 * 2 * LENGTH * LENGTH * DEPTH
 
 
+@pytest.mark.parametrize(("slope", "skips"), [(1, True), (1000, False)])
+def test_a_bias_of_positions_may_outweigh_an_added_mask(slope, skips):
+    def weigh(scores):
+        q, k = indices()
+        bias = (k - q).astype("f") * slope
+        return jax.nn.softmax(scores + jnp.where(causal(), ZERO, -65504) + bias)
+
+    assert (check(attention(weigh), Q, K, V)[0] < 2 * 0.8) == skips
+
+
 def test_padding_and_scores_as_low_as_the_mask_value_are_a_fault():
     function = attention(lambda s, real: PADDED["selected"](s, causal() & real))
     with pytest.raises(tpusim.Error, match="as large as its mask value"):

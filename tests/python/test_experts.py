@@ -90,6 +90,34 @@ def test_a_loop_over_pieces_becomes_grouped_products():
         program.run(x, torch.tensor([5, 7, 7]))
 
 
+def test_a_loop_over_pieces_keeps_the_writes_around_it():
+    def function(x, counts):
+        x = x * 2
+        joined = torch.cat(x.split(counts.tolist()))
+        joined += 1
+        with torch.no_grad():
+            x[0].zero_()
+        return joined, x
+
+    args = torch.randn(8, 8), torch.tensor([3, 5])
+    result = tpusim.compile(Function(function), args).run(*args)
+    assert_close(tuple(result.outputs), function(*args))
+
+
+def writes_before_joining(x, counts):
+    x = x * 2
+    sines = [piece.sin() for piece in x.split(counts.tolist())]
+    with torch.no_grad():
+        x.mul_(2)
+    return torch.cat(sines), x
+
+
+def adds_a_number_as_bias(x, counts):
+    weight = x.T @ x
+    pieces = enumerate(x.split(counts.tolist()))
+    return torch.cat([torch.nn.functional.linear(p, weight, x[i, 0]) for i, p in pieces])
+
+
 def mixes_rows(x, counts):
     return torch.cat([piece.cumsum(0) for piece in x.split(counts.tolist())])
 
@@ -108,6 +136,8 @@ def needs_a_mask(x, counts, mask=None):
     ("function", "message"),
     [
         (mixes_rows, "shapes that depend on data"),
+        (writes_before_joining, "shapes that depend on data"),
+        (adds_a_number_as_bias, "shapes that depend on data"),
         (visits_busy_experts, r"experts\.py:\d+: `for expert in .*control flow depends on data"),
         (needs_a_mask, r"experts\.py:\d+: `return x \* mask.*the model itself raises TypeError"),
     ],

@@ -117,3 +117,10 @@ def test_bf16_is_rounded_once_and_each_dimension_takes_one_kernel():
     torch.testing.assert_close(result.outputs[0].float(), module(x.float()), rtol=2**-8, atol=1e-4)
     blocks = [kernel["blocks"] for kernel in result.counters["kernels"]]
     assert sum("scratch" in text for text in blocks) == 2
+
+
+def test_offsets_that_fall_are_a_fault():
+    args = whole(50, 6), real(50, 8), torch.tensor([0, 2, 4])
+    program = tpusim.compile(Function(F.embedding_bag), args=args)
+    with pytest.raises(tpusim.Fault, match="below the one before it"):
+        program.run(*args[:2], torch.tensor([0, 4, 2]))

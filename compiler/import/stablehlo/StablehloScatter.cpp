@@ -83,7 +83,7 @@ struct SliceList {
 Shape chooseOrder(const Indexing &numbers, ArrayRef<int64_t> operand,
                   ArrayRef<int64_t> updates) {
   constexpr int64_t leastRun = 16;
-  Shape order = otherDimensions({}, operand.size());
+  Shape order = allDims(operand.size());
   auto isAlongSlice = [&](int64_t dim) {
     return operand[dim] == 1 ||
            (!llvm::is_contained(numbers.droppedDims(), dim) &&

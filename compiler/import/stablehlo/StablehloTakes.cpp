@@ -263,7 +263,7 @@ Value StablehloLowering::asTake(ReduceOp reduce) {
   sum.initial = findStablehloSplat(reduce.getOperand(1));
   if (!sum.initial || sum.initial.getType() != total ||
       resultElement() != total || !shapeOf(reduce.getOperand(1)).empty())
-    return decline("its initial value is not a constant");
+    return decline("its initial value is not a constant of the terms' type");
   if (!sum.endsIn(reduce))
     return decline("what is gathered has other uses");
   if (!sum.variesOnlyAlong(axes->tableOrder()) ||
@@ -366,7 +366,7 @@ Value StablehloLowering::createTake(const GatherAxes &axes, TapSum *sum) {
   if (sum)
     take.getCombiner().takeBody(sum->combiner);
 
-  Shape stored = axes.resultOrder(), order = otherDimensions({}, stored.size());
+  Shape stored = axes.resultOrder(), order = allDims(stored.size());
   std::ranges::sort(order, {}, [&](int64_t dim) { return stored[dim]; });
   return transposed(reshaped(take, pick(resultShape(), stored)), order);
 }

@@ -10,6 +10,7 @@ import torch
 
 from tpusim._torch.graph import Unsupported, Value, dot
 from tpusim._torch.registry import Call, lowers
+from tpusim._torch.taps import repeated
 
 
 class _Heads:
@@ -69,16 +70,6 @@ def _refuse_dropout(dropout_p: float) -> None:
         raise Unsupported("dropout is random in training mode; call model.eval() before exporting")
 
 
-def _with_heads(x: Value, heads: int) -> Value:
-    """Repeats each head until there are so many."""
-    *batch, own, length, width = x.shape
-    if own == heads:
-        return x
-    copies = x.reshape((*batch, own, 1, length, width))
-    copies = copies.broadcast((*batch, own, heads // own, length, width))
-    return copies.reshape((*batch, heads, length, width))
-
-
 def _heads_of_fused(query: Value, key: Value) -> _Heads:
     return _Heads(query.shape[:-2], key, grouped=key.shape[-3] != query.shape[-3])
 
@@ -92,7 +83,7 @@ def _attention(
     _refuse_dropout(dropout_p)
     if enable_gqa:
         shared = math.lcm(key.shape[-3], value.shape[-3])
-        key, value = _with_heads(key, shared), _with_heads(value, shared)
+        key, value = (repeated(x, {x.rank - 3: shared // x.shape[-3]}) for x in (key, value))
     heads = _Heads(call.shape[:-2], key, grouped=enable_gqa)
     return heads.mix(heads.scores(query, key, attn_mask, is_causal, scale), value)[0]
 

@@ -52,6 +52,9 @@ def _combined(
         else:
             total = sum_of_taps(rows, 1, is_real if padding_idx >= 0 else None, weights)
     else:
+        if (bounds := offsets.shape[0]) > 1:
+            rises = offsets.slice(0, 1, bounds).compare("GE", offsets.slice(0, 0, bounds - 1))
+            graph.require(rises, "embedding_bag: an offset is below the one before it")
         # Each offset starts the next bag. What lies in none goes to one more, which is cut off.
         starts = put(
             graph.full([count + 1], 0, torch.int32), {0: offsets}, 0, offsets.like(1), "add"

@@ -43,9 +43,18 @@ def with_grouped_products(program: ExportedProgram) -> ExportedProgram | None:
     replaced = [join for join in joins if _Loop(grouped.graph, join).replace()]
     if not replaced:
         return None
-    grouped.graph.eliminate_dead_code()
+    grouped.graph.eliminate_dead_code(lambda node: node.is_impure() or _may_write(node))
     grouped.graph_module.recompile()
     return grouped
+
+
+def _may_write(node: Node) -> bool:
+    """Export wraps a block under `no_grad` or `autocast` in an operator that has a subgraph."""
+    if isinstance(node.target, torch._ops.HigherOrderOperator):
+        names = (str(source.target) for source in node.all_input_nodes if source.op == "get_attr")
+        bodies = (getattr(node.graph.owning_module, name) for name in names)
+        return any(_may_write(inner) for body in bodies for inner in body.graph.nodes)
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
 def _is_static(node: Node) -> bool:
@@ -91,7 +100,8 @@ class _Loop:
             whole = self._whole(results)
         except _OtherForm:
             return False
-        self._join.replace_all_uses_with(whole)
+        fresh = self._add(whole, aten.clone.default, whole, memory_format=torch.contiguous_format)
+        self._join.replace_all_uses_with(fresh)
         return True
 
     def _add(self, like: Node, op: Any, *args: Any, **kwargs: Any) -> Node:
@@ -128,9 +138,8 @@ class _Loop:
         first = family[0]
         if isinstance(first, Node) and not _is_static(first):
             return self._whole(family)
-        if any(other != first for other in family) or (
-            isinstance(first, Node) and _rank_of(first) > 1
-        ):
+        # Unlike `==`, this tells 0.0 from -0.0.
+        if len(set(map(repr, family))) > 1 or (isinstance(first, Node) and _rank_of(first) > 1):
             raise _OtherForm
         return first
 
@@ -143,6 +152,8 @@ class _Loop:
         if like.target in _PRODUCTS:
             stack = self._add(like, aten.transpose.int, stack, 1, 2)
         bias = self._stacked(biases) if any(biases) else None
+        if bias is not None and bias.meta["val"].shape != stack.meta["val"].shape[:2]:
+            raise _OtherForm
         return self._add(like, torch.ops.tpusim.grouped_linear.default, x, stack, bias, self._ends)
 
     def _stacked(self, family: Sequence[Any]) -> Node:
@@ -184,6 +195,6 @@ class _Loop:
         """The new nodes read their tensors later than the old ones did."""
         node = min(size.args[0] for size in split.args[1])
         while (node := node.next) is not self._join:
-            if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
+            if _may_write(node):
                 return True
         return False
