@@ -26,7 +26,7 @@ static bool isOrdinary(const Fact &fact) {
          (fact.kind == Real && std::abs(fact.real) < 0x1p13);
 }
 
-static Fact scoreOf(const Linear &value, const IndexSpace &space) {
+Fact Fact::ofScore(const Linear &value, const IndexSpace &space) {
   auto [least, most] = space.boundsOf(value);
   return {Score, 0, static_cast<double>(std::max(-least, most))};
 }
@@ -54,7 +54,7 @@ Fact Fact::ofWhole(const Linear &value, Type type, const IndexSpace &space) {
   auto [least, most] = space.boundsOf(value);
   unsigned digits = std::min(cast<FloatType>(type).getFPMantissaWidth(), 24U);
   if (std::max(-least, most) > int64_t{1} << digits)
-    return scoreOf(value, space);
+    return ofScore(value, space);
   // A float zero has a sign, which the integer does not tell.
   if (value == 0)
     return {Zero};
@@ -205,7 +205,7 @@ Cases CaseRules::applyToFacts(Operation *op, ArrayRef<Fact> facts) {
     if (Cases cases = applyToWholes(op, *x, *y); !cases.empty())
       return cases;
   auto asScore = [&](const Fact &fact) {
-    return fact.kind == Whole ? scoreOf(fact.integer, space) : fact;
+    return fact.kind == Whole ? Fact::ofScore(fact.integer, space) : fact;
   };
   if (isa<FloatType>(type))
     return always(applyToFloats(op, asScore(a), asScore(b)));

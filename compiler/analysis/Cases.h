@@ -38,6 +38,7 @@ struct Fact {
   static Fact of(Attribute constant);
   /// The fact that a float of `type` is the nearest to `value`.
   static Fact ofWhole(const Linear &value, Type type, const IndexSpace &space);
+  static Fact ofScore(const Linear &value, const IndexSpace &space);
   /// The exact value as a constant of `type`, or null.
   TypedAttr asConstant(Type type) const;
 

@@ -161,7 +161,7 @@ Fact Tracer::uniformFactOf(Value tensor) {
   bool isUniform = cases.size() == 1 && cases[0].fact.integer.isConstant();
   Fact fact = isUniform ? cases[0].fact : Fact();
   if (cases.size() == 1 && cases[0].fact.kind == Kind::Whole)
-    fact = {Kind::Score};
+    fact = Fact::ofScore(cases[0].fact.integer, whole.rules.space);
   return shared->uniformFacts[tensor] = fact;
 }
 
@@ -346,12 +346,9 @@ Cases Tracer::ofGather(kernel::GatherOp gather, ArrayRef<Linear> index) {
 }
 
 /// Where `cases` know too little, this takes the element for data. An integer
-/// may then be a symbol, and a float that is the same throughout is a scale.
+/// may then be a symbol.
 Cases Tracer::orLoaded(Cases cases, Value tensor, const Linear &position) {
   Type type = getElementTypeOrSelf(tensor);
-  if (isa<FloatType>(type) && position.isConstant() &&
-      cases == unknownCases() && isa<BlockArgument>(tensor))
-    return CaseRules::always({Kind::Score});
   if (!isAvailable || !canHoldSymbol(type) || !hasUnknown(cases))
     return cases;
   int64_t elements = 1;

@@ -1,6 +1,7 @@
 #include "compiler/fusion/DimKinds.h"
 
 #include "compiler/builders/GenericBuilder.h"
+#include "compiler/ir/NumberFormats.h"
 
 namespace tpuc {
 namespace {
@@ -48,12 +49,9 @@ private:
   /// Whether no finite score is below it.
   bool isFloor(Attribute constant) const {
     auto number = dyn_cast_or_null<FloatAttr>(constant);
-    auto type =
-        cast<FloatType>(group.buffers[maximum.resultBuffers[0]].element);
     return number &&
            number.getValueAsDouble() <=
-               APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true)
-                   .convertToDouble();
+               lowestOf(group.buffers[maximum.resultBuffers[0]].element);
   }
 
   static int64_t bufferBehind(const Group::Member &member, Value value) {

@@ -23,6 +23,7 @@
 #include "compiler/builders/Scalars.h"
 #include "compiler/fusion/Liveness.h"
 #include "compiler/fusion/SoftmaxSteps.h"
+#include "compiler/ir/NumberFormats.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/ir/Schedule.h"
 
@@ -33,12 +34,6 @@ namespace tpuc {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-double lowestOf(Type type) {
-  return APFloat::getLargest(cast<FloatType>(type).getFloatSemantics(),
-                             /*Negative=*/true)
-      .convertToDouble();
-}
 
 Value compare(const Scalars &s, arith::CmpFPredicate predicate, Value value,
               double constant) {
@@ -66,8 +61,9 @@ std::optional<Masking> findMaskWithData(const SoftmaxSteps &softmax,
       hasNoEmptyRow(softmax, matrices))
     return std::nullopt;
   Tracer unmasked(shapeOf(masking->scores.base));
-  if (unmasked.element(masking->scores.base, unmasked.ownIndex()) !=
-      CaseRules::always({Fact::Kind::Score}))
+  if (!llvm::all_of(
+          unmasked.element(masking->scores.base, unmasked.ownIndex()),
+          [](const Case &next) { return next.fact.kind == Fact::Kind::Score; }))
     return std::nullopt;
 
   Tracer fixed(shape, &matrices), varying(shape, &matrices);
@@ -170,10 +166,9 @@ private:
   }
 
   void replaceByRows(Value result, Value rows) {
-    result.replaceAllUsesWith(
-        createReshape(builder, location,
-                      convert(rows, getElementTypeOrSelf(result)),
-                      shapeOf(result)));
+    result.replaceAllUsesWith(createReshape(
+        builder, location, convert(rows, getElementTypeOrSelf(result)),
+        shapeOf(result)));
   }
 
   /// Reduces a view along one dimension, from zero. The result is a view of the

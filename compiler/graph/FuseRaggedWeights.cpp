@@ -13,6 +13,7 @@
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/graph/Weights.h"
 #include "compiler/ir/Explanations.h"
+#include "compiler/ir/NumberFormats.h"
 #include "compiler/ir/Passes.h"
 
 namespace tpuc {
@@ -33,10 +34,6 @@ bool isBroadcast(const StridedLayout &layout) {
   return llvm::any_of(llvm::zip(layout.shape, layout.strides), [](auto dim) {
     return std::get<0>(dim) > 1 && std::get<1>(dim) == 0;
   });
-}
-
-int bitsIn(Value tensor) {
-  return infoOf(elementTypeOf(tensor.getType())).bits;
 }
 
 /// Which element of `base` each weight needs. The first layout has the shape of
@@ -123,7 +120,7 @@ public:
     if (!findRepeats())
       return "strides cannot express how one of their inputs is read";
     Value source = inputs[order[0]].base;
-    if (bitsIn(source) < bitsIn(op.getRhs()))
+    if (bitsIn(source.getType()) < bitsIn(op.getRhs().getType()))
       return {};
     if (llvm::all_of(inputs,
                      [](const Reading &input) { return isWeight(input.base); }))

@@ -14,6 +14,7 @@
 #include "compiler/analysis/Fences.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/graph/Weights.h"
+#include "compiler/ir/NumberFormats.h"
 #include "compiler/ir/Passes.h"
 
 namespace tpuc {
@@ -22,14 +23,12 @@ namespace tpuc {
 
 namespace {
 
-int bitsIn(Value value) { return infoOf(elementTypeOf(value.getType())).bits; }
-
 /// The longest chain of ops that takes an element, with constants alone, to its
 /// narrowest form. Nothing else uses the values on the way.
 SmallVector<Operation *> findNarrowing(Value element) {
   SmallVector<Operation *> chain;
   size_t length = 0;
-  int narrowest = bitsIn(element);
+  int64_t narrowest = bitsIn(element.getType());
   for (Value value = element; value.hasOneUse();) {
     Operation *op = *value.user_begin();
     if (op->getNumResults() != 1 || !op->hasTrait<OpTrait::Elementwise>() ||
@@ -39,8 +38,8 @@ SmallVector<Operation *> findNarrowing(Value element) {
       break;
     chain.push_back(op);
     value = op->getResult(0);
-    if (bitsIn(value) <= std::min(narrowest, 8)) {
-      narrowest = bitsIn(value);
+    if (bitsIn(value.getType()) <= std::min<int64_t>(narrowest, 8)) {
+      narrowest = bitsIn(value.getType());
       length = chain.size();
     }
   }
@@ -175,7 +174,8 @@ private:
     return isWeight(input.view.base) &&
            productOf(shapeOf(input.view.base)) == productOf(extents) &&
            productOf(extents) > 1 &&
-           (bitsIn(input.view.base) <= 8 || !narrowingOf(input).empty());
+           (bitsIn(input.view.base.getType()) <= 8 ||
+            !narrowingOf(input).empty());
   }
 
   bool needsCopy(const Input &input) {

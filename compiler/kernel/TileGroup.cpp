@@ -1,5 +1,6 @@
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/fusion/BlockCost.h"
+#include "compiler/ir/NumberFormats.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/kernel/LiveSteps.h"
 #include "compiler/kernel/Tiling.h"
@@ -76,8 +77,7 @@ public:
     auto type = cast<FloatType>(group.buffers[peak].element);
     Value isFirst = step.isFirst(group.accumulatedDims());
     Value isLater = s.make<arith::XOrIOp>(isFirst, s.boolean(true));
-    auto lowest = FloatAttr::get(
-        type, APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true));
+    auto lowest = FloatAttr::get(type, lowestOf(type));
     // A maximum that is stored must be exact, so it is made finite only later.
     bool isStored = running.stored >= 0;
     if (isStored)

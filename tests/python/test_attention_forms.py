@@ -139,6 +139,21 @@ def test_a_bias_of_positions_may_outweigh_an_added_mask(slope, skips):
     assert (check(attention(weigh), Q, K, V)[0] < 2 * 0.8) == skips
 
 
+def test_a_mask_value_that_is_an_input_adds_to_a_second_mask():
+    """As in GPT-Neo. The hidden keys of a padded row reach -inf, so only the others count."""
+
+    def weigh(scores, real, value):
+        return PADDED["added"](jnp.where(causal(), scores, value), causal() & real)
+
+    check(attention(weigh), Q, K, V, IS_REAL, LOWEST)
+
+
+@pytest.mark.parametrize("scale", [jnp.multiply, jnp.divide])
+def test_a_scale_that_is_an_input_does_not_stop_skipping(scale):
+    function = attention(lambda s, by: jax.nn.softmax(jnp.where(causal(), scale(s, by), -1e9)))
+    assert check(function, Q, K, V, np.float32(0.7))[0] < 2 * 0.8
+
+
 def test_padding_and_scores_as_low_as_the_mask_value_are_a_fault():
     function = attention(lambda s, real: PADDED["selected"](s, causal() & real))
     with pytest.raises(tpusim.Error, match="as large as its mask value"):

@@ -99,6 +99,7 @@ def gradient(x):
         (updates, torch.complex(X, X.cos())),
         (transforms, X.sin()),
         (gradient, X.sin()),
+        (lambda x: torch.polar(x, x).conj_physical_(), X),
     ],
 )
 def test_the_device_needs_no_fallback(device, function, x):

@@ -5,6 +5,7 @@
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/SpecialFunctions.h"
 #include "compiler/import/mosaic/MosaicTranslator.h"
+#include "compiler/ir/NumberFormats.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -251,8 +252,6 @@ Value T::pack(Value tensor, Type wide) {
                      return joinBits(Scalars(inner, s.location), x, wide);
                    });
 }
-
-static int64_t bitsIn(Type type) { return infoOf(elementTypeOf(type)).bits; }
 
 Value T::unpack(Value tensor, Type narrow) {
   StridedLayout layout = StridedLayout::rowMajor(shapeOf(tensor));

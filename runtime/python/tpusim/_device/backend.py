@@ -76,6 +76,8 @@ def _register_operators() -> None:
     # These would copy a conjugate or negated destination first, and then write to the copy.
     for key in ("Conjugate", "Negative"):
         aten.impl("_copy_from", torch.library.fallthrough_kernel, key)
+    # PyTorch's generic implementation calls a kernel that only its own devices have.
+    aten.impl("conj_physical_", lambda x: x.copy_(x.conj_physical()), "PrivateUse1")
     composites = CELLS | {
         attention.SCALED_DOT_PRODUCT: attention.scaled_dot_product_attention,
         torch.ops.aten._has_compatible_shallow_copy_type.default: _can_take_data,
