@@ -99,8 +99,7 @@ def _large_models() -> None:
         _train(chips, decoder.Sizes(), 1, 1024)
     for chips, scan in (8, False), (256, False), (256, True):
         _train(chips, decoder.Sizes(remat=True, scan=scan), 8, 1024)
-    for chips in (8, 256):
-        _train(chips, decoder.Sizes(remat=True), 1, 8192)
+    _train(256, decoder.Sizes(remat=True), 1, 8192)
 
 
 def main() -> None:

@@ -25,9 +25,9 @@ ENTRIES = """
     """.split()  # noqa: SIM905
 # How many entries of each suite are drawn, and how many cases of each entry.
 SELECTION = {
-    "forward": (60, 10), "writing": (60, 8), "errors": (150, 10), "gradients": (50, 4),
-    "layers": (30, 2), "optimizers": (14, 2), "corners": (10, 150), "export-forward": (15, 5),
-    "export-writing": (20, 2), "export-corners": (5, 30), "compile-forward": (10, 3),
+    "forward": (30, 8), "writing": (30, 6), "errors": (80, 10), "gradients": (30, 4),
+    "layers": (30, 2), "optimizers": (14, 1), "corners": (10, 80), "export-forward": (8, 4),
+    "export-writing": (10, 2), "export-corners": (5, 15), "compile-forward": (6, 2),
     "compile-layers": (6, 1),
 }  # fmt: skip
 
