@@ -15,7 +15,7 @@ from bench.measure import heading, report
 Shape = tuple[int, ...]
 
 
-def time_us(function: Callable[..., Any], *shapes: Shape, **given: np.ndarray) -> float:
+def time_us(function: Callable[..., Any], *shapes: Shape, **given: Any) -> float:
     """The function takes bf16 tensors of `shapes`, and then the `given` integers."""
     tensors = [jax.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in shapes]
     program = tpusim.compile(jax.jit(function), (*tensors, *given.values()))

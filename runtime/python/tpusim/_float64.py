@@ -15,7 +15,7 @@ def float64_as_float32() -> AbstractContextManager[Any]:
     types = {torch.float64: torch.float32, torch.complex128: torch.complex64}
     methods: dict[Any, Any] = {
         torch.Tensor.double: torch.Tensor.float,
-        torch.Tensor.cdouble: torch.Tensor.cfloat,
+        torch.Tensor.cdouble: torch.Tensor.cfloat,  # type: ignore[attr-defined]
     }
 
     def narrowed(argument: Any) -> Any:

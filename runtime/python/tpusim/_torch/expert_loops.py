@@ -68,7 +68,7 @@ def _rank_of(node: Node) -> int:
 
 def _is_along_rows(node: Node, place: int) -> bool:
     """Whether the operator's argument `dim`, which has this place, is the first dimension."""
-    return [*node.args[place:], node.kwargs.get("dim", 0)][0] == 0
+    return bool([*node.args[place:], node.kwargs.get("dim", 0)][0] == 0)
 
 
 def _source_of(node: Node, number: int) -> Any:

@@ -15,10 +15,10 @@ Reals = NDArray[np.floating]
 
 
 class Axis(NamedTuple):
-    """A dimension that goes from `length` to `count` elements. Positions are computed in `real`."""
+    """A dimension that goes from `length` to `size` elements. Positions are computed in `real`."""
 
     length: int
-    count: int
+    size: int
     scale: float | None
     align_corners: bool
     real: type[np.floating]
@@ -26,12 +26,12 @@ class Axis(NamedTuple):
     def step(self) -> Any:
         """How far apart the results lie in the input."""
         if self.align_corners:
-            return self.real(self.length - 1) / self.real(self.count - 1 or math.inf)
-        return self.real(1 / self.scale if self.scale else self.length / self.count)
+            return self.real(self.length - 1) / self.real(self.size - 1 or math.inf)
+        return self.real(1 / self.scale if self.scale else self.length / self.size)
 
     def positions(self, offset: float) -> Reals:
         """A column, with the place in the input of `offset` beyond the start of each result."""
-        places: Reals = (np.arange(self.count, dtype=self.real)[:, None] + offset) * self.step()
+        places: Reals = (np.arange(self.size, dtype=self.real)[:, None] + offset) * self.step()
         return places
 
     def centres(self) -> Reals:
@@ -50,7 +50,7 @@ def _nearest(axis: Axis) -> Taps:
 
 def _nearest_with_short_cuts(axis: Axis) -> Taps:
     """Some kernels ignore the scale of a dimension that keeps or doubles its size."""
-    is_plain = axis.count in (axis.length, 2 * axis.length)
+    is_plain = axis.size in (axis.length, 2 * axis.length)
     return _nearest(axis._replace(scale=None) if is_plain else axis)
 
 
@@ -59,7 +59,7 @@ def _nearest_exact(axis: Axis) -> Taps:
 
 
 def _linear(axis: Axis) -> Taps:
-    if axis.count == axis.length:
+    if axis.size == axis.length:
         return axis.unchanged()
     centres = axis.centres().clip(0)
     first = np.floor(centres).clip(max=axis.length - 1)
@@ -74,7 +74,8 @@ def cubic_weight(distance: Any, a: float) -> tuple[Any, Any]:
 
 
 def _cubic_filter(distance: Reals, a: float = -0.5) -> Reals:
-    return np.select([distance < 1, distance < 2], cubic_weight(distance, a))
+    weights: Reals = np.select([distance < 1, distance < 2], cubic_weight(distance, a))
+    return weights
 
 
 def _cubic(axis: Axis) -> Taps:
@@ -88,7 +89,7 @@ def _antialiased(radius: int, weight_at: Callable[[Reals], Reals]) -> Callable[[
     """The filter widens by the factor by which the image shrinks, and is cut off at the edges."""
 
     def taps(axis: Axis) -> Taps:
-        if axis.count == axis.length:
+        if axis.size == axis.length:
             return axis.unchanged()
         width, centres = max(axis.step(), 1), axis.positions(0.5)
         first = (centres - radius * width + 0.5).astype(np.int64).clip(0)

@@ -121,7 +121,7 @@ def _multinomial(weights: Tensor, count: int, replacement: bool = False, **rando
         if replacement
         else weights.float()
     )
-    speeds = rates / torch.ops.aten.exponential(rates, **random)
+    speeds: Tensor = rates / torch.ops.aten.exponential(rates, **random)
     if replacement or count == 1:
         return speeds.argmax(-1, keepdim=not replacement)
     return speeds.topk(count).indices

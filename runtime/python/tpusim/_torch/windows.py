@@ -127,7 +127,7 @@ class _Sliding(NamedTuple):
     dilation: int = 1
     padding: int = 0
 
-    def count(self) -> int:
+    def positions(self) -> int:
         reach = (self.size - 1) * self.dilation + 1
         return (self.extent + 2 * self.padding - reach) // self.stride + 1
 
@@ -145,7 +145,7 @@ def _slidings(plane: Sequence[int], *options: Sequence[int]) -> list[_Sliding]:
 @lowers("im2col")
 def _to_columns(call: Call, x: Value, *options: Sequence[int]) -> Value:
     slidings = dict(enumerate(_slidings(x.shape[-2:], *options), x.rank - 2))
-    shape = [s.size for s in slidings.values()] + [s.count() for s in slidings.values()]
+    shape = [s.size for s in slidings.values()] + [s.positions() for s in slidings.values()]
     indices = {
         dim: call.graph.iota(shape, i) * s.dilation + call.graph.iota(shape, i + 2) * s.stride
         for i, (dim, s) in enumerate(slidings.items())
@@ -199,7 +199,13 @@ def _from_columns(
     call: Call, columns: Value, _size: Sequence[int], *options: Sequence[int]
 ) -> Value:
     down, across = _slidings(call.shape[-2:], *options)
-    shape = (math.prod(call.shape[:-2]), down.size, across.size, down.count(), across.count())
+    shape = (
+        math.prod(call.shape[:-2]),
+        down.size,
+        across.size,
+        down.positions(),
+        across.positions(),
+    )
     return _folded(columns.reshape(shape).permute([0, 3, 1, 4, 2]), {1: down, 3: across})
 
 
