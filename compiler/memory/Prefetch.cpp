@@ -24,6 +24,7 @@
 #include "compiler/memory/Prefetch.h"
 
 #include "compiler/analysis/LoopCounters.h"
+#include "compiler/ir/Schedule.h"
 
 namespace tpuc {
 namespace {
@@ -246,7 +247,8 @@ private:
         tryCopy(sequence, all,
                 findHosts(sequence, {index, lastIndex}, window, wraps)))
       return "";
-    if (index == 0 && lastIndex > 0 && !sequence.loop && tryCopyFirst(all))
+    if (index == 0 && lastIndex > 0 && !sequence.loop &&
+        Schedule::of(ops[calls[0]].op).plansResidency && tryCopyFirst(all))
       return "";
     SmallVector<size_t> hosts =
         findHosts(sequence, {index, index}, window, wraps);
