@@ -399,7 +399,9 @@ Fact CaseRules::applyToFloats(Operation *op, const Fact &a, const Fact &b) {
     bool isScaled =
         (a.kind == Score && (b.kind == Score || b.kind == Unknown)) ||
         (a.kind == Unknown && b.kind == Score && !divides);
-    return {isScaled ? Score : Unknown};
+    // A bias of positions has no bound once data scales it.
+    return isScaled ? Fact{Score, 0, biasOf(a) + biasOf(b) > 0 ? infinity : 0}
+                    : Fact();
   }
   if (isa<arith::NegFOp>(op) && isOrdinary(a))
     return {a.isZero() ? Zero : Score, 0, biasOf(a)};

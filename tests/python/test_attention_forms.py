@@ -139,6 +139,16 @@ def test_a_bias_of_positions_may_outweigh_an_added_mask(slope, skips):
     assert (check(attention(weigh), Q, K, V)[0] < 2 * 0.8) == skips
 
 
+def test_a_bias_whose_slope_is_an_input_may_outweigh_an_added_mask():
+    def weigh(scores, slope):
+        q, k = indices()
+        return jax.nn.softmax(
+            scores + jnp.where(causal(), ZERO, -1e9) + (k - q).astype("f") * slope
+        )
+
+    check(attention(weigh), Q, K, V, np.float32(2e7))
+
+
 def test_a_mask_value_that_is_an_input_adds_to_a_second_mask():
     """As in GPT-Neo. The hidden keys of a padded row reach -inf, so only the others count."""
 
