@@ -8,7 +8,7 @@ endif()
 project(tpusim VERSION 0.1.0 LANGUAGES C CXX)
 
 # With g++ the build succeeds, but MLIR's templated traits get other type IDs
-# than in the clang-built libMLIR, and queries for them are silently false.
+# than in the clang-built MLIR, and queries for them are silently false.
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang"
    OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 22)
   message(FATAL_ERROR "tpusim needs clang 22: configure a new build folder "
@@ -41,7 +41,7 @@ if(TPUSIM_SANITIZE)
   add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
-# The tools find libMLIR where they were linked with it.
+# The tools find their shared libraries where they were linked with them.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})

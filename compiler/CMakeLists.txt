@@ -31,7 +31,15 @@ set(LLVM_TARGET_DEFINITIONS ir/Passes.td)
 mlir_tablegen(ir/Passes.h.inc -gen-pass-decls -name Tpuc)
 add_public_tablegen_target(tpuc_generated)
 
-add_folder(compiler/ir USES sim/program sim/cost PUBLIC spdlog::spdlog MLIR LLVM)
+# Loading libMLIR and libLLVM takes longer than compiling a small program, so the tools link the
+# few archive members that they need. MLIR's own CMake targets would bring in the shared libLLVM.
+file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+list(FILTER archives EXCLUDE REGEX "Test|CAPI|TableGen|Tblgen")
+add_library(mlir_archives INTERFACE)
+target_link_libraries(mlir_archives INTERFACE ${archives})
+target_link_options(mlir_archives INTERFACE -no-pie LINKER:--gc-sections LINKER:--as-needed)
+
+add_folder(compiler/ir USES sim/program sim/cost PUBLIC spdlog::spdlog mlir_archives)
 add_dependencies(compiler_ir tpuc_generated)
 target_include_directories(compiler_ir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 # Nearly every file needs MLIR and the dialects, which take most of its time to parse.
@@ -64,9 +72,10 @@ add_mlir_folder(compiler/codegen USES compiler/analysis)
 # The choices of layouts and of fusions ask codegen how it would lower each operation.
 add_mlir_folder(compiler/graph USES compiler/codegen)
 add_mlir_folder(compiler/fusion USES compiler/codegen)
+add_mlir_folder(compiler/fold USES compiler/fusion)
 add_mlir_folder(compiler/kernel USES compiler/fusion)
 
 add_mlir_folder(compiler/driver
-  USES compiler/import/layers compiler/prepare compiler/graph compiler/memory compiler/kernel
+  USES compiler/import/layers compiler/prepare compiler/graph compiler/memory compiler/kernel compiler/fold
        runtime/tensors sim/assembly
   PRIVATE ${json})

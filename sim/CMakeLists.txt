@@ -11,7 +11,8 @@ add_folder(sim/exec USES sim/isa PRIVATE PkgConfig::hwy PkgConfig::sleef EXCLUDE
 add_folder(sim/model/timeline USES sim/program PUBLIC PkgConfig::systemc)
 add_folder(sim/model/memory USES sim/model/timeline sim/cost)
 add_folder(sim/model/ici USES sim/model/memory sim/exec)
-add_folder(sim/model/core USES sim/model/ici sim/assembly)
+add_folder(sim/model/interpreter USES sim/model/ici sim/assembly)
+add_folder(sim/model/core USES sim/model/interpreter)
 
 # The presets and the frozen defaults are compiled in, so that the tools need no data files.
 file(GLOB_RECURSE chips CONFIGURE_DEPENDS target/*.toml)
@@ -45,4 +46,5 @@ target_compile_options(sim_exec PRIVATE -O3 -fno-math-errno -fno-strict-aliasing
 
 # SystemC checks at link time that its users name the standard it was built for.
 target_compile_definitions(sim_model_timeline PUBLIC SC_CPLUSPLUS=201703L SC_INCLUDE_DYNAMIC_PROCESSES)
-target_precompile_headers(sim_model_core PRIVATE <systemc> <tlm> <fmt/format.h>)
+target_precompile_headers(sim_model_interpreter PRIVATE <systemc> <tlm> <fmt/format.h>)
+target_precompile_headers(sim_model_core REUSE_FROM sim_model_interpreter)

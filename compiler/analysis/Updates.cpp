@@ -1,6 +1,7 @@
 #include "compiler/analysis/Updates.h"
 
 #include "compiler/analysis/Access.h"
+#include "compiler/analysis/Overwriters.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
 #include "compiler/ir/Kernel.h"
@@ -116,7 +117,9 @@ Operation *performerOf(Operation *op) {
   return value ? value.getOperation() : op;
 }
 
-Operation *findOverwriter(linalg::GenericOp reader) {
+static Operation *
+findOverwriterAmong(linalg::GenericOp reader,
+                    function_ref<bool(Value)> mayBeOverwritten) {
   Operation *first = nullptr;
   for (OpOperand &operand : reader->getOpOperands()) {
     // A constant initial value is filled in, not read.
@@ -124,16 +127,39 @@ Operation *findOverwriter(linalg::GenericOp reader) {
         (reader.isDpsInit(&operand) && findSplat(operand.get())))
       continue;
     auto pad = operand.get().getDefiningOp<tensor::PadOp>();
-    forEachUse(View::of(pad ? pad.getSource() : operand.get()).base,
-               [&](OpOperand &use) {
-                 if (!overwrites(use))
-                   return;
-                 Operation *writer = performerOf(use.getOwner());
-                 if (!first || writer->isBeforeInBlock(first))
-                   first = writer;
-               });
+    Value base = View::of(pad ? pad.getSource() : operand.get()).base;
+    if (!mayBeOverwritten(base))
+      continue;
+    forEachUse(base, [&](OpOperand &use) {
+      if (!overwrites(use))
+        return;
+      Operation *writer = performerOf(use.getOwner());
+      if (!first || writer->isBeforeInBlock(first))
+        first = writer;
+    });
   }
   return first;
+}
+
+Operation *findOverwriter(linalg::GenericOp reader) {
+  return findOverwriterAmong(reader, [](Value) { return true; });
+}
+
+Overwriters::Overwriters(func::FuncOp graph) {
+  for (Operation &op : graph.front())
+    hasAny |= llvm::any_of(op.getOpOperands(), overwrites);
+  for (Value argument : graph.getArguments())
+    forEachUse(argument, [&](OpOperand &use) {
+      if (overwrites(use))
+        overwrittenArguments.insert(argument);
+    });
+}
+
+Operation *Overwriters::of(linalg::GenericOp reader) const {
+  return findOverwriterAmong(reader, [&](Value base) {
+    return isa<BlockArgument>(base) ? overwrittenArguments.contains(base)
+                                    : hasAny;
+  });
 }
 
 } // namespace tpuc

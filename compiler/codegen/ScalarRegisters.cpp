@@ -2,14 +2,20 @@
 
 #include "compiler/ir/Tpu.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 #include <set>
 
 namespace tpuc {
 namespace {
 
+constexpr double assumedTrips = 4;
+
 struct Interval {
   Value value;
   int64_t first, last;
+  /// How often the value is accessed, if each loop makes a few trips.
+  double accesses = 1;
 };
 
 /// Numbers each op on entry and again after its regions.
@@ -87,7 +93,11 @@ private:
          op = op->getParentOp())
       if (isa<scf::ForOp, scf::WhileOp, tpu::VectorLoopOp>(op))
         end = op;
+    double trips = 1;
+    for (Operation *op = user->getParentOp(); op; op = op->getParentOp())
+      trips *= isa<scf::ForOp, scf::WhileOp>(op) ? assumedTrips : 1;
     Interval &interval = intervals[found->second];
+    interval.accesses += trips;
     interval.last = std::max(interval.last, exitOf[end]);
   }
 
@@ -117,6 +127,21 @@ ScalarRegisters::ScalarRegisters(func::FuncOp function, int64_t calleeSlots) {
     int64_t slot = free.extract(free.lower_bound(least)).value();
     slots[interval.value] = slot;
     slotsByEnd.emplace(interval.last, slot);
+  }
+  // Where some slots must spill, the busiest ones become the registers.
+  if (isSpilled(slotCount - 1)) {
+    int64_t fixed = std::min(
+        slotCount, std::max<int64_t>(function.getNumArguments(), calleeSlots));
+    std::vector<double> accesses(slotCount);
+    for (const Interval &interval : liveness.intervals)
+      accesses[slots[interval.value]] += interval.accesses;
+    Shape busiestFirst = llvm::to_vector(llvm::seq(slotCount));
+    std::stable_sort(
+        busiestFirst.begin() + fixed, busiestFirst.end(),
+        [&](int64_t a, int64_t b) { return accesses[a] > accesses[b]; });
+    Shape renumbered = invertPermutationVector(busiestFirst);
+    for (auto &[value, slot] : slots)
+      slot = renumbered[slot];
   }
   for (auto [argument, result] : liveness.aliases)
     slots[argument] = slots.lookup(result);

@@ -11,6 +11,7 @@
 #include "compiler/prepare/SupportedOps.h"
 #include "sim/support/Errors.h"
 
+#include "compiler/fold/LayerFolding.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
@@ -111,7 +112,8 @@ public:
                        builder.getI64IntegerAttr(options.matmulPasses));
   }
 
-  void runTo(StringRef lastStage, Choices *choices = nullptr) {
+  void runTo(StringRef lastStage, Choices *choices = nullptr,
+             LayerFolding *folding = nullptr) {
     if (choices && options.explains)
       check(remark::enableOptimizationRemarks(
           context, std::make_unique<ExplanationCollector>(choices->declined),
@@ -125,7 +127,7 @@ public:
       PassManager manager(&context, ModuleOp::getOperationName());
       manager.enableVerifier(options.verifyEach);
       manager.addInstrumentation(std::make_unique<PassWatcher>(options));
-      pipeline.addPasses(manager, options);
+      pipeline.addPasses(manager, options, folding);
       check(manager.run(*module));
       // Whatever the input can get wrong shows by the end of this stage.
       if (pipeline.stage == "linalg")
@@ -177,7 +179,7 @@ private:
   void checkPassNames(ArrayRef<StagePipeline> pipelines) const {
     OpPassManager all;
     for (const StagePipeline &pipeline : pipelines)
-      pipeline.addPasses(all, options);
+      pipeline.addPasses(all, options, nullptr);
     llvm::SetVector<StringRef> names;
     for (Pass &pass : all)
       names.insert(pass.getArgument());
@@ -197,14 +199,47 @@ private:
 
 } // namespace
 
+/// Gives each layer's kernels the choices that were made in the folded model.
+static void unfoldChoices(const LayerFolding &folding,
+                          const tpusim::Executable &executable,
+                          Choices &choices) {
+  std::map<std::string, KernelChoice> folded;
+  for (KernelChoice &choice : std::exchange(choices.kernels, {}))
+    folded[choice.name] = choice;
+  for (const tpusim::KernelLabel &label : executable.kernels)
+    if (auto found = folded.find(folding.foldedNames().lookup(label.name));
+        found != folded.end())
+      choices.kernels.emplace_back(found->second).name = label.name;
+}
+
 tpusim::Executable compile(std::string_view source, std::string_view origin,
                            const Options &options, Choices *choices,
                            std::vector<size_t> *complexOutputs) {
-  Compilation compilation(source, origin, options);
-  if (complexOutputs)
-    *complexOutputs = compilation.findComplexResults();
-  compilation.runTo(stagePipelines().back().stage, choices);
-  return compilation.emit();
+  auto attempt = [&](LayerFolding *folding) {
+    Compilation compilation(source, origin, options);
+    if (complexOutputs)
+      *complexOutputs = compilation.findComplexResults();
+    compilation.runTo(stagePipelines().back().stage, choices, folding);
+    return compilation.emit();
+  };
+  // These options name or show the kernels of all layers.
+  if (!options.foldsLayers || !options.pinnedBlocks.empty() ||
+      options.explains || !options.printAfter.empty())
+    return attempt(nullptr);
+  LayerFolding folding;
+  try {
+    tpusim::Executable executable = attempt(&folding);
+    if (choices && folding.hasFolded())
+      unfoldChoices(folding, executable, *choices);
+    return executable;
+  } catch (const tpusim::Error &) {
+    if (!folding.hasFolded())
+      throw;
+  }
+  // Either the layers would not unfold, or the model has a fault of its own,
+  // which this then reports with the right names.
+  spdlog::debug("the layers did not unfold, so all of them are compiled");
+  return attempt(nullptr);
 }
 
 std::string compileToText(std::string_view source, std::string_view origin,

@@ -36,6 +36,8 @@ struct Options {
   /// this place, instead of the best.
   unsigned blockRank = 0;
   bool forceScalar = false;
+  /// Whether equal layers are compiled once. The program is the same.
+  bool foldsLayers = true;
   /// Verifies the IR after every pass, not only at the ends.
   bool verifyEach = false;
   /// The passes after which the IR goes to the standard error, or "all".

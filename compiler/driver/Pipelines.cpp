@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Passes.h"
 
+#include "compiler/fold/LayerFolding.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -16,18 +17,48 @@ void add(OpPassManager &manager, Passes... passes) {
   (manager.addPass(std::move(passes)), ...);
 }
 
-void toLinalg(OpPassManager &manager, const Options &options) {
+/// A step of layer folding. It keeps what it takes out beside the module, so it
+/// cannot run in tpu-opt.
+class FoldingStep : public PassWrapper<FoldingStep, OperationPass<ModuleOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FoldingStep)
+  using Action = std::function<LogicalResult(func::FuncOp)>;
+
+  FoldingStep(StringRef name, Action action)
+      : name(name), action(std::move(action)) {}
+  StringRef getArgument() const override { return name; }
+  void runOnOperation() override {
+    if (failed(action(entryOf(getOperation()))))
+      signalPassFailure();
+  }
+
+private:
+  StringRef name;
+  Action action;
+};
+
+void addStep(OpPassManager &manager, StringRef name, LayerFolding *folding,
+             LogicalResult (LayerFolding::*step)(func::FuncOp)) {
+  if (folding)
+    manager.addPass(
+        std::make_unique<FoldingStep>(name, std::bind_front(step, folding)));
+}
+
+void toLinalg(OpPassManager &manager, const Options &options,
+              LayerFolding *folding) {
   add(manager, createCheckOps(), createInlineCalls(), createFlattenTuples(),
       createSerializeLoops(), createDebufferize(), createNameSignature(),
       createNarrowConstants(), createSplitComplex(), createCheckTypes(),
       createPartition({options.topology, options.autoShard}));
   if (options.overlap)
     add(manager, createStripMineCollectives(), createPrefetchGathers());
-  add(manager, createExpandCollectives(),
-      createStablehloToLinalg({llvm::to_vector(options.shapes)}));
+  add(manager, createExpandCollectives());
+  addStep(manager, "fold-layers", folding, &LayerFolding::fold);
+  add(manager, createStablehloToLinalg({llvm::to_vector(options.shapes)}));
 }
 
-void toGraph(OpPassManager &manager, const Options &options) {
+void toGraph(OpPassManager &manager, const Options &options,
+             LayerFolding * /*folding*/) {
   // serialize-loops runs again because MLIR's decompositions create affine ops.
   // unbox-selectors follows merge-duplicates, which would otherwise let the
   // bodies of generics capture the constants that it creates. sink-masks runs
@@ -58,18 +89,24 @@ void toGraph(OpPassManager &manager, const Options &options) {
     add(manager, createPrepareQuantizedWeights());
 }
 
-void toGroups(OpPassManager &manager, const Options &options) {
-  add(manager, createFormGroups({options.fusion, options.blockwiseAttention}),
-      createNameKernels(),
+void toGroups(OpPassManager &manager, const Options &options,
+              LayerFolding *folding) {
+  add(manager, createFormGroups({options.fusion, options.blockwiseAttention}));
+  addStep(manager, "note-kernel-names", folding,
+          &LayerFolding::noteKernelNames);
+  add(manager, createNameKernels(),
       createChooseBlocks(
           {llvm::to_vector(options.pinnedBlocks), options.blockRank}));
 }
 
-void toKernels(OpPassManager &manager, const Options & /*options*/) {
+void toKernels(OpPassManager &manager, const Options & /*options*/,
+               LayerFolding *folding) {
   add(manager, createTile());
+  addStep(manager, "unfold-layers", folding, &LayerFolding::unfold);
 }
 
-void toTpu(OpPassManager &manager, const Options &options) {
+void toTpu(OpPassManager &manager, const Options &options,
+           LayerFolding * /*folding*/) {
   if (options.overlap)
     add(manager, createOverlapCollectives());
   add(manager, createElideCopies(), createPlanMemory(),
@@ -102,7 +139,8 @@ void registerPasses() {
   for (const StagePipeline &pipeline : pipelines)
     PassPipelineRegistration<>(("to-" + pipeline.stage).str(), pipeline.summary,
                                [&](OpPassManager &manager) {
-                                 pipeline.addPasses(manager, Options());
+                                 pipeline.addPasses(manager, Options(),
+                                                    nullptr);
                                });
 }
 

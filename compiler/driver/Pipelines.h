@@ -9,13 +9,16 @@ class OpPassManager;
 
 namespace tpuc {
 
+class LayerFolding;
+
 /// A run of passes that takes a program from one stage to the next.
 struct StagePipeline {
   /// The stage that it reaches. `tpuc --emit STAGE` stops after it, and
   /// `tpu-opt --to-STAGE` runs it.
   StringRef stage;
   StringRef summary;
-  void (*addPasses)(OpPassManager &, const Options &);
+  /// The folding is null if all layers are compiled.
+  void (*addPasses)(OpPassManager &, const Options &, LayerFolding *);
 };
 
 /// All of them, in the order in which they run.

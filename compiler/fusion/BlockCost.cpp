@@ -3,7 +3,6 @@
 #include "compiler/analysis/BlockAxes.h"
 #include "compiler/codegen/Arithmetic.h"
 #include "compiler/codegen/MatrixPlan.h"
-#include "compiler/fusion/StepCosts.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
@@ -14,34 +13,58 @@ Shape blockShapeOf(const Group::Buffer &buffer, ArrayRef<int64_t> sizes) {
   return blockShapeOf(buffer.access, sizes);
 }
 
-int64_t bufferCountOf(const Group &group, size_t index,
-                      const Blocking &blocking) {
+BlockCost::BufferFacts BlockCost::BufferFacts::of(const Group &group,
+                                                  size_t index) {
   const Group::Buffer &buffer = group.buffers[index];
-  if (!buffer.hasOwnBlock())
-    return 0;
-  bool everChanges = false, alwaysChanges = false;
-  for (int64_t dim : blocking.gridDims(group.extents)) {
-    alwaysChanges = buffer.access.uses(dim);
-    everChanges |= alwaysChanges;
+  BufferFacts facts = {elementTypeOf(buffer.element)};
+  for (int64_t dim = 0; dim < std::ssize(group.extents); ++dim)
+    facts.uses.push_back(buffer.access.uses(dim));
+  for (const Axis &axis : buffer.access.axes)
+    if (axis.plain)
+      facts.plainDims.push_back(axis.iterDim());
+  for (const Group::Member &member : group.members) {
+    if (!member.usesMxu())
+      continue;
+    facts.isWrittenByMxu |= llvm::is_contained(member.resultBuffers, index);
+    facts.isReadByMxu |= llvm::is_contained(member.operandBuffers, index);
   }
-  if (!everChanges)
-    return 1;
-  if (buffer.isMoved())
-    return blocking.deep && alwaysChanges ? 3 : 2;
-  auto touches = [&](const Group::Member &member) {
-    return member.usesMxu() &&
-           (llvm::is_contained(member.resultBuffers, index) ||
-            (blocking.deep &&
-             llvm::is_contained(member.operandBuffers, index)));
-  };
-  return !blocking.isSliced() && llvm::any_of(group.members, touches) ? 2 : 1;
+  return facts;
 }
 
-BlockCost::BlockCost(const Target &target, const Group &group)
+int64_t BlockCost::BufferFacts::countOf(const Group::Buffer &buffer,
+                                        const Blocking &blocking,
+                                        ArrayRef<int64_t> grid) const {
+  if (!buffer.hasOwnBlock())
+    return 0;
+  if (llvm::none_of(grid, [&](int64_t dim) { return uses[dim]; }))
+    return 1;
+  if (buffer.isMoved())
+    return blocking.deep && uses[grid.back()] ? 3 : 2;
+  return !blocking.isSliced() &&
+                 (isWrittenByMxu || (blocking.deep && isReadByMxu))
+             ? 2
+             : 1;
+}
+
+int64_t bufferCountOf(const Group &group, size_t index,
+                      const Blocking &blocking) {
+  return BlockCost::BufferFacts::of(group, index)
+      .countOf(group.buffers[index], blocking,
+               blocking.gridDims(group.extents));
+}
+
+BlockCost::BlockCost(const Target &target, const Group &group,
+                     std::shared_ptr<LoopPlans> plans)
     : target(target), group(group), schedule(Schedule::of(group.members[0].op)),
-      alignments(group.extents.size(), 1) {
-  for (const Group::Loop &loop : group.loops)
-    works.push_back(summarize(loop));
+      alignments(group.extents.size(), 1),
+      accumulatedDims(group.accumulatedDims()), plans(std::move(plans)) {
+  for (size_t index = 0; index < group.buffers.size(); ++index)
+    facts.push_back(BufferFacts::of(group, index));
+  for (const Group::Loop &loop : group.loops) {
+    LoopWork &work = works.emplace_back(summarize(loop));
+    work.kind = kindOf(loop, work);
+    work.raisesMaximum = group.runningMax && group.raisesMaximum(loop);
+  }
 
   auto require = [&](const Group::Buffer &buffer, size_t fromEnd,
                      int64_t unit) {
@@ -110,13 +133,43 @@ BlockCost::LoopWork BlockCost::summarize(const Group::Loop &loop) const {
   return work;
 }
 
+/// It lists all that `plan` reads, beyond its arguments.
+int64_t BlockCost::kindOf(const Group::Loop &loop, const LoopWork &work) const {
+  SmallVector<int64_t, 128> words = {
+      work.contraction.has_value(), work.passes,
+      work.vector.eupSlots,         std::ssize(work.dims),
+      std::ssize(work.loadBuffers), std::ssize(loop.stores)};
+  for (const Shape *loops :
+       {&work.vector.orderedLoops, &work.vector.indexedLoops}) {
+    words.push_back(std::ssize(*loops));
+    llvm::append_range(words, *loops);
+  }
+  for (int64_t buffer :
+       llvm::concat<const int64_t>(work.loadBuffers, loop.stores)) {
+    ArrayRef<Axis> axes = group.buffers[buffer].access.axes;
+    words.append({static_cast<int64_t>(facts[buffer].type), std::ssize(axes)});
+    for (const Axis &axis : axes) {
+      words.append({axis.size, axis.start, axis.plain, axis.halo,
+                    std::ssize(axis.terms)});
+      for (Axis::Term term : axis.terms)
+        words.append({llvm::find(work.dims, term.iterDim) - work.dims.begin(),
+                      term.coefficient});
+    }
+  }
+  for (std::optional<AluOp> combiner : work.vector.combiners)
+    words.push_back(combiner ? static_cast<int64_t>(*combiner) : -1);
+  return plans->kinds.get(
+      words, [&] { return static_cast<int64_t>(plans->kinds.size()); });
+}
+
 int64_t BlockCost::vmemBytes(const Blocking &blocking) const {
+  Shape grid = blocking.gridDims(group.extents);
   int64_t bytes = 0;
-  for (auto [index, buffer] : llvm::enumerate(group.buffers))
-    bytes += bufferCountOf(group, index, blocking) *
-             VmemLayout(target, blockShapeOf(buffer, blocking.sizes),
-                        elementTypeOf(buffer.element))
-                 .bytes;
+  for (auto [buffer, own] : llvm::zip(group.buffers, facts))
+    if (int64_t count = own.countOf(buffer, blocking, grid); count > 0)
+      bytes += count * VmemLayout(target, blockShapeOf(buffer, blocking.sizes),
+                                  own.type)
+                           .bytes;
   return bytes;
 }
 
@@ -152,56 +205,83 @@ double BlockCost::fillOf(ArrayRef<int64_t> dims,
 StridedOperand BlockCost::operandOf(int64_t index, ArrayRef<int64_t> dims,
                                     ArrayRef<int64_t> sizes) const {
   const Group::Buffer &buffer = group.buffers[index];
-  ElementType type = elementTypeOf(buffer.element);
+  ElementType type = facts[index].type;
   return {type,
           stridesInBlock(target, buffer.access, byteSizeOf(type), sizes, dims)};
 }
 
-std::optional<BlockCost::UnitTime>
-BlockCost::timeLoop(size_t number, const Blocking &blocking) const {
+LoopPlans::Time BlockCost::plan(size_t number, ArrayRef<int64_t> sizes,
+                                ArrayRef<int64_t> extents,
+                                ArrayRef<int64_t> varying,
+                                int64_t aluSlots) const {
   const LoopWork &work = works[number];
-  ArrayRef<int64_t> sizes = blocking.sizes;
-  Shape extents = llvm::map_to_vector<6>(work.dims, [&](int64_t dim) {
-    return dim == blocking.slicedDim ? blocking.sliceSize : sizes[dim];
-  });
   auto operandsOf = [&](ArrayRef<int64_t> buffers) {
     SmallVector<StridedOperand> operands;
     for (int64_t buffer : buffers)
       operands.push_back(operandOf(buffer, work.dims, sizes));
     return operands;
   };
-  Shape varying;
-  for (auto [loop, dim, extent] : llvm::enumerate(work.dims, extents))
-    if (group.extents[dim] % extent != 0 || sizes[dim] % extent != 0 ||
-        dim == blocking.liveDim)
-      varying.push_back(static_cast<int64_t>(loop));
-  LiveShare live = liveShares.of(blocking);
-  double fill =
-      fillOf(work.dims, sizes) *
-      (llvm::is_contained(work.dims, blocking.liveDim) ? live.computed : 1);
   SmallVector<StridedOperand> loads = operandsOf(work.loadBuffers);
   SmallVector<StridedOperand> stores = operandsOf(group.loops[number].stores);
   if (work.contraction) {
     loads.push_back(stores[0]);
     MatrixPlan plan =
         MatrixPlan::choose(target, extents, loads, work.passes, varying);
-    return UnitTime{fill * real(plan.cycles), 0,
-                    real(tpusim::MatrixUnitSpec(target).fillAndDrainCycles()),
-                    fill * real(plan.scalarCycles) + scalarCyclesPerLoop};
+    return {true, plan.cycles,
+            tpusim::MatrixUnitSpec(target).fillAndDrainCycles(),
+            plan.scalarCycles};
   }
 
   VectorWork vector = work.vector;
   vector.loads = std::move(loads);
   vector.stores = std::move(stores);
-  vector.varyingLoops = varying;
-  vector.aluSlots -= std::llround(live.plain * real(work.maskSlots));
+  vector.varyingLoops = Shape(varying);
+  vector.aluSlots = aluSlots;
   std::optional<VectorPlan> plan = VectorPlan::choose(target, extents, vector);
   if (!plan)
+    return {};
+  return {true, plan->cost.issueCycles, plan->cost.latencyCycles + 2 * aluSlots,
+          plan->scalarCycles};
+}
+
+std::optional<BlockCost::UnitTime>
+BlockCost::timeLoop(size_t number, const Blocking &blocking,
+                    const LiveShare &live) const {
+  const LoopWork &work = works[number];
+  ArrayRef<int64_t> sizes = blocking.sizes;
+  int64_t aluSlots =
+      work.vector.aluSlots - std::llround(live.plain * real(work.maskSlots));
+  Shape extents, varying;
+  SmallVector<int64_t, 24> key = {work.kind, aluSlots};
+  for (auto [loop, dim] : llvm::enumerate(work.dims)) {
+    int64_t extent =
+        dim == blocking.slicedDim ? blocking.sliceSize : sizes[dim];
+    extents.push_back(extent);
+    bool varies = group.extents[dim] % extent != 0 ||
+                  (extent != sizes[dim] && sizes[dim] % extent != 0) ||
+                  dim == blocking.liveDim;
+    if (varies)
+      varying.push_back(static_cast<int64_t>(loop));
+    key.push_back(sizes[dim]);
+    key.push_back(varies ? -extent : extent);
+  }
+  const LoopPlans::Time &planned = plans->times.get(
+      key, [&] { return plan(number, sizes, extents, varying, aluSlots); });
+  if (!planned.isPossible)
     return std::nullopt;
-  UnitTime time = {0, fill * real(plan->cost.issueCycles),
-                   real(plan->cost.latencyCycles + 2 * vector.aluSlots),
-                   scalarCyclesPerLoop + real(plan->scalarCycles)};
-  if (blocking.rescales(group) && group.raisesMaximum(group.loops[number]))
+  double fill =
+      fillOf(work.dims, sizes) *
+      (llvm::is_contained(work.dims, blocking.liveDim) ? live.computed : 1);
+  if (work.contraction)
+    return UnitTime{fill * real(planned.issueCycles), 0,
+                    real(planned.latencyCycles),
+                    fill * real(planned.scalarCycles) + scalarCyclesPerLoop};
+  UnitTime time = {0, fill * real(planned.issueCycles),
+                   real(planned.latencyCycles),
+                   scalarCyclesPerLoop + real(planned.scalarCycles)};
+  if (work.raisesMaximum && llvm::any_of(accumulatedDims, [&](int64_t dim) {
+        return sizes[dim] < group.extents[dim];
+      }))
     time.add(timeRescaling(*group.runningMax, blocking), 1);
   return time;
 }
@@ -253,7 +333,9 @@ BlockCost::GridStepTime BlockCost::timeWhole(ArrayRef<UnitTime> times,
 BlockCost::GridStepTime BlockCost::timeSliced(ArrayRef<UnitTime> times,
                                               double epilogueShare,
                                               const Blocking &blocking) const {
-  Shape stages = group.stagesAlong(blocking.slicedDim);
+  Shape &stages = stagesByDim[blocking.slicedDim];
+  if (stages.empty())
+    stages = group.stagesAlong(blocking.slicedDim);
   double slices = real(blocking.sliceCount());
   auto timeOf = [&](bool withEpilogue) {
     double before = 0, matrix = 0, vector = 0, drain = 0;
@@ -285,20 +367,20 @@ BlockCost::GridStepTime BlockCost::timeSliced(ArrayRef<UnitTime> times,
   return last;
 }
 
-std::optional<double> BlockCost::transferCycles(const Group::Buffer &buffer,
+std::optional<double> BlockCost::transferCycles(size_t index,
                                                 ArrayRef<int64_t> sizes,
                                                 double cores) const {
-  std::optional<BlockTransfer> transfer =
-      BlockTransfer::of(target, elementTypeOf(buffer.element),
-                        buffer.isResident ? Space::Vmem : Space::Hbm,
-                        buffer.access.axes, blockShapeOf(buffer, sizes));
+  const Group::Buffer &buffer = group.buffers[index];
+  Shape key = blockShapeOf(buffer, sizes);
+  key.push_back(static_cast<int64_t>(index));
+  const std::optional<BlockTransfer> &transfer = transfers.get(key, [&] {
+    return BlockTransfer::of(target, facts[index].type,
+                             buffer.isResident ? Space::Vmem : Space::Hbm,
+                             buffer.access.axes, ArrayRef(key).drop_back());
+  });
   if (!transfer)
     return std::nullopt;
-  Shape dims;
-  for (const Axis &axis : buffer.access.axes)
-    if (axis.plain)
-      dims.push_back(axis.iterDim());
-  return transfer->cycles(cores, fillOf(dims, sizes));
+  return transfer->cycles(cores, fillOf(facts[index].plainDims, sizes));
 }
 
 double BlockCost::cycles(const Blocking &blocking) const {
@@ -327,7 +409,7 @@ double BlockCost::cycles(const Blocking &blocking) const {
 
   SmallVector<UnitTime> times;
   for (size_t loop = 0; loop < works.size(); ++loop) {
-    std::optional<UnitTime> time = timeLoop(loop, blocking);
+    std::optional<UnitTime> time = timeLoop(loop, blocking, live);
     if (!time)
       return never;
     times.push_back(*time);
@@ -348,17 +430,18 @@ double BlockCost::cycles(const Blocking &blocking) const {
   SmallVector<double> moving(grid.size());
   SmallVector<std::array<bool, 2>> readsAndWritesHbm(grid.size());
   double movingAll = 0;
-  for (const Group::Buffer &buffer : group.buffers) {
+  for (auto [index, buffer] : llvm::enumerate(group.buffers)) {
     if (!buffer.isMoved())
       continue;
-    std::optional<double> time = transferCycles(buffer, sizes, cores);
+    ArrayRef<bool> uses = facts[index].uses;
+    std::optional<double> time = transferCycles(index, sizes, cores);
     if (!time)
       return never;
-    *time *= buffer.access.uses(blocking.liveDim) ? live.loaded : 1;
+    *time *= blocking.liveDim >= 0 && uses[blocking.liveDim] ? live.loaded : 1;
     movingAll += *time;
     bool changes = false;
     for (size_t level = grid.size(); level-- > 0;) {
-      changes |= buffer.access.uses(grid[level]);
+      changes |= uses[grid[level]];
       moving[level] += changes ? *time : 0;
       readsAndWritesHbm[level][buffer.stored] |= changes && !buffer.isResident;
     }
@@ -379,11 +462,11 @@ double BlockCost::cycles(const Blocking &blocking) const {
   double dmaLatency = std::max(loadLatency, storeLatency);
   double between = 0;
   double outerSteps = 1;
-  for (auto [dim, transfers] : llvm::zip(grid, moving)) {
+  for (auto [dim, moved] : llvm::zip(grid, moving)) {
     double steps = stepsAlong(dim);
     between += outerSteps * (steps - 1) *
-               std::max({compute, transfers,
-                         (dmaLatency + transfers + compute + step.latency) /
+               std::max({compute, moved,
+                         (dmaLatency + moved + compute + step.latency) /
                              (blocking.deep && dim == grid.back() ? 3 : 2)});
     outerSteps *= steps;
   }

@@ -14,8 +14,6 @@
 
 #include "compiler/fusion/BlockSearch.h"
 
-#include "compiler/fusion/BlockCost.h"
-
 namespace tpuc {
 namespace {
 
@@ -56,8 +54,8 @@ public:
   /// `pinned` is empty, or the only sizes to consider. `splitDim`, unless it is
   /// -1, stays outermost in the grid.
   Descent(const Target &target, const Group &group, ArrayRef<int64_t> pinned,
-          int64_t splitDim, bool skips)
-      : cost(target, group), liveDim(skips ? group.live->dim : -1),
+          int64_t splitDim, bool skips, const std::shared_ptr<LoopPlans> &plans)
+      : cost(target, group, plans), liveDim(skips ? group.live->dim : -1),
         fixedDims(splitDim < 0 ? 0 : 1) {
     Shape folded;
     for (auto [dim, extent] : llvm::enumerate(group.extents)) {
@@ -106,11 +104,7 @@ public:
   }
 
   /// The sizes that `run` has tried and that fit, the fastest first.
-  SmallVector<Shape> ranking() const {
-    SmallVector<std::pair<double, Shape>> tried;
-    for (const auto &[blocking, cycles] : evaluated)
-      if (std::isfinite(cycles))
-        tried.emplace_back(cycles, blocking.sizes);
+  SmallVector<Shape> ranking() {
     llvm::sort(tried);
     SmallVector<Shape> sizes;
     for (const Shape &next : llvm::make_second_range(tried))
@@ -171,10 +165,16 @@ private:
       if (choice < 0 || choice >= std::ssize(sizes))
         return false;
     Blocking blocking = blockingOf(trial);
-    auto [entry, isNew] = evaluated.try_emplace(blocking);
-    if (isNew)
-      entry->second = cost.cycles(blocking);
-    trial.cycles = entry->second;
+    SmallVector<int64_t, 24> key = {blocking.slicedDim, blocking.sliceSize,
+                                    blocking.deep};
+    key.append(blocking.sizes);
+    key.append(blocking.order);
+    trial.cycles = evaluated.get(key, [&] {
+      double cycles = cost.cycles(blocking);
+      if (std::isfinite(cycles))
+        tried.emplace_back(cycles, blocking.sizes);
+      return cycles;
+    });
     if (trial.cycles >= best.cycles)
       return false;
     best = trial;
@@ -236,19 +236,21 @@ private:
   Shape sliceableDims;
   /// The entries of the order from `fixedDims` up to `freeDims` may move.
   size_t fixedDims, freeDims = 0;
-  std::map<Blocking, double> evaluated;
+  ByNumbers<double> evaluated;
+  std::vector<std::pair<double, Shape>> tried;
 };
 
 /// Searches without skipping masked blocks, and again with. If asked for, the
 /// `ranking` is that of the search which won.
 BlockSearch::Result search(const Target &target, const Group &group,
                            ArrayRef<int64_t> pinned, int64_t splitDim,
+                           const std::shared_ptr<LoopPlans> &plans,
                            SmallVector<Shape> *ranking = nullptr) {
   BlockSearch::Result best;
   for (bool skips : {false, true}) {
     if (skips && !group.live)
       break;
-    Descent descent(target, group, pinned, splitDim, skips);
+    Descent descent(target, group, pinned, splitDim, skips, plans);
     BlockSearch::Result result = descent.run();
     if (skips && result.cycles >= best.cycles)
       break;
@@ -269,7 +271,7 @@ const BlockSearch::Result &BlockSearch::best(const Group &group,
     return entry->second;
   SmallVector<Shape> ranking;
   entry->second =
-      search(target, group, {}, splitDim, rank > 0 ? &ranking : nullptr);
+      search(target, group, {}, splitDim, plans, rank > 0 ? &ranking : nullptr);
   if (rank < ranking.size())
     entry->second = withSizes(group, ranking[rank], splitDim);
   return entry->second;
@@ -278,7 +280,7 @@ const BlockSearch::Result &BlockSearch::best(const Group &group,
 BlockSearch::Result BlockSearch::withSizes(const Group &group,
                                            ArrayRef<int64_t> sizes,
                                            int64_t splitDim) const {
-  return search(target, group, sizes, splitDim);
+  return search(target, group, sizes, splitDim, plans);
 }
 
 } // namespace tpuc

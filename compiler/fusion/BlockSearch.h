@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/fusion/Blocking.h"
+#include "compiler/fusion/BlockCost.h"
 
 namespace tpuc {
 
@@ -20,8 +20,10 @@ public:
 
   /// With a `rank` above 0, `best` returns not the best block sizes that it
   /// tried but those of that rank. Autotuning uses this to get alternatives.
-  explicit BlockSearch(const Target &target, size_t rank = 0)
-      : target(target), rank(rank) {}
+  explicit BlockSearch(
+      const Target &target, size_t rank = 0,
+      std::shared_ptr<LoopPlans> plans = std::make_shared<LoopPlans>())
+      : target(target), rank(rank), plans(std::move(plans)) {}
 
   /// With a `splitDim`, the cores share out that dimension in equal parts.
   const Result &best(const Group &group, int64_t splitDim = -1);
@@ -32,6 +34,7 @@ public:
 private:
   const Target &target;
   size_t rank;
+  std::shared_ptr<LoopPlans> plans;
   llvm::StringMap<Result> results;
 };
 

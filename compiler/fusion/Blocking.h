@@ -31,11 +31,6 @@ struct Blocking {
   }
   /// Whether the group has a running maximum that outlives a step.
   bool rescales(const Group &group) const;
-  bool operator<(const Blocking &other) const {
-    return std::tie(sizes, order, slicedDim, sliceSize, deep, liveDim) <
-           std::tie(other.sizes, other.order, other.slicedDim, other.sliceSize,
-                    other.deep, other.liveDim);
-  }
 
   /// Fails if the attribute is null, or cuts the group where it must not.
   static std::optional<Blocking> from(kernel::BlockingAttr attribute,

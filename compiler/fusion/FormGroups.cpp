@@ -41,7 +41,8 @@ class GroupFormer {
 public:
   explicit GroupFormer(func::FuncOp entry)
       : target(targetOf(entry)), oneCore(target), schedule(Schedule::of(entry)),
-        search(target), searchOnOneCore(oneCore), fences(graphsOf(entry)) {
+        search(target, 0, plans), searchOnOneCore(oneCore, 0, plans),
+        fences(graphsOf(entry)) {
     oneCore.cores = 1;
   }
 
@@ -331,6 +332,7 @@ private:
   const Target &target;
   Target oneCore;
   Schedule schedule;
+  std::shared_ptr<LoopPlans> plans = std::make_shared<LoopPlans>();
   BlockSearch search, searchOnOneCore;
   Fences fences;
   SmallVector<Members> groups;

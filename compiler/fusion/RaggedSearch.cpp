@@ -64,7 +64,7 @@ const BlockSearch::Result &RaggedSearch::best(kernel::RaggedProductOp op,
           .vmemBytes = INT64_MAX,
           .budgetBytes = target.kernelBudgetBytes()};
   if (fixedSize > 0 && pinned.empty()) {
-    Blocking blocking = {.order = {rowDim, columnDim, depthDim}};
+    Blocking blocking = {.order = {rowDim, columnDim, depthDim}, .deep = true};
     if (product.raggedDim == rowDim)
       std::swap(blocking.order[0], blocking.order[1]);
     for (int64_t dim : {rowDim, columnDim, depthDim})

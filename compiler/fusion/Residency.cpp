@@ -20,6 +20,7 @@
 #include "compiler/fusion/Residency.h"
 
 #include "compiler/analysis/VmemMap.h"
+#include "compiler/ir/LayerTag.h"
 
 namespace tpuc {
 
@@ -36,7 +37,7 @@ BlockSearch &BlockSearches::within(const Allowance &allowance) {
     variant.target.cores = allowance.cores;
     variant.target.vmem.kernelBudgetMib =
         static_cast<double>(allowance.budgetBytes) / 0x1p20;
-    variant.search.emplace(variant.target, rank);
+    variant.search.emplace(variant.target, rank, plans);
   }
   return *variant.search;
 }
@@ -260,8 +261,12 @@ private:
       int64_t room = vmem.roomForBlocks(kernel.position);
       plan.allowances[number].budgetBytes =
           std::min({std::max(cap, room / 2), room, target.kernelBudgetBytes()});
-      plan.cycles += kernel.runs * search(number, plan).cycles;
-      runs += kernel.runs;
+      // In a folded model, one layer stands for those that were taken out.
+      double own =
+          kernel.runs *
+          real(LayerTag::of(kernel.op.getLoc()).value_or(LayerTag()).copies);
+      plan.cycles += own * search(number, plan).cycles;
+      runs += own;
     }
     // Only a program that runs on one core needs no barriers.
     if (llvm::any_of(plan.allowances, [](const Allowance &allowance) {

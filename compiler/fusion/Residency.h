@@ -37,6 +37,7 @@ private:
 
   const Target &target;
   size_t rank;
+  std::shared_ptr<LoopPlans> plans = std::make_shared<LoopPlans>();
   std::map<std::pair<int64_t, int64_t>, Variant> variants;
 };
 

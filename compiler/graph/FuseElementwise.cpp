@@ -1,6 +1,6 @@
 #include "compiler/analysis/Access.h"
 #include "compiler/analysis/Fences.h"
-#include "compiler/analysis/Updates.h"
+#include "compiler/analysis/Overwriters.h"
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/builders/Scalars.h"
 #include "compiler/graph/DimSplit.h"
@@ -89,7 +89,8 @@ bool isProfitable(linalg::GenericOp producer, linalg::GenericOp consumer) {
 class Fusion {
 public:
   static std::optional<Fusion> of(linalg::GenericOp consumer, OpOperand &use,
-                                  size_t maxInputs, const Fences &fences) {
+                                  size_t maxInputs, const Fences &fences,
+                                  const Overwriters &overwriters) {
     std::optional<Access> access = Access::of(use);
     auto producer =
         access ? access->base.getDefiningOp<linalg::GenericOp>() : nullptr;
@@ -97,7 +98,7 @@ public:
         !isProfitable(producer, consumer) ||
         isFencedBefore(access->base, consumer))
       return std::nullopt;
-    if (Operation *writer = findOverwriter(producer);
+    if (Operation *writer = overwriters.of(producer);
         writer && !consumer->isBeforeInBlock(writer))
       return std::nullopt;
     size_t addedInputs = usedInputsOf(producer).size();
@@ -233,7 +234,8 @@ private:
 
 /// Lets windows run over the tensor that their input was widened from, if that
 /// can hold their padding.
-void readBeforeWidening(linalg::GenericOp consumer, OpOperand &use) {
+void readBeforeWidening(linalg::GenericOp consumer, OpOperand &use,
+                        const Overwriters &overwriters) {
   auto pad = use.get().getDefiningOp<tensor::PadOp>();
   View view = View::of(pad ? pad.getSource() : use.get());
   auto producer = view.base.getDefiningOp<linalg::GenericOp>();
@@ -242,7 +244,7 @@ void readBeforeWidening(linalg::GenericOp consumer, OpOperand &use) {
       producer.getBody()->getOps<arith::ExtFOp>().empty() ||
       isFencedBefore(view.base, consumer))
     return;
-  Operation *writer = findOverwriter(producer);
+  Operation *writer = overwriters.of(producer);
   std::optional<View> narrow =
       viewThroughResult(view.layout, *usedInputsOf(producer)[0]);
   if (!narrow || (writer && !consumer->isBeforeInBlock(writer)))
@@ -315,10 +317,11 @@ linalg::GenericOp splitIfInterleaved(linalg::GenericOp consumer) {
 }
 
 linalg::GenericOp fuseOneProducer(linalg::GenericOp consumer, size_t maxInputs,
-                                  const Fences &fences) {
+                                  const Fences &fences,
+                                  const Overwriters &overwriters) {
   for (OpOperand *input : usedInputsOf(consumer))
     if (std::optional<Fusion> fusion =
-            Fusion::of(consumer, *input, maxInputs, fences))
+            Fusion::of(consumer, *input, maxInputs, fences, overwriters))
       return fusion->apply();
   return {};
 }
@@ -335,6 +338,7 @@ struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
 
     for (func::FuncOp graph : graphsAndStretchesOf(entry)) {
       Fences fences(graph);
+      Overwriters overwriters(graph);
       // Fusion erases only ops before the consumer.
       for (Operation &op : llvm::make_early_inc_range(graph.front())) {
         auto consumer = dyn_cast<linalg::GenericOp>(op);
@@ -342,10 +346,10 @@ struct FuseElementwise : impl::FuseElementwiseBase<FuseElementwise> {
             awaitsReaders(consumer))
           continue;
         for (OpOperand *input : usedInputsOf(consumer))
-          readBeforeWidening(consumer, *input);
+          readBeforeWidening(consumer, *input, overwriters);
         while (consumer)
-          consumer =
-              fuseOneProducer(splitIfInterleaved(consumer), maxInputs, fences);
+          consumer = fuseOneProducer(splitIfInterleaved(consumer), maxInputs,
+                                     fences, overwriters);
       }
       for (auto generic : graph.getOps<linalg::GenericOp>())
         eraseDeadOps(*generic.getBody());

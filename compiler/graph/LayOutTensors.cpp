@@ -21,6 +21,7 @@
 #include "compiler/builders/GenericBuilder.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/ir/Schedule.h"
+#include "compiler/ir/SignatureAttrs.h"
 #include "compiler/ir/Stablehlo.h"
 
 namespace tpuc {
@@ -217,7 +218,7 @@ private:
         if (auto view = dyn_cast<kernel::ViewOp>(reader))
           copyForReshape(view, layout);
     }
-    entry.setArgAttr(argument.getArgNumber(), attr::layout, layout);
+    marks.arguments[argument.getArgNumber()].set(attr::layout, layout);
     auto uses = llvm::to_vector(llvm::make_pointer_range(argument.getUses()));
     argument.setType(typeOf(argument).clone(
         pick(shapeOf(argument), layout.getOrder().asArrayRef())));
@@ -240,21 +241,19 @@ private:
                                 origin.getDefiningOp<kernel::ControlOp>())))
         return;
     }
-    entry.setResultAttr(result.getOperandNumber(), attr::layout, layout);
+    marks.results[result.getOperandNumber()].set(attr::layout, layout);
     OpBuilder builder(result.getOwner());
     result.set(permuted(builder, result.get(), layout.getOrder()));
   }
 
   func::FuncOp entry;
+  SignatureAttrs marks{entry};
   DenseSet<Type> donatedTypes;
 };
 
 struct LayOutTensors : impl::LayOutTensorsBase<LayOutTensors> {
   void runOnEntry(func::FuncOp entry) override {
-    for (unsigned i = 0; i < entry.getNumArguments(); ++i)
-      entry.removeArgAttr(i, attr::layout);
-    for (unsigned i = 0; i < entry.getNumResults(); ++i)
-      entry.removeResultAttr(i, StringAttr::get(&getContext(), attr::layout));
+    SignatureAttrs(entry).eraseEverywhere(attr::layout);
     bool obeysDump = Schedule::of(entry).obeysDump;
     getOperation().walk([&](Barrier barrier) {
       if (!obeysDump || !layoutAskedBy(barrier))

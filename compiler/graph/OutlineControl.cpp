@@ -4,6 +4,7 @@
 #include "compiler/ir/Limits.h"
 #include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/ir/SignatureAttrs.h"
 #include "compiler/ir/Stablehlo.h"
 
 namespace tpuc {
@@ -257,8 +258,9 @@ private:
                   value.getType()),
             body.getBody());
       updateSignature(body);
+      SignatureAttrs marks(body);
       for (size_t i = 0; i < state.size(); ++i)
-        body.setArgAttr(i, attr::donated, inner.getUnitAttr());
+        marks.arguments[i].set(attr::donated, inner.getUnitAttr());
     }
     return boxed;
   }

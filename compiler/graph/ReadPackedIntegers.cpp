@@ -16,6 +16,7 @@
 #include "compiler/graph/Weights.h"
 #include "compiler/ir/Explanations.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/ir/SignatureAttrs.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_READPACKEDINTEGERS
@@ -330,11 +331,12 @@ struct ReadPackedIntegers : impl::ReadPackedIntegersBase<ReadPackedIntegers> {
       return !obstacle.empty();
     });
 
+    SignatureAttrs marks(entry);
     for (auto &[argument, unpackings] : byArgument) {
       Shape shape(shapeOf(argument));
       shape.push_back(fieldsIn(argument));
-      entry.setArgAttr(argument.getArgNumber(), attr::declaredType,
-                       TypeAttr::get(argument.getType()));
+      marks.arguments[argument.getArgNumber()].set(
+          attr::declaredType, TypeAttr::get(argument.getType()));
       argument.setType(
           RankedTensorType::get(shape, IntegerType::get(&getContext(), 4)));
       for (const Unpacking &unpacking : unpackings)

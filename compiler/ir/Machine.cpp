@@ -28,6 +28,9 @@ int64_t precisionPassesOf(Operation *op) {
 
 std::optional<ElementType> findElementType(Type type, bool asUnsigned) {
   using tpusim::ElementKind;
+  // These two are by far the most frequent.
+  if (isa<Float32Type, BFloat16Type>(type))
+    return isa<Float32Type>(type) ? ElementType::F32 : ElementType::BF16;
   if (isa<FloatType>(type)) {
     // MLIR registers a type under a name such as "builtin.bf16".
     StringRef name = type.getAbstractType().getName().split('.').second;

@@ -49,6 +49,9 @@ struct Schedule {
   /// dimension, and computes a whole block of rows for each group that has
   /// some.
   int64_t raggedBlockSize = 0;
+  /// Whether a separate op goes over a ragged product's result, to zero the
+  /// rows that no group has.
+  bool masksRaggedRows = false;
   /// Whether the program is a dump from a real TPU, whose fusions, layouts,
   /// memory spaces and order stand in for ours.
   bool obeysDump = false;
@@ -72,10 +75,12 @@ struct Schedule {
                   .tilesTensors = true,
                   .recomputesElements = true,
                   .reducesBesideProducts = false,
-                  .raggedBlockSize = 512};
+                  .raggedBlockSize = 512,
+                  .masksRaggedRows = true};
     if (given && given.getObeysDump()) {
       schedule.obeysDump = true;
       schedule.preloadsOperand = false;
+      schedule.masksRaggedRows = false;
       schedule.reducesBesideProducts = true;
     }
     schedule.usesVmemResidency = !given || given.getVmemResidency();

@@ -20,7 +20,8 @@ static constexpr size_t maxInterleavedLoops = 512;
 static constexpr size_t maxSlices = 2048;
 
 /// Tries to fuse the last loop with the one at `earlier`. The loops between
-/// them go before the two, except those that have to follow the earlier one.
+/// them go before the two, except those that have to follow the earlier one. No
+/// product is put off in that way, since the MXUs would then wait for it.
 static bool fuseLast(std::vector<PartLoop> &loops, size_t earlier,
                      PartLoop::IsReadElsewhere isReadElsewhere) {
   std::optional<PartLoop> fused =
@@ -31,7 +32,7 @@ static bool fuseLast(std::vector<PartLoop> &loops, size_t earlier,
   for (const PartLoop &loop : ArrayRef(loops).slice(earlier + 1).drop_back()) {
     auto conflicts = std::bind_front(&PartLoop::conflictsWith, &loop);
     bool follows = conflicts(loops[earlier]) || llvm::any_of(after, conflicts);
-    if (follows && conflicts(loops.back()))
+    if (follows && (loop.usesMxu() || conflicts(loops.back())))
       return false;
     (follows ? after : before).push_back(loop);
   }

@@ -90,14 +90,34 @@ private:
         addresses.push_back(addressOf(tensor));
       }
     }
-    auto function = plan.kernels.lookup<kernel::FuncOp>(call.getCallee());
-    function.setHomes(homes);
-    if (llvm::any_of(tiles, [](int64_t number) { return number != 1; }))
-      function.setTiles(tiles);
+    if (llvm::all_of(tiles, [](int64_t number) { return number == 1; }))
+      tiles.clear();
     if (call.getChannel() != 0)
       addresses.push_back(s.index(call.getChannel()));
-    s.create<kernel::InvokeOp>(call.getCallee(), addresses, call.getLabel(),
-                               memory.liveScratchBytes);
+    s.create<kernel::InvokeOp>(kernelFor(call, homes, tiles), addresses,
+                               call.getLabel(), memory.liveScratchBytes);
+  }
+
+  /// The calls of equal layers share a kernel, but may have their tensors in
+  /// different memories.
+  StringRef kernelFor(kernel::CallOp call, const Shape &homes,
+                      const Shape &tiles) {
+    auto function = plan.kernels.lookup<kernel::FuncOp>(call.getCallee());
+    std::map<std::pair<Shape, Shape>, kernel::FuncOp> &known =
+        variants[function];
+    kernel::FuncOp &variant = known[{homes, tiles}];
+    if (!variant) {
+      variant = function;
+      if (known.size() > 1) {
+        variant = function.clone();
+        plan.kernels.insert(variant, std::next(function->getIterator()));
+        variant.removeTilesAttr();
+      }
+      variant.setHomes(homes);
+      if (!tiles.empty())
+        variant.setTiles(tiles);
+    }
+    return variant.getSymName();
   }
 
   /// The first core copies it all, and the transfers of the others are empty.
@@ -339,6 +359,8 @@ private:
   OpBuilder builder;
   Scalars s;
   IRMapping scalars;
+  DenseMap<Operation *, std::map<std::pair<Shape, Shape>, kernel::FuncOp>>
+      variants;
   /// The loop or branch that is being built.
   kernel::ControlOp innermost;
 };

@@ -6,7 +6,7 @@ namespace tpuc {
 
 struct MemoryPlan {
   const Target &target;
-  const SymbolTable &kernels;
+  SymbolTable &kernels;
   const Placement &placement;
   const DenseMap<Value, StringAttr> &buffers;
   const StoredLayouts &layouts;

@@ -1,3 +1,4 @@
+#include "compiler/ir/SignatureAttrs.h"
 #include "compiler/ir/Stablehlo.h"
 #include "compiler/shard/Annotations.h"
 #include "compiler/shard/HloShardings.h"
@@ -115,18 +116,19 @@ private:
       constrain(value, text, function.getLoc(), onlyUse);
       return {};
     };
+    SignatureAttrs marks(function);
     builder.setInsertionPointToStart(&function.front());
     for (BlockArgument argument : function.getArguments())
       if (unsigned i = argument.getArgNumber();
           Attribute kept =
               anchor(function.getArgAttrDict(i), argument, nullptr))
-        function.setArgAttr(i, shardingAttribute, kept);
+        marks.arguments[i].set(shardingAttribute, kept);
     builder.setInsertionPoint(&function.front().back());
     for (OpOperand &result : function.front().back().getOpOperands())
       if (unsigned i = result.getOperandNumber();
           Attribute kept =
               anchor(function.getResultAttrDict(i), result.get(), &result))
-        function.setResultAttr(i, shardingAttribute, kept);
+        marks.results[i].set(shardingAttribute, kept);
   }
 
   void anchorResults(Operation *op) {

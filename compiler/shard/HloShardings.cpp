@@ -1,6 +1,7 @@
 #include "compiler/shard/HloShardings.h"
 
 #include "compiler/import/hlo/HloText.h"
+#include "compiler/ir/SignatureAttrs.h"
 #include "compiler/ir/Stablehlo.h"
 #include "compiler/shard/Annotations.h"
 
@@ -20,7 +21,7 @@ struct Site {
   std::function<void(Attribute)> replace;
 };
 
-SmallVector<Site, 0> findSites(func::FuncOp entry) {
+SmallVector<Site, 0> findSites(func::FuncOp entry, SignatureAttrs &marks) {
   SmallVector<Site, 0> sites;
   auto name = StringAttr::get(entry.getContext(), shardingAttribute);
   auto add = [&](Attribute given, Value value, Location location,
@@ -29,20 +30,17 @@ SmallVector<Site, 0> findSites(func::FuncOp entry) {
         text && text.strref().starts_with("{"))
       sites.push_back({text, value, location, openDims, std::move(replace)});
   };
+  auto replacerIn = [name](NamedAttrList &list) {
+    return [name, &list](Attribute text) {
+      text ? list.set(name, text) : list.erase(name);
+    };
+  };
   for (unsigned i = 0; i < entry.getNumArguments(); ++i)
     add(entry.getArgAttr(i, name), entry.getArgument(i),
-        entry.getArgument(i).getLoc(), {}, [=](Attribute text) mutable {
-          entry.removeArgAttr(i, name);
-          if (text)
-            entry.setArgAttr(i, name, text);
-        });
+        entry.getArgument(i).getLoc(), {}, replacerIn(marks.arguments[i]));
   for (unsigned i = 0; i < entry.getNumResults(); ++i)
     add(entry.getResultAttr(i, name), entry.front().back().getOperand(i),
-        entry.getLoc(), {}, [=](Attribute text) mutable {
-          entry.removeResultAttr(i, name);
-          if (text)
-            entry.setResultAttr(i, name, text);
-        });
+        entry.getLoc(), {}, replacerIn(marks.results[i]));
   entry.walk([&](sdy::ShardingConstraintOp op) {
     add(op.getSharding(), op, op.getLoc(), op.getOpenDimsAttr(),
         [=](Attribute text) mutable {
@@ -156,7 +154,8 @@ void translateHloShardings(ModuleOp module, func::FuncOp entry,
   // parts already.
   ignores |= module->hasAttr("mhlo.spmd_parameters_shardings") ||
              module->hasAttr("mhlo.spmd_output_sharding");
-  SmallVector<Site, 0> sites = findSites(entry);
+  SignatureAttrs marks(entry);
+  SmallVector<Site, 0> sites = findSites(entry, marks);
   ignores |= declaredChips == 1 && llvm::all_of(sites, suitsOneDevice);
   Translator translator(module);
   // Translate all shardings before replacing any, because a replacement may

@@ -22,6 +22,7 @@
 #include "compiler/collectives/ProcessGrid.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/ir/Schedule.h"
+#include "compiler/ir/SignatureAttrs.h"
 #include "compiler/shard/HloShardings.h"
 #include "compiler/shard/MergedDims.h"
 #include "compiler/shard/Rewrite.h"
@@ -150,15 +151,16 @@ void partition(const Target &target, func::FuncOp entry, const Mesh &mesh,
   if (automatic)
     shardings = shardAutomatically(graph, costs, shardings);
   settleSegments(graph, fused, costs, shardings);
+  SignatureAttrs marks(entry);
   for (auto [i, variable] : llvm::enumerate(graph.arguments)) {
     auto kind = StringAttr::get(
         entry.getContext(), parallelismOf(graph, costs, shardings, variable));
-    entry.setArgAttr(i, attr::sharding,
-                     describe(graph, variable, shardings[variable], kind));
+    marks.arguments[i].set(
+        attr::sharding, describe(graph, variable, shardings[variable], kind));
   }
   for (auto [i, variable] : llvm::enumerate(graph.results))
-    entry.setResultAttr(i, attr::sharding,
-                        describe(graph, variable, shardings[variable]));
+    marks.results[i].set(attr::sharding,
+                         describe(graph, variable, shardings[variable]));
   rewrite(graph, costs, shardings);
 }
 
@@ -276,11 +278,7 @@ struct Partition : impl::PartitionBase<Partition> {
   /// Removes this pass's own attributes if the input already has them, because
   /// later passes would trust them.
   void forgetEarlierPartition(func::FuncOp entry) {
-    auto name = StringAttr::get(&getContext(), attr::sharding);
-    for (unsigned i = 0; i < entry.getNumArguments(); ++i)
-      entry.removeArgAttr(i, name);
-    for (unsigned i = 0; i < entry.getNumResults(); ++i)
-      entry.removeResultAttr(i, name);
+    SignatureAttrs(entry).eraseEverywhere(attr::sharding);
   }
 };
 

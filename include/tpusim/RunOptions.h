@@ -14,6 +14,8 @@ struct Progress {
   /// The kernel's number among the program's, from 0.
   size_t kernelNumber = 0;
   size_t kernelCount = 0;
+  /// How many of the cycles were not simulated, since they repeated others.
+  int64_t fastForwardedCycles = 0;
 };
 
 struct RunOptions {
@@ -59,6 +61,14 @@ struct RunOptions {
   /// If a timing-only run cannot know the sizes of a ragged product's groups,
   /// it makes the first this many times the mean, and the others even.
   double skew = 1;
+
+  /// Lets a timing-only run skip the simulation of what repeats exactly. The
+  /// counters are the same either way.
+  bool fastForward = true;
+  /// How many threads compute values, or 0 for as many as the environment
+  /// variable TPUSIM_THREADS says, or else one on each processor. The
+  /// values are the same for any number.
+  int threads = 0;
 };
 
 } // namespace tpusim

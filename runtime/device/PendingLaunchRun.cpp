@@ -164,6 +164,8 @@ Error PendingLaunch::blameNan(const Error &error) {
 std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
                                                 Depth depth) {
   Cycle cycles = cyclesOf(statistics);
+  Progress end = {.cycles = cycles,
+                  .fastForwardedCycles = statistics.fastForwardedCycles};
   LaunchRecord record = {program.executable,
                          program.analysis->kernelHashes,
                          std::move(statistics),
@@ -174,7 +176,7 @@ std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
     record.assumptions = knowledge.assumptions->made;
   tally.add(record);
   // These can still fail, so they come before any change.
-  if (options.keepRunning && !options.keepRunning({cycles}))
+  if (options.keepRunning && !options.keepRunning(end))
     throw Error(Error::Kind::Interrupted, "interrupted at the end of the run");
   for (const std::unique_ptr<Report> &report : reports) {
     Tally alone(*device.target, executable.topology);

@@ -3,11 +3,12 @@
 #include "runtime/device/ProgramNeeds.h"
 #include "runtime/device/ReorderedTensors.h"
 #include "runtime/device/Shards.h"
-#include "sim/model/core/Chip.h"
-#include "sim/model/memory/Hbm.h"
+#include "sim/model/core/FastForward.h"
 #include "sim/model/timeline/SimulationContext.h"
 #include "sim/support/Errors.h"
+#include "sim/support/Text.h"
 
+#include <charconv>
 #include <numeric>
 
 namespace tpusim {
@@ -58,7 +59,8 @@ static std::vector<int64_t> chooseChips(const Topology &topology,
 /// Simulates in slices, between which the run can be bounded or interrupted.
 static void runUntilHalted(const Executable &executable,
                            const std::vector<Chip *> &chips, const Clock &clock,
-                           const RunOptions &options) {
+                           const RunOptions &options,
+                           const FastForward *fastForward) {
   constexpr Cycle sliceCycles = 8192;
   // Far beyond any real run, and within SystemC's 64 bits of picoseconds.
   Cycle bound = clock.cycleAt(sc_core::sc_max_time() / 4);
@@ -71,7 +73,8 @@ static void runUntilHalted(const Executable &executable,
     if (running == chips.end())
       return;
     const Chip &chip = **running;
-    Cycle now = clock.now();
+    Cycle skipped = fastForward ? fastForward->skippedCycles() : 0;
+    Cycle now = clock.now() + skipped;
     if (now > bound)
       throw chip.leadingCore().locate(
           fault("the run passed its bound of {} cycles", bound));
@@ -79,15 +82,15 @@ static void runUntilHalted(const Executable &executable,
     if (SimulationContext::Pause pause;
         options.keepRunning &&
         !options.keepRunning({now, executable.labelOf(label).name, label,
-                              executable.kernels.size()}))
+                              executable.kernels.size(), skipped}))
       throw chip.leadingCore().locate(
           Error(Error::Kind::Interrupted,
                 fmt::format("interrupted at cycle {}", now)));
     if (!sc_core::sc_pending_activity())
       throw chip.leadingCore().describeDeadlock();
     Cycle idle = clock.cycleAt(sc_core::sc_time_to_pending_activity());
-    SimulationContext::advance(
-        clock.delayUntil(std::min(now + idle + sliceCycles, bound + 1)));
+    SimulationContext::advance(clock.delayUntil(
+        std::min(now + idle + sliceCycles, bound + 1) - skipped));
   }
 }
 
@@ -118,6 +121,23 @@ private:
 };
 
 } // namespace
+
+/// As `Workers` takes it.
+static int threadsFor(const RunOptions &options) {
+  if (options.threads < 0)
+    throw badInput("threads is {}, but must be positive, or 0 for all",
+                   options.threads);
+  std::string_view text =
+      getenv("TPUSIM_THREADS") ? getenv("TPUSIM_THREADS") : "";
+  if (options.threads > 0 || text.empty())
+    return options.threads;
+  int threads = 0;
+  if (std::from_chars(text.begin(), text.end(), threads).ptr != text.end() ||
+      threads < 1)
+    throw badInput("TPUSIM_THREADS is '{}', but must be a positive number",
+                   printable(text));
+  return threads;
+}
 
 /// Maps a chip's parts of the tensors into its HBM, and returns their places.
 static std::vector<Binding> mapInto(Hbm &hbm, const Pod &pod, int64_t chip,
@@ -188,6 +208,10 @@ std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
     host.memories.push_back(&hbm);
     chips.push_back(&chip);
   }
+  auto decoded = std::make_shared<DecodedProgram>(executable, target);
+  auto backlog =
+      std::make_shared<Backlog>(computeValues ? threadsFor(options) : 1);
+  std::vector<Launch> launches;
   for (size_t i = 0; i < chips.size(); ++i) {
     int64_t number = simulated[i];
     chips[i]->ici.router.connect(
@@ -202,7 +226,9 @@ std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
                      .entry = atLoad ? executable.loadEntry.value_or(0) : 0,
                      .chip = number,
                      .periods = periods,
-                     .awaitNextLaunch = [&host] { host.awaitAllCores(); }};
+                     .awaitNextLaunch = [&host] { host.awaitAllCores(); },
+                     .decoded = decoded,
+                     .backlog = backlog};
     if (!computeValues) {
       if (knowledge->memories.size() == i)
         knowledge->memories.emplace_back(knowledge->elementsPerKernel > 0);
@@ -213,9 +239,25 @@ std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
       launch.observers.push_back(observersOf(number, core));
     if (!undoLogs.empty())
       launch.beforeWrite = std::bind_front(&UndoLog::save, &undoLogs[number]);
-    chips[i]->start(std::move(launch));
+    launches.push_back(std::move(launch));
   }
-  runUntilHalted(executable, chips, Clock(target), options);
+  FastForward *fastForward = nullptr;
+  if (options.fastForward &&
+      std::ranges::all_of(launches, [&](const Launch &launch) {
+        return FastForward::suits(launch, target);
+      }))
+    fastForward = &context.add<FastForward>(
+        "fastForward", target, chips, host.memories, executable, decoded->works,
+        options.maxCycles > 0 ? std::optional(options.maxCycles)
+                              : std::nullopt);
+  for (size_t i = 0; i < chips.size(); ++i) {
+    launches[i].fastForward = fastForward;
+    launches[i].simulatedChips = std::ssize(chips);
+    chips[i]->start(std::move(launches[i]));
+  }
+  runUntilHalted(executable, chips, Clock(target), options, fastForward);
+  if (fastForward)
+    statistics.fastForwardedCycles = fastForward->skippedCycles();
 
   for (const Chip *chip : chips) {
     if (const std::optional<Error> &failure = chip->failure()) {
@@ -233,7 +275,7 @@ std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
     });
   for (const Chip *chip : chips)
     statistics.simulated.push_back(
-        {chip->statistics(), chip->ici.router.sentBytes()});
+        {chip->statistics(), chip->ici.router.sentBytes});
   return statistics;
 }
 

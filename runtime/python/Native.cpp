@@ -123,8 +123,8 @@ void defineRuns(nb::module_ &module) {
           "__init__",
           [](RunOptions *self, bool timingOnly,
              const std::vector<std::string> &settings, int64_t maxCycles,
-             bool allChips, bool discardOutputs, bool onEveryChip,
-             double skew) {
+             bool allChips, bool discardOutputs, bool onEveryChip, double skew,
+             bool fastForward) {
             new (self) RunOptions{.timingOnly = timingOnly,
                                   .settings = settings,
                                   .maxCycles = maxCycles,
@@ -132,13 +132,14 @@ void defineRuns(nb::module_ &module) {
                                   .allChips = allChips,
                                   .discardOutputs = discardOutputs,
                                   .onEveryChip = onEveryChip,
-                                  .skew = skew};
+                                  .skew = skew,
+                                  .fastForward = fastForward};
           },
           nb::arg("timing_only") = false,
           nb::arg("settings") = std::vector<std::string>(),
           nb::arg("max_cycles") = 0, nb::arg("all_chips") = false,
           nb::arg("discard_outputs") = false, nb::arg("on_every_chip") = false,
-          nb::arg("skew") = 1.0);
+          nb::arg("skew") = 1.0, nb::arg("fast_forward") = true);
   nb::class_<Counters>(module, "Counters")
       .def_ro("cycles", &Counters::cycles)
       .def_ro("time_us", &Counters::timeUs)

@@ -24,19 +24,6 @@ Tier tierByUse(const KernelStatistics &kernel) {
              : Tier::Scalar;
 }
 
-void addWork(KernelStatistics &total, const KernelStatistics &part,
-             int64_t times = 1) {
-  using S = KernelStatistics;
-  for (int64_t S::*count :
-       {&S::instructions, &S::usefulMacs, &S::paddedMacs, &S::hbmReadBytes,
-        &S::hbmWriteBytes, &S::cmemReadBytes, &S::cmemWriteBytes,
-        &S::vmemReadBytes, &S::vmemWriteBytes, &S::iciBytes})
-    total.*count += times * part.*count;
-  for (int type = 0; type < elementTypeCount; ++type)
-    total.usefulMacsByType[type] += times * part.usefulMacsByType[type];
-  total.vmemPeakBytes = std::max(total.vmemPeakBytes, part.vmemPeakBytes);
-}
-
 void accumulate(KernelStatistics &total, const KernelStatistics &part) {
   auto add = [](auto &sums, const auto &terms) {
     std::ranges::transform(sums, terms, sums.begin(), std::plus());

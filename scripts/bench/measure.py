@@ -1,15 +1,18 @@
 """Times actions and programs, and prints rows of Markdown."""
 
+import contextlib
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 ROOT = Path(__file__).resolve().parents[2]
 TPUC, TPUSIM = ROOT / "build/bin/tpuc", ROOT / "build/bin/tpusim"
 T = TypeVar("T")
+_PROCESSORS = sorted(os.sched_getaffinity(0))
 
 # A child's peak memory starts at its parent's, so a small process stands between.
 _LAUNCHER = """
@@ -41,6 +44,21 @@ def heading(*cells: str) -> None:
 def timed(action: Callable[[], T]) -> tuple[T, float]:
     start = time.perf_counter()
     return action(), time.perf_counter() - start
+
+
+def fastest(action: Callable[[], object], runs: int = 3) -> float:
+    return min(timed(action)[1] for _ in range(runs))
+
+
+@contextlib.contextmanager
+def on_processors(count: int) -> Iterator[None]:
+    """Children inherit the limit, and the simulator starts a thread for each processor."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, _PROCESSORS[-count:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 def usage_of(*command: str | Path, runs: int = 3) -> Usage:

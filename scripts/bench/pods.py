@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import torch
 
-import torch_tpu
 import tpusim
 from bench import collectives, decoder, workloads
 from bench.measure import heading, report, timed
@@ -67,11 +66,8 @@ def _report_run(name: str, program: tpusim.Program, compiling: float) -> None:
 
 
 def _serve(name: str, case: workloads.Case, automatic: bool) -> None:
-    mesh = torch_tpu.Mesh(range(8), (8,))
-    for path, weight in () if automatic else case[0].named_parameters():
-        if weight.dim() == 2:
-            by_rows = not path.endswith(("o_proj.weight", "down_proj.weight"))
-            torch_tpu.mark_sharding(weight, mesh, (0, None) if by_rows else (None, 0))
+    if not automatic:
+        workloads.shard_tensor_parallel(case[0], 8)
     with torch.no_grad():
         program, seconds = timed(lambda: tpusim.compile(*case, topology=8, auto_shard=automatic))
     _report_run(

@@ -1,30 +1,42 @@
 """The tools' own time and memory, against PyTorch, XLA and themselves."""
 
-import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 
 import tpusim
-from bench import residency, workloads
-from bench.measure import TPUC, TPUSIM, Usage, report, timed, usage_of
+from bench import eager, residency, workloads
+from bench.measure import TPUC, TPUSIM, Usage, fastest, on_processors, report, timed, usage_of
 from tpusim._torch.importer import write_stablehlo
 
 
 def values(name: str, case: workloads.Case, folder: Path) -> None:
     model, args = case
-    program = tpusim.compile(model, args)
+    program, device = tpusim.compile(model, args), tpusim.Device()
     program.save(folder / "model.tpux")
     safetensors.torch.save_file({"arg0": args[0]}, folder / "in.safetensors")
-    with torch.no_grad():
-        eager = min(timed(lambda: model(*args))[1] for _ in range(3))
     files = ["--input", folder / "in.safetensors", "--output", folder / "out.safetensors"]
-    run = usage_of(TPUSIM, "run", folder / "model.tpux", *map(str, files))
-    extra = run.mib - program.time()["hbm"]["peak_bytes"] / 2**20
-    result = f"{run.seconds / eager:.1f}x the time; {extra:.0f} MiB beyond the HBM footprint"
-    report(f"{name}, with values", "PyTorch eager in f32", result)
+    with torch.no_grad():
+        reference = fastest(lambda: model(*args))
+    commands, launches = [], []
+    for threads in (1, 2):
+        with on_processors(threads):
+            commands.append(usage_of(TPUSIM, "run", folder / "model.tpux", *map(str, files)))
+            launches.append(fastest(lambda: program.run(*args, device=device)))
+    extra = max(run.mib for run in commands) - program.time()["hbm"]["peak_bytes"] / 2**20
+    report(
+        f"values of {name}",
+        "PyTorch eager in f32",
+        f"{commands[0].seconds / reference:.2f}x the time ({launches[0] / reference:.2f}x loaded); "
+        f"{extra:.0f} MiB beyond the HBM footprint",
+    )
+    gains = commands[0].seconds / commands[1].seconds, launches[0] / launches[1]
+    report(
+        "the same on two threads", "one thread", "{:.2f}x faster ({:.2f}x loaded)".format(*gains)
+    )
 
 
 def bert_text(folder: Path, batch: int, layers: int) -> Path:
@@ -35,34 +47,35 @@ def bert_text(folder: Path, batch: int, layers: int) -> Path:
 
 
 def against_xla(folder: Path) -> None:
-    os.environ["JAX_PLATFORMS"] = "cpu"
-    import jax.extend
-
     text = bert_text(folder, 8, 12)
-    backend = jax.extend.backend.get_backend("cpu")
-    xla = min(
-        timed(lambda: backend.compile_and_load(text.read_text(), backend.devices()))[1]
-        for _ in range(3)
-    )
+    xla = min(eager.seconds_in_xla(text.read_text()) for _ in range(3))
     ours = usage_of(TPUC, text, "-o", folder / "model.tpux").seconds
-    report("tpuc on BERT-base's StableHLO", "XLA:CPU", f"{ours / xla:.2f}x the time")
+    report("tpuc on BERT-base's StableHLO", "XLA:CPU", f"{xla / ours:.1f}x faster")
 
 
-def against_export(folder: Path) -> None:
-    case = workloads.llama_prefill()
-    exported, exporting = timed(lambda: torch.export.export(*case))
-    program, compiling = timed(lambda: tpusim.compile(exported))
+def against_export(
+    name: str, case: workloads.Case, folder: Path, *, strict: bool = False, **options: Any
+) -> None:
+    with torch.no_grad():
+        exported, exporting = timed(lambda: torch.export.export(*case, strict=strict))
+    program, compiling = timed(lambda: tpusim.compile(exported, **options))
     program.save(folder / "model.tpux")
-    size = (folder / "model.tpux").stat().st_size / 2**20
-    run = usage_of(TPUSIM, "run", folder / "model.tpux")
-    for what, result in [
-        (
-            "import and tpuc",
-            f"{compiling / exporting:.2f}x the time; the program has {size:.2f} MiB",
-        ),
-        ("timing-only", f"{run.seconds / exporting:.2f}x the time, using {run.mib:.0f} MiB"),
-    ]:
-        report(f"Llama-3-8B prefill: {what}", "torch.export", result)
+    run = usage_of(TPUSIM, "run", folder / "model.tpux", runs=1)
+    report(
+        f"import, tpuc and timing-only: {name}",
+        "torch.export",
+        f"{(compiling + run.seconds) / exporting:.2f}x the time; the run takes {run.mib:.0f} MiB",
+    )
+
+
+def large_models(folder: Path) -> None:
+    prefill = workloads.llama_prefill(length=8192)
+    # The weights and the logits of all tokens do not fit into the preset's HBM together.
+    roomy: dict[str, Any] = {"target": "tpu-v5e", "set": {"hbm.gib": 32}}
+    against_export("Llama-3-8B prefill of 8,192 tokens", prefill, folder, **roomy)
+    decode = workloads.llama_decode(int8=False, billions=70)
+    workloads.shard_tensor_parallel(decode[0], 8)
+    against_export("Llama-3-70B decode on 8 chips", decode, folder, strict=True, topology=8)
 
 
 def scaling(folder: Path) -> None:
@@ -81,9 +94,11 @@ def scaling(folder: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        against_export(folder)
         values("ResNet-50, batch 8", workloads.resnet(8, torch.float32), folder)
         values("BERT-base, 4x128", workloads.bert(4, 128, torch.float32), folder)
+        values("SmolLM2-135M, 256 tokens", workloads.smollm(256), folder)
         against_xla(folder)
         scaling(folder)
+        large_models(folder)
+    eager.main()
     residency.main()

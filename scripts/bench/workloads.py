@@ -29,6 +29,17 @@ def bert(batch: int, length: int, dtype: torch.dtype, layers: int = 12) -> Case:
     return model.eval().to(dtype), (torch.ones(batch, length, dtype=torch.long),)
 
 
+def smollm(length: int) -> Case:
+    """SmolLM2-135M, with random weights."""
+    sizes: dict[str, Any] = {
+        "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30,
+        "num_attention_heads": 9, "num_key_value_heads": 3, "vocab_size": 49152,
+        "tie_word_embeddings": True, "use_cache": False,
+    }  # fmt: skip
+    model = transformers.AutoModelForCausalLM.from_config(transformers.LlamaConfig(**sizes))
+    return model.eval(), (torch.ones(1, length, dtype=torch.long),)
+
+
 class Int8Linear(nn.Module):
     """A linear layer without a bias, with weight-only int8 and a scale for each output."""
 
@@ -59,9 +70,19 @@ def llama(*, use_cache: bool, int8: bool = False, billions: int = 8) -> Any:
     return model
 
 
-def llama_prefill(billions: int = 8) -> Case:
+def shard_tensor_parallel(model: nn.Module, chips: int) -> None:
+    import torch_tpu
+
+    mesh = torch_tpu.Mesh(range(chips), (chips,))
+    for path, weight in model.named_parameters():
+        if weight.dim() == 2:
+            by_rows = not path.endswith(("o_proj.weight", "down_proj.weight"))
+            torch_tpu.mark_sharding(weight, mesh, (0, None) if by_rows else (None, 0))
+
+
+def llama_prefill(billions: int = 8, length: int = 2048) -> Case:
     with torch.device("meta"):
-        return llama(use_cache=False, billions=billions), (torch.ones(1, 2048, dtype=torch.long),)
+        return llama(use_cache=False, billions=billions), (torch.ones(1, length, dtype=torch.long),)
 
 
 def llama_decode(*, int8: bool, billions: int = 8) -> Case:

@@ -32,6 +32,14 @@ public:
     oldest = (oldest + 1) % ends.size();
   }
 
+  /// Visits all the times that it keeps.
+  void forEachTime(auto &&visit) const {
+    for (Cycle time : takenUntil)
+      visit(time);
+    for (size_t i = 0; i < ends.size(); ++i)
+      visit(ends[(oldest + i) % ends.size()]);
+  }
+
 private:
   decltype(Cost::slotCycles) takenUntil{};
   std::vector<Cycle> ends;

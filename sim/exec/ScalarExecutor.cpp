@@ -30,22 +30,39 @@ float computeSleefFunction(AluOp op, float a, float b) {
   }
 }
 
-template <typename R, typename... Args>
-static int64_t apply(R (*function)(Args...),
-                     const std::array<int64_t, 3> &operands) {
-  return [&]<size_t... Index>(std::index_sequence<Index...>) {
-    return toBits(function(fromBits<Args>(operands[Index])...));
-  }(std::index_sequence_for<Args...>());
+template <typename Function, typename R, typename... Args>
+static ScalarFunction onBits(R (* /*signature*/)(Args...)) {
+  return [](int64_t a, int64_t b, int64_t c) {
+    std::array operands = {a, b, c};
+    return [&]<size_t... Index>(std::index_sequence<Index...>) {
+      return toBits(Function()(fromBits<Args>(operands[Index])...));
+    }(std::index_sequence_for<Args...>());
+  };
+}
+
+ScalarFunction scalarFunctionOf(const TypedAluOp &alu) {
+#define RETURN_FUNCTION(op, name, accuracy)                                    \
+  case AluOp::op:                                                              \
+    return [](int64_t a, int64_t b, int64_t) {                                 \
+      return toBits(computeSleefFunction(AluOp::op, fromBits<float>(a),        \
+                                         fromBits<float>(b)));                 \
+    };
+  switch (alu.op) {
+    TPUSIM_UNARY_SLEEF_FUNCTIONS(RETURN_FUNCTION)
+    TPUSIM_BINARY_SLEEF_FUNCTIONS(RETURN_FUNCTION)
+  default:
+    break;
+  }
+  ScalarFunction result = nullptr;
+  visitAlu(alu, [&]<typename Function>(Function function) {
+    result = onBits<Function>(+function);
+  });
+  return result;
 }
 
 int64_t computeScalar(const TypedAluOp &alu,
                       const std::array<int64_t, 3> &operands) {
-  if (isSleefFunction(alu.op))
-    return toBits(computeSleefFunction(alu.op, fromBits<float>(operands[0]),
-                                       fromBits<float>(operands[1])));
-  int64_t result = 0;
-  visitAlu(alu, [&](auto function) { result = apply(+function, operands); });
-  return result;
+  return scalarFunctionOf(alu)(operands[0], operands[1], operands[2]);
 }
 
 int64_t loadScalar(ElementType type, const std::byte *address) {

@@ -9,6 +9,10 @@
 
 namespace tpusim {
 
+/// It ignores the operands that its operation does not have.
+using ScalarFunction = int64_t (*)(int64_t, int64_t, int64_t);
+ScalarFunction scalarFunctionOf(const TypedAluOp &alu);
+
 int64_t computeScalar(const TypedAluOp &alu,
                       const std::array<int64_t, 3> &operands);
 

@@ -2,6 +2,7 @@
 
 #include "sim/exec/Elements.h"
 #include "sim/exec/ScalarExecutor.h"
+#include "sim/exec/StridedParts.h"
 #include "sim/support/PackedElements.h"
 
 namespace tpusim {
@@ -113,6 +114,36 @@ void movePiece(const Transfer &transfer, const TransferPiece &piece,
     copyRuns<4>(runs, dest, source);
   else
     copyRuns<0>(runs, dest, source);
+}
+
+void movePiece(const Transfer &transfer, const TransferPiece &piece,
+               std::byte *dest, const std::byte *source, Workers &workers) {
+  const CopyRuns &runs = piece.runs;
+  double nanoseconds =
+      real(runs.counts.product()) * (1 + real(runs.runBytes) / 10);
+  if (!workers.wouldShare(nanoseconds) || isPacked(transfer.type) ||
+      !areDisjointRuns(runs.runBytes, runs.counts, runs.destStrides))
+    return movePiece(transfer, piece, dest, source);
+
+  // It is cut along its outermost dimension, or else within its only run.
+  auto dim = static_cast<int>(
+      std::ranges::find_if(runs.counts,
+                           [](int64_t count) { return count > 1; }) -
+      runs.counts.begin());
+  bool isOneRun = dim == runs.counts.size();
+  int64_t bytes = byteSizeOf(transfer.type);
+  int64_t destStep = isOneRun ? bytes : runs.destStrides[dim];
+  int64_t sourceStep = isOneRun ? bytes : runs.sourceStrides[dim];
+  workers.share(isOneRun ? runs.runBytes / bytes : runs.counts[dim],
+                nanoseconds, [&](int64_t first, int64_t end) {
+                  TransferPiece part = piece;
+                  if (isOneRun)
+                    part.runs.runBytes = (end - first) * bytes;
+                  else
+                    part.runs.counts[dim] = end - first;
+                  movePiece(transfer, part, dest + first * destStep,
+                            source ? source + first * sourceStep : nullptr);
+                });
 }
 
 std::vector<std::byte> packSource(const Transfer &transfer,

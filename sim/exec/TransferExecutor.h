@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sim/exec/Workers.h"
 #include "sim/isa/Operations.h"
 
 #include <cstddef>
@@ -25,6 +26,10 @@ void fillRun(const Transfer &transfer, std::byte *dest, int64_t bytes);
 /// at each end.
 void movePiece(const Transfer &transfer, const TransferPiece &piece,
                std::byte *dest, const std::byte *source);
+
+/// The same on several threads, if that pays.
+void movePiece(const Transfer &transfer, const TransferPiece &piece,
+               std::byte *dest, const std::byte *source, Workers &workers);
 
 /// The two halves of a copy between chips, whose elements travel densely. The
 /// pointers are to the byte of the transfer's first element. On their way,

@@ -144,12 +144,18 @@ bool overlapsWithinBounds(const Region &a, const Region &b) {
     return overlaps(inHalves(a), inHalves(b));
   if (a.start == b.start || (a.counts.empty() && b.counts.empty()))
     return true;
+  int64_t gap = b.start - a.start;
+  // Two tiles of one matrix are by far the most frequent case.
+  if (a.strides.size() == 1 && a.strides == b.strides)
+    return std::max(1 - b.counts[0],
+                    floorDiv(gap - a.runBytes, a.strides[0]) + 1) <=
+           std::min(a.counts[0] - 1,
+                    floorDiv(gap + b.runBytes - 1, a.strides[0]));
   BoundedSum sum;
   for (int i = 0; i < a.counts.size(); ++i)
     sum.addTerm(a.strides[i], 0, a.counts[i] - 1);
   for (int i = 0; i < b.counts.size(); ++i)
     sum.addTerm(b.strides[i], 1 - b.counts[i], 0);
-  int64_t gap = b.start - a.start;
   return sum.canReach(gap - a.runBytes + 1, gap + b.runBytes - 1);
 }
 

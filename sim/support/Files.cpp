@@ -4,8 +4,10 @@
 
 #include <cerrno>
 #include <cstring>
+#include <future>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <utility>
 
 namespace tpusim {
@@ -44,6 +46,36 @@ static SharedBytes readStream(std::FILE *file, const ReadCheck &check) {
   return SharedBytes::adopt(std::move(bytes));
 }
 
+/// Returns how many bytes there were. One processor copies only a few GB each
+/// second, so the weights of a model are read by several.
+static size_t readInParts(int descriptor, size_t offset,
+                          std::span<std::byte> bytes) {
+  constexpr size_t leastBytes = 32 << 20, mostParts = 8;
+  size_t parts = std::clamp<size_t>(
+      bytes.size() / leastBytes, 1,
+      std::clamp<size_t>(std::thread::hardware_concurrency(), 1, mostParts));
+  auto read = [=](size_t part) {
+    size_t first = bytes.size() * part / parts, at = first;
+    for (size_t end = bytes.size() * (part + 1) / parts; at < end;) {
+      ssize_t count = pread(descriptor, &bytes[at], end - at,
+                            static_cast<off_t>(offset + at));
+      if (count < 0 && errno != EINTR)
+        throw unreadable();
+      if (count == 0)
+        break;
+      at += std::max<ssize_t>(count, 0);
+    }
+    return at - first;
+  };
+  std::vector<std::future<size_t>> others;
+  for (size_t part = 1; part < parts; ++part)
+    others.push_back(std::async(read, part));
+  size_t count = read(0);
+  for (std::future<size_t> &other : others)
+    count += other.get();
+  return count;
+}
+
 /// The bytes are copied. A mapping of the file would show whatever is written
 /// to it later, and would crash its reader once the file became shorter.
 static SharedBytes readRegular(std::FILE *file, const struct stat &before,
@@ -62,7 +94,7 @@ static SharedBytes readRegular(std::FILE *file, const struct stat &before,
   madvise(memory, size, MADV_HUGEPAGE);
   std::span bytes(static_cast<std::byte *>(memory), size);
   std::memcpy(memory, start.data(), count);
-  count += readChunk(file, bytes.subspan(count));
+  count += readInParts(fileno(file), count, bytes.subspan(count));
 
   struct stat after{};
   if (count != size || fstat(fileno(file), &after) != 0 ||

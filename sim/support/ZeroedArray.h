@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <sys/mman.h>
 
 namespace tpusim {
 
@@ -16,6 +17,14 @@ public:
             std::calloc(std::max<int64_t>(count, 1), sizeof(T)))) {
     if (!storage)
       throw std::bad_alloc();
+    // Large pages spare the host many faults and misses of its TLB. But a small
+    // program uses only the start of VMEM, and should not wait for one.
+    constexpr uintptr_t page = 2 << 20;
+    auto *bytes = reinterpret_cast<std::byte *>(storage.get());
+    uintptr_t skipped = 2 * page - reinterpret_cast<uintptr_t>(bytes) % page;
+    if (count * sizeof(T) >= skipped + page)
+      madvise(bytes + skipped, (count * sizeof(T) - skipped) / page * page,
+              MADV_HUGEPAGE);
   }
 
   T *data() const { return storage.get(); }

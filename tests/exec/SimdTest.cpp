@@ -131,7 +131,8 @@ TEST_CASE("the MXU sums rounded products from k = 0 upward", "[exec]") {
   onEachSimdTarget([&] {
     std::vector<float> vmem = before;
     MatrixExecutor executor;
-    executor.load(load, reinterpret_cast<std::byte *>(vmem.data()));
+    Workers workers(3);
+    executor.load(load, reinterpret_cast<std::byte *>(vmem.data()), workers);
     executor.multiply({ElementType::F32,
                        4 * resultAt,
                        0,
@@ -141,7 +142,7 @@ TEST_CASE("the MXU sums rounded products from k = 0 upward", "[exec]") {
                        true,
                        Part::Rounded,
                        load},
-                      reinterpret_cast<std::byte *>(vmem.data()));
+                      reinterpret_cast<std::byte *>(vmem.data()), workers);
     CHECK(vmem == expected);
   });
 }

@@ -13,6 +13,7 @@ from torch_support import F, assert_close
 
 import torch_tpu
 import tpusim.lightning
+from tpusim._device.graphs import RecordedGraph
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -183,6 +184,44 @@ def test_generate_gives_the_greedy_tokens(cache):
     expected = model.generate(prompt, **options)
     tokens = model.to("tpu").generate(prompt.to("tpu"), cache_implementation=cache, **options)
     assert tokens.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("options", [{}, {"num_beams": 2}, {"cache_implementation": "static"}])
+def test_generate_does_not_compile_the_model_for_each_token(options, monkeypatch):
+    model, prompt = small_llama(), torch.randint(211, (2, 5))
+    options = options | {"do_sample": False, "max_new_tokens": 8, "min_new_tokens": 8}
+    expected = model.generate(prompt, **options)
+    texts, original = [], RecordedGraph.text
+    monkeypatch.setattr(RecordedGraph, "text", lambda g: texts.append(original(g)) or texts[-1])
+    tokens = model.to("tpu").generate(prompt.to("tpu"), **options)
+    assert tokens.tolist() == expected.tolist()
+    # Only the MLP has this width. The prompt, the first steps and two pieces have an MLP.
+    assert sum("x160x" in text for text in texts) <= 5
+
+
+@pytest.mark.parametrize("splits", [True, False])
+def test_a_step_with_a_growing_state_is_split_around_it(splits):
+    def run(place):
+        x = state = torch.linspace(0, 1, 8 + splits).reshape(1, -1).to(place)
+        for _ in range(5):
+            for _ in range(10):
+                x = x.sin() + 1
+            state = torch.cat([state, x])
+            x = state.mean(0, keepdim=True)
+            for _ in range(10):
+                x = x.cos() * 2
+            torch_tpu.sync()
+        return state.cpu()
+
+    with torch_tpu.configure(split_graphs=splits):
+        assert_close(run("tpu"), run("cpu"))
+        assert torch_tpu.counter_value("SplitGraph") == 4 * splits
+        first = torch_tpu.metric_data("SimulatedCycles")[:2]
+        assert first[0] == 5 + 2 * 4 * splits
+        torch_tpu.clear_metrics()
+        run("tpu")
+        assert torch_tpu.metric_data("SimulatedCycles")[:2] == first
+        assert torch_tpu.recompilations() == []
 
 
 @torch.no_grad()

@@ -1,5 +1,7 @@
 """Caches are updated where they lie, and what was there before is still read rightly."""
 
+from copy import deepcopy
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,9 +9,11 @@ import pytest
 import torch
 import transformers
 from support import TARGETS, assert_close, simulate, stablehlo
+from torch.utils._pytree import tree_leaves
 from torch_support import Function, relative_error
 
 import tpusim
+from tpusim._torch.preparation import prepared
 
 
 def assign(cache, row, at):
@@ -127,3 +131,68 @@ def test_llama_decodes_through_its_static_cache():
             for spec, value in zip(program.outputs[1:], result.outputs[1:], strict=True)
         }
     assert result.counters["hbm"]["write_bytes"] < step.key_cache_0.nbytes / 10
+
+
+class Stateful(torch.nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+        self.count = torch.nn.Buffer(torch.tensor(3))
+        self.cache = torch.nn.Buffer(torch.randn(6, 4))
+
+    def forward(self, x, at):
+        return self.step(self, x, at)
+
+
+def write_twice(model, x, at):
+    before = model.cache * 2
+    model.cache.index_copy_(0, at, x).add_(1.5)
+    model.count.add_(2)
+    return before, model.cache.sum(0), model.count + 1
+
+
+def swap(model, x, at):
+    rows = model.cache[at]
+    model.cache[at] = x
+    return x.copy_(rows) * 2
+
+
+def read_an_older_view(model, x, at):
+    view = model.cache.view(-1)
+    model.cache.index_copy_(0, at, x)
+    return view * 2
+
+
+def read_what_dropout_returned(model, x, at):
+    same = torch.nn.functional.dropout(model.cache, training=False)
+    model.cache.index_copy_(0, at, x)
+    return same * 2
+
+
+def write_through_a_view(model, x, _):
+    model.cache[1:3].add_(x)
+    return model.cache * 2
+
+
+def add_a_wider_type(model, x, _):
+    return model.count.add_(x[0, 0] > 0) * 2
+
+
+@pytest.mark.parametrize(
+    ("step", "is_traced_again"),
+    [(write_twice, False), (swap, False), (read_an_older_view, True),
+     (read_what_dropout_returned, True), (write_through_a_view, True), (add_a_wider_type, True)],
+)  # fmt: skip
+def test_only_writes_with_aliases_need_a_second_trace(step, is_traced_again):
+    model, x, at = Stateful(step).eval(), torch.randn(2, 4), torch.tensor([4, 1])
+    exported = torch.export.export(deepcopy(model), (x.clone(), at))
+    assert (prepared(exported) is not exported) == is_traced_again
+    program = tpusim.compile(exported, matmul_precision="highest")
+    reference = tpusim.compile(exported.run_decompositions({}))
+    assert (program.inputs, program.outputs) == (reference.inputs, reference.outputs)
+
+    outputs = program.run(x, at).outputs
+    returned = tree_leaves(model(x, at))
+    state = {"x.new": x, "count.new": model.count, "cache.new": model.cache}
+    written = [state[spec.name] for spec in program.outputs[len(returned) :]]
+    torch.testing.assert_close(list(outputs), returned + written)

@@ -70,6 +70,9 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
       "Pass every tensor between kernels through HBM, and prefetch nothing");
   app.add_flag("!--no-collective-overlap", arguments.options.overlap,
                "Wait for each collective as soon as it has started");
+  app.add_flag(
+      "!--no-layer-folding", arguments.options.foldsLayers,
+      "Compile each of a model's equal layers; the program is the same");
   app.add_option("--blocks", arguments.options.pinnedBlocks,
                  "Pin the block sizes of a kernel, or of all matrix kernels")
       ->type_name("[KERNEL=]AxBxC")

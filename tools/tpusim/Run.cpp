@@ -158,6 +158,12 @@ Command declareRun(CLI::App &app) {
                "Compute no values, even with inputs");
   app.add_flag("--all-chips", options.allChips,
                "Time each chip of a large pod, even those that behave alike");
+  app.add_flag("!--no-fast-forward", options.fastForward,
+               "Simulate even what repeats exactly; the counters are the same");
+  app.add_option(
+         "--threads", options.threads,
+         "Compute values on this many threads; by default on all processors")
+      ->check(CLI::Range(1, 1024));
   app.add_option("--skew", options.skew,
                  "Where the sizes of experts' groups are unknown, make the "
                  "largest this many times the mean; 1 by default");

@@ -2,6 +2,7 @@
 
 #include "compiler/import/hlo/HloAttributes.h"
 #include "compiler/import/hlo/HloInstructions.h"
+#include "compiler/ir/SignatureAttrs.h"
 
 #include "llvm/Support/Regex.h"
 
@@ -54,13 +55,12 @@ private:
     Translation translation = {source, computation, builder, decisions,
                                functionOf};
     Block *block = builder.createBlock(&function.getBody());
+    SignatureAttrs marks(function);
     for (auto [i, parameter] : llvm::enumerate(computation.parameters)) {
       checkAttributes(*parameter, {});
       translation.values[parameter] = decisions.ofParameter(
           block->addArgument(parameter->type, lineOf(*parameter)), *parameter);
-      for (NamedAttribute sharding :
-           shardingOf(*builder.getContext(), *parameter))
-        function.setArgAttr(i, sharding.getName(), sharding.getValue());
+      marks.arguments[i].append(shardingOf(*builder.getContext(), *parameter));
     }
     for (const Instruction &instruction : computation.instructions) {
       if (instruction.opcode == "parameter")
@@ -122,9 +122,13 @@ private:
         llvm::map_to_vector(source.entry->parameters, [](const Instruction *p) {
           return inputNameOf(*p);
         });
+    llvm::StringMap<int64_t> counts;
+    for (const auto &name : names)
+      ++counts[name];
+    SignatureAttrs marks(entry);
     for (auto [i, name] : llvm::enumerate(names))
-      if (!name.empty() && llvm::count(names, name) == 1)
-        entry.setArgAttr(i, attr::name, builder.getStringAttr(name));
+      if (!name.empty() && counts[name] == 1)
+        marks.arguments[i].set(attr::name, builder.getStringAttr(name));
 
     llvm::Regex donor(R"(\(([0-9]+), \{\})");
     for (StringRef field : {"input_output_alias", "buffer_donor"}) {
@@ -133,7 +137,7 @@ private:
            !rest.empty() && donor.match(rest, &match);
            rest = rest.substr(match[0].end() - rest.begin()))
         if (unsigned i = 0; !match[1].getAsInteger(10, i) && i < names.size())
-          entry.setArgAttr(i, attr::donated, builder.getUnitAttr());
+          marks.arguments[i].set(attr::donated, builder.getUnitAttr());
     }
   }
 

@@ -5,6 +5,7 @@
 #include "compiler/analysis/Dimensions.h"
 #include "compiler/import/stablehlo/ProductPrecision.h"
 #include "compiler/import/stablehlo/StablehloExpansion.h"
+#include "compiler/ir/Schedule.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
 namespace tpuc {
@@ -163,6 +164,8 @@ private:
           {0, 2, 3, 4});
     right = reshape(right, {productOf(spans) * groups, shape[2], shape[3]});
     Value result = multiply(left, right, {shapeOf(left)[0], shape[3]});
+    if (Schedule::of(op).masksRaggedRows)
+      result = maskRowsBeyondGroups(result);
 
     Shape order = joined(
         {invertPermutationVector(ranksOf(rows)),
@@ -170,6 +173,17 @@ private:
     return transpose(reshape(result, joined({pick(shapeOf(lhs), rows),
                                              pick(shapeOf(rhs), rhsFree)})),
                      order);
+  }
+
+  Value maskRowsBeyondGroups(Value result) {
+    int64_t count = productOf(spans);
+    if (productOf(shapeOf(result)) == 0)
+      return result;
+    Shape shape = {count, shapeOf(result)[0] / count, shapeOf(result)[1]};
+    Value rows = iota(typeOf(sizes).clone(shape), 1);
+    Value isInGroup = compare("LT", rows, broadcast(sum(sizes, 1), shape, 0));
+    Value all = reshape(result, shape);
+    return apply("select", {isInGroup, all, full(all.getType(), 0)});
   }
 
   /// The place in the op's result of each of the left operand's `dims`.

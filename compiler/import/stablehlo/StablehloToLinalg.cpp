@@ -6,6 +6,7 @@
 #include "compiler/import/stablehlo/StaticShapes.h"
 #include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/ir/SignatureAttrs.h"
 
 namespace tpuc {
 #define GEN_PASS_DEF_STABLEHLOTOLINALG
@@ -323,12 +324,13 @@ private:
 
 void markUnsigned(func::FuncOp entry) {
   UnitAttr mark = UnitAttr::get(entry.getContext());
+  SignatureAttrs marks(entry);
   for (BlockArgument argument : entry.getArguments())
     if (hasUnsignedElements(argument))
-      entry.setArgAttr(argument.getArgNumber(), attr::isUnsigned, mark);
+      marks.arguments[argument.getArgNumber()].set(attr::isUnsigned, mark);
   for (OpOperand &result : entry.front().getTerminator()->getOpOperands())
     if (hasUnsignedElements(result.get()))
-      entry.setResultAttr(result.getOperandNumber(), attr::isUnsigned, mark);
+      marks.results[result.getOperandNumber()].set(attr::isUnsigned, mark);
 }
 
 int64_t commonSizeOf(TypeRange declared, TypeRange bound) {

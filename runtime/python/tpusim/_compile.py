@@ -1,4 +1,4 @@
-"""Runs tpuc as a child, which keeps libMLIR out of this process."""
+"""Runs tpuc as a child, which keeps MLIR out of this process."""
 
 import functools
 import hashlib

@@ -38,6 +38,7 @@ class RunOptions:
         discard_outputs: bool = False,
         on_every_chip: bool = False,
         skew: float = 1,
+        fast_forward: bool = True,
     ) -> None: ...
 
 class Counters:

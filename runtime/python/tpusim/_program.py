@@ -111,6 +111,7 @@ class Program:
         max_cycles: int = 0,
         all_chips: bool = False,
         skew: float | None = None,
+        fast_forward: bool = True,
         **kwargs: Any,
     ) -> dict[str, Any]:
         """The counters of a timing-only run, which needs no inputs and no weights.
@@ -120,12 +121,14 @@ class Program:
         sizes of a ragged product's groups, it makes the largest `skew` times the mean, and says so
         in `assumptions`.
         Chips of a large pod that behave alike are simulated once, unless `all_chips` is set.
+        Without `fast_forward`, it simulates even what repeats exactly, for the same counters.
         On a `device` it counts as a launch, but leaves every buffer as it was, even a donated one.
         """
         inputs, device = self._bind(args, kwargs, device)
         if skew is None:
             skew = device.skew if device else 1
         options = {"timing_only": True, "discard_outputs": True, "all_chips": all_chips}
+        options |= {"fast_forward": fast_forward}
         launched: list[Any] = []
         self._launch(launched, inputs, device, set, max_cycles=max_cycles, skew=skew, **options)
         counters: dict[str, Any] = json.loads(launched[-1].json())

@@ -3,12 +3,13 @@
 namespace tpusim {
 
 Chip::Chip(const sc_core::sc_module_name &name, const Target &target)
-    : sc_module(name),
-      ici("ici", target, memory, [this](const Error &error) { stop(error); }),
-      cmem(target) {
+    : sc_module(name), agenda("agenda", target),
+      ici("ici", target, agenda, memory,
+          [this](const Error &error) { stop(error); }),
+      target(target), cmem(target) {
   cores.init(target.cores, [&](const char *coreName, size_t /*index*/) {
     return new Core(
-        coreName, target, semaphoresOfCores, memory, cmem, ici, onceLog,
+        coreName, target, agenda, semaphoresOfCores, memory, cmem, ici, onceLog,
         partialWrites,
         [this](std::optional<Error> failure) { stop(std::move(failure)); });
   });
@@ -17,7 +18,12 @@ Chip::Chip(const sc_core::sc_module_name &name, const Target &target)
 void Chip::start(Launch newLaunch) {
   assert(!running() && !firstFailure);
   launch = std::move(newLaunch);
-  onceLog = {};
+  if (!launch.backlog)
+    launch.backlog = std::make_shared<Backlog>(1);
+  if (!launch.decoded)
+    launch.decoded =
+        std::make_shared<DecodedProgram>(*launch.executable, target);
+  onceLog = OnceLog(launch.executable->cores);
   if (launch.knownHbm)
     cmem.origins = OriginMap(launch.knownHbm->unwrittenOrigin());
   ici.start(launch);
@@ -47,6 +53,23 @@ ChipStatistics Chip::statistics() const {
   for (int64_t core = 0; core < launch.executable->cores; ++core)
     all.push_back(cores[core].statistics());
   return all;
+}
+
+/// If several cores wait for ICI, the order in which they began to is hidden in
+/// SystemC's event.
+bool Chip::canDescribeItself() const {
+  return runningCores == launch.executable->cores && ici.isAtRest() &&
+         std::count_if(cores.begin(), cores.end(), [](const Core &core) {
+           return core.running() && core.scalarUnit()->awaitsIci();
+         }) <= 1;
+}
+
+void Chip::describe(Fingerprint &fingerprint) const {
+  agenda.describe(fingerprint);
+  ici.describe(fingerprint);
+  cmem.port.describe(fingerprint);
+  for (int64_t core = 0; core < runningCores; ++core)
+    cores[core].describe(fingerprint);
 }
 
 const Core &Chip::leadingCore() const {

@@ -9,6 +9,8 @@ namespace tpusim {
 /// A chip without its HBM, which is whatever `memory` is bound to. It is an
 /// ordinary module: it never starts or stops the simulation.
 class Chip : public sc_core::sc_module {
+  Agenda agenda;
+
 public:
   tlm_utils::simple_initiator_socket<Chip> memory{"memory"};
 
@@ -33,9 +35,15 @@ public:
   /// halted.
   const Core &leadingCore() const;
 
+  /// These are for fast-forwarding.
+  Core &core(int64_t number) { return cores[number]; }
+  bool canDescribeItself() const;
+  void describe(Fingerprint &fingerprint) const;
+
 private:
   void stop(std::optional<Error> failure);
 
+  const Target &target;
   std::vector<Semaphores *> semaphoresOfCores;
   Cmem cmem;
   OnceLog onceLog;

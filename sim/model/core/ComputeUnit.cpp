@@ -1,39 +1,54 @@
 #include "sim/model/core/ComputeUnit.h"
 
-#include <limits>
 #include <utility>
 
 namespace tpusim {
-
-static constexpr Cycle never = std::numeric_limits<Cycle>::max();
 
 ComputeUnit::ComputeUnit(const sc_core::sc_module_name &name,
                          CoreResources &core, UnitKind kind, int64_t index,
                          int64_t queueDepth)
     : sc_module(name), core(core), kind(kind),
-      number(core.ledger.numberOf(kind, index)), queueDepth(queueDepth) {
+      number(core.ledger.numberOf(kind, index)), queueDepth(queueDepth),
+      wake(core.agenda) {
   SC_METHOD(advance);
-  sensitive << wake;
+  sensitive << wake.event();
   dont_initialize();
 }
 
-void ComputeUnit::push(Task task) {
+void ComputeUnit::push(std::shared_ptr<const Work> work, size_t instruction,
+                       Cycle issuedAt) {
   if (waiting.empty())
-    wake.notify(core.clock.delayUntil(task.issuedAt));
-  Task &queued = waiting.emplace_back(std::move(task)).task;
-  queued.wake = &wake;
-  core.scoreboard.order(queued);
-  core.scoreboard.track(queued);
+    wake.setFor(issuedAt);
+  if (spare.empty())
+    spare.emplace_back().task.wake = &wake;
+  waiting.splice(waiting.end(), spare, spare.begin());
+  Task &task = waiting.back().task;
+  task.work = std::move(work);
+  task.instruction = instruction;
+  task.issuedAt = issuedAt;
+  core.scoreboard.order(task);
+  core.scoreboard.track(task);
+}
+
+void ComputeUnit::describe(Fingerprint &fingerprint) const {
+  fingerprint.add(waiting.size(), running.size());
+  for (const Entry &entry : waiting)
+    core.scoreboard.describe(entry.task, fingerprint);
+  for (const Entry &entry : running) {
+    core.scoreboard.describe(entry.task, fingerprint);
+    fingerprint.addTimes(entry.workEnd, entry.issueEnd, entry.doneAt);
+  }
+  describeHardware(fingerprint);
 }
 
 void ComputeUnit::advance() {
   const Cycle now = core.clock.now();
-  running.remove_if([&](Entry &entry) {
-    if (entry.doneAt > now)
-      return false;
-    core.scoreboard.retire(entry.task);
-    return true;
-  });
+  for (auto next = running.begin(); next != running.end();) {
+    if (auto entry = next++; entry->doneAt <= now) {
+      core.scoreboard.retire(entry->task);
+      spare.splice(spare.begin(), running, entry);
+    }
+  }
 
   Cycle next = startTasks(now);
   for (const Entry &entry : running)
@@ -41,7 +56,7 @@ void ComputeUnit::advance() {
       if (change > now || change == entry.doneAt)
         next = std::min(next, change);
   if (next != never)
-    wake.notify(core.clock.delayUntil(next));
+    wake.setFor(next);
 
   if (active == running.empty()) {
     active = !active;
@@ -56,11 +71,11 @@ Cycle ComputeUnit::startTasks(Cycle now) {
     const Task &task = entry.task;
     if (Cycle start = std::max(task.issuedAt, freeFor(task)); start > now)
       return start;
-    Cost paced = task.cost;
+    Cost paced = task.work->cost;
     paced.issueCycles = claim(task, now);
     entry.workEnd = now + paced.issueCycles;
     entry.issueEnd = core.vmemPorts.book(now, paced);
-    entry.doneAt = entry.issueEnd + task.cost.latencyCycles;
+    entry.doneAt = entry.issueEnd + task.work->cost.latencyCycles;
     occupy(task, entry.issueEnd);
     // Loops that overlap are shown one after another.
     Cycle shownFrom = std::exchange(lastIssueEnd, entry.issueEnd);
@@ -79,7 +94,7 @@ UnitState ComputeUnit::stateAt(Cycle now) const {
   for (const Entry &entry : running) {
     if (now >= entry.workEnd)
       waitsForVmem |= now < entry.issueEnd;
-    else if (entry.task.opcode == Opcode::LoadWeights)
+    else if (entry.task.work->action == Action::LoadWeights)
       loads = true;
     else
       return UnitState::Busy;

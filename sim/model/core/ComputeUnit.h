@@ -13,7 +13,9 @@ class ComputeUnit : public sc_core::sc_module {
 public:
   bool full() const { return std::ssize(waiting) >= queueDepth; }
   const sc_core::sc_event &dequeued() const { return dequeuedEvent; }
-  void push(Task task);
+  void push(std::shared_ptr<const Work> work, size_t instruction,
+            Cycle issuedAt);
+  void describe(Fingerprint &fingerprint) const;
 
 protected:
   ComputeUnit(const sc_core::sc_module_name &name, CoreResources &core,
@@ -23,10 +25,11 @@ protected:
   virtual Cycle freeFor(const Task &task) const = 0;
   /// Starts the task now. Returns how many cycles it takes if VMEM keeps up.
   virtual Cycle claim(const Task &task, Cycle /*now*/) {
-    return task.cost.issueCycles;
+    return task.work->cost.issueCycles;
   }
   /// Holds the task's hardware until `issueEnd`.
   virtual void occupy(const Task &task, Cycle issueEnd) = 0;
+  virtual void describeHardware(Fingerprint &fingerprint) const = 0;
 
 private:
   SC_HAS_PROCESS(ComputeUnit);
@@ -47,10 +50,12 @@ private:
   UnitKind kind;
   size_t number;
   int64_t queueDepth;
-  std::list<Entry> waiting, running;
+  /// Entries that are done are kept for their memory.
+  std::list<Entry> waiting, running, spare;
   bool active = false;
   Cycle lastIssueEnd = 0;
-  sc_core::sc_event wake, dequeuedEvent;
+  Alarm wake;
+  sc_core::sc_event dequeuedEvent;
 };
 
 /// A weight-stationary systolic array with two weight buffers: one tile loads
@@ -66,11 +71,16 @@ private:
   /// Tasks start in order, so a load finds the spare buffer free: the last rows
   /// for the tile before it have begun to stream.
   Cycle freeFor(const Task &task) const override {
-    return task.opcode == Opcode::LoadWeights ? loadedAt
-                                              : std::max(loadedAt, streamedAt);
+    return task.work->action == Action::LoadWeights
+               ? loadedAt
+               : std::max(loadedAt, streamedAt);
   }
   void occupy(const Task &task, Cycle issueEnd) override {
-    (task.opcode == Opcode::LoadWeights ? loadedAt : streamedAt) = issueEnd;
+    (task.work->action == Action::LoadWeights ? loadedAt : streamedAt) =
+        issueEnd;
+  }
+  void describeHardware(Fingerprint &fingerprint) const override {
+    fingerprint.addTimes(loadedAt, streamedAt);
   }
 
   Cycle loadedAt = 0;
@@ -90,10 +100,13 @@ public:
 private:
   Cycle freeFor(const Task & /*task*/) const override { return slots.freeAt(); }
   Cycle claim(const Task &task, Cycle now) override {
-    return slots.claim(task.cost, now) - now;
+    return slots.claim(task.work->cost, now) - now;
   }
   void occupy(const Task & /*task*/, Cycle issueEnd) override {
     slots.occupy(issueEnd);
+  }
+  void describeHardware(Fingerprint &fingerprint) const override {
+    slots.forEachTime([&](Cycle time) { fingerprint.addTimes(time); });
   }
 
   VectorSlots slots;

@@ -7,14 +7,14 @@
 namespace tpusim {
 
 Core::Core(const sc_core::sc_module_name &name, const Target &target,
-           std::vector<Semaphores *> &semaphoresOfCores,
+           Agenda &agenda, std::vector<Semaphores *> &semaphoresOfCores,
            MemoryPort::Socket &socket, Cmem &cmem, IciUnit &ici,
            OnceLog &onceLog, sc_core::sc_mutex &partialWrites,
            std::function<void(std::optional<Error>)> onStop)
     : sc_module(name), number(std::ssize(semaphoresOfCores)),
       semaphoresOfCores(semaphoresOfCores), ici(ici), onceLog(onceLog),
-      onStop(std::move(onStop)), resources(target, cmem),
-      memory(socket, resources.clock),
+      onStop(std::move(onStop)), resources(target, agenda, cmem),
+      scalarAlarm(agenda), memory(socket, resources.clock),
       dma("dma", resources, memory, semaphores,
           [this](const Error &error, size_t instruction) {
             this->onStop(locate(error, instruction));
@@ -33,8 +33,11 @@ void Core::start(const Launch &newLaunch) {
   memory.beforeWrite = launch->beforeWrite;
   resources.ledger.begin(launch->executable->kernels.size(),
                          launch->observersOf(number));
-  scalar.emplace(CoreUnits{number, resources, mxus, vector, dma, semaphores,
-                           memory, semaphoresOfCores, ici, onceLog},
+  resources.memory.values =
+      std::make_unique<CoreValues>(launch->backlog, resources.target.mxu.count,
+                                   resources.memory.vmem.data());
+  scalar.emplace(CoreUnits{number, resources, scalarAlarm, mxus, vector, dma,
+                           semaphores, memory, semaphoresOfCores, ici, onceLog},
                  *launch);
   started.notify(sc_core::SC_ZERO_TIME);
 }
@@ -52,10 +55,23 @@ void Core::runScalarUnit() {
     } catch (const Error &error) {
       failure = locate(error);
     }
-    finalStatistics = resources.ledger.finish();
+    finalStatistics = scalar->interpreter.takeStatistics();
+    resources.ledger.finish(finalStatistics);
     scalar.reset();
+    resources.memory.values->finish();
     onStop(failure);
   }
+}
+
+void Core::describe(Fingerprint &fingerprint) const {
+  scalar->describe(fingerprint);
+  for (const MatrixUnit &mxu : mxus)
+    mxu.describe(fingerprint);
+  vector.describe(fingerprint);
+  dma.describe(fingerprint);
+  semaphores.describe(fingerprint);
+  resources.vmemPorts.describe(fingerprint);
+  resources.ledger.describe(fingerprint);
 }
 
 Error Core::describeDeadlock() const {

@@ -10,8 +10,8 @@ public:
   /// The core adds its own semaphores to `semaphoresOfCores`, which numbers it.
   /// `onStop` is called when the program halts, or with its error.
   Core(const sc_core::sc_module_name &name, const Target &target,
-       std::vector<Semaphores *> &semaphoresOfCores, MemoryPort::Socket &socket,
-       Cmem &cmem, IciUnit &ici, OnceLog &onceLog,
+       Agenda &agenda, std::vector<Semaphores *> &semaphoresOfCores,
+       MemoryPort::Socket &socket, Cmem &cmem, IciUnit &ici, OnceLog &onceLog,
        sc_core::sc_mutex &partialWrites,
        std::function<void(std::optional<Error>)> onStop);
 
@@ -30,6 +30,12 @@ public:
   size_t currentLabel() const { return resources.ledger.currentLabel(); }
   const CoreStatistics &statistics() const { return finalStatistics; }
 
+  /// These are for fast-forwarding, while it is running.
+  void describe(Fingerprint &fingerprint) const;
+  const ScalarUnit *scalarUnit() const { return scalar ? &*scalar : nullptr; }
+  CommandStream &commands() { return scalar->commands; }
+  Ledger &ledger() { return resources.ledger; }
+
 private:
   SC_HAS_PROCESS(Core);
 
@@ -42,6 +48,7 @@ private:
   OnceLog &onceLog;
   std::function<void(std::optional<Error>)> onStop;
   CoreResources resources;
+  Alarm scalarAlarm;
   MemoryPort memory;
   Semaphores semaphores;
   sc_core::sc_vector<MatrixUnit> mxus{"mxu"};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sim/model/core/Scoreboard.h"
-#include "sim/model/memory/Cmem.h"
+#include "sim/model/interpreter/OnChipMemory.h"
 #include "sim/model/memory/VmemPorts.h"
 #include "sim/model/timeline/Ledger.h"
 
@@ -9,26 +9,17 @@ namespace tpusim {
 
 /// What the units of one core share.
 struct CoreResources {
-  CoreResources(const Target &target, Cmem &cmem)
-      : target(target), clock(target), ledger(target, clock), vmemPorts(target),
-        vmem(target.vmemBytes()), smem(target.smemBytes()), cmem(cmem) {}
-
-  /// `space` is not HBM.
-  std::byte *onChip(Space space, int64_t address) const {
-    return (space == Space::Vmem   ? vmem
-            : space == Space::Smem ? smem
-                                   : cmem.bytes)
-               .data() +
-           address;
-  }
+  CoreResources(const Target &target, Agenda &agenda, Cmem &cmem)
+      : target(target), agenda(agenda), clock(agenda.clock),
+        ledger(target, clock), vmemPorts(target), memory(target, cmem) {}
 
   const Target &target;
-  Clock clock;
+  Agenda &agenda;
+  const Clock &clock;
   Ledger ledger;
   Scoreboard scoreboard;
   VmemPorts vmemPorts;
-  ZeroedArray<std::byte> vmem, smem;
-  Cmem &cmem;
+  OnChipMemory memory;
 };
 
 } // namespace tpusim

@@ -6,62 +6,42 @@
 
 namespace tpusim {
 
-/// Paces one transfer's requests: no faster than the engine's own rate, and
-/// with a bounded number unanswered.
-class DmaUnit::Requests {
-public:
-  Requests(CoreResources &core, size_t engine, const DmaJob &job)
-      : clock(core.clock), ledger(core.ledger), engine(engine),
-        window(core.target.dma.chunksInFlight), start(clock.now()),
-        engineCycles(job.cost.engine.issueCycles) {}
+void DmaUnit::Engine::awaitTurn(double share) {
+  alarm.sleepUntil(
+      takenAt + core.target.dma.startupCycles +
+      static_cast<Cycle>(share * real(job->cost().engine.issueCycles)));
+  if (std::ssize(answers) < core.target.dma.chunksInFlight)
+    return;
+  Cycle answer = answers.front();
+  answers.pop_front();
+  if (answer <= core.clock.now())
+    return;
+  core.ledger.setState(number, UnitState::Hbm);
+  alarm.sleepUntil(answer);
+  core.ledger.setState(number, UnitState::Busy);
+}
 
-  /// Waits until the request after `share` of the transfer may be sent.
-  void awaitTurn(double share) {
-    clock.waitUntil(
-        start + static_cast<Cycle>(share * static_cast<double>(engineCycles)));
-    if (std::ssize(answers) < window)
-      return;
-    Cycle answer = answers.front();
-    answers.pop_front();
-    if (answer <= clock.now())
-      return;
-    ledger.setState(engine, UnitState::Hbm);
-    clock.waitUntil(answer);
-    ledger.setState(engine, UnitState::Busy);
-  }
-
-  void sent(Cycle answer) {
-    answers.push_back(answer);
-    lastAnswer = std::max(lastAnswer, answer);
-  }
-
-  /// Waits until the engine is free, and returns the cycle of the last answer.
-  Cycle finish() {
-    clock.waitUntil(start + engineCycles);
-    return std::max(lastAnswer, clock.now());
-  }
-
-private:
-  const Clock &clock;
-  Ledger &ledger;
-  size_t engine;
-  int64_t window;
-  Cycle start, engineCycles;
-  Cycle lastAnswer = 0;
-  std::deque<Cycle> answers;
-};
+void DmaUnit::Engine::sent(Cycle answer) {
+  ++requests;
+  answers.push_back(answer);
+  landsAt = std::max(landsAt, answer);
+}
 
 DmaUnit::DmaUnit(const sc_core::sc_module_name &name, CoreResources &core,
                  MemoryPort &memory, Semaphores &semaphores,
                  FaultHandler onFault)
     : sc_module(name), core(core), memory(memory), semaphores(semaphores),
-      onFault(std::move(onFault)) {
-  for (int64_t engine = 0; engine < core.target.dma.engines; ++engine)
-    sc_core::sc_spawn([this, number = core.ledger.numberOf(
-                                 UnitKind::Dma, engine)] { runEngine(number); },
+      onFault(std::move(onFault)), wake(core.agenda), landed(core.agenda) {
+  for (int64_t i = 0; i < core.target.dma.engines; ++i)
+    sc_core::sc_spawn([this, &engine = engines.emplace_back(
+                                 core, core.ledger.numberOf(
+                                           UnitKind::Dma, i))] { run(engine); },
                       sc_core::sc_gen_unique_name("engine"));
+  SC_METHOD(dispatch);
+  sensitive << wake.event();
+  dont_initialize();
   SC_METHOD(deliverSignals);
-  sensitive << landed;
+  sensitive << landed.event();
   dont_initialize();
 }
 
@@ -69,92 +49,121 @@ void DmaUnit::push(DmaJob job) {
   Task &task = queue.emplace_back(std::move(job)).task;
   task.wake = &wake;
   core.scoreboard.order(task);
-  wake.notify(core.clock.delayUntil(task.issuedAt));
+  wake.setFor(task.issuedAt);
 }
 
-DmaJob DmaUnit::takeJob(size_t engine) {
-  while (true) {
-    auto oldest = std::ranges::find_if(queue, [&](const DmaJob &job) {
-      return job.task.blockers == 0 &&
-             !underWay.contains(job.signal->semaphore);
-    });
-    if (oldest != queue.end()) {
-      if (oldest->task.issuedAt <= core.clock.now()) {
-        DmaJob job = std::move(*oldest);
-        queue.erase(oldest);
-        underWay.insert(job.signal->semaphore);
-        dequeuedEvent.notify(sc_core::SC_ZERO_TIME);
-        return job;
-      }
-      wake.notify(core.clock.delayUntil(oldest->task.issuedAt));
-    }
-    bool isBlocked = !queue.empty() && queue.front().task.blockers > 0;
-    core.ledger.setState(engine,
-                         isBlocked ? UnitState::Dependency : UnitState::Idle);
-    sc_core::wait(wake);
+void DmaUnit::describe(Fingerprint &fingerprint) const {
+  fingerprint.add(queue.size(), landings.size());
+  for (const DmaJob &job : queue) {
+    core.scoreboard.describe(job.task, fingerprint);
+    semaphores.describe(*job.signal, fingerprint);
+  }
+  for (const Engine &engine : engines) {
+    fingerprint.add(engine.job ? engine.job->task.work->serial : 0);
+    if (!engine.job)
+      continue;
+    semaphores.describe(*engine.job->signal, fingerprint);
+    fingerprint.add(fingerprint.now - engine.takenAt, engine.requests,
+                    engine.answers.size());
+    fingerprint.addTimes(engine.freeAt, engine.landsAt);
+    for (Cycle answer : engine.answers)
+      fingerprint.addTimes(answer);
+  }
+  for (const auto &[cycle, landing] : landings) {
+    fingerprint.addTimes(cycle);
+    fingerprint.add(landing.usesHbm);
+    semaphores.describe(*landing.signal, fingerprint);
   }
 }
 
-void DmaUnit::runEngine(size_t engine) {
+void DmaUnit::dispatch() {
+  const Cycle now = core.clock.now();
+  auto canStart = [&](const DmaJob &job) {
+    return job.task.blockers == 0 &&
+           std::ranges::none_of(engines, [&](const Engine &engine) {
+             return engine.job &&
+                    engine.job->signal->semaphore == job.signal->semaphore;
+           });
+  };
+  for (Engine &engine : engines) {
+    if (engine.job)
+      continue;
+    auto oldest = std::ranges::find_if(queue, canStart);
+    if (oldest != queue.end() && oldest->task.issuedAt <= now) {
+      engine.job = std::move(*oldest);
+      queue.erase(oldest);
+      dequeuedEvent.notify(sc_core::SC_ZERO_TIME);
+      engine.takenAt = now;
+      engine.alarm.setFor(now + core.target.dma.startupCycles);
+      core.ledger.setState(engine.number, UnitState::Startup);
+      continue;
+    }
+    if (oldest != queue.end())
+      wake.setFor(oldest->task.issuedAt);
+    bool isBlocked = !queue.empty() && queue.front().task.blockers > 0;
+    core.ledger.setState(engine.number,
+                         isBlocked ? UnitState::Dependency : UnitState::Idle);
+  }
+}
+
+void DmaUnit::run(Engine &engine) {
   while (true) {
-    DmaJob job = takeJob(engine);
-    Cycle start = core.clock.now();
-    core.ledger.setState(engine, UnitState::Startup);
-    core.clock.waitUntil(start + core.target.dma.startupCycles);
-    core.ledger.setState(engine, UnitState::Busy);
-    bool usesHbm = job.cost.hbm.count > 0;
+    sc_core::wait(engine.alarm.event());
+    const DmaJob &job = *engine.job;
+    core.ledger.setState(engine.number, UnitState::Busy);
+    bool usesHbm = job.cost().hbm.count > 0;
     countInFlight(usesHbm ? 1 : 0);
     try {
-      Cycle landing = perform(engine, job);
-      core.ledger.noteIssue(engine, job.task.instruction, start,
+      perform(engine, job);
+      core.ledger.noteIssue(engine.number, job.task.instruction, engine.takenAt,
                             core.clock.now());
+      Cycle landing = std::max(engine.landsAt, core.clock.now());
       landings.emplace(landing, Landing{job.signal, usesHbm});
-      landed.notify(core.clock.delayUntil(landing));
+      landed.setFor(landing);
     } catch (const Error &error) {
       onFault(error, job.task.instruction);
     }
-    underWay.erase(job.signal->semaphore);
-    if (!queue.empty())
-      wake.notify(sc_core::SC_ZERO_TIME);
+    engine.job.reset();
+    engine.answers.clear();
+    engine.requests = 0;
+    wake.ringNow();
   }
 }
 
-Cycle DmaUnit::perform(size_t engine, const DmaJob &job) {
+void DmaUnit::perform(Engine &engine, const DmaJob &job) {
   // Data flows no faster than HBM and CMEM let it. VMEM's ports delay the
   // transfer only if they cannot keep up with that.
-  Cost flow = job.cost.engine;
+  const TransferCost &cost = job.cost();
+  Cost flow = cost.engine;
   flow.issueCycles = std::max(
       flow.issueCycles,
       static_cast<Cycle>(std::ceil(hbmBusyCycles(
-          core.target, job.cost.hbm, job.transfer.dest.space == Space::Hbm))));
+          core.target, cost.hbm, job.transfer.dest.space == Space::Hbm))));
   Cycle start = core.clock.now();
-  int64_t cmemBytes = job.cost.cmemReadBytes + job.cost.cmemWriteBytes;
+  int64_t cmemBytes = cost.cmemReadBytes + cost.cmemWriteBytes;
   flow.issueCycles =
-      core.cmem.port.book(start, flow.issueCycles, cmemBytes) - start;
+      core.memory.cmem.port.book(start, flow.issueCycles, cmemBytes) - start;
   Cycle portsDone = core.vmemPorts.book(start, flow);
-  bool portsLimit = portsDone > start + flow.issueCycles;
+  engine.landsAt = portsDone > start + flow.issueCycles ? portsDone : start;
+  engine.freeAt = start + (cmemBytes > 0 ? flow : cost.engine).issueCycles;
 
-  Requests requests(core, engine, job);
-  if (job.cost.hbm.count > 0 && !memory.takesPatterns() && job.movesValues) {
-    isPacked(job.transfer.type) ? transportPackedRuns(job, requests)
-                                : transportRuns(job, requests);
+  if (cost.hbm.count > 0 && !memory.takesPatterns() && job.movesValues) {
+    isPacked(job.transfer.type) ? transportPackedRuns(job, engine)
+                                : transportRuns(job, engine);
   } else {
     if (job.movesValues)
       moveDirectly(job);
-    requestChunks(job, requests);
+    requestChunks(job, engine);
   }
-  Cycle done = requests.finish();
-  if (cmemBytes > 0) {
-    core.clock.waitUntil(start + flow.issueCycles);
-    done = std::max<Cycle>(done, core.clock.now() +
-                                     std::llround(core.target.cyclesOfNs(
-                                         core.target.cmem.latencyNs)));
-  }
-  return portsLimit ? std::max(done, portsDone) : done;
+  engine.alarm.sleepUntil(engine.freeAt);
+  if (cmemBytes > 0)
+    engine.landsAt = std::max<Cycle>(
+        engine.landsAt, core.clock.now() + std::llround(core.target.cyclesOfNs(
+                                               core.target.cmem.latencyNs)));
 }
 
-void DmaUnit::requestChunks(const DmaJob &job, Requests &requests) {
-  const HbmRuns &runs = job.cost.hbm;
+void DmaUnit::requestChunks(const DmaJob &job, Engine &engine) {
+  const HbmRuns &runs = job.cost().hbm;
   if (runs.count == 0)
     return;
   bool write = job.transfer.dest.space == Space::Hbm;
@@ -166,9 +175,9 @@ void DmaUnit::requestChunks(const DmaJob &job, Requests &requests) {
   auto total = static_cast<double>(runs.count * runs.bytesEach);
   for (int64_t run = 0; run < runs.count; run += runsPerChunk) {
     for (int64_t offset = 0; offset < runs.bytesEach; offset += chunkBytes) {
-      requests.awaitTurn(static_cast<double>(run * runs.bytesEach + offset) /
-                         total);
-      requests.sent(
+      engine.awaitTurn(static_cast<double>(run * runs.bytesEach + offset) /
+                       total);
+      engine.sent(
           memory.request(write, address,
                          {std::min(runsPerChunk, runs.count - run),
                           std::min(chunkBytes, runs.bytesEach - offset)}));
@@ -179,7 +188,7 @@ void DmaUnit::requestChunks(const DmaJob &job, Requests &requests) {
 const std::byte *DmaUnit::indicesOf(const DmaJob &job) const {
   if (job.transfer.opcode == Opcode::DmaCopy)
     return nullptr;
-  return core.onChip(job.transfer.index.space, job.transfer.index.address);
+  return core.memory.at(job.transfer.index.space, job.transfer.index.address);
 }
 
 void DmaUnit::moveDirectly(const DmaJob &job) {
@@ -193,11 +202,11 @@ void DmaUnit::moveDirectly(const DmaJob &job) {
       return nullptr;
     return end.space == Space::Hbm
                ? memory.direct(write, byteOf(end.address), region)
-               : core.onChip(end.space, byteOf(end.address));
+               : core.memory.at(end.space, byteOf(end.address));
   };
-  std::byte *dest = baseOf(transfer.dest, job.task.footprint.writes[0], true);
-  const std::byte *source =
-      baseOf(transfer.source, job.task.footprint.reads[0], false);
+  Footprint footprint = transfer.footprint();
+  std::byte *dest = baseOf(transfer.dest, footprint.writes[0], true);
+  const std::byte *source = baseOf(transfer.source, footprint.reads[0], false);
   forEachPiece(transfer, indicesOf(job), [&](const TransferPiece &piece) {
     if (transfer.dest.space == Space::Hbm && memory.beforeWrite)
       memory.beforeWrite(
@@ -208,11 +217,12 @@ void DmaUnit::moveDirectly(const DmaJob &job) {
               dest + (byteOf(piece.dest) - byteOf(transfer.dest.address)),
               piece.source ? source + (byteOf(*piece.source) -
                                        byteOf(transfer.source.address))
-                           : nullptr);
+                           : nullptr,
+              core.memory.values->workers());
   });
 }
 
-void DmaUnit::transportRuns(const DmaJob &job, Requests &requests) {
+void DmaUnit::transportRuns(const DmaJob &job, Engine &engine) {
   const Transfer &transfer = job.transfer;
   bool write = transfer.dest.space == Space::Hbm;
   int64_t elementBytes = byteSizeOf(transfer.type);
@@ -225,11 +235,11 @@ void DmaUnit::transportRuns(const DmaJob &job, Requests &requests) {
   auto transportRun = [&](int64_t address, std::byte *local, int64_t bytes) {
     for (int64_t offset = 0; offset < bytes; offset += chunkBytes) {
       int64_t length = std::min(chunkBytes, bytes - offset);
-      requests.awaitTurn(sentBytes /
-                         static_cast<double>(job.cost.hbmPayloadBytes));
-      requests.sent(memory.access(write, address + offset,
-                                  local ? local + offset : filler.data(),
-                                  length));
+      engine.awaitTurn(sentBytes /
+                       static_cast<double>(job.cost().hbmPayloadBytes));
+      engine.sent(memory.access(write, address + offset,
+                                local ? local + offset : filler.data(),
+                                length));
       sentBytes += static_cast<double>(length);
     }
   };
@@ -241,24 +251,25 @@ void DmaUnit::transportRuns(const DmaJob &job, Requests &requests) {
       int64_t source = piece.source.value_or(0) + index.dot(runs.sourceStrides);
       if (write)
         transportRun(dest,
-                     piece.source ? core.onChip(transfer.source.space, source)
-                                  : nullptr,
+                     piece.source
+                         ? core.memory.at(transfer.source.space, source)
+                         : nullptr,
                      runs.runBytes);
       else if (piece.source)
-        transportRun(source, core.onChip(transfer.dest.space, dest),
+        transportRun(source, core.memory.at(transfer.dest.space, dest),
                      runs.runBytes);
       else
-        fillRun(transfer, core.onChip(transfer.dest.space, dest),
+        fillRun(transfer, core.memory.at(transfer.dest.space, dest),
                 runs.runBytes);
     });
   });
 }
 
-void DmaUnit::transportPackedRuns(const DmaJob &job, Requests &requests) {
+void DmaUnit::transportPackedRuns(const DmaJob &job, Engine &engine) {
   const Transfer &transfer = job.transfer;
   bool write = transfer.dest.space == Space::Hbm;
   auto onChip = [&](const Transfer::End &end, int64_t address) {
-    return core.onChip(end.space, byteAddressOf(transfer.type, address));
+    return core.memory.at(end.space, byteAddressOf(transfer.type, address));
   };
   int64_t chunkElements = 2 * core.target.dma.chunkBytes;
   double sentBytes = 0;
@@ -271,17 +282,17 @@ void DmaUnit::transportPackedRuns(const DmaJob &job, Requests &requests) {
     int64_t address = byteAddressOf(transfer.type, first);
     int64_t bytes = byteSizeOf(transfer.type, (first & 1) + count);
     std::vector<std::byte> staging(bytes);
-    requests.awaitTurn(sentBytes /
-                       static_cast<double>(job.cost.hbmPayloadBytes));
+    engine.awaitTurn(sentBytes /
+                     static_cast<double>(job.cost().hbmPayloadBytes));
     sentBytes += static_cast<double>(count) / 2;
     if (!write) {
-      requests.sent(memory.access(false, address, staging.data(), bytes));
+      engine.sent(memory.access(false, address, staging.data(), bytes));
       return movePiece(transfer, chunk, onChip(transfer.dest, chunk.dest),
                        staging.data());
     }
     movePiece(transfer, chunk, staging.data(),
               chunk.source ? onChip(transfer.source, *chunk.source) : nullptr);
-    requests.sent(memory.writeHalves(first, staging.data(), count));
+    engine.sent(memory.writeHalves(first, staging.data(), count));
   };
 
   forEachPiece(transfer, indicesOf(job), [&](const TransferPiece &piece) {
@@ -314,7 +325,7 @@ void DmaUnit::deliverSignals() {
     landings.erase(landings.begin());
   }
   if (!landings.empty())
-    landed.notify(core.clock.delayUntil(landings.begin()->first));
+    landed.setFor(landings.begin()->first);
 }
 
 } // namespace tpusim

@@ -9,16 +9,16 @@
 #include <deque>
 #include <functional>
 #include <map>
-#include <set>
 
 namespace tpusim {
 
 struct DmaJob {
   Task task;
   Transfer transfer;
-  TransferCost cost;
   bool movesValues = true;
   Semaphores::Signal *signal = nullptr;
+
+  const TransferCost &cost() const { return task.work->transfer->second; }
 };
 
 /// The DMA engines and their queue. A free engine takes the oldest transfer
@@ -36,20 +36,40 @@ public:
   bool full() const { return std::ssize(queue) >= core.target.dma.queueDepth; }
   const sc_core::sc_event &dequeued() const { return dequeuedEvent; }
   void push(DmaJob job);
+  void describe(Fingerprint &fingerprint) const;
 
 private:
   SC_HAS_PROCESS(DmaUnit);
 
-  class Requests;
+  /// It paces one transfer's requests: no faster than its own rate, and with a
+  /// bounded number unanswered. Each engine is a thread, since a memory may
+  /// wait, and keeps all its state here so that it can be described.
+  struct Engine {
+    Engine(CoreResources &core, size_t number)
+        : core(core), number(number), alarm(core.agenda) {}
 
-  void runEngine(size_t engine);
-  DmaJob takeJob(size_t engine);
-  /// Returns the cycle at which the last byte has landed.
-  Cycle perform(size_t engine, const DmaJob &job);
-  void requestChunks(const DmaJob &job, Requests &requests);
-  void transportRuns(const DmaJob &job, Requests &requests);
+    /// Waits until the request after `share` of the transfer may be sent.
+    void awaitTurn(double share);
+    void sent(Cycle answer);
+
+    CoreResources &core;
+    size_t number; ///< In the ledger.
+    Alarm alarm;
+    std::optional<DmaJob> job;
+    Cycle takenAt = 0;
+    int64_t requests = 0;
+    std::deque<Cycle> answers;
+    /// It is free at the one, and the last byte lands at the other or later.
+    Cycle freeAt = 0, landsAt = 0;
+  };
+
+  void dispatch();
+  void run(Engine &engine);
+  void perform(Engine &engine, const DmaJob &job);
+  void requestChunks(const DmaJob &job, Engine &engine);
+  void transportRuns(const DmaJob &job, Engine &engine);
   /// The same for a packed type, whose runs may start and end inside a byte.
-  void transportPackedRuns(const DmaJob &job, Requests &requests);
+  void transportPackedRuns(const DmaJob &job, Engine &engine);
   void moveDirectly(const DmaJob &job);
   const std::byte *indicesOf(const DmaJob &job) const;
   void deliverSignals();
@@ -60,14 +80,15 @@ private:
   Semaphores &semaphores;
   FaultHandler onFault;
   std::list<DmaJob> queue;
-  std::set<int64_t> underWay; ///< The semaphores of the engines' transfers.
+  std::deque<Engine> engines;
   struct Landing {
     Semaphores::Signal *signal;
     bool usesHbm;
   };
   std::multimap<Cycle, Landing> landings;
   int hbmTransfersInFlight = 0;
-  sc_core::sc_event wake, dequeuedEvent, landed;
+  Alarm wake, landed;
+  sc_core::sc_event dequeuedEvent;
 };
 
 } // namespace tpusim

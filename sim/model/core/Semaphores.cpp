@@ -7,11 +7,11 @@ void Semaphores::deliver(Signal &signal) {
   deliveredEvent.notify(sc_core::SC_ZERO_TIME);
 }
 
-int64_t Semaphores::promised(int64_t semaphore) const {
-  int64_t total = 0;
-  for (const Signal &signal : signals)
-    total += signal.semaphore == semaphore ? signal.amount : 0;
-  return total;
+void Semaphores::receive(int64_t semaphore, int64_t amount,
+                         size_t instruction) {
+  Received &held = fromOthers[semaphore];
+  held = {held.amount + amount, instruction};
+  deliveredEvent.notify(sc_core::SC_ZERO_TIME);
 }
 
 int64_t Semaphores::available(int64_t semaphore) const {
@@ -20,17 +20,18 @@ int64_t Semaphores::available(int64_t semaphore) const {
     if (signal.semaphore != semaphore)
       continue;
     if (!signal.arrived)
-      break;
+      return arrived;
     arrived += signal.amount;
   }
-  return arrived;
+  auto held = fromOthers.find(semaphore);
+  return arrived + (held == fromOthers.end() ? 0 : held->second.amount);
 }
 
 bool Semaphores::tryTake(int64_t semaphore, int64_t count) {
   if (available(semaphore) < count)
     return false;
 
-  for (auto signal = signals.begin(); count > 0;) {
+  for (auto signal = signals.begin(); signal != signals.end() && count > 0;) {
     if (signal->semaphore == semaphore) {
       int64_t taken = std::min(count, signal->amount);
       count -= taken;
@@ -38,7 +39,20 @@ bool Semaphores::tryTake(int64_t semaphore, int64_t count) {
     }
     signal = signal->amount == 0 ? signals.erase(signal) : std::next(signal);
   }
+  if (count > 0 && (fromOthers[semaphore].amount -= count) == 0)
+    fromOthers.erase(semaphore);
   return true;
+}
+
+void Semaphores::describe(Fingerprint &fingerprint) const {
+  fingerprint.add(signals.size(), fromOthers.size());
+  for (const Signal &signal : signals) {
+    fingerprint.add(signal.semaphore, signal.amount, signal.arrived);
+    if (!signal.arrived)
+      describe(signal, fingerprint);
+  }
+  for (const auto &[semaphore, held] : fromOthers)
+    fingerprint.add(semaphore, held.amount);
 }
 
 } // namespace tpusim

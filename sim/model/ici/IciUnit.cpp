@@ -29,10 +29,11 @@ static IciUnit &unitOf(Router &router) {
 }
 
 IciUnit::IciUnit(const sc_core::sc_module_name &name, const Target &target,
-                 MemoryPort::Socket &socket,
+                 Agenda &chipAgenda, MemoryPort::Socket &socket,
                  std::function<void(const Error &)> onFault)
-    : sc_module(name), router(target, *this), target(target), clock(target),
-      memory(socket, clock), onFault(std::move(onFault)) {
+    : sc_module(name), router(target, chipAgenda, *this), target(target),
+      clock(target), memory(socket, clock), onFault(std::move(onFault)),
+      wake(chipAgenda) {
   SC_THREAD(run);
 }
 
@@ -45,7 +46,7 @@ void IciUnit::start(const Launch &launch) {
 
 void IciUnit::at(Cycle cycle, std::function<void()> action) {
   agenda.emplace(cycle, std::move(action));
-  wake.notify(clock.delayUntil(cycle));
+  wake.setFor(cycle);
 }
 
 void IciUnit::run() {
@@ -57,10 +58,9 @@ void IciUnit::run() {
         onFault(error);
       }
     }
-    wake.cancel();
     if (!agenda.empty())
-      wake.notify(clock.delayUntil(agenda.begin()->first));
-    sc_core::wait(wake);
+      wake.setFor(agenda.begin()->first);
+    sc_core::wait(wake.event());
   }
 }
 
@@ -85,6 +85,16 @@ bool IciUnit::tryTake(int64_t semaphore, int64_t count) {
   if ((value -= count) == 0)
     semaphores.erase(semaphore);
   return true;
+}
+
+void IciUnit::describe(Fingerprint &fingerprint) const {
+  for (auto [semaphore, value] : semaphores)
+    if (value != 0)
+      fingerprint.add(semaphore, value);
+  fingerprint.add(-1);
+  fingerprint.addTimes(heldUntil);
+  fingerprint.addFineTime(combinesUntil);
+  router.describe(fingerprint);
 }
 
 void IciUnit::raise(int64_t semaphore) {
@@ -180,11 +190,10 @@ void IciUnit::feed(int link) {
   // Within the chip, packets go as fast as HBM can read and write them.
   double rate = link < 0 ? target.hbmBytesPerCycle() / 2
                          : target.sustainedIciBytesPerCycle();
-  double ahead =
-      static_cast<double>(target.ici.packetsInFlight * target.dma.chunkBytes) /
-      rate;
-  double free = link < 0 ? static_cast<double>(read) : router.freeAt(link);
-  at(std::max<Cycle>(clock.now() + 1, std::llround(free - ahead)),
+  FineTime ahead = fineTimeOf(
+      real(target.ici.packetsInFlight * target.dma.chunkBytes) / rate);
+  FineTime free = link < 0 ? fineTimeOf(read) : router.freeAt(link);
+  at(std::max<Cycle>(clock.now() + 1, nearestCycleTo(free - ahead)),
      [this, link] { feed(link); });
 }
 
@@ -197,9 +206,9 @@ void IciUnit::land(const Message &message, int64_t bytes, bool isLast) {
   Cycle combining = 0;
   if (command.combiner) {
     combinesUntil =
-        std::max(combinesUntil, real(memory.request(false, onto, runs))) +
-        real(bytes) / real(target.ici.combineBytesPerCycle);
-    combining = std::llround(combinesUntil) - clock.now();
+        std::max(combinesUntil, fineTimeOf(memory.request(false, onto, runs))) +
+        fineTimeOf(real(bytes) / real(target.ici.combineBytesPerCycle));
+    combining = nearestCycleTo(combinesUntil) - clock.now();
   }
   Cycle written = memory.request(true, address, runs);
   if (!isLast)

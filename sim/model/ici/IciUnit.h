@@ -32,13 +32,13 @@ struct IciCommand {
 class IciUnit : public sc_core::sc_module {
 public:
   IciUnit(const sc_core::sc_module_name &name, const Target &target,
-          MemoryPort::Socket &socket,
+          Agenda &chipAgenda, MemoryPort::Socket &socket,
           std::function<void(const Error &)> onFault);
 
   /// Its router, and through that the other chips.
   struct Port : Router {
-    Port(const Target &target, IciUnit &unit)
-        : Router("router", target), unit(unit) {}
+    Port(const Target &target, Agenda &agenda, IciUnit &unit)
+        : Router("router", target, agenda), unit(unit) {}
     IciUnit &unit;
   } router;
 
@@ -50,6 +50,11 @@ public:
   bool tryTake(int64_t semaphore, int64_t count);
   const sc_core::sc_event &signalled() const { return signalledEvent; }
   bool isIdle() const { return unfinished == 0; }
+  /// Whether it also has no packet on its way, as `describe` requires.
+  bool isAtRest() const {
+    return isIdle() && agenda.empty() && !router.hasPackets();
+  }
+  void describe(Fingerprint &fingerprint) const;
 
 private:
   SC_HAS_PROCESS(IciUnit);
@@ -76,7 +81,7 @@ private:
   KnownHbm *knownHbm = nullptr;
   std::function<void(const Error &)> onFault;
   std::unordered_map<int64_t, std::deque<Queued>> queues;
-  std::unordered_map<int64_t, int64_t> semaphores;
+  std::map<int64_t, int64_t> semaphores;
   /// The queues that wait, by semaphore.
   std::unordered_map<int64_t, std::vector<int64_t>> blocked;
   /// For copies within the chip, and then for each link: the copies that have
@@ -89,8 +94,9 @@ private:
   std::multimap<Cycle, std::function<void()>> agenda;
   int64_t serials = 0, unfinished = 0;
   Cycle heldUntil = 0;
-  double combinesUntil = 0;
-  sc_core::sc_event wake, signalledEvent;
+  FineTime combinesUntil = 0;
+  Alarm wake;
+  sc_core::sc_event signalledEvent;
 };
 
 } // namespace tpusim

@@ -1,7 +1,5 @@
 #include "sim/model/ici/Router.h"
 
-#include <cmath>
-
 namespace tpusim {
 
 /// Two chips on a line have one link each. Both count it as the upward one,
@@ -27,10 +25,11 @@ bool hasLink(const Topology &topology, int64_t chip, int link) {
              (link % 2 == 0 ? topology.extents[axis] - 1 : 0);
 }
 
-Router::Router(const sc_core::sc_module_name &name, const Target &target)
-    : sc_module(name), target(target), clock(target) {
+Router::Router(const sc_core::sc_module_name &name, const Target &target,
+               Agenda &agenda)
+    : sc_module(name), target(target), clock(target), arrived(agenda) {
   SC_METHOD(handleArrivals);
-  sensitive << arrived;
+  sensitive << arrived.event();
   dont_initialize();
 }
 
@@ -70,26 +69,32 @@ void Router::send(Packet packet, Cycle cycle) {
   if (number < 0)
     return receive(std::move(packet), number, cycle, cycle);
   Link &link = links[number];
-  auto start = static_cast<double>(cycle), end = start;
+  FineTime start = fineTimeOf(cycle), end = start;
   if (packet.bytes > 0) {
     start = std::max(start, link.freeAt);
-    link.freeAt = end = start + static_cast<double>(packet.bytes) /
-                                    target.sustainedIciBytesPerCycle();
-    sent[number] += packet.bytes;
+    link.freeAt = end = start + fineTimeOf(real(packet.bytes) /
+                                           target.sustainedIciBytesPerCycle());
+    sentBytes[number] += packet.bytes;
     for (Observer *observer : observers)
-      observer->linkBooked(number, std::llround(start), std::llround(end));
+      observer->linkBooked(number, nearestCycleTo(start), nearestCycleTo(end));
   }
-  double latency = std::max(target.cyclesOfNs(target.ici.latencyNs), 1.0);
+  FineTime latency =
+      fineTimeOf(std::max(target.cyclesOfNs(target.ici.latencyNs), 1.0));
   packet.hops[number / 2] -= number % 2 == 0 ? 1 : -1;
   link.neighbour->receive(std::move(packet), number,
-                          std::llround(start + latency),
-                          std::llround(end + latency));
+                          nearestCycleTo(start + latency),
+                          nearestCycleTo(end + latency));
+}
+
+void Router::describe(Fingerprint &fingerprint) const {
+  for (const Link &link : links)
+    fingerprint.addFineTime(link.freeAt);
 }
 
 void Router::receive(Packet packet, int link, Cycle head, Cycle tail) {
   Cycle due = firstLinkOf(packet.hops) < 0 ? tail : head;
   arrivals.emplace(std::pair(due, link), std::move(packet));
-  arrived.notify(clock.delayUntil(due));
+  arrived.setFor(due);
 }
 
 void Router::handleArrivals() {
@@ -102,7 +107,7 @@ void Router::handleArrivals() {
       send(std::move(packet), now);
   }
   if (!arrivals.empty())
-    arrived.notify(clock.delayUntil(arrivals.begin()->first.first));
+    arrived.setFor(arrivals.begin()->first.first);
 }
 
 } // namespace tpusim

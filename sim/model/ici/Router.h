@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/model/timeline/Clock.h"
+#include "sim/model/timeline/Alarm.h"
 #include "sim/model/timeline/Observer.h"
 
 #include <functional>
@@ -22,7 +22,8 @@ public:
     std::function<void(Router &)> land;
   };
 
-  Router(const sc_core::sc_module_name &name, const Target &target);
+  Router(const sc_core::sc_module_name &name, const Target &target,
+         Agenda &agenda);
 
   /// `routerOf` gives a chip's router, or that of the chip which stands for it.
   void connect(const Topology &topology, int64_t chip,
@@ -33,13 +34,16 @@ public:
   Coordinates routeOf(const Coordinates &offset) const;
   /// The link that a route starts on, or -1.
   static int firstLinkOf(const Coordinates &hops);
-  double freeAt(int link) const { return links[link].freeAt; }
+  FineTime freeAt(int link) const { return links[link].freeAt; }
 
   /// The packet is at this router from `cycle` on, which has not passed.
   void send(Packet packet, Cycle cycle);
 
-  const LinkBytes &sentBytes() const { return sent; }
+  bool hasPackets() const { return !arrivals.empty(); }
+  /// It must have no packets.
+  void describe(Fingerprint &fingerprint) const;
 
+  LinkBytes sentBytes{};
   std::span<Observer *const> observers;
 
 private:
@@ -47,7 +51,7 @@ private:
 
   struct Link {
     Router *neighbour = nullptr;
-    double freeAt = 0;
+    FineTime freeAt = 0;
   };
 
   void receive(Packet packet, int link, Cycle head, Cycle tail);
@@ -58,10 +62,9 @@ private:
   Topology topology;
   Coordinates place{};
   std::array<Link, linkCount> links;
-  LinkBytes sent{};
   /// By cycle and link, so that ties fall alike on every chip.
   std::multimap<std::pair<Cycle, int>, Packet> arrivals;
-  sc_core::sc_event arrived;
+  Alarm arrived;
 };
 
 } // namespace tpusim

@@ -2,13 +2,16 @@
 
 #include "sim/model/memory/AccessPattern.h"
 
-#include <cmath>
 #include <utility>
 
 namespace tpusim {
 
 Hbm::Hbm(const sc_core::sc_module_name &name, const Target &target)
-    : sc_module(name), target(target), clock(target) {
+    : sc_module(name), target(target), clock(target),
+      turnaround(fineTimeOf(target.cyclesOfNs(target.hbm.turnaroundNs))),
+      latency(fineTimeOf(target.cyclesOfNs(target.hbm.latencyNs))),
+      oneBurst(fineTimeOf(real(target.hbm.burstBytes * target.hbm.channels) /
+                          target.hbmBytesPerCycle())) {
   socket.register_b_transport(this, &Hbm::transport);
   socket.register_get_direct_mem_ptr(this, &Hbm::grantDirect);
 }
@@ -72,24 +75,23 @@ Hbm::moveData(tlm::tlm_generic_payload &payload) const {
 void Hbm::serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay) {
   if (runs.count == 0)
     return;
-  auto arrival =
-      static_cast<double>(clock.cycleAt(sc_core::sc_time_stamp() + delay));
+  FineTime arrival =
+      fineTimeOf(clock.cycleAt(sc_core::sc_time_stamp() + delay));
   if (write != std::exchange(bus.lastWasWrite, write) &&
       bus.bytesUntilTurn <= 0) {
-    bus.busyUntil += target.cyclesOfNs(target.hbm.turnaroundNs);
+    bus.busyUntil += turnaround;
     bus.bytesUntilTurn = target.hbm.reorderBytes * target.hbm.channels;
   }
   bus.bytesUntilTurn -= runs.count * runs.bytesEach;
-  double start = std::max(arrival, bus.busyUntil);
-  bus.busyUntil = start + hbmBusyCycles(target, runs, write);
+  FineTime start = std::max(arrival, bus.busyUntil);
+  bus.busyUntil = start + fineTimeOf(hbmBusyCycles(target, runs, write));
+  delay = clock.delayUntil(
+      firstCycleFrom(std::max(bus.busyUntil, start + oneBurst) + latency));
+}
 
-  // However few the bursts, each moves at the rate of one channel.
-  double oneBurst =
-      static_cast<double>(target.hbm.burstBytes * target.hbm.channels) /
-      target.hbmBytesPerCycle();
-  double done = std::max(bus.busyUntil, start + oneBurst) +
-                target.cyclesOfNs(target.hbm.latencyNs);
-  delay = clock.delayUntil(static_cast<Cycle>(std::ceil(done - 1e-6)));
+void Hbm::describe(Fingerprint &fingerprint) const {
+  fingerprint.addFineTime(bus.busyUntil, turnaround);
+  fingerprint.add(bus.lastWasWrite, std::max<int64_t>(bus.bytesUntilTurn, 0));
 }
 
 bool Hbm::grantDirect(tlm::tlm_generic_payload &payload, tlm::tlm_dmi &dmi) {

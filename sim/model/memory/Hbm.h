@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/model/timeline/Clock.h"
+#include "sim/model/timeline/Fingerprint.h"
 
 #include "sim/cost/Costs.h"
 
@@ -28,6 +28,7 @@ public:
   /// Forgets the requests so far, which must all be done, as the pause between
   /// two launches does.
   void rest() { bus = {}; }
+  void describe(Fingerprint &fingerprint) const;
 
 private:
   struct Mapping {
@@ -44,10 +45,12 @@ private:
 
   const Target &target;
   Clock clock;
+  FineTime turnaround, latency;
+  /// However few the bursts, each moves at the rate of one channel.
+  FineTime oneBurst;
   std::map<uint64_t, Mapping> mappings;
   struct Bus {
-    /// In fractions of a cycle, so that short requests add up rightly.
-    double busyUntil = -1e18;
+    FineTime busyUntil = -fineTimeOf(never);
     bool lastWasWrite = false;
     /// Until then, changes of direction are batched with the last one.
     int64_t bytesUntilTurn = 0;

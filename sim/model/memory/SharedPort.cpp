@@ -1,5 +1,6 @@
 #include "sim/model/memory/SharedPort.h"
 
+#include <bit>
 #include <cmath>
 
 namespace tpusim {
@@ -35,6 +36,14 @@ Cycle SharedPort::book(Cycle start, Cycle cycles, int64_t bytes) {
     time = intervals[i].end;
   }
   return std::max(time, start + cycles);
+}
+
+void SharedPort::describe(Fingerprint &fingerprint) const {
+  for (const Interval &interval : intervals)
+    if (interval.end > fingerprint.now)
+      fingerprint.add(interval.end - fingerprint.now,
+                      std::bit_cast<int64_t>(interval.rate));
+  fingerprint.add(-1);
 }
 
 } // namespace tpusim

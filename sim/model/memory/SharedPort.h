@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/support/Integers.h"
+#include "sim/model/timeline/Fingerprint.h"
 
 #include <vector>
 
@@ -16,6 +16,7 @@ public:
   /// there is not. Returns the cycle at which they end. `start` never decreases
   /// from call to call.
   Cycle book(Cycle start, Cycle cycles, int64_t bytes);
+  void describe(Fingerprint &fingerprint) const;
 
 private:
   /// The rate booked from the end of the previous interval until this one's.

@@ -19,6 +19,11 @@ public:
                     writes.book(start, cost.issueCycles, cost.vmemWriteBytes));
   }
 
+  void describe(Fingerprint &fingerprint) const {
+    reads.describe(fingerprint);
+    writes.describe(fingerprint);
+  }
+
 private:
   SharedPort reads, writes;
 };

@@ -8,6 +8,9 @@
 
 namespace tpusim {
 
+class Backlog;
+class DecodedProgram;
+class FastForward;
 class KnownHbm;
 
 /// Where one of the program's buffers lies in HBM.
@@ -55,6 +58,10 @@ struct Launch {
   std::function<void()> awaitNextLaunch;
   /// If set, it is told of each write of values to this chip's HBM beforehand.
   std::function<void(const Region &)> beforeWrite;
+  /// The chips of a pod can share these. By default, a chip makes its own, and
+  /// computes on one thread.
+  std::shared_ptr<DecodedProgram> decoded;
+  std::shared_ptr<Backlog> backlog;
 
   /// The rest is for timing-only launches, which must have a `knownHbm`.
   KnownHbm *knownHbm = nullptr;
@@ -62,6 +69,9 @@ struct Launch {
   int64_t elementsPerKernel = 0;
   /// Null if nothing may be assumed.
   Assumptions *assumptions = nullptr;
+  /// Null if every command is simulated.
+  FastForward *fastForward = nullptr;
+  int64_t simulatedChips = 1;
 
   std::span<Observer *const> observersOf(size_t core) const {
     return core < observers.size() ? observers[core]

@@ -15,6 +15,16 @@ std::vector<Unit> unitsOf(const Target &target) {
   return units;
 }
 
+void Spending::add(const Spending &from, const Spending &to) {
+  auto addTo = [](auto &sums, const auto &before, const auto &after) {
+    for (size_t i = 0; i < sums.size(); ++i)
+      sums.data()[i] += after.data()[i] - before.data()[i];
+  };
+  addTo(breakdown, from.breakdown, to.breakdown);
+  for (size_t unit = 0; unit < units.size(); ++unit)
+    addTo(units[unit], from.units[unit], to.units[unit]);
+}
+
 Ledger::Ledger(const Target &target, const Clock &clock) : clock(clock) {
   for (const Unit &unit : unitsOf(target))
     units.push_back({unit.kind});
@@ -26,9 +36,9 @@ size_t Ledger::numberOf(UnitKind kind, int64_t index) const {
 
 void Ledger::begin(size_t labelCount, std::span<Observer *const> newObservers) {
   observers = newObservers;
-  KernelStatistics blank;
-  blank.units.resize(units.size());
-  kernels.assign(labelCount + 1, blank);
+  spent =
+      spentBeforeKernel = {.units = decltype(Spending::units)(units.size())};
+  kernels.assign(labelCount + 1, spent);
   current = labelCount;
   chargedUntil = clock.now();
   scalarWaits = {};
@@ -39,21 +49,33 @@ void Ledger::begin(size_t labelCount, std::span<Observer *const> newObservers) {
 
 void Ledger::enterKernel(size_t label) {
   chargeAll();
-  if (current == kernels.size() - 1)
-    std::swap(kernels[label], kernels[current]);
+  if (current < kernels.size() - 1) {
+    kernels[current].add(spentBeforeKernel, spent);
+    spentBeforeKernel = spent;
+  }
   current = label;
-  ++kernel().calls;
   for (Observer *observer : observers)
     observer->kernelEntered(label, chargedUntil);
 }
 
-CoreStatistics Ledger::finish() {
-  chargeAll();
-  if (current == kernels.size() - 1)
-    kernel().calls = 1;
+void Ledger::finish(CoreStatistics &statistics) {
+  kernels[current].add(spentBeforeKernel, total());
+  for (size_t label = 0; label < kernels.size(); ++label) {
+    statistics[label].breakdown = kernels[label].breakdown;
+    statistics[label].units = std::move(kernels[label].units);
+  }
   for (Observer *observer : std::exchange(observers, {}))
     observer->finished(chargedUntil);
-  return kernels;
+}
+
+const Spending &Ledger::total() {
+  chargeAll();
+  return spent;
+}
+
+void Ledger::describe(Fingerprint &fingerprint) const {
+  for (const Account &unit : units)
+    fingerprint.add(unit.state);
 }
 
 void Ledger::changeState(size_t unit, UnitState state) {
@@ -91,13 +113,13 @@ void Ledger::chargeCore() {
     cause = Cause::Ici;
   else if (scalar == UnitState::Launch)
     cause = Cause::Launch;
-  kernel().breakdown[cause] += elapsed;
+  spent.breakdown[cause] += elapsed;
 }
 
 /// `chargeCore` must come first.
 void Ledger::chargeUnit(size_t unit) {
   Account &account = units[unit];
-  CyclesBy<UnitState> &cycles = kernel().units[unit];
+  CyclesBy<UnitState> &cycles = spent.units[unit];
   Cycle elapsed = chargedUntil - std::exchange(account.since, chargedUntil);
   auto waitedIn = [&](UnitState state, Cycle &before) {
     return scalarWaits[state] - std::exchange(before, scalarWaits[state]);

@@ -1,11 +1,20 @@
 #pragma once
 
-#include "sim/model/timeline/Clock.h"
+#include "sim/model/timeline/Fingerprint.h"
 #include "sim/model/timeline/Observer.h"
 
 #include <span>
 
 namespace tpusim {
+
+/// A core's cycles over some time, by cause and by the state of each unit.
+struct Spending {
+  CyclesBy<Cause> breakdown{};
+  std::vector<CyclesBy<UnitState>> units;
+
+  /// Adds what was spent between two totals.
+  void add(const Spending &from, const Spending &to);
+};
 
 /// Charges every cycle of a core to one cause and one kernel, and every cycle
 /// of each unit to one state. Units report their changes as they happen.
@@ -19,7 +28,8 @@ public:
   void begin(size_t labelCount, std::span<Observer *const> newObservers);
   /// Cycles before the first label count for the first kernel entered.
   void enterKernel(size_t label);
-  CoreStatistics finish();
+  /// Fills in the cycles of each kernel.
+  void finish(CoreStatistics &statistics);
 
   void setState(size_t unit, UnitState state) {
     if (units[unit].state != state)
@@ -30,7 +40,12 @@ public:
   void noteIssue(size_t unit, size_t instruction, Cycle from, Cycle to);
 
   size_t currentLabel() const { return current; }
-  KernelStatistics &kernel() { return kernels[current]; }
+
+  /// What has been spent since the launch.
+  const Spending &total();
+  /// Charges again what was spent between two earlier totals.
+  void repeat(const Spending &from, const Spending &to) { spent.add(from, to); }
+  void describe(Fingerprint &fingerprint) const;
 
 private:
   struct Account {
@@ -49,7 +64,9 @@ private:
   const Clock &clock;
   std::span<Observer *const> observers;
   std::vector<Account> units;
-  CoreStatistics kernels;
+  Spending spent, spentBeforeKernel;
+  /// As in `CoreStatistics`.
+  std::vector<Spending> kernels;
   size_t current = 0;
   Cycle chargedUntil = 0;
   /// The scalar unit's cycles in each state since the launch.

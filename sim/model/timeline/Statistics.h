@@ -75,6 +75,10 @@ struct KernelStatistics {
   int64_t iciBytes = 0;
 };
 
+/// Adds what the instructions did, but neither calls nor cycles.
+void addWork(KernelStatistics &total, const KernelStatistics &part,
+             int64_t times = 1);
+
 /// One entry for each of the program's kernel labels, and a last one for a
 /// program that has none.
 using CoreStatistics = std::vector<KernelStatistics>;
@@ -98,6 +102,8 @@ struct PodStatistics {
   std::vector<Chip> simulated;
   /// For each of the pod's chips, the one of those that stands for it.
   std::vector<size_t> standIns;
+  /// How many of the cycles repeated earlier ones, and were not simulated.
+  Cycle fastForwardedCycles = 0;
 };
 
 } // namespace tpusim

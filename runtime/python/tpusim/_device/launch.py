@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from tpusim._device import functions, metrics, settings
+from tpusim._device import functions, metrics, settings, splitting
 from tpusim._device.cache import program_for, with_source_lines
 from tpusim._device.donation import prepare_donations
 from tpusim._device.graphs import RecordedGraph, not_reached
@@ -165,10 +165,26 @@ def _compute(memories: list[Memory], checked: Sequence[Node] = ()) -> None:
         outputs += not_reached(checked, outputs)
         if outputs:
             donated = prepare_donations(memories, outputs, later=_checked)
-            _launch(RecordedGraph(outputs, donated), outputs)
+            # Writes stay in one launch, so that a failure leaves every tensor as it was.
+            may_split = not any(memory.overwritten for memory in memories)
+            _launch_whole_or_split(outputs, donated, may_split=may_split)
         for memory, node in nodes.items():
             if memory.node is node:
                 memory.set(node)
+
+
+def _launch_whole_or_split(outputs: list[Node], donated: list[Node], *, may_split: bool) -> None:
+    graph = RecordedGraph(outputs, donated)
+    may_split = may_split and settings.current.split_graphs and not settings.current.auto_shard
+    if not (may_split and (pieces := splitting.pieces_of(graph, outputs))):
+        return _launch(graph, outputs)
+    # It would keep in HBM all that the pieces hand on to each other.
+    del graph
+    metrics.count("SplitGraph")
+    while pieces:
+        piece = pieces.pop(0)
+        _launch(RecordedGraph(piece, ()), piece)
+    return None
 
 
 def _launch(graph: RecordedGraph, outputs: Sequence[Node]) -> None:

@@ -30,6 +30,7 @@ class Configuration:
     schedule: str = "best"
     eager: bool = False
     strict: bool = False
+    split_graphs: bool = True
     spmd: bool = False
     auto_shard: bool = False
     topology: str = ""
@@ -69,11 +70,13 @@ def configure(
     schedule: str | None = None,
     eager: bool | None = None,
     strict: bool | None = None,
+    split_graphs: bool | None = None,
 ) -> contextlib.AbstractContextManager[Any]:
     """Changes the settings that are given. As a context manager, it changes them back.
 
     The first four are those of tpuc. With `eager`, each operator runs at once. With `strict`, one
-    that would fall back to the CPU raises instead. Recorded work runs first, as it was recorded.
+    that would fall back to the CPU raises instead. Without `split_graphs`, a step with a growing
+    cache stays one program. Recorded work runs first, as it was recorded.
     """
     changes: dict[str, Any] = {
         "target": target and os.fspath(target),
@@ -82,6 +85,7 @@ def configure(
         "schedule": schedule,
         "eager": eager,
         "strict": strict,
+        "split_graphs": split_graphs,
     }
     for name, choices in [("matmul_precision", _PRECISIONS), ("schedule", ("best", "xla"))]:
         if changes[name] not in (None, *choices):

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind, OutputKind
+from torch.export.graph_signature import InputKind, OutputKind, OutputSpec
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
@@ -25,6 +25,7 @@ from tpusim._torch.places import Place
 from tpusim._torch.preparation import BY_STRIDES, involves_complex, prepared, region_of
 from tpusim._torch.sharding import MARK, attribute_of, constrained, declare_meshes, sharding_of
 from tpusim._torch.strides import Layout, read_strided, write_strided
+from tpusim._torch.writes import FUNCTIONAL_FORMS, plain_writes
 
 _SEED_NAME = "random_seed"
 # Odd, and with its bits well mixed: 2^64 over the golden ratio.
@@ -70,20 +71,29 @@ class _Importer:
         self._marks: dict[Value, set[str]] = {}
         self._stored: dict[tuple[Any, ...], tuple[str, Value]] = {}
         self._locations: dict[Place, str] = {}
+        self._writes = plain_writes(program)
+        # For each placeholder that has been written, the nodes that stand for it, and its value.
+        self._aliases: dict[Node, list[Node]] = {}
+        self._new_values: dict[Node, Value] = {}
 
     def run(self) -> str:
         signature = self._program.graph_signature
         nodes = self._program.graph.find_nodes(op="placeholder")
         inputs = [self._declare(*pair) for pair in zip(signature.input_specs, nodes, strict=True)]
         outputs = self._lower_graph(self._program.graph_module, inputs)
+        pairs = [p for p in zip(signature.output_specs, outputs, strict=True) if p[1] is not None]
+        pairs += [
+            (_mutation_of(spec), self._new_values[node])
+            for spec, node in zip(signature.input_specs, nodes, strict=True)
+            if node in self._new_values
+        ]
 
-        mutated = {spec.target for spec in signature.output_specs if spec.kind not in _GRADIENTS}
+        mutated = {spec.target for spec, _ in pairs if spec.kind not in _GRADIENTS}
         for spec, value in zip(signature.input_specs, inputs, strict=True):
             if (spec.target or spec.arg.name) in mutated and isinstance(value, Value):
                 self._marks[value].add("tpu.donated")
 
         # What the model writes to its inputs or buffers, and gradients, follow its own results.
-        pairs = [p for p in zip(signature.output_specs, outputs, strict=True) if p[1] is not None]
         pairs.sort(key=lambda pair: pair[0].target is not None)
         results = [numbers.as_value(self._graph, value) for _, value in pairs]
 
@@ -172,6 +182,11 @@ class _Importer:
                     values[node] = self._lower_call(node, values)
                 except Unsupported as error:
                     raise BadInput(f"{place}: {error}") from None
+                if written := self._writes.get(node):
+                    aliases = self._aliases.setdefault(written, [written])
+                    values |= dict.fromkeys(aliases, values[node])
+                    aliases.append(node)
+                    self._new_values[written] = values[node]
         return map_arg(module.graph.output_node().args[0], values.__getitem__)
 
     def _lower_call(self, node: Node, values: dict[Node, Any]) -> Any:
@@ -190,7 +205,7 @@ class _Importer:
             return values[source][index]
         args: Sequence[Any]
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-        op = node.target
+        op = FUNCTIONAL_FORMS[node.target] if node in self._writes else node.target
         if ControlFlow.handles(op):
             return self._control_flow.lower(op, args, kwargs)
         if op in numbers.OPERATORS:
@@ -208,6 +223,12 @@ class _Importer:
         lowering = complex_numbers.lower_complex if is_complex else lower
         results = lowering(self._graph, op, args, kwargs, examples)
         return results if examples is expected else results[0]
+
+
+def _mutation_of(spec: Any) -> OutputSpec:
+    is_buffer = spec.kind == InputKind.BUFFER
+    kind = OutputKind.BUFFER_MUTATION if is_buffer else OutputKind.USER_INPUT_MUTATION
+    return OutputSpec(kind, spec.arg, spec.target or spec.arg.name)
 
 
 def _name_of_result(spec: Any) -> str:

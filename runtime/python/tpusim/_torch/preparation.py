@@ -26,6 +26,7 @@ from tpusim._torch.places import Place
 from tpusim._torch.registry import add_optional_lowerings, is_written
 from tpusim._torch.rewrites import REWRITES
 from tpusim._torch.sharding import MARK
+from tpusim._torch.writes import plain_writes
 
 BY_STRIDES = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
 
@@ -89,9 +90,11 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
     It also takes apart the weights that wrap other tensors, as torchao's quantized ones do.
     """
     has_wrappers = any(map(is_traceable_wrapper_subclass, program.state_dict.values()))
-    if not has_wrappers and all(map(_is_lowerable, _calls_of(program))):
-        return program
-    return _traced_again(program)
+    if has_wrappers:
+        return _traced_again(program)
+    plain = {write for write in plain_writes(program) if not involves_complex(write)}
+    is_ready = all(node in plain or _is_lowerable(node) for node in _calls_of(program))
+    return program if is_ready else _traced_again(program)
 
 
 def _traced_again(program: ExportedProgram) -> ExportedProgram:

@@ -1,15 +1,37 @@
-#include "sim/model/core/AccessChecker.h"
+#include "sim/model/interpreter/AccessChecker.h"
 
 #include "sim/assembly/Disassembler.h"
 #include "sim/support/Errors.h"
 
 namespace tpusim {
 
-AccessChecker::AccessChecker(const Launch &launch, const Semaphores &semaphores)
-    : launch(launch), semaphores(semaphores) {
+AccessChecker::AccessChecker(const Launch &launch) : launch(launch) {
   for (size_t i = 0; i < launch.bindings.size(); ++i)
     if (!launch.executable->buffers[i].overwrites)
       buffers.emplace(launch.bindings[i].address, i);
+}
+
+void AccessChecker::promise(Promise made) {
+  VmemSpan reads = VmemSpan::around(made.owned.reads);
+  VmemSpan writes = VmemSpan::around(made.owned.writes);
+  ownedInVmem.push_back(
+      {std::min(reads.start, writes.start), std::max(reads.end, writes.end)});
+  promises.push_back(std::move(made));
+}
+
+int64_t AccessChecker::consume(int64_t semaphore, int64_t count) {
+  int64_t left = count;
+  for (int64_t i = 0; i < std::ssize(promises) && left > 0; ++i) {
+    if (promises[i].semaphore != semaphore)
+      continue;
+    int64_t taken = std::min(left, promises[i].amount);
+    left -= taken;
+    if ((promises[i].amount -= taken) == 0) {
+      promises.erase(promises.begin() + i);
+      ownedInVmem.erase(ownedInVmem.begin() + i--);
+    }
+  }
+  return count - left;
 }
 
 std::optional<size_t> AccessChecker::bufferAt(int64_t address) const {
@@ -61,16 +83,16 @@ void AccessChecker::checkBounds(const Region &region, bool write) const {
 void AccessChecker::check(const Region &region, bool write) const {
   checkBounds(region, write);
   auto touches = [&](const Region &owned) { return overlaps(owned, region); };
-  for (const Semaphores::Signal &signal : semaphores.outstanding())
-    if (std::ranges::any_of(signal.owned.writes, touches) ||
-        (write && std::ranges::any_of(signal.owned.reads, touches)))
+  for (const Promise &promise : promises)
+    if (std::ranges::any_of(promise.owned.writes, touches) ||
+        (write && std::ranges::any_of(promise.owned.reads, touches)))
       throw fault("DMA race on {}, which the transfer of {} owns "
                   "until a wait on semaphore {}; that wait is missing\n  "
                   "instruction {}: {}",
                   describe(region),
-                  nameInstruction(*launch.executable, signal.instruction),
-                  signal.semaphore, signal.instruction,
-                  disassemble(*launch.executable, signal.instruction));
+                  nameInstruction(*launch.executable, promise.instruction),
+                  promise.semaphore, promise.instruction,
+                  disassemble(*launch.executable, promise.instruction));
 }
 
 void AccessChecker::check(const Footprint &footprint) const {
@@ -78,6 +100,13 @@ void AccessChecker::check(const Footprint &footprint) const {
     check(region, /*write=*/false);
   for (const Region &region : footprint.writes)
     check(region, /*write=*/true);
+}
+
+Error missingWait(const Executable &executable, std::string_view what,
+                  size_t instruction, int64_t semaphore) {
+  return fault("the {} of {} has had no wait on semaphore {}; that wait is "
+               "missing",
+               what, nameInstruction(executable, instruction), semaphore);
 }
 
 } // namespace tpusim

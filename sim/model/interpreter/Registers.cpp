@@ -1,4 +1,4 @@
-#include "sim/model/core/Registers.h"
+#include "sim/model/interpreter/Registers.h"
 
 #include "sim/cost/MatrixUnitSpec.h"
 #include "sim/support/Errors.h"
@@ -30,6 +30,17 @@ void Registers::refuseUnknown(Origin origin) const {
                   fmt::join(needed, ", ")));
 }
 
+void Registers::beginBases() {
+  inspected = {};
+  for (int number = 0; number < scalarRegisterCount; ++number)
+    values[number].base = number + 1;
+}
+
+void Registers::endBases() {
+  for (ScalarValue &value : values)
+    value.base = noBase;
+}
+
 int64_t Registers::readUpTo(const Instruction &instruction, int field,
                             int64_t most) const {
   int64_t value = readKnown(instruction.operand(field));
@@ -42,7 +53,10 @@ int64_t Registers::readUpTo(const Instruction &instruction, int field,
 ScalarValue Registers::readAddress(const Instruction &instruction,
                                    int field) const {
   std::span<const Operand> address = instruction.field(field);
-  ScalarValue value = read(address[1]);
+  ScalarValue value = peek(Source::of(address[1]));
+  if (spaceOf(instruction, field) != Space::Hbm ||
+      isPacked(instruction.type()) || value.origin != known)
+    value = inspect(value);
   __builtin_add_overflow(value.bits, address[2].value, &value.bits);
   return value;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/model/core/CoreResources.h"
-#include "sim/model/core/Registers.h"
+#include "sim/model/interpreter/OnChipMemory.h"
+#include "sim/model/interpreter/Registers.h"
 #include "sim/model/memory/KnownHbm.h"
 #include "sim/model/timeline/Launch.h"
 
@@ -22,8 +22,8 @@ namespace tpusim {
 /// earlier than on the chip, but a program without races cannot tell.
 class KnownValues {
 public:
-  KnownValues(const Launch &launch, const CoreResources &core,
-              const Registers &registers);
+  KnownValues(const Launch &launch, const Target &target,
+              const OnChipMemory &memory, const Registers &registers);
 
   /// Renews the amount of work that one kernel may spend on known values.
   void enterKernel() { elementsLeft = launch.elementsPerKernel; }
@@ -64,7 +64,8 @@ private:
   Origin spend(Origin origin, int64_t elements);
 
   const Launch &launch;
-  const CoreResources &core;
+  const Target &target;
+  const OnChipMemory &memory;
   const Registers &registers;
   KnownHbm &hbm;
   OriginMap vmem, smem{known};

@@ -1,4 +1,4 @@
-#include "sim/model/core/KnownValues.h"
+#include "sim/model/interpreter/KnownValues.h"
 
 #include "sim/exec/ScalarExecutor.h"
 #include "sim/exec/TransferExecutor.h"
@@ -8,17 +8,17 @@
 
 namespace tpusim {
 
-KnownValues::KnownValues(const Launch &launch, const CoreResources &core,
-                         const Registers &registers)
-    : launch(launch), core(core), registers(registers), hbm(*launch.knownHbm),
-      vmem(hbm.unwrittenOrigin()), tiles(core.target.mxu.count),
-      elementsLeft(launch.elementsPerKernel) {}
+KnownValues::KnownValues(const Launch &launch, const Target &target,
+                         const OnChipMemory &memory, const Registers &registers)
+    : launch(launch), target(target), memory(memory), registers(registers),
+      hbm(*launch.knownHbm), vmem(hbm.unwrittenOrigin()),
+      tiles(target.mxu.count), elementsLeft(launch.elementsPerKernel) {}
 
 OriginMap &KnownValues::originsAt(Space space, int64_t address) {
   if (space == Space::Hbm)
     return hbm.originsAt(address);
   if (space == Space::Cmem)
-    return core.cmem.origins;
+    return memory.cmem.origins;
   return space == Space::Vmem ? vmem : smem;
 }
 
@@ -31,7 +31,7 @@ void KnownValues::read(Space space, int64_t address,
   if (space == Space::Hbm)
     hbm.read(address, values);
   else
-    std::copy_n(core.onChip(space, address), values.size(), values.data());
+    std::copy_n(memory.at(space, address), values.size(), values.data());
 }
 
 void KnownValues::write(Space space, int64_t address,
@@ -39,7 +39,7 @@ void KnownValues::write(Space space, int64_t address,
   if (space == Space::Hbm)
     hbm.write(address, values);
   else
-    std::ranges::copy(values, core.onChip(space, address));
+    std::ranges::copy(values, memory.at(space, address));
 }
 
 Origin KnownValues::spend(Origin origin, int64_t elements) {
@@ -190,7 +190,7 @@ void KnownValues::copyKnownRuns(const Transfer &transfer,
   };
   const std::byte *indices =
       transfer.isIndexed()
-          ? core.onChip(transfer.index.space, transfer.index.address)
+          ? memory.at(transfer.index.space, transfer.index.address)
           : nullptr;
   forEachPiece(transfer, indices, [&](const TransferPiece &piece) {
     const CopyRuns &runs = piece.runs;
@@ -243,7 +243,7 @@ static Region regionOf(const VectorLoop &loop, const VectorOp &op) {
 
 std::vector<Origin> KnownValues::traceLoop(const VectorLoop &loop,
                                            std::span<const Instruction> body) {
-  std::vector<Origin> origins, ofRegisters(core.target.vector.registers);
+  std::vector<Origin> origins, ofRegisters(target.vector.registers);
   for (size_t i = 0; i < loop.body.size(); ++i) {
     const VectorOp &op = loop.body[i];
     Origin origin = known;
