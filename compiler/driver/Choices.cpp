@@ -1,6 +1,7 @@
 #include "compiler/driver/Choices.h"
 
 #include "compiler/fusion/BlockCost.h"
+#include "compiler/ir/LayerTag.h"
 #include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
 
@@ -10,11 +11,17 @@ namespace tpuc {
 static std::vector<std::string>
 operationsOf(ArrayRef<linalg::GenericOp> members) {
   llvm::SetVector<Location> locations;
+  auto add = [&](Location location) {
+    locations.insert(
+        LayerTag::replaceIn(location, [](LayerTag, FusedLoc tagged) {
+          return tagged.getLocations()[0];
+        }));
+  };
   for (linalg::GenericOp member : members) {
     for (Operation &op : member.getBody()->without_terminator())
       if (!isa<arith::ConstantOp>(op))
-        locations.insert(op.getLoc());
-    locations.insert(member.getLoc());
+        add(op.getLoc());
+    add(member.getLoc());
   }
   std::vector<std::string> names;
   for (Location location : locations)

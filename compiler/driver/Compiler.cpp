@@ -3,6 +3,7 @@
 #include "compiler/codegen/Emit.h"
 #include "compiler/driver/Choices.h"
 #include "compiler/driver/Pipelines.h"
+#include "compiler/fold/LayerFolding.h"
 #include "compiler/import/reader/Diagnostics.h"
 #include "compiler/import/reader/Reader.h"
 #include "compiler/ir/Explanations.h"
@@ -11,7 +12,6 @@
 #include "compiler/prepare/SupportedOps.h"
 #include "sim/support/Errors.h"
 
-#include "compiler/fold/LayerFolding.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
@@ -238,7 +238,6 @@ tpusim::Executable compile(std::string_view source, std::string_view origin,
   }
   // Either the layers would not unfold, or the model has a fault of its own,
   // which this then reports with the right names.
-  spdlog::debug("the layers did not unfold, so all of them are compiled");
   return attempt(nullptr);
 }
 

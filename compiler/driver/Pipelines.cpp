@@ -1,8 +1,8 @@
 #include "compiler/driver/Pipelines.h"
 
+#include "compiler/fold/LayerFolding.h"
 #include "compiler/ir/Passes.h"
 
-#include "compiler/fold/LayerFolding.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 

@@ -1,8 +1,24 @@
 #include "compiler/fold/Stack.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/ir/Stablehlo.h"
 
 namespace tpuc {
 namespace {
+
+/// Whether each element of the result depends on every operand. If not, a later
+/// pass may take the result apart again, and follow one operand alone.
+bool mixesOperands(Operation *op) {
+  if (op->getNumResults() != 1)
+    return false;
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+    return llvm::all_of(structured.getDpsInputOperands(), [&](OpOperand *use) {
+      return structured.payloadUsesValueFromOperand(use);
+    });
+  return (op->hasTrait<Pointwise>() && !isa<stablehlo::SelectOp>(op)) ||
+         isa<stablehlo::DotGeneralOp, stablehlo::ConvolutionOp,
+             stablehlo::GatherOp, stablehlo::CustomCallOp, chlo::RaggedDotOp>(
+             op);
+}
 
 class Folder {
 public:
@@ -52,6 +68,40 @@ public:
                      : !isSameRole(a, b, layer))
             return false;
         }
+      }
+    }
+    return true;
+  }
+
+  /// Unfolding repeats only the kernels that lie between two layers. Passes
+  /// could merge a chain such as `z = sin(z)` across all layers into one kernel
+  /// elsewhere, or into a view or a constant, and its removed steps would be
+  /// lost. So every value that varies must depend on an argument of its own
+  /// layer or of the one before. Unfolding notices if a use of those moves.
+  bool areValuesTiedToTheirLayers() const {
+    // The latest layer on whose arguments all of a result's elements depend.
+    // Results that are the same in every layer have none.
+    DenseMap<Operation *, std::optional<int64_t>> ties;
+    auto tieOf = [&](Value value) -> std::optional<int64_t> {
+      if (auto slot = slotOf.find(value); slot != slotOf.end())
+        return slot->second.first;
+      auto known = ties.find(value.getDefiningOp());
+      return known == ties.end() ? -1 : known->second;
+    };
+    for (int64_t layer : {0, 1}) {
+      for (int64_t position = 0; position < period; ++position) {
+        Operation *op = opAt(layer, position);
+        Shape sources;
+        for (auto [own, other] : llvm::zip(
+                 op->getOperands(), opAt(1 - layer, position)->getOperands()))
+          if (std::optional<int64_t> tie = tieOf(own); tie && own != other)
+            sources.push_back(*tie);
+        std::optional<int64_t> &tie = ties[op];
+        if (!sources.empty())
+          tie = mixesOperands(op) ? std::ranges::max(sources)
+                                  : std::ranges::min(sources);
+        if (tie && *tie < layer - 1)
+          return false;
       }
     }
     return true;
@@ -216,7 +266,7 @@ std::optional<Stack> Stack::fold(func::FuncOp entry, ArrayRef<Operation *> ops,
   stack.results.resize(stack.removed + 2);
   Folder folder(entry, ops, layers, stack);
   if (!folder.findArguments() || !folder.areOperandsAlike() ||
-      !folder.findResults())
+      !folder.areValuesTiedToTheirLayers() || !folder.findResults())
     return std::nullopt;
   folder.apply();
   return stack;

@@ -7,7 +7,7 @@ namespace tpuc {
 
 /// Lets the costly passes see a model of many equal layers with only about
 /// four. The other layers then get copies of one layer's calls, before memory
-/// is planned. The program is the one that compiling all layers would give.
+/// is planned. The program does what compiling all layers would give.
 class LayerFolding {
 public:
   /// These three must come in order, at the right places of the pipelines.

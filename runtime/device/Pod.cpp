@@ -192,6 +192,13 @@ static void shareKnowledge(const Pod &pod, KnownHbm &hbm, Launch &launch,
 }
 
 std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
+  for (bool mayFastForward = options.fastForward;; mayFastForward = false)
+    if (auto outcome = attempt(atLoad, mayFastForward))
+      return std::move(*outcome);
+}
+
+std::optional<std::variant<PodStatistics, Undecided>>
+Pod::attempt(bool atLoad, bool mayFastForward) const {
   PodStatistics statistics;
   std::vector<int64_t> simulated =
       chooseChips(executable.topology, periods, statistics.standIns);
@@ -242,7 +249,7 @@ std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
     launches.push_back(std::move(launch));
   }
   FastForward *fastForward = nullptr;
-  if (options.fastForward &&
+  if (mayFastForward &&
       std::ranges::all_of(launches, [&](const Launch &launch) {
         return FastForward::suits(launch, target);
       }))
@@ -263,6 +270,10 @@ std::variant<PodStatistics, Undecided> Pod::simulate(bool atLoad) const {
     if (const std::optional<Error> &failure = chip->failure()) {
       if (Origin lacked = chip->lackedValue(); lacked != known)
         return Undecided{lacked, *failure};
+      // A core is interpreted ahead of the others, and a skipped signal leaves
+      // no trace of its sender. So such a fault may blame the wrong place.
+      if (fastForward && executable.cores > 1)
+        return std::nullopt;
       throw Error(*failure);
     }
   }

@@ -39,6 +39,9 @@ struct Pod {
   /// Runs the load entry or the main entry, in a simulation of its own. Throws
   /// if the program faults.
   std::variant<PodStatistics, Undecided> simulate(bool atLoad) const;
+  /// Returns nothing if only a run without fast-forwarding can word its fault.
+  std::optional<std::variant<PodStatistics, Undecided>>
+  attempt(bool atLoad, bool mayFastForward) const;
 
   const Executable &executable;
   const Target &target;

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import os
 import statistics
 from collections.abc import Callable
 from typing import Any
@@ -10,16 +9,7 @@ from typing import Any
 import torch
 
 from bench import workloads
-from bench.measure import fastest, report, timed
-
-
-def seconds_in_xla(text: str) -> float:
-    """The time that XLA:CPU takes to compile it."""
-    os.environ["JAX_PLATFORMS"] = "cpu"
-    import jax.extend
-
-    backend = jax.extend.backend.get_backend("cpu")
-    return timed(lambda: backend.compile_and_load(text, backend.devices()))[1]
+from bench.measure import fastest, report, seconds_in_xla, timed
 
 
 def _trainer(model: torch.nn.Module, tokens: torch.Tensor) -> Callable[[], None]:
@@ -89,7 +79,6 @@ def generation() -> None:
 def main() -> None:
     import torch_tpu  # noqa: F401
 
-    os.environ["JAX_PLATFORMS"] = "cpu"
     training_step()
     small_graphs()
     generation()

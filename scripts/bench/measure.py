@@ -50,6 +50,15 @@ def fastest(action: Callable[[], object], runs: int = 3) -> float:
     return min(timed(action)[1] for _ in range(runs))
 
 
+def seconds_in_xla(text: str) -> float:
+    """The time that XLA:CPU takes to compile it."""
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    import jax.extend
+
+    backend = jax.extend.backend.get_backend("cpu")
+    return timed(lambda: backend.compile_and_load(text, backend.devices()))[1]
+
+
 @contextlib.contextmanager
 def on_processors(count: int) -> Iterator[None]:
     """Children inherit the limit, and the simulator starts a thread for each processor."""

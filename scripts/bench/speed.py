@@ -9,7 +9,17 @@ import torch
 
 import tpusim
 from bench import eager, residency, workloads
-from bench.measure import TPUC, TPUSIM, Usage, fastest, on_processors, report, timed, usage_of
+from bench.measure import (
+    TPUC,
+    TPUSIM,
+    Usage,
+    fastest,
+    on_processors,
+    report,
+    seconds_in_xla,
+    timed,
+    usage_of,
+)
 from tpusim._torch.importer import write_stablehlo
 
 
@@ -48,7 +58,7 @@ def bert_text(folder: Path, batch: int, layers: int) -> Path:
 
 def against_xla(folder: Path) -> None:
     text = bert_text(folder, 8, 12)
-    xla = min(eager.seconds_in_xla(text.read_text()) for _ in range(3))
+    xla = min(seconds_in_xla(text.read_text()) for _ in range(3))
     ours = usage_of(TPUC, text, "-o", folder / "model.tpux").seconds
     report("tpuc on BERT-base's StableHLO", "XLA:CPU", f"{xla / ours:.1f}x faster")
 

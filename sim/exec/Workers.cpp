@@ -58,6 +58,8 @@ void Workers::share(int64_t count, double nanoseconds,
   while (job.unfinished > 0)
     if (isInsideJob || !hasJobs || !computePart(nullptr))
       std::this_thread::yield();
+  if (job.failure)
+    std::rethrow_exception(job.failure);
 }
 
 bool Workers::computePart(Job *job) {
@@ -72,8 +74,13 @@ bool Workers::computePart(Job *job) {
     hasJobs = !jobs.empty();
   }
   bool wasInsideJob = std::exchange(isInsideJob, true);
-  job->compute(job->count * part / job->parts,
-               job->count * (part + 1) / job->parts);
+  try {
+    job->compute(job->count * part / job->parts,
+                 job->count * (part + 1) / job->parts);
+  } catch (...) {
+    std::scoped_lock lock(mutex);
+    job->failure = std::current_exception();
+  }
   isInsideJob = wasInsideJob;
   --job->unfinished;
   return true;

@@ -24,7 +24,7 @@ public:
 
   /// Calls `compute(first, end)` on ranges that together cover 0 up to `count`,
   /// and returns when all are done. `nanoseconds` is a guess at the time of
-  /// all. `compute` may use the workers too, and must not throw.
+  /// all. `compute` may use the workers too. What it throws is thrown here.
   void share(int64_t count, double nanoseconds,
              const std::function<void(int64_t, int64_t)> &compute);
   /// Whether `share` would use more than one thread.
@@ -43,6 +43,7 @@ private:
     /// each tends to get the rows that it has in its cache.
     int64_t front, back;
     std::atomic<int64_t> unfinished;
+    std::exception_ptr failure = nullptr;
   };
 
   /// Computes one part of `job`, or of any if it is null. Returns false if all

@@ -196,3 +196,29 @@ def test_only_writes_with_aliases_need_a_second_trace(step, is_traced_again):
     state = {"x.new": x, "count.new": model.count, "cache.new": model.cache}
     written = [state[spec.name] for spec in program.outputs[len(returned) :]]
     torch.testing.assert_close(list(outputs), returned + written)
+
+
+def assign_data(model, x, _):
+    model.cache.data = x.repeat(3, 1)
+    return model.cache + 1
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda _, x, __: x.unfold(1, 1, 2).mul_(2), "a write through unfold"),
+        (lambda _, x, __: (x + 1).unfold(1, 3, 3).unbind()[0].zero_(), "a write through unfold"),
+        (assign_data, r"`model.cache.data = .*an assignment to .data"),
+    ],
+)
+def test_a_write_that_pytorch_would_lose_is_refused(step, message):
+    with pytest.raises(tpusim.BadInput, match=rf"test_in_place.py:\d+.*{message}"):
+        tpusim.compile(Stateful(step), (torch.randn(2, 4), torch.tensor([4, 1])))
+
+
+def test_a_written_input_cannot_be_another_input_too():
+    x = torch.arange(6.0)
+    program = tpusim.compile(Stateful(lambda _, a, b: a.add_(1) * b), (x, x))
+    with pytest.raises(tpusim.BadInput, match="'x' and 'at' are the same tensor"):
+        program.run(x, x)
+    assert program.run(x, x.clone()).outputs[0].tolist() == ((x + 1) * x).tolist()

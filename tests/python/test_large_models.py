@@ -1,8 +1,6 @@
 """What makes the tools fast on large models changes no program, no counter and no value."""
 
 import functools
-import os
-import subprocess
 
 import jax
 import jax.numpy as jnp
@@ -10,17 +8,18 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from support import BIN, stablehlo, succeed, tool
+from support import BIN, fail, stablehlo, succeed, tool
 from torch import nn
 
 import tpusim
 from bench import decoder
+from bench.measure import usage_of
 from tpusim._torch.importer import write_stablehlo
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SIZES = decoder.Sizes(layers=7, width=256, hidden=512, heads=4, kv_heads=2, vocabulary=512)
-FOLDED, GAVE_UP = "are left out until tiling", "did not unfold"
+FOLDED, GAVE_UP = "are left out until tiling", "all layers are compiled"
 
 
 def exported(model, *args, **kwargs):
@@ -70,9 +69,10 @@ def dense(_, weight, outputs):
 
 def assert_folding_changes_nothing(path, *flags):
     """Returns the log."""
-    folded = tool("tpuc", path, *flags, "-v", "--verify-each", "-o", "folded.tpux")
+    folded = tool("tpuc", path, *flags, "-v", "--report", "--verify-each", "-o", "folded.tpux")
     assert folded.returncode == 0, folded.stderr
-    succeed("tpuc", path, *flags, "--no-layer-folding", "-o", "whole.tpux")
+    report = succeed("tpuc", path, *flags, "--no-layer-folding", "--report", "-o", "whole.tpux")
+    assert folded.stdout.splitlines() == report.splitlines()
     ours, reference = (succeed("tpuc", f"{n}.tpux", "--emit=asm") for n in ("folded", "whole"))
     assert ours.splitlines() == reference.splitlines()
     return folded.stderr
@@ -115,6 +115,48 @@ def test_layers_that_are_nearly_equal_give_the_same_program(layer, finish, works
     assert_folding_changes_nothing("model.mlir")
 
 
+def pack(h, z):
+    return jnp.concatenate([jnp.sin(z[:64]), h[:64]])
+
+
+CARRIED = {
+    "sine": lambda h, z: (h, jnp.sin(z)),
+    "decay": lambda h, z: (h, z * 0.9),
+    "transpose": lambda h, z: (h, z.T),
+    "reverse": lambda h, z: (h, z[::-1]),
+    "read by each layer": lambda h, z: (h + z + z.T, z.T),
+    "sum": lambda h, z: (h, z * 0.5 + h),
+    "queue": lambda h, z: (h, jnp.concatenate([z[16:], h[:16]])),
+    "packed": lambda h, z: (h, pack(h, z)),
+    "small product": lambda h, z: (h, z * (z[:, :1] @ z[:1])),
+}
+
+
+@pytest.mark.parametrize("step", CARRIED.values(), ids=CARRIED)
+@pytest.mark.parametrize(("layers", "is_constant"), [(9, False), (10, False), (12, True)])
+def test_a_value_beside_the_layers_takes_every_step(step, layers, is_constant, workspace):
+    def model(weights, h, z):
+        z = jnp.full_like(z, 0.25) if is_constant else z
+        for weight in weights:
+            h, z = step(jnp.tanh(h @ weight), z)
+        return h, z[:16]
+
+    square = jax.ShapeDtypeStruct((128, 128), jnp.float32)
+    (workspace / "model.mlir").write_text(stablehlo(model, [square] * layers, square, square))
+    assert_folding_changes_nothing("model.mlir")
+
+
+def test_a_fault_names_the_same_signal_when_steps_are_skipped(workspace):
+    step = ["sem.signal 8, 1, core=1", *["dma.copy.f32 vmem[0], hbm[r0], shape=[1000], sem=0",
+            "sem.wait 0, 1"] * 9, "sem.wait 8, 1"]  # fmt: skip
+    lines = [".cores 2", ".input x f32[1000]", "s.buffer r0, x", *step * 200]
+    (workspace / "stray.s").write_text("\n".join([*lines[:-1], "sem.idle 8, 1", "halt"]))
+    succeed("tpuc", "stray.s", "--target=tpu-v4")
+    plain = fail(3, "tpusim", "run", "stray.tpux", "--no-fast-forward")
+    assert "has had no wait" in plain
+    assert fail(3, "tpusim", "run", "stray.tpux") == plain
+
+
 @pytest.mark.parametrize(
     ("style", "chips", "target"),
     [(None, 1, "tpu-v6e"), (None, 1, "tpu-v4"), ("tensor", 2, "tpu-v5e"),
@@ -148,13 +190,10 @@ def test_a_bad_number_of_threads_is_refused(threads, monkeypatch):
 
 
 def test_memory_grows_in_step_with_the_layers_of_a_table(workspace):
-    def peak_kib(layers):
+    def peak_mib(layers):
         rows = "".join(f"layer{i}, 64, 64, 64\n" for i in range(layers))
         (workspace / "layers.csv").write_text("Layer, M, N, K\n" + rows)
-        with subprocess.Popen([BIN / "tpuc", "layers.csv"]) as child:
-            _, status, usage = os.wait4(child.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss
+        return usage_of(BIN / "tpuc", "layers.csv", runs=1).mib
 
-    # A child's peak starts at its parent's size, so only growth beyond that shows.
-    assert peak_kib(4000) < peak_kib(1) + 200 * 1024
+    base, small, large = map(peak_mib, (1, 1000, 4000))
+    assert large - base < 6 * (small - base) + 20

@@ -86,6 +86,7 @@ class Program:
         settings that the compiled code does not depend on.
         """
         inputs, device = self._bind(args, kwargs, device)
+        self._check_written_inputs(inputs)
         options: dict[str, Any] = {"max_cycles": max_cycles}
         if device and device.timing_only:
             options |= {"timing_only": True, "skew": device.skew}
@@ -149,6 +150,19 @@ class Program:
             raise BadInput(f"device is a {type(device).__name__}, but must be a tpusim.Device")
         # The model has an argument of that name.
         return self._binder.bind(args, kwargs | {"device": device}), None
+
+    def _check_written_inputs(self, inputs: dict[str, Any]) -> None:
+        """In PyTorch, a write to one of two such inputs would show in the other."""
+        written = {name.removesuffix(".new") for name, *_ in self._native.outputs()}
+        first_names: dict[int, str] = {}
+        for name, value in inputs.items():
+            if address := getattr(value, "data_ptr", int)():
+                first = first_names.setdefault(address, name)
+                if first != name and written & {first, name}:
+                    raise BadInput(
+                        f"inputs '{first}' and '{name}' are the same tensor, and the model writes "
+                        "to one of them; pass a clone"
+                    )
 
     def _launch(
         self,

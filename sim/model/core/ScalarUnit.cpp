@@ -20,11 +20,8 @@ void ScalarUnit::run() {
     const Command &command = commands.take();
     work = launch.decoded->works.share(command.work);
     localTime += command.delayCycles;
-    if (localTime - synchronizedAt > quantumCycles) {
-      stage = -2;
+    if (localTime - synchronizedAt > quantumCycles)
       synchronize();
-    }
-    stage = 0;
     perform();
     if (launch.fastForward)
       launch.fastForward->notePerformed(*this, work->action);
@@ -32,7 +29,7 @@ void ScalarUnit::run() {
 }
 
 void ScalarUnit::describe(Fingerprint &fingerprint) const {
-  fingerprint.add(work->serial, stage);
+  fingerprint.add(work->serial, waitingLine);
 }
 
 void ScalarUnit::perform() {
@@ -94,21 +91,23 @@ void ScalarUnit::setState(UnitState state) {
   core.ledger.setState(core.ledger.numberOf(UnitKind::Scalar), state);
 }
 
-void ScalarUnit::synchronize() {
-  ++stage;
+void ScalarUnit::noteWait(std::source_location place) {
+  waitingLine = place.line();
+}
+
+void ScalarUnit::synchronize(std::source_location place) {
+  noteWait(place);
   units.alarm.sleepUntil(localTime);
   synchronizedAt = localTime = core.clock.now();
 }
 
 void ScalarUnit::stallUntil(UnitState reason, const sc_core::sc_event &event,
                             auto condition) {
-  if (condition()) {
-    stage += 3;
+  if (condition())
     return;
-  }
   synchronize();
   setState(reason);
-  ++stage;
+  noteWait();
   while (!condition())
     sc_core::wait(event);
   setState(UnitState::Busy);
@@ -177,7 +176,7 @@ void ScalarUnit::awaitIci() {
   awaited = work->semaphore;
   synchronize();
   setState(UnitState::Ici);
-  ++stage;
+  noteWait();
   while (!units.ici.tryTake(work->semaphore, work->amount))
     sc_core::wait(units.ici.signalled());
   setState(UnitState::Busy);
@@ -192,7 +191,7 @@ void ScalarUnit::halt() {
   if (work->action == Action::Halt)
     return;
   setState(UnitState::Launch);
-  ++stage;
+  noteWait();
   if (launch.awaitNextLaunch)
     launch.awaitNextLaunch();
   localTime = core.clock.now();

@@ -4,6 +4,8 @@
 #include "sim/model/core/DmaUnit.h"
 #include "sim/model/interpreter/CommandStream.h"
 
+#include <source_location>
+
 namespace tpusim {
 
 /// The parts of a core that the scalar unit drives.
@@ -55,15 +57,19 @@ private:
                   auto condition);
   void awaitComputeUnits();
   /// Lets the simulation catch up with `localTime`.
-  void synchronize();
+  void
+  synchronize(std::source_location place = std::source_location::current());
+  /// Must precede every other kind of wait.
+  void noteWait(std::source_location place = std::source_location::current());
 
   CoreUnits units;
   CoreResources &core;
   const Launch &launch;
-  /// That of the current command, and how many of the places at which it can
-  /// wait have been reached.
+  /// That of the current command.
   std::shared_ptr<const Work> work;
-  int stage = 0;
+  /// The line of ScalarUnit.cpp at which it waits, which a fingerprint needs in
+  /// place of the thread's stack. A command passes each line at most once.
+  int64_t waitingLine = 0;
   int64_t awaited = 0;
   Cycle localTime = 0;
   Cycle synchronizedAt = 0;

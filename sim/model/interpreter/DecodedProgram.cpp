@@ -49,13 +49,21 @@ void DecodedProgram::decode(size_t pc) {
 
 /// Whether a field only decides values, or where in HBM they are.
 static bool leavesTimeAlone(const Instruction &instruction, int index) {
-  const Field &field = instruction.info().fields[index];
-  if (field.kind == FieldKind::Lanes)
+  FieldKind kind = instruction.info().fields[index].kind;
+  if (kind == FieldKind::Lanes)
     return instruction.operand(index).kind != Operand::Vector;
-  if (field.kind == FieldKind::Address)
+  if (kind == FieldKind::Address)
     return spaceOf(instruction, index) == Space::Hbm;
-  return field.name == "fill" || field.name == "onto" ||
-         instruction.opcode() == Opcode::VectorCheck;
+  switch (instruction.opcode()) {
+  case Opcode::DmaCopy:
+    return index == field::DmaCopy::Fill;
+  case Opcode::DmaGather:
+    return index == field::DmaIndexed::Fill;
+  case Opcode::IciCopy:
+    return index == field::IciCopy::Onto;
+  default:
+    return instruction.opcode() == Opcode::VectorCheck;
+  }
 }
 
 DecodedProgram::Form DecodedProgram::formAt(size_t pc) {

@@ -1,8 +1,9 @@
 #pragma once
 
-/// What the interpreter tells the timing model. It names no register, no kernel
-/// and no address in HBM, so equal layers and equal grid steps give equal
-/// commands.
+/// What the interpreter tells the timing model. Its identity depends on no
+/// register, no kernel and no address in HBM, so equal layers and equal grid
+/// steps give equal commands. The addresses in HBM that a `Work` holds are
+/// those of its first use.
 
 #include "sim/model/ici/IciUnit.h"
 
@@ -80,7 +81,6 @@ struct Work {
   int64_t usefulMacs = 0, paddedMacs = 0;
   ElementType pace = ElementType::BF16;
 
-  /// Their addresses in HBM are those of the first use.
   HbmAccess access;
   std::unique_ptr<std::pair<Transfer, TransferCost>> transfer;
   std::unique_ptr<IciCommand> ici;

@@ -10,7 +10,9 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from tpusim._errors import BadInput, first_line
@@ -69,8 +71,9 @@ def _export(
     args, kwargs = _all_different(args, kwargs)
     try:
         with without_cache(module), contextlib.redirect_stderr(_WithoutGraphs(sys.stderr)):
-            program = torch.export.export(module, args, kwargs)
-            if not mutates_constants(program):
+            with _RefusingDataAssignments():
+                program = torch.export.export(module, args, kwargs)
+            if not write_to_a_constant(program):
                 return program
             with torch.no_grad():
                 return torch.export.export(module, args, kwargs, strict=True)
@@ -112,16 +115,29 @@ def _cause_of(error: Exception) -> str:
     return f"{own[-1].filename}:{own[-1].lineno}: `{own[-1].line}`: {cause}" if own else cause
 
 
-def mutates_constants(program: ExportedProgram) -> bool:
+def write_to_a_constant(program: ExportedProgram) -> Node | None:
     """Only strict export sees that a tensor behind a plain object, like a cache, is a buffer."""
     constants = program.graph_signature.inputs_to_lifted_tensor_constants
-    return any(
-        user.args[0] is node and getattr(getattr(user.target, "_schema", None), "is_mutable", False)
+    writes = (
+        user
         for node in program.graph.find_nodes(op="placeholder")
         if node.name in constants
         for user in node.users
-        if user.args
+        if user.args and user.args[0] is node
+        if getattr(getattr(user.target, "_schema", None), "is_mutable", False)
     )
+    return next(writes, None)
+
+
+class _RefusingDataAssignments(TorchFunctionMode):
+    """Export would drop a model's `x.data = y` without a word."""
+
+    def __torch_function__(
+        self, function: Any, _types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(function, "__self__", None) is torch.Tensor.data and len(args) == 2:
+            raise BadInput("an export cannot follow an assignment to .data; use copy_ instead")
+        return function(*args, **(kwargs or {}))
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.export import ExportedProgram
@@ -19,7 +19,7 @@ from tpusim._torch.arguments import objection_to_types, suspicion_of
 from tpusim._torch.control_flow import ControlFlow
 from tpusim._torch.decompositions import decompositions, functional_form, is_decomposing
 from tpusim._torch.expert_loops import with_grouped_products
-from tpusim._torch.exporting import mutates_constants
+from tpusim._torch.exporting import write_to_a_constant
 from tpusim._torch.graph import Unsupported
 from tpusim._torch.lowering import LOWERINGS
 from tpusim._torch.places import Place
@@ -79,6 +79,7 @@ def prepared(program: ExportedProgram) -> ExportedProgram:
     _check_shapes(program)
     # Decomposing hides what an operator cannot store in place or in its `out`.
     _check_types(filter(_writes, _calls_of(program)))
+    _check_windows(filter(_writes, _calls_of(program)))
     decomposed = _decomposed(program)
     _check_types(_calls_of(decomposed))
     return decomposed
@@ -117,8 +118,13 @@ def _traced_again(program: ExportedProgram) -> ExportedProgram:
             cause = first_line(error)
             if node := next(filter(_is_beyond_complex_lowerings, _calls_of(program)), None):
                 cause = f"{Place.of(node)}: unsupported operator {node.target} on complex numbers"
-            elif mutates_constants(program):
-                cause = "it writes to a tensor that is no buffer; export it with strict=True"
+            elif node := write_to_a_constant(program):
+                cause = (
+                    f"{Place.of(node)}: it writes to a tensor that is no buffer; register that "
+                    "with register_buffer or, if it is one already, export with strict=True"
+                )
+            elif "expected compiled_fn to be GraphModule" in cause:
+                cause = "it writes to a buffer or an input that shares its memory with another"
             raise BadInput(f"PyTorch cannot decompose the program: {cause}") from error
     return decomposed
 
@@ -139,6 +145,28 @@ def _or_kept(decomposition: Callable[..., Any]) -> Callable[..., Any]:
 
 def _writes(node: Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
+def _check_windows(writes: Iterator[Node]) -> None:
+    """PyTorch decomposes a write through `unfold` rightly only if the windows tile the tensor."""
+    for write in writes:
+        view = write.kwargs.get("out") or next(iter(write.args), None)
+        while isinstance(view, Node) and _is_alias(view):
+            whole: Any = view.args[0]
+            if view.target is torch.ops.aten.unfold.default:
+                dim, size, step = cast("tuple[int, int, int]", view.args[1:])
+                if step != size or (whole.meta["val"].shape or [1])[dim] % size:
+                    raise BadInput(
+                        f"{Place.of(write)}: an export cannot follow a write through unfold "
+                        "whose windows overlap or leave gaps; write through indices instead"
+                    )
+            view = whole
+
+
+def _is_alias(node: Node) -> bool:
+    """Whether it may be a view of its first argument."""
+    results = getattr(getattr(node.target, "_schema", None), "returns", ())
+    return node.target is operator.getitem or any(result.alias_info for result in results)
 
 
 def _check_layouts(program: ExportedProgram) -> None:

@@ -6,6 +6,7 @@ directly, and no older view of that tensor is read afterwards. The tensor just g
 """
 
 from collections import Counter
+from typing import Any
 
 import torch
 from torch.export import ExportedProgram
@@ -13,7 +14,7 @@ from torch.export.graph_signature import InputKind
 from torch.fx import Node
 
 aten = torch.ops.aten
-FUNCTIONAL_FORMS = {
+FUNCTIONAL_FORMS: dict[Any, Any] = {
     aten.add_.Tensor: aten.add.Tensor,
     aten.copy_.default: aten.copy.default,
     aten.index_copy_.default: aten.index_copy.default,
