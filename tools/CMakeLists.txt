@@ -1,7 +1,7 @@
 add_folder(tools/flags USES sim/support PUBLIC CLI11::CLI11 spdlog::spdlog)
 target_compile_definitions(tools_flags PRIVATE TPUSIM_VERSION="${PROJECT_VERSION}")
 
-add_executable(tpuc tpuc/Conflicts.cpp tpuc/Main.cpp)
+add_executable(tpuc tpuc/Conflicts.cpp tpuc/Main.cpp tpuc/Server.cpp)
 target_link_libraries(tpuc PRIVATE tools_flags compiler_driver)
 
 add_executable(tpusim

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from bench import workloads
-from bench.measure import fastest, report, seconds_in_xla, timed
+from bench.measure import fastest, report, seconds_in_xla, timer
 
 
 def _trainer(model: torch.nn.Module, tokens: torch.Tensor) -> Callable[[], None]:
@@ -27,9 +27,17 @@ def training_step() -> None:
     model, (tokens,) = workloads.bert(8, 128, torch.float32, layers=4)
     ours = _trainer(copy.deepcopy(model).to("tpu"), tokens.to("tpu"))
     # The first two steps compile.
-    ratio = fastest(ours, runs=4) / fastest(_trainer(model, tokens))
+    on_device, on_cpu = fastest(timer(ours), timer(_trainer(model, tokens)), runs=4)
     what = "a step of AdamW on the device, 4 layers of BERT-base, 8x128"
-    report(what, "the CPU", f"{ratio:.2f}x the time")
+    report(what, "the CPU", f"{on_device / on_cpu:.2f}x the time")
+
+
+def _seconds_compiling() -> float:
+    import torch_tpu
+
+    data = torch_tpu.metric_data("CompileTime")
+    assert data
+    return data[1] / 1e9
 
 
 def _ten_operators(library: Any, x: Any, w: Any) -> Any:
@@ -40,21 +48,24 @@ def _ten_operators(library: Any, x: Any, w: Any) -> Any:
 def small_graphs() -> None:
     import jax
 
+    import torch_tpu
+
     def launch(*operands: torch.Tensor) -> None:
         _ten_operators(torch, *operands).cpu()
 
-    ours, theirs = [], []
+    ours, compiling, theirs = [], [], []
     for rows in range(56, 65):
         on_cpu = torch.randn(rows, 128), torch.randn(128, 128)
         on_device = [x.to("tpu") for x in on_cpu]
-        ours.append(timed(functools.partial(launch, *on_device))[1])
+        torch_tpu.clear_metrics()
+        ours.append(timer(launch, *on_device)())
+        compiling.append(_seconds_compiling())
         traced = jax.jit(functools.partial(_ten_operators, jax.numpy))
         theirs.append(seconds_in_xla(traced.lower(*(x.numpy() for x in on_cpu)).as_text()))
-    ratio = statistics.median(ours) / statistics.median(theirs)
-    report(
-        "a new graph of ten operators on 64x128", "XLA:CPU compiling it", f"{ratio:.2f}x the time"
-    )
-    cached, eager = (fastest(functools.partial(launch, *x), runs=50) for x in (on_device, on_cpu))
+    whole, part = (statistics.median(x) / statistics.median(theirs) for x in (ours, compiling))
+    result = f"{whole:.2f}x the time ({part:.2f}x for compiling alone)"
+    report("a new graph of ten operators on 64x128", "XLA:CPU compiling it", result)
+    cached, eager = fastest(timer(launch, *on_device), timer(launch, *on_cpu), runs=50)
     result = f"{cached / eager:.0f}x the time, at {cached * 1e3:.1f} ms"
     report("a cached launch of it", "PyTorch eager", result)
 
@@ -71,7 +82,7 @@ def generation() -> None:
             for tokens in 4, 8:
                 torch_tpu.clear_metrics()
                 model.generate(prompt, use_cache=True, min_new_tokens=tokens, max_new_tokens=tokens)
-        seconds.append((torch_tpu.metric_data("CompileTime") or (0, 0))[1])
+        seconds.append(_seconds_compiling())
     what = "compiling for a token of SmolLM2-135M, with the default cache"
     report(what, "compiling each step whole", f"{seconds[0] / seconds[1]:.2f}x the time")
 

@@ -46,8 +46,18 @@ def timed(action: Callable[[], T]) -> tuple[T, float]:
     return action(), time.perf_counter() - start
 
 
-def fastest(action: Callable[[], object], runs: int = 3) -> float:
-    return min(timed(action)[1] for _ in range(runs))
+def fastest(*measurements: Callable[[], float], runs: int = 5) -> list[float]:
+    """The least seconds of each. They take turns, since a shared host's speed drifts."""
+    rounds = [[measure() for measure in measurements] for _ in range(runs)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def timer(action: Callable[..., object], *arguments: object) -> Callable[[], float]:
+    return lambda: timed(lambda: action(*arguments))[1]
+
+
+def command_timer(*command: str | Path) -> Callable[[], float]:
+    return lambda: usage_of(*command, runs=1).seconds
 
 
 def seconds_in_xla(text: str) -> float:

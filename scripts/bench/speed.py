@@ -12,12 +12,13 @@ from bench import eager, residency, workloads
 from bench.measure import (
     TPUC,
     TPUSIM,
-    Usage,
+    command_timer,
     fastest,
     on_processors,
     report,
     seconds_in_xla,
     timed,
+    timer,
     usage_of,
 )
 from tpusim._torch.importer import write_stablehlo
@@ -29,24 +30,18 @@ def values(name: str, case: workloads.Case, folder: Path) -> None:
     program.save(folder / "model.tpux")
     safetensors.torch.save_file({"arg0": args[0]}, folder / "in.safetensors")
     files = ["--input", folder / "in.safetensors", "--output", folder / "out.safetensors"]
-    with torch.no_grad():
-        reference = fastest(lambda: model(*args))
-    commands, launches = [], []
-    for threads in (1, 2):
-        with on_processors(threads):
-            commands.append(usage_of(TPUSIM, "run", folder / "model.tpux", *map(str, files)))
-            launches.append(fastest(lambda: program.run(*args, device=device)))
-    extra = max(run.mib for run in commands) - program.time()["hbm"]["peak_bytes"] / 2**20
-    report(
-        f"values of {name}",
-        "PyTorch eager in f32",
-        f"{commands[0].seconds / reference:.2f}x the time ({launches[0] / reference:.2f}x loaded); "
-        f"{extra:.0f} MiB beyond the HBM footprint",
+    command: list[str | Path] = [TPUSIM, "run", folder / "model.tpux", *map(str, files)]
+    runs = command_timer(*command), timer(lambda: program.run(*args, device=device))
+    reference, whole, loaded, whole_on_two, loaded_on_two = fastest(
+        timer(torch.no_grad()(model), *args), *runs, *map(on_processors(2), runs), runs=4
     )
-    gains = commands[0].seconds / commands[1].seconds, launches[0] / launches[1]
-    report(
-        "the same on two threads", "one thread", "{:.2f}x faster ({:.2f}x loaded)".format(*gains)
-    )
+    with on_processors(2):
+        extra = usage_of(*command, runs=1).mib - program.time()["hbm"]["peak_bytes"] / 2**20
+    ratios = f"{whole / reference:.2f}x the time ({loaded / reference:.2f}x loaded)"
+    memory = f"{extra:.0f} MiB beyond the HBM footprint"
+    report(f"values of {name}", "PyTorch eager in f32", f"{ratios}; {memory}")
+    gains = f"{whole / whole_on_two:.2f}x faster ({loaded / loaded_on_two:.2f}x loaded)"
+    report("the same on two threads", "one thread", gains)
 
 
 def bert_text(folder: Path, batch: int, layers: int) -> Path:
@@ -58,8 +53,9 @@ def bert_text(folder: Path, batch: int, layers: int) -> Path:
 
 def against_xla(folder: Path) -> None:
     text = bert_text(folder, 8, 12)
-    xla = min(seconds_in_xla(text.read_text()) for _ in range(3))
-    ours = usage_of(TPUC, text, "-o", folder / "model.tpux").seconds
+    xla, ours = fastest(
+        lambda: seconds_in_xla(text.read_text()), command_timer(TPUC, text, "-o", folder / "a.tpux")
+    )
     report("tpuc on BERT-base's StableHLO", "XLA:CPU", f"{xla / ours:.1f}x faster")
 
 
@@ -89,15 +85,17 @@ def large_models(folder: Path) -> None:
 
 
 def scaling(folder: Path) -> None:
-    def usages(batch: int, layers: int) -> list[Usage]:
-        compiling = usage_of(TPUC, bert_text(folder, batch, layers), "-o", folder / "model.tpux")
-        return [compiling, usage_of(TPUSIM, "run", folder / "model.tpux")]
+    def commands(batch: int, layers: int) -> list[list[str | Path]]:
+        text = bert_text(folder, batch, layers).rename(folder / f"{batch}x{layers}.mlir")
+        program = text.with_suffix(".tpux")
+        return [[TPUC, text, "-o", program], [TPUSIM, "run", program]]
 
-    base = usages(8, 12)
-    for what, larger in [("layers", usages(8, 120)), ("rows", usages(80, 12))]:
-        for tool, before, after in zip(("tpuc", "timing-only"), base, larger, strict=True):
-            time, memory = after.seconds / before.seconds, after.mib / before.mib
-            result = f"{time:.1f}x the time, {memory:.1f}x the memory"
+    base = commands(8, 12)
+    for what, larger in [("layers", commands(8, 120)), ("rows", commands(80, 12))]:
+        for tool, *pair in zip(("tpuc", "timing-only"), base, larger, strict=True):
+            before, after = fastest(*(command_timer(*command) for command in pair))
+            least, most = (usage_of(*command, runs=1).mib for command in pair)
+            result = f"{after / before:.1f}x the time, {most / least:.1f}x the memory"
             report(f"{tool}, ten times the {what}", "BERT-base, 8x512", result)
 
 

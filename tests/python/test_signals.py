@@ -188,3 +188,35 @@ for _ in range(20):
 os._exit(0)
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
+WARM_COMPILER = """
+import os, signal, sys, threading, torch, torch_tpu
+from tpusim._device.compiler import warm_compiler
+
+def check(size):
+    assert (torch.ones(size, device="tpu") * 2).sum().item() == 2 * size
+    return warm_compiler()._child
+
+thread = threading.Thread(target=check, args=[1])
+thread.start()
+thread.join()
+first = check(2)
+assert check(3) is first
+if (child := os.fork()) == 0:
+    os._exit(check(4) is first)
+assert os.waitpid(child, 0)[1] == 0
+assert check(5) is first
+first.terminate()
+first.wait()
+assert check(6) is not first
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_the_devices_compiler_stays_warm_and_leaves_nothing_behind(job):
+    environment = os.environ | {"TMPDIR": str(job.scratch)}
+    done = subprocess.run([sys.executable, "-c", WARM_COMPILER], env=environment)
+    assert done.returncode == -signal.SIGKILL
+    wait_until(lambda: not job.processes())
+    assert not list(job.scratch.glob("tpu*"))

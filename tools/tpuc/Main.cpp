@@ -1,6 +1,7 @@
 #include "compiler/driver/Job.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/tpuc/Conflicts.h"
+#include "tools/tpuc/Server.h"
 
 #include <CLI/CLI.hpp>
 #include <spdlog/spdlog.h>
@@ -72,7 +73,7 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
                "Wait for each collective as soon as it has started");
   app.add_flag(
       "!--no-layer-folding", arguments.options.foldsLayers,
-      "Compile each of a model's equal layers; the program is the same");
+      "Compile each of a model's equal layers; this only takes longer");
   app.add_option("--blocks", arguments.options.pinnedBlocks,
                  "Pin the block sizes of a kernel, or of all matrix kernels")
       ->type_name("[KERNEL=]AxBxC")
@@ -99,9 +100,7 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
   app.add_flag("--staged", arguments.isStaged)->group("");
 }
 
-} // namespace
-
-int main(int argc, char **argv) {
+int runCommandLine(int argc, char **argv) {
   CLI::App app("Compiles a model for the simulated TPU.", "tpuc");
   Arguments arguments;
   declareArguments(app, arguments);
@@ -115,4 +114,12 @@ int main(int argc, char **argv) {
     tpuc::runJob(arguments);
     return 0;
   });
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  if (argc == 2 && argv[1] == std::string_view("--serve"))
+    return serve(runCommandLine);
+  return runCommandLine(argc, argv);
 }

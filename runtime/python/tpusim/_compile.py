@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any
 
 from tpusim._buffers import Settings, spell_settings
@@ -127,8 +128,11 @@ def digest_of(tool: Path) -> str:
 
 
 def run_tpuc(arguments: list[str], folder: Path) -> str:
-    """Returns its standard output, and passes on its standard error."""
-    done = run_tool([TPUC, *arguments])
+    return output_of(run_tool([TPUC, *arguments]), folder)
+
+
+def output_of(done: CompletedProcess[str], folder: Path) -> str:
+    """Returns tpuc's standard output, and passes on its standard error."""
     message = done.stderr.strip().removeprefix("tpuc: error: ")
     if done.returncode == 2:
         raise BadInput(message.replace(str(folder / _TEXT_NAME), "<text>"))
@@ -136,7 +140,7 @@ def run_tpuc(arguments: list[str], folder: Path) -> str:
         raise Error(f"tpuc ended with status {done.returncode}\n{message}")
     for line in message.replace(str(folder / _TEXT_NAME), "<text>").splitlines():
         if line.startswith(_WARNING):
-            warnings.warn(line.removeprefix(_WARNING), stacklevel=3)
+            warnings.warn(line.removeprefix(_WARNING), stacklevel=4)
         else:
             print(line, file=sys.stderr)
     return done.stdout

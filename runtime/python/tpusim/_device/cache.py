@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tpusim._children import temporary_folder
-from tpusim._compile import TPUC, digest_of, run_tpuc
+from tpusim._compile import TPUC, digest_of
 from tpusim._device import metrics, reasons, settings
+from tpusim._device.compiler import warm_compiler
 from tpusim._device.graphs import RecordedGraph
 from tpusim._errors import BadInput
 from tpusim._program import load_native
@@ -152,13 +152,13 @@ def _entry_for(graph: RecordedGraph) -> _Entry:
         metrics.count("CachedCompile")
         _programs.move_to_end(key)
         return _programs[key]
-    with temporary_folder() as scratch:
-        path = scratch / "graph.tpux"
-        if _folder:
-            _fetch_or_compile(_folder, repr((key, digest_of(TPUC))), graph, path)
-        else:
-            _compile(graph, path)
-        entry = _programs[key] = _Entry(load_native(path))
+    path = warm_compiler().folder / "graph.tpux"
+    if _folder:
+        _fetch_or_compile(_folder, repr((key, digest_of(TPUC))), graph, path)
+    else:
+        _compile(graph, path)
+    entry = _programs[key] = _Entry(load_native(path))
+    path.unlink()
     reasons.remember(graph)
     if len(_programs) > _KEPT_PROGRAMS:
         _programs.popitem(last=False)
@@ -185,7 +185,7 @@ def _compile(graph: RecordedGraph, output: Path) -> None:
         target.write_text(settings.current.hardware.target_file, encoding="utf-8")
         options = [f"--target={target}", *settings.current.flags, "-o", str(output)]
         options += [f"--topology={pod}"] if (pod := settings.current.pod_for(bool(meshes))) else []
-        table = run_tpuc([*options, str(model)], output.parent)
+        table = warm_compiler().run([*options, str(model)])
         metrics.explain_sharding(graph.with_sources(table))
     metrics.count("UncachedCompile")
     metrics.explain_compilation(reasons.explain(graph))
