@@ -109,7 +109,7 @@ def test_only_an_input_of_its_size_can_be_overwritten(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_llama_decodes_through_its_static_cache():
+def test_llama_decodes_through_its_static_cache(monkeypatch):
     config = transformers.LlamaConfig(
         hidden_size=64, intermediate_size=96, num_hidden_layers=2, num_attention_heads=4,
         num_key_value_heads=2, vocab_size=100,
@@ -120,6 +120,7 @@ def test_llama_decodes_through_its_static_cache():
     model.generation_config.cache_implementation = "static"
     step = transformers.TorchExportableModuleWithStaticCache(model, 1, 512, device="cpu")
     named = {"input_ids": tokens[:, :1], "cache_position": torch.tensor([0])}
+    monkeypatch.delattr(torch.export.ExportedProgram, "run_decompositions")
     program = tpusim.compile(step, kwargs=named, matmul_precision="highest")
 
     state = {}
@@ -157,6 +158,12 @@ def swap(model, x, at):
     return x.copy_(rows) * 2
 
 
+def write_what_to_returned(model, x, _):
+    same = model.count.to(x.device)
+    model.count.to(x.device).add_(2)
+    return same * 2, model.count * 3
+
+
 def read_an_older_view(model, x, at):
     view = model.cache.view(-1)
     model.cache.index_copy_(0, at, x)
@@ -180,7 +187,8 @@ def add_a_wider_type(model, x, _):
 
 @pytest.mark.parametrize(
     ("step", "is_traced_again"),
-    [(write_twice, False), (swap, False), (read_an_older_view, True),
+    [(write_twice, False), (swap, False), (write_what_to_returned, False),
+     (read_an_older_view, True),
      (read_what_dropout_returned, True), (write_through_a_view, True), (add_a_wider_type, True)],
 )  # fmt: skip
 def test_only_writes_with_aliases_need_a_second_trace(step, is_traced_again):

@@ -205,7 +205,8 @@ class _Importer:
             return values[source][index]
         args: Sequence[Any]
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-        op = FUNCTIONAL_FORMS[node.target] if node in self._writes else node.target
+        op = node.target
+        op = FUNCTIONAL_FORMS.get(op, op) if node in self._writes else op
         if ControlFlow.handles(op):
             return self._control_flow.lower(op, args, kwargs)
         if op in numbers.OPERATORS:

@@ -23,11 +23,12 @@ FUNCTIONAL_FORMS: dict[Any, Any] = {
 
 
 def plain_writes(program: ExportedProgram) -> dict[Node, Node]:
-    """For each write, the placeholder that it changes. It is empty unless all writes are plain."""
+    """For each write, and each other call that returns a written tensor itself, the placeholder
+    of that tensor. It is empty unless all writes are plain."""
     writes = [node for node in program.graph.nodes if node.target in FUNCTIONAL_FORMS]
     if not writes:
         return {}
-    written = {write.all_input_nodes[0] for write in writes}
+    written = {_unconverted(write.all_input_nodes[0]) for write in writes}
     wholes = {node: node for node in _unshared_inputs(program) if node in written}
     versions: Counter[Node] = Counter()
     # The placeholders that a value may be a view of, each with its number of writes at that time.
@@ -42,9 +43,22 @@ def plain_writes(program: ExportedProgram) -> dict[Node, Node]:
                 return {}
             wholes[node] = wholes[sources[0]]
             versions[wholes[node]] += 1
+        elif _unconverted(node) in wholes:
+            wholes[node] = wholes[_unconverted(node)]
         elif _may_return_a_view(node):
             views[node] = seen | {(wholes[x], versions[wholes[x]]) for x in sources if x in wholes}
-    return {write: wholes[write] for write in writes}
+    return {node: whole for node, whole in wholes.items() if node is not whole}
+
+
+def _unconverted(node: Node) -> Node:
+    """Sees through any `x.to(...)` that returns `x`."""
+    while node.target is aten.to.dtype_layout and set(node.kwargs) <= {"dtype", "layout", "device"}:
+        source = node.all_input_nodes[0]
+        before, after = source.meta["val"], node.meta["val"]
+        if (before.dtype, before.device) != (after.dtype, after.device):
+            break
+        node = source
+    return node
 
 
 def _unshared_inputs(program: ExportedProgram) -> list[Node]:
