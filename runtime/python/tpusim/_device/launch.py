@@ -164,18 +164,17 @@ def _compute(memories: list[Memory], checked: Sequence[Node] = ()) -> None:
         outputs = [n for n in dict.fromkeys(nodes.values()) if isinstance(n.origin, RecordedCall)]
         outputs += not_reached(checked, outputs)
         if outputs:
-            donated = prepare_donations(memories, outputs, later=_checked)
-            # Writes stay in one launch, so that a failure leaves every tensor as it was.
-            may_split = not any(memory.overwritten for memory in memories)
-            _launch_whole_or_split(outputs, donated, may_split=may_split)
+            _launch_whole_or_split(memories, outputs)
         for memory, node in nodes.items():
             if memory.node is node:
                 memory.set(node)
 
 
-def _launch_whole_or_split(outputs: list[Node], donated: list[Node], *, may_split: bool) -> None:
-    graph = RecordedGraph(outputs, donated)
-    may_split = may_split and settings.current.split_graphs and not settings.current.auto_shard
+def _launch_whole_or_split(memories: list[Memory], outputs: list[Node]) -> None:
+    graph = RecordedGraph(outputs, prepare_donations(memories, outputs, later=_checked))
+    # Writes stay in one launch, so that a failure leaves every tensor as it was.
+    writes = any(memory.overwritten for memory in memories)
+    may_split = settings.current.split_graphs and not settings.current.auto_shard and not writes
     if not (may_split and (pieces := splitting.pieces_of(graph, outputs))):
         return _launch(graph, outputs)
     # It would keep in HBM all that the pieces hand on to each other.

@@ -18,6 +18,7 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from tpusim._torch.numbers import ITEMS
+from tpusim._torch.writes import is_write
 
 aten = torch.ops.aten
 
@@ -54,7 +55,7 @@ def _may_write(node: Node) -> bool:
         names = (str(source.target) for source in node.all_input_nodes if source.op == "get_attr")
         bodies = (getattr(node.graph.owning_module, name) for name in names)
         return any(_may_write(inner) for body in bodies for inner in body.graph.nodes)
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+    return is_write(node)
 
 
 def _is_static(node: Node) -> bool:

@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_map_only
 from tpusim._errors import BadInput, first_line
 from tpusim._torch.archives import load_archive
 from tpusim._torch.places import is_library
+from tpusim._torch.writes import is_write
 
 
 def exported_program(
@@ -123,8 +124,7 @@ def write_to_a_constant(program: ExportedProgram) -> Node | None:
         for node in program.graph.find_nodes(op="placeholder")
         if node.name in constants
         for user in node.users
-        if user.args and user.args[0] is node
-        if getattr(getattr(user.target, "_schema", None), "is_mutable", False)
+        if is_write(user) and user.args and user.args[0] is node
     )
     return next(writes, None)
 

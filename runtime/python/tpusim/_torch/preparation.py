@@ -26,7 +26,7 @@ from tpusim._torch.places import Place
 from tpusim._torch.registry import add_optional_lowerings, is_written
 from tpusim._torch.rewrites import REWRITES
 from tpusim._torch.sharding import MARK
-from tpusim._torch.writes import plain_writes
+from tpusim._torch.writes import is_write, plain_writes
 
 BY_STRIDES = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
 
@@ -78,8 +78,8 @@ def prepared(program: ExportedProgram) -> ExportedProgram:
         program = _traced_again(grouped)
     _check_shapes(program)
     # Decomposing hides what an operator cannot store in place or in its `out`.
-    _check_types(filter(_writes, _calls_of(program)))
-    _check_windows(filter(_writes, _calls_of(program)))
+    _check_types(filter(is_write, _calls_of(program)))
+    _check_windows(filter(is_write, _calls_of(program)))
     decomposed = _decomposed(program)
     _check_types(_calls_of(decomposed))
     return decomposed
@@ -141,10 +141,6 @@ def _or_kept(decomposition: Callable[..., Any]) -> Callable[..., Any]:
             return NotImplemented
 
     return decompose
-
-
-def _writes(node: Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
 def _check_windows(writes: Iterator[Node]) -> None:

@@ -22,6 +22,10 @@ FUNCTIONAL_FORMS: dict[Any, Any] = {
 }
 
 
+def is_write(node: Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
 def plain_writes(program: ExportedProgram) -> dict[Node, Node]:
     """For each write, and each other call that returns a written tensor itself, the placeholder
     of that tensor. It is empty unless all writes are plain."""
