@@ -190,10 +190,17 @@ void IciUnit::feed(int link) {
   // Within the chip, packets go as fast as HBM can read and write them.
   double rate = link < 0 ? target.hbmBytesPerCycle() / 2
                          : target.sustainedIciBytesPerCycle();
-  FineTime ahead = fineTimeOf(
-      real(target.ici.packetsInFlight * target.dma.chunkBytes) / rate);
+  double window = real(target.ici.packetsInFlight * target.dma.chunkBytes);
+  // If a read takes longer than the window takes to send, then the window sets
+  // the pace, and not the link.
+  double latency = target.cyclesOfNs(target.hbm.latencyNs);
+  Cycle pause = latency > window / rate
+                    ? std::llround(latency * real(bytes) / window)
+                    : 0;
+  FineTime ahead = fineTimeOf(std::max(window / rate, latency));
   FineTime free = link < 0 ? fineTimeOf(read) : router.freeAt(link);
-  at(std::max<Cycle>(clock.now() + 1, nearestCycleTo(free - ahead)),
+  at(std::max<Cycle>(clock.now() + std::max<Cycle>(pause, 1),
+                     nearestCycleTo(free - ahead)),
      [this, link] { feed(link); });
 }
 
