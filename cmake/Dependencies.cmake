@@ -7,6 +7,7 @@ set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 find_package(spdlog REQUIRED)
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 find_program(CCACHE ccache)

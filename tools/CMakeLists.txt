@@ -13,12 +13,5 @@ add_executable(tpusim
   tpusim/Sweep.cpp)
 target_link_libraries(tpusim PRIVATE tools_flags runtime_device runtime_regress)
 
-# `tpusim targets` shows the error that `./dev validate` has recorded for each chip.
-set(record ${PROJECT_SOURCE_DIR}/validation/errors.json)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${record})
-file(READ ${record} errors)
-string(JSON chipErrors GET "${errors}" chips)
-file(CONFIGURE OUTPUT RecordedErrors.inc CONTENT "R\"json(@chipErrors@)json\"" @ONLY)
-
 add_executable(tpu-opt tpu-opt/Main.cpp)
 target_link_libraries(tpu-opt PRIVATE compiler_driver)

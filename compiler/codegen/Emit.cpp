@@ -1,8 +1,8 @@
 #include "compiler/codegen/Emit.h"
 
 #include "compiler/codegen/FunctionEmitter.h"
+#include "compiler/codegen/LabelCalls.h"
 #include "compiler/codegen/ScalarRegisters.h"
-#include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
 #include "sim/support/PackedElements.h"
 
@@ -10,8 +10,6 @@
 
 namespace tpuc {
 namespace {
-
-using tpusim::Tier;
 
 FailureOr<tpusim::SharedBytes> bytesOf(ElementsAttr values,
                                        const tpusim::TensorType &type,
@@ -62,30 +60,6 @@ LogicalResult declareBuffers(ModuleOp module, Emission &emission) {
     }
   }
   return success();
-}
-
-/// Gives each call a label, which names its row in the counters.
-void labelCalls(ModuleOp module, Emission &emission) {
-  SymbolTable symbols(module);
-  SmallVector<kernel::InvokeOp> calls;
-  for (StringRef name : {entryName, loadEntryName})
-    if (auto entry = symbols.lookup<func::FuncOp>(name))
-      entry.walk([&](kernel::InvokeOp call) { calls.push_back(call); });
-
-  std::vector<tpusim::KernelLabel> &labels = emission.executable.kernels;
-  for (kernel::InvokeOp call : calls) {
-    Operation *callee = symbols.lookup(call.getCallee());
-    auto tier = callee->getAttrOfType<kernel::TierAttr>(attr::tier);
-    auto buffers = callee->getAttrOfType<kernel::BuffersAttr>(attr::buffers);
-    SourcePlace place = SourcePlace::of(call.getLoc());
-    const auto *unit =
-        llvm::find(tpusim::tierNames, std::string_view(tier.getUnit()));
-    emission.labelOfCall[call] = std::ssize(labels);
-    labels.push_back({call.getLabel().str(), place.briefly(), place.scope,
-                      static_cast<Tier>(unit - tpusim::tierNames),
-                      tier.getReason().str(), buffers.getBlocks().str(),
-                      call.getScratchBytes()});
-  }
 }
 
 } // namespace

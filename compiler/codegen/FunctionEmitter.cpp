@@ -78,7 +78,7 @@ private:
   }
 
   /// Notes the source line of each instruction from `first` on that can fault
-  /// in a custom kernel, so that its author can find the cause.
+  /// or take long in a custom kernel, so that its author can find the cause.
   void noteSource(Operation *op, size_t first) {
     if (!isCustomKernel(function) ||
         !isa<tpu::LoadOp, tpu::StoreOp, tpu::LoadWeightsOp, tpu::MatmulOp,
@@ -426,6 +426,10 @@ private:
     for (Operation &op : *loop.getBody()) {
       if (auto check = dyn_cast<tpu::CheckOp>(op))
         checks.emplace_back(check, body.size());
+      if (isa<tpu::ComputeOp>(op) && isCustomKernel(function))
+        if (std::string line = SourcePlace::of(op.getLoc()).briefly();
+            !line.empty())
+          emission.executable.notes[code.size() + body.size()] = line;
       if (!isa<tpu::RetypeOp, arith::ConstantOp>(op))
         body.push_back(translateVectorOp(&op));
     }

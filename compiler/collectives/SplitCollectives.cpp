@@ -89,9 +89,9 @@ private:
           denseBlockType(Space::Hbm, shapeOf(tensor),
                          getElementTypeOrSelf(tensor)),
           op.getLoc());
-    return kernel::CallOp::create(builder, op.getLoc(), dests.getTypes(),
-                                  function.getSymName(), inputs, dests, name,
-                                  channel, waits, landsAnyTime);
+    return kernel::CallOp::create(
+        builder, op.getLoc(), dests.getTypes(), function.getSymName(), inputs,
+        dests, /*work=*/nullptr, name, channel, waits, landsAnyTime);
   }
 
   SymbolTable symbols;

@@ -85,6 +85,24 @@ struct ExplanationCollector : remark::detail::MLIRRemarkStreamerBase {
   std::vector<std::string> &lines;
 };
 
+/// The flags that make the code differ from what its schedule stands for.
+std::string departuresOf(const Options &options) {
+  const std::pair<bool, StringRef> flags[] = {
+      {!options.fusion, "--no-fusion"},
+      {!options.blockwiseAttention, "--no-blockwise-attention"},
+      {!options.blockSkipping, "--no-block-skipping"},
+      {!options.vmemResidency, "--no-vmem-residency"},
+      {!options.overlap, "--no-collective-overlap"},
+      {!options.pinnedBlocks.empty() || options.blockRank > 0,
+       "--blocks or --autotune"},
+      {options.forceScalar, "--force-scalar"}};
+  SmallVector<StringRef> given;
+  for (auto [isGiven, flag] : flags)
+    if (isGiven)
+      given.push_back(flag);
+  return llvm::join(given, " ");
+}
+
 class Compilation {
 public:
   Compilation(StringRef source, StringRef origin, const Options &options)
@@ -166,6 +184,12 @@ public:
   tpusim::Executable emit() {
     FailureOr<tpusim::Executable> executable = emitExecutable(*module);
     check(executable);
+    auto schedule =
+        (*module)->getAttrOfType<kernel::ScheduleAttr>(attr::schedule);
+    executable->policy = schedule.getObeysDump()    ? tpusim::Policy::Dump
+                         : schedule.getFollowsXla() ? tpusim::Policy::Xla
+                                                    : tpusim::Policy::Best;
+    executable->departures = departuresOf(options);
     tpusim::verify(*executable);
     return std::move(*executable);
   }

@@ -121,7 +121,8 @@ public:
     const Executable &first = parts.front()->executable;
     linked = {.target = first.target,
               .cores = first.cores,
-              .topology = first.topology};
+              .topology = first.topology,
+              .policy = first.policy};
     for (size_t row = 0; row < layers.size(); ++row) {
       kernelNames.insert(layers[row].name);
       functionsStart += parts[row]->entrySize();
@@ -140,6 +141,8 @@ private:
     for (const Buffer &buffer : part.executable.buffers)
       bufferNumbers.push_back(addBuffer(row, buffer));
     int64_t label = addLabels(layers[row], part);
+    addUses(linked.kernels[label], part.executable, bufferNumbers);
+    linked.departures = std::max(linked.departures, part.executable.departures);
     for (const std::string &line : part.choices.declined)
       choices.declined.push_back(layers[row].name + ": " + line);
 
@@ -201,6 +204,7 @@ private:
       while (!isOwn && !kernelNames.insert(label.name).second)
         label.name += '_';
       label.module = layer.name;
+      label.uses.clear();
       label.source = fmt::format(
           "{}:{}", label.source.substr(0, label.source.rfind(':')), layer.line);
       if (choice != part.choices.kernels.end())
@@ -208,6 +212,16 @@ private:
       linked.kernels.push_back(std::move(label));
     }
     return own;
+  }
+
+  /// The row's one label needs the buffers of all its kernels. What those pass
+  /// to each other is then within it.
+  static void addUses(KernelLabel &label, const Executable &part,
+                      std::span<const int64_t> bufferNumbers) {
+    for (const KernelLabel &kernel : part.kernels)
+      for (TensorUse use : kernel.uses)
+        if (!use.isTemporary)
+          label.uses.emplace_back(use).tensor = bufferNumbers[use.tensor];
   }
 
   std::span<const Layer> layers;

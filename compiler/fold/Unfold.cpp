@@ -131,9 +131,14 @@ public:
 
   void copySegments() {
     OpBuilder builder(layers[last].front());
-    for (int64_t layer = 1; layer < last; ++layer)
-      for (Operation *op : layers[last])
+    for (int64_t layer = 1; layer < last; ++layer) {
+      for (auto [op, followed] : llvm::zip(layers[last], layers[0])) {
         layers[layer].push_back(builder.clone(*op));
+        // Like the first segment, each copy has an equal layer after it.
+        if (auto call = dyn_cast<kernel::CallOp>(layers[layer].back()))
+          call.setWorkAttr(cast<kernel::CallOp>(followed).getWorkAttr());
+      }
+    }
     for (int64_t layer = 0; layer <= last; ++layer) {
       const Source *source = sources.begin();
       for (Operation *op : layers[layer])
@@ -229,7 +234,8 @@ private:
     }
     auto attributesOf = [](Operation *op) {
       NamedAttrList list(op->getAttrDictionary());
-      for (StringRef name : {"callee", "label", "channel", "sym_name"})
+      // The second segment's work may have no reader to be fused with.
+      for (StringRef name : {"callee", "label", "channel", "sym_name", "work"})
         list.erase(name);
       return list;
     };

@@ -16,10 +16,12 @@
 #include "compiler/fusion/Attention.h"
 #include "compiler/fusion/BlockSearch.h"
 #include "compiler/fusion/GroupRegion.h"
+#include "compiler/fusion/WorkKinds.h"
 #include "compiler/ir/Explanations.h"
 #include "compiler/ir/Locations.h"
 #include "compiler/ir/Passes.h"
 #include "compiler/ir/Schedule.h"
+#include "sim/program/FusionObstacles.h"
 
 #include <fmt/format.h>
 
@@ -29,12 +31,17 @@ namespace tpuc {
 
 namespace {
 
+namespace obstacle = tpusim::obstacle;
+using tpusim::FusionObstacle;
+
 constexpr int64_t maxBuffers = 24;
+
+constexpr FusionObstacle reductionsComeLater = {};
 
 /// A number of cycles, or else the reason why there is none.
 struct Estimate {
   double cycles = std::numeric_limits<double>::infinity();
-  StringRef obstacle;
+  const FusionObstacle *obstacle = nullptr;
 };
 
 class GroupFormer {
@@ -54,11 +61,11 @@ public:
           return groupOf.contains(op) || op->hasAttr(attr::atLoad);
         }))
       return;
-    if (StringRef obstacle = estimateJoined(members).obstacle;
-        !obstacle.empty())
-      return explain(first, "fusion",
-                     "the attention that starts at " + describe(first) +
-                         " is not one kernel: " + obstacle);
+    if (const FusionObstacle *obstacle = estimateJoined(members).obstacle)
+      return explain(
+          first, "fusion",
+          "the attention that starts at " + describe(first) +
+              " is not one kernel: " + std::string(obstacle->reason));
     start(members);
   }
 
@@ -79,27 +86,21 @@ public:
         absorbProducers(group, /*withReductions=*/true);
   }
 
-  /// Says why each group is still apart from those that produce its inputs. A
-  /// group goes by the member after which its kernel will be named.
-  void explainBoundaries() {
+  /// Finds out why each group is still apart from those that produce its
+  /// inputs, and returns the first obstacle of each producer, by its last
+  /// member.
+  DenseMap<Operation *, StringRef> findObstacles() {
+    DenseMap<Operation *, StringRef> obstacles;
     for (size_t consumer = 0; consumer < groups.size(); ++consumer) {
       for (size_t producer : producersOf(consumer)) {
         Estimate saving =
             estimateSaving(consumer, producer, /*withReductions=*/true);
-        std::string reason = saving.obstacle.str();
-        if (reason.empty())
-          reason = saving.cycles > 0
-                       ? "it would gain only with the groups that were formed "
-                         "afterwards"
-                       : fmt::format("the cost model expects one kernel to "
-                                     "take {:.0f} cycles more than two",
-                                     std::abs(saving.cycles));
-        Operation *anchor = anchorOf(groups[consumer]);
-        explain(anchor, "fusion",
-                describe(anchorOf(groups[producer])) + " is not fused into " +
-                    describe(anchor) + ": " + reason);
+        explainBoundary(consumer, producer, saving);
+        if (saving.obstacle)
+          obstacles.try_emplace(groups[producer].back(), saving.obstacle->name);
       }
     }
+    return obstacles;
   }
 
   /// The members of the group that ends with `op`, if one does.
@@ -116,6 +117,23 @@ private:
 
   static std::string describe(Operation *op) {
     return SourcePlace::of(op->getLoc()).describe();
+  }
+
+  /// A group goes by the member after which its kernel will be named.
+  void explainBoundary(size_t consumer, size_t producer, Estimate saving) {
+    Operation *anchor = anchorOf(groups[consumer]);
+    if (!wantsExplanations(anchor))
+      return;
+    std::string reason =
+        saving.obstacle ? std::string(saving.obstacle->reason)
+        : saving.cycles > 0
+            ? "it would gain only with the groups that were formed afterwards"
+            : fmt::format("the cost model expects one kernel to take {:.0f} "
+                          "cycles more than two",
+                          std::abs(saving.cycles));
+    explain(anchor, "fusion",
+            describe(anchorOf(groups[producer])) + " is not fused into " +
+                describe(anchor) + ": " + reason);
   }
 
   size_t start(const Members &members) {
@@ -211,41 +229,31 @@ private:
   Estimate estimate(const Members &members) {
     std::optional<Group> group = Group::of(members);
     if (!group)
-      return {.obstacle =
-                  "the second does not read the first's result element for "
-                  "element, but through windows, in part or in two ways"};
+      return {.obstacle = &obstacle::access};
     if (!schedule.reducesBesideProducts && reducesBesideProduct(members))
-      return {.obstacle = "XLA's schedule lets a product's kernel reduce only "
-                          "the product's result"};
+      return {.obstacle = &obstacle::besideProduct};
     if (!schedule.obeysDump && !schedule.makesSecondPasses &&
         makesSecondPass(*group))
-      return {.obstacle = "XLA's schedule never goes over a block again with "
-                          "the result of a reduction"};
+      return {.obstacle = &obstacle::secondPass};
     if (std::ssize(group->buffers) >
         std::min(maxBuffers, maxKernelOperands(target)))
-      return {.obstacle = "the kernel would have too many operands"};
+      return {.obstacle = &obstacle::operands};
     const BlockSearch::Result &best = search.best(*group);
     // `choose-blocks` has yet to decide on how many cores the kernel runs.
     double cycles =
         target.cores > 1
             ? std::midpoint(best.cycles, searchOnOneCore.best(*group).cycles)
             : best.cycles;
-    return {cycles,
-            best.fits()
-                ? ""
-                : "no block sizes fit the VMEM budget and the instructions"};
+    return {cycles, best.fits() ? nullptr : &obstacle::noBlocks};
   }
 
   Estimate estimateJoined(const Members &members) {
     if (members.size() > maxGroupMembers)
-      return {.obstacle = "the kernel would have too many operations"};
+      return {.obstacle = &obstacle::operations};
     if (fences.standBetween(members.front(), members.back()))
-      return {.obstacle = "an optimization barrier stands between them"};
+      return {.obstacle = &obstacle::barrier};
     if (!canMoveToLast(members))
-      return {
-          .obstacle =
-              "the first would have to wait for the second, but another kernel "
-              "between them needs its result or overwrites its input"};
+      return {.obstacle = &obstacle::neededBetween};
     return estimate(members);
   }
 
@@ -254,17 +262,15 @@ private:
     if (usesMxu(groups[consumer])) {
       // This keeps the counters by layer.
       if (usesMxu(groups[producer]))
-        return {
-            .obstacle =
-                "a kernel holds one matrix product, unless it is attention"};
+        return {.obstacle = &obstacle::twoProducts};
       if (!withReductions &&
           llvm::any_of(groups[producer], [](linalg::GenericOp op) {
             return op.getNumReductionLoops() > 0;
           }))
-        return {.obstacle = "reductions are considered later"};
+        return {.obstacle = &reductionsComeLater};
     }
     Estimate together = estimateJoined(joined(consumer, producer));
-    if (!together.obstacle.empty())
+    if (together.obstacle)
       return together;
     // In a dump, what no fence separates is one fusion.
     if (schedule.obeysDump)
@@ -307,7 +313,7 @@ private:
     double bestSaving = 0;
     for (size_t producer : producersOf(consumer)) {
       Estimate saving = estimateSaving(consumer, producer, withReductions);
-      if (!saving.obstacle.empty())
+      if (saving.obstacle)
         continue;
       if (saving.cycles > bestSaving) {
         best = {producer};
@@ -356,11 +362,15 @@ struct FormGroups : impl::FormGroupsBase<FormGroups> {
     } else {
       explain(entry, "fusion", "nothing is fused: fusion is switched off");
     }
-    if (wantsExplanations(entry))
-      former.explainBoundaries();
+    DenseMap<Operation *, StringRef> obstacles = former.findObstacles();
+    WorkKinds kinds(entry);
     for (linalg::GenericOp generic : generics)
       if (auto members = former.groupEndingAt(generic); !members.empty())
-        moveIntoGroup(members);
+        moveIntoGroup(
+            members,
+            kinds.describe(members,
+                           fuse ? obstacles.lookup(generic)
+                                : StringRef(obstacle::switchedOff.name)));
   }
 };
 

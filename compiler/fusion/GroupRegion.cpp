@@ -34,7 +34,7 @@ static void moveViewsAfter(Operation *source) {
   }
 }
 
-void moveIntoGroup(ArrayRef<linalg::GenericOp> members) {
+void moveIntoGroup(ArrayRef<linalg::GenericOp> members, kernel::WorkAttr work) {
   Ops inside;
   auto isOutside = [&](OpOperand &use) {
     return !inside.contains(use.getOwner());
@@ -58,7 +58,7 @@ void moveIntoGroup(ArrayRef<linalg::GenericOp> members) {
   OpBuilder builder(members.back());
   auto group = kernel::GroupOp::create(builder, anchorOf(members).getLoc(),
                                        ValueRange(needed).getTypes(),
-                                       /*blocking=*/nullptr);
+                                       /*blocking=*/nullptr, work);
   for (auto [before, after] : llvm::zip(needed, group.getResults()))
     before.replaceUsesWithIf(after, isOutside);
   builder.createBlock(&group.getBody());

@@ -1,6 +1,7 @@
 #include "compiler/ir/Limits.h"
 #include "compiler/ir/Machine.h"
 #include "compiler/ir/Stablehlo.h"
+#include "sim/program/FusionObstacles.h"
 #include "sim/target/TargetFile.h"
 #include "tpusim/Error.h"
 
@@ -207,6 +208,29 @@ LogicalResult ExchangeAttr::verify(function_ref<InFlightDiagnostic()> error,
   if (combiner && !(inRings && tpu::parseName<AluOp>(combiner)))
     return error()
            << "only rings have a combiner, which names an ALU operation";
+  return success();
+}
+
+LogicalResult WorkAttr::verify(function_ref<InFlightDiagnostic()> error,
+                               StringRef kind, DenseI64ArrayAttr product,
+                               bool /*rearranges*/, StringRef unfused) {
+  if (!llvm::is_contained(tpusim::workKindNames, std::string_view(kind)))
+    return error() << "there is no kind of work '" << kind << "'";
+  if (product && product.size() != 4)
+    return error() << "a product has batches, rows, a depth and columns";
+  if (!unfused.empty() && !tpusim::obstacle::named(unfused))
+    return error() << "there is no obstacle to fusion '" << unfused << "'";
+  return success();
+}
+
+LogicalResult UseAttr::verify(function_ref<InFlightDiagnostic()> error,
+                              StringRef way, int64_t /*bytes*/,
+                              StringAttr buffer, int64_t temporary, Type type,
+                              bool /*onChip*/, int64_t /*bytesAtPeak*/) {
+  if (!llvm::is_contained(tpusim::wayNames, std::string_view(way)))
+    return error() << "there is no way '" << way << "' to use a tensor";
+  if (!buffer && (temporary < 0 || !isa_and_present<RankedTensorType>(type)))
+    return error() << "it needs a buffer, or a temporary and its type";
   return success();
 }
 

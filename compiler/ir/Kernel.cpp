@@ -17,7 +17,8 @@ using namespace mlir;
 
 void KernelDialect::initialize() {
   addAttributes<BlockAttr, BlockingAttr, BuffersAttr, ExchangeAttr, LayoutAttr,
-                MachineAttr, ScheduleAttr, ShardingAttr, TierAttr>();
+                MachineAttr, ScheduleAttr, ShardingAttr, TierAttr, UseAttr,
+                WorkAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/ir/KernelOps.cpp.inc"

@@ -335,6 +335,7 @@ def Kernel_GroupOp : Kernel_Op<"group", [Pure]> {
     than the chip has, that pass says how many.
   }];
   let arguments = (ins OptionalAttr<Kernel_BlockingAttr>:$blocking,
+                       OptionalAttr<Kernel_WorkAttr>:$work,
                        Kernel_Label:$label, Kernel_Count:$cores);
   let results = (outs Variadic<AnyStaticShapeTensor>:$results);
   let regions = (region SizedRegion<1>:$body);
@@ -496,6 +497,7 @@ def Kernel_CallOp : Kernel_Op<"call", [Pure, AttrSizedOperandSegments, Kernel_Ca
   let arguments = (ins FlatSymbolRefAttr:$callee,
                        Variadic<AnyStaticShapeTensor>:$inputs,
                        Variadic<AnyStaticShapeTensor>:$dests,
+                       OptionalAttr<Kernel_WorkAttr>:$work,
                        Kernel_Label:$label, Kernel_Count:$channel,
                        UnitAttr:$waits, UnitAttr:$lands_any_time,
                        Kernel_Count:$link_cycles, UnitAttr:$at_load,
@@ -518,7 +520,9 @@ def Kernel_InvokeOp : Kernel_Op<"invoke", [Kernel_Caller]> {
     buffer hold live tensors during the call.
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<Index>:$addresses,
-                       Kernel_Label:$label, Kernel_Count:$scratch_bytes);
+                       Kernel_Label:$label, Kernel_Count:$scratch_bytes,
+                       OptionalAttr<Kernel_WorkAttr>:$work,
+                       OptionalAttr<TypedArrayAttrBase<Kernel_UseAttr, "uses">>:$uses);
   let assemblyFormat = "$callee `(` $addresses `)` attr-dict";
 }
 

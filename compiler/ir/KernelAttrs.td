@@ -128,6 +128,30 @@ def Kernel_TierAttr : Kernel_Attr<"Tier"> {
   let genVerifyDecl = 1;
 }
 
+def Kernel_WorkAttr : Kernel_Attr<"Work"> {
+  let summary = "what a fusion group does, for the reports; see sim/program/Labels.h";
+  let parameters = (ins StringRefParameter<>:$kind,
+                        OptionalParameter<"::mlir::DenseI64ArrayAttr">:$product,
+                        DefaultValuedParameter<"bool", "false">:$rearranges,
+                        StringRefParameter<"", [{""}]>:$unfused);
+  let genVerifyDecl = 1;
+}
+
+def Kernel_UseAttr : Kernel_Attr<"Use"> {
+  let summary = "what a call needs of one tensor, for the reports; see sim/program/Labels.h";
+  let description = [{
+    The tensor is a `buffer`, or else the `temporary` of that number in its entry
+    function, which the remaining parameters describe.
+  }];
+  let parameters = (ins StringRefParameter<>:$way, "int64_t":$bytes,
+                        OptionalParameter<"::mlir::StringAttr">:$buffer,
+                        DefaultValuedParameter<"int64_t", "-1">:$temporary,
+                        OptionalParameter<"::mlir::Type">:$type,
+                        DefaultValuedParameter<"bool", "false">:$on_chip,
+                        DefaultValuedParameter<"int64_t", "0">:$bytes_at_peak);
+  let genVerifyDecl = 1;
+}
+
 def Kernel_Pattern : I32EnumAttr<"Pattern", "who gets what in a collective", [
     I32EnumAttrCase<"AllGather", 0, "all_gather">,
     I32EnumAttrCase<"AllReduce", 1, "all_reduce">,

@@ -11,9 +11,14 @@ struct SourcePlace {
   std::string op;
   std::string file;
   unsigned line = 0;
+  /// Absent unless the op is marked as part of a gradient.
+  std::optional<tpusim::Phase> phase;
 
   static SourcePlace of(Location location);
 
+  /// The scope as the user named it, without what JAX adds for transformations,
+  /// loops and einsums. "transpose(jvp(Net))/while/body/fc" gives "Net/fc".
+  std::string module() const;
   /// "file:line", or "" if there is no file.
   std::string fileAndLine() const;
   /// The same without the file's folder.
@@ -29,6 +34,10 @@ struct SourcePlace {
 /// The innermost file and line in `location`, or null. Unlike MLIR's
 /// `findInstanceOf`, it is safe for locations of any depth.
 FileLineColRange findFileLocation(Location location);
+
+/// The innermost line in `location` that is not in an installed package, as
+/// `SourcePlace::briefly` spells it, or "".
+std::string findUsersLine(Location location);
 
 /// The op's location, named after the op if it has no name yet.
 Location namedLocationOf(Operation *op);

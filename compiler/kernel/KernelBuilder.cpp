@@ -294,9 +294,9 @@ kernel::CallOp KernelBuilder::build(OpBuilder &builder, StringRef name,
   body(GridStep(*this, Scalars(inner, location), block));
   kernel::YieldOp::create(inner, location, ValueRange());
   eraseDeadOps(*block);
-  return kernel::CallOp::create(builder, location,
-                                ValueRange(tensors[1]).getTypes(),
-                                function.getSymName(), tensors[0], tensors[1]);
+  return kernel::CallOp::create(
+      builder, location, ValueRange(tensors[1]).getTypes(),
+      function.getSymName(), tensors[0], tensors[1], /*work=*/nullptr);
 }
 
 } // namespace tpuc

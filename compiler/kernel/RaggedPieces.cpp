@@ -209,7 +209,7 @@ kernel::CallOp cutIntoPieces(OpBuilder &builder, kernel::RaggedProductOp op,
 
   ValueRange dests = ArrayRef(tensors).drop_front();
   auto call = kernel::CallOp::create(builder, location, dests.getTypes(), name,
-                                     op.getSizes(), dests);
+                                     op.getSizes(), dests, /*work=*/nullptr);
   call.setLabel((op.getLabel() + "/pieces").str());
   return call;
 }

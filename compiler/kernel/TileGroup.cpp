@@ -412,6 +412,7 @@ kernel::CallOp tileGroup(kernel::GroupOp op, const Group &group,
   call.setMatrixCycles(macs / mxu.peakMacsPerCycle());
   call.setAtLoad(group.members.back().op->hasAttr(attr::atLoad));
   call.setLabel(op.getLabel());
+  call.setWorkAttr(op.getWorkAttr());
   for (auto [result, inside] : llvm::zip(op.getResults(), op.getReturned()))
     if (auto *found = llvm::find(replaced, inside); found != replaced.end())
       result.replaceAllUsesWith(call.getResult(found - replaced.begin()));

@@ -394,8 +394,8 @@ void tileRagged(kernel::RaggedProductOp op, const RaggedProduct &product,
 
   auto call = kernel::CallOp::create(
       builder, location, op.getType(), name, inputs,
-      createEmpty(builder, location, shapeOf(op), product.result.element));
-  call.setLabel(op.getLabel());
+      createEmpty(builder, location, shapeOf(op), product.result.element),
+      /*work=*/nullptr, op.getLabel());
   op->replaceAllUsesWith(call);
 }
 

@@ -95,7 +95,8 @@ private:
     if (call.getChannel() != 0)
       addresses.push_back(s.index(call.getChannel()));
     s.create<kernel::InvokeOp>(kernelFor(call, homes, tiles), addresses,
-                               call.getLabel(), memory.liveScratchBytes);
+                               call.getLabel(), memory.liveScratchBytes,
+                               call.getWorkAttr(), memory.uses);
   }
 
   /// The calls of equal layers share a kernel, but may have their tensors in

@@ -25,6 +25,7 @@
 #include "compiler/ir/Schedule.h"
 #include "compiler/memory/BackgroundCopies.h"
 #include "compiler/memory/Prefetch.h"
+#include "compiler/memory/TensorUses.h"
 
 namespace tpuc {
 namespace {
@@ -93,8 +94,10 @@ public:
     }
     allocateScratch();
     startBackgroundCopies();
-    if (!atLoad)
+    if (!atLoad) {
       warnOfOtherSpaces();
+      recordTensorUses(ops, buffers, placement);
+    }
     return std::move(placement);
   }
 
@@ -274,19 +277,32 @@ private:
       born[isUnset ? 0 : life.first].push_back(tensor);
       dying[life.last].push_back(tensor);
     }
+    auto roomFor = [&](Value tensor) {
+      return roundUp(std::max<int64_t>(layouts.bytesOf(tensor), 1),
+                     VmemMap::alignmentBytes);
+    };
     Arena scratch(0, INT64_MAX);
+    // The first of the calls during which the most is alive.
+    size_t fullest = 0;
+    int64_t mostBytes = 0;
     for (auto [position, accesses] : llvm::enumerate(ops)) {
       for (Value tensor : born[position])
         placement.temporaries[tensor].offset =
-            scratch
-                .allocate(roundUp(std::max<int64_t>(layouts.bytesOf(tensor), 1),
-                                  VmemMap::alignmentBytes))
-                .value_or(0);
+            scratch.allocate(roomFor(tensor)).value_or(0);
       placement.atOps[accesses.op].liveScratchBytes = scratch.takenBytes();
+      if (isa<kernel::CallOp>(accesses.op) &&
+          scratch.takenBytes() > mostBytes) {
+        fullest = position;
+        mostBytes = scratch.takenBytes();
+      }
       for (Value tensor : dying[position])
         scratch.release(placement.temporaries[tensor].offset);
     }
     placement.scratchBytes = scratch.peakBytes();
+    for (const auto &tensors : ArrayRef(born).take_front(fullest + 1))
+      for (Value tensor : tensors)
+        if (lives[tensor].last >= fullest)
+          placement.temporaries[tensor].bytesAtPeak = roomFor(tensor);
   }
 
   /// Whether XLA could copy this operand of a matrix product in advance. Its

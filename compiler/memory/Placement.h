@@ -18,6 +18,8 @@ struct Placement {
     /// If the cores hold only their shares of the tensor, this has for each how
     /// many bytes of the tensor come before `offset`.
     Shape skippedBytes;
+    /// As in `tpusim::Temporary`.
+    int64_t bytesAtPeak = 0;
   };
 
   /// A copy in VMEM of what each core will read of a tensor in HBM.
@@ -55,6 +57,8 @@ struct Placement {
     /// the transfers are for all of them.
     bool sharesTransfers = false;
     int64_t liveScratchBytes = 0;
+    /// A `#kernel.use` for each tensor of a call. It is null in the load entry.
+    ArrayAttr uses;
   };
 
   DenseMap<Value, Place> temporaries;

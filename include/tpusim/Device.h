@@ -139,11 +139,13 @@ public:
   /// The files show the cores of the first chip. An empty path asks for
   /// none. The trace cannot show instructions.
   explicit Profile(Device &device, const RunOptions::Trace &trace = {},
-                   const std::filesystem::path &html = {});
+                   const std::filesystem::path &html = {},
+                   const std::filesystem::path &xprof = {});
 
   /// Writes the files. Throws if nothing was launched, or if the launches did
-  /// not share one target and topology.
-  Counters finish();
+  /// not share one target and topology. A framework can give advice on the
+  /// host's time, which comes before all other.
+  Counters finish(const std::vector<Advice> &hostAdvice = {});
 
 private:
   std::shared_ptr<DeviceState> device;

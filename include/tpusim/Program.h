@@ -16,6 +16,11 @@ struct TensorSpec {
   TensorType type;
 };
 
+/// Where a kernel comes from, as in `KernelCounters`.
+struct KernelPlace {
+  std::string source, librarySource, module, phase;
+};
+
 struct Result {
   /// In the order of `Program::outputs`; empty after a timing-only run.
   std::vector<Tensor> outputs;
@@ -34,10 +39,10 @@ public:
   void save(const std::filesystem::path &path) const;
   std::string disassemble() const;
 
-  /// The same program, with `rewrite` applied to the source line of each
-  /// kernel. A device loads the two as one.
-  Program withSources(
-      const std::function<std::string(const std::string &)> &rewrite) const;
+  /// The same program, in which `locate` gives each kernel a new place from its
+  /// present source line. A device loads the two as one.
+  Program withPlaces(
+      const std::function<KernelPlace(const std::string &)> &locate) const;
 
   std::string targetName() const;
   std::vector<TensorSpec> inputs() const;

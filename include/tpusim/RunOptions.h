@@ -69,6 +69,11 @@ struct RunOptions {
   /// variable TPUSIM_THREADS says, or else one on each processor. The
   /// values are the same for any number.
   int threads = 0;
+
+  /// Also times the launch with each resource twice as fast.
+  bool whatIf = false;
+  /// A folder for XProf, in which the launch becomes a new run.
+  std::filesystem::path xprof;
 };
 
 } // namespace tpusim

@@ -53,7 +53,7 @@ struct ProfileState {
   Observer *observerOf(size_t core);
 
   RunOptions::Trace trace;
-  std::filesystem::path html;
+  std::filesystem::path html, xprof;
   /// Those of the first launch. `isMixed` says that another's differed.
   std::shared_ptr<const Target> target;
   bool isMixed = false;

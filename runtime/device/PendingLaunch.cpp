@@ -123,7 +123,8 @@ PendingLaunch::Slot PendingLaunch::reshard(const Slot &allocation,
   }
   RunOptions moving = {.timingOnly = !allocation->hasValues(),
                        .keepRunning = options.keepRunning,
-                       .allChips = true};
+                       .allChips = true,
+                       .whatIf = options.whatIf};
   return PendingLaunch(device, device.reshardings.at(key), moving, tally)
       .run({{"from", bufferOf(allocation)}})
       .front()

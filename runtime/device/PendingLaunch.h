@@ -37,10 +37,16 @@ private:
   void bind(const NamedBuffers &given);
 
   void prepareValues(Depth depth);
-  std::variant<PodStatistics, Undecided>
-  simulate(Depth depth, NanWatch *nanWatch, bool isWatched);
+  std::variant<PodStatistics, Undecided> simulate(Depth depth,
+                                                  const Target &target,
+                                                  NanWatch *nanWatch,
+                                                  bool isWatched);
+  PodStatistics simulateToEnd(Depth &depth, const Target &target,
+                              NanWatch *nanWatch, bool isWatched);
+  Depth leastDepth() const;
+  TimeBy timeFasterTargets();
   std::vector<Tensor> tryWith(NanWatch &watch);
-  bool deepen(Depth &depth, Origin lacked, bool hasAllValues);
+  bool deepen(Depth &depth, Origin lacked);
   Error blameNan(const Error &error);
   void rollBack();
   std::vector<DeviceBuffer> commit(PodStatistics statistics, Depth depth);
@@ -64,7 +70,9 @@ private:
   std::vector<UndoLog> undoLogs;
   /// It replaces the device's record of the program if the launch succeeds.
   LoadedProgram loaded;
+  bool hasAllValues = false;
   Cycle loadCycles = 0;
+  std::optional<TimeBy> fasterCycles;
   Knowledge knowledge;
   std::vector<std::unique_ptr<Report>> reports;
   std::vector<std::shared_ptr<ProfileState>> profiles;

@@ -8,6 +8,7 @@
 #include "runtime/report/Page.h"
 #include "runtime/report/Trace.h"
 #include "runtime/report/Waveform.h"
+#include "runtime/report/Xprof.h"
 #include "sim/exec/ScalarExecutor.h"
 #include "sim/support/Errors.h"
 #include "sim/support/OutputPaths.h"
@@ -36,13 +37,16 @@ createReports(const Executable &executable, const Target &target,
   if (!options.html.empty())
     reports.push_back(
         createPage(executable, KernelCode(executable), target, options.html));
+  if (!options.xprof.empty())
+    reports.push_back(createXprofRun(executable, target, options.xprof));
   return reports;
 }
 
 /// Gives the slots the host memory that a simulation at this depth uses.
 void PendingLaunch::prepareValues(Depth depth) {
   int64_t chips = executable.topology.chips();
-  if (depth == Depth::Values && (!donated.empty() || options.checkNan))
+  if (depth == Depth::Values &&
+      (!donated.empty() || options.checkNan || options.whatIf))
     undoLogs.resize(chips);
   for (size_t i = 0; i < slots.size(); ++i) {
     const Buffer &declared = executable.buffers[i];
@@ -67,12 +71,13 @@ void PendingLaunch::prepareValues(Depth depth) {
 }
 
 /// Runs the load entry if its results are not there yet, and then the main one.
-/// `isWatched` says whether reports and profiles should see it.
+/// Only the main one runs on `target`. `isWatched` says whether reports and
+/// profiles should see it.
 std::variant<PodStatistics, Undecided>
-PendingLaunch::simulate(Depth depth, NanWatch *nanWatch, bool isWatched) {
+PendingLaunch::simulate(Depth depth, const Target &target, NanWatch *nanWatch,
+                        bool isWatched) {
   prepareValues(depth);
-  Pod pod = {executable, *device.target, slots, options,
-             depth == Depth::Values};
+  Pod pod = {executable, &target, slots, options, depth == Depth::Values};
   if (depth == Depth::DistinctChips)
     pod.periods = program.analysis->periods;
   knowledge.memories.clear();
@@ -113,7 +118,9 @@ PendingLaunch::simulate(Depth depth, NanWatch *nanWatch, bool isWatched) {
   for (size_t i = 0; i < slots.size(); ++i)
     if (executable.buffers[i].role == Buffer::Role::Prepared)
       slots[i]->clear(pod.computeValues ? executable.topology.chips() : 0);
-  auto outcome = pod.simulate(/*atLoad=*/true);
+  Pod loading = pod;
+  loading.target = device.target.get();
+  auto outcome = loading.simulate(/*atLoad=*/true);
   if (std::holds_alternative<Undecided>(outcome))
     return outcome;
   // A load that only supplies the values of a timed one is not counted twice.
@@ -132,7 +139,7 @@ void PendingLaunch::rollBack() {
 
 /// Returns the outputs of a launch that is then taken back.
 std::vector<Tensor> PendingLaunch::tryWith(NanWatch &watch) {
-  simulate(Depth::Values, &watch, /*isWatched=*/false);
+  simulate(Depth::Values, *device.target, &watch, /*isWatched=*/false);
   std::vector<Tensor> outputs;
   for (size_t i = 0; i < slots.size(); ++i) {
     const Buffer &declared = executable.buffers[i];
@@ -174,14 +181,21 @@ std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
                          depth == Depth::Values};
   if (knowledge.assumptions)
     record.assumptions = knowledge.assumptions->made;
+  if (fasterCycles) {
+    record.fasterCycles = fasterCycles;
+    if (executable.topology.chips() == 1)
+      (*record.fasterCycles)[Resource::Ici] = real(cycles);
+  }
   tally.add(record);
   // These can still fail, so they come before any change.
   if (options.keepRunning && !options.keepRunning(end))
     throw Error(Error::Kind::Interrupted, "interrupted at the end of the run");
-  for (const std::unique_ptr<Report> &report : reports) {
+  if (!reports.empty()) {
     Tally alone(*device.target, executable.topology);
     alone.add(record);
-    report->complete(alone.counters());
+    Counters counters = alone.counters();
+    for (const std::unique_ptr<Report> &report : reports)
+      report->complete(counters);
   }
   for (const std::shared_ptr<ProfileState> &profile : profiles)
     profile->add(record, cycles);
@@ -223,7 +237,7 @@ std::vector<DeviceBuffer> PendingLaunch::commit(PodStatistics statistics,
 
 /// Chooses the cheapest next attempt that may have the value that the last one
 /// lacked. Returns false if there is none.
-bool PendingLaunch::deepen(Depth &depth, Origin lacked, bool hasAllValues) {
+bool PendingLaunch::deepen(Depth &depth, Origin lacked) {
   if (depth == Depth::Values)
     return false;
   bool isFolded = depth == Depth::DistinctChips;
@@ -240,8 +254,46 @@ bool PendingLaunch::deepen(Depth &depth, Origin lacked, bool hasAllValues) {
   return true;
 }
 
+PendingLaunch::Depth PendingLaunch::leastDepth() const {
+  return !options.allChips && executable.topology.chips() > maxUnfoldedChips &&
+                 program.analysis->periods != Coordinates{}
+             ? Depth::DistinctChips
+             : Depth::AllChips;
+}
+
 /// A timing-only launch starts with the least work. Where that leaves a branch
 /// or an extent undecided, it starts again with more.
+PodStatistics PendingLaunch::simulateToEnd(Depth &depth, const Target &target,
+                                           NanWatch *nanWatch, bool isWatched) {
+  while (true) {
+    auto outcome = simulate(depth, target, nanWatch, isWatched);
+    if (auto *statistics = std::get_if<PodStatistics>(&outcome))
+      return std::move(*statistics);
+    const Undecided &undecided = std::get<Undecided>(outcome);
+    // If this launch loaded the program, it does that again at the new depth.
+    if (loadCycles > 0)
+      loaded.preparedFrom.reset();
+    if (!deepen(depth, undecided.origin))
+      throw Error(undecided.error);
+  }
+}
+
+/// These runs come before the real one, which overwrites its donated inputs. A
+/// single chip has no links to try.
+TimeBy PendingLaunch::timeFasterTargets() {
+  TimeBy cycles{};
+  Depth depth = options.timingOnly ? leastDepth() : Depth::AllChips;
+  for (Resource resource : triedResources) {
+    if (resource == Resource::Ici && executable.topology.chips() == 1)
+      continue;
+    cycles[resource] = real(
+        cyclesOf(simulateToEnd(depth, twiceAsFast(*device.target, resource),
+                               nullptr, /*isWatched=*/false)));
+    rollBack();
+  }
+  return cycles;
+}
+
 std::vector<DeviceBuffer> PendingLaunch::run(const Arguments &arguments) {
   if (!(options.skew >= 1) || std::isinf(options.skew))
     throw badInput("the skew is {}, but must be a number from 1 upward: the "
@@ -260,11 +312,7 @@ std::vector<DeviceBuffer> PendingLaunch::run(const Arguments &arguments) {
     if (std::shared_ptr<ProfileState> profile = known.lock())
       profiles.push_back(profile);
 
-  Depth depth = options.timingOnly ? Depth::AllChips : Depth::Values;
-  if (options.timingOnly && !options.allChips &&
-      executable.topology.chips() > maxUnfoldedChips &&
-      program.analysis->periods != Coordinates{})
-    depth = Depth::DistinctChips;
+  hasAllValues = !missing;
   // With all its inputs, a launch assumes nothing. It leaves floats to a run
   // with values, which computes a whole model faster than following it would.
   knowledge.usesFloats = missing.has_value();
@@ -274,23 +322,18 @@ std::vector<DeviceBuffer> PendingLaunch::run(const Arguments &arguments) {
   if (options.checkNan)
     nanWatch = chooseNanWatch(executable.topology,
                               [&](NanWatch &watch) { return tryWith(watch); });
-  while (true) {
-    std::variant<PodStatistics, Undecided> outcome;
-    try {
-      outcome =
-          simulate(depth, nanWatch ? &*nanWatch : nullptr, /*isWatched=*/true);
-    } catch (const Error &error) {
-      throw error.kind() == Error::Kind::CheckFailed ? blameNan(error) : error;
-    }
-    if (auto *statistics = std::get_if<PodStatistics>(&outcome))
-      return commit(std::move(*statistics), depth);
-    const Undecided &undecided = std::get<Undecided>(outcome);
-    // If this launch loaded the program, it does that again at the new depth.
-    if (loadCycles > 0)
-      loaded.preparedFrom.reset();
-    if (!deepen(depth, undecided.origin, !missing))
-      throw Error(undecided.error);
+  if (options.whatIf)
+    fasterCycles = timeFasterTargets();
+  Depth depth = options.timingOnly ? leastDepth() : Depth::Values;
+  PodStatistics statistics;
+  try {
+    statistics =
+        simulateToEnd(depth, *device.target, nanWatch ? &*nanWatch : nullptr,
+                      /*isWatched=*/true);
+  } catch (const Error &error) {
+    throw error.kind() == Error::Kind::CheckFailed ? blameNan(error) : error;
   }
+  return commit(std::move(statistics), depth);
 }
 
 } // namespace tpusim

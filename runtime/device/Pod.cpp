@@ -209,13 +209,13 @@ Pod::attempt(bool atLoad, bool mayFastForward) const {
       context.add<Relauncher>("host", std::ssize(simulated) * executable.cores);
   std::vector<Chip *> chips;
   for (size_t i = 0; i < simulated.size(); ++i) {
-    auto &hbm = context.add<Hbm>(fmt::format("hbm{}", i).c_str(), target);
-    auto &chip = context.add<Chip>(fmt::format("chip{}", i).c_str(), target);
+    auto &hbm = context.add<Hbm>(fmt::format("hbm{}", i).c_str(), *target);
+    auto &chip = context.add<Chip>(fmt::format("chip{}", i).c_str(), *target);
     chip.memory.bind(hbm.socket);
     host.memories.push_back(&hbm);
     chips.push_back(&chip);
   }
-  auto decoded = std::make_shared<DecodedProgram>(executable, target);
+  auto decoded = std::make_shared<DecodedProgram>(executable, *target);
   auto backlog =
       std::make_shared<Backlog>(computeValues ? threadsFor(options) : 1);
   std::vector<Launch> launches;
@@ -251,10 +251,11 @@ Pod::attempt(bool atLoad, bool mayFastForward) const {
   FastForward *fastForward = nullptr;
   if (mayFastForward &&
       std::ranges::all_of(launches, [&](const Launch &launch) {
-        return FastForward::suits(launch, target);
+        return FastForward::suits(launch, *target);
       }))
     fastForward = &context.add<FastForward>(
-        "fastForward", target, chips, host.memories, executable, decoded->works,
+        "fastForward", *target, chips, host.memories, executable,
+        decoded->works,
         options.maxCycles > 0 ? std::optional(options.maxCycles)
                               : std::nullopt);
   for (size_t i = 0; i < chips.size(); ++i) {
@@ -262,7 +263,7 @@ Pod::attempt(bool atLoad, bool mayFastForward) const {
     launches[i].simulatedChips = std::ssize(chips);
     chips[i]->start(std::move(launches[i]));
   }
-  runUntilHalted(executable, chips, Clock(target), options, fastForward);
+  runUntilHalted(executable, chips, Clock(*target), options, fastForward);
   if (fastForward)
     statistics.fastForwardedCycles = fastForward->skippedCycles();
 

@@ -44,7 +44,7 @@ struct Pod {
   attempt(bool atLoad, bool mayFastForward) const;
 
   const Executable &executable;
-  const Target &target;
+  const Target *target = nullptr;
   /// One for each of the program's buffers.
   std::span<const std::shared_ptr<Allocation>> allocations;
   const RunOptions &options;

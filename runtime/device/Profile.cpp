@@ -1,6 +1,7 @@
 #include "runtime/device/DeviceState.h"
 #include "runtime/report/Page.h"
 #include "runtime/report/Trace.h"
+#include "runtime/report/Xprof.h"
 #include "sim/support/Errors.h"
 #include "sim/support/OutputPaths.h"
 #include "sim/target/TargetFile.h"
@@ -19,7 +20,7 @@ void ProfileState::begin(const DeviceState &device,
   isMixed |= !tally->canAdd(program->topology) ||
              (target != device.target &&
               printTarget(*target) != printTarget(*device.target));
-  if (isMixed || (trace.path.empty() && html.empty()))
+  if (isMixed || (trace.path.empty() && html.empty() && xprof.empty()))
     return;
   timelines.resize(target->cores);
   for (Timeline &timeline : timelines)
@@ -42,19 +43,22 @@ void ProfileState::add(const LaunchRecord &launch, Cycle cycles) {
 }
 
 Profile::Profile(Device &profiled, const RunOptions::Trace &trace,
-                 const std::filesystem::path &html)
+                 const std::filesystem::path &html,
+                 const std::filesystem::path &xprof)
     : device(profiled.state), state(std::make_shared<ProfileState>()) {
   if (trace.detail == RunOptions::Trace::Detail::Instructions)
     throw badInput("a profile's trace cannot show instructions; ask one launch "
                    "for such a trace");
   checkOutputPaths({}, {{"the trace", trace.path}, {"the page", html}});
+  checkXprofFolder(xprof);
   state->trace = trace;
   state->html = html;
+  state->xprof = xprof;
   DeviceState::Turn turn(*device);
   device->profiles.push_back(state);
 }
 
-Counters Profile::finish() {
+Counters Profile::finish(const std::vector<Advice> &hostAdvice) {
   if (!state)
     throw badInput("the profile is finished already");
   DeviceState::Turn turn(*device);
@@ -75,7 +79,11 @@ Counters Profile::finish() {
   if (!ended->html.empty())
     reports.push_back(createPage(labelled, std::move(ended->code),
                                  *ended->target, ended->html));
+  if (!ended->xprof.empty())
+    reports.push_back(createXprofRun(labelled, *ended->target, ended->xprof));
   Counters counters = ended->tally->counters();
+  counters.advice.insert(counters.advice.begin(), hostAdvice.begin(),
+                         hostAdvice.end());
   for (const std::unique_ptr<Report> &report : reports) {
     for (int64_t core = 0; core < labelled.cores; ++core)
       ended->timelines[core].replay(*report->observerOf(0, core),

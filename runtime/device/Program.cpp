@@ -5,6 +5,7 @@
 #include "sim/assembly/Assembler.h"
 #include "sim/assembly/Disassembler.h"
 #include "sim/program/ProgramFile.h"
+#include "sim/support/Errors.h"
 #include "sim/target/TargetFile.h"
 #include "sim/target/TargetSettings.h"
 
@@ -34,11 +35,19 @@ std::string Program::disassemble() const {
   return tpusim::disassemble(*executable);
 }
 
-Program Program::withSources(
-    const std::function<std::string(const std::string &)> &rewrite) const {
+Program Program::withPlaces(
+    const std::function<KernelPlace(const std::string &)> &locate) const {
   auto copy = std::make_shared<Executable>(*executable);
-  for (KernelLabel &kernel : copy->kernels)
-    kernel.source = rewrite(kernel.source);
+  for (KernelLabel &kernel : copy->kernels) {
+    KernelPlace place = locate(kernel.source);
+    const auto *phase = std::ranges::find(phaseNames, place.phase);
+    if (phase == std::end(phaseNames))
+      throw badInput("there is no phase '{}'", place.phase);
+    kernel.source = std::move(place.source);
+    kernel.librarySource = std::move(place.librarySource);
+    kernel.module = std::move(place.module);
+    kernel.phase = static_cast<Phase>(phase - phaseNames);
+  }
   Program program = *this;
   program.executable = copy;
   return program;

@@ -24,7 +24,8 @@ void checkCapacity(const Executable &executable, const Target &target) {
   if (chips == 1)
     throw OutOfMemory(fmt::format(
         "the program needs {:.3f} GiB of HBM, but {} has {} "
-        "(hbm.gib); --topology and --auto-shard spread it over chips",
+        "(hbm.gib); --topology and --auto-shard spread it over chips, and "
+        "--details with a larger hbm.gib shows what holds the memory",
         gib, target.name, target.hbm.gib));
   throw OutOfMemory(fmt::format(
       "the program needs {:.3f} GiB of HBM on each of its {} chips, "

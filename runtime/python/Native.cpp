@@ -117,6 +117,30 @@ auto resolveTarget(const std::string &nameOrPath,
   return std::tuple(printTarget(target), pod.str(), pod.chips());
 }
 
+using Place = std::tuple<std::string, std::string, std::string, std::string>;
+Program withPlaces(const Program &program,
+                   const std::function<Place(const std::string &)> &locate) {
+  return program.withPlaces([&](const std::string &source) {
+    return std::make_from_tuple<KernelPlace>(locate(source));
+  });
+}
+
+/// Each recompilation has a source line, a finding, a change, and seconds.
+Counters finishProfile(
+    Profile &profile,
+    const std::vector<std::tuple<std::string, std::string, std::string, double>>
+        &recompilations) {
+  std::vector<Advice> advice;
+  advice.reserve(recompilations.size());
+  for (const auto &[source, finding, change, seconds] : recompilations)
+    advice.push_back({.kind = "recompilation",
+                      .source = source,
+                      .finding = finding,
+                      .change = change,
+                      .hostSeconds = seconds});
+  return profile.finish(advice);
+}
+
 void defineRuns(nb::module_ &module) {
   nb::class_<RunOptions>(module, "RunOptions")
       .def(
@@ -124,7 +148,7 @@ void defineRuns(nb::module_ &module) {
           [](RunOptions *self, bool timingOnly,
              const std::vector<std::string> &settings, int64_t maxCycles,
              bool allChips, bool discardOutputs, bool onEveryChip, double skew,
-             bool fastForward) {
+             bool fastForward, bool whatIf) {
             new (self) RunOptions{.timingOnly = timingOnly,
                                   .settings = settings,
                                   .maxCycles = maxCycles,
@@ -133,18 +157,21 @@ void defineRuns(nb::module_ &module) {
                                   .discardOutputs = discardOutputs,
                                   .onEveryChip = onEveryChip,
                                   .skew = skew,
-                                  .fastForward = fastForward};
+                                  .fastForward = fastForward,
+                                  .whatIf = whatIf};
           },
           nb::arg("timing_only") = false,
           nb::arg("settings") = std::vector<std::string>(),
           nb::arg("max_cycles") = 0, nb::arg("all_chips") = false,
           nb::arg("discard_outputs") = false, nb::arg("on_every_chip") = false,
-          nb::arg("skew") = 1.0, nb::arg("fast_forward") = true);
+          nb::arg("skew") = 1.0, nb::arg("fast_forward") = true,
+          nb::arg("what_if") = false);
   nb::class_<Counters>(module, "Counters")
       .def_ro("cycles", &Counters::cycles)
       .def_ro("time_us", &Counters::timeUs)
       .def("json", &Counters::json)
-      .def("summary", &Counters::summary);
+      .def("summary", &Counters::summary)
+      .def("details", &Counters::details);
 }
 
 void defineDevice(nb::module_ &module) {
@@ -195,11 +222,11 @@ void defineDevice(nb::module_ &module) {
   nb::class_<Profile>(module, "Profile")
       .def("__init__",
            [](Profile *self, Device &device, const std::string &trace,
-              const std::string &html) {
+              const std::string &html, const std::string &xprof) {
              nb::gil_scoped_release released;
-             new (self) Profile(device, {trace}, html);
+             new (self) Profile(device, {trace}, html, xprof);
            })
-      .def("finish", &Profile::finish, WithoutGil());
+      .def("finish", &finishProfile, WithoutGil());
 }
 
 auto describeMxu(const std::string &nameOrPath,
@@ -238,7 +265,7 @@ NB_MODULE(_native, module) {
       .def_static("load", &Program::load)
       .def("save", &Program::save)
       .def("disassemble", &Program::disassemble)
-      .def("with_sources", &Program::withSources)
+      .def("with_places", &withPlaces)
       .def("target", &Program::targetName)
       .def("topology", &Program::topology)
       .def("inputs",

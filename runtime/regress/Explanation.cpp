@@ -127,6 +127,10 @@ std::vector<std::string> explain(const Record &before, const Record &after) {
 
   std::string target = explainTarget(before, after);
   lines.push_back(target.empty() ? "the target is the same" : target);
+  if (before.schedule != after.schedule && !before.schedule.empty() &&
+      !after.schedule.empty())
+    lines.push_back(fmt::format("the schedule changed: {} -> {}",
+                                before.schedule, after.schedule));
   lines.push_back(recoded == 0
                       ? "the code is the same"
                       : fmt::format("the code changed, in {} of {} kernels",

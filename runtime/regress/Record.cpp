@@ -49,6 +49,7 @@ void readSettings(const Json &stored, Record &record) {
 Record readRun(const Json &run) {
   Record record;
   run.at("target").get_to(record.target);
+  record.schedule = run.value("schedule", "");
   record.cycles = countOf(run.at("cycles"), "cycles");
   run.at("time_us").get_to(record.timeUs);
   record.breakdown = readBreakdown(run.at("breakdown"));
@@ -127,6 +128,7 @@ void writeBaseline(const std::filesystem::path &path,
 
     Json &entry =
         root["kernels"][name] = {{"target", record.target},
+                                 {"schedule", record.schedule},
                                  {"settings", key},
                                  {"cycles", record.cycles},
                                  {"time_us", record.timeUs},

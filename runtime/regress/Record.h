@@ -17,6 +17,8 @@ struct Record {
   };
 
   std::string target;
+  /// Empty if it was stored without one.
+  std::string schedule;
   std::map<std::string, double> settings;
   /// Whether it was stored without some of them, by a simulator that modelled
   /// less.

@@ -26,7 +26,8 @@ static void describe(Json &object, const Activity &activity) {
   object["hbm"] = {{"read_bytes", hbm.readBytes},
                    {"write_bytes", hbm.writeBytes},
                    {"utilization", hbm.utilization},
-                   {"peak_bytes", hbm.peakBytes}};
+                   {"peak_bytes", hbm.peakBytes},
+                   {"needed_bytes", hbm.neededBytes}};
   object["vmem"] = {{"read_bytes", vmem.readBytes},
                     {"write_bytes", vmem.writeBytes},
                     {"peak_bytes", vmem.peakBytes}};
@@ -35,20 +36,106 @@ static void describe(Json &object, const Activity &activity) {
   object["ici"] = {{"bytes", iciBytes}};
   object["roofline"] = {{"intensity", roofline.intensity},
                         {"bound", roofline.bound},
+                        {"limits", roofline.limits},
                         {"cycles", roofline.cycles},
                         {"distance", roofline.distance}};
   for (const UnitCounters &unit : units)
     object["units"][unit.name] = {{"busy", unit.busy}, {"stalls", unit.stalls}};
 }
 
+static Json jsonOf(const Accuracy &accuracy) {
+  Json kinds = Json::object();
+  for (const auto &[kind, share, error, timings] : accuracy.kinds)
+    kinds[kind] = {{"share", share}, {"error", error}, {"timings", timings}};
+  return {{"question", accuracy.question},
+          {"statement", accuracy.statement},
+          {"error", accuracy.error ? Json(*accuracy.error) : Json()},
+          {"measured_share", accuracy.measuredShare},
+          {"work", kinds}};
+}
+
+static Json jsonOf(const Advice &advice) {
+  return {{"kind", advice.kind},
+          {"source", advice.source},
+          {"library_source", advice.librarySource},
+          {"module", advice.module},
+          {"kernel", advice.kernel},
+          {"kernels", advice.kernels},
+          {"finding", advice.finding},
+          {"change", advice.change},
+          {"gain",
+           {{"cycles", advice.cycles},
+            {"hbm_bytes", advice.hbmBytes},
+            {"host_seconds", advice.hostSeconds}}}};
+}
+
+static Json jsonOf(const ModuleCounters &module) {
+  return {{"path", module.path},
+          {"name", module.name},
+          {"depth", module.depth},
+          {"count", module.count},
+          {"cycles", module.cycles},
+          {"phases", module.phases},
+          {"useful_macs", module.usefulMacs},
+          {"hbm_bytes", module.hbmBytes},
+          {"bytes_at_peak", module.bytesAtPeak},
+          {"kind", module.kind},
+          {"source", module.source},
+          {"library_source", module.librarySource}};
+}
+
+static Json jsonOf(const LiveTensor &tensor) {
+  return {{"name", tensor.name},     {"role", tensor.role},
+          {"type", tensor.type},     {"bytes", tensor.bytes},
+          {"kernel", tensor.kernel}, {"source", tensor.source},
+          {"module", tensor.module}, {"phase", tensor.phase}};
+}
+
+static Json jsonOf(const KernelCounters &kernel) {
+  Json entry = {{"name", kernel.name},
+                {"source", kernel.source},
+                {"library_source", kernel.librarySource},
+                {"module", kernel.module},
+                {"kind", kernel.kind},
+                {"phase", kernel.phase},
+                {"custom", kernel.isCustom},
+                {"tier", kernel.tier},
+                {"blocks", kernel.blocks},
+                {"code", kernel.code},
+                {"calls", kernel.calls}};
+  if (!kernel.reason.empty())
+    entry["reason"] = kernel.reason;
+  entry["own_cycles"] = kernel.ownCycles;
+  describe(entry, kernel);
+  for (const auto &[source, line] : kernel.lines)
+    entry["lines"][source] = {{"cycles", line.cycles()},
+                              {"mxu", line.mxu},
+                              {"vector", line.vector},
+                              {"dma", line.dma},
+                              {"other", line.other}};
+  return entry;
+}
+
+template <typename Item>
+static Json jsonOf(const std::vector<Item> &items) {
+  Json list = Json::array();
+  for (const Item &item : items)
+    list.push_back(jsonOf(item));
+  return list;
+}
+
 std::string Counters::json() const {
   Json root = {{"format", countersFormat},
                {"target", target},
+               {"schedule", schedule},
                {"mode", computedValues ? "values" : "timing"},
                {"cycles", cycles},
                {"time_us", timeUs}};
   if (!assumptions.empty())
     root["assumptions"] = assumptions;
+  root["accuracy"] = jsonOf(accuracy);
+  for (const auto &[resource, speedUp] : whatIf)
+    root["what_if"][resource] = speedUp;
   describe(root, *this);
   root["load"] = {{"cycles", loadCycles}};
   root["estimates"] = {{"energy_uj", estimates.energyUj},
@@ -68,19 +155,16 @@ std::string Counters::json() const {
                  Json{{"chip", i / (std::ssize(cores) / chips)}}),
              cores[i]);
   root["settings"] = settings;
-  Json &list = root["kernels"] = Json::array();
-  for (const KernelCounters &kernel : kernels) {
-    Json &entry = list.emplace_back(Json{{"name", kernel.name},
-                                         {"source", kernel.source},
-                                         {"module", kernel.module},
-                                         {"tier", kernel.tier},
-                                         {"blocks", kernel.blocks},
-                                         {"code", kernel.code},
-                                         {"calls", kernel.calls}});
-    if (!kernel.reason.empty())
-      entry["reason"] = kernel.reason;
-    describe(entry, kernel);
-  }
+  root["work"] = work;
+  root["phases"] = phases;
+  root["advice"] = jsonOf(advice);
+  root["modules"] = jsonOf(modules);
+  root["memory"] = {{"kernel", memory.kernel},
+                    {"source", memory.source},
+                    {"module", memory.module},
+                    {"phase", memory.phase},
+                    {"tensors", jsonOf(memory.tensors)}};
+  root["kernels"] = jsonOf(kernels);
   return root.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/report/Page.h"
 
+#include "runtime/report/PageData.h"
 #include "sim/cost/MatrixUnitSpec.h"
 
 #include <fmt/format.h>
@@ -30,15 +31,10 @@ public:
   }
 
   void complete(const Counters &counters) override {
-    nlohmann::json data = {
-        {"counters", nlohmann::json::parse(counters.json())},
-        {"listings", code.listings},
-        {"binCycles", binCycles},
-        {"peakMacsPerCycle",
-         MatrixUnitSpec(target).peakMacsPerCycle() * counters.chips}};
-    for (size_t label = 0; label < code.listingOfLabel.size(); ++label)
-      data["labels"].push_back({{"name", executable.labelOf(label).name},
-                                {"listing", code.listingOfLabel[label]}});
+    nlohmann::json data = pageDataOf(counters, executable, code);
+    data["binCycles"] = binCycles;
+    data["peakMacsPerCycle"] =
+        MatrixUnitSpec(target).peakMacsPerCycle() * counters.chips;
     data["spans"] = spans;
     for (size_t lane = 0; lane < firstLinkLane(); ++lane) {
       std::string name = units[lane % units.size()].name;

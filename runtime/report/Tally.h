@@ -1,13 +1,14 @@
 #pragma once
 
-#include "sim/model/timeline/Statistics.h"
-#include "sim/program/Executable.h"
-#include "tpusim/Counters.h"
+#include "runtime/analysis/Accuracy.h"
+#include "runtime/analysis/Demands.h"
+#include "runtime/analysis/Rows.h"
 
 #include <set>
 
 namespace tpusim {
 
+void accumulate(KernelStatistics &total, const KernelStatistics &part);
 KernelStatistics sumOf(const CoreStatistics &kernels);
 /// Those of the last core to finish.
 Cycle cyclesOf(const PodStatistics &pod);
@@ -22,6 +23,8 @@ struct LaunchRecord {
   Cycle loadCycles = 0;
   bool computedValues = true;
   std::set<std::string> assumptions;
+  /// If they were timed, its cycles with each of `triedResources` faster.
+  std::optional<TimeBy> fasterCycles;
 };
 
 /// Adds up launches that follow one another, and derives the public counters.
@@ -48,30 +51,33 @@ public:
   Counters counters() const;
 
 private:
-  struct Row {
-    KernelLabel label;
-    std::string code;
-    /// Counted from 1. The row that programs share has 0.
-    size_t program = 0;
-    KernelStatistics counted;
-    int64_t hbmPeakBytes = 0;
-  };
-
   void addRows(const LaunchRecord &launch);
-  std::string nameOfRow(const Row &row) const;
+  void noteCompilation(const Executable &program);
+  std::string nameOfRow(const KernelRow &row) const;
+  double linkCyclesPerWait(const KernelStatistics &total) const;
+  void countCoresAndLinks(Counters &counters) const;
 
   Target target;
   Topology pod;
   size_t mostRows;
-  std::vector<Row> rows;
+  std::vector<KernelRow> rows;
+  std::vector<TensorRow> tensors;
   std::map<std::weak_ptr<const Executable>, size_t, std::owner_less<>>
       firstRows;
   /// Each core has one entry here, which is the sum over its kernels.
   PodStatistics totals;
   int64_t hbmPeakBytes = 0;
+  /// The number of the program that took that much.
+  size_t fullestProgram = 0;
+  int64_t neededHbmBytes = 0;
   Cycle loadCycles = 0;
   bool computedValues = true;
   std::set<std::string> assumptions;
+  /// Whether some launch has done more than exchange data.
+  bool hasComputed = false;
+  Compilation compilation = {Policy::Unknown};
+  /// Absent unless every launch has them.
+  std::optional<TimeBy> fasterCycles = TimeBy{};
 };
 
 } // namespace tpusim

@@ -11,7 +11,7 @@ from pathlib import Path
 import tpusim
 from silicon import errors
 from silicon.fit import fit, fitted_target
-from silicon.predict import Prediction, for_each
+from silicon.predict import Prediction, for_each, longest_work_in
 from silicon.rows import OWN_TABLES, ROOT, BadTable, Row, quick_sample, read_rows
 
 RECORD = ROOT / "validation/errors.json"
@@ -22,9 +22,10 @@ def _rows(arguments: argparse.Namespace) -> list[Row]:
     return [row for path in arguments.tables or OWN_TABLES for row in read_rows(path)]
 
 
-def _predict(prediction: Prediction) -> float:
+def _predict(prediction: Prediction) -> tuple[float, str]:
     prediction.compile()
-    return prediction.time()
+    counters = prediction.counters()
+    return prediction.time_in(counters), longest_work_in(counters)
 
 
 def _write_results(pairs: errors.Pairs, tables: str, output: Path) -> None:
@@ -39,9 +40,9 @@ def _write_results(pairs: errors.Pairs, tables: str, output: Path) -> None:
             writer.writerow([*cells, predicted])
 
 
-def _record(pairs: errors.Pairs, summary: errors.Summary) -> None:
+def _record(pairs: errors.Pairs, summary: errors.Summary, work: dict[Row, str]) -> None:
     quick = set(quick_sample([row for row, _ in pairs]))
-    of_quick = errors.summarize([pair for pair in pairs if pair[0] in quick])
+    of_quick = errors.summarize([pair for pair in pairs if pair[0] in quick], work)
     RECORD.write_text(json.dumps(summary | {"quick": of_quick["families"]}, indent=1) + "\n")
     page = PAGE.read_text()
     for table in errors.tables(summary):
@@ -58,13 +59,15 @@ def validate(arguments: argparse.Namespace, folder: Path) -> int:
         raise BadTable("--update records only all of the project's own tables, on its presets")
     rows = quick_sample(_rows(arguments)) if arguments.quick else _rows(arguments)
     predictions = [Prediction(row, folder, arguments.target) for row in rows]
-    pairs = list(zip(rows, for_each(predictions, _predict), strict=True))
-    summary = errors.summarize(pairs)
+    results = list(zip(rows, for_each(predictions, _predict), strict=True))
+    pairs = [(row, time) for row, (time, _) in results]
+    work = {row: kind for row, (_, kind) in results}
+    summary = errors.summarize(pairs, work)
     tables = "\n".join(errors.tables(summary))
     _write_results(pairs, tables, arguments.output)
     print(f"{tables}\nThe tables, the plot and each row's prediction are in {arguments.output}")
     if arguments.update:
-        _record(pairs, summary)
+        _record(pairs, summary, work)
     if not is_own:
         return 0
     recorded = json.loads(RECORD.read_text())["quick" if arguments.quick else "families"]

@@ -23,6 +23,7 @@ GROUPINGS: dict[str, tuple[list[str], Callable[[Row], Sequence[str]]]] = {
     "chips": (["chip"], lambda row: [row.target]),
     "families": (["chip", "family", "measured by"], lambda row: row.family),
 }
+WORK_HEADINGS = ["chip", "longest kind of work"]
 COLUMNS = ["held out", "mean", "90th percentile", "worst", "rows", "mean of all"]
 COUNTS = {"held out", "rows"}
 # In points of percentage. The simulator is deterministic; this only spares tiny changes an update.
@@ -56,12 +57,15 @@ def _name(cells: Sequence[str]) -> str:
     return " | ".join(cell.translate(escapes) for cell in cells)
 
 
-def summarize(pairs: Pairs) -> Summary:
+def summarize(pairs: Pairs, work: Mapping[Row, str]) -> Summary:
+    """`work` has the kind of work that takes longest in each row. Reports weigh those errors."""
+
     def groups(cells: Callable[[Row], Sequence[str]]) -> dict[str, Figures]:
         named = _grouped(pairs, lambda row: _name(cells(row)))
         return {name: _figures(named[name]) for name in sorted(named)}
 
-    return {grouping: groups(cells) for grouping, (_, cells) in GROUPINGS.items()}
+    summary = {grouping: groups(cells) for grouping, (_, cells) in GROUPINGS.items()}
+    return summary | {"work": groups(lambda row: [row.target, work[row]])}
 
 
 def tables(summary: Summary) -> list[str]:
@@ -75,7 +79,10 @@ def tables(summary: Summary) -> list[str]:
         lines += [[name, *(cell(f, c) for c in COLUMNS)] for name, f in groups.items()]
         return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
-    return [table(headings, summary[grouping]) for grouping, (headings, _) in GROUPINGS.items()]
+    headings = {grouping: words for grouping, (words, _) in GROUPINGS.items()}
+    return [
+        table(words, summary[key]) for key, words in (headings | {"work": WORK_HEADINGS}).items()
+    ]
 
 
 def growths(families: Mapping[str, Figures], recorded: Mapping[str, Figures]) -> Iterator[str]:

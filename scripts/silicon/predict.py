@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -75,7 +76,18 @@ class Prediction:
 
     def time(self, settings: Settings | None = None) -> float:
         """What the row's timer would show for the program as it was last compiled."""
-        return float(self.counters(settings)[self.row.unit]) + TIMER_OVERHEAD_US[self.row.timer]
+        return self.time_in(self.counters(settings))
+
+    def time_in(self, counters: Any) -> float:
+        return float(counters[self.row.unit]) + TIMER_OVERHEAD_US[self.row.timer]
+
+
+def longest_work_in(counters: Any) -> str:
+    """All custom kernels are one kind, since their error does not come from the schedule."""
+    cycles: Counter[str] = Counter()
+    for kernel in counters["kernels"]:
+        cycles["custom kernel" if kernel["custom"] else kernel["kind"]] += kernel["cycles"]
+    return cycles.most_common(1)[0][0]
 
 
 def for_each(predictions: Sequence[Prediction], action: Callable[[Prediction], T]) -> list[T]:

@@ -82,6 +82,10 @@ private:
       parseBuffer(static_cast<Buffer::Role>(role - roleNames));
     else if (name == "kernel")
       parseKernelLabel();
+    else if (name == "temporary")
+      parseTemporary();
+    else if (name == "schedule")
+      parseSchedule();
     else if (name == "format")
       checkProgramFormat(lexer.takeInteger());
     else if (name == "cores")
@@ -114,16 +118,58 @@ private:
     return true;
   }
 
-  void parseBuffer(Buffer::Role role) {
-    Buffer buffer;
-    buffer.role = role;
-    buffer.name = lexer.takeName("the buffer's name");
+  TensorType parseType() {
     auto element = parseElementType(lexer.peekWord());
     if (!element)
       lexer.expected("a type such as f32[8,128]");
     lexer.takeWord("a type");
-    buffer.type.element = *element;
-    parseBracketed([&] { buffer.type.shape.push_back(lexer.takeInteger()); });
+    TensorType type = {*element};
+    parseBracketed([&] { type.shape.push_back(lexer.takeInteger()); });
+    return type;
+  }
+
+  void parseSchedule() {
+    executable.policy = static_cast<Policy>(parseChoice(policyNames));
+    if (lexer.accept(','))
+      executable.departures = lexer.takeName("the flags of tpuc");
+  }
+
+  void parseTemporary() {
+    lexer.take('%');
+    if (lexer.takeInteger() != std::ssize(executable.temporaries))
+      throw badInput("the next temporary must be %{}",
+                     executable.temporaries.size());
+    Temporary temporary = {parseType()};
+    temporary.isInHbm = !acceptWord("on_chip");
+    temporary.bytesAtPeak = acceptWord("at_peak") ? lexer.takeInteger() : 0;
+    executable.temporaries.push_back(std::move(temporary));
+  }
+
+  /// Some kinds are two words, in quotes.
+  WorkKind parseKind() {
+    const auto *kind =
+        std::ranges::find(workKindNames, lexer.takeName("a kind of work"));
+    if (kind == std::end(workKindNames))
+      throw badInput("the kind must be one of {}",
+                     fmt::join(workKindNames, ", "));
+    return static_cast<WorkKind>(kind - workKindNames);
+  }
+
+  TensorUse parseUse(TensorUse::Way way) {
+    TensorUse use = {.isTemporary = lexer.accept('%'), .way = way};
+    use.tensor =
+        use.isTemporary ? lexer.takeInteger() : parseBufferName().value;
+    lexer.take('[');
+    use.bytes = lexer.takeInteger();
+    lexer.take(']');
+    return use;
+  }
+
+  void parseBuffer(Buffer::Role role) {
+    Buffer buffer;
+    buffer.role = role;
+    buffer.name = lexer.takeName("the buffer's name");
+    buffer.type = parseType();
     if (acceptWord("of")) {
       parseBracketed(
           [&] { buffer.sharding.wholeShape.push_back(lexer.takeInteger()); });
@@ -184,9 +230,29 @@ private:
         kernel.scratchBytes = lexer.takeInteger();
       else if (key == "tier")
         kernel.tier = static_cast<Tier>(parseChoice(tierNames));
+      else if (key == "library_source")
+        kernel.librarySource = lexer.takeName("a source");
+      else if (key == "kind")
+        kernel.kind = parseKind();
+      else if (key == "phase")
+        kernel.phase = static_cast<Phase>(parseChoice(phaseNames));
+      else if (key == "custom")
+        kernel.isCustom = lexer.takeInteger() != 0;
+      else if (key == "rearranges")
+        kernel.rearranges = lexer.takeInteger() != 0;
+      else if (key == "unfused")
+        kernel.unfused = lexer.takeName("an obstacle");
+      else if (key == "product")
+        parseBracketed([&] { kernel.product.push_back(lexer.takeInteger()); });
+      else if (const auto *way = std::ranges::find(wayNames, key);
+               way != std::end(wayNames))
+        kernel.uses.push_back(
+            parseUse(static_cast<TensorUse::Way>(way - wayNames)));
       else
-        throw badInput("a kernel takes tier=, source=, module=, reason=, "
-                       "blocks= and scratch_bytes=");
+        throw badInput(
+            "a kernel takes tier=, source=, module=, reason=, "
+            "blocks=, scratch_bytes=, library_source=, kind=, phase=, custom=, "
+            "rearranges=, unfused=, product=, reads=, writes= and prefetched=");
     }
     declare(kernels, "kernel", kernel.name, executable.kernels.size());
     executable.kernels.push_back(std::move(kernel));

@@ -125,7 +125,8 @@ static std::string declarationOf(const Executable &executable,
   return text;
 }
 
-static std::string declarationOf(const KernelLabel &kernel) {
+static std::string declarationOf(const Executable &executable,
+                                 const KernelLabel &kernel) {
   std::string text = ".kernel " + spellName(kernel.name);
   auto append = [&](std::string_view key, std::string_view value) {
     if (!value.empty())
@@ -138,6 +139,21 @@ static std::string declarationOf(const KernelLabel &kernel) {
   append("blocks", kernel.blocks);
   append("scratch_bytes",
          kernel.scratchBytes < 0 ? "" : std::to_string(kernel.scratchBytes));
+  append("library_source", kernel.librarySource);
+  append("kind",
+         kernel.kind == WorkKind::Unspecified ? "" : nameOf(kernel.kind));
+  append("phase", kernel.phase == Phase::Forward ? "" : nameOf(kernel.phase));
+  append("custom", kernel.isCustom ? "1" : "");
+  append("rearranges", kernel.rearranges ? "1" : "");
+  append("unfused", kernel.unfused);
+  if (!kernel.product.empty())
+    text += fmt::format(", product=[{}]", fmt::join(kernel.product, ","));
+  for (auto [tensor, isTemporary, way, bytes] : kernel.uses)
+    text +=
+        fmt::format(", {}={}[{}]", nameOf(way),
+                    isTemporary ? fmt::format("%{}", tensor)
+                                : spellName(executable.buffers[tensor].name),
+                    bytes);
   return text;
 }
 
@@ -147,10 +163,21 @@ std::string disassemble(const Executable &executable) {
     text += fmt::format(".cores {}\n", executable.cores);
   if (executable.topology.chips() > 1)
     text += fmt::format(".topology \"{}\"\n", executable.topology.str());
+  if (executable.policy != Policy::Unknown)
+    text += fmt::format(".schedule {}{}\n", nameOf(executable.policy),
+                        executable.departures.empty()
+                            ? ""
+                            : ", " + spellName(executable.departures));
   for (const Buffer &buffer : executable.buffers)
     text += declarationOf(executable, buffer) + "\n";
+  for (size_t i = 0; i < executable.temporaries.size(); ++i) {
+    const auto &[type, isInHbm, bytesAtPeak] = executable.temporaries[i];
+    text += fmt::format(
+        ".temporary %{} {}{}{}\n", i, type.str(), isInHbm ? "" : " on_chip",
+        bytesAtPeak > 0 ? fmt::format(" at_peak {}", bytesAtPeak) : "");
+  }
   for (const KernelLabel &kernel : executable.kernels)
-    text += declarationOf(kernel) + "\n";
+    text += declarationOf(executable, kernel) + "\n";
   return text + "\n" +
          disassembleRange(executable, 0, executable.code.size(),
                           /*withNotes=*/true);

@@ -69,8 +69,9 @@ public:
                         ceilDiv(xluSlots * unit.xluIssueCycles, unit.xlus),
                         ceilDiv(loadBitsPerLane, 32 * unit.loadSlots),
                         ceilDiv(storeBitsPerLane, 32 * unit.storeSlots)};
-    Cycle issue = std::max(
-        {std::ranges::max(slots), trips, (dependentPlanes - 1) * latency});
+    Cycle issue =
+        std::max({std::ranges::max(slots), ceilDiv(trips, unit.tripsPerCycle),
+                  (dependentPlanes - 1) * latency});
     return {issue, latency, readBytes, writeBytes, slots};
   }
 

@@ -1,5 +1,6 @@
 #include "sim/program/Executable.h"
 
+#include "sim/program/FusionObstacles.h"
 #include "sim/support/Errors.h"
 
 #include <bitset>
@@ -232,6 +233,38 @@ void verifyNames(const Executable &executable) {
       throw badInput("two kernels are named '{}'", kernel.name);
 }
 
+void verifyLabels(const Executable &executable) {
+  constexpr int64_t mostBytes = 1LL << 50;
+  double room = 0;
+  for (const Buffer &buffer : executable.buffers)
+    room +=
+        buffer.role == Buffer::Role::Scratch ? real(buffer.type.byteSize()) : 0;
+  for (const Temporary &temporary : executable.temporaries) {
+    room -= real(temporary.bytesAtPeak);
+    if (temporary.type.byteSize() > mostBytes || temporary.bytesAtPeak < 0 ||
+        room < 0)
+      throw badInput(
+          "a temporary of {} cannot take {} bytes of the scratch buffers",
+          temporary.type.str(), temporary.bytesAtPeak);
+  }
+  for (const KernelLabel &kernel : executable.kernels) {
+    if (!kernel.product.empty() &&
+        (kernel.product.size() != 4 || std::ranges::min(kernel.product) < 0))
+      throw badInput("the product of kernel '{}' must have four sizes",
+                     kernel.name);
+    if (!kernel.unfused.empty() && !obstacle::named(kernel.unfused))
+      throw badInput("kernel '{}' names an unknown obstacle to fusion, '{}'",
+                     kernel.name, kernel.unfused);
+    for (const TensorUse &use : kernel.uses)
+      if (use.tensor >= (use.isTemporary ? executable.temporaries.size()
+                                         : executable.buffers.size()) ||
+          use.bytes < 0 || use.bytes > mostBytes)
+        throw badInput("kernel '{}' uses a tensor that does not exist, or an "
+                       "impossible number of bytes",
+                       kernel.name);
+  }
+}
+
 void verifyAliases(const std::vector<Buffer> &buffers) {
   std::set<size_t> taken;
   for (size_t i = 0; i < buffers.size(); ++i) {
@@ -310,6 +343,7 @@ Sharding::startOf(int64_t chip, std::span<const int64_t> partShape) const {
 void verify(const Executable &executable,
             const std::function<std::string(size_t)> &placeOf) {
   verifyNames(executable);
+  verifyLabels(executable);
   verifyAliases(executable.buffers);
   for (const Buffer &buffer : executable.buffers)
     if (buffer.isSplit() && !fitsPod(buffer, executable.topology.chips()))

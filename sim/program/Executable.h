@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/isa/Instruction.h"
+#include "sim/program/Labels.h"
 #include "sim/support/Files.h"
 #include "sim/target/Topology.h"
 
@@ -79,36 +80,6 @@ inline std::string_view nameOf(Buffer::Role role) {
   return roleNames[static_cast<size_t>(role)];
 }
 
-/// The unit that does a kernel's work. The values are stored in program files.
-enum class Tier : uint8_t {
-  Unspecified, ///< The counters name the unit that the kernel used.
-  Matrix,
-  Vector,
-  Dma,
-  Collective,
-  Scalar,
-};
-
-constexpr std::string_view tierNames[] = {
-    "unspecified", "matrix", "vector", "dma", "collective", "scalar"};
-inline std::string_view nameOf(Tier tier) {
-  return tierNames[static_cast<size_t>(tier)];
-}
-
-/// Describes a kernel for the counters. It has no effect on the run.
-struct KernelLabel {
-  std::string name;
-  std::string source; ///< As in "model.py:12".
-  std::string module; ///< As in "encoder.layer.0.attention".
-  Tier tier = Tier::Unspecified;
-  std::string reason; ///< Why it is in the scalar tier.
-  std::string blocks; ///< Its grid and block shapes, in words.
-  /// How much of the scratch buffers holds live tensors; negative for all.
-  int64_t scratchBytes = -1;
-
-  bool operator==(const KernelLabel &) const = default;
-};
-
 /// All that a .tpux file holds. Execution starts at the first instruction.
 struct Executable {
   Target target;
@@ -121,9 +92,14 @@ struct Executable {
   Topology topology;
   /// The first instruction of the code that runs once, when the program loads.
   std::optional<size_t> loadEntry;
-  /// Text for the message of a fault, by the instruction's index: the source
-  /// line of the instruction, or the message of a check.
+  /// By the instruction's index: the source line of an instruction in a custom
+  /// kernel, or the message of a check.
   std::map<size_t, std::string> notes;
+  /// The rest is only for the reports.
+  Policy policy = Policy::Unknown;
+  /// The flags of tpuc that made it depart from the policy.
+  std::string departures;
+  std::vector<Temporary> temporaries;
 
   std::string_view noteOf(size_t instruction) const {
     auto note = notes.find(instruction);

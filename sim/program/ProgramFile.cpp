@@ -17,6 +17,30 @@ void checkProgramFormat(int64_t format) {
                    format, programFormat);
 }
 
+static flatbuffers::Offset<file::Kernel>
+writeKernel(flatbuffers::FlatBufferBuilder &builder,
+            const KernelLabel &kernel) {
+  auto name = builder.CreateString(kernel.name);
+  auto source = builder.CreateSharedString(kernel.source);
+  auto module = builder.CreateSharedString(kernel.module);
+  auto reason = builder.CreateSharedString(kernel.reason);
+  auto blocks = builder.CreateSharedString(kernel.blocks);
+  auto librarySource = builder.CreateSharedString(kernel.librarySource);
+  auto product = builder.CreateVector(kernel.product);
+  auto unfused = builder.CreateSharedString(kernel.unfused);
+  std::vector<int64_t> numbers;
+  for (auto [tensor, isTemporary, way, bytes] : kernel.uses)
+    numbers.insert(numbers.end(),
+                   {static_cast<int64_t>(isTemporary ? ~tensor : tensor),
+                    static_cast<int64_t>(way), bytes});
+  auto uses = builder.CreateVector(numbers);
+  return file::CreateKernel(
+      builder, name, source, module, static_cast<uint8_t>(kernel.tier), reason,
+      blocks, kernel.scratchBytes, librarySource,
+      static_cast<uint8_t>(kernel.kind), static_cast<uint8_t>(kernel.phase),
+      kernel.isCustom, kernel.rearranges, product, unfused, uses);
+}
+
 std::vector<std::byte> headerOf(const Executable &executable,
                                 const Interface &interface) {
   flatbuffers::FlatBufferBuilder builder;
@@ -38,16 +62,15 @@ std::vector<std::byte> headerOf(const Executable &executable,
       offset += roundUp(std::ssize(buffer.data->bytes), constantAlignment);
   }
   std::vector<flatbuffers::Offset<file::Kernel>> kernels;
-  for (const KernelLabel &kernel : executable.kernels) {
-    auto name = builder.CreateString(kernel.name);
-    auto source = builder.CreateSharedString(kernel.source);
-    auto module = builder.CreateSharedString(kernel.module);
-    auto reason = builder.CreateSharedString(kernel.reason);
-    auto blocks = builder.CreateSharedString(kernel.blocks);
-    kernels.push_back(file::CreateKernel(builder, name, source, module,
-                                         static_cast<uint8_t>(kernel.tier),
-                                         reason, blocks, kernel.scratchBytes));
-  }
+  kernels.reserve(executable.kernels.size());
+  for (const KernelLabel &kernel : executable.kernels)
+    kernels.push_back(writeKernel(builder, kernel));
+  std::vector<flatbuffers::Offset<file::Temporary>> temporaries;
+  temporaries.reserve(executable.temporaries.size());
+  for (const auto &[type, isInHbm, bytesAtPeak] : executable.temporaries)
+    temporaries.push_back(
+        file::CreateTemporaryDirect(builder, static_cast<uint8_t>(type.element),
+                                    &type.shape, isInHbm, bytesAtPeak));
   std::vector<flatbuffers::Offset<file::Note>> notes;
   notes.reserve(executable.notes.size());
   for (const auto &[instruction, text] : executable.notes)
@@ -67,7 +90,8 @@ std::vector<std::byte> headerOf(const Executable &executable,
           &buffers, &kernels, &code, executable.cores,
           static_cast<int64_t>(executable.loadEntry.value_or(-1)), &notes,
           executable.topology.str().c_str(), &aliases,
-          interface.signature.c_str()));
+          interface.signature.c_str(), static_cast<uint8_t>(executable.policy),
+          executable.departures.c_str(), &temporaries));
 
   auto bytes =
       std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
@@ -126,12 +150,45 @@ static Buffer readBuffer(const file::Buffer &stored, const SharedBytes &file,
 }
 
 static KernelLabel readKernel(const file::Kernel &stored) {
-  if (stored.tier() >= std::size(tierNames))
-    throw badInput("kernel '{}' has an unknown tier", stored.name()->str());
-  return {stored.name()->str(),        stored.source()->str(),
-          stored.module_path()->str(), static_cast<Tier>(stored.tier()),
-          stored.reason()->str(),      stored.blocks()->str(),
-          stored.scratch_bytes()};
+  if (stored.tier() >= std::size(tierNames) ||
+      stored.kind() >= std::size(workKindNames) ||
+      stored.phase() >= std::size(phaseNames))
+    throw badInput("kernel '{}' has an unknown tier, kind or phase",
+                   stored.name()->str());
+  KernelLabel kernel = {stored.name()->str(),
+                        stored.source()->str(),
+                        stored.module_path()->str(),
+                        static_cast<Tier>(stored.tier()),
+                        stored.reason()->str(),
+                        stored.blocks()->str(),
+                        stored.scratch_bytes(),
+                        flatbuffers::GetString(stored.library_source()),
+                        static_cast<WorkKind>(stored.kind()),
+                        static_cast<Phase>(stored.phase()),
+                        stored.is_custom(),
+                        stored.rearranges(),
+                        readNumbers(stored.product()),
+                        flatbuffers::GetString(stored.unfused())};
+  std::vector<int64_t> uses = readNumbers(stored.uses());
+  for (size_t i = 0; i < uses.size(); i += 3) {
+    if (i + 3 > uses.size() ||
+        static_cast<size_t>(uses[i + 1]) >= std::size(wayNames))
+      throw badInput("kernel '{}' uses a tensor in an unknown way",
+                     kernel.name);
+    kernel.uses.push_back(
+        {static_cast<size_t>(std::max(uses[i], ~uses[i])), uses[i] < 0,
+         static_cast<TensorUse::Way>(uses[i + 1]), uses[i + 2]});
+  }
+  return kernel;
+}
+
+static Temporary readTemporary(const file::Temporary &stored) {
+  if (stored.element_type() >= elementTypeCount)
+    throw badInput("a temporary has an unknown type");
+  return {{static_cast<ElementType>(stored.element_type()),
+           readNumbers(stored.shape())},
+          stored.is_in_hbm(),
+          stored.bytes_at_peak()};
 }
 
 static Interface readInterface(const file::Program &program) {
@@ -183,6 +240,13 @@ Executable parseExecutable(const SharedBytes &file, Interface *interface) {
   if (program.notes())
     for (const file::Note *note : *program.notes())
       executable.notes[note->instruction()] = note->text()->str();
+  if (program.policy() >= std::size(policyNames))
+    throw badInput("the program has an unknown schedule");
+  executable.policy = static_cast<Policy>(program.policy());
+  executable.departures = flatbuffers::GetString(program.departures());
+  if (program.temporaries())
+    for (const file::Temporary *temporary : *program.temporaries())
+      executable.temporaries.push_back(readTemporary(*temporary));
   verify(executable);
   if (interface)
     *interface = readInterface(program);

@@ -54,6 +54,7 @@ struct Target {
     Cycle eupLatencyCycles = 0;
     Cycle xluLatencyCycles = 0;
     Cycle xluIssueCycles = 0;
+    int64_t tripsPerCycle = 0;
     int64_t loopsInFlight = 0;
     int64_t queueDepth = 0;
   } vector;

@@ -53,6 +53,7 @@ static const Setting table[] = {
   {"vector.eup_latency_cycles", MEMBER(vector.eupLatencyCycles), 1, 1e4, timing, "Latency of the EUP."},
   {"vector.xlu_latency_cycles", MEMBER(vector.xluLatencyCycles), 1, 1e4, timing, "Latency of the XLU."},
   {"vector.xlu_issue_cycles", MEMBER(vector.xluIssueCycles), 1, 1e4, timing, "Cycles for which one register occupies an XLU."},
+  {"vector.trips_per_cycle", MEMBER(vector.tripsPerCycle), 1, 64, timing, "Trips of a loop that can start each cycle, if the slots allow."},
   {"vector.loops_in_flight", MEMBER(vector.loopsInFlight), 1, 64, timing, "Independent loops that can share the issue slots at a time."},
   {"vector.queue_depth", MEMBER(vector.queueDepth), 1, 1024, timing, "Loops that can wait for the vector unit."},
 

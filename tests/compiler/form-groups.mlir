@@ -9,12 +9,12 @@
 // another group. Before them stands the group of the zeros that the sums start from.
 // CHECK-LABEL: func.func @main
 // CHECK: kernel.return
-// CHECK: %[[FIRST:[0-9]+]] = kernel.group {
+// CHECK: %[[FIRST:[0-9]+]] = kernel.group attributes
 // CHECK-NEXT: %[[PRODUCT:.*]] = linalg.generic {{.*}} ins(%arg0, %arg1 {{.*}}kernel.matrix
 // CHECK-NOT: kernel.group
 // CHECK: %[[TANH:[0-9]+]] = linalg.generic {{.*}} ins(%[[PRODUCT]] :
 // CHECK: kernel.return %[[TANH]] : tensor<512x512xf32>
-// CHECK: kernel.group {
+// CHECK: kernel.group attributes
 // CHECK-NEXT: linalg.generic {{.*}} ins(%[[FIRST]], %arg1 {{.*}}kernel.matrix
 // APART: kernel.matrix
 // APART-NOT: math.tanh
@@ -33,7 +33,7 @@ func.func @main(%x: !t, %w: !t) -> !t {
 
 // A view between two members goes into the group. Its user outside gets one that follows the group.
 // CHECK-LABEL: func.func @main
-// CHECK: %[[GROUP:.*]]:2 = kernel.group {
+// CHECK: %[[GROUP:.*]]:2 = kernel.group attributes
 // CHECK-NEXT: %[[EXP:.*]] = linalg.generic
 // CHECK: %[[INSIDE:.*]] = kernel.view %[[EXP]]
 // CHECK-NEXT: %[[TANH:.*]] = linalg.generic {{.*}} ins(%[[INSIDE]] :
@@ -52,7 +52,7 @@ func.func @main(%x: tensor<512x512xf32>) -> (tensor<262144xf32>, tensor<262144xf
 
 // An update goes into the group that computes its value.
 // CHECK-LABEL: func.func @main
-// CHECK: %[[GROUP:.*]] = kernel.group {
+// CHECK: %[[GROUP:.*]] = kernel.group attributes
 // CHECK: math.exp
 // CHECK: %[[UPDATED:.*]] = kernel.update %{{.*}} into %arg0
 // CHECK-NEXT: kernel.return %[[UPDATED]]

@@ -4,10 +4,10 @@
 
 // The module's own name goes to its matrix work. The others are named after their operations, and
 // numbered if they would be alike.
-// CHECK: kernel.group attributes {label = "fc/tanh"}
-// CHECK: kernel.group attributes {label = "fc"}
+// CHECK: kernel.group attributes {label = "fc/tanh",
+// CHECK: kernel.group attributes {label = "fc",
 // CHECK-NEXT: kernel.matrix
-// CHECK: kernel.group attributes {label = "fc/tanh#2"}
+// CHECK: kernel.group attributes {label = "fc/tanh#2",
 func.func @main(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
   %0 = stablehlo.tanh %x : tensor<8x8xf32> loc("fc/tanh")
   %1 = stablehlo.dot_general %0, %x, contracting_dims = [1] x [0] : (tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32> loc("fc/dot")

@@ -127,6 +127,11 @@ def fail(status, *command):
 def check_counters(counters):
     """What holds for every run: the sums, and no rate above the peak."""
     assert sum(kernel["cycles"] for kernel in counters["kernels"]) == counters["cycles"]
+    assert sum(counters["work"].values()) == sum(counters["phases"].values()) == counters["cycles"]
+    assert sum(m["cycles"] for m in counters["modules"] if m["depth"] == 0) == counters["cycles"]
+    for kernel in counters["kernels"]:
+        lines = kernel.get("lines", {"": kernel}).values()
+        assert sum(line["cycles"] for line in lines) == kernel["cycles"]
     for part in [counters, *counters["kernels"]]:
         assert sum(part["breakdown"].values()) == part["cycles"]
         for unit in part["units"].values():

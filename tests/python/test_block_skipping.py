@@ -203,7 +203,7 @@ def test_training_on_the_device_keeps_no_scores(device, compiled):
         return [x.detach().cpu().numpy() for x in (mixed, q.grad, k.grad, v.grad)]
 
     with (
-        torch_tpu.configure(set=SMALL["set"] | {"vmem.mib": 1 / 8}),
+        torch_tpu.configure(set=SMALL["set"] | {"vmem.mib": 1 / 8}, schedule="best"),
         torch_tpu.profile() as profile,
     ):
         results = step(torch.compile(attend, backend="tpu") if compiled else attend, device)

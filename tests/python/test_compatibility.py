@@ -21,6 +21,7 @@ COMPLETE = json.loads((PARTIAL / "complete.json").read_text())
 # Each setting that is newer than format 1, with the value that it has in files of that format.
 ADDED_SETTINGS = {
     "mxu.int4_speedup": 0, "mxu.fp8_speedup": 0, "mxu.cells_per_cycle": 1,
+    "vector.trips_per_cycle": 1,
     "vector.shuffle_slots": 0, "vector.loops_in_flight": 1, "cmem.mib": 0, "cmem.gb_per_s": 2000,
     "cmem.latency_ns": 200, "hbm.write_recovery_share": 0, "hbm.tiled": 0, "ici.protocol_share": 0,
     "ici.startup_ns": 0, "ici.combine_bytes_per_cycle": 1_000_000_000,
@@ -204,3 +205,25 @@ def test_a_stored_program_keeps_its_segments(name):
     """It multiplies the halves of a product, and each chip has some columns of both."""
     w = np.arange(128, dtype=np.float32).reshape(8, 16) % 7
     assert_close(open_later(name).run(X, w).outputs, [(X @ w[:, :8]) * (X @ w[:, 8:])])
+
+
+LABELLED = ROOT / "tests/compatibility/labelled"
+
+
+def test_the_labelled_files_are_as_they_were():
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(LABELLED.iterdir())))
+    assert digest.hexdigest()[:16] == "66b8f09deb91beb0"
+
+
+@pytest.mark.parametrize("name", ["step.tpux", "step.s"])
+def test_a_stored_program_keeps_what_its_report_needs(name):
+    """It takes one step of gradient descent on the sum of tanh(x @ weight)."""
+    program = (tpusim.compile if name.endswith(".s") else tpusim.load)(LABELLED / name)
+    weight = WEIGHT / 16
+    result = program.run(weight, X, what_if=True)
+    assert_close(result.outputs, [weight - X.T @ (1 - np.tanh(X @ weight) ** 2) / 8])
+    then, now = json.loads((LABELLED / "counters.json").read_text()), result.counters
+    assert keys_of(then) <= keys_of(now)
+    assert (now["schedule"], now["memory"]) == ("xla", then["memory"])
+    assert now["phases"].keys() == {"forward", "backward", "optimizer"}
+    assert "Compile without --no-fusion." in [advice["change"] for advice in now["advice"]]

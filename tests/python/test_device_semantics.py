@@ -68,7 +68,7 @@ def test_callers_of_one_program_each_get_their_own_lines():
         with torch_tpu.profile() as profile:
             caller(x).cpu()
         (kernel,) = profile.counters["kernels"]
-        assert kernel["source"] == f"{__file__}:{caller.__code__.co_firstlineno + 1}"
+        assert kernel["source"] == f"test_device_semantics.py:{caller.__code__.co_firstlineno + 1}"
     assert torch_tpu.counter_value("UncachedCompile") == 1
 
 

@@ -81,7 +81,7 @@ def follow(blocks, capsys):
             subprocess.run(block.content, shell=True, check=True, capture_output=True)
         elif block.info == "python":
             try:
-                exec(block.content, variables)
+                exec(compile(block.content, "example.py", "exec"), variables)
             except OSError as error:
                 if "from_pretrained" in block.content:
                     pytest.skip(f"cannot download the model: {str(error).splitlines()[0]}")
@@ -109,3 +109,7 @@ def test_the_guide_to_experts_prints_what_it_shows(capsys):
 
 def test_the_guide_to_quantized_models_prints_what_it_shows(capsys):
     follow(tokens_of(ROOT / "docs/guides/quantized.md", "fence"), capsys)
+
+
+def test_the_guide_to_reports_prints_what_it_shows(capsys):
+    follow(tokens_of(ROOT / "docs/guides/reports.md", "fence"), capsys)

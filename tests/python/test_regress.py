@@ -166,7 +166,7 @@ def test_a_kernel_without_its_double_buffering_is_diagnosed(workspace):
             ROOT / "tests/compatibility/partial-targets/on-v5e.toml",
         )
         summary = succeed("tpusim", "run", f"{name}.tpux", "--json", f"{name}.json")
-        assert ("Most time is spent waiting on DMA" in summary) == (name == "b")
+        assert ("\ncycles  dma " in summary) == (name == "b")
 
     lines = succeed("tpusim", "diff", "a.json", "b.json").splitlines()
     assert lines[1].startswith("  cause: dma (waiting on DMA) +")

@@ -1,6 +1,5 @@
 """The summary, the trace, the waveform and the page, each against the counters of its run."""
 
-import html
 import itertools
 import json
 import os
@@ -11,6 +10,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
+from report_support import in_browser
 from support import BIN, ROOT, check_counters, fail, succeed
 from vcd.reader import TokenKind, tokenize
 
@@ -174,19 +174,6 @@ def test_every_report_shows_both_cores(workspace):
     assert [lanes[f"mxu0 of core {core}"] for core in (0, 1)] == expected
 
 
-def in_browser(page, script):
-    """What `script`, the body of a function, returns once the page has drawn itself."""
-    probe = f"""<script>
-      document.documentElement.dataset.result = JSON.stringify((() => {{ {script} }})());
-    </script></body>"""
-    page.write_text(page.read_text().replace("</body>", probe))
-    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom",
-               "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
-               f"--user-data-dir={page.parent / 'profile'}", page.as_uri()]  # fmt: skip
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    return json.loads(html.unescape(re.search(r'data-result="([^"]*)"', dom)[1]))
-
-
 NAMES = "[...document.querySelectorAll('#kernels tbody tr')].map(r => r.cells[0].textContent)"
 
 
@@ -235,3 +222,24 @@ def test_the_first_kernel_that_makes_a_nan_is_named(workspace):
     np.save("x.npy", np.float32([1, 2, np.nan, 4]))
     assert "'arg0' holds a NaN before the run" in fail(1, *command)
     assert "needs inputs" in fail(2, *command[:4])
+
+
+def test_a_kernel_may_have_the_name_of_unlabelled_code(workspace):
+    (workspace / "m.s").write_text(
+        ".cores 2\n.kernel main\ns.id r0, core\nbeq r0, 1, done\nkernel main\ndone: halt"
+    )
+    succeed("tpuc", "m.s", "--target", "tpu-v4")
+    summary = succeed("tpusim", "run", "m.tpux", "--html", "p.html", "--xprof", "logs")
+    assert "this program does not describe its tensors" in summary
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [(".kernel k, unfused=nonsense", "unknown obstacle to fusion, 'nonsense'"),
+     (".temporary %0 f32[8] at_peak 32", "cannot take 32 bytes of the scratch buffers"),
+     (".kernel k, product=[1, 2]", "must have four sizes"),
+     (".kernel k, reads=%3[8]", "does not exist")],
+)  # fmt: skip
+def test_labels_that_cannot_be_true_are_refused(workspace, line, cause):
+    (workspace / "m.s").write_text(f"{line}\nhalt")
+    assert cause in fail(2, "tpuc", "m.s")

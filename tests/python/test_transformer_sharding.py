@@ -131,7 +131,11 @@ def test_a_pytorch_block_trains_without_an_exchange(device, style):
     model, x = Block(32, 4), torch.randn(2, 24, 32)
     ours, given = copy.deepcopy(model).to(device), x.to(device)
     model(x).square().mean().backward()
-    with torch_tpu.use_spmd(topology="2x2"), torch_tpu.profile() as profile:
+    with (
+        torch_tpu.configure(schedule="best"),
+        torch_tpu.use_spmd(topology="2x2"),
+        torch_tpu.profile() as profile,
+    ):
         torch_tpu.mark_sharding(given, TORCH_MESH, (None, 0 if style == "sequence" else None, None))
         for layer in (ours.qkv, ours.gate_up) if style == "tensor" else ():
             torch_tpu.mark_sharding(layer.weight, TORCH_MESH, (0, None))

@@ -1,5 +1,6 @@
 /// The subcommands that describe the machine.
 
+#include "runtime/analysis/Accuracy.h"
 #include "runtime/report/ReferencePages.h"
 #include "sim/cost/MatrixUnitSpec.h"
 #include "sim/target/TargetFile.h"
@@ -7,22 +8,8 @@
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 namespace tpusim {
-
-/// From the errors that `./dev validate` has recorded.
-static std::string validationOf(std::string_view preset) {
-  static const nlohmann::json chips = nlohmann::json::parse(
-#include "tools/RecordedErrors.inc"
-  );
-  auto figures = chips.find(preset);
-  if (figures == chips.end() || !figures->contains("mean"))
-    return "data sheet only";
-  return fmt::format("validated against silicon: {:.1f}% on {} timings",
-                     figures->at("mean").get<double>(),
-                     figures->at("held out").get<int>());
-}
 
 static void listPresets() {
   constexpr auto row =

@@ -1,3 +1,4 @@
+#include "runtime/report/Xprof.h"
 #include "runtime/tensors/ComplexOutputs.h"
 #include "runtime/tensors/InputArgument.h"
 #include "sim/support/Errors.h"
@@ -19,6 +20,7 @@ namespace {
 struct Arguments {
   std::string program, output, json;
   std::vector<std::string> inputs;
+  bool showsDetails = false;
   RunOptions options;
 };
 
@@ -90,6 +92,7 @@ void checkPaths(const Arguments &arguments) {
                     {"--html", options.html},
                     {"--trace", options.trace.path},
                     {"--vcd", options.vcd}});
+  checkXprofFolder(options.xprof);
 }
 
 int run(Arguments &arguments) {
@@ -127,7 +130,8 @@ int run(Arguments &arguments) {
   if (arguments.json == "-")
     fmt::print("{}", result.counters.json());
   else
-    fmt::print("{}", result.counters.summary());
+    fmt::print("{}", arguments.showsDetails ? result.counters.details()
+                                            : result.counters.summary());
   if (!arguments.output.empty()) {
     NamedTensors outputs;
     for (const TensorSpec &spec : program.outputs())
@@ -178,6 +182,13 @@ Command declareRun(CLI::App &app) {
       ->check(CLI::PositiveNumber);
   app.add_flag("--check-nan", options.checkNan,
                "Stop with status 1 at the first kernel that makes a NaN");
+  app.add_flag("--what-if", options.whatIf,
+               "Time it again with each resource twice as fast");
+  app.add_flag("--details", arguments->showsDetails,
+               "Print the modules, kernels, live tensors and advice at length");
+  app.add_option("--xprof", options.xprof,
+                 "Add the run to a folder that XProf opens")
+      ->type_name("FOLDER");
   app.add_option("--html", options.html, "Write a self-contained report page");
   CLI::Option *trace = app.add_option("--trace", options.trace.path,
                                       "Write a timeline for Perfetto");

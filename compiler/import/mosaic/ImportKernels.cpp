@@ -307,9 +307,9 @@ private:
                                           shapeOf(operand->tensor),
                                           operand->type.getElementType()));
     }
-    auto replacement = s.create<kernel::CallOp>(ValueRange(results).getTypes(),
-                                                function.getSymName(), inputs,
-                                                dests, source.name);
+    auto replacement = s.create<kernel::CallOp>(
+        ValueRange(results).getTypes(), function.getSymName(), inputs, dests,
+        /*work=*/nullptr, source.name);
     for (auto [old, result] : llvm::zip(results, replacement.getResults()))
       old.replaceAllUsesWith(result);
     call->erase();

@@ -54,6 +54,7 @@ def compare(
     set: Settings | None = None,
     flags: Sequence[str] = (),
     tolerance: float | None = None,
+    schedule: str | None = None,
 ) -> Comparison:
     """Runs a module on the CPU and on the simulator, and compares each submodule's outputs.
 
@@ -65,6 +66,7 @@ def compare(
 
     args, kwargs = example_inputs(module, args, kwargs)
     options: dict[str, Any] = {"matmul_precision": matmul_precision, "set": set, "flags": flags}
+    options["schedule"] = schedule
 
     def simulate(model: Any, /, *inputs: Any, **named: Any) -> list[Any]:
         return compile(model, inputs, named, target=target, **options).run(*inputs, **named).outputs

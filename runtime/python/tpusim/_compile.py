@@ -34,17 +34,21 @@ def compile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     topology: str | int | None = None,
     auto_shard: bool = False,
+    schedule: str | None = None,
 ) -> Program:
     """Compiles a module or a jitted JAX function with example `args`, an export, a path, or text.
 
     `target` is a preset or a target file, and `set` changes its settings. `shapes` gives inputs
     with dynamic dimensions their shapes, by name. `topology` is a pod, as "2x4" or a count of
-    chips, over which `auto_shard` shares out the model. `flags` are further arguments for tpuc.
+    chips, over which `auto_shard` shares out the model. `schedule` is "best" for our fastest code,
+    which is the default except for a dump from a TPU, or "xla" for what a real chip would get.
+    `flags` are further arguments for tpuc.
     """
     options = [f"--target={os.fspath(target)}", f"--matmul-precision={matmul_precision}"]
     options += [f"--set={setting}" for setting in spell_settings(set)]
     options += [] if topology is None else [f"--topology={topology}"]
     options += ["--auto-shard"] if auto_shard else []
+    options += [] if schedule is None else [f"--schedule={schedule}"]
     _check_examples(source, args, kwargs)
     if isinstance(flags, str) or any(flag.split("=")[0] == "--emit" for flag in flags):
         raise BadInput("flags must be a list, without --emit; use --print-ir-after to see the IR")

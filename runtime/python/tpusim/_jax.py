@@ -1,9 +1,10 @@
 """Gets StableHLO text from a JAX function, or from what JAX serializes."""
 
+import contextlib
 import functools
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from tpusim._errors import BadInput, first_line
 
 BYTECODE_MAGIC = b"ML\xefR"
+_LOCATED_FRAMES = 64
 
 
 def is_jax_function(source: Any) -> bool:
@@ -24,6 +26,20 @@ def _hide_own_frames() -> None:
     from jax.extend.source_info_util import register_exclusion
 
     register_exclusion(f"{Path(__file__).parent}{os.sep}")
+
+
+@contextlib.contextmanager
+def _deep_stacks() -> Iterator[None]:
+    """An op's location has ten frames by default, and a library's stack is deeper than that."""
+    import jax
+
+    option = "jax_traceback_in_locations_limit"
+    before = getattr(jax.config, option)
+    jax.config.update(option, before if before < 0 else max(before, _LOCATED_FRAMES))
+    try:
+        yield
+    finally:
+        jax.config.update(option, before)
 
 
 def export_function(
@@ -42,7 +58,7 @@ def export_function(
     if args is None and kwargs is None:
         raise BadInput("a JAX function needs example arguments, as in args=(x,)")
     args = (args,) if hasattr(args, "shape") else args or ()
-    with traced_for(target, settings):
+    with traced_for(target, settings), _deep_stacks():
         try:
             # JAX does not promise that this call keeps its form in stored exports. Ours is
             # compiled at once.

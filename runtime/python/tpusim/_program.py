@@ -37,6 +37,14 @@ class Result:
     """What `tpusim run --json` writes."""
     summary: str = field(repr=False)
     """What `tpusim run` prints."""
+    details: str = field(default="", repr=False)
+    """What `tpusim run --details` prints."""
+
+
+class TimedCounters(dict[str, Any]):
+    """The counters, with a `summary` and `details` as in a `Result`."""
+
+    summary = details = ""
 
 
 class Program:
@@ -77,17 +85,19 @@ class Program:
         device: Device | None = None,
         set: Settings | None = None,
         max_cycles: int = 0,
+        what_if: bool = False,
         **kwargs: Any,
     ) -> Result:
         """Computes the outputs. Arguments go as they did to the model, or else by the order or the
         names of `inputs`. A keyword may also replace a weight.
 
         On a `device`, arguments may be its buffers, and the outputs are. Without one, `set` changes
-        settings that the compiled code does not depend on.
+        settings that the compiled code does not depend on. `what_if` also times the run with each
+        resource twice as fast.
         """
         inputs, device = self._bind(args, kwargs, device)
         self._check_written_inputs(inputs)
-        options: dict[str, Any] = {"max_cycles": max_cycles}
+        options: dict[str, Any] = {"max_cycles": max_cycles, "what_if": what_if}
         if device and device.timing_only:
             options |= {"timing_only": True, "skew": device.skew}
         launched: list[Any] = []
@@ -113,8 +123,9 @@ class Program:
         all_chips: bool = False,
         skew: float | None = None,
         fast_forward: bool = True,
+        what_if: bool = False,
         **kwargs: Any,
-    ) -> dict[str, Any]:
+    ) -> TimedCounters:
         """The counters of a timing-only run, which needs no inputs and no weights.
 
         Inputs that decide a branch or an extent are used if they are given. With all inputs, the
@@ -129,10 +140,11 @@ class Program:
         if skew is None:
             skew = device.skew if device else 1
         options = {"timing_only": True, "discard_outputs": True, "all_chips": all_chips}
-        options |= {"fast_forward": fast_forward}
+        options |= {"fast_forward": fast_forward, "what_if": what_if}
         launched: list[Any] = []
         self._launch(launched, inputs, device, set, max_cycles=max_cycles, skew=skew, **options)
-        counters: dict[str, Any] = json.loads(launched[-1].json())
+        counters = TimedCounters(json.loads(launched[-1].json()))
+        counters.summary, counters.details = launched[-1].summary(), launched[-1].details()
         return counters
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -203,7 +215,7 @@ class Program:
             ]
             for number in complex_ones:
                 outputs[number] = _tensors.as_complex(outputs[number])
-        return Result(outputs, json.loads(counters.json()), counters.summary())
+        return Result(outputs, json.loads(counters.json()), counters.summary(), counters.details())
 
     @functools.cached_property
     def _binder(self) -> Binder:

@@ -63,6 +63,7 @@ void ComputeUnit::advance() {
     core.ledger.setActive(kind, active);
   }
   core.ledger.setState(number, stateAt(now));
+  core.ledger.setSite(number, active ? running.front().task.work->site : 0);
 }
 
 Cycle ComputeUnit::startTasks(Cycle now) {

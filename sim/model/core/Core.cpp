@@ -32,6 +32,7 @@ void Core::start(const Launch &newLaunch) {
   launch = &newLaunch;
   memory.beforeWrite = launch->beforeWrite;
   resources.ledger.begin(launch->executable->kernels.size(),
+                         launch->decoded->sites.count(),
                          launch->observersOf(number));
   resources.memory.values =
       std::make_unique<CoreValues>(launch->backlog, resources.target.mxu.count,

@@ -40,8 +40,9 @@ FastForward::FastForward(const sc_core::sc_module_name &name,
       cores.push_back(&chip->core(core));
   works.clearsItself = false;
   kernelStarts.resize(cores.size());
-  momentBytes =
-      cores.size() * (1 + unitsOf(target).size()) * sizeof(CyclesBy<UnitState>);
+  momentBytes = cores.size() *
+                ((1 + unitsOf(target).size()) * sizeof(CyclesBy<UnitState>) +
+                 SourceSites(executable).count() * sizeof(Cycle));
   SC_METHOD(visit);
   sensitive << due;
   dont_initialize();

@@ -88,7 +88,9 @@ void ScalarUnit::perform() {
 }
 
 void ScalarUnit::setState(UnitState state) {
-  core.ledger.setState(core.ledger.numberOf(UnitKind::Scalar), state);
+  size_t number = core.ledger.numberOf(UnitKind::Scalar);
+  core.ledger.setState(number, state);
+  core.ledger.setSite(number, state == UnitState::Dma ? work->site : 0);
 }
 
 void ScalarUnit::noteWait(std::source_location place) {

@@ -68,7 +68,7 @@ static bool leavesTimeAlone(const Instruction &instruction, int index) {
 
 DecodedProgram::Form DecodedProgram::formAt(size_t pc) {
   Form form = {.length = 0, .countedInstructions = 0};
-  std::vector<int64_t> words;
+  std::vector<int64_t> words = {sites.siteOf(pc)};
   for (bool goesOn = true; goesOn; ++form.length) {
     const Instruction &instruction = code[pc + form.length];
     words.insert(words.end(), {instruction.info().code(),

@@ -3,6 +3,7 @@
 #include "sim/exec/ScalarExecutor.h"
 #include "sim/model/interpreter/Registers.h"
 #include "sim/model/interpreter/Work.h"
+#include "sim/program/SourceSites.h"
 
 namespace tpusim {
 
@@ -43,7 +44,8 @@ public:
 
   /// Both must outlive it.
   DecodedProgram(const Executable &executable, const Target &target)
-      : code(executable.code), target(target), decoded(code.size()) {}
+      : sites(executable), code(executable.code), target(target),
+        decoded(code.size()) {}
 
   const Decoded &at(size_t pc) {
     if (decoded[pc].opcode == Opcode::VectorEnd) [[unlikely]]
@@ -51,6 +53,7 @@ public:
     return decoded[pc];
   }
 
+  const SourceSites sites;
   WorkTable works;
   /// In the records of calls that all cores keep.
   size_t recordedCommands = 0;

@@ -58,10 +58,15 @@ CoreStatistics Interpreter::takeStatistics() {
 
 const Work &Interpreter::simpleWork(Action action, int64_t semaphore,
                                     int64_t amount, int64_t unit) {
+  uint32_t site = action == Action::Wait && program.sites.count() > 0
+                      ? program.sites.siteOf(pc)
+                      : 0;
   // The numbers of forms are not negative.
-  std::array<int64_t, 4> words = {-1 - static_cast<int64_t>(action), semaphore,
-                                  amount, unit};
+  std::array<int64_t, 4> words = {
+      ~(int64_t{site} << 8 | static_cast<int64_t>(action)), semaphore, amount,
+      unit};
   return program.works.intern(words, action, [&](Work &work) {
+    work.site = site;
     work.semaphore = semaphore;
     work.amount = amount;
     work.unit = unit;

@@ -5,6 +5,8 @@
 #include "sim/cost/MatrixUnitSpec.h"
 #include "sim/support/Errors.h"
 
+#include <cmath>
+
 namespace tpusim {
 
 const Work &Interpreter::workOf(const Decoded &decoded, Action action,
@@ -20,7 +22,10 @@ const Work &Interpreter::workOf(const Decoded &decoded, Action action,
     *word++ = value;
   for (const Registers::Source &source : form.registers)
     *word++ = registers.require(registers.read(source));
-  return program.works.intern({key.data(), length}, action, fill);
+  return program.works.intern({key.data(), length}, action, [&](Work &made) {
+    made.site = program.sites.siteOf(pc);
+    fill(made);
+  });
 }
 
 void Interpreter::countVmemUse(const Work &work) {
@@ -88,6 +93,7 @@ const Work &Interpreter::multiply(const Decoded &decoded) {
   kernel->usefulMacs += work.usefulMacs;
   kernel->usefulMacsByType[static_cast<size_t>(work.pace)] += work.usefulMacs;
   kernel->paddedMacs += work.paddedMacs;
+  kernel->extraPassMacs += work.usefulMacs == 0 ? work.paddedMacs : 0;
   if (followsTensors)
     if (Matmul matmul = read();
         !knownValues || knownValues->follow(unit, matmul))
@@ -192,12 +198,17 @@ const Work *Interpreter::startTransfer(const Decoded &decoded) {
     made.transfer = std::make_unique<std::pair<Transfer, TransferCost>>(
         transfer, costOf(target, transfer));
     made.cost = made.transfer->second.engine;
+    made.hbmBusyTime =
+        std::llround(KernelStatistics::hbmTimePerCycle *
+                     hbmBusyCycles(target, made.transfer->second.hbm,
+                                   transfer.dest.space == Space::Hbm));
   });
   const TransferCost &cost = work.transfer->second;
   countVmemUse(work);
   (transfer.dest.space == Space::Hbm ? kernel->hbmWriteBytes
                                      : kernel->hbmReadBytes) +=
       cost.hbmPayloadBytes;
+  kernel->hbmBusyTime += work.hbmBusyTime;
   kernel->cmemReadBytes += cost.cmemReadBytes;
   kernel->cmemWriteBytes += cost.cmemWriteBytes;
   checker.promise({work.semaphore, amount, std::move(footprint), pc});

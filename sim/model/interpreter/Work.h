@@ -69,6 +69,8 @@ struct Work {
   /// Its place in the `WorkTable`, and a number that is never given twice.
   uint32_t number = 0;
   int64_t serial = 0;
+  /// In `SourceSites`. Instructions at different sites never share their work.
+  uint32_t site = 0;
 
   /// The MXU, the ICI queue, or how many cores further on a signal goes.
   int64_t unit = 0;
@@ -79,6 +81,8 @@ struct Work {
 
   WeightLoad weights;
   int64_t usefulMacs = 0, paddedMacs = 0;
+  /// As in `KernelStatistics`.
+  int64_t hbmBusyTime = 0;
   ElementType pace = ElementType::BF16;
 
   HbmAccess access;

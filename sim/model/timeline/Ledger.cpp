@@ -23,6 +23,10 @@ void Spending::add(const Spending &from, const Spending &to) {
   addTo(breakdown, from.breakdown, to.breakdown);
   for (size_t unit = 0; unit < units.size(); ++unit)
     addTo(units[unit], from.units[unit], to.units[unit]);
+  if (from.atSites == to.atSites)
+    return;
+  atSites.resize(to.atSites.size());
+  addTo(atSites, from.atSites, to.atSites);
 }
 
 Ledger::Ledger(const Target &target, const Clock &clock) : clock(clock) {
@@ -34,11 +38,13 @@ size_t Ledger::numberOf(UnitKind kind, int64_t index) const {
   return std::ranges::find(units, kind, &Account::kind) - units.begin() + index;
 }
 
-void Ledger::begin(size_t labelCount, std::span<Observer *const> newObservers) {
+void Ledger::begin(size_t labelCount, size_t siteCount,
+                   std::span<Observer *const> newObservers) {
   observers = newObservers;
   spent =
       spentBeforeKernel = {.units = decltype(Spending::units)(units.size())};
   kernels.assign(labelCount + 1, spent);
+  spent.atSites = spentBeforeKernel.atSites = std::vector<Cycle>(siteCount);
   current = labelCount;
   chargedUntil = clock.now();
   scalarWaits = {};
@@ -63,6 +69,7 @@ void Ledger::finish(CoreStatistics &statistics) {
   for (size_t label = 0; label < kernels.size(); ++label) {
     statistics[label].breakdown = kernels[label].breakdown;
     statistics[label].units = std::move(kernels[label].units);
+    statistics[label].cyclesAtSites = std::move(kernels[label].atSites);
   }
   for (Observer *observer : std::exchange(observers, {}))
     observer->finished(chargedUntil);
@@ -114,6 +121,22 @@ void Ledger::chargeCore() {
   else if (scalar == UnitState::Launch)
     cause = Cause::Launch;
   spent.breakdown[cause] += elapsed;
+  if (!spent.atSites.empty())
+    chargeSite(cause, elapsed);
+}
+
+/// The cycles go to the instruction of the unit that is their cause.
+void Ledger::chargeSite(Cause cause, Cycle elapsed) {
+  if (cause != Cause::Mxu && cause != Cause::Vector && cause != Cause::Dma)
+    return;
+  UnitKind kind = cause == Cause::Mxu      ? UnitKind::Mxu
+                  : cause == Cause::Vector ? UnitKind::Vector
+                                           : UnitKind::Scalar;
+  auto unit = std::ranges::find_if(units, [&](const Account &account) {
+    return account.kind == kind && account.site != 0;
+  });
+  if (unit != units.end())
+    spent.atSites[unit->site] += elapsed;
 }
 
 /// `chargeCore` must come first.

@@ -11,6 +11,8 @@ namespace tpusim {
 struct Spending {
   CyclesBy<Cause> breakdown{};
   std::vector<CyclesBy<UnitState>> units;
+  /// As in `KernelStatistics`.
+  std::vector<Cycle> atSites;
 
   /// Adds what was spent between two totals.
   void add(const Spending &from, const Spending &to);
@@ -25,7 +27,8 @@ public:
   size_t numberOf(UnitKind kind, int64_t index = 0) const;
 
   /// The observers must live until `finish`.
-  void begin(size_t labelCount, std::span<Observer *const> newObservers);
+  void begin(size_t labelCount, size_t siteCount,
+             std::span<Observer *const> newObservers);
   /// Cycles before the first label count for the first kernel entered.
   void enterKernel(size_t label);
   /// Fills in the cycles of each kernel.
@@ -37,6 +40,13 @@ public:
   }
   /// Whether an MXU or the vector unit has an instruction under way.
   void setActive(UnitKind kind, bool active);
+  /// The site of the instruction that a unit works on or waits at, or 0.
+  void setSite(size_t unit, uint32_t site) {
+    if (units[unit].site == site)
+      return;
+    chargeCore();
+    units[unit].site = site;
+  }
   void noteIssue(size_t unit, size_t instruction, Cycle from, Cycle to);
 
   size_t currentLabel() const { return current; }
@@ -54,10 +64,12 @@ private:
     Cycle since = 0;
     /// `scalarWaits` at `since`, which tells why an idle unit had no work.
     Cycle dmaWaitsBefore = 0, launchWaitsBefore = 0;
+    uint32_t site = 0;
   };
 
   void changeState(size_t unit, UnitState state);
   void chargeCore();
+  void chargeSite(Cause cause, Cycle elapsed);
   void chargeUnit(size_t unit);
   void chargeAll();
 

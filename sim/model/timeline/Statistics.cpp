@@ -8,9 +8,10 @@ void addWork(KernelStatistics &total, const KernelStatistics &part,
              int64_t times) {
   using S = KernelStatistics;
   for (int64_t S::*count :
-       {&S::instructions, &S::usefulMacs, &S::paddedMacs, &S::hbmReadBytes,
-        &S::hbmWriteBytes, &S::cmemReadBytes, &S::cmemWriteBytes,
-        &S::vmemReadBytes, &S::vmemWriteBytes, &S::iciBytes})
+       {&S::instructions, &S::usefulMacs, &S::paddedMacs, &S::extraPassMacs,
+        &S::hbmBusyTime, &S::hbmReadBytes, &S::hbmWriteBytes, &S::cmemReadBytes,
+        &S::cmemWriteBytes, &S::vmemReadBytes, &S::vmemWriteBytes,
+        &S::iciBytes})
     total.*count += times * part.*count;
   for (int type = 0; type < elementTypeCount; ++type)
     total.usefulMacsByType[type] += times * part.usefulMacsByType[type];

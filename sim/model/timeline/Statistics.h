@@ -65,6 +65,10 @@ struct KernelStatistics {
   /// The same, by the number of the element type that set their rate.
   std::array<int64_t, elementTypeCount> usefulMacsByType{};
   int64_t paddedMacs = 0;
+  /// Those of them that are further passes, for a higher precision.
+  int64_t extraPassMacs = 0;
+  /// The time for which its transfers occupy HBM's channels, in 1/256 cycles.
+  int64_t hbmBusyTime = 0;
   int64_t hbmReadBytes = 0;
   int64_t hbmWriteBytes = 0;
   int64_t cmemReadBytes = 0;
@@ -73,6 +77,10 @@ struct KernelStatistics {
   int64_t vmemWriteBytes = 0;
   int64_t vmemPeakBytes = 0;
   int64_t iciBytes = 0;
+  /// Its cycles by their site in `SourceSites`. It is empty if all are at 0.
+  std::vector<Cycle> cyclesAtSites;
+
+  static constexpr double hbmTimePerCycle = 256;
 };
 
 /// Adds what the instructions did, but neither calls nor cycles.

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tpusim._compile import TPUC, digest_of
-from tpusim._device import metrics, reasons, settings
+from tpusim._device import metrics, profiled, reasons, settings
 from tpusim._device.compiler import warm_compiler
 from tpusim._device.graphs import RecordedGraph
 from tpusim._errors import BadInput
@@ -127,14 +127,14 @@ def program_for(graph: RecordedGraph) -> Program:
         raise BadInput(graph.with_sources(str(error))) from None
 
 
-def with_source_lines(graph: RecordedGraph) -> Program:
-    """The program that `program_for` has just returned, with this graph's lines in its kernels."""
-    entry = _programs[_key_of(graph)]
-    if graph.sources not in entry.labelled:
+def with_places(graph: RecordedGraph) -> Program:
+    """The program that `program_for` has just returned, with this graph's places in its kernels."""
+    entry, places = _programs[_key_of(graph)], tuple(call.place() for call in graph.calls)
+    if places not in entry.labelled:
         if len(entry.labelled) == _KEPT_CALLERS:
             del entry.labelled[next(iter(entry.labelled))]
-        entry.labelled[graph.sources] = entry.program.with_sources(graph.with_sources)
-    return entry.labelled[graph.sources]
+        entry.labelled[places] = entry.program.with_places(graph.place_of)
+    return entry.labelled[places]
 
 
 def _key_of(graph: RecordedGraph) -> tuple[object, ...]:
@@ -178,6 +178,7 @@ def _fetch_or_compile(folder: Folder, identity: str, graph: RecordedGraph, path:
 
 def _compile(graph: RecordedGraph, output: Path) -> None:
     model, target = output.with_name("model.mlir"), output.with_name("target.toml")
+    start = time.perf_counter()
     with metrics.timed("CompileTime"):
         text = graph.text()
         meshes = declare_meshes(text)
@@ -188,4 +189,7 @@ def _compile(graph: RecordedGraph, output: Path) -> None:
         table = warm_compiler().run([*options, str(model)])
         metrics.explain_sharding(graph.with_sources(table))
     metrics.count("UncachedCompile")
-    metrics.explain_compilation(reasons.explain(graph))
+    reason = reasons.explain(graph)
+    metrics.explain_compilation(reason.text)
+    if reason.avoidable:
+        profiled.note_recompilation(*reason.avoidable, time.perf_counter() - start)

@@ -41,7 +41,7 @@ def prepare_donations(
             if whole and node.spec.dtype != whole.spec.dtype:
                 del donors[node.origin]
             elif whole and not node.is_whole_buffer():
-                _turn_into_slice(node, whole, call.source)
+                _turn_into_slice(node, whole, call)
     return list(donors.values())
 
 
@@ -56,8 +56,9 @@ def _buffers_needed_after(computed: Collection[Memory], later: Sequence[Node]) -
     return {node.origin for node in (*needed, *operands) if isinstance(node.origin, Buffer)}
 
 
-def _turn_into_slice(part: Node, whole: Node, source: tuple[str, int]) -> None:
+def _turn_into_slice(part: Node, whole: Node, user: RecordedCall) -> None:
     shape, dtype = part.spec
     layout = Layout(shape, torch.empty(shape, device="meta").stride(), part.index // dtype.itemsize)
     function = functions.reading(whole.spec, layout, dtype)
-    part.origin, part.index = RecordedCall(next(_slice_serials), function, [whole], source), 0
+    part.origin = user._replace(serial=next(_slice_serials), function=function, operands=[whole])
+    part.index = 0

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from tpusim._device.callers import Caller
 from tpusim._device.nodes import Node, RecordedCall, Spec
 from tpusim._torch.graph import quoted, tensor_type
 
@@ -55,7 +56,6 @@ class RecordedGraph:
             tuple(n for n, _ in self._results),
             tuple(sorted(filter(None, self._donated))),
         )
-        self.sources = tuple(call.source for call in self.calls)
         structure = ([call.function.digest for call in self.calls], self.operands, self.ending)
         self.key = hashlib.sha256(repr(structure).encode()).hexdigest()
 
@@ -63,10 +63,15 @@ class RecordedGraph:
         """Puts this graph's source lines where the compiler has named calls."""
 
         def source(place: re.Match[str]) -> str:
-            file, line = self.sources[int(place[1]) - 1]
+            file, line = self.calls[int(place[1]) - 1].source
             return f"{file}:{line}" if line else file
 
         return _CALL_PLACE.sub(source, text)
+
+    def place_of(self, source: str) -> Caller:
+        """Takes the source line of one of the program's kernels."""
+        call = _CALL_PLACE.fullmatch(source)
+        return self.calls[int(call[1]) - 1].place() if call else Caller("")
 
     def calls_spoiled_by(self, fault: str) -> frozenset[int]:
         """The serials of the call whose check has failed, if any, and of those that need it."""

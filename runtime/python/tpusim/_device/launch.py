@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from tpusim._device import functions, metrics, settings, splitting
-from tpusim._device.cache import program_for, with_source_lines
+from tpusim._device import functions, metrics, profiled, settings, splitting
+from tpusim._device.cache import program_for, with_places
 from tpusim._device.donation import prepare_donations
 from tpusim._device.graphs import RecordedGraph, not_reached
 from tpusim._device.nodes import Function, Memory, Node, RecordedCall
@@ -41,8 +41,6 @@ lock = threading.RLock()
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 count = 0
 """Of the launches that have succeeded."""
-open_profiles = 0
-"""While there is one, launches label their kernels with their callers' source lines."""
 
 
 class CheckFault(Fault, IndexError):
@@ -66,7 +64,8 @@ def record_operator(function: Function, operands: Sequence[Node | int | float]) 
 def _add_call(function: Function, operands: Sequence[Node | int | float]) -> list[Node]:
     global _unlaunched
     _unlaunched += 1
-    call = RecordedCall(next(_serials), function, operands, current_source())
+    caller = profiled.current_caller()
+    call = RecordedCall(next(_serials), function, operands, current_source(), caller)
     return [Node(spec, call, i) for i, spec in enumerate(function.results)]
 
 
@@ -189,11 +188,12 @@ def _launch_whole_or_split(memories: list[Memory], outputs: list[Node]) -> None:
 def _launch(graph: RecordedGraph, outputs: Sequence[Node]) -> None:
     global count
     program = program_for(graph)
-    program = with_source_lines(graph) if open_profiles else program
+    program = with_places(graph) if profiled.regions else program
     if program.topology() not in (device.topology(), _ONE_CHIP):
         device.reconfigure(settings.current.hardware.target_file, program.topology())
     inputs: dict[str, Any] = {name: to_bytes(x) for name, x in graph.number_tensors().items()}
     inputs |= {f"arg{i}": node.view() for i, node in enumerate(graph.inputs)}
+    options = RunOptions(on_every_chip=True, what_if=profiled.wants_what_if())
     results: list[Any] = []
 
     def store_results() -> None:
@@ -202,7 +202,7 @@ def _launch(graph: RecordedGraph, outputs: Sequence[Node]) -> None:
 
     try:
         with _listing_tensors_when_full(), metrics.timed("ExecuteTime"):
-            device.run(program, inputs, RunOptions(on_every_chip=True), results)
+            device.run(program, inputs, options, results)
         store_results()
     except Fault as fault:
         raise _explained(fault, graph) from None

@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import torch
 
+from tpusim._device.callers import Caller
 from tpusim._native import Buffer
 from tpusim._tensors import element_name
 from tpusim._torch.graph import Shape
@@ -49,6 +50,11 @@ class RecordedCall(NamedTuple):
     function: Function
     operands: Sequence[Node | int | float]
     source: tuple[str, int]
+    caller: Caller | None
+    """It is known only while a profile is open."""
+
+    def place(self) -> Caller:
+        return self.caller or Caller.at(*self.source)
 
 
 class Node:

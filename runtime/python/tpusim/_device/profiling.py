@@ -10,7 +10,7 @@ from json import loads
 from typing import Any
 
 from tpusim import _native
-from tpusim._device import launch, metrics, settings
+from tpusim._device import launch, metrics, profiled, settings
 from tpusim._errors import BadInput
 
 _File = str | os.PathLike[str] | None
@@ -27,18 +27,35 @@ class Profile:
     launches: int = 0
     fallbacks: dict[str, int] = field(default_factory=dict)
     """How often each operator ran on the CPU. Their time is not in the cycles."""
+    details: str = field(default="", repr=False)
+    """What `tpusim run --details` prints."""
+
+
+def _advice_of(region: profiled.Region) -> list[tuple[str, str, str, float]]:
+    advice = [
+        (source, finding, remedy, seconds)
+        for (source, remedy), (finding, seconds) in region.recompilations.items()
+    ]
+    return sorted(advice, key=lambda entry: -entry[-1])
 
 
 @contextlib.contextmanager
-def profile(*, json: _File = None, trace: _File = None, html: _File = None) -> Iterator[Profile]:
-    """Profiles the work that is recorded inside it. The files are those of `tpusim run`."""
+def profile(
+    *,
+    json: _File = None,
+    trace: _File = None,
+    html: _File = None,
+    xprof: _File = None,
+    what_if: bool = False,
+) -> Iterator[Profile]:
+    """Profiles the work that is recorded inside it. The options are those of `tpusim run`."""
     files = {"json": json, "trace": trace, "html": html}
     _native.check_output_paths([], [(name, path or "") for name, path in files.items()])
     launch.sync()
     result, launched = Profile(), launch.count
     earlier = {name: metrics.counter_value(name) for name in metrics.fallback_ops()}
-    native = _native.Profile(settings.device, os.fspath(trace or ""), os.fspath(html or ""))
-    launch.open_profiles += 1
+    native = _native.Profile(settings.device, *(os.fspath(p or "") for p in (trace, html, xprof)))
+    profiled.regions.append(region := profiled.Region(what_if))
     try:
         yield result
         launch.sync()
@@ -47,15 +64,16 @@ def profile(*, json: _File = None, trace: _File = None, html: _File = None) -> I
             raise BadInput(
                 "nothing ran on the TPU in the profiled region; only kept results are computed"
             )
-        counters = native.finish()
+        counters = native.finish(_advice_of(region))
     finally:
-        launch.open_profiles -= 1
+        profiled.regions.remove(region)
         del native  # A traceback would keep it recording.
-    text, result.summary = counters.json(), counters.summary()
+    text, result.summary, result.details = counters.json(), counters.summary(), counters.details()
     result.counters = loads(text)
     for name in metrics.fallback_ops():
         if (calls := metrics.counter_value(name) - earlier.get(name, 0)) > 0:
             result.fallbacks[name] = calls
-            result.summary += f"{name} ran on the CPU {calls} times, which is not in the cycles\n"
+            line = f"{name} ran on the CPU {calls} times, which is not in the cycles\n"
+            result.summary, result.details = result.summary + line, result.details + line
     if json:
         _native.write_file(json, text.encode())

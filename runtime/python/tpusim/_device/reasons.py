@@ -15,6 +15,15 @@ class _Outline(NamedTuple):
     operands: list[list[str]]
 
 
+class Reason(NamedTuple):
+    text: str
+    avoidable: tuple[str, str, str] | None = None
+    """If the graph is an earlier one with other shapes or arguments: the line, what changed there,
+    and what to do."""
+
+
+_PAD = "Keep the shapes the same from step to step, by padding them or with a static cache."
+_PASS = "Pass a value that changes from step to step as a tensor."
 _earlier: deque[_Outline] = deque(maxlen=64)
 
 
@@ -35,7 +44,7 @@ def remember(graph: RecordedGraph) -> None:
     _earlier.appendleft(_Outline(graph.key, [s.function for s in graph.calls], graph.operands))
 
 
-def explain(graph: RecordedGraph) -> str:
+def explain(graph: RecordedGraph) -> Reason:
     new = _Outline(graph.key, [call.function for call in graph.calls], graph.operands)
     old = max(_earlier, key=lambda outline: _likeness(new, outline), default=_Outline("", [], []))
     is_same, same_names, same = _likeness(new, old)
@@ -43,22 +52,29 @@ def explain(graph: RecordedGraph) -> str:
     def at(i: int) -> str:
         return "{} at {}:{}".format(new.functions[i].name, *graph.calls[i].source)
 
+    def changed(what: str, how: str, remedy: str) -> Reason:
+        finding = f"The step was compiled again, since {what}: {new.functions[same].name}{how}."
+        is_same_step = 2 * same_names > max(len(new.functions), len(old.functions))
+        avoidable = graph.calls[same].place().source, finding, remedy
+        return Reason(f"{what}: {at(same)}{how}", avoidable if is_same_step else None)
+
     if is_same:
-        return f"the target or the options changed, or the cache dropped it: the graph from {at(0)}"
+        cause = "the target or the options changed, or the cache dropped it"
+        return Reason(f"{cause}: the graph from {at(0)}")
     if same_names == 0:
-        return f"a new graph of {len(new.functions)} operators, from {at(0)}"
+        return Reason(f"a new graph of {len(new.functions)} operators, from {at(0)}")
     if same < same_names:
         before, now = old.functions[same], new.functions[same]
         for verb, part in [("takes", "operands"), ("gives", "results")]:
             then, specs = (", ".join(map(str, getattr(f, part))) for f in (before, now))
             if then != specs:
-                return f"a shape or type changed: {at(same)} {verb} {specs}, before {then}"
-        return f"an argument or an index changed: {at(same)}"
+                return changed("a shape or type changed", f" {verb} {specs}, before {then}", _PAD)
+        return changed("an argument or an index changed", "", _PASS)
     if same < len(new.functions):
         before_it = old.functions[same].name if same < len(old.functions) else "the graph's end"
-        return f"the operators changed: {at(same)} stands where {before_it} was"
+        return Reason(f"the operators changed: {at(same)} stands where {before_it} was")
     if same < len(old.functions):
-        return f"the graph ends earlier, after {at(same - 1)}"
+        return Reason(f"the graph ends earlier, after {at(same - 1)}")
     if (i := _shared_start(new.operands, old.operands)) < same:
-        return f"the operands changed: {at(i)} reads other tensors"
-    return f"other results are kept, of the graph that ends with {at(same - 1)}"
+        return Reason(f"the operands changed: {at(i)} reads other tensors")
+    return Reason(f"other results are kept, of the graph that ends with {at(same - 1)}")

@@ -27,7 +27,7 @@ class Configuration:
     target: str = "tpu-v6e"
     set: tuple[str, ...] = ()
     matmul_precision: str = "default"
-    schedule: str = "best"
+    schedule: str = "xla"
     eager: bool = False
     strict: bool = False
     split_graphs: bool = True
@@ -74,9 +74,10 @@ def configure(
 ) -> contextlib.AbstractContextManager[Any]:
     """Changes the settings that are given. As a context manager, it changes them back.
 
-    The first four are those of tpuc. With `eager`, each operator runs at once. With `strict`, one
-    that would fall back to the CPU raises instead. Without `split_graphs`, a step with a growing
-    cache stays one program. Recorded work runs first, as it was recorded.
+    The first four are those of tpuc, but the schedule is "xla" by default. With `eager`, each
+    operator runs at once. With `strict`, one that would fall back to the CPU raises instead.
+    Without `split_graphs`, a step with a growing cache stays one program. Recorded work runs
+    first, as it was recorded.
     """
     changes: dict[str, Any] = {
         "target": target and os.fspath(target),

@@ -9,7 +9,7 @@ from tpusim._compile import TPUC
 from tpusim._sweep.build import Build, installed_build
 
 Outcome = dict[str, Any]
-"""The figures by their columns' names, or only "error"."""
+"""The figures by their columns' names, and the "question" that they answer; or only "error"."""
 
 
 class Model(NamedTuple):
@@ -44,6 +44,9 @@ def measure(model: Model, target_file: str, build: Build, is_wanted: Callable[[]
         "mxu_utilization": counters["mxu"]["utilization"],
         "hbm_utilization": counters["hbm"]["utilization"],
         "bound": counters["roofline"]["bound"],
+        "schedule": counters["schedule"],
+        "question": counters["accuracy"]["question"],
+        "measured_error": counters["accuracy"]["error"] or "",
         **{
             f"estimated_{key}": counters["estimates"][key]
             for key in ("energy_uj", "power_w", "area_mm2")

@@ -125,6 +125,11 @@ def spell_page(title: str, plan: Plan, rows: Sequence[Row]) -> str:
         "<p>Time is simulated. Energy and area are first-order estimates. Blue marks the Pareto "
         "front of time against each, and the fastest point for each value of a setting.</p>",
     ]
+    for schedule, question in {(r["schedule"], r["question"]): 0 for r in rows if "question" in r}:
+        parts.append(
+            f"<p>Schedule {escape(schedule)}: {escape(question)}. Where measured_error is empty, "
+            "no error was measured against a real chip.</p>"
+        )
     columns = columns_of(plan)[1:]
     for model in plan.models:
         timed = timed_rows_of(rows, model)

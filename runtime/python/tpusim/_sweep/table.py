@@ -15,7 +15,8 @@ Row = dict[str, Any]
 FRONTS = {"estimated_energy_uj": "pareto_energy", "estimated_area_mm2": "pareto_area"}
 _FIGURES = [
     "status", "time_us", "cycles", "mxu_utilization", "hbm_utilization", "bound",
-    "estimated_energy_uj", "estimated_power_w", "estimated_area_mm2", *FRONTS.values(), "error",
+    "estimated_energy_uj", "estimated_power_w", "estimated_area_mm2", *FRONTS.values(),
+    "schedule", "measured_error", "error",
 ]  # fmt: skip
 
 
@@ -57,7 +58,7 @@ def _as_text(value: Any) -> Any:
 
 def spell_csv(plan: Plan, rows: Sequence[Row]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, columns_of(plan))
+    writer = csv.DictWriter(text, columns_of(plan), extrasaction="ignore")
     writer.writeheader()
     writer.writerows({key: _as_text(value) for key, value in row.items()} for row in rows)
     return text.getvalue()

@@ -1,6 +1,7 @@
 """Gets an ExportedProgram from whatever the user has."""
 
 import contextlib
+import itertools
 import os
 import sys
 import traceback
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
+from torch.fx import traceback as fx_traceback
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
@@ -72,7 +74,7 @@ def _export(
     args, kwargs = _all_different(args, kwargs)
     try:
         with without_cache(module), contextlib.redirect_stderr(_WithoutGraphs(sys.stderr)):
-            with _RefusingDataAssignments():
+            with _RefusingDataAssignments(), fx_traceback.preserve_node_meta(), _RecordingHelpers():
                 program = torch.export.export(module, args, kwargs)
             if not write_to_a_constant(program):
                 return program
@@ -138,6 +140,31 @@ class _RefusingDataAssignments(TorchFunctionMode):
         if getattr(function, "__self__", None) is torch.Tensor.data and len(args) == 2:
             raise BadInput("an export cannot follow an assignment to .data; use copy_ instead")
         return function(*args, **(kwargs or {}))
+
+
+class _RecordingHelpers(TorchFunctionMode):
+    """Export records only the lines of methods named `forward`, and not of what those call."""
+
+    def __torch_function__(
+        self, function: Any, _types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        # Dynamo traces the bodies of loops and branches, and gives them their lines.
+        if torch.compiler.is_dynamo_compiling() or "stack_trace" in fx_traceback.get_current_meta():
+            return function(*args, **(kwargs or {}))
+        frames = itertools.takewhile(
+            lambda entry: entry[0].f_code is not _export.__code__,
+            traceback.walk_stack(sys._getframe()),
+        )
+        stack = [
+            f'File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}\n'
+            for frame, line in frames
+            if not is_library(frame.f_code.co_filename)
+        ]
+        fx_traceback.set_stack_trace(stack[::-1])
+        try:
+            return function(*args, **(kwargs or {}))
+        finally:
+            fx_traceback.set_stack_trace([])
 
 
 @contextlib.contextmanager

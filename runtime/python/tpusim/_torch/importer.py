@@ -56,6 +56,18 @@ def _shardings_of(program: ExportedProgram) -> dict[str, str]:
     return {name: mark for name, x in tensors.items() if (mark := sharding_of(x))}
 
 
+def _backward_pass_of(program: ExportedProgram) -> set[Node]:
+    """The nodes that only gradients need."""
+    specs, nodes = program.graph_signature.output_specs, program.graph.nodes
+    if not any(spec.kind in _GRADIENTS for spec in specs):
+        return set()
+    outputs = zip(specs, tree_leaves(program.graph.output_node().args), strict=True)
+    forward = {node for spec, node in outputs if spec.kind not in _GRADIENTS}
+    for node in reversed(nodes):
+        forward.update(node.all_input_nodes if node in forward else ())
+    return set(nodes) - forward
+
+
 class _Importer:
     def __init__(self, program: ExportedProgram, shardings: dict[str, str]) -> None:
         self._shardings = shardings
@@ -72,6 +84,7 @@ class _Importer:
         self._stored: dict[tuple[Any, ...], tuple[str, Value]] = {}
         self._locations: dict[Place, str] = {}
         self._writes = plain_writes(program)
+        self._backward = _backward_pass_of(program)
         # For each placeholder that has been written, the nodes that stand for it, and its value.
         self._aliases: dict[Node, list[Node]] = {}
         self._new_values: dict[Node, Value] = {}
@@ -175,7 +188,7 @@ class _Importer:
             if node.op == "get_attr":
                 values[node] = operator.attrgetter(str(node.target))(module)
             elif node.op == "call_function":
-                place = Place.of(node)
+                place = Place.of(node, is_backward=node in self._backward)
                 alias = self._locations.setdefault(place, f"#loc{len(self._locations)}")
                 self._graph.location = alias
                 try:
