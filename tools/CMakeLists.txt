@@ -7,7 +7,9 @@ target_link_libraries(tpuc PRIVATE tools_flags compiler_driver)
 add_executable(tpusim
   tpusim/Describe.cpp
   tpusim/Diff.cpp
+  tpusim/Llm.cpp
   tpusim/Main.cpp
+  tpusim/PythonCommand.cpp
   tpusim/Regress.cpp
   tpusim/Run.cpp
   tpusim/Sweep.cpp)

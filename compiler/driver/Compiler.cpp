@@ -88,6 +88,7 @@ struct ExplanationCollector : remark::detail::MLIRRemarkStreamerBase {
 /// The flags that make the code differ from what its schedule stands for.
 std::string departuresOf(const Options &options) {
   const std::pair<bool, StringRef> flags[] = {
+      {options.tunedKernels && options.followsXla == true, "--tuned-kernels"},
       {!options.fusion, "--no-fusion"},
       {!options.blockwiseAttention, "--no-blockwise-attention"},
       {!options.blockSkipping, "--no-block-skipping"},
@@ -125,7 +126,7 @@ public:
                        builder.getAttr<kernel::ScheduleAttr>(
                            followsXla, options.vmemResidency,
                            options.blockSkipping && options.blockwiseAttention,
-                           isDump && followsXla));
+                           isDump && followsXla, options.tunedKernels));
     (*module)->setAttr(attr::passes,
                        builder.getI64IntegerAttr(options.matmulPasses));
   }

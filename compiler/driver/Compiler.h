@@ -24,6 +24,9 @@ struct Options {
   /// Makes the choices that XLA does, rather than the fastest. By default, only
   /// a dump from a real TPU does.
   std::optional<bool> followsXla;
+  /// Whether attention and ragged products get our own kernels even so, as they
+  /// get hand-written ones in the serving stacks of real TPUs.
+  bool tunedKernels = false;
   bool fusion = true;
   bool blockwiseAttention = true;
   bool blockSkipping = true;

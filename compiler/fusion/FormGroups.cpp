@@ -16,6 +16,7 @@
 #include "compiler/fusion/Attention.h"
 #include "compiler/fusion/BlockSearch.h"
 #include "compiler/fusion/GroupRegion.h"
+#include "compiler/fusion/Scores.h"
 #include "compiler/fusion/WorkKinds.h"
 #include "compiler/ir/Explanations.h"
 #include "compiler/ir/Locations.h"
@@ -226,13 +227,24 @@ private:
     return found && !fromProduct.empty();
   }
 
+  /// A kernel of attention has both products, or one with the softmax.
+  static bool isOfAttention(const Members &members) {
+    auto products = llvm::count_if(
+        members, [](Operation *op) { return op->hasAttr(attr::matrix); });
+    ArrayRef<linalg::GenericOp> ops = members;
+    return products > 1 || (products == 1 && anyHasOp<math::ExpOp>(ops) &&
+                            anyHasOp<arith::MaximumFOp>(ops));
+  }
+
   Estimate estimate(const Members &members) {
     std::optional<Group> group = Group::of(members);
     if (!group)
       return {.obstacle = &obstacle::access};
-    if (!schedule.reducesBesideProducts && reducesBesideProduct(members))
+    bool isAttention = schedule.fusesAttention && isOfAttention(members);
+    if (!isAttention && !schedule.reducesBesideProducts &&
+        reducesBesideProduct(members))
       return {.obstacle = &obstacle::besideProduct};
-    if (!schedule.obeysDump && !schedule.makesSecondPasses &&
+    if (!isAttention && !schedule.obeysDump && !schedule.makesSecondPasses &&
         makesSecondPass(*group))
       return {.obstacle = &obstacle::secondPass};
     if (std::ssize(group->buffers) >

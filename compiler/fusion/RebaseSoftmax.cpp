@@ -413,7 +413,7 @@ private:
 
 struct RebaseSoftmax : impl::RebaseSoftmaxBase<RebaseSoftmax> {
   void runOnEntry(func::FuncOp entry) override {
-    if (!Schedule::of(entry).makesSecondPasses)
+    if (!Schedule::of(entry).fusesAttention)
       return;
     BandedMatrices matrices;
     for (func::FuncOp graph : graphsOf(entry)) {

@@ -158,7 +158,7 @@ bool Scores::areWorthRecomputing() const {
   // A few tensors of this size are alive at once.
   bool mayStayInVmem =
       schedule.usesVmemResidency && isSmallBesideVmem(first, bytes);
-  if (!schedule.makesSecondPasses || !escapes.empty() || reducers.empty() ||
+  if (!schedule.fusesAttention || !escapes.empty() || reducers.empty() ||
       mayStayInVmem)
     return false;
   return llvm::all_of(producers, [&](linalg::GenericOp op) {

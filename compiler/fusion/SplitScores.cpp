@@ -264,7 +264,7 @@ constexpr int64_t leastRatio = 4;
 
 struct SplitScores : impl::SplitScoresBase<SplitScores> {
   void runOnEntry(func::FuncOp entry) override {
-    if (!Schedule::of(entry).makesSecondPasses)
+    if (!Schedule::of(entry).fusesAttention)
       return;
     for (auto update : opsInGraphs<kernel::UpdateOp>(entry)) {
       std::optional<Columns> scores = columnsOf(update);

@@ -67,7 +67,8 @@ def Kernel_ScheduleAttr : Kernel_Attr<"Schedule"> {
   let summary = "the policy that passes follow; Schedule.h says what it implies";
   let parameters = (ins "bool":$follows_xla, "bool":$vmem_residency,
                         DefaultValuedParameter<"bool", "true">:$block_skipping,
-                        DefaultValuedParameter<"bool", "false">:$obeys_dump);
+                        DefaultValuedParameter<"bool", "false">:$obeys_dump,
+                        DefaultValuedParameter<"bool", "false">:$tuned_kernels);
 }
 
 def Kernel_ShardingAttr : Kernel_Attr<"Sharding"> {

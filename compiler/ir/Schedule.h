@@ -9,8 +9,10 @@ namespace tpuc {
 /// the chip; the manual's page on validation gives the evidence for them.
 struct Schedule {
   /// Whether a kernel may go over its blocks again with a reduction's result.
-  /// Without this there is no blockwise attention, and no one-pass softmax.
+  /// Without this there is no one-pass softmax or normalization.
   bool makesSecondPasses = true;
+  /// Whether attention is one kernel, which keeps its scores in VMEM.
+  bool fusesAttention = true;
   /// Whether attention leaves out the blocks that a mask hides.
   bool skipsMaskedBlocks = true;
   bool hasDeepPipelines = true;
@@ -62,6 +64,7 @@ struct Schedule {
     Schedule schedule;
     if (given && given.getFollowsXla())
       schedule = {.makesSecondPasses = false,
+                  .fusesAttention = false,
                   .skipsMaskedBlocks = false,
                   .hasDeepPipelines = false,
                   .budgetShare = 0.75,
@@ -82,6 +85,12 @@ struct Schedule {
       schedule.preloadsOperand = false;
       schedule.masksRaggedRows = false;
       schedule.reducesBesideProducts = true;
+    }
+    if (given && given.getTunedKernels()) {
+      schedule.fusesAttention = schedule.skipsMaskedBlocks = true;
+      schedule.shardsSegments = true;
+      schedule.raggedBlockSize = 0;
+      schedule.masksRaggedRows = false;
     }
     schedule.usesVmemResidency = !given || given.getVmemResidency();
     schedule.skipsMaskedBlocks &= !given || given.getBlockSkipping();

@@ -11,10 +11,11 @@ static kernel::LayoutAttr rowMajorLayoutOf(Operation *op, Type tensor) {
   return tiledLayoutOf(op, type, allDims(type.getRank()));
 }
 
-void StoredLayouts::add(Value tensor, kernel::LayoutAttr layout) {
+void StoredLayouts::add(Value tensor, kernel::LayoutAttr layout, Type stored) {
   if (!layout)
     return;
-  Asked its = {tpuc::tilesOf(cast<RankedTensorType>(tensor.getType()), layout)};
+  Asked its = {tpuc::tilesOf(
+      cast<RankedTensorType>(stored ? stored : tensor.getType()), layout)};
   if (layout.getSpace() >= 0)
     its.space = static_cast<Space>(layout.getSpace());
   its.inBackground = layout.getInBackground();
@@ -23,8 +24,12 @@ void StoredLayouts::add(Value tensor, kernel::LayoutAttr layout) {
 
 void StoredLayouts::addSignature(func::FuncOp entry) {
   using kernel::LayoutAttr;
-  for (auto [i, argument] : llvm::enumerate(entry.getArguments()))
-    add(argument, entry.getArgAttrOfType<LayoutAttr>(i, attr::layout));
+  for (auto [i, argument] : llvm::enumerate(entry.getArguments())) {
+    // Bytes that are read as pairs of 4-bit integers keep the tiles of bytes.
+    auto declared = entry.getArgAttrOfType<TypeAttr>(i, attr::declaredType);
+    add(argument, entry.getArgAttrOfType<LayoutAttr>(i, attr::layout),
+        declared ? declared.getValue() : Type());
+  }
   for (auto [i, result] : llvm::enumerate(entry.front().back().getOperands()))
     add(result, entry.getResultAttrOfType<LayoutAttr>(i, attr::layout));
 }

@@ -34,7 +34,7 @@ private:
     bool inBackground = false;
   };
 
-  void add(Value tensor, kernel::LayoutAttr layout);
+  void add(Value tensor, kernel::LayoutAttr layout, Type stored = {});
 
   DenseMap<Value, Asked> asked;
 };

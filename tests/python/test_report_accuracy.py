@@ -101,5 +101,5 @@ def test_the_pytorch_device_stands_in_for_a_real_chip():
 
 
 def test_an_unknown_schedule_is_refused():
-    with pytest.raises(tpusim.BadInput, match="schedule.*fastest"):
+    with pytest.raises(tpusim.BadInput, match=r"schedule.*fastest"):
         product(schedule="fastest")

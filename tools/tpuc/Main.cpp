@@ -52,6 +52,8 @@ void declareArguments(CLI::App &app, Arguments &arguments) {
                  "Our fastest code, or what XLA gets on a real chip; by "
                  "default best, but xla for a dump from a TPU")
       ->check(CLI::IsMember({"best", "xla"}));
+  app.add_flag("--tuned-kernels", arguments.options.tunedKernels,
+               "With --schedule xla, give attention and experts tuned kernels");
   app.add_option("--weights", arguments.weights,
                  ".safetensors or .npz with values for the model's weights");
   std::vector<std::string> stages = tpuc::stageNames();

@@ -14,6 +14,7 @@ using Command = std::function<int()>;
 
 /// Each declares its arguments on the subcommand.
 Command declareRun(CLI::App &app);
+Command declareLlm(CLI::App &app);
 Command declareRegress(CLI::App &app);
 Command declareDiff(CLI::App &app);
 Command declareSweep(CLI::App &app);

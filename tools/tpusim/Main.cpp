@@ -16,6 +16,7 @@ int main(int argc, char **argv) {
     commands[subcommand] = declare(*subcommand);
   };
   add("run", "Run a program and print its counters", declareRun);
+  add("llm", "Time a language model from its name or its config", declareLlm);
   add("regress", "Time a suite and compare it with its baseline",
       declareRegress);
   add("diff", "Explain the difference between two runs", declareDiff);

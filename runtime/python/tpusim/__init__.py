@@ -5,6 +5,7 @@ from tpusim._compare import Comparison, compare
 from tpusim._compile import compile
 from tpusim._errors import BadInput, Error, Fault, OutOfMemory
 from tpusim._float64 import float64_as_float32
+from tpusim._llm.answer import llm
 from tpusim._program import Program, Result, TensorSpec, load
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "compare",
     "compile",
     "float64_as_float32",
+    "llm",
     "load",
 ]

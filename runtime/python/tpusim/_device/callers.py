@@ -45,7 +45,7 @@ class Callers:
             self._latest = self._by_sequence.get(node._sequence_nr(), self._latest)
             return self._latest._replace(phase="backward")
         self._latest = self._from_stack()
-        self._by_sequence.setdefault(torch.autograd._get_sequence_nr() - 1, self._latest)
+        self._by_sequence.setdefault(torch._C._autograd._get_sequence_nr() - 1, self._latest)
         return self._latest
 
     def _from_stack(self) -> Caller:

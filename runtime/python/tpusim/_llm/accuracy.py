@@ -1,0 +1,27 @@
+"""What an answer means, and the error that `./dev validate-llm` has measured for its kind."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from tpusim._llm.options import Options, Pod
+
+RECORD = Path(__file__).with_name("errors.json")
+_QUESTIONS = {
+    "xla": "what a real chip would get from XLA, with tuned kernels for attention and experts",
+    "best": "what tuned code could get from this chip, which XLA often does not reach",
+}
+
+
+def accuracy_of(options: Options, pod: Pod) -> dict[str, Any]:
+    recorded = json.loads(RECORD.read_text("utf-8"))["decode"]
+    error, statement = None, "None was measured for this schedule."
+    if options.schedule == "xla":
+        error = recorded["mean"]
+        statement = (
+            f"Decode steps are off by {error:.0%} on average from {recorded['rows']} timings of "
+            f"{recorded['of']}. None was measured for prefill"
+        )
+        is_same_chip = pod.target == recorded["target"] and not options.set
+        statement += "." if is_same_chip else ", or on this target."
+    return {"question": _QUESTIONS[options.schedule], "statement": statement, "decode_error": error}

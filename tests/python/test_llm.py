@@ -1,0 +1,159 @@
+"""`tpusim llm` against counts by hand, and its errors."""
+
+import json
+
+import pytest
+from llm_support import tiny
+from report_support import in_browser
+from support import check_counters, fail, succeed
+
+import tpusim
+
+WIDTH, HIDDEN, LAYERS, KEYS, VOCABULARY = 1024, 4096, 2, 256, 8192
+LAYER = 2 * WIDTH * (WIDTH + KEYS) + 3 * WIDTH * HIDDEN
+CONFIG = {
+    "model_type": "llama", "hidden_size": WIDTH, "intermediate_size": HIDDEN,
+    "num_hidden_layers": LAYERS, "num_attention_heads": 8, "num_key_value_heads": 2,
+    "vocab_size": VOCABULARY,
+}  # fmt: skip
+
+
+@pytest.fixture
+def config(workspace):
+    (workspace / "config.json").write_text(json.dumps(CONFIG))
+    return "config.json"
+
+
+def macs_of(counters, kind):
+    return sum(k["mxu"]["useful_macs"] for k in counters["kernels"] if k["kind"] == kind)
+
+
+def test_the_figures_follow_from_the_sizes(config):
+    batch, prompt, generate = 4, 4096, 4096
+    answer = tpusim.llm(config, batch=batch, prompt=prompt, generate=generate)
+    prefill, decode = answer["prefill"], answer["decode"]
+    for phase in (prefill, decode):
+        check_counters(phase)
+    head, token = WIDTH * VOCABULARY, LAYERS * 2 * KEYS * 2
+    assert answer["parameters"] == LAYERS * LAYER + 2 * head + (2 * LAYERS + 1) * WIDTH
+    assert answer["hbm_bytes"]["weights"] == pytest.approx(2 * answer["parameters"], rel=0.001)
+    assert answer["hbm_bytes"]["cache"] == batch * (prompt + generate) * token
+    assert answer["ttft_ms"] == prefill["time_us"] / 1e3
+    assert answer["tokens_per_s"] == pytest.approx(batch / decode["time_us"] * 1e6)
+
+    # The prefill has logits for its last token only, skips masked blocks, and stores no scores.
+    assert macs_of(prefill, "dense") == pytest.approx(
+        batch * (prompt * LAYERS * LAYER + head), rel=0.001
+    )
+    scores = batch * 8 * prompt * prompt
+    assert 0.5 < macs_of(prefill, "attention") / (LAYERS * 2 * scores * 128) < 0.7
+    assert prefill["hbm"]["peak_bytes"] < scores
+    # A decode step reads each weight once, and the part of the cache that is filled.
+    read = 2 * (LAYERS * LAYER + head) + batch * (prompt + generate / 2) * token
+    assert decode["hbm"]["read_bytes"] == pytest.approx(read, rel=0.03)
+    assert decode["hbm"]["write_bytes"] < read / 100
+
+
+@pytest.mark.parametrize(("kind", "size"), [("int8", 1), ("int4", 0.5 + 2 / 128)])
+def test_narrow_weights_and_caches_are_read_as_they_are(config, kind, size):
+    answer = tpusim.llm(config, weights=kind, kv="int8", batch=8, prompt=2047, generate=1)
+    cache = 8 * 2048 * LAYERS * 2 * (KEYS + 2 * 2)
+    assert answer["hbm_bytes"]["cache"] == pytest.approx(cache, rel=0.03)
+    read = size * LAYERS * LAYER + 2 * WIDTH * VOCABULARY + cache
+    assert answer["decode"]["hbm"]["read_bytes"] == pytest.approx(read, rel=0.1)
+
+
+@pytest.mark.parametrize("family", ["gemma2", "gpt_oss", "deepseek_v3"])
+def test_no_kind_of_attention_stores_its_scores(family):
+    sizes = {"hidden_size": 256, "head_dim": 128} if family != "deepseek_v3" else {}
+    prefill = tpusim.llm(tiny(family, **sizes), prompt=8192)["prefill"]
+    assert prefill["hbm"]["peak_bytes"] < 8192 * 8192
+
+
+def test_a_sliding_window_limits_the_cache():
+    answer = tpusim.llm(tiny("mistral", sliding_window=128, head_dim=128), prompt=1024)
+    assert answer["hbm_bytes"]["cache"] == 2 * 2 * 2 * 128 * 128 * 2
+
+
+def test_experts_state_their_routing():
+    assert any("ragged" in text for text in tpusim.llm(tiny("mixtral"), prompt=16)["assumptions"])
+
+
+def test_the_automatic_sharding_is_the_best_plain_one(config):
+    def seconds(sharding):
+        answer = tpusim.llm(config, topology="2x2", sharding=sharding, batch=4, generate=33)
+        return answer["prefill"]["time_us"] + 32 * answer["decode"]["time_us"]
+
+    assert seconds("auto") == min(map(seconds, ["data=4", "data=2,tensor=2", "tensor=4"]))
+
+
+def test_a_model_that_does_not_fit_is_told_the_smallest_pod(config):
+    options = {"set": {"hbm.gib": 0.04}, "prompt": 128}
+    with pytest.raises(tpusim.OutOfMemory, match="smallest topology that holds it is 2x2, with"):
+        tpusim.llm(config, **options)
+    with pytest.raises(tpusim.OutOfMemory, match="is 2x2, with"):
+        tpusim.llm(config, topology=2, **options)
+    assert tpusim.llm(config, topology="2x2", **options)["hbm_peak_bytes"] < 0.04 * 2**30
+
+
+def test_the_command_writes_what_the_function_returns(config, workspace):
+    files = ["--json", "a.json", "--html", "a.html", "--trace", "t.json"]
+    summary = succeed("tpusim", "llm", ".", "--prompt", 256, "--set", "clock_mhz=1000", *files)
+    answer = tpusim.llm(".", prompt=256, set={"clock_mhz": 1000})
+    assert (json.loads((workspace / "a.json").read_text()), summary) == (answer, answer.summary)
+    assert len(summary.splitlines()) <= 24
+    frames = "return [...document.querySelectorAll('iframe')].map(frame => frame.srcdoc)"
+    pages = in_browser(workspace / "a.html", frames)
+    assert ["model.layers.1.mlp.down_proj" in page for page in pages] == [True, True]
+    events = json.loads((workspace / "t.json").read_text())["traceEvents"]
+    end = max(event["ts"] + event["dur"] for event in events if event["ph"] == "X")
+    assert end == pytest.approx(
+        answer["prefill"]["time_us"] + answer["decode"]["time_us"], rel=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (
+            "--topology 2x4 --sharding data=2,tensor=2",
+            "multiplies to 4 chips, but the topology 2x4 has 8",
+        ),
+        ("--sharding data=2 --batch 3", "must be a multiple of 2"),
+        ("--sharding model=2", "each of the axes data, fsdp, sequence, expert, tensor"),
+        ("--prompt 0", "prompt is 0"),
+        ("--weights int3", "invalid choice: 'int3'"),
+        ("--target tpu-v9", "tpu-v9"),
+        ("--serve", "needs a table of requests"),
+        ("--json config.json", "config.json"),
+    ],
+)
+def test_bad_options_are_refused(config, flags, cause):
+    assert cause in fail(2, "tpusim", "llm", config, *flags.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"model_type": "llama", ', "not a valid JSON file"),
+        ('{"model_type": "no_such_family"}', "no_such_family"),
+        ('{"model_type": "llama", "hidden_size": "wide"}', "hidden_size"),
+        ('{"model_type": "bert"}', "has an encoder"),
+        ('{"model_type": "t5"}', "has an encoder"),
+        ('{"model_type": "gpt2", "n_positions": 512}', "has only 512 positions"),
+        ('{"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}', "--trust-remote-code"),
+    ],
+)
+def test_bad_configs_are_refused(workspace, text, cause):
+    (workspace / "config.json").write_text(text)
+    (workspace / "own.py").write_text("open('ran', 'w')")
+    with pytest.raises(tpusim.BadInput, match=cause):
+        tpusim.llm(workspace)
+    assert not (workspace / "ran").exists()
+
+
+def test_a_model_that_cannot_be_fetched_says_what_to_do(workspace, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert "hf auth login" in fail(2, "tpusim", "llm", "nobody/no-such-model")
+    with pytest.raises(tpusim.BadInput, match="no such file"):
+        tpusim.llm("missing.json")
