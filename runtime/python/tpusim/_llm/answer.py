@@ -7,7 +7,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tpusim import _native
 from tpusim._errors import BadInput
 from tpusim._llm.accuracy import accuracy_of
 from tpusim._llm.options import Options
@@ -27,6 +26,8 @@ class Answer(dict[str, Any]):
 
 
 def _check_paths(model: Any, options: Options) -> None:
+    from tpusim import _native
+
     inputs = [("the requests", options.serve or "")]
     if isinstance(model, str | os.PathLike):
         inputs += [
@@ -51,6 +52,7 @@ def llm(model: Any, **options: Any) -> Answer:
     _check_paths(model, asked)
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
         raise BadInput("tpusim llm needs PyTorch and Transformers; pip install 'tpusim[llm]'")
+    from tpusim import _native
     from tpusim._llm import files, generation, serving
     from tpusim._llm.decoder import Decoder
 

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from tpusim import _native
 from tpusim._buffers import Settings, spell_settings
 from tpusim._errors import BadInput
 
@@ -134,6 +133,8 @@ class Options:
 
     def pod(self, chips: int | None = None) -> Pod:
         """The one that was asked for, or else the most compact of so many `chips`."""
+        from tpusim import _native
+
         sharding = self.given_sharding
         asked: Any = sharding.chips if self.topology is None and sharding else self.topology
         text, topology, count = _native.resolve_target(
