@@ -40,9 +40,13 @@ class Plan(Protocol):
 SomePlan = TypeVar("SomePlan", bound=Plan)
 
 
+def inputs_at(position: int | None) -> dict[str, Any]:
+    """What a timing-only run needs. A prefill has no position."""
+    return {} if position is None else {"position": np.int32(position)}
+
+
 def time_at(program: Program, position: int | None = None) -> TimedCounters:
-    given: dict[str, Any] = {} if position is None else {"position": np.int32(position)}
-    return program.time(set=ROOMY, **given)
+    return program.time(set=ROOMY, **inputs_at(position))
 
 
 class Decoder:
@@ -127,7 +131,7 @@ class Decoder:
 
     def _plain_shardings(self, pod: Pod) -> Iterator[Sharding]:
         """Each mix of data and tensor parallelism that divides the batch and fits the weights."""
-        for data in range(math.gcd(pod.chips, self.options.sequences), 0, -1):
-            is_even = pod.chips % data == 0 and self.options.sequences % data == 0
-            if is_even and self._weight_bytes() * data <= pod.chips * pod.hbm_bytes:
+        most = math.gcd(pod.chips, self.options.sequences)
+        for data in range(most, 0, -1):
+            if most % data == 0 and self._weight_bytes() * data <= pod.chips * pod.hbm_bytes:
                 yield Sharding(data=data, tensor=pod.chips // data)

@@ -3,12 +3,10 @@
 import os
 from typing import Any
 
-import numpy as np
-
 from tpusim import _native
 from tpusim._buffers import Device
 from tpusim._children import temporary_folder
-from tpusim._llm.decoder import ROOMY
+from tpusim._llm.decoder import ROOMY, inputs_at
 from tpusim._llm.options import Options
 from tpusim._llm.page import page_of
 from tpusim._program import Program
@@ -21,8 +19,7 @@ def _profile(launches: Launches, options: Options, *, trace: str = "", html: str
     device = Device(options.target, options.pod().topology, set=settings, timing_only=True)
     profile = _native.Profile(device._native, trace, html, "")
     for program, position in launches.values():
-        given: dict[str, Any] = {} if position is None else {"position": np.int32(position)}
-        program.time(device=device, **given)
+        program.time(device=device, **inputs_at(position))
     profile.finish([])
 
 

@@ -4,6 +4,7 @@ import textwrap
 from typing import Any
 
 from tpusim._llm.options import Options, Pod
+from tpusim._text import printable
 
 
 def spell_bytes(count: float) -> str:
@@ -78,7 +79,7 @@ def _serving_rows(answer: dict[str, Any], options: Options) -> list[tuple[str, s
 def summary_of(answer: dict[str, Any], options: Options, pod: Pod) -> str:
     count = answer["parameters"]
     size = f"{count / 1e9:.2f} billion" if count >= 1e9 else f"{count / 1e6:.3g} million"
-    name = "".join(c if c.isprintable() else repr(c)[1:-1] for c in answer["model"])
+    name = printable(answer["model"])
     rows = [
         ("model", f"{name}, {size} parameters, {options.weights} weights, {options.kv} cache"),
         ("hardware", str(pod) + (f", sharded as {answer['sharding']}" if pod.chips > 1 else "")),

@@ -14,10 +14,7 @@ from tpusim._sweep.page import spell_page
 from tpusim._sweep.plan import Plan, Point, read_plan
 from tpusim._sweep.table import spell_csv, tabulate
 from tpusim._sweep.workers import connect
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+from tpusim._text import printable
 
 
 def _show(done: int, count: int, point: Point, outcome: Outcome) -> None:
@@ -27,7 +24,7 @@ def _show(done: int, count: int, point: Point, outcome: Outcome) -> None:
         *(f"{key}={value}" for key, value in point.settings.items()),
     ]
     result = f"failed: {outcome['error']}" if "error" in outcome else f"{outcome['time_us']:.3f} us"
-    print(_printable(f"[{done}/{count}] {' '.join(words)}: {result}"), file=sys.stderr, flush=True)
+    print(printable(f"[{done}/{count}] {' '.join(words)}: {result}"), file=sys.stderr, flush=True)
 
 
 def _find_work(
@@ -80,7 +77,7 @@ def _sweep(path: Path, cluster: str, jobs: int) -> None:
     timed = len(rows) - len(failures)
     print(f"{timed} points timed, {len(failures)} failed; wrote {table} and {page}")
     if len(failures) == len(rows):
-        raise BadInput(f"{path}: every point failed, the first with: {_printable(failures[0])}")
+        raise BadInput(f"{path}: every point failed, the first with: {printable(failures[0])}")
 
 
 def main(sweep: str, cluster: str, jobs: str) -> int:
