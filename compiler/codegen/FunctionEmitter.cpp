@@ -463,12 +463,13 @@ private:
   }
 
   void emit(tpu::IciCopyOp copy) {
-    Instruction instruction =
-        with(start(Opcode::IciCopy, copy.getElement()),
-             Address{Space::Hbm, copy.getDest()},
-             Address{Space::Hbm, copy.getSource()}, copy.getShape(),
-             copy.getDestStrides(), copy.getSourceStrides(),
-             copy.getSemaphore(), copy.getQueue());
+    Instruction instruction = with(
+        start(Opcode::IciCopy, copy.getElement()),
+        Address{copy.getToHost() ? Space::Host : Space::Hbm, copy.getDest()},
+        Address{copy.getFromHost() ? Space::Host : Space::Hbm,
+                copy.getSource()},
+        copy.getShape(), copy.getDestStrides(), copy.getSourceStrides(),
+        copy.getSemaphore(), copy.getQueue());
     for (Operand hops : read(copy.getHops()))
       instruction.add(hops);
     std::optional<AluOp> combiner = copy.getCombiner();

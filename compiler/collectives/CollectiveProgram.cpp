@@ -66,6 +66,8 @@ int64_t CollectiveProgram::semaphoreCount() const {
 }
 
 int64_t CollectiveProgram::signalCount() const {
+  if (exchange.isWithHost())
+    return 1;
   if (exchange.getInRings())
     return chainCount();
   // A chip counts the copies that have landed, and the peers that it has
@@ -78,6 +80,8 @@ std::string CollectiveProgram::describe() const {
     return std::to_string(ragged->slices) + " slices for " +
            std::to_string(groups.size) + " chips, sent directly";
   std::string text = std::to_string(productOf(chunk) * elementBytes) + " bytes";
+  if (exchange.isWithHost())
+    return text + " over the link to the host";
   if (exchange.getPattern() == kernel::Pattern::Permute)
     return text + " to one chip";
   text += " for each of " + std::to_string(groups.size) + " chips, ";
@@ -95,7 +99,10 @@ void CollectiveProgram::build(const Scalars &scalars, ValueRange arguments,
     fetchTable(arguments[1]);
   partial.address = arguments.drop_back().back();
   done = arguments.back();
-  if (exchange.getInRings())
+  if (exchange.isWithHost())
+    copy(source, dest, {s->index(0), s->index(chunk[cutDim])}, {}, done,
+         s->add(done, 1), noHops());
+  else if (exchange.getInRings())
     buildRings();
   else if (exchange.getPattern() == kernel::Pattern::Permute)
     buildPermutation(asksFirst);
@@ -168,7 +175,9 @@ void CollectiveProgram::copy(const End &from, const End &to, const Piece &piece,
       from.address, from.strides, shape, semaphore, queue, hops,
       onto ? exchange.getCombiner() : nullptr,
       onto ? s->sub(onto->address, to.address) : s->index(0),
-      onto ? onto->strides : Shape());
+      onto ? onto->strides : Shape(),
+      exchange.getPattern() == kernel::Pattern::ToHost,
+      exchange.getPattern() == kernel::Pattern::FromHost);
 }
 
 void CollectiveProgram::signal(Value semaphore, Value queue,

@@ -1,4 +1,5 @@
 #include "compiler/builders/StablehloBuilder.h"
+#include "compiler/collectives/HostOffload.h"
 #include "compiler/collectives/LinkCost.h"
 #include "compiler/collectives/ProcessGrid.h"
 #include "compiler/collectives/RaggedTable.h"
@@ -31,6 +32,7 @@ public:
     for (auto [source, old] : llvm::zip(op->getOperands(), op->getResults())) {
       if (topology.chips() > 1 && !typeOf(source).hasStaticShape())
         return op->emitOpError("needs static shapes");
+      hasStarted = false;
       FailureOr<Value> result =
           expand(convert(source, getElementTypeOrSelf(old)));
       if (failed(result))
@@ -148,7 +150,8 @@ private:
           ValueRange{concatenate(*this, rows, 0), output},
           builder.getAttr<kernel::ExchangeAttr>(
               Pattern::AllToAll, builder.getDenseI64ArrayAttr(chips), groupSize,
-              -1, -1, false, getElementTypeOrSelf(source), nullptr),
+              -1, -1, false, getElementTypeOrSelf(source), nullptr,
+              /*continues=*/false),
           "ragged_all_to_all");
     }
     op->getResult(0).replaceAllUsesWith(result);
@@ -236,8 +239,8 @@ private:
         typeOf(source).clone(shape), source, ValueRange(),
         builder.getAttr<kernel::ExchangeAttr>(
             pattern, builder.getDenseI64ArrayAttr(groups.members), groups.size,
-            sourceDim, destDim, inRings, getElementTypeOrSelf(source),
-            combiner),
+            sourceDim, destDim, inRings, getElementTypeOrSelf(source), combiner,
+            std::exchange(hasStarted, true)),
         op->getName().stripDialect());
   }
 
@@ -356,10 +359,14 @@ private:
   Shape chips;
   int64_t groupSize = 1;
   Region body;
+  /// Whether an earlier exchange of this collective has paid for its start-up.
+  bool hasStarted = false;
 };
 
 struct ExpandCollectives : impl::ExpandCollectivesBase<ExpandCollectives> {
   void runOnOperation() override {
+    if (failed(expandHostOffloads(getOperation())))
+      return signalPassFailure();
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
       return isCollective(op) ? CollectiveExpansion(op).run() : success();
     });

@@ -46,6 +46,9 @@ LinkCost::Choice LinkCost::choose(Pattern pattern, int64_t bytes,
   auto all = static_cast<double>(bytes);
   auto chips = static_cast<double>(groups.size);
   double startup = target.cyclesOfNs(target.ici.startupNs);
+  if (pattern == Pattern::ToHost || pattern == Pattern::FromHost)
+    return {Method::Direct, target.cyclesOfNs(target.host.latencyNs) +
+                                all / target.hostBytesPerCycle()};
   if (pattern == Pattern::Permute)
     return {Method::Direct, startup + 2 * hopCycles() +
                                 all / target.sustainedIciBytesPerCycle()};
@@ -67,12 +70,12 @@ LinkCost::Choice LinkCost::choose(Pattern pattern, int64_t bytes,
     return best;
   consider(Method::Halves,
            choose(Pattern::ReduceScatter, bytes, linksCombine).cycles +
-               choose(Pattern::AllGather, bytes).cycles + 1);
+               choose(Pattern::AllGather, bytes).cycles - startup + 1);
   if (groups.legs.size() > 1) {
-    double cycles = 0;
+    double cycles = startup;
     for (const Leg &leg : groups.legs)
-      cycles += startup + direct(all, leg) +
-                memoryCycles(all * static_cast<double>(leg.size));
+      cycles +=
+          direct(all, leg) + memoryCycles(all * static_cast<double>(leg.size));
     consider(Method::ByLegs, cycles);
   }
   return best;

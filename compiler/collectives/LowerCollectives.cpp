@@ -51,7 +51,9 @@ void lower(kernel::FuncOp source) {
                                s.index(program.signalCount()), s.index(0));
       return;
     }
-    s.create<tpu::IciBeginOp>();
+    if (kernel::ExchangeAttr exchange = source.getExchangeAttr();
+        !exchange.getContinues() && !exchange.isWithHost())
+      s.create<tpu::IciBeginOp>();
     program.build(s, addressesAndChannel(s, function, source),
                   !source.getLandsAnyTime());
   });

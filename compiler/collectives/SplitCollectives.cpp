@@ -35,6 +35,7 @@ public:
           createEmpty(builder, op.getLoc(), shapeOf(source), element));
 
     bool landsAnyTime = !exchange.getInRings() && !leavesGaps && !isRagged &&
+                        !exchange.isWithHost() &&
                         isEntry(op->getParentOfType<func::FuncOp>()) &&
                         byteSizeOf(op) <= maxSmallCollectiveBytes;
     std::string scope = SourcePlace::of(op.getLoc()).scope;
@@ -49,9 +50,12 @@ public:
     ChipGroups groups(topology, exchange.getChips(), exchange.getCount());
     // One tensor of a ragged all_to_all usually has room to spare.
     auto [least, most] = std::minmax({byteSizeOf(source), byteSizeOf(op)});
-    double cycles = LinkCost(targetOf(op), groups)
+    const Target &target = targetOf(op);
+    double cycles = LinkCost(target, groups)
                         .choose(exchange.getPattern(), isRagged ? least : most)
                         .cycles;
+    if (exchange.getContinues())
+      cycles -= target.cyclesOfNs(target.ici.startupNs);
     start.setLinkCycles(std::llround(cycles));
     channel += CollectiveProgram(exchange, topology, start.getOperands())
                    .semaphoreCount();

@@ -173,7 +173,7 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> error,
       tileColumns > maxTileColumns)
     return error() << "a tile has 1 to " << maxTileRows << " rows, and 1 to "
                    << maxTileColumns << " columns";
-  if (space < -1 || space >= std::ssize(tpusim::spaceNames) ||
+  if (space < -1 || space >= static_cast<int64_t>(Space::Host) ||
       space == static_cast<int64_t>(Space::Smem))
     return error() << "a tensor lies in HBM, VMEM or CMEM";
   return success();
@@ -200,7 +200,7 @@ LogicalResult ExchangeAttr::verify(function_ref<InFlightDiagnostic()> error,
                                    Pattern, DenseI64ArrayAttr chips,
                                    int64_t count, int64_t sourceDim,
                                    int64_t destDim, bool inRings, Type,
-                                   StringAttr combiner) {
+                                   StringAttr combiner, bool) {
   if (count < 1 || chips.size() % count != 0 ||
       std::min(sourceDim, destDim) < -1)
     return error()

@@ -158,7 +158,9 @@ def Kernel_Pattern : I32EnumAttr<"Pattern", "who gets what in a collective", [
     I32EnumAttrCase<"AllReduce", 1, "all_reduce">,
     I32EnumAttrCase<"AllToAll", 2, "all_to_all">,
     I32EnumAttrCase<"ReduceScatter", 3, "reduce_scatter">,
-    I32EnumAttrCase<"Permute", 4, "collective_permute">]> {
+    I32EnumAttrCase<"Permute", 4, "collective_permute">,
+    I32EnumAttrCase<"ToHost", 5, "to_host">,
+    I32EnumAttrCase<"FromHost", 6, "from_host">]> {
   let cppNamespace = "::tpuc::kernel";
   let genSpecializedAttr = 0;
 }
@@ -172,17 +174,27 @@ def Kernel_ExchangeAttr : Kernel_Attr<"Exchange"> {
     Along `source_dim` and `dest_dim`, unless they are -1, the tensors have one
     chunk for each chip of a group. An all_to_all with neither is ragged. Chunks
     go from neighbour to neighbour `in_rings`, and else straight to each chip.
-    Only rings have a `combiner`, which works on `element`.
+    Only rings have a `combiner`, which works on `element`. An exchange that
+    `continues` is a later phase of one collective, which has already started up.
+
+    With to_host and from_host, each chip exchanges with its own host's memory.
+    The result of the first lies there, and only the second can read it.
   }];
   let parameters = (ins
       EnumParameter<Kernel_Pattern>:$pattern,
       "::mlir::DenseI64ArrayAttr":$chips, "int64_t":$count,
       "int64_t":$source_dim, "int64_t":$dest_dim, "bool":$in_rings,
       "::mlir::Type":$element,
-      OptionalParameter<"::mlir::StringAttr">:$combiner);
+      OptionalParameter<"::mlir::StringAttr">:$combiner,
+      DefaultValuedParameter<"bool", "false">:$continues);
   let assemblyFormat = [{
     `<` $pattern `,` struct($chips, $count, $source_dim, $dest_dim, $in_rings,
-                            $element, $combiner) `>`
+                            $element, $combiner, $continues) `>`
+  }];
+  let extraClassDeclaration = [{
+    bool isWithHost() const {
+      return getPattern() == Pattern::ToHost || getPattern() == Pattern::FromHost;
+    }
   }];
   let genVerifyDecl = 1;
 }

@@ -98,6 +98,8 @@ def ExpandCollectives : ModulePass<"expand-collectives"> {
   let description = [{
     Each gets the method that is fastest for its size. If that is for each
     chip to send its data directly to all others, ordinary ops then reduce it.
+    A tensor that is placed in the host's memory, only to be brought back later,
+    gets an exchange for each way.
   }];
 }
 

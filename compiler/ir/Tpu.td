@@ -268,7 +268,8 @@ def Tpu_IciCopyOp : Tpu_Op<"ici_copy", [AttrSizedOperandSegments]> {
                        Index:$source, DenseI64ArrayAttr:$source_strides,
                        Variadic<Index>:$shape, Index:$semaphore, Index:$queue,
                        Variadic<Index>:$hops, OptionalAttr<Tpu_Alu>:$combiner,
-                       Index:$onto, DenseI64ArrayAttr:$onto_strides);
+                       Index:$onto, DenseI64ArrayAttr:$onto_strides,
+                       UnitAttr:$to_host, UnitAttr:$from_host);
   let assemblyFormat = [{
     $element `shape` `[` $shape `]` `from` $source $source_strides
     `to` $dest $dest_strides `onto` $onto $onto_strides `sem` $semaphore

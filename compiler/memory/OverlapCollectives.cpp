@@ -13,6 +13,25 @@ namespace tpuc {
 
 namespace {
 
+/// What a collective occupies. Each direction to the host is a link of its own.
+enum class Link : uint8_t { Ici, ToHost, FromHost };
+
+/// The link of each call that starts an exchange with the host.
+using HostCalls = DenseMap<Operation *, Link>;
+
+HostCalls findHostCalls(func::FuncOp entry) {
+  SymbolTable kernels(entry->getParentOp());
+  HostCalls calls;
+  for (auto call : opsInGraphs<kernel::CallOp>(entry))
+    if (auto exchange =
+            kernels.lookup<kernel::FuncOp>(call.getCallee()).getExchangeAttr();
+        call.startsCollective() && exchange.isWithHost())
+      calls[call] = exchange.getPattern() == kernel::Pattern::ToHost
+                        ? Link::ToHost
+                        : Link::FromHost;
+  return calls;
+}
+
 /// How far the scheduler may depart from the graph's order. Moving work up, or
 /// starting a collective early, makes tensors live longer.
 struct Freedom {
@@ -32,8 +51,10 @@ constexpr Freedom freedoms[] = {
 class Scheduler {
 public:
   /// `ops` are those of the basic block, in the graph's order.
-  Scheduler(Block &block, ArrayRef<Operation *> ops, Freedom freedom)
-      : target(targetOf(block.getParentOp())), block(block), freedom(freedom) {
+  Scheduler(Block &block, ArrayRef<Operation *> ops, const HostCalls &hostCalls,
+            Freedom freedom)
+      : target(targetOf(block.getParentOp())), block(block),
+        hostCalls(hostCalls), freedom(freedom) {
     for (Operation *op : ops)
       add(op);
     findPreparations();
@@ -181,35 +202,36 @@ private:
 
   size_t pick() {
     size_t first = *ready.begin();
-    std::optional<size_t> work, start;
+    std::optional<size_t> work;
+    // For each link, the first task that starts or prepares a collective on it.
+    std::map<Link, size_t> starts;
     for (size_t number : ready) {
       const Task &task = tasks[number];
-      if (task.position > tasks[first].position + freedom.windowCalls ||
-          (work && start))
+      if (task.position > tasks[first].position + freedom.windowCalls)
         break;
       if (!work && task.doneAt <= now && !linkCyclesOf(task.op))
         work = number;
-      if (!start && task.start)
-        start = number;
+      if (task.start)
+        starts.emplace(hostCalls.lookup(tasks[*task.start].op), number);
     }
-    if (start == first)
+    if (tasks[first].start)
       return first;
-    if (start) {
-      Task &task = tasks[*tasks[*start].start];
-      int64_t bytes = byteSizeOf(task.op->getResult(0));
-      double nextChance =
-          work ? now + durationOf(tasks[*work].op) : tasks[first].doneAt;
+    double nextChance =
+        work ? now + durationOf(tasks[*work].op) : tasks[first].doneAt;
+    for (auto [link, start] : starts) {
+      Task &task = tasks[*tasks[start].start];
+      int64_t bytes =
+          link == Link::ToHost ? 0 : byteSizeOf(task.op->getResult(0));
       // One more stands by, in case the clock is off.
-      if (linksFreeAt <= nextChance + *linkCyclesOf(task.op) &&
-          static_cast<double>(earlyBytes + bytes) <=
-              freedom.earlyShareOfHbm *
-                  static_cast<double>(target.hbmBytes())) {
-        if (tasks[*start].start == start) {
-          earlyBytes += bytes;
-          waitOf(task).earlyBytes = bytes;
-        }
-        return *start;
+      if (linksFreeAt[link] > nextChance + *linkCyclesOf(task.op) ||
+          real(earlyBytes + bytes) >
+              freedom.earlyShareOfHbm * real(target.hbmBytes()))
+        continue;
+      if (tasks[start].start == start) {
+        earlyBytes += bytes;
+        waitOf(task).earlyBytes = bytes;
       }
+      return start;
     }
     return work.value_or(first);
   }
@@ -221,8 +243,10 @@ private:
   void place(Task &task) {
     Operation *op = task.op;
     op->moveBefore(block.getTerminator());
-    if (std::optional<double> cycles = linkCyclesOf(op))
-      waitOf(task).doneAt = linksFreeAt = std::max(now, linksFreeAt) + *cycles;
+    if (std::optional<double> cycles = linkCyclesOf(op)) {
+      double &freeAt = linksFreeAt[hostCalls.lookup(op)];
+      waitOf(task).doneAt = freeAt = std::max(now, freeAt) + *cycles;
+    }
     task.idleCycles = task.doneAt - now;
     earlyBytes -= task.earlyBytes;
     if (takesTime(op))
@@ -241,6 +265,7 @@ private:
 
   const Target &target;
   Block &block;
+  const HostCalls &hostCalls;
   Freedom freedom;
   std::vector<Task> tasks;
   size_t timedTasks = 0;
@@ -248,19 +273,25 @@ private:
   DenseMap<Value, Uses> usesOf;
   /// The tasks that can go next: those that take time, and those that do not.
   std::set<size_t> ready, free;
-  double now = 0, linksFreeAt = 0;
+  double now = 0;
+  std::map<Link, double> linksFreeAt;
   int64_t earlyBytes = 0;
 };
 
 /// Estimates the HBM that a graph's temporaries take in their present order, as
 /// if none were in VMEM. A loop's or a branch's own temporaries come on top of
 /// those that live through it.
-int64_t scratchBytesOf(func::FuncOp graph) {
-  auto temporariesOf = [](Operation &op) {
+int64_t scratchBytesOf(func::FuncOp graph, const HostCalls &hostCalls) {
+  DenseSet<Value> offloaded;
+  for (auto [call, link] : hostCalls)
+    if (link == Link::ToHost)
+      offloaded.insert(storageOf(call->getResult(0)));
+  auto temporariesOf = [&](Operation &op) {
     llvm::SmallSetVector<Value, 8> storages;
     if (isa<kernel::CallOp, kernel::ControlOp, func::ReturnOp>(op))
       for (Value tensor : llvm::map_range(op.getOperands(), storageOf))
-        if (isa<RankedTensorType>(tensor.getType()) && tensor.getDefiningOp())
+        if (isa<RankedTensorType>(tensor.getType()) && tensor.getDefiningOp() &&
+            !offloaded.contains(tensor))
           storages.insert(tensor);
     return storages;
   };
@@ -281,7 +312,8 @@ int64_t scratchBytesOf(func::FuncOp graph) {
     llvm::for_each(temporariesOf(op), allocate);
     if (auto control = dyn_cast<kernel::ControlOp>(op))
       for (func::FuncOp body : control.getFunctions())
-        arena.release(arena.allocate(scratchBytesOf(body) + 1).value_or(0));
+        arena.release(
+            arena.allocate(scratchBytesOf(body, hostCalls) + 1).value_or(0));
     for (Value tensor : temporariesOf(op))
       if (lastUses[tensor] == &op)
         arena.release(addresses[tensor]);
@@ -300,23 +332,24 @@ struct OverlapCollectives : impl::OverlapCollectivesBase<OverlapCollectives> {
                                 graph.front().without_terminator())));
     if (orders.empty())
       return;
+    HostCalls hostCalls = findHostCalls(entry);
     if (Schedule::of(entry).obeysDump) {
       for (const auto &[block, ops] : orders)
-        Scheduler(*block, ops, {}).onlyDelayWaits();
+        Scheduler(*block, ops, hostCalls, {}).onlyDelayWaits();
       return;
     }
     int64_t room = targetOf(entry).hbmBytes();
     for (Value argument : entry.getArguments())
       room -= byteSizeOf(argument);
     // A program that seems too large as it is must at least not grow.
-    room = std::max(room, scratchBytesOf(entry));
+    room = std::max(room, scratchBytesOf(entry, hostCalls));
 
     std::vector<Scheduler> schedulers;
     for (const Freedom &freedom : freedoms) {
       schedulers.clear();
       for (const auto &[block, ops] : orders)
-        schedulers.emplace_back(*block, ops, freedom).run();
-      int64_t bytes = scratchBytesOf(entry);
+        schedulers.emplace_back(*block, ops, hostCalls, freedom).run();
+      int64_t bytes = scratchBytesOf(entry, hostCalls);
       if (bytes <= room)
         break;
       explain(entry, "overlap",

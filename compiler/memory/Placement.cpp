@@ -73,6 +73,7 @@ public:
   }
 
   Placement run(const LoopCounters &counters, bool atLoad) && {
+    allocateHost();
     if (schedule.usesVmemResidency && !atLoad) {
       if (schedule.preloadsOperand && target.cores == 1)
         preload();
@@ -143,6 +144,16 @@ private:
         request.savedBytes += accesses->runs * use->footprint->movedBytes;
     request.isRequired = layouts.spaceOf(tensor).has_value();
     return request;
+  }
+
+  /// Offloaded tensors live until the backward pass, so each has its own room.
+  void allocateHost() {
+    int64_t end = 0;
+    for (Value tensor : llvm::make_first_range(lives))
+      if (layouts.spaceOf(tensor) == Space::Host) {
+        placement.temporaries[tensor] = {Space::Host, end};
+        end += roundUp(byteSizeOf(tensor), VmemMap::alignmentBytes);
+      }
   }
 
   void allocateVmem() {

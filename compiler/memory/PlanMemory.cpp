@@ -89,8 +89,13 @@ private:
                tensor::ExtractOp>(op))
         return emitUnsupported(&op);
       auto call = dyn_cast<kernel::CallOp>(op);
-      if (call && kernels.lookup<kernel::FuncOp>(call.getCallee()).getCustom())
+      auto callee =
+          call ? kernels.lookup<kernel::FuncOp>(call.getCallee()) : nullptr;
+      if (callee && callee.getCustom())
         layouts.addCustomCall(call);
+      if (callee && callee.getExchange() &&
+          callee.getExchangeAttr().getPattern() == kernel::Pattern::ToHost)
+        layouts.addOffloaded(storageOf(call->getResult(0)));
       bool atLoad = call && call.getAtLoad();
       (atLoad ? loadOps : runOps).push_back(&op);
       (atLoad ? usedAtLoad : usedInRuns)

@@ -14,6 +14,8 @@ public:
   void addFence(kernel::FenceOp fence);
   /// The operands of a custom kernel are row-major, whatever that pads.
   void addCustomCall(kernel::CallOp call);
+  /// Takes the result of a copy to the host.
+  void addOffloaded(Value storage) { asked[storage] = {.space = Space::Host}; }
 
   /// A storage that nothing has asked for has the tiles of its own shape, if
   /// the program has tiles at all. If those would more than double it, XLA

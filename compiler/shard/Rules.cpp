@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Dimensions.h"
 #include "compiler/builders/StablehloBuilder.h"
+#include "compiler/collectives/HostOffload.h"
 
 namespace tpuc::shard {
 
@@ -156,7 +157,7 @@ private:
               AllGatherOp, AllReduceOp, CollectiveBroadcastOp,
               CollectivePermuteOp, ReduceScatterOp>([&](auto) { alike(); })
         .Default([&](auto) {
-          if (op->hasTrait<Pointwise>())
+          if (op->hasTrait<Pointwise>() || isPlacement(op))
             alike();
         });
   }

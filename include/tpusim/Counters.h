@@ -74,6 +74,13 @@ struct Activity {
     int64_t readBytes = 0;
     int64_t writeBytes = 0;
   } cmem;
+
+  /// The host's memory, to which tensors are offloaded.
+  struct Host {
+    int64_t readBytes = 0;
+    int64_t writeBytes = 0;
+    int64_t peakBytes = 0;
+  } host;
 };
 
 /// The cycles of one line of a custom kernel, by their cause.

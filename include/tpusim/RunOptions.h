@@ -74,6 +74,9 @@ struct RunOptions {
   bool whatIf = false;
   /// A folder for XProf, in which the launch becomes a new run.
   std::filesystem::path xprof;
+  /// Lets a timing-only run that lacks some inputs simulate only a few of a
+  /// model's equal layers, and count the others as those.
+  bool sampleLayers = false;
 };
 
 } // namespace tpusim

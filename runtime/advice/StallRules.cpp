@@ -49,6 +49,12 @@ void findExposedCollective(const Kernel &kernel, const Dataflow & /*flow*/,
   const KernelCounters &counters = kernel.counters;
   if (counters.breakdown.ici == 0)
     return;
+  if (counters.host.peakBytes > 0)
+    return findings.add(
+        {"offload", Scope::Line,
+         "Offload less, and keep or recompute the rest."},
+        kernel, {real(counters.breakdown.ici)},
+        [] { return std::string("The chip waits for the link to its host."); });
   findings.add(
       {"collective", Scope::Line,
        "Shard its operands so that less is exchanged, or put independent work "

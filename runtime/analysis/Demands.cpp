@@ -61,7 +61,12 @@ Demands Demands::of(const KernelStatistics &counted, const Target &target,
                    target.cmemBytesPerCycle() / real(chips);
   demanded[Dma] = timeOf(UnitKind::Dma, {State::Busy, State::Startup});
   demanded[Scalar] = timeOf(UnitKind::Scalar, {State::Busy});
-  demanded[Ici] = by(Cause::Ici) * linkCyclesPerWait;
+  demanded[Host] =
+      real(std::max(counted.hostReadBytes, counted.hostWriteBytes)) /
+      target.hostBytesPerCycle() / real(chips);
+  exposed[Host] = std::min(by(Cause::Ici), demanded[Host]);
+  double waitsForChips = by(Cause::Ici) - exposed[Host];
+  demanded[Ici] = waitsForChips * linkCyclesPerWait;
 
   // A unit's time alone is shared among its work, its waits for VMEM, and the
   // draining of its pipeline.
@@ -95,10 +100,10 @@ Demands Demands::of(const KernelStatistics &counted, const Target &target,
   // and the core hardly seems to wait.
   if (result.isSaturated(Hbm))
     exposed[Hbm] = cycles - fixedCycles;
-  exposed[Ici] = std::min(by(Cause::Ici), demanded[Ici]);
+  exposed[Ici] = std::min(waitsForChips, demanded[Ici]);
   exposed[Scalar] = by(Cause::Scalar);
   exposed[Latency] += by(Cause::Launch) + by(Cause::Dma) - waited +
-                      by(Cause::Ici) - exposed[Ici];
+                      waitsForChips - exposed[Ici];
   demanded[Latency] = exposed[Latency];
   return result;
 }

@@ -23,13 +23,15 @@ enum class Resource : uint8_t {
   Hbm,
   Ici,
   Cmem,
+  Host, ///< The link to it.
   Dma,
   Scalar,
   Latency, ///< The launch, the round trips to memory, and pipelines that drain.
   Count,
 };
-constexpr std::string_view resourceNames[] = {
-    "mxu", "vector", "vmem", "hbm", "ici", "cmem", "dma", "scalar", "latency"};
+constexpr std::string_view resourceNames[] = {"mxu",    "vector", "vmem", "hbm",
+                                              "ici",    "cmem",   "host", "dma",
+                                              "scalar", "latency"};
 
 inline std::string_view nameOf(Resource resource) {
   return resourceNames[static_cast<size_t>(resource)];

@@ -29,6 +29,8 @@ void derive(Activity &activity, const KernelStatistics &counted,
   activity.vmem = {counted.vmemReadBytes, counted.vmemWriteBytes,
                    counted.vmemPeakBytes};
   activity.cmem = {counted.cmemReadBytes, counted.cmemWriteBytes};
+  activity.host = {counted.hostReadBytes, counted.hostWriteBytes,
+                   counted.hostPeakBytes};
   for (size_t i = 0; i < units.size(); ++i)
     activity.units.push_back(countUnit(units[i], counted.units[i]));
 

@@ -74,6 +74,7 @@ private:
   Cycle loadCycles = 0;
   std::optional<TimeBy> fasterCycles;
   Knowledge knowledge;
+  std::optional<LayerSample> sample;
   std::vector<std::unique_ptr<Report>> reports;
   std::vector<std::shared_ptr<ProfileState>> profiles;
 };

@@ -83,6 +83,10 @@ PendingLaunch::simulate(Depth depth, const Target &target, NanWatch *nanWatch,
   knowledge.memories.clear();
   if (knowledge.assumptions)
     knowledge.assumptions->made.clear();
+  if (sample && knowledge.assumptions) {
+    pod.sample = &*sample;
+    knowledge.assumptions->made.insert(sample->describe());
+  }
   pod.knowledge = &knowledge;
   pod.nanWatch = nanWatch;
   pod.undoLogs = undoLogs;
@@ -318,6 +322,9 @@ std::vector<DeviceBuffer> PendingLaunch::run(const Arguments &arguments) {
   knowledge.usesFloats = missing.has_value();
   if (missing)
     knowledge.assumptions = Assumptions{options.skew};
+  if (missing && options.sampleLayers &&
+      !sample.emplace(executable, program.analysis->kernelHashes).omitsAny())
+    sample.reset();
   std::optional<NanWatch> nanWatch;
   if (options.checkNan)
     nanWatch = chooseNanWatch(executable.topology,

@@ -261,6 +261,7 @@ Pod::attempt(bool atLoad, bool mayFastForward) const {
   for (size_t i = 0; i < chips.size(); ++i) {
     launches[i].fastForward = fastForward;
     launches[i].simulatedChips = std::ssize(chips);
+    launches[i].omittedKernels = sample ? &sample->omittedKernels() : nullptr;
     chips[i]->start(std::move(launches[i]));
   }
   runUntilHalted(executable, chips, Clock(*target), options, fastForward);
@@ -288,6 +289,8 @@ Pod::attempt(bool atLoad, bool mayFastForward) const {
   for (const Chip *chip : chips)
     statistics.simulated.push_back(
         {chip->statistics(), chip->ici.router.sentBytes});
+  if (sample)
+    sample->extend(statistics);
   return statistics;
 }
 

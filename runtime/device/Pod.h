@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/analysis/LayerSample.h"
 #include "runtime/device/DeviceMemory.h"
 #include "runtime/device/UndoLog.h"
 #include "sim/model/memory/KnownHbm.h"
@@ -60,6 +61,8 @@ struct Pod {
   /// What watches each chip in the main entry. It may be empty.
   std::function<std::vector<Observer *>(int64_t chip, int64_t core)>
       observersOf;
+  /// Null if all layers are simulated.
+  const LayerSample *sample = nullptr;
 };
 
 } // namespace tpusim

@@ -148,7 +148,7 @@ void defineRuns(nb::module_ &module) {
           [](RunOptions *self, bool timingOnly,
              const std::vector<std::string> &settings, int64_t maxCycles,
              bool allChips, bool discardOutputs, bool onEveryChip, double skew,
-             bool fastForward, bool whatIf) {
+             bool fastForward, bool whatIf, bool sampleLayers) {
             new (self) RunOptions{.timingOnly = timingOnly,
                                   .settings = settings,
                                   .maxCycles = maxCycles,
@@ -158,14 +158,15 @@ void defineRuns(nb::module_ &module) {
                                   .onEveryChip = onEveryChip,
                                   .skew = skew,
                                   .fastForward = fastForward,
-                                  .whatIf = whatIf};
+                                  .whatIf = whatIf,
+                                  .sampleLayers = sampleLayers};
           },
           nb::arg("timing_only") = false,
           nb::arg("settings") = std::vector<std::string>(),
           nb::arg("max_cycles") = 0, nb::arg("all_chips") = false,
           nb::arg("discard_outputs") = false, nb::arg("on_every_chip") = false,
           nb::arg("skew") = 1.0, nb::arg("fast_forward") = true,
-          nb::arg("what_if") = false);
+          nb::arg("what_if") = false, nb::arg("sample_layers") = false);
   nb::class_<Counters>(module, "Counters")
       .def_ro("cycles", &Counters::cycles)
       .def_ro("time_us", &Counters::timeUs)
@@ -268,6 +269,7 @@ NB_MODULE(_native, module) {
       .def("with_places", &withPlaces)
       .def("target", &Program::targetName)
       .def("topology", &Program::topology)
+      .def("hbm_bytes", &Program::hbmBytes)
       .def("inputs",
            [](const Program &program) { return describe(program.inputs()); })
       .def("outputs",
@@ -284,6 +286,11 @@ NB_MODULE(_native, module) {
   defineDevice(module);
   module.def("resolve_target", &resolveTarget);
   module.def("describe_mxu", &describeMxu);
+  module.def("peak_flops", [](std::string_view toml) {
+    Target target = parseTarget(toml, "the target");
+    return 2e6 * real(MatrixUnitSpec(target).peakMacsPerCycle()) *
+           target.clockMhz;
+  });
   nb::list types;
   for (const ElementTypeInfo &row : elementTypes)
     types.append(nb::make_tuple(row.name, row.python, row.mlir));

@@ -1,7 +1,7 @@
 """Importing this gives PyTorch the device "tpu", and torch.compile the backend "tpu"."""
 
+from tpusim._cache import initialize_cache
 from tpusim._device.backend import register
-from tpusim._device.cache import initialize_cache
 from tpusim._device.fallback import FallbackError, FallbackWarning
 from tpusim._device.launch import sync
 from tpusim._device.metrics import (

@@ -84,8 +84,7 @@ Record measureOne(const SuiteEntry &entry) {
               counters = folder / "counters.json",
               outputs = folder / "outputs.safetensors";
   std::vector<std::string> compile = {"tpuc"};
-  compile.insert(compile.end(), entry.compilerArguments.begin(),
-                 entry.compilerArguments.end());
+  compile.insert(compile.end(), entry.arguments.begin(), entry.arguments.end());
   compile.insert(compile.end(), {"-o", program, "--", entry.model});
   runTool(compile, "does not compile");
 
@@ -102,23 +101,48 @@ Record measureOne(const SuiteEntry &entry) {
   return readCounters(counters);
 }
 
+/// One command times all of a language model's steps.
+std::vector<Record> measureSteps(std::span<const SuiteEntry> steps) {
+  TemporaryFolder folder;
+  std::string answer = folder / "answer.json";
+  std::vector<std::string> command = {"tpusim", "llm", steps[0].model, "--json",
+                                      answer};
+  std::ranges::copy(steps[0].arguments, std::back_inserter(command));
+  runTool(command, "cannot be timed");
+  std::vector<Record> records;
+  for (const SuiteEntry &step : steps)
+    records.push_back(readCounters(answer, step.phase));
+  return records;
+}
+
 } // namespace
 
 std::vector<Measurement> measure(const std::vector<SuiteEntry> &entries,
                                  unsigned jobs) {
   std::vector<Measurement> measurements(entries.size());
+  // A decode step follows its prefill, and is measured with that.
+  auto measureFrom = [&](size_t first) {
+    const SuiteEntry &entry = entries[first];
+    size_t count = entry.phase == "prefill" ? 2 : 1;
+    try {
+      std::vector<Record> records = entry.phase.empty()
+                                        ? std::vector{measureOne(entry)}
+                                        : measureSteps({&entry, count});
+      for (size_t i = 0; i < count; ++i)
+        measurements[first + i].record = records[i];
+    } catch (const std::exception &error) {
+      for (size_t i = 0; i < count; ++i)
+        measurements[first + i].failure = error.what();
+    }
+  };
   std::atomic<size_t> next = 0;
   std::vector<std::jthread> workers(
       std::clamp<size_t>(jobs, 1, entries.size()));
   for (std::jthread &worker : workers)
     worker = std::jthread([&] {
-      for (size_t i = next++; i < entries.size(); i = next++) {
-        try {
-          measurements[i].record = measureOne(entries[i]);
-        } catch (const std::exception &error) {
-          measurements[i].failure = error.what();
-        }
-      }
+      for (size_t i = next++; i < entries.size(); i = next++)
+        if (entries[i].phase != "decode")
+          measureFrom(i);
     });
   workers.clear();
   return measurements;

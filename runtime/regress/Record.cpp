@@ -86,9 +86,13 @@ std::string print(const Json &value, int levels,
 
 } // namespace
 
-Record readCounters(const std::filesystem::path &path) {
-  return readJson(path, "counters", [](const Json &root) {
+Record readCounters(const std::filesystem::path &path,
+                    const std::string &phase) {
+  return readJson(path, "counters", [&](const Json &file) {
+    const Json &root = phase.empty() ? file : file.at(phase);
     Record record = readRun(root);
+    if (!phase.empty() && phase != "prefill")
+      file.at("tokens_per_s").get_to(record.tokensPerSecond);
     if (root.contains("settings"))
       readSettings(root["settings"], record);
     for (const Json &kernel : root.at("kernels"))

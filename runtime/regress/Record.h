@@ -25,12 +25,17 @@ struct Record {
   bool lackedSettings = false;
   int64_t cycles = 0;
   double timeUs = 0;
+  /// Of a language model's decode or training step, or else 0. It is not
+  /// stored.
+  double tokensPerSecond = 0;
   CyclesByCause breakdown;
   std::map<std::string, Kernel> kernels;
 };
 
-/// Reads what `tpusim run --json` wrote.
-Record readCounters(const std::filesystem::path &path);
+/// Reads what `tpusim run --json` wrote, or one `phase` of what `tpusim llm`
+/// did.
+Record readCounters(const std::filesystem::path &path,
+                    const std::string &phase = "");
 
 using Baseline = std::map<std::string, Record>;
 

@@ -15,10 +15,10 @@ constexpr int64_t suiteFormat = 1;
 
 /// The first are for one kernel; the rest may also be the suite's defaults.
 constexpr std::string_view keys[] = {
-    "name",   "model",     "inputs", "expected",
-    "target", "tolerance", "set",    "matmul_precision",
-    "flags",  "rtol",      "atol",   "max_cycles"};
-constexpr size_t kernelOnlyKeys = 4;
+    "name",   "model",     "llm",       "inputs",           "expected",
+    "target", "tolerance", "set",       "matmul_precision", "flags",
+    "rtol",   "atol",      "max_cycles"};
+constexpr size_t kernelOnlyKeys = 5;
 
 /// What `flag` is given in `words`, as `--flag=VALUE` or as `--flag VALUE`.
 std::vector<std::string> valuesOf(const std::string &flag,
@@ -73,14 +73,15 @@ public:
       if (targets.empty())
         targets.emplace_back(defaultTargetName);
       for (const std::string &target : targets) {
-        SuiteEntry entry = readEntry(target);
-        entry.name += targets.size() > 1 ? "@" + target : "";
-        if (!names.insert(entry.name).second)
-          throw badInput(
-              "{}: two kernels are named '{}'; for one kernel on several "
-              "targets, give a list as its target",
-              placeOf(node), entry.name);
-        entries.push_back(entry);
+        for (SuiteEntry &entry : readEntries(locate(target))) {
+          entry.name += targets.size() > 1 ? "@" + target : "";
+          if (!names.insert(entry.name).second)
+            throw badInput(
+                "{}: two kernels are named '{}'; for one kernel on several "
+                "targets, give a list as its target",
+                placeOf(node), entry.name);
+          entries.push_back(entry);
+        }
       }
     }
     return entries;
@@ -172,26 +173,21 @@ private:
     return merged;
   }
 
-  void readArguments(SuiteEntry &entry, const std::string &target) const {
-    std::vector<std::string> flags = strings("flags");
-    std::vector<std::string> assignments;
-    for (const auto &[key, value] : mergedSettings())
-      assignments.push_back(fmt::format("{}={}", key, value));
-
-    std::vector<std::string> &arguments = entry.compilerArguments = flags;
+  /// The user's `flags`, and then those for the target and its settings.
+  std::vector<std::string>
+  argumentsFor(const std::string &target,
+               const std::vector<std::string> &flags) const {
+    std::vector<std::string> arguments = flags;
     arguments.push_back("--target=" + target);
-    arguments.push_back("--matmul-precision=" + precision());
-    for (const std::string &assignment : assignments)
-      arguments.push_back("--set=" + assignment);
-
+    for (const auto &[key, value] : mergedSettings())
+      arguments.push_back(fmt::format("--set={}={}", key, value));
     if (!flags.empty())
       at(placeOf(*find("flags")), [&] { checkFlags(arguments, flags); });
-    for (const std::string &path : valuesOf("--weights", flags))
-      entry.files.push_back({"the weights of " + entry.name, path});
+    return arguments;
   }
 
-  SuiteEntry readEntry(const std::string &target) const {
-    // A target file is looked for beside the suite.
+  /// A target file is looked for beside the suite.
+  std::string locate(const std::string &target) const {
     std::error_code ignored;
     bool isFile = target.ends_with(".toml") ||
                   (!targetFileOf(target).empty() &&
@@ -199,9 +195,60 @@ private:
     std::string located = isFile ? (folder / target).string() : target;
     at(placeOf(find("target") ? *find("target") : *kernel),
        [&] { loadTarget(located); });
+    return located;
+  }
 
+  std::vector<SuiteEntry> readEntries(const std::string &target) const {
+    return kernel->contains("llm") ? readLanguageModel(target)
+                                   : std::vector{readKernel(target)};
+  }
+
+  /// The suite's own flags are for tpuc, so only those of the table count.
+  std::vector<SuiteEntry> readLanguageModel(const std::string &target) const {
+    for (const char *key : {"model", "inputs", "expected", "matmul_precision",
+                            "rtol", "atol", "max_cycles"})
+      if (kernel->contains(key))
+        throw badInput("{}: a kernel with llm takes no {}", placeOf(*find(key)),
+                       key);
+    std::vector<std::string> flags;
+    if (kernel->contains("flags"))
+      flags = strings("flags");
+    for (const char *flag :
+         {"--serve", "--rate", "--search", "--json", "--html", "--trace"})
+      if (!valuesOf(flag, flags).empty())
+        throw badInput(
+            "{}: flags may not hold {}, since the gate times single steps",
+            placeOf(*find("flags")), flag);
+
+    std::string given = string("llm");
+    std::error_code ignored;
+    bool isLocal = given.ends_with(".json") || exists(folder / given, ignored);
+    SuiteEntry entry = {.model = isLocal ? folder / given
+                                         : std::filesystem::path(given),
+                        .arguments = argumentsFor(target, flags),
+                        .tolerance = tolerance()};
+    entry.files = {
+        {"the model of " + string("name"), is_directory(entry.model, ignored)
+                                               ? entry.model / "config.json"
+                                               : entry.model},
+        {"the target file of " + string("name"), targetFileOf(target)}};
+    std::vector<SuiteEntry> entries;
+    for (const char *phase : std::ranges::count(flags, "--train") > 0
+                                 ? std::vector{"train"}
+                                 : std::vector{"prefill", "decode"}) {
+      entries.push_back(entry);
+      entries.back().name = string("name") + "/" + phase;
+      entries.back().phase = phase;
+    }
+    return entries;
+  }
+
+  SuiteEntry readKernel(const std::string &target) const {
     SuiteEntry entry = {string("name"), folder / string("model")};
-    readArguments(entry, located);
+    entry.arguments = argumentsFor(target, strings("flags"));
+    entry.arguments.push_back("--matmul-precision=" + precision());
+    for (const std::string &path : valuesOf("--weights", strings("flags")))
+      entry.files.push_back({"the weights of " + entry.name, path});
     entry.tolerance = tolerance();
     for (const std::string &text : strings("inputs")) {
       InputArgument input = InputArgument::parse(text);
@@ -216,7 +263,7 @@ private:
     entry.files.insert(
         entry.files.end(),
         {{"the model of " + entry.name, entry.model},
-         {"the target file of " + entry.name, targetFileOf(located)},
+         {"the target file of " + entry.name, targetFileOf(target)},
          {"the expected outputs of " + entry.name, entry.expected}});
     return entry;
   }

@@ -13,7 +13,11 @@ namespace tpusim {
 struct SuiteEntry {
   std::string name;
   std::filesystem::path model;
-  std::vector<std::string> compilerArguments;
+  /// If it is one of the steps that `tpusim llm` times, that step's name. The
+  /// model may then be a Hugging Face name, and the arguments are that
+  /// command's.
+  std::string phase;
+  std::vector<std::string> arguments;
   double tolerance = 0; ///< A share of the baseline's time.
   std::vector<InputArgument> inputs;
   std::filesystem::path expected;

@@ -39,8 +39,13 @@ std::vector<Verdict> judge(const std::vector<SuiteEntry> &entries,
                            const std::vector<Measurement> &measurements,
                            const Baseline &baseline) {
   std::vector<Verdict> verdicts;
-  for (size_t i = 0; i < entries.size(); ++i)
+  for (size_t i = 0; i < entries.size(); ++i) {
     verdicts.push_back(judgeOne(entries[i], measurements[i], baseline));
+    if (const std::optional<Record> &record = measurements[i].record;
+        record && record->tokensPerSecond > 0)
+      verdicts.back().headline +=
+          fmt::format(" ({:.1f} tokens/s)", record->tokensPerSecond);
+  }
   for (const auto &[name, record] : baseline)
     if (std::ranges::count(entries, name, &SuiteEntry::name) == 0)
       verdicts.push_back(

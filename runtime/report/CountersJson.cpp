@@ -15,7 +15,7 @@ std::vector<std::pair<std::string, int64_t>> Breakdown::causes() const {
 
 static void describe(Json &object, const Activity &activity) {
   const auto &[cycles, instructions, breakdown, mxu, hbm, vmem, roofline, units,
-               iciBytes, cmem] = activity;
+               iciBytes, cmem, host] = activity;
   object["cycles"] = cycles;
   object["instructions"] = instructions;
   for (const auto &[cause, count] : breakdown.causes())
@@ -33,6 +33,11 @@ static void describe(Json &object, const Activity &activity) {
                     {"peak_bytes", vmem.peakBytes}};
   object["cmem"] = {{"read_bytes", cmem.readBytes},
                     {"write_bytes", cmem.writeBytes}};
+  // Few of a run's many kernels and cores have anything to say here.
+  if (host.peakBytes > 0)
+    object["host"] = {{"read_bytes", host.readBytes},
+                      {"write_bytes", host.writeBytes},
+                      {"peak_bytes", host.peakBytes}};
   object["ici"] = {{"bytes", iciBytes}};
   object["roofline"] = {{"intensity", roofline.intensity},
                         {"bound", roofline.bound},

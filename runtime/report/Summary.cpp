@@ -109,6 +109,11 @@ std::string totals(const Counters &run) {
     text += fmt::format("CMEM    {} read, {} written\n",
                         spellBytes(run.cmem.readBytes),
                         spellBytes(run.cmem.writeBytes));
+  if (run.host.peakBytes > 0)
+    text += fmt::format(
+        "host    {} read, {} written, {} of its memory for each chip\n",
+        spellBytes(run.host.readBytes), spellBytes(run.host.writeBytes),
+        spellBytes(run.host.peakBytes));
   if (!run.links.empty())
     text += fmt::format(
         "ICI     {:.1f}% of peak on the busiest link, {} sent, {} cycles not "

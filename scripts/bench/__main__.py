@@ -4,7 +4,7 @@ import sys
 
 import torch
 
-from bench import cliffs, efficiency, pods, scalesim, sparse, speed
+from bench import cliffs, efficiency, language_models, pods, scalesim, sparse, speed
 from bench.measure import heading, on_processors
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "speed": speed.main,
     "scalesim": scalesim.main,
     "pods": pods.main,
+    "llm": language_models.main,
 }
 
 

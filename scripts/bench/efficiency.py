@@ -58,18 +58,14 @@ def kernels() -> None:
         report(f"{name}, 8192x4096", "tpu-v6e", f"{traffic:.2f}x the compulsory bytes, at {rate}")
 
 
-def decode() -> None:
-    times = []
-    for int8 in (False, True):
-        step, args = workloads.llama_decode(int8=int8)
-        counters = tpusim.compile(step, args).time()
-        times.append(counters["time_us"] / 1e3)
-        tensors = dict([*step.named_parameters(), *step.named_buffers()])
-        compulsory = sum(t.nbytes for name, t in tensors.items() if "embed_tokens" not in name)
-        result = f"{times[-1]:.2f} ms, {hbm_bytes(counters) / compulsory:.3f}x the compulsory bytes"
-        result += f", {times[0] / times[1]:.2f}x faster" if int8 else ""
-        name = "the same with weight-only int8" if int8 else "Llama-3-8B, decode at 2048"
-        report_model(name, counters, result)
+def language_model() -> None:
+    config = ROOT / "examples/models/Llama-3.1-8B.json"
+    for weights in ("bf16", "int8"):
+        answer = tpusim.llm(config, schedule="best", weights=weights, prompt=2048, generate=1)
+        for phase in ("prefill", "decode"):
+            counters = answer[phase]
+            result = f"{counters['time_us'] / 1e3:.2f} ms, {hbm_bytes(counters) / 1e9:.1f} GB moved"
+            report_model(f"Llama-3.1-8B, {weights} weights, {phase} at 2048", counters, result)
 
 
 def main() -> None:
@@ -82,6 +78,4 @@ def main() -> None:
     for name, case in cases.items():
         counters = tpusim.compile(*case, target="tpu-v5e").time()
         report_model(name, counters, of_peak(counters))
-    counters = tpusim.compile(*workloads.llama_prefill()).time()
-    report_model("Llama-3-8B, prefill of 2048", counters, f"{counters['time_us'] / 1e3:.1f} ms")
-    decode()
+    language_model()

@@ -59,11 +59,9 @@ def against_xla(folder: Path) -> None:
     report("tpuc on BERT-base's StableHLO", "XLA:CPU", f"{xla / ours:.1f}x faster")
 
 
-def against_export(
-    name: str, case: workloads.Case, folder: Path, *, strict: bool = False, **options: Any
-) -> None:
+def against_export(name: str, case: workloads.Case, folder: Path, **options: Any) -> None:
     with torch.no_grad():
-        exported, exporting = timed(lambda: torch.export.export(*case, strict=strict))
+        exported, exporting = timed(lambda: torch.export.export(*case))
     program, compiling = timed(lambda: tpusim.compile(exported, **options))
     program.save(folder / "model.tpux")
     run = usage_of(TPUSIM, "run", folder / "model.tpux", runs=1)
@@ -75,13 +73,13 @@ def against_export(
 
 
 def large_models(folder: Path) -> None:
-    prefill = workloads.llama_prefill(length=8192)
+    prefill = workloads.llama("Llama-3.1-8B", 1, 8192)
     # The weights and the logits of all tokens do not fit into the preset's HBM together.
     roomy: dict[str, Any] = {"target": "tpu-v5e", "set": {"hbm.gib": 32}}
     against_export("Llama-3-8B prefill of 8,192 tokens", prefill, folder, **roomy)
-    decode = workloads.llama_decode(int8=False, billions=70)
-    workloads.shard_tensor_parallel(decode[0], 8)
-    against_export("Llama-3-70B decode on 8 chips", decode, folder, strict=True, topology=8)
+    sharded = workloads.llama("Llama-3.1-70B", 1, 2048)
+    workloads.shard_tensor_parallel(sharded[0], 8)
+    against_export("Llama-3-70B prefill on 8 chips", sharded, folder, topology=8)
 
 
 def scaling(folder: Path) -> None:

@@ -70,7 +70,7 @@ std::vector<InstructionInfo> buildTable() {
     {Opcode::Drain, "drain", 0, {}, "Waits until the MXUs and the vector unit are idle."},
 
     {Opcode::ScalarLoad, "s.load", types::all, {{"dest", ScalarDest}, {"address", Address}, {"assume", List, optional}},
-     "Loads one element from any memory but CMEM. From VMEM, it first waits for the MXUs and the vector unit. With `assume=[total, part, parts]`, a timing-only run that cannot know the element cuts `total` into `parts`, and takes the one numbered `part` instead. The instruction's note names what is assumed."},
+     "Loads one element from HBM, VMEM or SMEM. From VMEM, it first waits for the MXUs and the vector unit. With `assume=[total, part, parts]`, a timing-only run that cannot know the element cuts `total` into `parts`, and takes the one numbered `part` instead. The instruction's note names what is assumed."},
     {Opcode::ScalarStore, "s.store", types::all, {{"address", Address}, {"value", Value}},
      "Stores one element, likewise."},
     {Opcode::BufferAddress, "s.buffer", 0, {{"dest", ScalarDest}, {"name", Buffer}},
@@ -127,7 +127,7 @@ std::vector<InstructionInfo> buildTable() {
     {Opcode::IciCopy, "ici.copy", types::all,
      dma({queue, x, y, z, {"op", Choice, optional, landingNames},
           {"onto", Value, optional}, {"onto_strides", List, optional}}),
-     "Queues a copy from this chip's HBM to that of the chip `x`, `y` and `z` hops away, and adds 1 to `sem` there when it has landed. With `op`, it lands combined with what is there, or `onto` bytes further on. The queue goes on once the source has been read."},
+     "Queues a copy from this chip's HBM to that of the chip `x`, `y` and `z` hops away, and adds 1 to `sem` there when it has landed. With `op`, it lands combined with what is there, or `onto` bytes further on. The queue goes on once the source has been read. With one end in `host`, the copy goes between this chip and its host instead, and the queue goes on once it has landed."},
     {Opcode::IciSignal, "ici.signal", 0, {{"sem", Value}, queue, x, y, z},
      "Queues a signal, which adds 1 to `sem` on that chip. It may overtake copies that are on their way."},
     {Opcode::IciWait, "ici.wait", 0, {{"sem", Value}, {"count", Value}, queue},

@@ -22,15 +22,16 @@ constexpr int64_t axisOfIdentity(int64_t identity) {
   return identity - static_cast<int64_t>(Identity::X);
 }
 
-enum class Space : uint8_t { Hbm, Vmem, Smem, Cmem };
-constexpr std::string_view spaceNames[] = {"hbm", "vmem", "smem", "cmem"};
+enum class Space : uint8_t { Hbm, Vmem, Smem, Cmem, Host };
+constexpr std::string_view spaceNames[] = {"hbm", "vmem", "smem", "cmem",
+                                           "host"};
 inline std::string_view nameOf(Space space) {
   return spaceNames[static_cast<size_t>(space)];
 }
 
 /// Whether all cores of a chip see the same bytes there.
 inline bool isShared(Space space) {
-  return space == Space::Hbm || space == Space::Cmem;
+  return space != Space::Vmem && space != Space::Smem;
 }
 
 /// The MXU multiplies bf16 values, and this chooses the one that it takes from

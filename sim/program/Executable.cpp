@@ -137,6 +137,10 @@ private:
           instruction.operand(i).value == static_cast<int>(Space::Cmem) &&
           !(isDma && i <= field::Dma::Source))
         throw badInput("only the two ends of a transfer can be in cmem");
+      if (field.kind == FieldKind::Address &&
+          instruction.operand(i).value == static_cast<int>(Space::Host) &&
+          info.opcode != Opcode::IciCopy)
+        throw badInput("only ici.copy reaches the host's memory");
       if (field.kind != FieldKind::List || instruction.isDefault(i) ||
           (info.opcode == Opcode::DmaCopy && i == field::DmaCopy::Tiles))
         continue;
@@ -172,9 +176,19 @@ private:
   }
 
   static void checkRemoteTransfer(const Instruction &instruction) {
-    for (int end : {field::Dma::Dest, field::Dma::Source})
-      if (instruction.operand(end).value != static_cast<int>(Space::Hbm))
-        throw badInput("both ends of ici.copy must be in hbm");
+    auto endsIn = [&](Space space) {
+      return std::ranges::count_if(
+          std::array{field::Dma::Dest, field::Dma::Source}, [&](int end) {
+            return instruction.operand(end).value == static_cast<int>(space);
+          });
+    };
+    if (endsIn(Space::Hbm) + std::min<int64_t>(endsIn(Space::Host), 1) != 2)
+      throw badInput(
+          "both ends of ici.copy must be in hbm, or one there and one in host");
+    for (int i = field::IciCopy::Queue + 1; i < instruction.fieldCount(); ++i)
+      if (endsIn(Space::Host) > 0 && !instruction.isDefault(i))
+        throw badInput("a copy to or from the host takes no {}",
+                       instruction.info().fields[i].name);
     if (int64_t op = instruction.operand(field::IciCopy::Combiner).value;
         op > 0 && !contains(infoOf(combiners[op - 1]).types,
                             registerTypeOf(instruction.type())))

@@ -179,8 +179,12 @@ void endWithParent() {
     return;
   std::signal(SIGTERM, SIG_DFL);
   prctl(PR_SET_PDEATHSIG, SIGTERM);
-  // It may have ended before we asked to be told.
-  if (kill(std::atoi(parent), 0) != 0 && errno == ESRCH)
+  // It may have ended before we asked to be told. Its id lasts until it is
+  // reaped, but its link to its program goes at once.
+  std::error_code error;
+  std::ignore = std::filesystem::read_symlink(
+      fmt::format("/proc/{}/exe", std::atoi(parent)), error);
+  if (error == std::errc::no_such_file_or_directory)
     std::raise(SIGTERM);
   unsetenv(parentVariable);
 }

@@ -110,6 +110,12 @@ struct Target {
     int64_t combineBytesPerCycle = 0;
   } ici;
 
+  struct Host {
+    double gib = 0;
+    double gbPerS = 0;
+    double latencyNs = 0;
+  } host;
+
   struct Energy {
     double idleW = 0;
     double macPj = 0;
@@ -147,6 +153,8 @@ struct Target {
   double sustainedIciBytesPerCycle() const {
     return iciBytesPerCycle() * (1 - ici.protocolShare);
   }
+  int64_t hostBytes() const { return static_cast<int64_t>(host.gib * 0x1p30); }
+  double hostBytesPerCycle() const { return host.gbPerS * 1e3 / clockMhz; }
   double cyclesOfNs(double ns) const { return ns * clockMhz / 1e3; }
 };
 

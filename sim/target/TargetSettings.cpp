@@ -98,6 +98,10 @@ static const Setting table[] = {
   {"ici.startup_ns", MEMBER(ici.startupNs), 0, 1e9, timing, "Time from the beginning of a collective until it can send."},
   {"ici.combine_bytes_per_cycle", MEMBER(ici.combineBytesPerCycle), 1, 1e9, timing, "Rate at which a chip combines arriving data with its own."},
 
+  {"host.gib", MEMBER(host.gib), 0, 65536, timing, "A chip's share of its host's memory, to which it can offload tensors."},
+  {"host.gb_per_s", MEMBER(host.gbPerS), 0.01, 1e7, timing, "What the link to the host sustains, in each direction."},
+  {"host.latency_ns", MEMBER(host.latencyNs), 0, 1e6, timing, "Round trip over that link."},
+
   {"energy.idle_w", MEMBER(energy.idleW), 0, 1e6, timing, "Power of the idle chip, with its HBM."},
   {"energy.mac_pj", MEMBER(energy.macPj), 0, 1e6, timing, "A bf16 product and its f32 sum in an MXU."},
   {"energy.int8_mac_pj", MEMBER(energy.int8MacPj), 0, 1e6, timing, "An int8 product and its 32-bit sum."},

@@ -48,7 +48,7 @@ func.func @main(%x: tensor<4xf32> {my.scale = 2}) -> tensor<4xf32> {
 
 // -----
 
-// expected-error @+1 {{only the chip's own cores and HBM are modelled}}
+// expected-error @+1 {{arguments and results must be in HBM}}
 func.func @main(%x: tensor<4xf32> {mhlo.memory_kind = "pinned_host"}) -> tensor<4xf32> {
   %0 = stablehlo.negate %x : tensor<4xf32>
   return %0 : tensor<4xf32>

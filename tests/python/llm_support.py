@@ -2,6 +2,8 @@
 
 import transformers
 
+import tpusim
+
 SIZES = {"vocab_size": 96, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2,
          "num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.2,
          "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}  # fmt: skip
@@ -36,3 +38,8 @@ FAMILIES = {
 
 def tiny(family, **changes):
     return transformers.AutoConfig.for_model(family, **FAMILIES[family] | changes)
+
+
+def compiled(text, sharding):
+    options = {"schedule": "xla", "flags": ["--tuned-kernels"], "topology": sharding.chips}
+    return tpusim.compile(text, matmul_precision="highest", **options)

@@ -15,7 +15,7 @@ from test_random_sharding import constrain
 from test_sharding import collectives_of
 
 import tpusim
-from bench import decoder
+import jax_decoder as decoder
 
 MESH = AbstractMesh((4,), ("chips",))
 OFF = ["--no-collective-overlap"]

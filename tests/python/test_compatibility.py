@@ -25,6 +25,7 @@ ADDED_SETTINGS = {
     "vector.shuffle_slots": 0, "vector.loops_in_flight": 1, "cmem.mib": 0, "cmem.gb_per_s": 2000,
     "cmem.latency_ns": 200, "hbm.write_recovery_share": 0, "hbm.tiled": 0, "ici.protocol_share": 0,
     "ici.startup_ns": 0, "ici.combine_bytes_per_cycle": 1_000_000_000,
+    "host.gib": 128, "host.gb_per_s": 16, "host.latency_ns": 2000,
 }  # fmt: skip
 
 

@@ -11,7 +11,7 @@ import torch
 from support import check_counters
 
 import torch_tpu
-from tpusim._device.cache import Folder
+from tpusim._cache import Folder
 
 pytestmark = pytest.mark.usefixtures("device")
 

@@ -12,7 +12,7 @@ from support import BIN, fail, stablehlo, succeed, tool
 from torch import nn
 
 import tpusim
-from bench import decoder
+import jax_decoder as decoder
 from bench.measure import usage_of
 from tpusim._torch.importer import write_stablehlo
 

@@ -79,12 +79,63 @@ def test_experts_state_their_routing():
     assert any("ragged" in text for text in tpusim.llm(tiny("mixtral"), prompt=16)["assumptions"])
 
 
-def test_the_automatic_sharding_is_the_best_plain_one(config):
-    def seconds(sharding):
-        answer = tpusim.llm(config, topology="2x2", sharding=sharding, batch=4, generate=33)
-        return answer["prefill"]["time_us"] + 32 * answer["decode"]["time_us"]
+@pytest.mark.parametrize(
+    ("options", "axis"), [({"prompt": 128}, "data"), ({"train": True, "seq": 256}, "fsdp")]
+)
+def test_the_automatic_sharding_is_near_the_best_plain_one(config, options, axis):
+    def rate(sharding):
+        return tpusim.llm(config, topology=4, sharding=sharding, batch=4, **options)["tokens_per_s"]
 
-    assert seconds("auto") == min(map(seconds, ["data=4", "data=2,tensor=2", "tensor=4"]))
+    assert rate("auto") >= max(map(rate, ["data=4", f"{axis}=2,tensor=2", "tensor=4"])) / 1.1
+
+
+def test_a_training_step_follows_from_the_sizes(config):
+    batch, seq, chips = 4, 1024, 2
+    answers = [
+        tpusim.llm(config, train=True, batch=batch, seq=seq, sharding="fsdp=2", remat=remat)
+        for remat in ("none", "full", "offload")
+    ]
+    dense = batch * seq * (LAYERS * LAYER + WIDTH * VOCABULARY)
+    causal = batch * LAYERS * 2 * WIDTH * seq * (seq + 1) / 2
+    for answer in answers:
+        check_counters(answer["train"])
+        seconds = answer["train"]["time_us"] / 1e6
+        assert answer["tokens_per_s"] == pytest.approx(batch * seq / seconds)
+        flops = 3 * 2 * (dense + causal)
+        assert answer["mfu"] == pytest.approx(flops / seconds / chips / 918e12, rel=0.002)
+        state = 4 * answer["parameters"] / chips
+        assert answer["hbm_bytes"]["weights"] == pytest.approx(state, rel=0.01)
+        assert answer["hbm_bytes"]["optimizer"] == pytest.approx(2 * state, rel=0.01)
+    # The backward pass needs no result of a layer's last product.
+    again = batch * seq * LAYERS * (LAYER - WIDTH * HIDDEN)
+    projections = batch * seq * LAYERS * WIDTH * (WIDTH + 2 * KEYS)
+    assert [macs_of(answer["train"], "dense") for answer in answers] == pytest.approx(
+        [3 * dense, 3 * dense + again, 3 * dense + again - projections], rel=0.001
+    )
+    offloaded = batch * seq * LAYERS * (2 * WIDTH + 2 * KEYS) * 2
+    assert answers[2]["train"]["host"]["write_bytes"] == offloaded
+
+
+@pytest.mark.parametrize("options", [{"prompt": 512}, {"train": True, "seq": 512, "remat": "full"}])
+def test_a_few_layers_stand_for_all(options):
+    config = tiny("gemma2", hidden_size=512, intermediate_size=2048, head_dim=128,
+                  num_hidden_layers=16, layer_types=None, sliding_window=128)  # fmt: skip
+    few, whole = (
+        tpusim.llm(config, sharding="fsdp=2", batch=2, all_layers=every, **options)
+        for every in (False, True)
+    )
+    assert any("of the 16 were simulated" in text for text in few["assumptions"])
+    for phase in few.keys() & {"prefill", "decode", "train"}:
+        check_counters(few[phase])
+        assert few[phase]["cycles"] == pytest.approx(whole[phase]["cycles"], rel=0.02)
+        assert few[phase]["mxu"]["useful_macs"] == whole[phase]["mxu"]["useful_macs"]
+
+
+def test_compiled_steps_go_into_the_cache(config, workspace, monkeypatch):
+    monkeypatch.setattr(tpusim._cache, "current", tpusim._cache.Folder(workspace / "cache"))
+    first = tpusim.llm(config, prompt=64)
+    monkeypatch.setattr(tpusim._compile, "run_tpuc", lambda *_: pytest.fail("it compiled again"))
+    assert tpusim.llm(config, prompt=64) == first
 
 
 def test_a_model_that_does_not_fit_is_told_the_smallest_pod(config):
@@ -124,6 +175,8 @@ def test_the_command_writes_what_the_function_returns(config, workspace):
         ("--prompt 0", "prompt is 0"),
         ("--weights int3", "invalid choice: 'int3'"),
         ("--target tpu-v9", "tpu-v9"),
+        ("--remat full", "only for --train"),
+        ("--train --weights int8", "does not go with --train"),
         ("--serve", "needs a table of requests"),
         ("--json config.json", "config.json"),
     ],

@@ -1,11 +1,13 @@
 """The steps that `tpusim llm` times compute what the model does on the CPU, without a cache."""
 
+import copy
+
 import pytest
 import torch
-from llm_support import FAMILIES, tiny
+from llm_support import FAMILIES, compiled, tiny
 
-import tpusim
 from tpusim._llm.configs import instantiate
+from tpusim._llm.decoder import prepare
 from tpusim._llm.layouts import Layout
 from tpusim._llm.options import Sharding
 from tpusim._llm.steps import Steps
@@ -18,30 +20,29 @@ def check(family, *, weights="bf16", kv="bf16", sharding="data=1", chunk=1, tole
     """The windows are shorter than the prompt, or end during the decoding."""
     model, sharding = instantiate(tiny(family), torch.float32), Sharding.parse(sharding)
     tokens = torch.randint(3, 96, (BATCH, LENGTH), dtype=torch.int32)
-    matrices = list(matrices_of(model))
-    quantize_weights(matrices, weights)
-    expected = model(tokens.long(), use_cache=False).logits
+    reference = copy.deepcopy(model)
+    quantize_weights(list(matrices_of(reference)), weights)
+    expected = reference(tokens.long(), use_cache=False).logits
+    prepare(model, weights)
+    stored = dict([*model.named_parameters(), *model.named_buffers()])
 
-    def compiled(step):
-        layout = Layout(model, sharding)
-        layout.mark_weights(matrices)
-        layout.mark_inputs(step)
-        options = {"schedule": "xla", "flags": ["--tuned-kernels"], "topology": sharding.chips}
-        return tpusim.compile(step.exported, matmul_precision="highest", **options)
-
-    def check_step(outputs, end):
-        chosen, logits, *state = outputs
+    def check_step(program, end, **inputs):
+        chosen, logits, *state = program.run(**inputs, **stored).outputs
         limit = tolerance * float(expected.abs().max())
         torch.testing.assert_close(logits, expected[:, end - 1], rtol=0, atol=limit)
         assert chosen.flatten().tolist() == logits.argmax(-1).tolist()
-        return state
+        return {f"cache_{number}": x for number, x in enumerate(state)}
 
-    steps = Steps(model, LENGTH + 1, kv, has_rings=chunk == 1, keeps_logits=True)
-    prefill, extend = compiled(steps.prefill(BATCH, PROMPT)), compiled(steps.extend(BATCH, chunk))
-    state = check_step(prefill.run(tokens[:, :PROMPT]).outputs, PROMPT)
+    steps = Steps(
+        model, Layout(model, sharding, BATCH), LENGTH + 1, kv,
+        has_rings=chunk == 1, keeps_logits=True, spare_capacity=sharding.expert,
+    )  # fmt: skip
+    prefill = compiled(steps.prefill(BATCH, PROMPT), sharding)
+    extend = compiled(steps.extend(BATCH, chunk), sharding)
+    state = check_step(prefill, PROMPT, tokens=tokens[:, :PROMPT])
     for start in range(PROMPT, LENGTH, chunk):
-        result = extend.run(tokens[:, start : start + chunk], torch.tensor(start).int(), state)
-        state = check_step(result.outputs, start + chunk)
+        inputs = {"tokens": tokens[:, start : start + chunk], "position": torch.tensor(start).int()}
+        state = check_step(extend, start + chunk, **inputs, **state)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -49,7 +50,7 @@ def test_a_family(family):
     check(family)
 
 
-@pytest.mark.parametrize("family", ["gemma2", "mamba2"])
+@pytest.mark.parametrize("family", ["gemma2", "deepseek_v3", "mamba2"])
 def test_chunks_of_a_prompt(family):
     check(family, chunk=2)
 
@@ -57,7 +58,8 @@ def test_chunks_of_a_prompt(family):
 @pytest.mark.parametrize(
     ("family", "sharding"),
     [("llama", "data=2,tensor=4"), ("phi3", "fsdp=2,tensor=2"), ("gpt2", "sequence=2,tensor=2"),
-     ("gpt_oss", "expert=2,tensor=2"), ("deepseek_v3", "tensor=4"), ("mamba2", "tensor=2")],
+     ("gpt_oss", "expert=2,tensor=2"), ("deepseek_v3", "tensor=4"), ("mamba2", "tensor=2"),
+     ("mixtral", "expert=4"), ("qwen3_moe", "data=2,tensor=2")],
 )  # fmt: skip
 def test_a_pod(family, sharding):
     check(family, sharding=sharding)

@@ -16,9 +16,8 @@ from support import assert_close, fail, simulate, spell, stablehlo, succeed
 from test_random_sharding import constrain
 
 import tpusim
-from bench import decoder
+import jax_decoder as decoder
 from bench.collectives import program
-from bench.pods import sharded_times
 
 SIZES = decoder.Sizes(layers=1, width=64, hidden=104, heads=8, kv_heads=4, vocabulary=88)
 MODELS = {
@@ -177,6 +176,18 @@ def test_exports_with_explicit_axes_and_unused_arguments_keep_their_shardings():
     for compiled in [*programs, tpusim.compile(exported), tpusim.compile(exported.serialize())]:
         assert compiled.topology == "2x2:mesh"
         assert_close(compiled.run(x, x).outputs, [x.sum(0) * x])
+
+
+def sharded_times(model, sizes, shape, chips):
+    """In us: data parallel and tensor parallel by hand, and automatic."""
+    function = decoder.mlp if model == "MLP" else functools.partial(decoder.blocks, sizes)
+    weights = sizes.mlp() if model == "MLP" else sizes.blocks()
+    times = []
+    for style in ("data", "tensor", None):
+        arguments = [decoder.described(s, jnp.bfloat16, style, chips) for s in (weights, shape)]
+        program = tpusim.compile(jax.jit(function), arguments, topology=chips, auto_shard=not style)
+        times.append(program.time()["time_us"])
+    return times
 
 
 @pytest.mark.parametrize(

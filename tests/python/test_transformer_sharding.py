@@ -17,7 +17,7 @@ from torch import nn
 
 import torch_tpu
 import tpusim
-from bench import decoder
+import jax_decoder as decoder
 
 TORCH_MESH = torch_tpu.Mesh(range(4), (4,), ("chips",))
 

@@ -121,10 +121,11 @@ LogicalResult checkRecord(const Place &place, StringRef name,
   return success();
 }
 
-/// A simulated chip has no host to compute on, or to keep tensors in.
+/// A simulated chip has no host to compute on, or to keep arguments and results
+/// in. expand-collectives checks the placements of other tensors.
 bool asksForHost(NamedAttribute attribute) {
   auto text = dyn_cast<StringAttr>(attribute.getValue());
-  if (isAmong(attribute.getName(), "mhlo.memory_kind _xla_buffer_placement"))
+  if (attribute.getName() == "mhlo.memory_kind")
     return !text || !isAmong(text, "device");
   if (attribute.getName() == "_xla_compute_type")
     return !text || !isAmong(text, "dense");
@@ -137,9 +138,9 @@ LogicalResult checkValue(const Place &place, NamedAttribute attribute) {
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
   if (asksForHost(attribute))
-    return place.refuse("placement")
-           << ", " << value
-           << "; only the chip's own cores and HBM are modelled";
+    return place.refuse("placement") << ", " << value
+                                     << "; arguments and results must be in "
+                                        "HBM, and all work on the chip";
   auto list = dyn_cast<ArrayAttr>(value);
   for (Attribute entry : list ? list.getValue() : ArrayRef(value)) {
     if (auto record = dyn_cast<RecordAttr>(entry);

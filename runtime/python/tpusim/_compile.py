@@ -10,6 +10,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
 
+from tpusim import _cache
 from tpusim._buffers import Settings, spell_settings
 from tpusim._children import run_tool, temporary_folder
 from tpusim._errors import BadInput, Error
@@ -65,6 +66,24 @@ def compile(
         if "--report" in flags or "--explain" in flags:
             print(printed, end="")
         return Program(load_native(output), from_torch=from_torch, sharding=printed)
+
+
+def compile_cached(text: str, target_file: str, flags: Sequence[str]) -> Program:
+    """Compiles StableHLO for the target with that file's text, unless the cache has the result."""
+    cache = _cache.current
+    identity = repr((text, target_file, flags, digest_of(TPUC))) if cache else ""
+    key = hashlib.sha256(identity.encode()).hexdigest()
+    with temporary_folder() as folder:
+        model, target, output = (folder / n for n in (_TEXT_NAME, "target.toml", "model.tpux"))
+        if stored := cache and cache.read(key):
+            output.write_bytes(stored)
+        else:
+            model.write_text(text, encoding="utf-8")
+            target.write_text(target_file, encoding="utf-8")
+            run_tpuc([f"--target={target}", *flags, "-o", str(output), "--", str(model)], folder)
+            if cache:
+                cache.write(key, output.read_bytes())
+        return Program(load_native(output))
 
 
 def _is_text(source: Any) -> bool:

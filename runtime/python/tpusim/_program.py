@@ -71,6 +71,11 @@ class Program:
         return self._native.topology()
 
     @property
+    def hbm_bytes(self) -> int:
+        """What a run needs on each chip."""
+        return self._native.hbm_bytes()
+
+    @property
     def inputs(self) -> list[TensorSpec]:
         return [TensorSpec(n, t, tuple(s)) for n, t, s in self._native.inputs()]
 
@@ -123,6 +128,7 @@ class Program:
         all_chips: bool = False,
         skew: float | None = None,
         fast_forward: bool = True,
+        sample_layers: bool = False,
         what_if: bool = False,
         **kwargs: Any,
     ) -> TimedCounters:
@@ -134,13 +140,14 @@ class Program:
         in `assumptions`.
         Chips of a large pod that behave alike are simulated once, unless `all_chips` is set.
         Without `fast_forward`, it simulates even what repeats exactly, for the same counters.
+        With `sample_layers`, it simulates only a few of a model's equal layers.
         On a `device` it counts as a launch, but leaves every buffer as it was, even a donated one.
         """
         inputs, device = self._bind(args, kwargs, device)
         if skew is None:
             skew = device.skew if device else 1
         options = {"timing_only": True, "discard_outputs": True, "all_chips": all_chips}
-        options |= {"fast_forward": fast_forward, "what_if": what_if}
+        options |= {"fast_forward": fast_forward, "what_if": what_if, "sample_layers": sample_layers}
         launched: list[Any] = []
         self._launch(launched, inputs, device, set, max_cycles=max_cycles, skew=skew, **options)
         counters = TimedCounters(json.loads(launched[-1].json()))

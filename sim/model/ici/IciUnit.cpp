@@ -143,6 +143,13 @@ void IciUnit::startCopy(int64_t queue, const Queued &copy) {
       Message{copy.command, queue, router.routeOf(copy.command.offset),
               byteSizeOf(type, transfer.shape.product()),
               runBytesOf(transfer.source), runBytesOf(transfer.dest)});
+  if (copy.command.isWithHost()) {
+    bool isToHost = transfer.dest.space == Space::Host;
+    hostLinks[isToHost].copies.push_back(message);
+    if (hostLinks[isToHost].copies.size() == 1)
+      feedHostLink(isToHost);
+    return;
+  }
   if (copy.command.movesValues)
     message->values = packSource(
         transfer,
@@ -202,6 +209,65 @@ void IciUnit::feed(int link) {
   at(std::max<Cycle>(clock.now() + std::max<Cycle>(pause, 1),
                      nearestCycleTo(free - ahead)),
      [this, link] { feed(link); });
+}
+
+/// Sends one packet, and comes back when the link is free again.
+void IciUnit::feedHostLink(bool isToHost) {
+  HostLink &link = hostLinks[isToHost];
+  std::shared_ptr<Message> message = link.copies.front();
+  const Transfer &transfer = message->command.transfer;
+  int64_t bytes = std::min(message->unsentBytes, target.dma.chunkBytes);
+  Cycle inHbm = memory.request(
+      !isToHost,
+      byteAddressOf(transfer.type,
+                    (isToHost ? transfer.source : transfer.dest).address),
+      runsOf(bytes,
+             isToHost ? message->sourceRunBytes : message->destRunBytes));
+  // What is left of a cycle carries over to the next packet.
+  if (nearestCycleTo(link.freeAt) < clock.now())
+    link.freeAt = fineTimeOf(clock.now());
+  link.freeAt += fineTimeOf(real(bytes) / target.hostBytesPerCycle());
+  Cycle sent = nearestCycleTo(link.freeAt);
+  if ((message->unsentBytes -= bytes) == 0)
+    at(std::max(sent, inHbm) +
+           std::llround(target.cyclesOfNs(target.host.latencyNs)),
+       [this, message] {
+         moveHostValues(message->command);
+         raise(message->command.semaphore);
+         finishFirst(message->queue);
+         advance(message->queue);
+       });
+  at(sent, [this, isToHost, &link] {
+    if (link.copies.front()->unsentBytes == 0)
+      link.copies.pop_front();
+    if (!link.copies.empty())
+      feedHostLink(isToHost);
+  });
+}
+
+/// A timing-only run does not follow values through the host.
+void IciUnit::moveHostValues(const IciCommand &command) {
+  const Transfer &transfer = command.transfer;
+  if (knownHbm && transfer.dest.space == Space::Hbm)
+    landKnown(*knownHbm, command, skipped, {});
+  if (!command.movesValues)
+    return;
+  auto startOf = [&](const Transfer::End &end, const Region &region,
+                     bool write) {
+    int64_t address = byteAddressOf(transfer.type, end.address);
+    if (end.space == Space::Host) {
+      hostBytes.resize(std::max<size_t>(hostBytes.size(), region.end));
+      return hostBytes.data() + address;
+    }
+    if (write && memory.beforeWrite)
+      memory.beforeWrite(region);
+    return memory.direct(write, address, region);
+  };
+  Footprint footprint = transfer.footprint();
+  std::vector<std::byte> values =
+      packSource(transfer, startOf(transfer.source, footprint.reads[0], false));
+  landPacked(transfer, std::nullopt, values.data(),
+             startOf(transfer.dest, footprint.writes[0], true));
 }
 
 void IciUnit::land(const Message &message, int64_t bytes, bool isLast) {

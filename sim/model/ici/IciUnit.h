@@ -24,11 +24,16 @@ struct IciCommand {
   bool movesValues = false;
   /// For a timing-only run: whether it knows the addresses at both ends.
   Origin sourceAddress = known, destAddress = known;
+
+  bool isWithHost() const {
+    return transfer.source.space == Space::Host ||
+           transfer.dest.space == Space::Host;
+  }
 };
 
 /// A chip's remote DMA. It works through queues of commands while the cores do
 /// other things. Each link takes packets from the oldest copy that waits for
-/// it.
+/// it, and so does each direction of the link to the host.
 class IciUnit : public sc_core::sc_module {
 public:
   IciUnit(const sc_core::sc_module_name &name, const Target &target,
@@ -72,6 +77,8 @@ private:
   void startCopy(int64_t queue, const Queued &copy);
   void feed(int link);
   void land(const Message &message, int64_t bytes, bool isLast);
+  void feedHostLink(bool isToHost);
+  void moveHostValues(const IciCommand &command);
   void raise(int64_t semaphore);
 
   const Target &target;
@@ -91,6 +98,14 @@ private:
     bool isDue = false;
   };
   std::array<Feed, 1 + linkCount> feeds;
+  /// From the host, and to it.
+  struct HostLink {
+    std::deque<std::shared_ptr<Message>> copies;
+    FineTime freeAt = 0;
+  };
+  std::array<HostLink, 2> hostLinks;
+  /// The host's memory, as far as a run with values has used it.
+  std::vector<std::byte> hostBytes;
   std::multimap<Cycle, std::function<void()>> agenda;
   int64_t serials = 0, unfinished = 0;
   Cycle heldUntil = 0;

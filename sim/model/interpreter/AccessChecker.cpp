@@ -5,7 +5,8 @@
 
 namespace tpusim {
 
-AccessChecker::AccessChecker(const Launch &launch) : launch(launch) {
+AccessChecker::AccessChecker(const Launch &launch, int64_t hostBytes)
+    : launch(launch), hostBytes(hostBytes) {
   for (size_t i = 0; i < launch.bindings.size(); ++i)
     if (!launch.executable->buffers[i].overwrites)
       buffers.emplace(launch.bindings[i].address, i);
@@ -63,7 +64,8 @@ void AccessChecker::checkBounds(const Region &region, bool write) const {
   const Executable &executable = *launch.executable;
   std::string_view verb = write ? "write" : "read";
   if (region.space != Space::Hbm) {
-    int64_t size = region.space == Space::Vmem ? executable.target.vmemBytes()
+    int64_t size = region.space == Space::Vmem   ? executable.target.vmemBytes()
+                   : region.space == Space::Host ? hostBytes
                    : region.space == Space::Cmem
                        ? executable.target.cmemBytes()
                        : executable.target.smemBytes();

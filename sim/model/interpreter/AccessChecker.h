@@ -18,7 +18,7 @@ public:
     size_t instruction = 0;
   };
 
-  explicit AccessChecker(const Launch &launch);
+  AccessChecker(const Launch &launch, int64_t hostBytes);
 
   void promise(Promise made);
   /// Consumes promises in order, as a wait does. Returns how much of `count`
@@ -49,6 +49,7 @@ private:
   std::string describe(const Region &region) const;
 
   const Launch &launch;
+  int64_t hostBytes;
   std::vector<Promise> promises;
   /// For each promise, the span of all that it owns in VMEM.
   std::vector<VmemSpan> ownedInVmem;

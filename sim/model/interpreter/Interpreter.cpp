@@ -16,7 +16,7 @@ Interpreter::Interpreter(const Launch &launch, const Target &target,
                          OnceLog &onceLog)
     : launch(launch), executable(*launch.executable), target(target),
       program(*launch.decoded), core(core), memory(memory), onceLog(onceLog),
-      checker(launch), registers(executable),
+      checker(launch, target.hostBytes()), registers(executable),
       followsTensors(launch.computeValues || launch.knownHbm->followsTensors),
       tiles(target.mxu.count), pc(launch.entry), nextPc(pc),
       kernels(executable.kernels.size() + 1), kernel(&kernels.back()) {
@@ -204,7 +204,7 @@ const Work *Interpreter::execute(const Decoded &decoded,
   case Opcode::VectorLoop:
     return &runVectorLoop(decoded);
   case Opcode::Call:
-    return call(instruction.operand(0).value);
+    return isOmitted ? nullptr : call(instruction.operand(0).value);
   case Opcode::Jump:
     nextPc = instruction.operand(0).value;
     elapsed += target.scalar.branchCycles - 1;
@@ -259,6 +259,7 @@ void Interpreter::enterKernel(size_t label) {
     std::swap(kernels[label], *kernel);
   kernel = &kernels[label];
   ++kernel->calls;
+  isOmitted = launch.omittedKernels && (*launch.omittedKernels)[label];
   onceLog.enterKernel(core);
   if (knownValues)
     knownValues->enterKernel();
@@ -404,9 +405,14 @@ const Work &Interpreter::signal(const Instruction &instruction) {
   int64_t amount = registers.readUpTo(instruction, 1, maxSemaphoreCount);
   int64_t hops =
       registers.readUpTo(instruction, 2, INT32_MAX) % executable.cores;
-  if (hops == 0 && amount > 0)
+  return hops == 0 ? signalAtOnce(semaphore, amount)
+                   : simpleWork(Action::Signal, semaphore, amount, hops);
+}
+
+const Work &Interpreter::signalAtOnce(int64_t semaphore, int64_t amount) {
+  if (amount > 0)
     checker.promise({semaphore, amount, {}, pc});
-  return simpleWork(Action::Signal, semaphore, amount, hops);
+  return simpleWork(Action::Signal, semaphore, amount);
 }
 
 const Work &Interpreter::await(const Instruction &instruction) {

@@ -66,6 +66,7 @@ private:
   ScalarValue identify(const Instruction &instruction) const;
   const Work *checkIdle(const Instruction &instruction);
   const Work &signal(const Instruction &instruction);
+  const Work &signalAtOnce(int64_t semaphore, int64_t amount);
   const Work &await(const Instruction &instruction);
   const Work &halt(const Instruction &instruction);
 
@@ -86,6 +87,7 @@ private:
   const Work *startTransfer(const Decoded &decoded);
   const Work &useIci(const Decoded &decoded);
   void readRemoteCopy(const Instruction &instruction);
+  void countHostCopy(const Footprint &footprint, int64_t bytes);
   void countVmemUse(const Work &work);
   void checkForNan(ElementType type, const Region &region) const;
   /// Whether the NaNs that are about to leave for or from `region` are to be
@@ -123,6 +125,10 @@ private:
   std::array<std::byte, 8> staging{};
   Transfer transfer;
   IciCommand iciCommand;
+  /// By their semaphores.
+  std::map<int64_t, KernelStatistics> unawaitedHostCopies;
+  /// Whether the current kernel is one of `Launch::omittedKernels`.
+  bool isOmitted = false;
 
   CoreStatistics kernels;
   /// Where the counts go.

@@ -165,6 +165,10 @@ const Work *Interpreter::startTransfer(const Decoded &decoded) {
     amount = transfer.shape.product() * byteSizeOf(transfer.type);
   if (amount == 0)
     return nullptr;
+  if (isOmitted)
+    return &signalAtOnce(registers.readUpTo(instruction, field::Dma::Semaphore,
+                                            target.dma.semaphores - 1),
+                         amount);
   Footprint footprint = transfer.footprint();
   Region &source = footprint.reads[0];
 
@@ -240,6 +244,8 @@ void Interpreter::readRemoteCopy(const Instruction &instruction) {
     checker.check(footprint.reads[0], /*write=*/false);
   if (dest == known)
     checker.checkBounds(footprint.writes[0], /*write=*/true);
+  if (command.isWithHost())
+    return countHostCopy(footprint, bytes);
   if (command.destAddress == known)
     checker.checkBounds(command.onto.footprint().reads[0], /*write=*/false);
   else if (knownValues)
@@ -251,6 +257,18 @@ void Interpreter::readRemoteCopy(const Instruction &instruction) {
   for (int axis = 0; axis < maxAxes; ++axis)
     leavesChip |= command.offset[axis] % executable.topology.extents[axis] != 0;
   kernel->iciBytes += leavesChip ? bytes : 0;
+}
+
+void Interpreter::countHostCopy(const Footprint &footprint, int64_t bytes) {
+  registers.require(
+      {0, merge(iciCommand.sourceAddress, iciCommand.destAddress)});
+  bool isToHost = iciCommand.transfer.dest.space == Space::Host;
+  (isToHost ? kernel->hbmReadBytes : kernel->hbmWriteBytes) += bytes;
+  KernelStatistics &awaited = unawaitedHostCopies[iciCommand.semaphore];
+  (isToHost ? awaited.hostWriteBytes : awaited.hostReadBytes) += bytes;
+  awaited.hostPeakBytes =
+      std::max(awaited.hostPeakBytes,
+               (isToHost ? footprint.writes[0] : footprint.reads[0]).end);
 }
 
 const Work &Interpreter::useIci(const Decoded &decoded) {
@@ -270,9 +288,12 @@ const Work &Interpreter::useIci(const Decoded &decoded) {
         registers.readKnown(instruction.operand(queueField + 1 + axis));
   if (copies)
     readRemoteCopy(instruction);
-  if (waits)
+  if (waits) {
     command.count =
         registers.readUpTo(instruction, field::IciWait::Count, INT32_MAX);
+    if (auto awaited = unawaitedHostCopies.extract(command.semaphore))
+      addWork(*kernel, awaited.mapped());
+  }
   return workOf(decoded,
                 waits && queue == 0 ? Action::AwaitIci : Action::PostToIci, {},
                 [&](Work &made) {

@@ -72,6 +72,9 @@ struct Launch {
   /// Null if every command is simulated.
   FastForward *fastForward = nullptr;
   int64_t simulatedChips = 1;
+  /// If set, it says for each kernel whether to leave it out. Its calls are
+  /// then skipped, and the transfers that it starts for others land at once.
+  const std::vector<bool> *omittedKernels = nullptr;
 
   std::span<Observer *const> observersOf(size_t core) const {
     return core < observers.size() ? observers[core]

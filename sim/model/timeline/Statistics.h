@@ -71,6 +71,10 @@ struct KernelStatistics {
   int64_t hbmBusyTime = 0;
   int64_t hbmReadBytes = 0;
   int64_t hbmWriteBytes = 0;
+  /// A copy to or from the host counts for the kernel that waits for it.
+  int64_t hostReadBytes = 0;
+  int64_t hostWriteBytes = 0;
+  int64_t hostPeakBytes = 0;
   int64_t cmemReadBytes = 0;
   int64_t cmemWriteBytes = 0;
   int64_t vmemReadBytes = 0;

@@ -21,6 +21,7 @@ from tpusim._device.settings import device
 from tpusim._errors import BadInput, Error, Fault, OutOfMemory
 from tpusim._native import Buffer, RunOptions
 from tpusim._tensors import Bytes, to_bytes
+from tpusim._text import spell_bytes
 from tpusim._torch.places import current_source
 
 # Far above a large model's training step. It bounds a loop that never asks for a value.
@@ -232,15 +233,11 @@ def _listing_tensors_when_full() -> Iterator[None]:
     except OutOfMemory as error:
         largest = sorted(Memory.live, key=lambda memory: (-memory.spec.nbytes, memory.serial))
         rows = [
-            "  {:>12}  {}, made at {}:{}".format(_size(m.spec.nbytes), m.spec, *m.source)
+            "  {:>12}  {}, made at {}:{}".format(spell_bytes(m.spec.nbytes), m.spec, *m.source)
             for m in largest[:_LISTED_TENSORS]
         ]
         cause = f"{error}. The largest live tensors are:"
         raise torch.OutOfMemoryError("\n".join([cause, *rows])) from None
-
-
-def _size(nbytes: int) -> str:
-    return f"{nbytes / 2**30:.2f} GiB" if nbytes >= 2**30 else f"{nbytes / 2**20:.2f} MiB"
 
 
 settings.before_change.append(sync)

@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
         "sequence",
     )
     add("--schedule", choices=CHOICES["schedule"], help="default: xla, which predicts a real chip")
-    add("--batch", type=int, metavar="N", help="sequences at once; default: 1, or 32 for a server")
+    add("--batch", type=int, metavar="N", help="sequences at once; default: 1, 32 for a server, and in training one for each chip")
     add("--prompt", type=int, metavar="N", help="tokens of each prompt; default: 1024")
     add("--generate", type=int, metavar="N", help="tokens to generate for each; default: 128")
     add(
@@ -53,10 +53,21 @@ def _parser() -> argparse.ArgumentParser:
         help="replay requests, with the columns arrival_s, prompt and generate",
     )
     add("--rate", type=float, metavar="N", help="replay N requests a second, arriving at random")
+    add("--train", action="store_true", help="time an optimizer step; --batch is the global batch")
+    add("--seq", type=int, metavar="N", help="tokens of each sequence in training; default: 2048")
+    add("--remat", choices=CHOICES["remat"], help="what the backward pass repeats; default: none")
+    add("--state", choices=CHOICES["state"], help="the type of the trained weights and of AdamW's moments; default: f32")
+    add("--search", action="store_true", help="rank topologies, shardings and batches")
+    add("--latency-ms", type=float, metavar="MS", help="the longest step that the search accepts")
+    add("-j", "--jobs", type=int, metavar="N", help="its processes; default: one for each core")
+    add("--cluster", metavar="ADDRESS", help="a Dask scheduler on which to search")
+    add("--all-layers", action="store_true", help="simulate every layer, even equal ones")
+    # A search has no use for the pod that a model would need, which takes long to find.
+    add("--brief-errors", action="store_true", help=argparse.SUPPRESS)
     add("--trust-remote-code", action="store_true", help="run code from the model's repository")
     add("--json", metavar="FILE", help="write the answer as JSON; - is standard output")
     add("--html", metavar="FILE", help="write a page with each phase by layer and kernel")
-    add("--trace", metavar="FILE", help="write a timeline of the prefill and a decode step")
+    add("--trace", metavar="FILE", help="write a timeline of each phase")
     return parser
 
 
@@ -82,7 +93,7 @@ def main() -> int:
         options = vars(_parser().parse_args())
         if options.get("serve", "") is None and "rate" not in options:
             raise BadInput("--serve needs a table of requests, or --rate")
-        options["set"] = _settings_of(options.get("set", []))
+        options["set"] = _settings_of(options.get("set", [])) or None
         prints_json = options.get("json") == "-" and options.pop("json")
         _quieten_libraries()
         with unwinding_on_signals():

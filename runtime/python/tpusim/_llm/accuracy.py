@@ -14,14 +14,15 @@ _QUESTIONS = {
 
 
 def accuracy_of(options: Options, pod: Pod) -> dict[str, Any]:
-    recorded = json.loads(RECORD.read_text("utf-8"))["decode"]
+    recorded = json.loads(RECORD.read_text("utf-8"))["train" if options.train else "decode"]
     error, statement = None, "None was measured for this schedule."
     if options.schedule == "xla":
         error = recorded["mean"]
         statement = (
-            f"Decode steps are off by {error:.0%} on average from {recorded['rows']} timings of "
-            f"{recorded['of']}. None was measured for prefill"
+            f"{'Training' if options.train else 'Decode'} steps are off by {error:.0%} on average "
+            f"from {recorded['rows']} timings of {recorded['of']}."
         )
-        is_same_chip = pod.target == recorded["target"] and not options.set
-        statement += "." if is_same_chip else ", or on this target."
-    return {"question": _QUESTIONS[options.schedule], "statement": statement, "decode_error": error}
+        lacking = ["for prefill"] * (not options.train)
+        lacking += ["on this target"] * (pod.target not in recorded["targets"] or bool(options.set))
+        statement += f" None was measured {', or '.join(lacking)}." if lacking else ""
+    return {"question": _QUESTIONS[options.schedule], "statement": statement, "error": error}

@@ -40,6 +40,15 @@ def _check_paths(model: Any, options: Options) -> None:
     )
 
 
+def _finished(answer: Answer, options: Options) -> Answer:
+    from tpusim import _native
+
+    answer.summary = summary_of(answer, options)
+    if options.json:
+        _native.write_file(options.json, answer.json().encode())
+    return answer
+
+
 def llm(model: Any, **options: Any) -> Answer:
     """Times a language model from its Hugging Face name, folder, config.json or config object.
 
@@ -52,22 +61,24 @@ def llm(model: Any, **options: Any) -> Answer:
     _check_paths(model, asked)
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
         raise BadInput("tpusim llm needs PyTorch and Transformers; pip install 'tpusim[llm]'")
-    from tpusim import _native
-    from tpusim._llm import files, generation, serving
+    from tpusim._llm import files, generation, search, serving, training
     from tpusim._llm.decoder import Decoder
 
     decoder = Decoder(model, asked)
-    plan: serving.Serving | generation.Generation
+    if asked.search:
+        answer = Answer(format=_FORMAT, model=decoder.name, parameters=decoder.parameters)
+        answer |= {"target": pod.target, "schedule": asked.schedule}
+        answer |= {"accuracy": accuracy_of(asked, pod), "search": search.rank(decoder)}
+        return _finished(answer, asked)
+    plan: serving.Serving | training.Training | generation.Generation
     if asked.serves:
-        plan = serving.time_serving(decoder, requests)
-        figures = serving.figures_of(plan, with_loads=bool(asked.html))
+        plan, assumed = serving.time_serving(decoder, requests), serving.ASSUMPTIONS
+    elif asked.train:
+        plan, assumed = training.time_training(decoder), training.ASSUMPTIONS
     else:
-        plan = generation.time_generation(decoder)
-        figures = generation.figures_of(plan, asked.sequences)
-    assumed = decoder.assumptions(plan.placement) + (serving.ASSUMPTIONS if asked.serves else [])
-    assumed += [
-        text for phase in ("prefill", "decode") for text in figures[phase].get("assumptions", [])
-    ]
+        plan, assumed = generation.time_generation(decoder), []
+    figures, assumed = plan.figures(), decoder.assumptions(plan.placement) + assumed
+    assumed += [text for phase in plan.launches for text in figures[phase].get("assumptions", [])]
     answer = Answer(
         format=_FORMAT,
         model=decoder.name,
@@ -81,9 +92,7 @@ def llm(model: Any, **options: Any) -> Answer:
         assumptions=list(dict.fromkeys(assumed)),
         **figures,
     )
-    answer.summary = summary_of(answer, asked, pod)
-    if asked.json:
-        _native.write_file(asked.json, answer.json().encode())
+    _finished(answer, asked)
     if asked.html:
         files.write_page(asked.html, answer, answer.summary, plan.launches, asked)
     if asked.trace:

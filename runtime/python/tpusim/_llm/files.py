@@ -6,20 +6,19 @@ from typing import Any
 from tpusim import _native
 from tpusim._buffers import Device
 from tpusim._children import temporary_folder
-from tpusim._llm.decoder import ROOMY, inputs_at
+from tpusim._llm.decoder import ROOMY, Step
 from tpusim._llm.options import Options
 from tpusim._llm.page import page_of
-from tpusim._program import Program
 
-Launches = dict[str, tuple[Program, int | None]]
+Launches = dict[str, Step]
 
 
 def _profile(launches: Launches, options: Options, *, trace: str = "", html: str = "") -> None:
     settings = {**(options.set or {}), **ROOMY}
     device = Device(options.target, options.pod().topology, set=settings, timing_only=True)
     profile = _native.Profile(device._native, trace, html, "")
-    for program, position in launches.values():
-        program.time(device=device, **inputs_at(position))
+    for step in launches.values():
+        step.time(device=device)
     profile.finish([])
 
 

@@ -4,9 +4,11 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from tpusim._llm.decoder import Decoder, Placement, time_at
+from tpusim._llm.decoder import Decoder, Placement, Step
+from tpusim._llm.options import Sharding
+from tpusim._llm.placements import best_plan
 from tpusim._llm.steps import Steps
-from tpusim._program import Program, TimedCounters
+from tpusim._program import TimedCounters
 
 
 def hbm_parts(counters: dict[str, Any]) -> dict[str, int]:
@@ -22,64 +24,58 @@ def hbm_parts(counters: dict[str, Any]) -> dict[str, int]:
 
 @dataclass
 class Generation:
+    decoder: Decoder
     placement: Placement
-    programs: dict[str, Program]
-    context: int
-    steps: int
-    """The prefill gives the first token, and each decode step one more."""
+    launches: dict[str, Step]
+    avoidable_share = 1.0
 
     @functools.cached_property
     def prefill(self) -> TimedCounters:
-        return time_at(self.programs["prefill"])
+        return self.launches["prefill"].time()
 
     @functools.cached_property
     def decode(self) -> TimedCounters:
-        return time_at(self.programs["decode"], self.context)
-
-    @property
-    def launches(self) -> dict[str, tuple[Program, int | None]]:
-        """The programs that a page or a trace shows, with their positions."""
-        return {
-            "prefill": (self.programs["prefill"], None),
-            "decode": (self.programs["decode"], self.context),
-        }
+        return self.launches["decode"].time()
 
     @property
     def hbm_bytes(self) -> int:
-        return int(max(phase["hbm"]["peak_bytes"] for phase in (self.prefill, self.decode)))
+        return max(step.program.hbm_bytes for step in self.launches.values())
 
     @property
     def seconds(self) -> float:
-        return float(self.prefill["time_us"] + self.steps * self.decode["time_us"]) / 1e6
+        """That of one decode step, since users choose a sharding for its tokens per second."""
+        return float(self.decode["time_us"]) / 1e6
+
+    def least_seconds_with(self, sharding: Sharding) -> float:
+        return self.decoder.dense_bytes / sharding.tensor / self.placement.pod.hbm_bytes_per_s
+
+    def figures(self) -> dict[str, Any]:
+        batch, prefill, decode = self.decoder.options.sequences, self.prefill, self.decode
+        parts = hbm_parts(decode)
+        return {
+            "hbm_peak_bytes": self.hbm_bytes,
+            "hbm_bytes": parts | {"activations": self.hbm_bytes - sum(parts.values())},
+            "context": self.launches["decode"].position,
+            "ttft_ms": prefill["time_us"] / 1e3,
+            "tokens_per_s": batch / decode["time_us"] * 1e6,
+            "joules_per_token": decode["estimates"]["energy_uj"] / 1e6 / batch,
+            "prefill": prefill,
+            "decode": decode,
+        }
 
 
 def time_generation(decoder: Decoder) -> Generation:
     options = decoder.options
-    decoder.check_length(options.prompt + options.generate)
-    steps = Steps(decoder.model, options.prompt + options.generate, options.kv)
-    exported = {
-        "prefill": steps.prefill(options.sequences, options.prompt),
-        "decode": steps.extend(options.sequences, 1),
-    }
+    capacity = options.prompt + options.generate
+    decoder.check_length(capacity)
 
     def make(placement: Placement) -> Generation:
-        programs = {name: decoder.compile(step, placement) for name, step in exported.items()}
+        steps = Steps(decoder.model, decoder.layout_of(placement), capacity, options.kv)
+        texts = {"prefill": steps.prefill(options.sequences, options.prompt)}
+        texts["decode"] = steps.extend(options.sequences, 1)
+        launches = decoder.compile(texts, placement.pod)
         context = options.prompt + (options.generate - 1) // 2
-        return Generation(placement, programs, context, options.generate - 1)
+        launches["decode"] = launches["decode"]._replace(position=context)
+        return Generation(decoder, placement, launches)
 
-    return decoder.best_plan(make)
-
-
-def figures_of(generation: Generation, batch: int) -> dict[str, Any]:
-    prefill, decode = generation.prefill, generation.decode
-    parts = hbm_parts(decode)
-    return {
-        "hbm_peak_bytes": generation.hbm_bytes,
-        "hbm_bytes": parts | {"activations": generation.hbm_bytes - sum(parts.values())},
-        "context": generation.context,
-        "ttft_ms": prefill["time_us"] / 1e3,
-        "tokens_per_s": batch / decode["time_us"] * 1e6,
-        "joules_per_token": decode["estimates"]["energy_uj"] / 1e6 / batch,
-        "prefill": prefill,
-        "decode": decode,
-    }
+    return best_plan(decoder, make)

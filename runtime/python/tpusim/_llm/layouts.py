@@ -1,4 +1,8 @@
-"""Annotates weights, tokens and caches with a sharding, from which tpuc derives the rest.
+"""Says how a model's weights, tokens and caches are sharded.
+
+The axes that divide the batch are *manual*: we record what one group of chips does, with its own
+collectives, so that it routes only its own tokens to experts. The others are only annotated, and
+tpuc derives their collectives.
 
 Tensor parallelism follows the plan in the model's config. Where that is silent about a module, its
 last matrix is sharded by its depth and the others by their widths, which needs one all-reduce.
@@ -10,19 +14,22 @@ heads, the part that divides the queries of one such head, and the rest.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from tpusim._llm.options import Sharding
-from tpusim._llm.steps import Step
-from tpusim._llm.weights import Matrix, tensors_of
-from tpusim._torch.sharding import Mesh, mark_sharding
+from tpusim._llm.weights import Matrix, matrices_of, tensors_of
 
-_BATCH = ("data", "fsdp")
+Axes = tuple[str, ...]
+Spec = tuple[Axes, ...]
+"""For each dimension, the axes that divide it."""
+
 _TENSOR = ("heads", "queries", "rest")
 _WHOLE_HEADS = {"k_proj": 1, "v_proj": 1, "qkv_proj": 1, "q_proj": 2, "o_proj": 2}
+_WHOLE_HEADS |= {"q_b_proj": 2, "kv_b_proj": 2}
 
 
 def _sharded_dims(model: Any, matrices: Sequence[Matrix]) -> list[int | None]:
@@ -30,9 +37,9 @@ def _sharded_dims(model: Any, matrices: Sequence[Matrix]) -> list[int | None]:
     plan = getattr(model.config, "base_model_tp_plan", None) or {}
     siblings = defaultdict(list)
     for matrix in matrices:
-        owner = matrix.path if len(matrix.shape) == 3 else matrix.path.rpartition(".")[0]
+        owner = matrix.path if matrix.is_of_experts else matrix.path.rpartition(".")[0]
         style = plan.get(re.sub(r"\.\d+(?=\.)", ".*", matrix.path.partition(".")[2]), "")
-        siblings[owner].append((matrix, style if len(matrix.shape) == 2 else ""))
+        siblings[owner].append((matrix, "" if matrix.is_of_experts else style))
     dims = {}
     for group in siblings.values():
         has_plan = any("wise" in style for _, style in group)
@@ -47,41 +54,86 @@ def _sharded_dims(model: Any, matrices: Sequence[Matrix]) -> list[int | None]:
 
 
 class Layout:
-    def __init__(self, model: Any, sharding: Sharding) -> None:
-        config, self._model = model.config, model
+    def __init__(self, model: Any, sharding: Sharding, batch: int, *, trains: bool = False) -> None:
+        config = model.config
         queries = getattr(config, "num_attention_heads", None) or 1
         heads = getattr(config, "num_key_value_heads", None) or queries
         by_heads = math.gcd(heads, sharding.tensor)
         by_queries = math.gcd(queries // heads, sharding.tensor // by_heads)
-        self._sizes = {axis: size for axis, size in vars(sharding).items() if axis != "tensor"}
-        self._sizes |= {
-            "heads": by_heads,
-            "queries": by_queries,
-            "rest": sharding.tensor // by_heads // by_queries,
-        }
-        axes = {axis: size for axis, size in self._sizes.items() if size > 1} or {"data": 1}
-        self._mesh = Mesh(range(sharding.chips), list(axes.values()), list(axes))
+        sizes = {axis: size for axis, size in vars(sharding).items() if axis != "tensor"}
+        sizes |= dict(zip(_TENSOR, (by_heads, by_queries), strict=False))
+        sizes["rest"] = sharding.tensor // by_heads // by_queries
+        self.sizes = {axis: size for axis, size in sizes.items() if size > 1}
+        self.routes_tokens = sharding.routes_tokens(batch)
+        self.manual = self._among("data", "fsdp", *["expert"] * self.routes_tokens)
+        self._for_storage = self._among("fsdp", *["expert"] * (trains and self.routes_tokens))
+        self._model = model
+        self._wishes: dict[int, dict[int, Axes]] = {}
+        self._plan_weights()
 
-    def mark_weights(self, matrices: Sequence[Matrix]) -> None:
-        for weight in self._model.parameters():
-            self._mark(weight, {-1: ["fsdp"]} if weight.dim() > 1 else {})
+    def count(self, axes: Iterable[str]) -> int:
+        return math.prod(self.sizes[axis] for axis in axes)
+
+    def groups(self, axes: Axes) -> list[list[int]]:
+        """The sets of chips that differ only along these axes."""
+        places = [list(self.sizes).index(axis) for axis in axes]
+        chips = np.arange(self.count(self.sizes)).reshape(list(self.sizes.values()))
+        moved = np.moveaxis(chips, places, range(-len(places), 0))
+        listed: list[list[int]] = moved.reshape(-1, self.count(axes)).tolist()
+        return listed
+
+    def manual_count(self, axes: Axes) -> int:
+        return self.count(axis for axis in axes if axis in self.manual)
+
+    def part_of(self, shape: Sequence[int], spec: Spec) -> tuple[int, ...]:
+        """What the recorded program sees of a tensor."""
+        return tuple(n // self.manual_count(axes) for n, axes in zip(shape, spec, strict=True))
+
+    def whole_of(self, part: Sequence[int], spec: Spec) -> tuple[int, ...]:
+        return tuple(n * self.manual_count(axes) for n, axes in zip(part, spec, strict=True))
+
+    def of_batch(self, shape: Sequence[int], second_axis: str = "") -> Spec:
+        """For a tensor whose first dimension is the batch."""
+        wishes = {1: self._among(second_axis)} if len(shape) > 1 else {}
+        return (self.manual, *self._granted(shape, wishes)[1:])
+
+    def of_weight(self, weight: Tensor) -> tuple[Spec, int | None]:
+        """Also returns the dimension, if any, along which each use must first gather it."""
+        spec = list(self._granted(weight.shape, self._wishes.get(id(weight), {})))
+        axes = tuple(axis for axis in self._for_storage if (axis,) not in spec[:1])
+        for dim, size in enumerate(weight.shape if axes and weight.dim() > 1 else ()):
+            if not spec[dim] and size % self.count(axes) == 0:
+                spec[dim] = axes
+                return tuple(spec), dim
+        return tuple(spec), None
+
+    def _among(self, *axes: str) -> Axes:
+        return tuple(axis for axis in axes if axis in self.sizes)
+
+    def _plan_weights(self) -> None:
+        widths = () if self.routes_tokens else self._among("expert")
         for table in (self._model.get_input_embeddings(), self._model.get_output_embeddings()):
-            self._mark(table.weight, {0: ["expert", *_TENSOR], 1: ["fsdp"]})
+            self._wishes[id(table.weight)] = {0: widths + self._among(*_TENSOR)}
+        matrices = list(matrices_of(self._model))
         for matrix, dim in zip(matrices, _sharded_dims(self._model, matrices), strict=True):
-            axes = _TENSOR[: _WHOLE_HEADS.get(matrix.path.rpartition(".")[2])]
-            axes = ("expert", *axes) if len(matrix.shape) == 3 else axes
+            axes = self._among(*_TENSOR[: _WHOLE_HEADS.get(matrix.path.rpartition(".")[2])])
             for tensor in tensors_of(matrix):
-                self._mark(tensor, {dim: axes, -3 - dim: ["fsdp"]} if dim else {-1: ["fsdp"]})
+                wishes = self._wishes[id(tensor)] = {}
+                if dim:
+                    wishes[tensor.dim() + dim] = widths * matrix.is_of_experts + axes
+        for matrix in matrices if self.routes_tokens else ():
+            for weight in matrix.module.parameters() if matrix.is_of_experts else ():
+                if weight.dim() > 1:
+                    self._wishes.setdefault(id(weight), {})[0] = ("expert",)
 
-    def mark_inputs(self, step: Step) -> None:
-        self._mark(step.tokens, {0: _BATCH, 1: ["sequence"]})
-        for tensor in step.state:
-            self._mark(tensor, {0: _BATCH, 1: ["heads"]})
+    def _granted(self, shape: Sequence[int], wishes: dict[int, Axes]) -> Spec:
+        """A dimension that is shorter than its axes, as that of some scales is, stays whole. So
+        does one that they do not divide, if there are manual axes."""
 
-    def _mark(self, tensor: Tensor, axes_of_dims: dict[int, Sequence[str]]) -> None:
-        """A dimension that is shorter than its axes, as that of some scales is, stays whole."""
-        spec: list[list[str]] = [[] for _ in tensor.shape]
-        for dim, axes in axes_of_dims.items():
-            if tensor.shape[dim] >= math.prod(self._sizes[axis] for axis in axes):
-                spec[dim] = [axis for axis in axes if self._sizes[axis] > 1]
-        mark_sharding(tensor, self._mesh, spec)
+        def suits(size: int, axes: Axes) -> bool:
+            return size % self.count(axes) == 0 if self.manual else size >= self.count(axes)
+
+        return tuple(
+            axes if suits(size, axes := wishes.get(dim, ())) else ()
+            for dim, size in enumerate(shape)
+        )

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tpusim._llm.decoder import Decoder, Placement, time_at
+from tpusim._llm.decoder import Decoder, Placement, Step
 from tpusim._llm.generation import hbm_parts
+from tpusim._llm.options import Sharding
+from tpusim._llm.placements import best_plan
 from tpusim._llm.replay import PAGE_TOKENS, Server, pages_for, statistics_of
 from tpusim._llm.requests import Request
-from tpusim._llm.steps import Step, Steps
-from tpusim._program import Program, TimedCounters
+from tpusim._llm.steps import Steps
+from tpusim._program import TimedCounters
 
 _CHUNKS = (128, 512)
 _TIMED_POSITIONS = 5
@@ -28,13 +30,16 @@ ASSUMPTIONS = [
 class _Shape:
     """One compiled step, whose time is interpolated between a few positions."""
 
-    program: Program
+    step: Step
     last_position: int
+
+    def at(self, position: int) -> Step:
+        return self.step._replace(position=position)
 
     @functools.cached_property
     def counters(self) -> list[TimedCounters]:
         steps = _TIMED_POSITIONS - 1
-        return [time_at(self.program, self.last_position * i // steps) for i in range(steps + 1)]
+        return [self.at(self.last_position * i // steps).time() for i in range(steps + 1)]
 
     @functools.cached_property
     def _seconds(self) -> list[float]:
@@ -57,6 +62,7 @@ def _padded(shapes: dict[int, _Shape]) -> Any:
 
 @dataclass
 class Serving:
+    decoder: Decoder
     placement: Placement
     requests: Sequence[Request]
     chunks: dict[int, _Shape]
@@ -67,6 +73,7 @@ class Serving:
     """The part of the largest step's cache that is one page. It is 0 without attention."""
     state_share: float
     """The part of it that does not grow with the context, as a recurrent state does not."""
+    avoidable_share = 1.0
 
     @property
     def fullest(self) -> TimedCounters:
@@ -85,16 +92,16 @@ class Serving:
     @property
     def hbm_bytes(self) -> int:
         """A request's pages are all in one group of chips, so the longest must fit there."""
-        sharding = self.placement.sharding
-        return self.hbm_with(max(map(pages_for, self.requests)) * sharding.data * sharding.fsdp)
+        groups = self.placement.sharding.groups(max(self.batches))
+        return self.hbm_with(max(map(pages_for, self.requests)) * groups)
 
     def hbm_with(self, pages: float) -> int:
         return self._bytes_beside_pages + math.ceil(pages * self._page_bytes)
 
     @property
-    def launches(self) -> dict[str, tuple[Program, int | None]]:
+    def launches(self) -> dict[str, Step]:
         chunk, batch = self.chunks[max(self.chunks)], self.batches[max(self.batches)]
-        return {"prefill": (chunk.program, 0), "decode": (batch.program, batch.last_position)}
+        return {"prefill": chunk.at(0), "decode": batch.at(batch.last_position)}
 
     @functools.cached_property
     def server(self) -> Server:
@@ -117,6 +124,11 @@ class Serving:
             / 1e3
         )
 
+    def least_seconds_with(self, sharding: Sharding) -> float:
+        tokens = sum(request.generate for request in self.requests) / len(self.requests)
+        step_bytes = self.decoder.dense_bytes / sharding.tensor
+        return tokens * step_bytes / self.placement.pod.hbm_bytes_per_s
+
     def by_load(self) -> list[dict[str, Any]]:
         """The same requests, arriving at other multiples of their rate."""
         return [
@@ -127,6 +139,27 @@ class Serving:
             for load in _LOADS
         ]
 
+    def figures(self) -> dict[str, Any]:
+        server, fullest = self.server, self.fullest
+        tokens = None if math.isinf(server.pages) else int(server.pages) * PAGE_TOKENS
+        figures = self.statistics | {"cache_tokens": tokens}
+        figures["steps_ms"] = {
+            phase: {
+                str(size): [c["time_us"] / 1e3 for c in shape.counters]
+                for size, shape in shapes.items()
+            }
+            for phase, shapes in (("prefill", self.chunks), ("decode", self.batches))
+        }
+        if self.decoder.options.html:
+            figures["by_load"] = self.by_load()
+        used = min(server.pages, server.slots * max(map(pages_for, self.requests)))
+        return {
+            "hbm_peak_bytes": self.hbm_with(used),
+            "serving": figures,
+            "prefill": self.chunks[server.chunk].counters[0],
+            "decode": fullest,
+        }
+
 
 def time_serving(decoder: Decoder, requests: Sequence[Request]) -> Serving:
     slots, longest = decoder.options.sequences, max(r.prompt + r.generate for r in requests)
@@ -134,45 +167,24 @@ def time_serving(decoder: Decoder, requests: Sequence[Request]) -> Serving:
     longest_prompt = max(request.prompt for request in requests)
     chunks = _CHUNKS if longest_prompt > _CHUNKS[0] else _CHUNKS[:1]
     capacity = math.ceil(longest / chunks[-1]) * chunks[-1]
-    steps = Steps(decoder.model, capacity, decoder.options.kv, has_rings=False)
-    steps.prefill(1, 2)
-    prefills = {tokens: steps.extend(1, tokens) for tokens in chunks}
-    decodes = {size: steps.extend(size, 1) for size in sorted({slots, -(-slots // 4), 1})}
-    state = decodes[slots].state
-    growing = sum(x.nbytes for x in state if x.shape[2:3] == (capacity,)) / sum(
-        x.nbytes for x in state
-    )
 
     def make(placement: Placement) -> Serving:
-        def shapes(exported: dict[int, Step]) -> dict[int, _Shape]:
-            return {
-                size: _Shape(decoder.compile(step, placement), capacity - step.tokens.shape[1])
-                for size, step in exported.items()
-            }
+        layout, groups = decoder.layout_of(placement), placement.sharding.groups(slots)
+        steps = Steps(decoder.model, layout, capacity, decoder.options.kv, has_rings=False)
+        steps.prefill(1, 2)
+        batches = sorted({groups * -(-size // groups) for size in (slots, -(-slots // 4), 1)})
+        # Each is a number of sequences, and of tokens for each.
+        shapes = [(1, tokens) for tokens in chunks] + [(size, 1) for size in batches]
+        compiled = decoder.compile({x: steps.extend(*x) for x in shapes}, placement.pod)
+        timed = {shape: _Shape(step, capacity - shape[1]) for shape, step in compiled.items()}
+        growing = sum(x.nbytes for x in steps.state if x.shape[2:3] == (capacity,)) / sum(
+            x.nbytes for x in steps.state
+        )
+        return Serving(
+            decoder, placement, requests,
+            {tokens: timed[1, tokens] for tokens in chunks},
+            {size: timed[size, 1] for size in batches},
+            growing * PAGE_TOKENS / (slots * capacity), 1 - growing,
+        )  # fmt: skip
 
-        share = growing * PAGE_TOKENS / (slots * capacity)
-        return Serving(placement, requests, shapes(prefills), shapes(decodes), share, 1 - growing)
-
-    return decoder.best_plan(make)
-
-
-def figures_of(serving: Serving, *, with_loads: bool) -> dict[str, Any]:
-    server, fullest = serving.server, serving.fullest
-    tokens = None if math.isinf(server.pages) else int(server.pages) * PAGE_TOKENS
-    figures = serving.statistics | {"cache_tokens": tokens}
-    figures["steps_ms"] = {
-        phase: {
-            str(size): [c["time_us"] / 1e3 for c in shape.counters]
-            for size, shape in shapes.items()
-        }
-        for phase, shapes in (("prefill", serving.chunks), ("decode", serving.batches))
-    }
-    if with_loads:
-        figures["by_load"] = serving.by_load()
-    used = min(server.pages, server.slots * max(map(pages_for, serving.requests)))
-    return {
-        "hbm_peak_bytes": serving.hbm_with(used),
-        "serving": figures,
-        "prefill": serving.chunks[server.chunk].counters[0],
-        "decode": fullest,
-    }
+    return best_plan(decoder, make)

@@ -1,92 +1,73 @@
-"""Exports a model's prefill, and the steps that continue from its cache."""
+"""Records a model's prefill, and the steps that continue from its cache."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.export import ExportedProgram
+from torch import Tensor
 
-from tpusim._llm import attention, caches
-from tpusim._torch.exporting import exported_program
-
-
-@dataclass(frozen=True)
-class Step:
-    exported: ExportedProgram
-    tokens: Tensor
-    """The example inputs, which carry their shardings."""
-    state: Sequence[Tensor] = ()
+from tpusim._llm import caches
+from tpusim._llm.binding import Binding
+from tpusim._llm.layouts import Layout
+from tpusim._llm.program_text import StepRecorder
 
 
-class _Forward(nn.Module):
-    """It has the model's children as its own, so that reports show the model's own paths."""
-
-    def __init__(self, model: Any, keeps_logits: bool) -> None:
-        super().__init__()
-        self._modules, self._parameters, self._buffers = (
-            model._modules,
-            model._parameters,
-            model._buffers,
-        )
-        self.call_model, self.keeps_logits = model.forward, keeps_logits
-
-    def sample(self, tokens: Tensor, cache: Any) -> list[Tensor]:
-        outputs = self.call_model(input_ids=tokens, cache=cache, use_cache=True, logits_to_keep=1)
-        logits = outputs.logits[:, -1]
-        chosen = logits.argmax(-1, keepdim=True).to(tokens.dtype)
-        return [chosen, logits] if self.keeps_logits else [chosen]
+def tokens_of(recorder: StepRecorder, name: str, batch: int, length: int) -> Tensor:
+    """A batch that the groups of chips cannot share evenly is padded."""
+    layout, recorder.query_length = recorder.layout, length
+    part = (-(-batch // layout.count(layout.manual)), length)
+    return recorder.argument(name, part, torch.int32, layout.of_batch(part, "sequence"))
 
 
 class Steps:
-    """Each step returns the next tokens, and with `keeps_logits` their logits."""
+    """Each step is StableHLO text. It returns the next tokens, with `keeps_logits` their logits,
+    and then the cache."""
 
     def __init__(
-        self,
-        model: Any,
-        capacity: int,
-        kv: str,
-        *,
-        has_rings: bool = True,
-        keeps_logits: bool = False,
-    ) -> None:
-        attention.plug_into(model)
-        self._model, self._keeps_logits = model, keeps_logits
+        self, model: Any, layout: Layout, capacity: int, kv: str, *, has_rings: bool = True,
+        keeps_logits: bool = False, spare_capacity: float = 1,
+    ) -> None:  # fmt: skip
+        self._model, self._layout, self._keeps_logits = model, layout, keeps_logits
+        self._recorder = functools.partial(StepRecorder, layout, spare_capacity=spare_capacity)
         self._empty_cache = functools.partial(
             caches.empty_cache, model.config, capacity, kv, has_rings=has_rings
         )
         self._filled: Any = None
 
-    def prefill(self, batch: int, length: int) -> Step:
-        """Takes the prompts, and also returns the state of a new cache."""
-        steps = self
+    @property
+    def state(self) -> list[Tensor]:
+        """The tensors of the cache that the latest prefill has made."""
+        return caches.state_of(self._filled)
 
-        class Prefill(_Forward):
-            def forward(self, tokens: Tensor) -> list[Tensor]:
-                steps._filled = steps._empty_cache()
-                return self.sample(tokens, steps._filled) + caches.state_of(steps._filled)
+    def prefill(self, batch: int, length: int) -> str:
+        recorder = self._recorder()
+        tokens = tokens_of(recorder, "tokens", batch, length)
+        with torch.no_grad(), Binding(self._model, recorder).bound():
+            self._filled = self._empty_cache()
+            self._sample(recorder, tokens, self._filled)
+        return recorder.text()
 
-        tokens = self._zeros((batch, length), torch.int32)
-        return Step(
-            exported_program(Prefill(self._model, self._keeps_logits), (tokens,), None), tokens
-        )
+    def extend(self, batch: int, length: int) -> str:
+        """Takes further tokens, the number of earlier ones, and the cache. It follows `prefill`."""
+        recorder = self._recorder()
+        tokens = tokens_of(recorder, "tokens", batch, length)
+        position = recorder.argument("position", (), torch.int32, ())
+        state = []
+        for number, model in enumerate(self.state):
+            part = (len(tokens), *model.shape[1:])
+            spec = self._layout.of_batch(part, "heads")
+            state.append(recorder.argument(f"cache_{number}", part, model.dtype, spec, "tpu.donated"))
+        with torch.no_grad(), Binding(self._model, recorder).bound():
+            self._sample(recorder, tokens, caches.resumed(self._filled, state, position))
+        return recorder.text()
 
-    def extend(self, batch: int, length: int) -> Step:
-        """Takes further tokens, the number of earlier ones, and the state. It follows `prefill`."""
-        filled = self._filled
-
-        class Extend(_Forward):
-            def forward(
-                self, tokens: Tensor, position: Tensor, cache: list[Tensor]
-            ) -> list[Tensor]:
-                return self.sample(tokens, caches.resumed(filled, cache, position))
-
-        tokens, position = self._zeros((batch, length), torch.int32), self._zeros((), torch.int32)
-        state = [self._zeros((batch, *x.shape[1:]), x.dtype) for x in caches.state_of(filled)]
-        module = Extend(self._model, self._keeps_logits)
-        return Step(exported_program(module, (tokens, position, state), None), tokens, state)
-
-    def _zeros(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-        return torch.zeros(shape, dtype=dtype, device=self._model.device)
+    def _sample(self, recorder: StepRecorder, tokens: Tensor, cache: Any) -> None:
+        outputs = self._model(input_ids=tokens, cache=cache, use_cache=True, logits_to_keep=1)
+        logits = outputs.logits[:, -1]
+        with recorder.inside("sampling"):
+            chosen = logits.argmax(-1, keepdim=True).to(tokens.dtype)
+        recorder.result("chosen", chosen, self._layout.of_batch(chosen.shape))
+        if self._keeps_logits:
+            recorder.result("logits", logits, self._layout.of_batch(logits.shape))
+        for number, x in enumerate(caches.state_of(cache)):
+            recorder.result(f"cache_{number}.new", x, self._layout.of_batch(x.shape, "heads"))

@@ -25,6 +25,10 @@ class Matrix(NamedTuple):
     shape: tuple[int, ...]
 
     @property
+    def is_of_experts(self) -> bool:
+        return len(self.shape) == 3
+
+    @property
     def width(self) -> int:
         return -3 - self.depth
 

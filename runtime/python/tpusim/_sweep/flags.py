@@ -1,4 +1,4 @@
-"""What a sweep needs to know of the `flags` that it passes to tpuc."""
+"""What a sweep needs to know of the `flags` that it passes to tpuc, or to `tpusim llm`."""
 
 from collections.abc import Collection, Sequence
 
@@ -27,3 +27,10 @@ def check_flags(flags: Sequence[str], swept: Collection[str]) -> None:
     for assignment in values_of("--set", flags):
         if (key := assignment.partition("=")[0].strip()) in swept:
             raise BadInput(f"flags may not set {key}, which [grid] sweeps")
+
+
+def check_llm_flags(flags: Sequence[str], swept: Collection[str]) -> None:
+    check_flags(flags, swept)
+    for flag in ("--serve", "--rate", "--search", "--json", "--html", "--trace"):
+        if values_of(flag, flags):
+            raise BadInput(f"flags may not hold {flag}, since a point times one step")

@@ -15,7 +15,7 @@ from tpusim._sweep.measure import Model, Outcome
 def _digest_of_model(model: Model) -> str:
     digests = [hashlib.sha256(model.contents).hexdigest()]
     # Weights may decide a branch. A file that cannot be read fails the point later.
-    for path in values_of("--weights", model.flags):
+    for path in [] if model.is_llm else values_of("--weights", model.flags):
         with contextlib.suppress(OSError), Path(path).open("rb") as weights:
             digests.append(hashlib.file_digest(weights, "sha256").hexdigest())
     return repr((digests, model.file_name, model.flags, model.max_cycles))

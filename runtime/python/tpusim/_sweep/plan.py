@@ -15,7 +15,7 @@ from tpusim._buffers import spell_settings
 from tpusim._children import temporary_folder
 from tpusim._compile import run_tpuc
 from tpusim._errors import BadInput
-from tpusim._sweep.flags import check_flags, values_of
+from tpusim._sweep.flags import check_flags, check_llm_flags, values_of
 from tpusim._sweep.measure import Model
 
 _FORMAT = 1
@@ -24,7 +24,8 @@ _MOST_BYTES = 2**20
 _MOST_TABLE_BYTES = 16 * 2**20
 _SHARED_KEYS = ("matmul_precision", "flags", "max_cycles")
 _TOP_KEYS = ("format", "target", "set", "grid", "model", *_SHARED_KEYS)
-_MODEL_KEYS = ("name", "path", "shapes", *_SHARED_KEYS)
+_MODEL_KEYS = ("name", "path", "llm", "shapes", *_SHARED_KEYS)
+_LLM_KEYS = ("name", "llm", "flags")
 _TEXTS = (".mlir", ".hlo", ".txt", ".s")
 _TABLES = (".csv", ".tsv")
 
@@ -187,14 +188,37 @@ class _Reader:
         for table in tables:
             self._model_start = next((heading.start() for heading in headings), 0)
             self._check_keys(table, _MODEL_KEYS)
-            path = self._path.parent / self._text_of(table, "path", None)
-            if (name := self._text_of(table, "name", path.stem)) in models:
+            given = self._text_of(table, "llm" if "llm" in table else "path", None)
+            path = self._path.parent / given
+            stem = path.stem if path.is_file() or "llm" not in table else path.name
+            if (name := self._text_of(table, "name", stem)) in models:
                 raise self._error("name", f"two models are named {name!r}")
-            keys = self._root | table
-            models[name] = self._model(path, keys, self._flags(keys, fixed, grid))
+            if "llm" in table:
+                path = path / "config.json" if path.is_dir() else path
+                models[name] = self._language_model(given, path, table, grid)
+            else:
+                keys = self._root | table
+                models[name] = self._model(path, keys, self._flags(keys, fixed, grid))
             self._files.append((f"the model {name}", path))
         points = [Point(name, *chip) for name in models for chip in chips]
         return Plan(models, grid, points, self._files)
+
+    def _language_model(
+        self, given: str, config: Path, table: dict[str, Any], swept: Collection[str]
+    ) -> Model:
+        """The sweep's own flags are for tpuc, so only those of the table count."""
+        if other := table.keys() - _LLM_KEYS:
+            raise self._error(min(other), f"a model with llm takes no {min(other)}")
+        flags = tuple(self._texts(table, "flags", []))
+        try:
+            check_llm_flags(flags, swept)
+        except BadInput as error:
+            raise self._error("flags", error) from None
+        if config.is_file():
+            return Model("config.json", config.read_bytes(), flags, None, is_llm=True)
+        if given.endswith(".json") or given.startswith((".", "/", "-")):
+            raise self._error("llm", f"there is no file {config}")
+        return Model(given, b"", flags, None, is_llm=True)
 
     def _flags(
         self, table: dict[str, Any], fixed: dict[str, float], swept: Collection[str]

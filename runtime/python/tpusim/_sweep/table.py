@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tpusim._sweep.measure import Outcome
+from tpusim._sweep.measure import Model, Outcome
 from tpusim._sweep.plan import Plan
 
 Row = dict[str, Any]
@@ -21,7 +21,8 @@ _FIGURES = [
 
 
 def columns_of(plan: Plan) -> list[str]:
-    return ["model", "target", *plan.grid, *_FIGURES]
+    has_llm = any(isinstance(model, Model) and model.is_llm for model in plan.models.values())
+    return ["model", "target", *plan.grid, *_FIGURES, *["tokens_per_s", "ttft_ms"] * has_llm]
 
 
 def timed_rows_of(rows: Sequence[Row], model: str) -> list[Row]:

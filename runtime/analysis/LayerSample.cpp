@@ -1,0 +1,129 @@
+#include "runtime/analysis/LayerSample.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <charconv>
+#include <cmath>
+#include <set>
+
+namespace tpusim {
+namespace {
+
+/// The path of a list of layers, and a place in it.
+using LayerName = std::pair<std::string_view, int64_t>;
+using TensorName = std::pair<bool, size_t>;
+
+/// The outermost numbered module on a path, and what follows it.
+std::optional<std::pair<LayerName, std::string_view>>
+splitAtLayer(std::string_view path) {
+  for (size_t start = 0; start < path.size();) {
+    size_t end = std::min(path.find_first_of("./", start), path.size());
+    int64_t number = 0;
+    if (auto [last, error] =
+            std::from_chars(path.data() + start, path.data() + end, number);
+        error == std::errc() && last == path.data() + end)
+      return {{{path.substr(0, start), number}, path.substr(end)}};
+    start = end + 1;
+  }
+  return std::nullopt;
+}
+
+/// The kernels of each layer, each after a text that equal kernels share, and
+/// sorted by that.
+using Layers = std::map<LayerName, std::vector<std::pair<std::string, size_t>>>;
+
+Layers findLayers(const Executable &executable,
+                  std::span<const std::string> hashes) {
+  std::map<TensorName, std::set<LayerName>> users;
+  for (const KernelLabel &label : executable.kernels)
+    if (auto place = splitAtLayer(label.module))
+      for (const TensorUse &use : label.uses)
+        users[{use.isTemporary, use.tensor}].insert(place->first);
+
+  Layers layers;
+  for (size_t i = 0; i < executable.kernels.size(); ++i) {
+    const KernelLabel &label = executable.kernels[i];
+    auto place = splitAtLayer(label.module);
+    if (!place)
+      continue;
+    std::string text =
+        fmt::format("{} {} {}", place->second, hashes[i], nameOf(label.phase));
+    // A layer's input has up to three users: its maker, the layer itself, and
+    // the next one, whose first kernel may hold the residual sum.
+    for (const TensorUse &use : label.uses)
+      if (users[{use.isTemporary, use.tensor}].size() > 3)
+        text += fmt::format(" {}{}", use.isTemporary ? 't' : 'b', use.tensor);
+    layers[place->first].emplace_back(std::move(text), i);
+  }
+  for (auto &[name, kernels] : layers)
+    std::ranges::sort(kernels);
+  return layers;
+}
+
+} // namespace
+
+LayerSample::LayerSample(const Executable &executable,
+                         std::span<const std::string> hashes)
+    : omitted(executable.kernels.size()) {
+  Layers all = findLayers(executable, hashes);
+  std::map<std::vector<std::string_view>, std::vector<LayerName>> kinds;
+  for (const auto &[name, kernels] : all) {
+    std::vector<std::string_view> texts = {name.first};
+    for (const auto &[text, number] : kernels)
+      texts.emplace_back(text);
+    kinds[texts].push_back(name);
+  }
+
+  std::set<LayerName> simulated;
+  for (const auto &[texts, names] : kinds) {
+    auto beside = [](LayerName name, int64_t step) {
+      return LayerName(name.first, name.second + step);
+    };
+    if (names.size() == 1) {
+      simulated.insert(names[0]);
+      continue;
+    }
+    // The first layer of a list starts cold, so it stands only for itself.
+    bool startsList = !all.contains(beside(names[0], -1));
+    LayerName measured = names[startsList ? 1 : 0];
+    simulated.insert(
+        {names[0], beside(measured, -1), measured, beside(measured, 1)});
+    for (LayerName name : std::span(names).subspan(startsList ? 2 : 1))
+      for (size_t i = 0; i < all[name].size(); ++i)
+        twins.emplace_back(all[name][i].second, all[measured][i].second);
+  }
+  for (const auto &[name, kernels] : all) {
+    ++layers;
+    simulatedLayers += simulated.contains(name) ? 1 : 0;
+    for (const auto &[text, number] : kernels)
+      omitted[number] = !simulated.contains(name);
+  }
+}
+
+void LayerSample::extend(PodStatistics &statistics) const {
+  for (PodStatistics::Chip &chip : statistics.simulated) {
+    auto sentBytes = [&] {
+      int64_t bytes = 0;
+      for (const KernelStatistics &kernel : chip.cores.front())
+        bytes += kernel.iciBytes;
+      return real(std::max<int64_t>(bytes, 1));
+    };
+    double before = sentBytes();
+    for (CoreStatistics &core : chip.cores)
+      for (auto [kernel, measured] : twins)
+        core[kernel] = core[measured];
+    // Links are not counted by the kernel.
+    double growth = sentBytes() / before;
+    for (int64_t &bytes : chip.linkBytes)
+      bytes = std::llround(real(bytes) * growth);
+  }
+}
+
+std::string LayerSample::describe() const {
+  return fmt::format(
+      "equal layers take equally long, so {} of the {} were simulated",
+      simulatedLayers, layers);
+}
+
+} // namespace tpusim

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "sim/model/timeline/Statistics.h"
+#include "sim/program/Executable.h"
+
+namespace tpusim {
+
+/// Chooses a few of a model's layers to stand for all that equal them.
+///
+/// A layer is a numbered module, such as `model.layers.7`. Two are equal if
+/// their kernels are, and read the same of the tensors that layers share. One
+/// of each kind is measured. It runs between its two neighbours, so that
+/// prefetches and collectives overlap with it as they do in the whole model.
+///
+///   layer       0  1  2  3  4  5  6  7
+///   kind        a  b  b  b  b  b  b  c
+///   simulated   x  x  x              x
+///   counts of   0  1  1  1  1  1  1  7
+class LayerSample {
+public:
+  /// `hashes` are those of the kernels' code.
+  LayerSample(const Executable &executable,
+              std::span<const std::string> hashes);
+
+  bool omitsAny() const { return simulatedLayers < layers; }
+  /// For each of the program's kernels.
+  const std::vector<bool> &omittedKernels() const { return omitted; }
+  /// Turns the statistics of a run without those into the whole program's.
+  void extend(PodStatistics &statistics) const;
+  /// What a run with this sample assumes, as a sentence.
+  std::string describe() const;
+
+private:
+  std::vector<bool> omitted;
+  /// Pairs of a kernel, and the measured one whose counts it takes.
+  std::vector<std::pair<size_t, size_t>> twins;
+  int64_t layers = 0, simulatedLayers = 0;
+};
+
+} // namespace tpusim
