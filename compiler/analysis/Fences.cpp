@@ -47,9 +47,21 @@ Operation *Fences::firstAfter(Value value) const {
   return next == found->second.end() ? nullptr : *next;
 }
 
+/// It looks from both ends, since a fence is near one of them. Asking for the
+/// order of ops would number the whole block anew after each fusion.
 bool Fences::standBetween(Operation *earlier, Operation *later) const {
-  Operation *fence = firstAfter(earlier->getResult(0));
-  return fence && fence->isBeforeInBlock(later);
+  if (earlier == later || !byBlock.contains(earlier->getBlock()))
+    return false;
+  auto isFence = [](Operation *op) {
+    auto fence = dyn_cast<kernel::FenceOp>(op);
+    return fence && !fence.getLayout();
+  };
+  for (Operation *up = earlier->getNextNode(), *down = later->getPrevNode();
+       up && down && up != later;
+       up = up->getNextNode(), down = down->getPrevNode())
+    if (isFence(up) || isFence(down))
+      return true;
+  return false;
 }
 
 } // namespace tpuc

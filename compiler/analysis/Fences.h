@@ -24,6 +24,7 @@ public:
 
   /// The first that stands after the definition of `value`, or null.
   Operation *firstAfter(Value value) const;
+  /// `earlier` must not stand after `later`.
   bool standBetween(Operation *earlier, Operation *later) const;
 
 private:

@@ -44,13 +44,17 @@ Shape sizesOfProduct(GenericOp op) {
 }
 
 /// A classifier's logits look like scores too. But they have no batches of
-/// heads, and only a loss or a backward pass reads their softmax.
+/// heads, and only a loss or a backward pass reads their softmax. So does the
+/// hidden layer of an MLP in training, but its product is deeper than a head.
 bool areOfAttention(const Scores &scores) {
+  constexpr int64_t deepestHead = 576;
   GenericOp first = scores.producers.front();
   if (llvm::none_of(scores.reducers, usesMxu))
     return false;
   if (usesMxu(first) && sizesOfProduct(first).front() > 1)
     return true;
+  if (usesMxu(first) && sizesOfProduct(first)[2] > deepestHead)
+    return false;
   auto phaseOf = [](GenericOp op) {
     return SourcePlace::of(op.getLoc()).phase;
   };

@@ -17,6 +17,7 @@ Schedule Schedule::of(Operation *op) {
                 .shardsSegments = false,
                 .overlapsDependentWork = false,
                 .plansResidency = false,
+                .estimatesBusyTime = false,
                 .rewritesIndexing = false,
                 .tilesTensors = true,
                 .recomputesElements = true,
@@ -31,7 +32,7 @@ Schedule Schedule::of(Operation *op) {
   }
   if (given && given.getTunedKernels()) {
     schedule.fusesAttention = schedule.skipsMaskedBlocks = true;
-    schedule.shardsSegments = true;
+    schedule.shardsSegments = schedule.estimatesBusyTime = true;
     schedule.raggedBlockSize = 0;
     schedule.masksRaggedRows = false;
   }

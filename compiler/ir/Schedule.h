@@ -33,9 +33,11 @@ struct Schedule {
   /// Whether tensors may stay in VMEM between kernels.
   bool usesVmemResidency = true;
   /// Whether blocks and prefetches follow estimates for the whole program.
-  /// Otherwise each kernel takes the blocks that suit it, and only the time of
-  /// matrix products counts as time in which HBM is idle.
+  /// Otherwise each kernel takes the blocks that suit it.
   bool plansResidency = true;
+  /// Whether prefetches may fill all the time in which a kernel computes.
+  /// Otherwise they fill only that of its products at the peak rate.
+  bool estimatesBusyTime = true;
   /// Whether a gather or a scatter may become a view, work on blocks in VMEM,
   /// or compare indices. Otherwise indexed DMA moves each of its slices.
   bool rewritesIndexing = true;

@@ -60,7 +60,7 @@ void describeCall(kernel::CallOp call, kernel::GroupOp op, Group group,
                                                          call.getCalleeAttr())
         .setCores(op.getCores());
   }
-  if (!Schedule::of(op).plansResidency)
+  if (!Schedule::of(op).estimatesBusyTime)
     return;
   for (Group::Buffer &buffer : group.buffers)
     buffer.isResident = true;

@@ -278,20 +278,33 @@ private:
   int64_t earlyBytes = 0;
 };
 
+/// The storages of the results that can later take a donated argument's memory.
+DenseSet<Value> findResultsInDonations(func::FuncOp graph) {
+  DenseMap<Type, int64_t> donated;
+  for (Value argument : graph.getArguments())
+    if (isEntry(graph) && isDonated(argument))
+      ++donated[argument.getType()];
+  DenseSet<Value> storages;
+  for (Value result : graph.front().back().getOperands())
+    if (donated[result.getType()]-- > 0)
+      storages.insert(storageOf(result));
+  return storages;
+}
+
 /// Estimates the HBM that a graph's temporaries take in their present order, as
 /// if none were in VMEM. A loop's or a branch's own temporaries come on top of
 /// those that live through it.
 int64_t scratchBytesOf(func::FuncOp graph, const HostCalls &hostCalls) {
-  DenseSet<Value> offloaded;
+  DenseSet<Value> elsewhere = findResultsInDonations(graph);
   for (auto [call, link] : hostCalls)
     if (link == Link::ToHost)
-      offloaded.insert(storageOf(call->getResult(0)));
+      elsewhere.insert(storageOf(call->getResult(0)));
   auto temporariesOf = [&](Operation &op) {
     llvm::SmallSetVector<Value, 8> storages;
     if (isa<kernel::CallOp, kernel::ControlOp, func::ReturnOp>(op))
       for (Value tensor : llvm::map_range(op.getOperands(), storageOf))
         if (isa<RankedTensorType>(tensor.getType()) && tensor.getDefiningOp() &&
-            !offloaded.contains(tensor))
+            !elsewhere.contains(tensor))
           storages.insert(tensor);
     return storages;
   };

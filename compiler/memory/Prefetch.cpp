@@ -33,7 +33,7 @@ using Trip = Placement::Fetch::Trip;
 
 /// How many calls before its reader a copy may start. The copy takes VMEM from
 /// then on.
-constexpr size_t maxHosts = 12;
+constexpr size_t maxHosts = 64;
 /// How many calls may lie between two readers of one copy.
 constexpr size_t maxCallsBetweenReaders = 3;
 
@@ -53,8 +53,8 @@ public:
       if (auto call = dyn_cast<kernel::CallOp>(accesses.op))
         loads[position].busyBytes =
             target.sustainedHbmBytesPerCycle() *
-            static_cast<double>(
-                std::max(call.getBusyCycles(), call.getMatrixCycles()));
+            static_cast<double>(std::max(call.getBusyCycles() * 0.7,
+                                         call.getMatrixCycles() * 0.7));
       else if (isa<kernel::ControlOp>(accesses.op))
         extents.try_emplace(accesses.op, Extent{position}).first->second.last =
             position;

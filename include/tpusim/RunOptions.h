@@ -75,8 +75,8 @@ struct RunOptions {
   /// A folder for XProf, in which the launch becomes a new run.
   std::filesystem::path xprof;
   /// Lets a timing-only run that lacks some inputs simulate only a few of a
-  /// model's equal layers, and count the others as those.
-  bool sampleLayers = false;
+  /// model's equal layers and of a pod's chips, and count the others as those.
+  bool sample = false;
 };
 
 } // namespace tpusim

@@ -47,13 +47,18 @@ Layers findLayers(const Executable &executable,
     auto place = splitAtLayer(label.module);
     if (!place)
       continue;
-    std::string text =
-        fmt::format("{} {} {}", place->second, hashes[i], nameOf(label.phase));
+    // Code also differs with the places of tensors in VMEM, which hardly change
+    // its time. But only the code of attention shows which blocks it skips.
+    std::string text = fmt::format(
+        "{} {} {} {}", place->second, nameOf(label.phase), label.product,
+        kindOf(label) == WorkKind::Attention ? hashes[i] : "");
     // A layer's input has up to three users: its maker, the layer itself, and
     // the next one, whose first kernel may hold the residual sum.
-    for (const TensorUse &use : label.uses)
+    for (const TensorUse &use : label.uses) {
+      text += fmt::format(" {}", use.bytes);
       if (users[{use.isTemporary, use.tensor}].size() > 3)
-        text += fmt::format(" {}{}", use.isTemporary ? 't' : 'b', use.tensor);
+        text += fmt::format("{}{}", use.isTemporary ? 't' : 'b', use.tensor);
+    }
     layers[place->first].emplace_back(std::move(text), i);
   }
   for (auto &[name, kernels] : layers)
@@ -84,12 +89,14 @@ LayerSample::LayerSample(const Executable &executable,
       simulated.insert(names[0]);
       continue;
     }
-    // The first layer of a list starts cold, so it stands only for itself.
+    // The first layer of a list starts cold, so it stands only for itself. By
+    // the middle one, prefetches have settled into their pattern.
     bool startsList = !all.contains(beside(names[0], -1));
-    LayerName measured = names[startsList ? 1 : 0];
-    simulated.insert(
-        {names[0], beside(measured, -1), measured, beside(measured, 1)});
-    for (LayerName name : std::span(names).subspan(startsList ? 2 : 1))
+    LayerName measured = names[names.size() / 2];
+    simulated.insert({beside(measured, -1), measured, beside(measured, 1)});
+    if (startsList)
+      simulated.insert(names[0]);
+    for (LayerName name : std::span(names).subspan(startsList ? 1 : 0))
       for (size_t i = 0; i < all[name].size(); ++i)
         twins.emplace_back(all[name][i].second, all[measured][i].second);
   }

@@ -8,14 +8,15 @@ namespace tpusim {
 /// Chooses a few of a model's layers to stand for all that equal them.
 ///
 /// A layer is a numbered module, such as `model.layers.7`. Two are equal if
-/// their kernels are, and read the same of the tensors that layers share. One
-/// of each kind is measured. It runs between its two neighbours, so that
-/// prefetches and collectives overlap with it as they do in the whole model.
+/// their kernels have the same sizes, and read the same of the
+/// tensors that layers share. One of each kind is measured. It runs between its
+/// two neighbours, so that prefetches and collectives overlap with it as they
+/// do in the whole model.
 ///
 ///   layer       0  1  2  3  4  5  6  7
 ///   kind        a  b  b  b  b  b  b  c
-///   simulated   x  x  x              x
-///   counts of   0  1  1  1  1  1  1  7
+///   simulated   x        x  x  x     x
+///   counts of   0  4  4  4  4  4  4  7
 class LayerSample {
 public:
   /// `hashes` are those of the kernels' code.

@@ -75,6 +75,8 @@ private:
   std::optional<TimeBy> fasterCycles;
   Knowledge knowledge;
   std::optional<LayerSample> sample;
+  /// Those of a launch that simulates only the distinct chips.
+  Coordinates periods{};
   std::vector<std::unique_ptr<Report>> reports;
   std::vector<std::shared_ptr<ProfileState>> profiles;
 };

@@ -79,7 +79,7 @@ PendingLaunch::simulate(Depth depth, const Target &target, NanWatch *nanWatch,
   prepareValues(depth);
   Pod pod = {executable, &target, slots, options, depth == Depth::Values};
   if (depth == Depth::DistinctChips)
-    pod.periods = program.analysis->periods;
+    pod.periods = periods;
   knowledge.memories.clear();
   if (knowledge.assumptions)
     knowledge.assumptions->made.clear();
@@ -87,6 +87,10 @@ PendingLaunch::simulate(Depth depth, const Target &target, NanWatch *nanWatch,
     pod.sample = &*sample;
     knowledge.assumptions->made.insert(sample->describe());
   }
+  if (depth == Depth::DistinctChips && periods != program.analysis->periods &&
+      knowledge.assumptions)
+    knowledge.assumptions->made.insert(
+        "all chips of the mesh take as long as those by its busiest links");
   pod.knowledge = &knowledge;
   pod.nanWatch = nanWatch;
   pod.undoLogs = undoLogs;
@@ -259,8 +263,10 @@ bool PendingLaunch::deepen(Depth &depth, Origin lacked) {
 }
 
 PendingLaunch::Depth PendingLaunch::leastDepth() const {
-  return !options.allChips && executable.topology.chips() > maxUnfoldedChips &&
-                 program.analysis->periods != Coordinates{}
+  return !options.allChips &&
+                 (options.sample ||
+                  executable.topology.chips() > maxUnfoldedChips) &&
+                 periods != Coordinates{} && executable.topology.chips() > 1
              ? Depth::DistinctChips
              : Depth::AllChips;
 }
@@ -322,7 +328,10 @@ std::vector<DeviceBuffer> PendingLaunch::run(const Arguments &arguments) {
   knowledge.usesFloats = missing.has_value();
   if (missing)
     knowledge.assumptions = Assumptions{options.skew};
-  if (missing && options.sampleLayers &&
+  periods = missing && options.sample
+                ? periodsOf(executable, /*foldsLines=*/true)
+                : program.analysis->periods;
+  if (missing && options.sample &&
       !sample.emplace(executable, program.analysis->kernelHashes).omitsAny())
     sample.reset();
   std::optional<NanWatch> nanWatch;

@@ -16,7 +16,7 @@ namespace tpusim {
 /// A ring, or a pair, looks the same from each of its chips. A program can tell
 /// them apart only by asking for its coordinate, and if it asks for that modulo
 /// 2, for example, then every second chip behaves alike.
-Coordinates periodsOf(const Executable &executable) {
+Coordinates periodsOf(const Executable &executable, bool foldsLines) {
   const Topology &topology = executable.topology;
   Coordinates periods = {1, 1, 1};
   for (const Instruction &instruction : executable.code) {
@@ -31,7 +31,7 @@ Coordinates periodsOf(const Executable &executable) {
   }
   for (int axis = 0; axis < maxAxes; ++axis)
     if (periods[axis] == topology.extents[axis] ||
-        (!topology.wraps[axis] && topology.extents[axis] > 2))
+        (!foldsLines && !topology.wraps[axis] && topology.extents[axis] > 2))
       periods[axis] = 0;
   return periods;
 }
@@ -222,9 +222,11 @@ Pod::attempt(bool atLoad, bool mayFastForward) const {
   for (size_t i = 0; i < chips.size(); ++i) {
     int64_t number = simulated[i];
     chips[i]->ici.router.connect(
-        executable.topology, number, [&](int64_t chip) -> Router & {
+        executable.topology, number,
+        [&](int64_t chip) -> Router & {
           return chips[statistics.standIns[chip]]->ici.router;
-        });
+        },
+        periods);
     Launch launch = {.executable = &executable,
                      .bindings = mapInto(*host.memories[i], *this, number,
                                          atLoad, reordered[i]),
@@ -261,6 +263,8 @@ Pod::attempt(bool atLoad, bool mayFastForward) const {
   for (size_t i = 0; i < chips.size(); ++i) {
     launches[i].fastForward = fastForward;
     launches[i].simulatedChips = std::ssize(chips);
+    launches[i].isSampled =
+        options.sample && knowledge && knowledge->assumptions;
     launches[i].omittedKernels = sample ? &sample->omittedKernels() : nullptr;
     chips[i]->start(std::move(launches[i]));
   }

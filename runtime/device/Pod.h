@@ -31,8 +31,10 @@ struct Knowledge {
 };
 
 /// For each axis, the distance at which the program cannot tell two chips
-/// apart, or 0 if it can tell them all apart.
-Coordinates periodsOf(const Executable &executable);
+/// apart, or 0 if it can tell them all apart. With `foldsLines`, an axis
+/// without wraparound is taken to look the same from each chip, which is not
+/// exact.
+Coordinates periodsOf(const Executable &executable, bool foldsLines = false);
 
 /// The chips that run a program, most often one, as SystemC modules around a
 /// device's memory.

@@ -148,7 +148,7 @@ void defineRuns(nb::module_ &module) {
           [](RunOptions *self, bool timingOnly,
              const std::vector<std::string> &settings, int64_t maxCycles,
              bool allChips, bool discardOutputs, bool onEveryChip, double skew,
-             bool fastForward, bool whatIf, bool sampleLayers) {
+             bool fastForward, bool whatIf, bool sample) {
             new (self) RunOptions{.timingOnly = timingOnly,
                                   .settings = settings,
                                   .maxCycles = maxCycles,
@@ -159,14 +159,14 @@ void defineRuns(nb::module_ &module) {
                                   .skew = skew,
                                   .fastForward = fastForward,
                                   .whatIf = whatIf,
-                                  .sampleLayers = sampleLayers};
+                                  .sample = sample};
           },
           nb::arg("timing_only") = false,
           nb::arg("settings") = std::vector<std::string>(),
           nb::arg("max_cycles") = 0, nb::arg("all_chips") = false,
           nb::arg("discard_outputs") = false, nb::arg("on_every_chip") = false,
           nb::arg("skew") = 1.0, nb::arg("fast_forward") = true,
-          nb::arg("what_if") = false, nb::arg("sample_layers") = false);
+          nb::arg("what_if") = false, nb::arg("sample") = false);
   nb::class_<Counters>(module, "Counters")
       .def_ro("cycles", &Counters::cycles)
       .def_ro("time_us", &Counters::timeUs)

@@ -121,7 +121,7 @@ def test_a_few_layers_stand_for_all(options):
     config = tiny("gemma2", hidden_size=512, intermediate_size=2048, head_dim=128,
                   num_hidden_layers=16, layer_types=None, sliding_window=128)  # fmt: skip
     few, whole = (
-        tpusim.llm(config, sharding="fsdp=2", batch=2, all_layers=every, **options)
+        tpusim.llm(config, sharding="fsdp=2", batch=2, no_sample=every, **options)
         for every in (False, True)
     )
     assert any("of the 16 were simulated" in text for text in few["assumptions"])

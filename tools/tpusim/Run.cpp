@@ -162,9 +162,9 @@ Command declareRun(CLI::App &app) {
                "Compute no values, even with inputs");
   app.add_flag("--all-chips", options.allChips,
                "Time each chip of a large pod, even those that behave alike");
-  app.add_flag("--sample-layers", options.sampleLayers,
-               "Time only a few of a model's equal layers, and count the "
-               "others as those");
+  app.add_flag("--sample", options.sample,
+               "Time only a few of the equal layers and of the chips, and "
+               "count the others as those");
   app.add_flag("!--no-fast-forward", options.fastForward,
                "Simulate even what repeats exactly; the counters are the same");
   app.add_option(

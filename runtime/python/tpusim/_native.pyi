@@ -41,7 +41,7 @@ class RunOptions:
         skew: float = 1,
         fast_forward: bool = True,
         what_if: bool = False,
-        sample_layers: bool = False,
+        sample: bool = False,
     ) -> None: ...
 
 class Counters:

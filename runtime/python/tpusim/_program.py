@@ -128,7 +128,7 @@ class Program:
         all_chips: bool = False,
         skew: float | None = None,
         fast_forward: bool = True,
-        sample_layers: bool = False,
+        sample: bool = False,
         what_if: bool = False,
         **kwargs: Any,
     ) -> TimedCounters:
@@ -140,14 +140,14 @@ class Program:
         in `assumptions`.
         Chips of a large pod that behave alike are simulated once, unless `all_chips` is set.
         Without `fast_forward`, it simulates even what repeats exactly, for the same counters.
-        With `sample_layers`, it simulates only a few of a model's equal layers.
+        With `sample`, it simulates only a few of a model's equal layers, and of the chips.
         On a `device` it counts as a launch, but leaves every buffer as it was, even a donated one.
         """
         inputs, device = self._bind(args, kwargs, device)
         if skew is None:
             skew = device.skew if device else 1
         options = {"timing_only": True, "discard_outputs": True, "all_chips": all_chips}
-        options |= {"fast_forward": fast_forward, "what_if": what_if, "sample_layers": sample_layers}
+        options |= {"fast_forward": fast_forward, "what_if": what_if, "sample": sample}
         launched: list[Any] = []
         self._launch(launched, inputs, device, set, max_cycles=max_cycles, skew=skew, **options)
         counters = TimedCounters(json.loads(launched[-1].json()))

@@ -34,8 +34,10 @@ Router::Router(const sc_core::sc_module_name &name, const Target &target,
 }
 
 void Router::connect(const Topology &newTopology, int64_t chip,
-                     const std::function<Router &(int64_t)> &routerOf) {
+                     const std::function<Router &(int64_t)> &routerOf,
+                     const Coordinates &newPeriods) {
   topology = newTopology;
+  periods = newPeriods;
   place = topology.coordinatesOf(chip);
   for (int link = 0; link < linkCount; ++link) {
     Coordinates other = place;
@@ -64,16 +66,29 @@ int Router::firstLinkOf(const Coordinates &hops) {
   return -1;
 }
 
+/// If each of the n chips of a line sends h places on, counting around, then
+/// min(h, n - h) of those packets cross the middle link in each direction.
+/// Where the first chips stand for the line, only so many hops load their
+/// links.
+bool Router::takesBandwidth(const Packet &packet, int axis) const {
+  return periods[axis] == 0 || topology.wraps[axis] ||
+         std::abs(packet.hops[axis]) >
+             2 * std::abs(packet.route[axis]) - topology.extents[axis];
+}
+
 void Router::send(Packet packet, Cycle cycle) {
   int number = firstLinkOf(packet.hops);
   if (number < 0)
     return receive(std::move(packet), number, cycle, cycle);
   Link &link = links[number];
   FineTime start = fineTimeOf(cycle), end = start;
-  if (packet.bytes > 0) {
+  FineTime duration =
+      fineTimeOf(real(packet.bytes) / target.sustainedIciBytesPerCycle());
+  if (!takesBandwidth(packet, number / 2)) {
+    end += duration;
+  } else if (packet.bytes > 0) {
     start = std::max(start, link.freeAt);
-    link.freeAt = end = start + fineTimeOf(real(packet.bytes) /
-                                           target.sustainedIciBytesPerCycle());
+    link.freeAt = end = start + duration;
     sentBytes[number] += packet.bytes;
     for (Observer *observer : observers)
       observer->linkBooked(number, nearestCycleTo(start), nearestCycleTo(end));

@@ -20,14 +20,17 @@ public:
     int64_t bytes = 0;
     /// Called with the last router, when the tail is there.
     std::function<void(Router &)> land;
+    Coordinates route = hops;
   };
 
   Router(const sc_core::sc_module_name &name, const Target &target,
          Agenda &agenda);
 
   /// `routerOf` gives a chip's router, or that of the chip which stands for it.
+  /// Along each axis, that is a multiple of its period away, unless this is 0.
   void connect(const Topology &topology, int64_t chip,
-               const std::function<Router &(int64_t)> &routerOf);
+               const std::function<Router &(int64_t)> &routerOf,
+               const Coordinates &periods = {});
 
   /// The hops that lead so far on from this chip. Beyond the end of a line,
   /// counting goes on at its other end, which is the whole way back.
@@ -54,13 +57,14 @@ private:
     FineTime freeAt = 0;
   };
 
+  bool takesBandwidth(const Packet &packet, int axis) const;
   void receive(Packet packet, int link, Cycle head, Cycle tail);
   void handleArrivals();
 
   const Target &target;
   Clock clock;
   Topology topology;
-  Coordinates place{};
+  Coordinates place{}, periods{};
   std::array<Link, linkCount> links;
   /// By cycle and link, so that ties fall alike on every chip.
   std::multimap<std::pair<Cycle, int>, Packet> arrivals;

@@ -249,8 +249,8 @@ void Interpreter::readRemoteCopy(const Instruction &instruction) {
   if (command.destAddress == known)
     checker.checkBounds(command.onto.footprint().reads[0], /*write=*/false);
   else if (knownValues)
-    knownValues->sendToUnknownAddress(
-        command.destAddress, command.sourceAddress, footprint.reads[0]);
+    knownValues->sendToUnknownAddress(command.destAddress,
+                                      command.sourceAddress, footprint);
   kernel->hbmReadBytes += command.combiner ? 2 * bytes : bytes;
   kernel->hbmWriteBytes += bytes;
   bool leavesChip = false;

@@ -206,14 +206,19 @@ void KnownValues::copyKnownRuns(const Transfer &transfer,
 }
 
 void KnownValues::sendToUnknownAddress(Origin destAddress, Origin sourceAddress,
-                                       const Region &source) {
+                                       const Footprint &footprint) {
   if (!hbm.followsTensors)
     return;
+  const Region &source = footprint.reads[0];
   // The values would get lost, unless the chips are told apart.
   if (destAddress == otherChips && sourceAddress == known &&
       originOf(source) == known)
     registers.refuseUnknown(otherChips);
-  hbm.writtenOrigins().forgetKnown(destAddress);
+  if (destAddress == otherChips && launch.isSampled)
+    hbm.writtenOrigins().set(footprint.writes[0],
+                             merge(otherChips, originOf(source)));
+  else
+    hbm.writtenOrigins().forgetKnown(destAddress);
 }
 
 bool KnownValues::follow(int64_t mxu, const WeightLoad &load) {

@@ -38,9 +38,10 @@ public:
                 const Footprint &footprint);
 
   /// Allows for an `ici.copy` whose destination is unknown. The other chips run
-  /// the same code, so a copy like it will land somewhere in this chip's HBM.
+  /// the same code, so a copy like it will land somewhere in this chip's HBM. A
+  /// sampled launch takes it to land where this chip's copy does.
   void sendToUnknownAddress(Origin destAddress, Origin sourceAddress,
-                            const Region &source);
+                            const Footprint &footprint);
 
   /// These record the origin of the results, and return whether the caller must
   /// compute them.

@@ -43,7 +43,7 @@ void Hbm::transport(tlm::tlm_generic_payload &payload,
   payload.set_response_status(tlm::TLM_OK_RESPONSE);
   if (auto *pattern = payload.get_extension<AccessPattern>()) {
     pattern->understood = true;
-    serve(pattern->write, pattern->runs, delay);
+    serve(pattern->write, pattern->runs, delay, pattern->isUrgent);
   } else if (payload.get_command() != tlm::TLM_IGNORE_COMMAND) {
     payload.set_response_status(moveData(payload));
     payload.set_dmi_allowed(payload.is_response_ok());
@@ -72,7 +72,8 @@ Hbm::moveData(tlm::tlm_generic_payload &payload) const {
   return tlm::TLM_OK_RESPONSE;
 }
 
-void Hbm::serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay) {
+void Hbm::serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay,
+                bool isUrgent) {
   if (runs.count == 0)
     return;
   FineTime arrival =
@@ -84,13 +85,21 @@ void Hbm::serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay) {
   }
   bus.bytesUntilTurn -= runs.count * runs.bytesEach;
   FineTime start = std::max(arrival, bus.busyUntil);
-  bus.busyUntil = start + fineTimeOf(hbmBusyCycles(target, runs, write));
+  FineTime busy = fineTimeOf(hbmBusyCycles(target, runs, write));
+  bus.busyUntil = start + busy;
+  // The requests that it overtakes have their answers, so later ones pay for
+  // it.
+  if (isUrgent) {
+    start = std::max(arrival, bus.urgentUntil);
+    bus.urgentUntil = start + busy;
+  }
   delay = clock.delayUntil(
-      firstCycleFrom(std::max(bus.busyUntil, start + oneBurst) + latency));
+      firstCycleFrom(start + std::max(busy, oneBurst) + latency));
 }
 
 void Hbm::describe(Fingerprint &fingerprint) const {
   fingerprint.addFineTime(bus.busyUntil, turnaround);
+  fingerprint.addFineTime(bus.urgentUntil, turnaround);
   fingerprint.add(bus.lastWasWrite, std::max<int64_t>(bus.bytesUntilTurn, 0));
 }
 

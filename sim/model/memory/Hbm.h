@@ -12,8 +12,9 @@
 namespace tpusim {
 
 /// The chip's memory, as a loosely timed TLM-2.0 target. Requests are served in
-/// the order of arrival, striped over all channels. It stores nothing itself:
-/// the host maps its own memory in.
+/// the order of arrival, striped over all channels, except that urgent ones
+/// wait only for each other. It stores nothing itself: the host maps its own
+/// memory in.
 class Hbm : public sc_core::sc_module {
 public:
   tlm_utils::simple_target_socket<Hbm> socket{"socket"};
@@ -40,7 +41,8 @@ private:
   void transport(tlm::tlm_generic_payload &payload, sc_core::sc_time &delay);
   bool grantDirect(tlm::tlm_generic_payload &payload, tlm::tlm_dmi &dmi);
   tlm::tlm_response_status moveData(tlm::tlm_generic_payload &payload) const;
-  void serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay);
+  void serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay,
+             bool isUrgent = false);
   const Mapping *find(uint64_t address, uint64_t length) const;
 
   const Target &target;
@@ -51,6 +53,7 @@ private:
   std::map<uint64_t, Mapping> mappings;
   struct Bus {
     FineTime busyUntil = -fineTimeOf(never);
+    FineTime urgentUntil = -fineTimeOf(never);
     bool lastWasWrite = false;
     /// Until then, changes of direction are batched with the last one.
     int64_t bytesUntilTurn = 0;

@@ -49,8 +49,10 @@ bool MemoryPort::takesPatterns() {
   return *understandsPatterns;
 }
 
-Cycle MemoryPort::request(bool write, int64_t address, const HbmRuns &runs) {
+Cycle MemoryPort::request(bool write, int64_t address, const HbmRuns &runs,
+                          bool isUrgent) {
   PatternPayload payload(write, runs);
+  payload.pattern.isUrgent = isUrgent;
   Cycle answer =
       send(tlm::TLM_IGNORE_COMMAND, address, nullptr, runs.bytesEach, payload);
   checkResponse(payload);

@@ -75,6 +75,8 @@ struct Launch {
   /// If set, it says for each kernel whether to leave it out. Its calls are
   /// then skipped, and the transfers that it starts for others land at once.
   const std::vector<bool> *omittedKernels = nullptr;
+  /// Whether the launch may approximate, as `RunOptions::sample` lets it.
+  bool isSampled = false;
 
   std::span<Observer *const> observersOf(size_t core) const {
     return core < observers.size() ? observers[core]

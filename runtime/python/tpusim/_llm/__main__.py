@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--latency-ms", type=float, metavar="MS", help="the longest step that the search accepts")
     add("-j", "--jobs", type=int, metavar="N", help="its processes; default: one for each core")
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler on which to search")
-    add("--all-layers", action="store_true", help="simulate every layer, even equal ones")
+    add("--no-sample", action="store_true", help="simulate every layer and chip, which is slower")
     # A search has no use for the pod that a model would need, which takes long to find.
     add("--brief-errors", action="store_true", help=argparse.SUPPRESS)
     add("--trust-remote-code", action="store_true", help="run code from the model's repository")
@@ -102,6 +102,9 @@ def main() -> int:
     except Error as error:
         print(f"tpusim: error: {error}", file=sys.stderr)
         return 3 if isinstance(error, Fault) else 2
+    except MemoryError:
+        print("tpusim: error: this computer has run out of memory", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("tpusim: error: interrupted", file=sys.stderr)
         return 130

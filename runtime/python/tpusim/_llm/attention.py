@@ -15,13 +15,14 @@ from torch import Tensor
 from transformers import masking_utils
 
 from tpusim._errors import BadInput
+from tpusim._llm.collectives import with_copied_heads
+from tpusim._llm.layouts import ATTENTION
 from tpusim._llm.program_text import recorder_of
 from tpusim._torch.graph import Value, dot
 from tpusim._torch.lowering import LOWERINGS
 from tpusim._torch.recording import memory_of
 from tpusim._torch.registry import Call
 
-NAME = "tpusim"
 _FOR_OTHER_KERNELS = ("position_ids", "cache_position")
 _FUSED = LOWERINGS[torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default]
 _GRADIENTS = LOWERINGS[torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default]
@@ -161,6 +162,7 @@ def _attend(
             for x in (query, key, value)
         )
         recorder.offloaded += [query, key, value]
+    key, value = map(with_copied_heads, (key, value))
     scale, macs = query.shape[-1] ** -0.5 if scaling is None else scaling, recorder.graph.macs
     if vars(module).pop("has_latents", False):
         mixed = _attend_to_latents(module, query, key, value, attention_mask, scale)
@@ -175,11 +177,11 @@ def _attend(
 
 def plug_into(model: Any) -> None:
     """A model that predates the interface keeps its own attention."""
-    transformers.AttentionInterface.register(NAME, _attend)
-    transformers.AttentionMaskInterface.register(NAME, _mask)
+    transformers.AttentionInterface.register(ATTENTION, _attend)
+    transformers.AttentionMaskInterface.register(ATTENTION, _mask)
     if not model._can_set_attn_implementation():
         return
-    model.set_attn_implementation(NAME)
+    model.set_attn_implementation(ATTENTION)
     for module in model.modules():
         if hasattr(module, "expand_kv") and hasattr(module, "kv_b_proj"):
             module.expand_kv = functools.partial(_keeping_latents, module, module.expand_kv)

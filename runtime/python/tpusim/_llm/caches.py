@@ -14,6 +14,7 @@ from torch.nn import functional
 from transformers import cache_utils
 
 from tpusim._errors import BadInput
+from tpusim._llm.collectives import with_copied_heads
 from tpusim._llm.weights import quantize
 
 _KEPT_LAYERS = (
@@ -50,6 +51,7 @@ class KeysAndValues(cache_utils.CacheLayerMixin):
     def update(
         self, key_states: Tensor, value_states: Tensor, *_args: Any, **_kwargs: Any
     ) -> tuple[Tensor, Tensor]:
+        key_states, value_states = map(with_copied_heads, (key_states, value_states))
         new = [*self._narrowed(key_states), *self._narrowed(value_states)]
         if self.position is None:
             self.stored = dict(enumerate(map(self._laid_out, new)))

@@ -1,4 +1,4 @@
-"""Collectives along a layout's manual axes, with their gradients."""
+"""Collectives along a layout's manual axes and copies along the others, with their gradients."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from torch import Tensor
 
 from tpusim._llm.layouts import Axes
 from tpusim._llm.program_text import recorder_of
-from tpusim._torch.graph import Value, combiner_region
+from tpusim._torch.graph import Value, combiner_region, quoted
 
 _ACROSS_PARTITIONS = "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>"
 
@@ -62,3 +62,31 @@ class Exchanged(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Tensor:
         return Exchanged.forward(context, gradients[0])
+
+
+class _ByQueries(torch.autograd.Function):
+    """Shards a tensor's heads as those of the queries are. tpuc would rather gather the queries."""
+
+    @staticmethod
+    def forward(_context: Any, x: Tensor) -> Tensor:
+        recorder = recorder_of(x)
+        axes = ", ".join(map(quoted, recorder.layout.of_cache(x.shape)[1]))
+        sharding = f"sharding = #sdy.sharding<@mesh, [{{?}}, {{{axes}}}, {{?}}, {{?}}]>"
+
+        def emit(value: Value) -> Value:
+            return value.graph.emit("sdy.sharding_constraint", [value], x.shape, x.dtype, sharding)
+
+        sharded: Tensor = recorder.apply("attention", emit, x)
+        return sharded
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Tensor:
+        return _ByQueries.forward(context, gradients[0])
+
+
+def with_copied_heads(x: Tensor) -> Tensor:
+    """Keys or values with each head once for each chip that needs it, unless they are so."""
+    if (copies := recorder_of(x).layout.head_copies.get(x.shape[1], 1)) == 1:
+        return x
+    copied: Tensor = _ByQueries.apply(x[:, :, None].expand(-1, -1, copies, -1, -1).flatten(1, 2))
+    return copied

@@ -32,14 +32,14 @@ class Step(NamedTuple):
     """A compiled step, with what a timing-only run of it needs."""
 
     program: Program
-    samples_layers: bool
+    is_sampled: bool
     position: int | None = None
     """How many tokens the cache holds, if the step continues from one."""
 
     def time(self, **options: Any) -> TimedCounters:
         inputs = {} if self.position is None else {"position": np.int32(self.position)}
         options = options or {"set": ROOMY}
-        return self.program.time(sample_layers=self.samples_layers, **options, **inputs)
+        return self.program.time(sample=self.is_sampled, **options, **inputs)
 
 
 def prepare(model: Any, weights: str) -> None:
@@ -98,7 +98,7 @@ class Decoder:
     def compile(self, texts: Mapping[_Key, str], pod: Pod) -> dict[_Key, Step]:
         options = self.options
         flags = [f"--schedule={options.schedule}", f"--topology={pod.topology}", "--tuned-kernels"]
-        samples = not options.all_layers and (pod.chips > 1 or options.train)
+        samples = not options.no_sample and (pod.chips > 1 or options.train)
         pool = concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         try:
             programs = pool.map(lambda text: compile_cached(text, pod.file, flags), texts.values())

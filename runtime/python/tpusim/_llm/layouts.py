@@ -8,7 +8,8 @@ Tensor parallelism follows the plan in the model's config. Where that is silent 
 last matrix is sharded by its depth and the others by their widths, which needs one all-reduce.
 
 A head is never divided. So the tensor axis is cut into three: the part that divides the key-value
-heads, the part that divides the queries of one such head, and the rest.
+heads, the part that divides the queries of one such head, and the rest. Along the second, each
+chip keeps its own copy of that head.
 """
 
 import math
@@ -26,6 +27,9 @@ from tpusim._llm.weights import Matrix, matrices_of, tensors_of
 Axes = tuple[str, ...]
 Spec = tuple[Axes, ...]
 """For each dimension, the axes that divide it."""
+
+ATTENTION = "tpusim"
+"""The name under which Transformers knows our attention."""
 
 _TENSOR = ("heads", "queries", "rest")
 _WHOLE_HEADS = {"k_proj": 1, "v_proj": 1, "qkv_proj": 1, "q_proj": 2, "o_proj": 2}
@@ -64,6 +68,8 @@ class Layout:
         sizes |= dict(zip(_TENSOR, (by_heads, by_queries), strict=False))
         sizes["rest"] = sharding.tensor // by_heads // by_queries
         self.sizes = {axis: size for axis, size in sizes.items() if size > 1}
+        self.head_copies = {heads: by_queries} if config._attn_implementation == ATTENTION else {}
+        """For keys or values with so many heads, how many chips need each."""
         self.routes_tokens = sharding.routes_tokens(batch)
         self.manual = self._among("data", "fsdp", *["expert"] * self.routes_tokens)
         self._for_storage = self._among("fsdp", *["expert"] * (trains and self.routes_tokens))
@@ -92,10 +98,13 @@ class Layout:
     def whole_of(self, part: Sequence[int], spec: Spec) -> tuple[int, ...]:
         return tuple(n * self.manual_count(axes) for n, axes in zip(part, spec, strict=True))
 
-    def of_batch(self, shape: Sequence[int], second_axis: str = "") -> Spec:
+    def of_batch(self, shape: Sequence[int], *second_axes: str) -> Spec:
         """For a tensor whose first dimension is the batch."""
-        wishes = {1: self._among(second_axis)} if len(shape) > 1 else {}
+        wishes = {1: self._among(*second_axes)} if len(shape) > 1 else {}
         return (self.manual, *self._granted(shape, wishes)[1:])
+
+    def of_cache(self, shape: Sequence[int]) -> Spec:
+        return self.of_batch(shape, "heads", "queries")
 
     def of_weight(self, weight: Tensor) -> tuple[Spec, int | None]:
         """Also returns the dimension, if any, along which each use must first gather it."""
@@ -127,13 +136,11 @@ class Layout:
                     self._wishes.setdefault(id(weight), {})[0] = ("expert",)
 
     def _granted(self, shape: Sequence[int], wishes: dict[int, Axes]) -> Spec:
-        """A dimension that is shorter than its axes, as that of some scales is, stays whole. So
-        does one that they do not divide, if there are manual axes."""
+        """A dimension gets as many of its axes as it is long enough for, which for some scales is
+        none. If there are manual axes, they must also divide it."""
 
-        def suits(size: int, axes: Axes) -> bool:
-            return size % self.count(axes) == 0 if self.manual else size >= self.count(axes)
+        def granted(size: int, axes: Axes) -> Axes:
+            suits = size % self.count(axes) == 0 if self.manual else size >= self.count(axes)
+            return axes if suits or not axes else granted(size, axes[:-1])
 
-        return tuple(
-            axes if suits(size, axes := wishes.get(dim, ())) else ()
-            for dim, size in enumerate(shape)
-        )
+        return tuple(granted(size, wishes.get(dim, ())) for dim, size in enumerate(shape))

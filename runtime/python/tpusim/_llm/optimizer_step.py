@@ -11,7 +11,7 @@ from tpusim._llm.binding import Binding, Weight, replacing
 from tpusim._llm.collectives import all_reduce
 from tpusim._llm.layouts import Layout
 from tpusim._llm.program_text import StepRecorder
-from tpusim._llm.rematerialization import run_layer
+from tpusim._llm.rematerialization import fence, run_layer
 from tpusim._llm.steps import tokens_of
 
 # The time does not depend on them. They are those of Llama's pre-training.
@@ -95,6 +95,8 @@ def _differentiate(
                 losses.append(loss)
                 of_pieces.append(of_piece)
                 of_outer = _sums(of_outer, terms)
+                # Otherwise the logits of all pieces would wait for their weights' gradients.
+                fence([of_piece, *(x for x in of_outer if x is not None)])
     stored = [weight.stored for weight in binding.weights]
     with recorder.inside("loss"):
         heads, of_heads = zip(
@@ -113,7 +115,7 @@ def _clipping_factor(recorder: StepRecorder, gradients: list[tuple[Weight, Tenso
         with recorder.inside(weight.module):
             squares.append(gradient.float().square().sum() / layout.count(weight.copies))
     with recorder.inside("optimizer"):
-        norm = all_reduce(functools.reduce(torch.add, squares), layout.manual).sqrt()
+        norm = all_reduce(torch.stack(squares).sum(), layout.manual).sqrt()
         return (MOST_NORM / (norm + 1e-6)).clamp_max(1)
 
 
@@ -122,6 +124,7 @@ def _update(recorder: StepRecorder, gradients: list[tuple[Weight, Tensor]], numb
     clipping = _clipping_factor(recorder, gradients)
     with recorder.inside("optimizer"):
         corrections = [1 - torch.pow(torch.full_like(number, beta), number) for beta in BETAS]
+    moments = []
     for weight, raw in gradients:
         stored, names = weight.stored, [weight.name, *(f"{weight.name}.{m}" for m in MOMENTS)]
         mean, square = (
@@ -134,8 +137,12 @@ def _update(recorder: StepRecorder, gradients: list[tuple[Weight, Tensor]], numb
             square = square.float() * BETAS[1] + gradient * gradient * (1 - BETAS[1])
             change = mean / corrections[0] / ((square / corrections[1]).sqrt() + EPSILON)
             renewed = stored.float() * (1 - RATE * DECAY) - change * RATE
-            for name, x in zip(names, (renewed, mean, square), strict=True):
-                recorder.result(f"{name}.new", x.to(stored.dtype), weight.spec)
+            new = [x.to(stored.dtype) for x in (renewed, mean, square)]
+            recorder.result(f"{weight.name}.new", new[0], weight.spec)
+            moments += [(name, x, weight.spec) for name, x in zip(names[1:], new[1:], strict=True)]
+    # tpuc gives results the memory of donated arguments in the order of both.
+    for name, x, spec in moments:
+        recorder.result(f"{name}.new", x, spec)
 
 
 def record_optimizer_step(

@@ -113,7 +113,7 @@ class Options:
     latency_ms: float | None = None
     jobs: int = 0
     cluster: str = ""
-    all_layers: bool = False
+    no_sample: bool = False
     trust_remote_code: bool = False
     brief_errors: bool = False
     json: Path | None = None

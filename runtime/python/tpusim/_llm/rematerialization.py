@@ -18,7 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from tpusim._llm.binding import Binding
-from tpusim._llm.program_text import StepRecorder
+from tpusim._llm.program_text import StepRecorder, recorder_of
 from tpusim._torch.graph import Value
 from tpusim._torch.recording import memory_of
 
@@ -41,6 +41,13 @@ class _Resumed(torch.autograd.Function):
 def _barrier(values: Sequence[Value]) -> list[Value]:
     types = [(value.shape, value.dtype) for value in values]
     return values[0].graph.emit_several("optimization_barrier", values, types)
+
+
+def fence(tensors: Sequence[Tensor]) -> None:
+    """Has them computed by this point of the program."""
+    values = [memory_of(tensor).value for tensor in tensors]
+    fenced = zip(values, _barrier(values), strict=True)
+    recorder_of(tensors[0]).replacements |= {old.name: new.name for old, new in fenced}
 
 
 def _placed(value: Value, memory: str) -> Value:

@@ -54,7 +54,7 @@ def _point_of(decoder: Decoder, choice: _Choice) -> Model:
     flags += [f"--sharding={choice.sharding}"] * (choice.pod.chips > 1)
     for name, value in options.changed().items():
         flag = f"--{name.replace('_', '-')}"
-        if name in (*_PASSED_ON, "all_layers", "trust_remote_code"):
+        if name in (*_PASSED_ON, "no_sample", "trust_remote_code"):
             flags.append(flag if value is True else f"{flag}={value}")
     # A config that needs its repository's code must be read from there.
     if options.trust_remote_code:

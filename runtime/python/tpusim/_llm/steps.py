@@ -55,7 +55,7 @@ class Steps:
         state = []
         for number, model in enumerate(self.state):
             part = (len(tokens), *model.shape[1:])
-            spec = self._layout.of_batch(part, "heads")
+            spec = self._layout.of_cache(part)
             state.append(recorder.argument(f"cache_{number}", part, model.dtype, spec, "tpu.donated"))
         with torch.no_grad(), Binding(self._model, recorder).bound():
             self._sample(recorder, tokens, caches.resumed(self._filled, state, position))
@@ -70,4 +70,4 @@ class Steps:
         if self._keeps_logits:
             recorder.result("logits", logits, self._layout.of_batch(logits.shape))
         for number, x in enumerate(caches.state_of(cache)):
-            recorder.result(f"cache_{number}.new", x, self._layout.of_batch(x.shape, "heads"))
+            recorder.result(f"cache_{number}.new", x, self._layout.of_cache(x.shape))

@@ -53,7 +53,7 @@ def _generation_rows(answer: dict[str, Any], options: Options) -> list[tuple[str
 def _training_rows(answer: dict[str, Any], options: Options) -> list[tuple[str, str]]:
     counters, rate = answer["train"], answer["tokens_per_s"]
     phases = ", ".join(
-        f"{phase} {counters['phases'].get(phase, 0) / counters['cycles']:.0%}"
+        f"{phase} {counters['phases'].get(phase, 0) / counters['cycles']:.1%}"
         for phase in ("forward", "backward", "optimizer")
     )
     host = [("host memory", f"{spell_bytes(answer['host_bytes'])} for each chip")]
