@@ -450,7 +450,7 @@ private:
     Address indices = {Space::Vmem, dma.getIndices()};
     if (!dma.getIndices())
       append(common, dma.getPadLow(), dma.getPadHigh(), dma.getFill(),
-             dma.getCountsBytes(), dma.getTiles());
+             dma.getCountsBytes(), dma.getTiles(), dma.getBackground());
     else if (dma.getScatter())
       append(common, indices, dma.getLimit());
     else

@@ -331,6 +331,25 @@ private:
         exchange(Pattern::AllToAll, stacked(source), groups, dim + 1, 0));
   }
 
+  /// The two halves take each step in turn, so that they travel at once.
+  Value allReduceCrosswise(Value flat, const ChipGroups &groups) {
+    int64_t half = shapeOf(flat).front() / 2;
+    std::array along = {groups.along(groups.legs[0]),
+                        groups.along(groups.legs[1])};
+    SmallVector<Value> halves = {slice(flat, 0, 0, half),
+                                 slice(flat, 0, half, 2 * half)};
+    for (size_t i : {0, 1})
+      halves[i] =
+          exchange(Pattern::AllToAll, stacked(halves[i]), along[i], 1, 0);
+    for (size_t i : {0, 1})
+      halves[i] = exchange(Pattern::AllGather, stacked(combine(halves[i])),
+                           along[1 - i], -1, 0);
+    for (size_t i : {0, 1})
+      halves[i] =
+          exchange(Pattern::AllGather, combine(halves[i]), along[i], -1, 0);
+    return concatenate(*this, halves, 0);
+  }
+
   Value allReduce(Value source, const ChipGroups &groups) {
     Method method = methodOf(Pattern::AllReduce, source, groups);
     if (method == Method::Direct)
@@ -342,13 +361,17 @@ private:
       return source;
     }
     int64_t count = productOf(shapeOf(source));
-    int64_t added = roundUp(count, groups.size) - count;
+    int64_t added =
+        roundUp(count, groups.size * (method == Method::Crosswise ? 2 : 1)) -
+        count;
     Value flat = reshape(source, count);
     if (added > 0)
       flat = pad(flat, full(typeOf(flat).clone(ArrayRef<int64_t>()), 0), 0, 0,
                  added);
     flat = method == Method::Rings
                ? exchange(Pattern::AllReduce, flat, groups, 0, 0, true)
+           : method == Method::Crosswise
+               ? allReduceCrosswise(flat, groups)
                : allGather(reduceScatter(flat, groups, 0), groups, 0);
     return reshape(added > 0 ? slice(flat, 0, 0, count) : flat,
                    shapeOf(source));

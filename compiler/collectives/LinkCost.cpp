@@ -78,6 +78,18 @@ LinkCost::Choice LinkCost::choose(Pattern pattern, int64_t bytes,
           direct(all, leg) + memoryCycles(all * static_cast<double>(leg.size));
     consider(Method::ByLegs, cycles);
   }
+  if (groups.legs.size() == 2) {
+    // Both halves take each step together, and a kernel follows each of theirs.
+    double scatter = 0, reduce = 0;
+    for (auto [leg, other] :
+         llvm::zip(groups.legs, llvm::reverse(groups.legs))) {
+      double chunk = all / 2 / static_cast<double>(leg.size);
+      scatter = std::max(scatter, direct(chunk, leg));
+      reduce = std::max(reduce, direct(chunk, other));
+    }
+    consider(Method::Crosswise,
+             startup + 2 * scatter + reduce + 8 * memoryCycles(all / 2));
+  }
   return best;
 }
 

@@ -17,6 +17,9 @@ public:
     Direct, ///< Straight to each chip, which takes the fewest hops.
     ByLegs, ///< An all_reduce along one leg after the other.
     Halves, ///< An all_reduce as a reduce_scatter and an all_gather.
+    /// An all_reduce on two legs. Half of the tensor is scattered along each,
+    /// reduced along the other, and gathered again.
+    Crosswise,
   };
   struct Choice {
     Method method;

@@ -33,6 +33,8 @@ Schedule Schedule::of(Operation *op) {
   if (given && given.getTunedKernels()) {
     schedule.fusesAttention = schedule.skipsMaskedBlocks = true;
     schedule.shardsSegments = schedule.estimatesBusyTime = true;
+    schedule.prefetchesInBackground = true;
+    schedule.prefetchHosts = 48;
     schedule.raggedBlockSize = 0;
     schedule.masksRaggedRows = false;
   }

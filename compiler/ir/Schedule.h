@@ -38,6 +38,12 @@ struct Schedule {
   /// Whether prefetches may fill all the time in which a kernel computes.
   /// Otherwise they fill only that of its products at the peak rate.
   bool estimatesBusyTime = true;
+  /// How many calls before its reader a prefetch may start. It takes VMEM from
+  /// then on.
+  size_t prefetchHosts = 12;
+  /// Whether the kernels' own transfers go ahead of prefetches, which can then
+  /// start as early as VMEM allows.
+  bool prefetchesInBackground = false;
   /// Whether a gather or a scatter may become a view, work on blocks in VMEM,
   /// or compare indices. Otherwise indexed DMA moves each of its slices.
   bool rewritesIndexing = true;

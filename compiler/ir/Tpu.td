@@ -197,7 +197,8 @@ def Tpu_DmaOp : Tpu_Op<"dma", [AttrSizedOperandSegments]> {
                        Optional<Index>:$indices,
                        DefaultValuedAttr<I64Attr, "0">:$limit,
                        UnitAttr:$scatter, UnitAttr:$counts_bytes,
-                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$tiles);
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$tiles,
+                       DefaultValuedOptionalAttr<BoolAttr, "false">:$background);
   let assemblyFormat = [{
     $element `shape` `[` $shape `]`
     `from` $source_space `[` $source `]` $source_strides

@@ -4,6 +4,7 @@
 #include "compiler/analysis/VmemMap.h"
 #include "compiler/builders/Barrier.h"
 #include "compiler/ir/Passes.h"
+#include "compiler/ir/Schedule.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -256,11 +257,13 @@ private:
     }
     Value dest = s.add(addressOnChip(copy.place), start);
     Value source = s.add(addressInHbm(copy.window, piece.trip), start);
-    tpu::DmaOp::create(builder, s.location, ElementType::U8, Space::Vmem, dest,
-                       strides, Space::Hbm, source, strides, shape,
-                       s.index(prefetchSemaphore(plan.target)), {}, {}, 0,
-                       nullptr)
-        .setTiles(numbersOf(tilesOf(copy.window)));
+    auto dma = tpu::DmaOp::create(
+        builder, s.location, ElementType::U8, Space::Vmem, dest, strides,
+        Space::Hbm, source, strides, shape,
+        s.index(prefetchSemaphore(plan.target)), {}, {}, 0, nullptr);
+    dma.setTiles(numbersOf(tilesOf(copy.window)));
+    if (Schedule::of(dma).prefetchesInBackground)
+      dma.setBackground(true);
   }
 
   void await(int64_t transfers) {

@@ -31,9 +31,6 @@ namespace {
 
 using Trip = Placement::Fetch::Trip;
 
-/// How many calls before its reader a copy may start. The copy takes VMEM from
-/// then on.
-constexpr size_t maxHosts = 64;
 /// How many calls may lie between two readers of one copy.
 constexpr size_t maxCallsBetweenReaders = 3;
 
@@ -42,7 +39,8 @@ public:
   Prefetcher(const Target &target, const LoopCounters &counters,
              ArrayRef<OpAccesses> ops, VmemMap &vmem, Placement &placement)
       : target(target), counters(counters), ops(ops), vmem(vmem),
-        placement(placement), loads(ops.size()) {
+        placement(placement), loads(ops.size()),
+        schedule(ops.empty() ? Schedule() : Schedule::of(ops.front().op)) {
     for (auto [position, accesses] : llvm::enumerate(ops)) {
       for (const OpAccesses::Tensor &use : accesses.tensors) {
         if (use.writes)
@@ -53,8 +51,8 @@ public:
       if (auto call = dyn_cast<kernel::CallOp>(accesses.op))
         loads[position].busyBytes =
             target.sustainedHbmBytesPerCycle() *
-            static_cast<double>(std::max(call.getBusyCycles() * 0.7,
-                                         call.getMatrixCycles() * 0.7));
+            static_cast<double>(
+                std::max(call.getBusyCycles(), call.getMatrixCycles()));
       else if (isa<kernel::ControlOp>(accesses.op))
         extents.try_emplace(accesses.op, Extent{position}).first->second.last =
             position;
@@ -248,7 +246,7 @@ private:
                 findHosts(sequence, {index, lastIndex}, window, wraps)))
       return "";
     if (index == 0 && lastIndex > 0 && !sequence.loop &&
-        Schedule::of(ops[calls[0]].op).plansResidency && tryCopyFirst(all))
+        schedule.plansResidency && tryCopyFirst(all))
       return "";
     SmallVector<size_t> hosts =
         findHosts(sequence, {index, index}, window, wraps);
@@ -273,7 +271,7 @@ private:
     ArrayRef<size_t> calls = sequence.calls;
     SmallVector<size_t> hosts;
     for (size_t host : llvm::reverse(calls.take_front(readers.first)))
-      if (hosts.size() < maxHosts &&
+      if (hosts.size() < schedule.prefetchHosts &&
           !isWritten(window, host, calls[readers.first]))
         hosts.push_back(host);
     if (!wraps)
@@ -281,7 +279,7 @@ private:
     if (Extent loop = extents.lookup(sequence.loop);
         !isWritten(window, loop.first, loop.last))
       for (size_t host : llvm::reverse(calls.drop_front(readers.last + 1)))
-        if (hosts.size() < maxHosts)
+        if (hosts.size() < schedule.prefetchHosts)
           hosts.push_back(host);
     return hosts;
   }
@@ -304,7 +302,7 @@ private:
   /// take longer than a grid step to get through the queue, each step stalls.
   double stallOf(size_t position) const {
     const Load &load = loads[position];
-    if (load.streamedBytes < 1)
+    if (load.streamedBytes < 1 || schedule.prefetchesInBackground)
       return 0;
     double steps = ops[position].steps;
     double stalled = queuedBytes() + load.streamedBytes / steps;
@@ -391,6 +389,9 @@ private:
                 stallOf(host);
       return lost;
     };
+    if (schedule.prefetchesInBackground && !sequence.loop)
+      return isWorthIt(readers, shares, lostBytes()) &&
+             tryCopyEarly(readers, shares, hosts, pieces);
     // With fewer hosts, the copy needs its VMEM for a shorter time.
     size_t reader = readers.reads.front().first;
     for (; !pieces.empty() && isWorthIt(readers, shares, lostBytes());
@@ -402,6 +403,22 @@ private:
       if (std::optional<size_t> copy = makeCopy(readers, shares, life)) {
         pieces.front() += bytes - hidden;
         addFetches(sequence, *copy, reader, hosts, pieces);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// A copy in the background delays no host. So all of it starts as early as
+  /// VMEM allows, and the copies form a stream in the order of their readers.
+  bool tryCopyEarly(const Readers &readers, const Shares &shares,
+                    ArrayRef<size_t> hosts, ArrayRef<double> pieces) {
+    for (size_t first : llvm::reverse(hosts.drop_front(pieces.size() / 2))) {
+      if (std::optional<size_t> copy =
+              makeCopy(readers, shares, {first, readers.reads.back().first})) {
+        at(first).fetches.push_back({*copy});
+        for (auto [host, bytes] : llvm::zip(hosts, pieces))
+          loads[host].hostedBytes += bytes;
         return true;
       }
     }
@@ -455,6 +472,7 @@ private:
   VmemMap &vmem;
   Placement &placement;
   std::vector<Load> loads;
+  Schedule schedule;
   /// For each storage, the positions of the ops that write to it.
   DenseMap<Value, SmallVector<size_t, 2>> writersOf;
   /// The two positions of each loop and branch, the outer ones first.

@@ -80,7 +80,7 @@ LayerSample::LayerSample(const Executable &executable,
     kinds[texts].push_back(name);
   }
 
-  std::set<LayerName> simulated;
+  std::set<LayerName> simulated, prefetching;
   for (const auto &[texts, names] : kinds) {
     auto beside = [](LayerName name, int64_t step) {
       return LayerName(name.first, name.second + step);
@@ -94,6 +94,7 @@ LayerSample::LayerSample(const Executable &executable,
     bool startsList = !all.contains(beside(names[0], -1));
     LayerName measured = names[names.size() / 2];
     simulated.insert({beside(measured, -1), measured, beside(measured, 1)});
+    prefetching.insert({beside(measured, -3), beside(measured, -2)});
     if (startsList)
       simulated.insert(names[0]);
     for (LayerName name : std::span(names).subspan(startsList ? 1 : 0))
@@ -104,7 +105,9 @@ LayerSample::LayerSample(const Executable &executable,
     ++layers;
     simulatedLayers += simulated.contains(name) ? 1 : 0;
     for (const auto &[text, number] : kernels)
-      omitted[number] = !simulated.contains(name);
+      omitted[number] = simulated.contains(name)     ? Omission::None
+                        : prefetching.contains(name) ? Omission::Calls
+                                                     : Omission::All;
   }
 }
 

@@ -265,7 +265,7 @@ Pod::attempt(bool atLoad, bool mayFastForward) const {
     launches[i].simulatedChips = std::ssize(chips);
     launches[i].isSampled =
         options.sample && knowledge && knowledge->assumptions;
-    launches[i].omittedKernels = sample ? &sample->omittedKernels() : nullptr;
+    launches[i].omissions = sample ? &sample->omissions() : nullptr;
     chips[i]->start(std::move(launches[i]));
   }
   runUntilHalted(executable, chips, Clock(*target), options, fastForward);

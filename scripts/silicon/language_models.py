@@ -1,6 +1,7 @@
 """`./dev validate-llm`: the steps of `tpusim llm` against those of real pods."""
 
 import argparse
+import concurrent.futures
 import csv
 import functools
 import json
@@ -26,11 +27,10 @@ class _Comparison(NamedTuple):
     row: dict[str, str]
     workload: str
     answer: dict[str, Any]
-    predicted_us: float
 
     @property
     def error(self) -> float:
-        return self.predicted_us / float(self.row["time_us"]) - 1
+        return float(self.answer["time_us"]) / float(self.row["time_us"]) - 1
 
     @property
     def counts(self) -> bool:
@@ -38,21 +38,23 @@ class _Comparison(NamedTuple):
 
     def __str__(self) -> str:
         row, answer = self.row, self.answer
-        times = (f"{us / 1e3:,.1f}" for us in (float(row["time_us"]), self.predicted_us))
+        times = (f"{us / 1e3:,.1f}" for us in (float(row["time_us"]), answer["time_us"]))
         cells = [row["model"], f"{answer['chips']} x {row['target']}", f"`{answer['sharding']}`"]
         cells += [self.workload, *times, f"{self.error:+.0%}{'' if self.counts else ' (tuned)'}"]
         return f"| {' | '.join(cells)} |"
 
 
-@functools.lru_cache(1)
+@functools.cache
 def _answer(model: str, **options: Any) -> dict[str, Any]:
-    return tpusim.llm(ROOT / f"examples/models/{model}.json", **options)
+    answer = tpusim.llm(ROOT / f"examples/models/{model}.json", **options)
+    time_us = answer["train" if "train" in answer else "decode"]["time_us"]
+    return {"chips": answer["chips"], "sharding": answer["sharding"], "time_us": time_us}
 
 
 def _compare_decode(row: dict[str, str]) -> _Comparison:
     given = {key: row[key] for key in ("target", "topology", "weights", "sharding")}
     answer = _answer(row["model"], batch=int(row["batch"]), kv=row["kv_cache"], **given, **_LENGTHS)
-    return _Comparison(row, f"{row['batch']}, {row['context']}", answer, answer["decode"]["time_us"])
+    return _Comparison(row, f"{row['batch']}, {row['context']}", answer)
 
 
 def _compare_training(row: dict[str, str]) -> _Comparison:
@@ -60,7 +62,7 @@ def _compare_training(row: dict[str, str]) -> _Comparison:
     given |= {key: int(row[key]) for key in ("batch", "seq")}
     answer = _answer(row["model"], train=True, **given)
     workload = f"{row['batch']} x {row['seq']}, {row['remat']}"
-    return _Comparison(row, workload, answer, answer["train"]["time_us"])
+    return _Comparison(row, workload, answer)
 
 
 _KINDS = {
@@ -71,9 +73,14 @@ _KINDS = {
 
 def _comparisons(kind: str) -> Iterator[_Comparison]:
     name, _, compare = _KINDS[kind]
-    with (ROOT / "validation/llm" / name).open() as file:
-        for row in csv.DictReader(file):
-            print(comparison := compare(row), flush=True)
+    with (
+        (ROOT / "validation/llm" / name).open() as file,
+        concurrent.futures.ProcessPoolExecutor(2) as pool,
+    ):
+        # The three rows of a decode step follow each other, and share one answer.
+        rows, together = csv.DictReader(file), 3 if kind == "decode" else 1
+        for comparison in pool.map(compare, rows, chunksize=together):
+            print(comparison, flush=True)
             yield comparison
 
 

@@ -107,8 +107,8 @@ std::vector<InstructionInfo> buildTable() {
 
     {Opcode::DmaCopy, "dma.copy", types::all,
      dma({{"pad_low", List, optional}, {"pad_high", List, optional}, {"fill", Value, optional},
-          {"counts_bytes", Value, optional}, {"tiles", List, optional}}),
-     "Starts to copy `shape` elements. When done, it adds 1 to `sem` or, with `counts_bytes`, their size. Strides left out are dense. The first `pad_low` and last `pad_high` indices of each dimension get `fill`; `source` is the first element that is read. With `tiles=[rows, row_bytes, tile_rows, tile_bytes]`, the tensor in HBM consists of planes of that size, which are padded to whole tiles. Addresses leave the padding out, but a transfer of whole rows or planes moves it too."},
+          {"counts_bytes", Value, optional}, {"tiles", List, optional}, {"background", Value, optional}}),
+     "Starts to copy `shape` elements. When done, it adds 1 to `sem` or, with `counts_bytes`, their size. With `background`, other requests to HBM go ahead of its own. Strides left out are dense. The first `pad_low` and last `pad_high` indices of each dimension get `fill`; `source` is the first element that is read. With `tiles=[rows, row_bytes, tile_rows, tile_bytes]`, the tensor in HBM consists of planes of that size, which are padded to whole tiles. Addresses leave the padding out, but a transfer of whole rows or planes moves it too."},
     {Opcode::DmaGather, "dma.gather", types::all,
      dma({{"index", Address, keyword}, {"limit", Value, keyword}, {"fill", Value, optional}}),
      "Like `dma.copy`, but slice i of the first dimension comes from slice index[i] of the source. Indices are i64, on chip. One outside 0 to `limit` - 1 gives `fill`."},

@@ -150,7 +150,7 @@ struct Matmul { enum { Unit, Dest, Source, Rows, DestStrides, SourceStrides, Acc
 struct VectorLoad { enum { Dest, Address, Strides }; };
 struct VectorStore { enum { Address, Value, Strides, Combiner }; };
 struct Dma { enum { Dest, Source, Shape, DestStrides, SourceStrides, Semaphore }; };
-struct DmaCopy { enum { PadLow = Dma::Semaphore + 1, PadHigh, Fill, CountsBytes, Tiles }; };
+struct DmaCopy { enum { PadLow = Dma::Semaphore + 1, PadHigh, Fill, CountsBytes, Tiles, Background }; };
 struct DmaIndexed { enum { Index = Dma::Semaphore + 1, Limit, Fill }; };
 struct IciCopy { enum { Queue = Dma::Semaphore + 1, Hops, Combiner = Hops + 3, Onto, OntoStrides }; };
 struct IciSignal { enum { Semaphore, Queue, Hops }; };

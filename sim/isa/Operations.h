@@ -95,6 +95,7 @@ struct Transfer {
   End index;
   int64_t limit = 0;
   Tiles tiles; ///< Of the end that is in HBM or CMEM.
+  bool isBackground = false;
 
   bool isIndexed() const {
     return opcode == Opcode::DmaGather || opcode == Opcode::DmaScatter;

@@ -5,6 +5,7 @@ import random
 
 import jax
 import jax.numpy as jnp
+import jax_decoder as decoder
 import numpy as np
 import pytest
 from jax import lax
@@ -15,7 +16,6 @@ from test_random_sharding import constrain
 from test_sharding import collectives_of
 
 import tpusim
-import jax_decoder as decoder
 
 MESH = AbstractMesh((4,), ("chips",))
 OFF = ["--no-collective-overlap"]

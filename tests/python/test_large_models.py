@@ -4,6 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import jax_decoder as decoder
 import numpy as np
 import pytest
 import torch
@@ -12,7 +13,6 @@ from support import BIN, fail, stablehlo, succeed, tool
 from torch import nn
 
 import tpusim
-import jax_decoder as decoder
 from bench.measure import usage_of
 from tpusim._torch.importer import write_stablehlo
 

@@ -7,6 +7,7 @@ import re
 
 import jax
 import jax.numpy as jnp
+import jax_decoder as decoder
 import numpy as np
 import pytest
 from jax import lax
@@ -16,7 +17,6 @@ from support import assert_close, fail, simulate, spell, stablehlo, succeed
 from test_random_sharding import constrain
 
 import tpusim
-import jax_decoder as decoder
 from bench.collectives import program
 
 SIZES = decoder.Sizes(layers=1, width=64, hidden=104, heads=8, kv_heads=4, vocabulary=88)

@@ -6,6 +6,7 @@ import re
 
 import jax
 import jax.numpy as jnp
+import jax_decoder as decoder
 import pytest
 import torch
 from jax.sharding import NamedSharding
@@ -17,7 +18,6 @@ from torch import nn
 
 import torch_tpu
 import tpusim
-import jax_decoder as decoder
 
 TORCH_MESH = torch_tpu.Mesh(range(4), (4,), ("chips",))
 

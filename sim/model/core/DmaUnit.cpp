@@ -180,7 +180,8 @@ void DmaUnit::requestChunks(const DmaJob &job, Engine &engine) {
       engine.sent(
           memory.request(write, address,
                          {std::min(runsPerChunk, runs.count - run),
-                          std::min(chunkBytes, runs.bytesEach - offset)}));
+                          std::min(chunkBytes, runs.bytesEach - offset)},
+                         job.transfer.isBackground));
     }
   }
 }

@@ -178,7 +178,7 @@ void IciUnit::feed(int link) {
   const Transfer &transfer = message->command.transfer;
   Cycle read = memory.request(
       false, byteAddressOf(transfer.type, transfer.source.address),
-      runsOf(bytes, message->sourceRunBytes), /*isUrgent=*/link >= 0);
+      runsOf(bytes, message->sourceRunBytes));
   router.send({message->hops, bytes,
                [message, bytes, isLast](Router &last) {
                  IciUnit &unit = unitOf(last);
@@ -276,16 +276,14 @@ void IciUnit::land(const Message &message, int64_t bytes, bool isLast) {
   HbmRuns runs = runsOf(bytes, message.destRunBytes);
   int64_t onto = byteAddressOf(transfer.type, command.onto.source.address);
   int64_t address = byteAddressOf(transfer.type, transfer.dest.address);
-  bool isUrgent = message.hops != decltype(message.hops){};
   Cycle combining = 0;
   if (command.combiner) {
     combinesUntil =
-        std::max(combinesUntil,
-                 fineTimeOf(memory.request(false, onto, runs, isUrgent))) +
+        std::max(combinesUntil, fineTimeOf(memory.request(false, onto, runs))) +
         fineTimeOf(real(bytes) / real(target.ici.combineBytesPerCycle));
     combining = nearestCycleTo(combinesUntil) - clock.now();
   }
-  Cycle written = memory.request(true, address, runs, isUrgent);
+  Cycle written = memory.request(true, address, runs);
   if (!isLast)
     return;
   if (command.movesValues) {

@@ -76,6 +76,15 @@ bool Router::takesBandwidth(const Packet &packet, int axis) const {
              2 * std::abs(packet.route[axis]) - topology.extents[axis];
 }
 
+/// Those packets take 2h(n - h) / n hops on average, since some go the whole
+/// way back. That is what the rounds of a ring collective add up.
+double Router::hopsPerLink(const Packet &packet, int axis) const {
+  int64_t places = std::abs(packet.route[axis]), chips = topology.extents[axis];
+  if (periods[axis] == 0 || topology.wraps[axis] || places < periods[axis])
+    return 1;
+  return std::max(2 * real(chips - places) / real(chips), 1.0);
+}
+
 void Router::send(Packet packet, Cycle cycle) {
   int number = firstLinkOf(packet.hops);
   if (number < 0)
@@ -94,7 +103,8 @@ void Router::send(Packet packet, Cycle cycle) {
       observer->linkBooked(number, nearestCycleTo(start), nearestCycleTo(end));
   }
   FineTime latency =
-      fineTimeOf(std::max(target.cyclesOfNs(target.ici.latencyNs), 1.0));
+      fineTimeOf(std::max(target.cyclesOfNs(target.ici.latencyNs), 1.0) *
+                 hopsPerLink(packet, number / 2));
   packet.hops[number / 2] -= number % 2 == 0 ? 1 : -1;
   link.neighbour->receive(std::move(packet), number,
                           nearestCycleTo(start + latency),

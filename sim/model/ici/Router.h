@@ -58,6 +58,7 @@ private:
   };
 
   bool takesBandwidth(const Packet &packet, int axis) const;
+  double hopsPerLink(const Packet &packet, int axis) const;
   void receive(Packet packet, int link, Cycle head, Cycle tail);
   void handleArrivals();
 

@@ -204,7 +204,8 @@ const Work *Interpreter::execute(const Decoded &decoded,
   case Opcode::VectorLoop:
     return &runVectorLoop(decoded);
   case Opcode::Call:
-    return isOmitted ? nullptr : call(instruction.operand(0).value);
+    return omission != Omission::None ? nullptr
+                                      : call(instruction.operand(0).value);
   case Opcode::Jump:
     nextPc = instruction.operand(0).value;
     elapsed += target.scalar.branchCycles - 1;
@@ -259,7 +260,7 @@ void Interpreter::enterKernel(size_t label) {
     std::swap(kernels[label], *kernel);
   kernel = &kernels[label];
   ++kernel->calls;
-  isOmitted = launch.omittedKernels && (*launch.omittedKernels)[label];
+  omission = launch.omissions ? (*launch.omissions)[label] : Omission::None;
   onceLog.enterKernel(core);
   if (knownValues)
     knownValues->enterKernel();

@@ -127,8 +127,7 @@ private:
   IciCommand iciCommand;
   /// By their semaphores.
   std::map<int64_t, KernelStatistics> unawaitedHostCopies;
-  /// Whether the current kernel is one of `Launch::omittedKernels`.
-  bool isOmitted = false;
+  Omission omission = Omission::None; ///< Of the current kernel.
 
   CoreStatistics kernels;
   /// Where the counts go.

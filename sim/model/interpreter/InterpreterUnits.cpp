@@ -165,7 +165,7 @@ const Work *Interpreter::startTransfer(const Decoded &decoded) {
     amount = transfer.shape.product() * byteSizeOf(transfer.type);
   if (amount == 0)
     return nullptr;
-  if (isOmitted)
+  if (omission == Omission::All)
     return &signalAtOnce(registers.readUpTo(instruction, field::Dma::Semaphore,
                                             target.dma.semaphores - 1),
                          amount);

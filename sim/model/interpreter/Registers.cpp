@@ -183,6 +183,7 @@ Transfer Registers::readTransfer(const Instruction &instruction) const {
     if (!instruction.isDefault(F::PadHigh))
       transfer.padHigh = readShape(instruction, F::PadHigh);
     transfer.fill = read(instruction.operand(F::Fill)).bits;
+    transfer.isBackground = readKnown(instruction.operand(F::Background)) != 0;
     if (std::span<const Operand> tiles = instruction.field(F::Tiles);
         !tiles.empty())
       transfer.tiles = {tiles[0].value, tiles[1].value, tiles[2].value,

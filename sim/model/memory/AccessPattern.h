@@ -13,8 +13,8 @@ namespace tpusim {
 struct AccessPattern : tlm::tlm_extension<AccessPattern> {
   bool write = false;
   HbmRuns runs;
-  /// Whether it may overtake the requests that wait, as a link's packet does.
-  bool isUrgent = false;
+  /// Whether later requests may overtake it.
+  bool isBackground = false;
   bool understood = false;
 
   tlm_extension_base *clone() const override {

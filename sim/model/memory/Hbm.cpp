@@ -11,7 +11,10 @@ Hbm::Hbm(const sc_core::sc_module_name &name, const Target &target)
       turnaround(fineTimeOf(target.cyclesOfNs(target.hbm.turnaroundNs))),
       latency(fineTimeOf(target.cyclesOfNs(target.hbm.latencyNs))),
       oneBurst(fineTimeOf(real(target.hbm.burstBytes * target.hbm.channels) /
-                          target.hbmBytesPerCycle())) {
+                          target.hbmBytesPerCycle())),
+      mostOvertaken(fineTimeOf(real(target.cores * target.dma.chunksInFlight *
+                                    target.dma.chunkBytes) /
+                               target.sustainedHbmBytesPerCycle())) {
   socket.register_b_transport(this, &Hbm::transport);
   socket.register_get_direct_mem_ptr(this, &Hbm::grantDirect);
 }
@@ -43,7 +46,7 @@ void Hbm::transport(tlm::tlm_generic_payload &payload,
   payload.set_response_status(tlm::TLM_OK_RESPONSE);
   if (auto *pattern = payload.get_extension<AccessPattern>()) {
     pattern->understood = true;
-    serve(pattern->write, pattern->runs, delay, pattern->isUrgent);
+    serve(pattern->write, pattern->runs, delay, pattern->isBackground);
   } else if (payload.get_command() != tlm::TLM_IGNORE_COMMAND) {
     payload.set_response_status(moveData(payload));
     payload.set_dmi_allowed(payload.is_response_ok());
@@ -73,7 +76,7 @@ Hbm::moveData(tlm::tlm_generic_payload &payload) const {
 }
 
 void Hbm::serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay,
-                bool isUrgent) {
+                bool isBackground) {
   if (runs.count == 0)
     return;
   FineTime arrival =
@@ -81,17 +84,18 @@ void Hbm::serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay,
   if (write != std::exchange(bus.lastWasWrite, write) &&
       bus.bytesUntilTurn <= 0) {
     bus.busyUntil += turnaround;
+    bus.foregroundUntil += turnaround;
     bus.bytesUntilTurn = target.hbm.reorderBytes * target.hbm.channels;
   }
   bus.bytesUntilTurn -= runs.count * runs.bytesEach;
   FineTime start = std::max(arrival, bus.busyUntil);
   FineTime busy = fineTimeOf(hbmBusyCycles(target, runs, write));
   bus.busyUntil = start + busy;
-  // The requests that it overtakes have their answers, so later ones pay for
-  // it.
-  if (isUrgent) {
-    start = std::max(arrival, bus.urgentUntil);
-    bus.urgentUntil = start + busy;
+  // Overtaken requests already have their answers, so later ones make up for
+  // the time. The bound keeps that debt small.
+  if (!isBackground) {
+    start = std::max({arrival, bus.foregroundUntil, start - mostOvertaken});
+    bus.foregroundUntil = start + busy;
   }
   delay = clock.delayUntil(
       firstCycleFrom(start + std::max(busy, oneBurst) + latency));
@@ -99,7 +103,7 @@ void Hbm::serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay,
 
 void Hbm::describe(Fingerprint &fingerprint) const {
   fingerprint.addFineTime(bus.busyUntil, turnaround);
-  fingerprint.addFineTime(bus.urgentUntil, turnaround);
+  fingerprint.addFineTime(bus.foregroundUntil, turnaround);
   fingerprint.add(bus.lastWasWrite, std::max<int64_t>(bus.bytesUntilTurn, 0));
 }
 

@@ -12,9 +12,9 @@
 namespace tpusim {
 
 /// The chip's memory, as a loosely timed TLM-2.0 target. Requests are served in
-/// the order of arrival, striped over all channels, except that urgent ones
-/// wait only for each other. It stores nothing itself: the host maps its own
-/// memory in.
+/// the order of arrival, striped over all channels, except that they overtake
+/// those in the background. It stores nothing itself:
+/// the host maps its own memory in.
 class Hbm : public sc_core::sc_module {
 public:
   tlm_utils::simple_target_socket<Hbm> socket{"socket"};
@@ -42,7 +42,7 @@ private:
   bool grantDirect(tlm::tlm_generic_payload &payload, tlm::tlm_dmi &dmi);
   tlm::tlm_response_status moveData(tlm::tlm_generic_payload &payload) const;
   void serve(bool write, const HbmRuns &runs, sc_core::sc_time &delay,
-             bool isUrgent = false);
+             bool isBackground = false);
   const Mapping *find(uint64_t address, uint64_t length) const;
 
   const Target &target;
@@ -50,10 +50,13 @@ private:
   FineTime turnaround, latency;
   /// However few the bursts, each moves at the rate of one channel.
   FineTime oneBurst;
+  /// The time of the requests that one transfer of each core keeps in flight.
+  FineTime mostOvertaken;
   std::map<uint64_t, Mapping> mappings;
   struct Bus {
     FineTime busyUntil = -fineTimeOf(never);
-    FineTime urgentUntil = -fineTimeOf(never);
+    /// As if there had been no requests in the background.
+    FineTime foregroundUntil = busyUntil;
     bool lastWasWrite = false;
     /// Until then, changes of direction are batched with the last one.
     int64_t bytesUntilTurn = 0;

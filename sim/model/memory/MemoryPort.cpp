@@ -50,9 +50,9 @@ bool MemoryPort::takesPatterns() {
 }
 
 Cycle MemoryPort::request(bool write, int64_t address, const HbmRuns &runs,
-                          bool isUrgent) {
+                          bool isBackground) {
   PatternPayload payload(write, runs);
-  payload.pattern.isUrgent = isUrgent;
+  payload.pattern.isBackground = isBackground;
   Cycle answer =
       send(tlm::TLM_IGNORE_COMMAND, address, nullptr, runs.bytesEach, payload);
   checkResponse(payload);

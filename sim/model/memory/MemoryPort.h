@@ -25,7 +25,7 @@ public:
 
   /// Times runs without moving data. Returns the cycle of the answer.
   Cycle request(bool write, int64_t address, const HbmRuns &runs,
-                bool isUrgent = false);
+                bool isBackground = false);
 
   /// One ordinary transaction, or only its time if `data` is null. Returns the
   /// cycle of the answer.

@@ -72,9 +72,8 @@ struct Launch {
   /// Null if every command is simulated.
   FastForward *fastForward = nullptr;
   int64_t simulatedChips = 1;
-  /// If set, it says for each kernel whether to leave it out. Its calls are
-  /// then skipped, and the transfers that it starts for others land at once.
-  const std::vector<bool> *omittedKernels = nullptr;
+  /// If set, it has an entry for each kernel.
+  const std::vector<Omission> *omissions = nullptr;
   /// Whether the launch may approximate, as `RunOptions::sample` lets it.
   bool isSampled = false;
 

@@ -8,6 +8,13 @@
 
 namespace tpusim {
 
+/// What a sampled run leaves out of a kernel.
+enum class Omission : uint8_t {
+  None,
+  Calls, ///< The transfers that it starts for other kernels still take time.
+  All,   ///< Those land at once.
+};
+
 /// An array that an enumeration indexes. `Enum::Count` is its size.
 template <typename Enum>
 struct CyclesBy : std::array<Cycle, static_cast<size_t>(Enum::Count)> {

@@ -81,7 +81,9 @@ def _entry_for(graph: RecordedGraph) -> _Entry:
     return entry
 
 
-def _fetch_or_compile(folder: _cache.Folder, identity: str, graph: RecordedGraph, path: Path) -> None:
+def _fetch_or_compile(
+    folder: _cache.Folder, identity: str, graph: RecordedGraph, path: Path
+) -> None:
     key = hashlib.sha256(identity.encode()).hexdigest()
     if stored := folder.read(key):
         metrics.count("PersistentCacheHit")

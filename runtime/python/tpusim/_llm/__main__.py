@@ -36,7 +36,12 @@ def _parser() -> argparse.ArgumentParser:
         "sequence",
     )
     add("--schedule", choices=CHOICES["schedule"], help="default: xla, which predicts a real chip")
-    add("--batch", type=int, metavar="N", help="sequences at once; default: 1, 32 for a server, and in training one for each chip")
+    add(
+        "--batch",
+        type=int,
+        metavar="N",
+        help="sequences at once; default: 1, 32 for a server, and in training one for each chip",
+    )
     add("--prompt", type=int, metavar="N", help="tokens of each prompt; default: 1024")
     add("--generate", type=int, metavar="N", help="tokens to generate for each; default: 128")
     add(
@@ -56,7 +61,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--train", action="store_true", help="time an optimizer step; --batch is the global batch")
     add("--seq", type=int, metavar="N", help="tokens of each sequence in training; default: 2048")
     add("--remat", choices=CHOICES["remat"], help="what the backward pass repeats; default: none")
-    add("--state", choices=CHOICES["state"], help="the type of the trained weights and of AdamW's moments; default: f32")
+    add(
+        "--state",
+        choices=CHOICES["state"],
+        help="the type of the trained weights and of AdamW's moments; default: f32",
+    )
     add("--search", action="store_true", help="rank topologies, shardings and batches")
     add("--latency-ms", type=float, metavar="MS", help="the longest step that the search accepts")
     add("-j", "--jobs", type=int, metavar="N", help="its processes; default: one for each core")

@@ -58,7 +58,9 @@ class _Fused(torch.autograd.Function):
             made: Any = _GRADIENTS(
                 call, *values[:-1], 0, False, attn_mask=values[-1], scale=context.scale
             )
-            return [x.to(of.dtype).reshape(of.shape) for x, of in zip(made, values[1:], strict=False)]
+            return [
+                x.to(of.dtype).reshape(of.shape) for x, of in zip(made, values[1:], strict=False)
+            ]
 
         recorder = recorder_of(gradients[0])
         return *recorder.apply("attention", emit, *gradients, *context.saved_tensors), None, None

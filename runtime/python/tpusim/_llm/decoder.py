@@ -59,8 +59,8 @@ class Decoder:
         matrices = list(matrices_of(self.model))
         prepare(self.model, options.weights)
         of_experts = [matrix for matrix in matrices if matrix.is_of_experts]
-        self.experts = of_experts[0].shape[0] if of_experts else 0
-        """In each layer that has them."""
+        self.experts = of_experts[0].shape[0] if experts.can_route(self.model) else 0
+        """In each layer that has them, if we route their tokens."""
         self.weight_bytes = sum(weight.nbytes for weight in self.model.parameters())
         self.expert_bytes = sum(x.nbytes for matrix in of_experts for x in tensors_of(matrix))
         self.dense_bytes = sum(
@@ -112,6 +112,11 @@ class Decoder:
             said.append("each token is sampled greedily, on the chip")
         if options.weights != "bf16":
             said.append("the embedding, the head and all activations stay in bf16")
+        if not self.experts and any(hasattr(x, "experts") for x in self.model.modules()):
+            said.append(
+                "the experts run as Transformers' code for this family has them, which may be "
+                "every expert on every token; a serving stack would be faster"
+            )
         if sharding.routes_tokens(options.sequences):
             said.append("each chip sends equally many tokens to the experts of each other chip")
         elif sharding.expert > 1:

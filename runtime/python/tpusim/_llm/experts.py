@@ -140,7 +140,12 @@ def _mix(module: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights:
     return mixed.to(hidden_states.dtype)
 
 
+def can_route(model: Any) -> bool:
+    """Transformers marks the experts that have its interface."""
+    return any(hasattr(module, "is_transposed") for module in model.modules())
+
+
 def plug_into(model: Any) -> None:
     moe.ExpertsInterface.register(NAME, _mix)
-    if any(hasattr(module, "is_transposed") for module in model.modules()):
+    if can_route(model):
         model.set_experts_implementation(NAME)

@@ -57,18 +57,27 @@ def _sharded_dims(model: Any, matrices: Sequence[Matrix]) -> list[int | None]:
     return [dims[matrix.path, matrix.attribute] for matrix in matrices]
 
 
+def _head_counts(config: Any) -> set[tuple[int, int]]:
+    """The query heads and the key-value heads of each kind of layer."""
+    counts = set()
+    for own in config.per_layer_config if config.is_heterogeneous else [config]:
+        queries = getattr(own, "num_attention_heads", None) or 1
+        counts.add((queries, getattr(own, "num_key_value_heads", None) or queries))
+    return counts
+
+
 class Layout:
     def __init__(self, model: Any, sharding: Sharding, batch: int, *, trains: bool = False) -> None:
         config = model.config
-        queries = getattr(config, "num_attention_heads", None) or 1
-        heads = getattr(config, "num_key_value_heads", None) or queries
-        by_heads = math.gcd(heads, sharding.tensor)
-        by_queries = math.gcd(queries // heads, sharding.tensor // by_heads)
+        counts = _head_counts(config)
+        by_heads = math.gcd(sharding.tensor, *(heads for _, heads in counts))
+        by_queries = math.gcd(sharding.tensor // by_heads, *(q // by_heads for q, _ in counts))
         sizes = {axis: size for axis, size in vars(sharding).items() if axis != "tensor"}
         sizes |= dict(zip(_TENSOR, (by_heads, by_queries), strict=False))
         sizes["rest"] = sharding.tensor // by_heads // by_queries
         self.sizes = {axis: size for axis, size in sizes.items() if size > 1}
-        self.head_copies = {heads: by_queries} if config._attn_implementation == ATTENTION else {}
+        chips, is_ours = by_heads * by_queries, config._attn_implementation == ATTENTION
+        self.head_copies = {n: chips // math.gcd(chips, n) for _, n in counts if is_ours}
         """For keys or values with so many heads, how many chips need each."""
         self.routes_tokens = sharding.routes_tokens(batch)
         self.manual = self._among("data", "fsdp", *["expert"] * self.routes_tokens)

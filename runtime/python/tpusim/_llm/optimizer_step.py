@@ -88,7 +88,9 @@ def _differentiate(
             logits = model(input_ids=tokens, attention_mask=mask, use_cache=False).logits
             macs += recorder.graph.macs
             with recorder.inside("loss"):
-                loss, gradient = _cross_entropy(logits, _piece_of(labels, number, count), all_tokens)
+                loss, gradient = _cross_entropy(
+                    logits, _piece_of(labels, number, count), all_tokens
+                )
                 of_piece, *terms = torch.autograd.grad(
                     logits, [trunk.pieces[-1], *outer], gradient, allow_unused=True
                 )

@@ -41,7 +41,9 @@ def _divisors(number: int) -> list[int]:
 def least_bytes(decoder: Decoder, sharding: Sharding) -> float:
     """What the weights, and in training their moments, take on each chip."""
     options = decoder.options
-    dense = (decoder.weight_bytes - decoder.expert_bytes) / (sharding.expert if options.train else 1)
+    dense = (decoder.weight_bytes - decoder.expert_bytes) / (
+        sharding.expert if options.train else 1
+    )
     stored = (dense + decoder.expert_bytes / sharding.expert) / (sharding.fsdp * sharding.tensor)
     return stored * ({"f32": 6, "bf16": 3}[options.state] if options.train else 1)
 

@@ -97,7 +97,9 @@ def rank(decoder: Decoder) -> list[dict[str, Any]]:
         for key, outcome in outcomes:
             row = rows[int(key)] = _row_of(choices[int(key)], outcome, options.latency_ms)
             rate = row.get("tokens_per_s_per_chip")
-            result = f"{rate:,.1f} tokens/s for each chip" if rate else row.get("error", row["status"])
+            result = (
+                f"{rate:,.1f} tokens/s for each chip" if rate else row.get("error", row["status"])
+            )
             line = f"{row['topology']}, sharding {row['sharding']}, batch {row['batch']}: {result}"
             print(printable(f"[{len(rows)}/{len(work)}] {line}"), file=sys.stderr, flush=True)
     ranked = sorted(

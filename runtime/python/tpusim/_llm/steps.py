@@ -56,7 +56,9 @@ class Steps:
         for number, model in enumerate(self.state):
             part = (len(tokens), *model.shape[1:])
             spec = self._layout.of_cache(part)
-            state.append(recorder.argument(f"cache_{number}", part, model.dtype, spec, "tpu.donated"))
+            state.append(
+                recorder.argument(f"cache_{number}", part, model.dtype, spec, "tpu.donated")
+            )
         with torch.no_grad(), Binding(self._model, recorder).bound():
             self._sample(recorder, tokens, caches.resumed(self._filled, state, position))
         return recorder.text()

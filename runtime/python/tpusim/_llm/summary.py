@@ -58,7 +58,10 @@ def _training_rows(answer: dict[str, Any], options: Options) -> list[tuple[str, 
     )
     host = [("host memory", f"{spell_bytes(answer['host_bytes'])} for each chip")]
     return [
-        ("workload", f"batch {options.sequences}, {options.seq:,} tokens each, remat {options.remat}"),
+        (
+            "workload",
+            f"batch {options.sequences}, {options.seq:,} tokens each, remat {options.remat}",
+        ),
         ("step", f"{_figure(answer['step_ms'])} ms: {phases}"),
         ("", _bound(counters)),
         (
@@ -72,7 +75,9 @@ def _training_rows(answer: dict[str, Any], options: Options) -> list[tuple[str, 
 
 
 def _ranking_of(answer: dict[str, Any]) -> str:
-    rows = [["topology", "sharding", "batch", "tokens/s/chip", "tokens/s", "step, ms", "HBM per chip"]]
+    rows = [
+        ["topology", "sharding", "batch", "tokens/s/chip", "tokens/s", "step, ms", "HBM per chip"]
+    ]
     notes = [""]
     for row in answer["search"]:
         rows.append([row["topology"], row["sharding"], str(row["batch"])])
@@ -82,7 +87,8 @@ def _ranking_of(answer: dict[str, Any]) -> str:
         notes.append({"ok": "", "failed": row.get("error")}.get(row["status"], row["status"]))
     widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
     lines = (
-        [(str.rjust if i > 1 else str.ljust)(cell, widths[i]) for i, cell in enumerate(row)] + [note]
+        [(str.rjust if i > 1 else str.ljust)(cell, widths[i]) for i, cell in enumerate(row)]
+        + [note]
         for row, note in zip(rows, notes, strict=True)
     )
     return "\n" + "".join(printable("  ".join(cells)).rstrip() + "\n" for cells in lines)

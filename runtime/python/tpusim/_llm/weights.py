@@ -40,12 +40,11 @@ def matrices_of(model: Any) -> Iterator[Matrix]:
         if isinstance(module, nn.Linear | Conv1D) and module is not head:
             depth = -1 if isinstance(module, nn.Linear) else -2
             yield Matrix(module, path, "weight", depth, tuple(module.weight.shape))
-        elif hasattr(module, "is_transposed"):  # Transformers marks its experts so.
+        elif hasattr(module, "is_transposed") or path.endswith(".experts"):
+            depth = -2 if getattr(module, "is_transposed", True) else -1
             for name, weight in module.named_parameters(recurse=False):
                 if weight.dim() == 3:
-                    yield Matrix(
-                        module, path, name, -2 if module.is_transposed else -1, tuple(weight.shape)
-                    )
+                    yield Matrix(module, path, name, depth, tuple(weight.shape))
 
 
 def quantize(x: Tensor, kind: str, dim: int) -> tuple[Tensor, Tensor]:
