@@ -66,38 +66,53 @@ Layers findLayers(const Executable &executable,
   return layers;
 }
 
+/// Without one, a step streams weights, as in decoding. Its time then depends
+/// on the lead that prefetches gain over many layers, and it is quick to
+/// simulate.
+bool hasLargeProduct(const KernelLabel &label) {
+  constexpr int64_t mostRowsOfSmall = 256;
+  return label.product.size() == 4 &&
+         std::min(label.product[1], label.product[3]) > mostRowsOfSmall;
+}
+
 } // namespace
 
 LayerSample::LayerSample(const Executable &executable,
                          std::span<const std::string> hashes)
     : omitted(executable.kernels.size()) {
+  if (std::ranges::none_of(executable.kernels, hasLargeProduct))
+    return;
   Layers all = findLayers(executable, hashes);
+  auto beside = [](LayerName name, int64_t step) {
+    return LayerName(name.first, name.second + step);
+  };
+  std::set<LayerName> simulated, prefetching;
   std::map<std::vector<std::string_view>, std::vector<LayerName>> kinds;
   for (const auto &[name, kernels] : all) {
+    // The ends of a list stand only for themselves. The first starts cold, and
+    // the last offloads to the highest addresses.
+    bool isInner =
+        all.contains(beside(name, -1)) && all.contains(beside(name, 1));
+    if (!isInner) {
+      simulated.insert(name);
+      continue;
+    }
     std::vector<std::string_view> texts = {name.first};
     for (const auto &[text, number] : kernels)
       texts.emplace_back(text);
     kinds[texts].push_back(name);
   }
 
-  std::set<LayerName> simulated, prefetching;
   for (const auto &[texts, names] : kinds) {
-    auto beside = [](LayerName name, int64_t step) {
-      return LayerName(name.first, name.second + step);
-    };
     if (names.size() == 1) {
       simulated.insert(names[0]);
       continue;
     }
-    // The first layer of a list starts cold, so it stands only for itself. By
-    // the middle one, prefetches have settled into their pattern.
-    bool startsList = !all.contains(beside(names[0], -1));
+    // By the middle one, prefetches have settled into their pattern.
     LayerName measured = names[names.size() / 2];
     simulated.insert({beside(measured, -1), measured, beside(measured, 1)});
     prefetching.insert({beside(measured, -3), beside(measured, -2)});
-    if (startsList)
-      simulated.insert(names[0]);
-    for (LayerName name : std::span(names).subspan(startsList ? 1 : 0))
+    for (LayerName name : names)
       for (size_t i = 0; i < all[name].size(); ++i)
         twins.emplace_back(all[name][i].second, all[measured][i].second);
   }

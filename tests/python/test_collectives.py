@@ -153,3 +153,24 @@ def test_alike_chips_simulated_once_count_as_all_do(pattern, topology, size, cou
     assert [link["bytes"] for link in folded["ici"]["links"]] == [
         link["bytes"] for link in full["ici"]["links"]
     ]
+
+
+@pytest.mark.parametrize("elements", [131072, 100003])
+def test_an_all_reduce_of_middling_size_goes_along_both_axes(elements):
+    """It has three steps of three hops. In two, the middle links carry half of the tensor."""
+    x = np.random.default_rng(0).integers(-7, 8, [16, elements]).astype(np.float32)
+    result = simulate(program("all_reduce", [range(16)], [elements]), [x], topology="4x4:mesh",
+                      target="tpu-v5e")  # fmt: skip
+    assert_close(result.outputs, [np.broadcast_to(x.sum(0), x.shape)], 0)
+    least_us = STARTUP_US + 9 + 4 * elements * (1 + 1 / 8) / 50e3 / PAYLOAD_SHARE
+    assert 1 < result.counters["time_us"] / least_us < 1.5
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("elements", [2**8, 2**17, 2**23])
+def test_one_chip_stands_for_a_mesh_in_a_sampled_run(pattern, elements):
+    shape = [elements // 16 if pattern == "all_gather" else elements]
+    compiled = tpusim.compile(program(pattern, [range(16)], shape), topology="4x4:mesh")
+    sampled = compiled.time(sample=True)
+    assert sampled["simulated_chips"] == 1
+    assert sampled["time_us"] == pytest.approx(compiled.time()["time_us"], rel=0.15)

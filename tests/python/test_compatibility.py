@@ -228,3 +228,11 @@ def test_a_stored_program_keeps_what_its_report_needs(name):
     assert (now["schedule"], now["memory"]) == ("xla", then["memory"])
     assert now["phases"].keys() == {"forward", "backward", "optimizer"}
     assert "Compile without --no-fusion." in [advice["change"] for advice in now["advice"]]
+
+
+@pytest.mark.parametrize("name", ["offload.tpux", "offload.s"])
+def test_a_stored_program_keeps_its_copies_to_the_host(name):
+    path = ROOT / "tests/compatibility/language-model" / name
+    result = (tpusim.compile if name.endswith(".s") else tpusim.load)(path).run(X)
+    assert_close(result.outputs, [X], 0)
+    assert result.counters["host"]["peak_bytes"] == X.nbytes

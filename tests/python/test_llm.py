@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import transformers
 from llm_support import tiny
 from report_support import in_browser
 from support import check_counters, fail, succeed
@@ -147,6 +148,31 @@ def test_a_model_that_does_not_fit_is_told_the_smallest_pod(config):
     assert tpusim.llm(config, topology="2x2", **options)["hbm_peak_bytes"] < 0.04 * 2**30
 
 
+def test_a_cache_that_does_not_fit_is_divided_by_its_sequences(config):
+    """It takes 0.5 GiB, and has only two heads."""
+    with pytest.raises(tpusim.OutOfMemory, match="is 2x4, with the sharding data=4,tensor=2"):
+        tpusim.llm(config, set={"hbm.gib": 0.14}, batch=32, prompt=16, generate=8176)
+
+
+def test_what_a_sharding_cannot_divide_is_said():
+    answer = tpusim.llm(tiny("gpt2", vocab_size=97), sharding="data=2,tensor=8", batch=2, prompt=8)
+    said = " ".join(answer["assumptions"])
+    assert "attention is split only 4 ways, not 8" in said
+    assert "does not divide transformer.wte.weight" in said
+
+
+def test_a_config_as_people_type_it(workspace):
+    typed = {key.replace("vocab_size", "vocab_sise"): size for key, size in CONFIG.items()}
+    (workspace / "typed.json").write_text(json.dumps(typed), encoding="utf-8-sig")
+    assert "vocab_size is 32000" in tpusim.llm("typed.json", prompt=8)["assumptions"][0]
+
+
+def test_a_model_without_a_cache_is_refused():
+    config = transformers.AutoConfig.for_model("openai-gpt", n_layer=1, n_embd=32, n_head=2)
+    with pytest.raises(tpusim.BadInput, match="does not take the arguments cache"):
+        tpusim.llm(config, prompt=8)
+
+
 def test_the_command_writes_what_the_function_returns(config, workspace):
     files = ["--json", "a.json", "--html", "a.html", "--trace", "t.json"]
     summary = succeed("tpusim", "llm", ".", "--prompt", 256, "--set", "clock_mhz=1000", *files)
@@ -191,6 +217,9 @@ def test_bad_options_are_refused(config, flags, cause):
         ('{"model_type": "llama", ', "not a valid JSON file"),
         ('{"model_type": "no_such_family"}', "no_such_family"),
         ('{"model_type": "llama", "hidden_size": "wide"}', "hidden_size"),
+        ('{"model_type": "llama", "num_hidden_layers": 0}', "num_hidden_layers is 0"),
+        ('{"model_type": "llama", "num_key_value_heads": 5}', "num_key_value_heads is 5"),
+        ('{"model_type": "mixtral", "num_experts_per_tok": 9}', "num_experts_per_tok is more"),
         ('{"model_type": "bert"}', "has an encoder"),
         ('{"model_type": "t5"}', "has an encoder"),
         ('{"model_type": "gpt2", "n_positions": 512}', "has only 512 positions"),

@@ -33,6 +33,11 @@ def test_chunks_take_turns_with_decode_steps():
     assert last == pytest.approx([3.3, 3.3, 10])
 
 
+def test_each_group_of_chips_takes_a_prompt():
+    requests = [Request(0, 200, 1), Request(0, 100, 1), Request(0, 100, 1)]
+    assert replay(requests, server(groups=2))[0] == pytest.approx([2, 1, 2])
+
+
 def test_a_step_is_given_its_batch_and_its_mean_context():
     steps = []
     timed = server(decode_seconds=lambda *step: steps.append(step) or 0.1)
@@ -72,7 +77,7 @@ def test_tables_as_people_save_them(tmp_path, text):
     ("rows", "cause"),
     [("0,5,0", "r.csv:2: generate is '0'"), ("0,5,1\nnan,5,1", "r.csv:3: arrival_s is 'nan'"),
      ("0,1,024,5", "r.csv:2: there are 4 cells"), ("0,2.5,1", "prompt is '2.5'"),
-     ("", "no requests")],
+     ("0,1.000,1", "prompt is '1.000'"), ("", "no requests")],
 )  # fmt: skip
 def test_a_bad_cell_is_named(tmp_path, rows, cause):
     (tmp_path / "r.csv").write_text(f"arrival_s,prompt,generate\n{rows}")

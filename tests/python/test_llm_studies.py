@@ -41,7 +41,7 @@ def test_a_stored_suite_gates_tokens_per_second(stored):
 
 
 def test_a_stored_sweep_has_tokens_per_second(stored):
-    assert tool("tpusim", "sweep", "sweep.toml").stdout.startswith("1 point timed, 0 failed")
+    assert " 0 failed" in tool("tpusim", "sweep", "sweep.toml").stdout
     (row,) = csv.DictReader((stored / "sweep.results.csv").read_text().splitlines())
     alone = tpusim.llm("config.json", prompt=64, set={"hbm.gb_per_s": 400})
     assert float(row["tokens_per_s"]) == pytest.approx(alone["tokens_per_s"])

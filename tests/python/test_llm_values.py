@@ -59,7 +59,7 @@ def test_chunks_of_a_prompt(family):
     ("family", "sharding"),
     [("llama", "data=2,tensor=4"), ("phi3", "fsdp=2,tensor=2"), ("gpt2", "sequence=2,tensor=2"),
      ("gpt_oss", "expert=2,tensor=2"), ("deepseek_v3", "tensor=4"), ("mamba2", "tensor=2"),
-     ("mixtral", "expert=4"), ("qwen3_moe", "data=2,tensor=2")],
+     ("mixtral", "expert=4"), ("gemma4_text", "tensor=4"), ("qwen3_moe", "data=2,tensor=2")],
 )  # fmt: skip
 def test_a_pod(family, sharding):
     check(family, sharding=sharding)

@@ -27,6 +27,7 @@ def round_trip(rows, *, read="%back", memory="pinned_host"):
 
 
 @pytest.mark.parametrize("options", [{}, {"target": "tpu-v4", "schedule": "xla"}, {"topology": 2}])
+@pytest.mark.filterwarnings("ignore:.*has no shardings")
 def test_values_come_back(options):
     x = np.random.default_rng(0).standard_normal((37, 1024), np.float32)
     program = tpusim.compile(round_trip(37), **options)
@@ -55,9 +56,10 @@ def test_the_link_sets_the_time(gb_per_s):
 def test_the_advice_is_to_offload_less():
     before = tpusim.compile(round_trip(8192)).time()
     after = tpusim.compile(round_trip(8192, read="%made", memory="device")).time()
-    advice = before["advice"][0]
-    assert advice["kind"] == "offload"
-    assert before["cycles"] - after["cycles"] == pytest.approx(advice["gain"]["cycles"], rel=0.1)
+    there, back = before["advice"][:2]
+    assert there["kind"] == back["kind"] == "offload"
+    promised = there["gain"]["cycles"] + back["gain"]["cycles"]
+    assert before["cycles"] - after["cycles"] == pytest.approx(promised, rel=0.1)
 
 
 def test_the_host_s_memory_has_a_size():

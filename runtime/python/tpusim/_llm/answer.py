@@ -69,6 +69,7 @@ def llm(model: Any, **options: Any) -> Answer:
         answer = Answer(format=_FORMAT, model=decoder.name, parameters=decoder.parameters)
         answer |= {"target": pod.target, "schedule": asked.schedule}
         answer |= {"accuracy": accuracy_of(asked, pod), "search": search.rank(decoder)}
+        answer["assumptions"] = search.ASSUMPTIONS
         return _finished(answer, asked)
     plan: serving.Serving | training.Training | generation.Generation
     if asked.serves:

@@ -45,8 +45,8 @@ class _Fused(torch.autograd.Function):
             made: Any = _FUSED(Call(q.graph, (), q.dtype), q, k, v, attn_mask=allowed, scale=scale)
             return [made[0].to(q.dtype).reshape((*q.shape[:-1], v.shape[-1])), made[1]]
 
-        mixed: Tensor
-        mixed, logarithms = recorder_of(query).apply("attention", emit, query, key, value, mask)
+        results: list[Tensor] = recorder_of(query).apply("attention", emit, query, key, value, mask)
+        mixed, logarithms = results
         context.save_for_backward(query, key, value, mixed, logarithms, mask)
         context.scale = scale
         return mixed
@@ -175,6 +175,10 @@ def _attend(
     share = _visible_share(key.shape[2], others.get("sliding_window"))
     recorder.graph.macs = macs + share * (recorder.graph.macs - macs)
     return mixed.transpose(1, 2).contiguous(), None
+
+
+def is_plugged_into(model: Any) -> bool:
+    return bool(model.config._attn_implementation == ATTENTION)
 
 
 def plug_into(model: Any) -> None:

@@ -41,10 +41,23 @@ def replacing(owner: dict[str, Any], name: str, value: Any) -> Iterator[None]:
         owner |= before
 
 
+@contextlib.contextmanager
+def _restoring(owner: dict[str, Any]) -> Iterator[None]:
+    """Some models keep what they compute in an attribute or a buffer, for their next call."""
+    before = dict(owner)
+    try:
+        yield
+    finally:
+        owner.clear()
+        owner |= before
+
+
 def layers_of(model: Any) -> list[nn.Module]:
     """Transformers marks them. A model from elsewhere has them in its longest list."""
     lists = [module for module in model.modules() if isinstance(module, nn.ModuleList)]
-    marked = [x for some in lists for x in some if isinstance(x, GradientCheckpointingLayer)]
+    marked: list[nn.Module] = [
+        x for some in lists for x in some if isinstance(x, GradientCheckpointingLayer)
+    ]
     return marked or list(max(lists, key=len, default=[]))
 
 
@@ -103,9 +116,10 @@ class Binding:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.recorder.recording(self._model))
             for module in self._model.modules():
+                stack.enter_context(_restoring(vars(module)))
+                stack.enter_context(_restoring(module._buffers))
                 for name, x in list(module._buffers.items()):
-                    if x is not None:
-                        stack.enter_context(replacing(module._buffers, name, self._buffers[id(x)]))
+                    module._buffers[name] = None if x is None else self._buffers[id(x)]
             for layer in layers_of(self._model):
                 forward = functools.partial(run_layer or self._run_layer, layer, layer.forward)
                 stack.enter_context(replacing(vars(layer), "forward", forward))

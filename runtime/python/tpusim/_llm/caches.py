@@ -109,6 +109,12 @@ def empty_cache(config: Any, capacity: int, kind: str, *, has_rings: bool) -> An
     return cache
 
 
+def is_all_narrowed(config: Any) -> bool:
+    """Whether the type that the user chooses for the cache applies to all of it."""
+    layers = empty_cache(config, 1, "bf16", has_rings=False).layers
+    return all(isinstance(x, KeysAndValues | cache_utils.DummyLayer) for x in layers)
+
+
 def _places_in(layer: Any) -> Iterator[tuple[dict[Any, Any], Any]]:
     """Where a layer keeps its tensors: in its attributes, and in those that are dicts."""
     for owner in [vars(layer), *(x for x in vars(layer).values() if isinstance(x, dict))]:

@@ -8,17 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from torch import nn
 
+from tpusim._buffers import Settings
 from tpusim._compile import compile_cached
 from tpusim._errors import BadInput
-from tpusim._llm import attention, experts
+from tpusim._llm import attention, caches, experts
 from tpusim._llm.configs import build_model, load_config, name_of
 from tpusim._llm.layouts import Layout
 from tpusim._llm.options import Options, Pod, Sharding
 from tpusim._llm.weights import matrices_of, quantize_weights, tensors_of
 from tpusim._program import Program, TimedCounters
-
-# A server's largest step has a full cache for every sequence, where pages would need less.
-ROOMY = {"hbm.gib": 2**16}
 
 _Key = TypeVar("_Key")
 
@@ -35,10 +33,14 @@ class Step(NamedTuple):
     is_sampled: bool
     position: int | None = None
     """How many tokens the cache holds, if the step continues from one."""
+    settings: Settings | None = None
+    """Changes to the target that it was compiled for."""
 
     def time(self, **options: Any) -> TimedCounters:
-        inputs = {} if self.position is None else {"position": np.int32(self.position)}
-        options = options or {"set": ROOMY}
+        inputs: dict[str, Any] = {}
+        if self.position is not None:
+            inputs["position"] = np.int32(self.position)
+        options = options or {"set": self.settings}
         return self.program.time(sample=self.is_sampled, **options, **inputs)
 
 
@@ -52,7 +54,7 @@ def prepare(model: Any, weights: str) -> None:
 class Decoder:
     def __init__(self, source: Any, options: Options) -> None:
         self.name, self.options = name_of(source), options
-        config = load_config(source, options.trust_remote_code)
+        config, self._assumed = load_config(source, options.trust_remote_code)
         self.config_text = config.to_json_string()
         self.model = build_model(config, self.name, options.trust_remote_code)
         self.parameters = sum(weight.numel() for weight in self.model.parameters())
@@ -83,15 +85,15 @@ class Decoder:
         ):
             raise BadInput(
                 f"{self.name} has only {limit} positions, but a sequence has {tokens} tokens; "
-                "use shorter sequences"
+                "shorten --prompt and --generate, --seq, or the longest request"
             )
 
     def layout_of(self, placement: Placement) -> Layout:
         sharding, options = placement.sharding, self.options
         if sharding.expert > 1 and (not self.experts or self.experts % sharding.expert):
             raise BadInput(
-                f"{self.name} has {self.experts or 'no'} experts in a layer, which the sharding "
-                f"{sharding} cannot share among {sharding.expert} chips; use the axis tensor instead"
+                f"the sharding {sharding} needs a multiple of {sharding.expert} experts a layer, "
+                f"but {self.name} has {self.experts} to route tokens to; use the axis tensor"
             )
         return Layout(self.model, sharding, options.sequences, trains=options.train)
 
@@ -107,11 +109,23 @@ class Decoder:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def assumptions(self, placement: Placement) -> list[str]:
-        options, sharding, said = self.options, placement.sharding, []
+        options, sharding, said = self.options, placement.sharding, list(self._assumed)
         if not options.train:
             said.append("each token is sampled greedily, on the chip")
         if options.weights != "bf16":
             said.append("the embedding, the head and all activations stay in bf16")
+        if options.kv != "bf16" and not caches.is_all_narrowed(self.model.config):
+            said.append(
+                "recurrent layers keep their state, and any cache of their own, unquantized"
+            )
+        if options.train and not attention.is_plugged_into(self.model):
+            said.append(
+                "this family keeps its own attention, so the MFU counts masked scores too, and "
+                "only a layer's input can be offloaded"
+            )
+        said += self.layout_of(placement).compromises(
+            options.seq if options.train else options.prompt
+        )
         if not self.experts and any(hasattr(x, "experts") for x in self.model.modules()):
             said.append(
                 "the experts run as Transformers' code for this family has them, which may be "

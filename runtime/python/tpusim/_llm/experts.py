@@ -41,8 +41,8 @@ class _Rows(torch.autograd.Function):
 
 
 def _ragged_product(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
-    def emit(*values: Value) -> Value:
-        return grouped_product(Call(values[0].graph, (), a.dtype), *values)
+    def emit(left: Value, right: Value, offsets: Value) -> Value:
+        return grouped_product(Call(left.graph, (), a.dtype), left, right, offsets)
 
     product: Tensor = recorder_of(a).apply("grouped_mm", emit, a, b, ends)
     return product
@@ -101,7 +101,7 @@ def _run_here(module: Any, x: Tensor, choices: Tensor, experts: int) -> Tensor:
 
 
 def _run_on_their_chips(module: Any, x: Tensor, choices: Tensor) -> Tensor:
-    """Each chip has `room` for the rows of each other. A run with values faults if they need more."""
+    """Each chip has `room` for the rows of each other. A run with values faults beyond that."""
     recorder = recorder_of(x)
     chips = recorder.layout.sizes["expert"]
     experts = module.num_experts // chips

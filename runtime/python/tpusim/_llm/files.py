@@ -6,7 +6,7 @@ from typing import Any
 from tpusim import _native
 from tpusim._buffers import Device
 from tpusim._children import temporary_folder
-from tpusim._llm.decoder import ROOMY, Step
+from tpusim._llm.decoder import Step
 from tpusim._llm.options import Options
 from tpusim._llm.page import page_of
 
@@ -14,7 +14,7 @@ Launches = dict[str, Step]
 
 
 def _profile(launches: Launches, options: Options, *, trace: str = "", html: str = "") -> None:
-    settings = {**(options.set or {}), **ROOMY}
+    settings = {**(options.set or {}), **(next(iter(launches.values())).settings or {})}
     device = Device(options.target, options.pod().topology, set=settings, timing_only=True)
     profile = _native.Profile(device._native, trace, html, "")
     for step in launches.values():

@@ -4,7 +4,10 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+
 from tpusim._llm.decoder import Decoder, Placement, Step
+from tpusim._llm.layouts import Layout
 from tpusim._llm.options import Sharding
 from tpusim._llm.placements import best_plan
 from tpusim._llm.steps import Steps
@@ -27,7 +30,6 @@ class Generation:
     decoder: Decoder
     placement: Placement
     launches: dict[str, Step]
-    avoidable_share = 1.0
 
     @functools.cached_property
     def prefill(self) -> TimedCounters:
@@ -78,4 +80,14 @@ def time_generation(decoder: Decoder) -> Generation:
         launches["decode"] = launches["decode"]._replace(position=context)
         return Generation(decoder, placement, launches)
 
-    return best_plan(decoder, make)
+    @functools.cache
+    def state_of_one_sequence() -> list[Tensor]:
+        steps = Steps(decoder.model, Layout(decoder.model, Sharding(), 1), capacity, options.kv)
+        steps.prefill(1, 2)
+        return steps.state
+
+    def cache_bytes(sharding: Sharding) -> float:
+        parts = (x.nbytes / min(sharding.tensor, x.shape[1]) for x in state_of_one_sequence())
+        return sum(parts) * options.sequences / sharding.groups(options.sequences)
+
+    return best_plan(decoder, make, cache_bytes)

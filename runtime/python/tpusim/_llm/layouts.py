@@ -82,7 +82,7 @@ class Layout:
         self.routes_tokens = sharding.routes_tokens(batch)
         self.manual = self._among("data", "fsdp", *["expert"] * self.routes_tokens)
         self._for_storage = self._among("fsdp", *["expert"] * (trains and self.routes_tokens))
-        self._model = model
+        self._model, self._has_heads = model, counts != {(1, 1)}
         self._wishes: dict[int, dict[int, Axes]] = {}
         self._plan_weights()
 
@@ -124,6 +124,25 @@ class Layout:
                 spec[dim] = axes
                 return tuple(spec), dim
         return tuple(spec), None
+
+    def compromises(self, length: int) -> list[str]:
+        """A sentence for each thing that is divided less than the user has asked."""
+        said, tensor = [], self.count(self._among(*_TENSOR))
+        if "rest" in self.sizes and self._has_heads:
+            ways = tensor // self.sizes["rest"]
+            said.append(f"no head is divided, so attention is split only {ways} ways, not {tensor}")
+        if "sequence" in self.sizes and not self.of_batch((0, length), "sequence")[1]:
+            said.append(f"the axis sequence does not divide {length} tokens, so it splits none")
+        short = [
+            name
+            for name, x in self._model.named_parameters()
+            for dim, axes in self._wishes.get(id(x), {}).items()
+            if x.shape[dim] > tensor and self._granted(x.shape, {dim: axes})[dim] != axes
+        ]
+        if short:
+            others = f" and {len(short) - 1} other weights" if short[1:] else ""
+            said.append(f"the axis tensor does not divide {short[0]}{others}, so chips hold copies")
+        return said
 
     def _among(self, *axes: str) -> Axes:
         return tuple(axis for axis in axes if axis in self.sizes)

@@ -79,7 +79,8 @@ def _differentiate(
     )  # fmt: skip
     layers = model.get_decoder() if model.get_decoder() is not model else model.base_model
     trunk = _Trunk(layers.forward, count)
-    losses, of_pieces, of_outer, macs = [], [], [None] * len(outer), 0.0
+    losses, of_pieces, macs = [], [], 0.0
+    of_outer: list[Any] = [None] * len(outer)
     with replacing(vars(layers), "forward", trunk):
         for number in range(count):
             macs -= recorder.graph.macs

@@ -134,6 +134,11 @@ class Options:
         for name, unit in (("rate", "requests a second"), ("latency_ms", "milliseconds")):
             if (number := getattr(self, name)) is not None and not 0 < number < math.inf:
                 raise BadInput(f"{name} is {number}, but must be a positive number of {unit}")
+        if self.set is not None and not isinstance(self.set, Mapping):
+            raise BadInput('set must be a dict, as in {"hbm.gb_per_s": 819}')
+        for name in ("serve", "json", "html", "trace"):
+            if not isinstance(getattr(self, name), str | os.PathLike | None):
+                raise BadInput(f"{name} is {getattr(self, name)!r}, but must be a path")
         self._check_combination()
         self._check_sharding()
 
@@ -147,6 +152,10 @@ class Options:
                     raise BadInput(f"{flag} does not go with --{kind}; leave out one of them")
         if self.serve is not None and self.rate is not None:
             raise BadInput("give either a table of requests or a rate, but not both")
+        if self.serve is not None and self.changed().keys() & {"prompt", "generate"}:
+            raise BadInput(
+                "the table gives each request's tokens; leave out --prompt and --generate"
+            )
         if self.serves and self.trace:
             raise BadInput("a replay has no trace; leave out the requests to trace its steps")
 
@@ -158,7 +167,8 @@ class Options:
                 f"the sharding {sharding} multiplies to {sharding.chips} chips, but the topology "
                 f"{self.topology} has {pod.chips}; change one of them, or use the sharding auto"
             )
-        if self.sequences % (replicas := sharding.data * sharding.fsdp):
+        replicas = sharding.data * sharding.fsdp
+        if self.sequences % replicas and not (self.search and self.batch is None):
             raise BadInput(
                 f"the sharding {sharding} divides the batch among {replicas} groups of chips, so "
                 f"the batch of {self.sequences} must be a multiple of {replicas}"

@@ -10,8 +10,8 @@ from tpusim._llm.options import Pod, Sharding
 from tpusim._text import spell_bytes
 
 POD_SIZES = [2**power for power in range(11)]
-# A sharding that waits less than this for other chips cannot be beaten by much more.
-_NEGLIGIBLE_WAIT = 0.05
+# A sharding that cannot gain this share of the time is not worth compiling.
+_LEAST_GAIN = 0.05
 
 
 class Plan(Protocol):
@@ -23,14 +23,12 @@ class Plan(Protocol):
     def seconds(self) -> float:
         """The time by which shardings are ranked."""
 
-    @property
-    def avoidable_share(self) -> float:
-        """The most of that time that another sharding could save."""
-
     def least_seconds_with(self, sharding: Sharding) -> float:
         """A bound on the time of another sharding, which needs no compiling."""
 
 
+_CacheBytes = Callable[[Sharding], float]
+"""The least that a cache takes on each chip."""
 SomePlan = TypeVar("SomePlan", bound=Plan)
 
 
@@ -61,16 +59,16 @@ def plain_shardings(decoder: Decoder, pod: Pod, batch: int) -> Iterator[Sharding
                 yield sharding
 
 
-def best_plan(decoder: Decoder, make: Callable[[Placement], SomePlan]) -> SomePlan:
+def best_plan(
+    decoder: Decoder, make: Callable[[Placement], SomePlan], cache_bytes: _CacheBytes = lambda _: 0
+) -> SomePlan:
     """The fastest that fits the pod. If none does, the error names a pod that is enough."""
     options = decoder.options
     pod, given = options.pod(), options.given_sharding
     best: SomePlan | None = None
     needs = []
     for sharding in [given] if given else plain_shardings(decoder, pod, options.sequences):
-        if best and best.avoidable_share < _NEGLIGIBLE_WAIT:
-            break
-        if best and best.least_seconds_with(sharding) >= best.seconds:
+        if best and best.least_seconds_with(sharding) >= best.seconds * (1 - _LEAST_GAIN):
             continue
         plan = make(Placement(pod, sharding))
         needs.append(plan.hbm_bytes)
@@ -85,10 +83,13 @@ def best_plan(decoder: Decoder, make: Callable[[Placement], SomePlan]) -> SomePl
     )
     if options.brief_errors:
         raise OutOfMemory(cause)
-    raise OutOfMemory(f"{cause} {_remedy(decoder, make, pod.chips if given else pod.chips + 1)}")
+    remedy = _remedy(decoder, make, cache_bytes, pod.chips if given else pod.chips + 1)
+    raise OutOfMemory(f"{cause} {remedy}")
 
 
-def _remedy(decoder: Decoder, make: Callable[[Placement], Plan], least_chips: int) -> str:
+def _remedy(
+    decoder: Decoder, make: Callable[[Placement], Plan], cache_bytes: _CacheBytes, least_chips: int
+) -> str:
     options = decoder.options
     savings = "Narrower --weights or --kv, or a smaller --batch, need less."
     if options.train:
@@ -96,9 +97,12 @@ def _remedy(decoder: Decoder, make: Callable[[Placement], Plan], least_chips: in
         savings = f"Less is needed with {stronger}a smaller --batch or a shorter --seq."
     for chips in POD_SIZES:
         pod = options.pod(chips)
-        # The first sharding is the one that keeps the fewest copies of anything.
-        sharding = next(plain_shardings(decoder, pod, options.sequences), None)
-        if chips < least_chips or not sharding:
+        needs = {
+            x: least_bytes(decoder, x) + cache_bytes(x)
+            for x in plain_shardings(decoder, pod, options.sequences)
+        }
+        sharding = min(needs, key=needs.__getitem__, default=None)
+        if chips < least_chips or not sharding or needs[sharding] > pod.hbm_bytes:
             continue
         if make(Placement(pod, sharding)).hbm_bytes <= pod.hbm_bytes:
             return (

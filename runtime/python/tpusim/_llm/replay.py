@@ -1,12 +1,12 @@
 """Replays requests through a server with continuous batching, chunked prefill and a paged cache.
 
-The server takes turns: one chunk of the oldest prompt, and then one decode step for all sequences
-that are generating. It admits requests in the order of their arrival, when the batch has a free
-slot and there are pages for all of a request's tokens, so it never has to evict one.
+The server takes turns: one chunk of each of the oldest prompts, and then one decode step for all
+sequences that are generating. It admits requests in the order of their arrival, when the batch has
+a free slot and there are pages for all of a request's tokens, so it never has to evict one.
 """
 
 import heapq
-from collections import deque
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +25,8 @@ class Server(NamedTuple):
     """Takes the tokens of a chunk, and the number before it."""
     decode_seconds: Callable[[int, float], float]
     """Takes the number of sequences, and their mean context."""
+    groups: int = 1
+    """Each group of chips takes a chunk of another prompt in the same step."""
 
 
 def pages_for(request: Request) -> int:
@@ -34,7 +36,8 @@ def pages_for(request: Request) -> int:
 def replay(requests: Sequence[Request], server: Server) -> tuple[list[float], list[float]]:
     """When each request gets its first token, and its last. Each must fit the pages by itself."""
     first, last = [0.0] * len(requests), [0.0] * len(requests)
-    admitted, prefilling, prefilled = 0, deque[int](), 0
+    admitted = 0
+    prefilling: dict[int, int] = {}  # How many tokens of each prompt are done.
     generating: list[tuple[int, int]] = []  # A heap, by the step in which each ends.
     now, steps, contexts, pages = 0.0, 0, 0, 0
     while admitted < len(requests) or prefilling or generating:
@@ -47,16 +50,18 @@ def replay(requests: Sequence[Request], server: Server) -> tuple[list[float], li
             and pages + pages_for(requests[admitted]) <= server.pages
         ):
             pages += pages_for(requests[admitted])
-            prefilling.append(admitted)
+            prefilling[admitted] = 0
             admitted += 1
 
-        if prefilling:
-            request = requests[prefilling[0]]
-            tokens = min(server.chunk, request.prompt - prefilled)
-            now += server.prefill_seconds(tokens, prefilled)
-            prefilled += tokens
-            if prefilled == request.prompt:
-                number, prefilled = prefilling.popleft(), 0
+        chunks = [
+            (number, min(server.chunk, requests[number].prompt - done), done)
+            for number, done in itertools.islice(prefilling.items(), server.groups)
+        ]
+        now += max((server.prefill_seconds(*chunk[1:]) for chunk in chunks), default=0)
+        for number, tokens, done in chunks:
+            prefilling[number] = done + tokens
+            if done + tokens == (request := requests[number]).prompt:
+                del prefilling[number]
                 first[number] = now
                 contexts += request.prompt
                 heapq.heappush(generating, (steps + request.generate - 1, number))
@@ -80,10 +85,12 @@ def _percentiles(seconds: Sequence[float]) -> dict[str, float]:
 def statistics_of(requests: Sequence[Request], server: Server) -> dict[str, Any]:
     times = list(zip(requests, *replay(requests, server), strict=True))
     duration = max(last for _, _, last in times)
+    last_arrival = requests[-1].arrival_s
     return {
         "requests": len(requests),
         "duration_s": duration,
         "requests_per_s": len(requests) / duration,
+        "offered_per_s": len(requests) / last_arrival if last_arrival else None,
         "tokens_per_s": sum(request.generate for request in requests) / duration,
         "ttft_ms": _percentiles([first - request.arrival_s for request, first, _ in times]),
         "tpot_ms": _percentiles(

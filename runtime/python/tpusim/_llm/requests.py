@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import random
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ _POISSON_REQUESTS = 2000
 _MOST_TOKENS = 2**24
 # Ours, and those of the Azure LLM inference traces.
 _HEADINGS = [("arrival_s", "prompt", "generate"), ("timestamp", "contexttokens", "generatedtokens")]
+_TIMES = {"arrival_s": "a number of seconds", "timestamp": "a time as in 2023-11-16 18:15:46.5"}
 
 
 class Request(NamedTuple):
@@ -33,7 +35,12 @@ def _seconds(cell: str, heading: str) -> float:
 
 
 def _tokens(cell: str, _heading: str) -> int:
-    if not (count := float(cell)).is_integer() or not 0 < count <= _MOST_TOKENS:
+    # Some write a thousand as 1.000.
+    if (
+        re.search(r"\.\d{3}$", cell)
+        or not (count := float(cell)).is_integer()
+        or not 0 < count <= _MOST_TOKENS
+    ):
         raise ValueError
     return int(count)
 
@@ -44,7 +51,7 @@ def _read_row(cells: dict[str, str], headings: tuple[str, ...], place: str) -> R
         try:
             values.append(read(cells[heading], heading))
         except ValueError:
-            wanted = "a time" if read is _seconds else f"a whole number from 1 to {_MOST_TOKENS}"
+            wanted = _TIMES.get(heading, f"a whole number from 1 to {_MOST_TOKENS}")
             raise BadInput(
                 f"{place}: {heading} is {cells[heading]!r}, but must be {wanted}"
             ) from None

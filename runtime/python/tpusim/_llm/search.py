@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tpusim._errors import BadInput
@@ -14,6 +15,7 @@ from tpusim._sweep.measure import Model, Outcome
 from tpusim._sweep.workers import connect
 from tpusim._text import printable
 
+ASSUMPTIONS = ["each choice assumes what its own run of tpusim llm says, such as even routing"]
 _TRIED_PODS = 3
 # For each group of chips that shares a batch.
 _SEQUENCES = {"generate": (1, 8, 32, 128), "train": (1, 2, 4)}
@@ -58,23 +60,24 @@ def _point_of(decoder: Decoder, choice: _Choice) -> Model:
             flags.append(flag if value is True else f"{flag}={value}")
     # A config that needs its repository's code must be read from there.
     if options.trust_remote_code:
-        return Model(decoder.name, b"", tuple(flags), None, is_llm=True)
+        folder = Path(decoder.name)
+        name = str(folder.resolve()) if folder.exists() else decoder.name
+        return Model(name, b"", tuple(flags), None, is_llm=True)
     return Model("config.json", decoder.config_text.encode(), tuple(flags), None, is_llm=True)
 
 
 def _row_of(choice: _Choice, outcome: Outcome, most_ms: float | None) -> dict[str, Any]:
-    row = {"topology": choice.pod.shape, "chips": choice.pod.chips}
+    row: dict[str, Any] = {"topology": choice.pod.shape, "chips": choice.pod.chips}
     row |= {"sharding": str(choice.sharding), "batch": choice.batch}
     if "error" in outcome:
         if " does not fit " in outcome["error"]:
             return row | {"status": "does not fit"}
         return row | {"status": "failed", "error": outcome["error"]}
     step_ms = outcome["time_us"] / 1e3
+    row["status"] = "too slow" if most_ms and step_ms > most_ms else "ok"
+    row |= {"tokens_per_s_per_chip": outcome["tokens_per_s"] / choice.pod.chips, "step_ms": step_ms}
     return row | {
-        "status": "too slow" if most_ms and step_ms > most_ms else "ok",
-        "tokens_per_s_per_chip": outcome["tokens_per_s"] / choice.pod.chips,
-        "step_ms": step_ms,
-        **{k: outcome[k] for k in ("tokens_per_s", "ttft_ms", "hbm_peak_bytes") if k in outcome},
+        k: outcome[k] for k in ("tokens_per_s", "ttft_ms", "hbm_peak_bytes") if k in outcome
     }
 
 
@@ -87,7 +90,7 @@ def rank(decoder: Decoder) -> list[dict[str, Any]]:
             f"the weights of {decoder.name} do not fit {options.pod()}; leave out --topology, and "
             "the search finds pods that hold them"
         )
-    print(f"{len(choices)} choices to time", file=sys.stderr, flush=True)
+    print(f"choices to time: {len(choices)}", file=sys.stderr, flush=True)
     work = {str(i): (_point_of(decoder, x), x.pod.file) for i, x in enumerate(choices)}
     rows: dict[int, dict[str, Any]] = {}
     with (

@@ -16,6 +16,8 @@ from tpusim._llm.requests import Request
 from tpusim._llm.steps import Steps
 from tpusim._program import TimedCounters
 
+# The largest step has a full cache for every sequence, where pages need less.
+_ROOMY = {"hbm.gib": 2**16}
 _CHUNKS = (128, 512)
 _TIMED_POSITIONS = 5
 _LOADS = (0.25, 0.5, 1, 2, 4)
@@ -34,7 +36,7 @@ class _Shape:
     last_position: int
 
     def at(self, position: int) -> Step:
-        return self.step._replace(position=position)
+        return self.step._replace(position=position, settings=_ROOMY)
 
     @functools.cached_property
     def counters(self) -> list[TimedCounters]:
@@ -73,7 +75,6 @@ class Serving:
     """The part of the largest step's cache that is one page. It is 0 without attention."""
     state_share: float
     """The part of it that does not grow with the context, as a recurrent state does not."""
-    avoidable_share = 1.0
 
     @property
     def fullest(self) -> TimedCounters:
@@ -107,9 +108,9 @@ class Serving:
     def server(self) -> Server:
         free = self.placement.pod.hbm_bytes - self._bytes_beside_pages
         pages = free / self._page_bytes if self._page_bytes else math.inf
-        return Server(
-            max(self.batches), pages, max(self.chunks), _padded(self.chunks), _padded(self.batches)
-        )
+        slots, prefill, decode = max(self.batches), _padded(self.chunks), _padded(self.batches)
+        groups = self.placement.sharding.groups(slots)
+        return Server(slots, pages, max(self.chunks), prefill, decode, groups)
 
     @functools.cached_property
     def statistics(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tpusim._errors import BadInput
 from tpusim._llm import caches
 from tpusim._llm.binding import Binding
 from tpusim._llm.layouts import Layout
@@ -53,11 +54,11 @@ class Steps:
         tokens = tokens_of(recorder, "tokens", batch, length)
         position = recorder.argument("position", (), torch.int32, ())
         state = []
-        for number, model in enumerate(self.state):
-            part = (len(tokens), *model.shape[1:])
+        for number, like in enumerate(self.state):
+            part = (len(tokens), *like.shape[1:])
             spec = self._layout.of_cache(part)
             state.append(
-                recorder.argument(f"cache_{number}", part, model.dtype, spec, "tpu.donated")
+                recorder.argument(f"cache_{number}", part, like.dtype, spec, "tpu.donated")
             )
         with torch.no_grad(), Binding(self._model, recorder).bound():
             self._sample(recorder, tokens, caches.resumed(self._filled, state, position))
@@ -65,6 +66,11 @@ class Steps:
 
     def _sample(self, recorder: StepRecorder, tokens: Tensor, cache: Any) -> None:
         outputs = self._model(input_ids=tokens, cache=cache, use_cache=True, logits_to_keep=1)
+        if not caches.state_of(cache) or outputs.logits.shape[1] != 1:
+            raise BadInput(
+                f"{type(self._model).__name__} does not take the arguments cache and "
+                "logits_to_keep, as Transformers' decoders do; time it with tpusim.compile instead"
+            )
         logits = outputs.logits[:, -1]
         with recorder.inside("sampling"):
             chosen = logits.argmax(-1, keepdim=True).to(tokens.dtype)

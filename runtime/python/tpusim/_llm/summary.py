@@ -6,6 +6,9 @@ from typing import Any
 from tpusim._llm.options import Options
 from tpusim._text import printable, spell_bytes
 
+# In a shorter one, the last request's own latency lowers the rate.
+_LONG_REPLAY = 100
+
 
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
@@ -91,7 +94,9 @@ def _ranking_of(answer: dict[str, Any]) -> str:
         + [note]
         for row, note in zip(rows, notes, strict=True)
     )
-    return "\n" + "".join(printable("  ".join(cells)).rstrip() + "\n" for cells in lines)
+    table = "".join(printable("  ".join(cells)).rstrip() + "\n" for cells in lines)
+    has_winner = answer["search"][0]["status"] == "ok"
+    return "\n" + table + ("" if has_winner else "No choice both fits and is fast enough.\n")
 
 
 def _serving_rows(answer: dict[str, Any], options: Options) -> list[tuple[str, str]]:
@@ -105,6 +110,10 @@ def _serving_rows(answer: dict[str, Any], options: Options) -> list[tuple[str, s
         if serving["cache_tokens"]
         else ""
     )
+    overload = []
+    if (offered := serving["offered_per_s"]) and serving["requests_per_s"] < 0.9 * offered:
+        text = f"{_figure(offered)} requests/s arrive, so the queue and its waits grow to the end"
+        overload = [("overloaded", text)] if serving["requests"] >= _LONG_REPLAY else []
     return [
         (
             "workload",
@@ -116,8 +125,9 @@ def _serving_rows(answer: dict[str, Any], options: Options) -> list[tuple[str, s
             f"{_figure(serving['tokens_per_s'])} generated tokens/s, "
             f"{_figure(serving['requests_per_s'])} requests/s",
         ),
+        *overload,
         ("first token", spread("ttft_ms")),
-        ("later tokens", spread("tpot_ms")),
+        ("later tokens", spread("tpot_ms") if serving["tpot_ms"]["p99"] else "there are none"),
         ("HBM per chip", spell_bytes(answer["hbm_peak_bytes"]) + room),
     ]
 
@@ -140,7 +150,7 @@ def summary_of(answer: dict[str, Any], options: Options) -> str:
     if not options.search:
         rows_of = _training_rows if options.train else _generation_rows
         rows += (_serving_rows if options.serves else rows_of)(answer, options)
-        rows += [("" if i else "assumed", text) for i, text in enumerate(answer["assumptions"])]
+    rows += [("" if i else "assumed", text) for i, text in enumerate(answer["assumptions"])]
     return "".join(
         textwrap.fill(text, 100, initial_indent=f"{label:14}", subsequent_indent=" " * 16) + "\n"
         for label, text in rows

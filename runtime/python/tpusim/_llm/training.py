@@ -38,12 +38,11 @@ class Training:
     def seconds(self) -> float:
         return float(self.counters["time_us"]) / 1e6
 
-    @property
-    def avoidable_share(self) -> float:
-        return float(self.counters["breakdown"]["ici"] / self.counters["cycles"])
-
     def least_seconds_with(self, _sharding: Sharding) -> float:
-        return self.seconds * (1 - self.avoidable_share)
+        """Another sharding can save only the time in which this one waits for other chips."""
+        return float(
+            self.seconds * (1 - self.counters["breakdown"]["ici"] / self.counters["cycles"])
+        )
 
     def figures(self) -> dict[str, Any]:
         options, pod, counters = self.decoder.options, self.placement.pod, self.counters

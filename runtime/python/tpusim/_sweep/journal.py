@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import importlib.metadata
 import json
 from pathlib import Path
 
@@ -12,8 +13,21 @@ from tpusim._sweep.measure import Model, Outcome
 
 
 @functools.cache
+@functools.cache
+def _digest_of_recorder() -> str:
+    """Of the Python code that turns a language model's config into programs."""
+    package = Path(__file__).parents[1]
+    sources = (
+        x.read_bytes() for name in ("_llm", "_torch") for x in sorted((package / name).glob("*.py"))
+    )
+    versions = [x.version for x in importlib.metadata.distributions(name="transformers")]
+    return hashlib.sha256(b"".join(sources) + repr(versions).encode()).hexdigest()
+
+
 def _digest_of_model(model: Model) -> str:
     digests = [hashlib.sha256(model.contents).hexdigest()]
+    if model.is_llm:
+        digests.append(_digest_of_recorder())
     # Weights may decide a branch. A file that cannot be read fails the point later.
     for path in [] if model.is_llm else values_of("--weights", model.flags):
         with contextlib.suppress(OSError), Path(path).open("rb") as weights:

@@ -16,6 +16,7 @@ from torch.utils._mode_utils import no_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tpusim._errors import BadInput
+from tpusim._torch.complex_numbers import lower_complex
 from tpusim._torch.decompositions import decompositions, functional_form
 from tpusim._torch.graph import Graph, Unsupported, Value
 from tpusim._torch.lowering import LOWERINGS, lower
@@ -112,7 +113,9 @@ def _tensors_in(values: Any) -> Iterator[Tensor]:
 
 
 def _is_view(op: Any) -> bool:
-    return bool(op.is_view) or op._opname in _UNDECLARED_VIEWS
+    """A view between real and complex numbers is recorded as a copy."""
+    is_view = bool(op.is_view) or op._opname in _UNDECLARED_VIEWS
+    return is_view and op._opname not in ("view_as_complex", "view_as_real")
 
 
 def _row_major(shape: Sequence[int]) -> Layout:
@@ -134,6 +137,8 @@ class Recorder(TorchDispatchMode):
         """The paths of the modules that are being called."""
         self.replacements: dict[str, str] = {}
         """From now on, a value with one of these names is read under the other."""
+        self._caller = current_source()
+        """It is no line of the model, and would make the program differ with who asks for it."""
         self._forward_places: dict[int, Place] = {}
 
     def tensor_of(self, value: Value, like: Tensor | None = None) -> Recorded:
@@ -151,6 +156,8 @@ class Recorder(TorchDispatchMode):
         if not isinstance(tensor, Recorded):
             return self._constant(tensor)
         memory, layout = tensor.memory, Layout.of(tensor)
+        if memory.recorder is not self:
+            raise Unsupported("it uses a tensor that the model has kept from an earlier step")
         if layout == memory.layout and tensor.dtype == memory.value.dtype:
             return self.current(memory.value)
         if 0 in layout.shape:
@@ -171,7 +178,8 @@ class Recorder(TorchDispatchMode):
             forward = self._forward_places.get(node._sequence_nr(), Place("", "", "", 0))
             place = Place(forward.module, name, forward.file, forward.line, is_backward=True)
         else:
-            place = Place(self.modules[-1], name, *current_source())
+            source = current_source()
+            place = Place(self.modules[-1], name, *(("", 0) if source == self._caller else source))
             self._forward_places.setdefault(torch._C._autograd._get_sequence_nr() - 1, place)
         self.graph.location = self.alias_of(place)
         return place
@@ -229,9 +237,11 @@ class Recorder(TorchDispatchMode):
     ) -> list[Value | None]:
         if op._opname in _ALLOCATORS:
             return [self.graph.full(examples[0].shape, 0, examples[0].dtype)]
-        if op in LOWERINGS:
+        is_complex = any(x.is_complex() for x in _tensors_in((args, examples)))
+        if op in LOWERINGS or is_complex:
+            lowering = lower_complex if is_complex else lower
             named = {name: self._with_values(value) for name, value in kwargs.items()}
-            return lower(self.graph, op, self._with_values(args), named, examples)
+            return lowering(self.graph, op, self._with_values(args), named, examples)
         if op not in decompositions():
             raise Unsupported(f"unsupported operator {op}")
         with self:
