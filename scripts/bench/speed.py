@@ -77,9 +77,6 @@ def large_models(folder: Path) -> None:
     # The weights and the logits of all tokens do not fit into the preset's HBM together.
     roomy: dict[str, Any] = {"target": "tpu-v5e", "set": {"hbm.gib": 32}}
     against_export("Llama-3-8B prefill of 8,192 tokens", prefill, folder, **roomy)
-    sharded = workloads.llama("Llama-3.1-70B", 1, 2048)
-    workloads.shard_tensor_parallel(sharded[0], 8)
-    against_export("Llama-3-70B prefill on 8 chips", sharded, folder, topology=8)
 
 
 def scaling(folder: Path) -> None:

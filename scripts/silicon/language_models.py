@@ -44,22 +44,27 @@ class _Comparison(NamedTuple):
         return f"| {' | '.join(cells)} |"
 
 
-@functools.cache
 def _answer(model: str, **options: Any) -> dict[str, Any]:
     answer = tpusim.llm(ROOT / f"examples/models/{model}.json", **options)
     time_us = answer["train" if "train" in answer else "decode"]["time_us"]
     return {"chips": answer["chips"], "sharding": answer["sharding"], "time_us": time_us}
 
 
+_decode_answer = functools.cache(_answer)
+
+
 def _compare_decode(row: dict[str, str]) -> _Comparison:
     given = {key: row[key] for key in ("target", "topology", "weights", "sharding")}
-    answer = _answer(row["model"], batch=int(row["batch"]), kv=row["kv_cache"], **given, **_LENGTHS)
+    answer = _decode_answer(
+        row["model"], batch=int(row["batch"]), kv=row["kv_cache"], **given, **_LENGTHS
+    )
     return _Comparison(row, f"{row['batch']}, {row['context']}", answer)
 
 
 def _compare_training(row: dict[str, str]) -> _Comparison:
     given: dict[str, Any] = {key: row[key] for key in ("target", "sharding", "remat", "state")}
     given |= {key: int(row[key]) for key in ("batch", "seq")}
+    given["set"] = {"hbm.gib": float(row["hbm_gib"])} if row["hbm_gib"] else None
     answer = _answer(row["model"], train=True, **given)
     workload = f"{row['batch']} x {row['seq']}, {row['remat']}"
     return _Comparison(row, workload, answer)
@@ -88,7 +93,12 @@ def _figures_of(comparisons: list[_Comparison]) -> dict[str, Any]:
     counted = [x for x in comparisons if x.counts]
     models, targets = (sorted({x.row[key] for x in counted}) for key in ("model", "target"))
     named = models[0] if len(models) == 1 else f"{len(models)} models"
-    return {
+    by_kind = {
+        kind: round(statistics.fmean(errors), 3)
+        for kind, mark in (("dense", "0"), ("experts", "1"))
+        if (errors := [abs(x.error) for x in counted if x.row.get("has_experts") == mark])
+    }
+    return by_kind | {
         "mean": round(statistics.fmean(abs(x.error) for x in counted), 3),
         "rows": len(counted),
         "of": f"{named} on pods of {', '.join(targets)}",

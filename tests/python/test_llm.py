@@ -76,6 +76,14 @@ def test_a_sliding_window_limits_the_cache():
     assert answer["hbm_bytes"]["cache"] == 2 * 2 * 2 * 128 * 128 * 2
 
 
+@pytest.mark.parametrize("sharding", ["tensor=2", "expert=2"])
+def test_quantized_experts_are_sharded(sharding):
+    config = tiny("mixtral", hidden_size=256, intermediate_size=2048)
+    answer = tpusim.llm(config, weights="int8", sharding=sharding, batch=2, prompt=8)
+    experts = 2 * 4 * 3 * 256 * 2048
+    assert answer["hbm_bytes"]["weights"] == pytest.approx(experts / 2, rel=0.15)
+
+
 def test_experts_state_their_routing():
     assert any("ragged" in text for text in tpusim.llm(tiny("mixtral"), prompt=16)["assumptions"])
 

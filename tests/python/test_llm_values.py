@@ -72,6 +72,13 @@ def test_quantized_weights(family, kind):
     check(family, weights=kind, sharding="tensor=2")
 
 
+@pytest.mark.parametrize(
+    ("kind", "sharding"), [("int8", "expert=2"), ("int4", "expert=2,tensor=2")]
+)
+def test_quantized_experts_on_their_chips(kind, sharding):
+    check("gpt_oss", weights=kind, sharding=sharding)
+
+
 @pytest.mark.parametrize(("kind", "step"), [("int8", 1 / 127), ("fp8", 1 / 8), ("int4", 1 / 7)])
 def test_a_quantized_weight_is_within_half_a_step(kind, step):
     model = instantiate(tiny("gpt_oss", hidden_size=256), torch.float32)

@@ -214,11 +214,13 @@ void KnownValues::sendToUnknownAddress(Origin destAddress, Origin sourceAddress,
   if (destAddress == otherChips && sourceAddress == known &&
       originOf(source) == known)
     registers.refuseUnknown(otherChips);
-  if (destAddress == otherChips && launch.isSampled)
-    hbm.writtenOrigins().set(footprint.writes[0],
-                             merge(otherChips, originOf(source)));
-  else
-    hbm.writtenOrigins().forgetKnown(destAddress);
+  if (destAddress != otherChips || !launch.isSampled)
+    return hbm.writtenOrigins().forgetKnown(destAddress);
+  // The gaps are of the same tensor, and marking each run would be slow.
+  const Region &dest = footprint.writes[0];
+  hbm.writtenOrigins().set(
+      Region::of(Space::Hbm, dest.start, dest.end - dest.start, {}, {}),
+      merge(otherChips, originOf(source)));
 }
 
 bool KnownValues::follow(int64_t mxu, const WeightLoad &load) {

@@ -22,7 +22,12 @@ def accuracy_of(options: Options, pod: Pod) -> dict[str, Any]:
             f"{'Training' if options.train else 'Decode'} steps are off by {error:.0%} on average "
             f"from {recorded['rows']} timings of {recorded['of']}."
         )
-        statement += "" if options.train else " Those also guided the compiler."
+        statement += (
+            f" That is {recorded['dense']:.0%} for dense models, and {recorded['experts']:.0%} "
+            "for those with experts."
+            if options.train
+            else " Those also guided the compiler."
+        )
         lacking = ["for prefill"] * (not options.train)
         lacking += ["on this target"] * (pod.target not in recorded["targets"] or bool(options.set))
         statement += f" None was measured {', or '.join(lacking)}." if lacking else ""

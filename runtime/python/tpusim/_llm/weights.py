@@ -42,8 +42,9 @@ def matrices_of(model: Any) -> Iterator[Matrix]:
             yield Matrix(module, path, "weight", depth, tuple(module.weight.shape))
         elif hasattr(module, "is_transposed") or path.endswith(".experts"):
             depth = -2 if getattr(module, "is_transposed", True) else -1
-            for name, weight in module.named_parameters(recurse=False):
-                if weight.dim() == 3:
+            plain = [name for name, _ in module.named_parameters(recurse=False)]
+            for name in [*getattr(module, "parametrizations", ()), *plain]:
+                if (weight := getattr(module, name)).dim() == 3:
                     yield Matrix(module, path, name, depth, tuple(weight.shape))
 
 
